@@ -1,0 +1,45 @@
+cmake_minimum_required(VERSION 3.26)
+project(rowfeed LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+option(ROWFEED_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_STATIC
+  cpp/order.cpp
+  cpp/ranges.cpp
+  cpp/resample.cpp
+  cpp/rows.cpp
+  cpp/table/arrow.cpp
+  cpp/table/avx2_fields.cpp
+  cpp/table/avx2_numbers.cpp
+  cpp/table/counter.cpp
+  cpp/table/dates.cpp
+  cpp/table/delimited.cpp
+  cpp/table/encoder.cpp
+  cpp/table/kernels.cpp
+  cpp/table/numbers.cpp
+  cpp/table/reader.cpp
+  cpp/table/summary.cpp
+  cpp/table/unicode.cpp
+  cpp/bindings/arrays.cpp
+  cpp/bindings/inputs.cpp
+  cpp/bindings/sinks.cpp
+  cpp/bindings/module.cpp
+  cpp/bindings/pictures.cpp
+)
+target_include_directories(_core PRIVATE cpp)
+
+if(NOT MSVC)
+  # A fused multiply-add would make results depend on the processor.
+  target_compile_options(_core PRIVATE -Wall -Wextra -ffp-contract=off)
+endif()
+if(ROWFEED_SANITIZE)
+  target_compile_options(_core PRIVATE -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -g)
+  target_link_options(_core PRIVATE -fsanitize=address,undefined)
+endif()
+
+install(TARGETS _core LIBRARY DESTINATION rowfeed)

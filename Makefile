@@ -1,0 +1,67 @@
+# Each target sets up .venv if it has to. That needs Python 3.11 or later and a C++17 compiler.
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+PIP_INSTALL := -m pip install --quiet --constraint constraints.txt
+INSTALL := "$(BIN)/python" $(PIP_INSTALL)
+NATIVE := CMakeLists.txt $(shell find cpp -type f)
+
+# .tools is where .ci/run puts rclone, which serves S3 to the tests.
+export PATH := $(BIN):$(PATH):$(CURDIR)/.tools/bin
+
+.PHONY: demo test test-trainers test-wheel lint sanitize bench
+
+demo: .venv/.with-dev
+	.venv/bin/python examples/demo.py
+
+test: .venv/.with-dev
+	.venv/bin/pytest --numprocesses auto --maxprocesses 4
+
+test-trainers: .venv/.with-dev .venv/.with-trainers
+	.venv/bin/pytest -m trainers
+
+# `build` makes the wheel from the sdist, so this shows that both are whole.
+test-wheel: .venv/.with-dev
+	rm -rf dist
+	.venv/bin/python -m build
+	bash .ci/try-install dist/*.whl
+
+lint: .venv/.with-dev
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy --strict
+	.venv/bin/lint-imports
+
+# The sanitized core goes into a second copy of the package. `python -S` keeps the editable install,
+# which would win over PYTHONPATH, out of the way. Leaks go unreported: Python frees little at exit.
+SANITIZED := build/sanitize
+LIBRARIES = $(shell .venv/bin/python -c "import sysconfig; print(sysconfig.get_path('platlib'))")
+RUNTIMES = $(shell $(CXX) -print-file-name=libasan.so) $(shell $(CXX) -print-file-name=libstdc++.so)
+
+sanitize: .venv/.with-dev
+	$(INSTALL) --no-build-isolation --no-deps --upgrade --target $(SANITIZED)/site . \
+		--config-settings build-dir=$(SANITIZED)/cmake --config-settings install.strip=false \
+		--config-settings cmake.build-type=RelWithDebInfo --config-settings cmake.define.ROWFEED_SANITIZE=ON
+	LD_PRELOAD="$(RUNTIMES)" ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 \
+		PYTHONPATH="$(CURDIR)/$(SANITIZED)/site:$(LIBRARIES)" \
+		.venv/bin/python -S -m pytest --capture=sys tests/native tests/formats/test_csv_properties.py
+
+bench: .venv-bench/.installed
+	.venv-bench/bin/python -m benchmarks $(ARGS)
+
+# The peers get an environment of their own, as their pins clash with s3fs's. litdata asks for
+# torchvision, which the benchmark does not use and which has to match torch's build.
+.venv-bench/.installed: pyproject.toml constraints.txt $(NATIVE)
+	$(PYTHON) -m venv .venv-bench
+	.venv-bench/bin/python $(PIP_INSTALL) --editable ".[bench]" --config-settings build-dir=build/for-bench
+	.venv-bench/bin/python $(PIP_INSTALL) --no-deps litdata
+	touch $@
+
+# The build tools live in .venv, so that a change in cpp/ recompiles only what it touches.
+.venv/.build-tools:
+	$(PYTHON) -m venv .venv
+	$(INSTALL) scikit-build-core nanobind cmake ninja
+	touch $@
+
+.venv/.with-%: .venv/.build-tools pyproject.toml constraints.txt $(NATIVE)
+	$(INSTALL) --no-build-isolation --editable ".[$*]"
+	touch $@
