@@ -1,0 +1,177 @@
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/tables.hpp"
+#include "table/arrow.hpp"
+#include "table/dates.hpp"
+#include "table/delimited.hpp"
+
+namespace rowfeed {
+namespace {
+
+using namespace nb::literals;
+using Bytes = Vector<const uint8_t>;
+
+std::string_view view(const Bytes& bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+char only_byte(const std::string& text) {
+  require(text.size() <= 1, "expected one ASCII character");
+  return text[0];
+}
+
+void check_rows(const Bytes& text, const Indices& starts, const Indices& limits) {
+  require(starts.size() == limits.size(), "starts and limits differ in size");
+  for (size_t i = 0; i < starts.size(); ++i)
+    require(0 <= starts(i) && starts(i) <= limits(i) && size_t(limits(i)) <= text.size(),
+            "a row is out of range");
+}
+
+void bind_delimited(nb::module_& module) {
+  nb::class_<Dialect>(module, "Splitter")
+      .def(
+          "__init__",
+          [](Dialect* self, std::string separator, const std::string& quote, const std::string& decimal,
+             const std::string& thousands, bool lines, bool cut_at_first, size_t fields,
+             size_t written_fields, bool ragged, bool doubts_quotes, std::vector<std::string> header,
+             std::vector<int64_t> order, bool portable) {
+            require(!separator.empty() && fields >= 1 && fields <= written_fields && header.size() <= fields,
+                    "bad dialect");
+            require(!lines || written_fields <= 2, "a line has two fields at most");
+            for (const int64_t field : order) require(field < int64_t(fields), "no such field");
+            new (self) Dialect{std::move(separator),
+                               only_byte(quote),
+                               {only_byte(decimal), only_byte(thousands)},
+                               lines,
+                               cut_at_first,
+                               fields,
+                               written_fields,
+                               ragged,
+                               doubts_quotes,
+                               std::move(header),
+                               std::move(order),
+                               portable};
+          },
+          "separator"_a, "quote"_a, "decimal"_a, "thousands"_a, "lines"_a, "cut_at_first"_a, "fields"_a,
+          "written_fields"_a, "ragged"_a, "doubts_quotes"_a, "header"_a, "order"_a, "portable"_a)
+      .def("find",
+           [](const Dialect& self, const Bytes& text, size_t begin, size_t stop, bool is_final) {
+             require(begin <= text.size(), "begin is out of range");
+             FoundRows found;
+             {
+               const nb::gil_scoped_release released;
+               found = find_rows(view(text), begin, stop, is_final, self);
+             }
+             return nb::make_tuple(to_numpy(std::move(found.starts)), found.end, found.lines,
+                                   found.in_quotes);
+           })
+      .def(
+          "rows",
+          [](const Dialect& self, const Bytes& text, const Indices& starts, const Indices& limits) {
+            check_rows(text, starts, limits);
+            return Rows{starts.size(), [&self, text, starts, limits] {
+                          return std::make_unique<DelimitedStrip>(view(text), starts.data(), limits.data(),
+                                                                  starts.size(), self);
+                        }};
+          },
+          nb::keep_alive<0, 1>())
+      .def("fields",
+           [](const Dialect& self, const Bytes& text, const Indices& starts, const Indices& limits) {
+             check_rows(text, starts, limits);
+             DelimitedStrip strip(view(text), starts.data(), limits.data(), starts.size(), self);
+             nb::list rows;
+             for (size_t row = 0; row < starts.size(); ++row) {
+               const auto [cells, problem] = strip.fields(row);
+               nb::list fields;
+               for (const Cell cell : cells) fields.append(to_str(cell));
+               rows.append(nb::make_tuple(fields, problem == nullptr));
+             }
+             return rows;
+           });
+}
+
+using ArrowParts = std::tuple<std::string, Bytes, std::optional<Bytes>, std::optional<Bytes>, size_t, size_t>;
+
+ArrowColumn arrow_column(const ArrowParts& parts, size_t count) {
+  const auto& [type, values, bytes, validity, first, step] = parts;
+  const std::string_view names[] = {"", "float", "double", "int32", "int64", "string"};
+  const size_t widths[] = {0, 4, 8, 4, 8, 4}, kind = size_t(std::find(names + 1, names + 6, type) - names);
+  require(kind < 6, "unknown Arrow type");
+  const size_t elements = count ? first + (count - 1) * step + 1 : 0;
+  require((elements + (count && kind == ArrowColumn::kString)) * widths[kind] <= values.size(),
+          "too few values");
+  require(!validity || elements <= 8 * validity->size(), "too few validity bits");
+  return {ArrowColumn::Type(kind),
+          view(values).data(),
+          bytes ? view(*bytes) : kEmptyCell,
+          validity ? validity->data() : nullptr,
+          first,
+          step};
+}
+
+Rows arrow_rows(const std::vector<std::optional<ArrowParts>>& columns, size_t count,
+                const std::string& decimal, const std::string& thousands, bool portable) {
+  const NumberFormat format{only_byte(decimal), only_byte(thousands)};
+  auto arrays = std::make_shared<std::vector<ArrowColumn>>();
+  for (const auto& parts : columns) arrays->push_back(parts ? arrow_column(*parts, count) : ArrowColumn{});
+  // `columns` is captured to keep the buffers alive.
+  return {count, [columns, arrays, count, format, portable] {
+            return std::make_unique<ArrowStrip>(*arrays, count, format, portable);
+          }};
+}
+
+// None if the column holds a word.
+nb::object column_numbers(const Rows& rows, size_t column, const Conventions& conventions) {
+  bool has_words = false;
+  auto numbers = computed<double>(rows.count, [&](double* out) {
+    std::fill_n(out, rows.count, kNotANumber);
+    const auto strip = rows.open();
+    require(column < strip->columns, "no such column");
+    ColumnReader reader(*strip, conventions);
+    for (Faults faults; !has_words && strip->advance(faults);) {
+      reader.read_numbers(column, {});
+      for (size_t i = 0; i < strip->size; ++i) {
+        const Kind kind = fits_float(reader.values[i]) ? kNumber : reader.look_closer(i);
+        has_words |= kind == kWord;
+        if (kind == kNumber || kind == kInfinite) out[strip->rows[i]] = reader.values[i];
+      }
+    }
+  });
+  return has_words ? nb::none() : nb::cast(numbers);
+}
+
+nb::list column_texts(const Rows& rows, size_t column, const Conventions& conventions) {
+  const auto strip = rows.open();
+  require(column < strip->columns, "no such column");
+  ColumnReader reader(*strip, conventions);
+  nb::list texts;
+  for (Faults faults; strip->advance(faults);) {
+    reader.read_categories(column);
+    for (size_t i = 0; i < strip->size; ++i) texts.append(to_str(reader.texts[i]));
+  }
+  return texts;
+}
+
+}  // namespace
+
+void bind_inputs(nb::module_& module) {
+  nb::class_<Rows>(module, "Rows")
+      .def("__len__", [](const Rows& self) { return self.count; })
+      .def("numbers", column_numbers)
+      .def("texts", column_texts);
+  bind_delimited(module);
+  module.def("arrow_rows", arrow_rows);
+  module.def("has_avx2", has_avx2);
+  module.def("is_marker", [](const std::string& text) { return is_marker(text); });
+  module.def("parse_date",
+             [](const std::string& text, const std::string& format) { return parse_date(text, format); });
+  module.def("parse_number",
+             [](const std::string& text, const std::string& decimal, const std::string& thousands) {
+               return parse_formatted(text, {only_byte(decimal), only_byte(thousands)});
+             });
+}
+
+}  // namespace rowfeed

@@ -1,0 +1,181 @@
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/tables.hpp"
+#include "table/encoder.hpp"
+#include "table/summary.hpp"
+
+namespace rowfeed {
+namespace {
+
+using namespace nb::literals;
+using Texts = std::vector<std::string>;
+using Released = nb::call_guard<nb::gil_scoped_release>;
+
+Tokenizer tokenizer_named(const std::string& name) {
+  return name == "char" ? Tokenizer::kChar : name == "word" ? Tokenizer::kWord : Tokenizer::kNone;
+}
+
+void normalize_with_python(Texts& texts) {
+  const nb::gil_scoped_acquire held;
+  const nb::object normalize = nb::module_::import_("unicodedata").attr("normalize");
+  const nb::str form("NFC");
+  for (std::string& text : texts) text = nb::cast<std::string>(normalize(form, to_str(text)));
+}
+
+// The first fault of each row, in row order.
+nb::list to_list(Faults faults) {
+  std::stable_sort(faults.begin(), faults.end(),
+                   [](const Fault& a, const Fault& b) { return a.row < b.row; });
+  nb::list listed;
+  for (size_t k = 0; k < faults.size(); ++k) {
+    const Fault& fault = faults[k];
+    if (k == 0 || fault.row != faults[k - 1].row)
+      listed.append(nb::make_tuple(fault.row, fault.column, fault.problem, to_str(fault.text)));
+  }
+  return listed;
+}
+
+nb::dict describe(const Summary& summary, size_t probe) {
+  const ColumnSummary& column = summary.columns.at(probe);
+  nb::list kinds, values, counts, first_rows;
+  for (const auto& seen : column.kinds)
+    kinds.append(nb::make_tuple(seen.count, seen.first_row, to_str(seen.first_text)));
+  for (size_t k = 0; k < column.values.entries.size(); ++k) {
+    values.append(to_str(column.values.texts[k]));
+    counts.append(column.values.entries[k].count);
+    first_rows.append(column.values.entries[k].first_row);
+  }
+  const Moments& moments = column.moments;
+  nb::dict facts;
+  facts["kinds"] = kinds;
+  facts["mean"] = moments.mean;
+  facts["std"] = moments.low < moments.high ? std::sqrt(moments.squares / moments.count) : 0.0;
+  facts["low"] = moments.low;
+  facts["high"] = moments.high;
+  facts["values"] = values;
+  facts["counts"] = counts;
+  facts["first_rows"] = first_rows;
+  facts["distinct"] = column.values.distinct();
+  facts["overflowed"] = column.values.gave_up();
+  facts["fractions"] = column.fractions;
+  facts["changes"] = column.changes;
+  return facts;
+}
+
+void bind_summary(nb::module_& module) {
+  using ProbeParts = std::tuple<size_t, size_t, std::string, std::string>;
+  nb::class_<Summary>(module, "Summary")
+      .def("__init__",
+           [](Summary* self, const std::vector<ProbeParts>& parts, const Conventions& conventions) {
+             std::vector<Probe> probes;
+             for (const auto& [column, most_values, date_format, tokenizer] : parts)
+               probes.push_back({column, most_values, date_format, tokenizer_named(tokenizer)});
+             new (self) Summary(std::move(probes), std::make_shared<Conventions>(conventions));
+           })
+      .def_ro("rows", &Summary::rows)
+      .def("blank", &Summary::blank)
+      .def("add",
+           [](Summary& self, const Rows& rows) {
+             Faults faults;
+             {
+               const nb::gil_scoped_release released;
+               faults = self.add(*rows.open());
+             }
+             return to_list(std::move(faults));
+           })
+      .def("merge", &Summary::merge, Released())
+      .def("describe", describe)
+      .def("dump",
+           [](const Summary& self) {
+             const std::string bytes = self.dump();
+             return nb::bytes(bytes.data(), bytes.size());
+           })
+      .def("load", [](Summary& self, const nb::bytes& bytes) { self.load({bytes.c_str(), bytes.size()}); });
+}
+
+template <class T>
+T* output(const nb::dict& out, const char* name, size_t size) {
+  if (size == 0) return nullptr;
+  const auto array = nb::cast<Array<T>>(out[name], false);
+  require(array.size() == size, "an output has the wrong size");
+  return array.data();
+}
+
+nb::tuple encode(const Encoder& self, const Rows& rows, const nb::dict& out, bool classes) {
+  Outputs outputs;
+  outputs.numeric = output<float>(out, "numeric", rows.count * self.float_width());
+  outputs.categorical =
+      output<int64_t>(out, "categorical", self.one_hot ? 0 : rows.count * self.categories.size());
+  outputs.classes = output<int64_t>(out, "y", classes ? rows.count * self.labels.size() : 0);
+  outputs.targets = output<float>(out, "y", classes ? 0 : rows.count * self.labels.size());
+  outputs.weights = output<float>(out, "w", self.weight ? rows.count : 0);
+  Faults faults;
+  auto lengths = computed<int64_t>(self.text ? rows.count : 0, [&](int64_t* text_lengths) {
+    outputs.text_lengths = text_lengths;
+    faults = self.encode(*rows.open(), outputs);
+  });
+  nb::object values = nb::none();
+  if (self.text)
+    values = self.text->tokenizer == Tokenizer::kNone ? nb::cast(to_numpy(std::move(outputs.text_bytes)))
+                                                      : nb::cast(to_numpy(std::move(outputs.token_ids)));
+  return nb::make_tuple(to_list(std::move(faults)), values, lengths);
+}
+
+void bind_encoder(nb::module_& module) {
+  nb::class_<Encoder>(module, "Encoder")
+      .def("__init__",
+           [](Encoder* self, const Conventions& conventions, bool one_hot) {
+             new (self) Encoder{std::make_shared<Conventions>(conventions), {}, {}, {}, {}, {}, one_hot};
+           })
+      .def(
+          "add_number",
+          [](Encoder& self, size_t column, std::string date_format, double shift, double scale,
+             std::optional<double> fill) {
+            self.numbers.push_back({column, std::move(date_format), shift, scale, fill});
+          },
+          "column"_a, "date_format"_a, "shift"_a, "scale"_a, "fill"_a.none())
+      .def("add_category",
+           [](Encoder& self, size_t column, const Texts& values, uint64_t buckets, bool all_numbers) {
+             self.categories.push_back({column, Dictionary(values), buckets, all_numbers});
+           })
+      .def("add_text",
+           [](Encoder& self, size_t column, const std::string& tokenizer, const Texts& tokens,
+              size_t most_tokens) {
+             self.text = TextRule{column, tokenizer_named(tokenizer), Dictionary(tokens),
+                                  most_tokens ? most_tokens : SIZE_MAX};
+           })
+      .def(
+          "add_label",
+          [](Encoder& self, size_t column, const std::vector<std::pair<std::string, double>>& texts,
+             std::vector<std::pair<double, double>> values, double low, double high, std::string refusal,
+             bool numeric, bool is_weight) {
+            std::sort(values.begin(), values.end());
+            LabelRule rule{column, {}, {}, std::move(values), low, high, std::move(refusal), numeric};
+            for (const auto& [text, output] : texts) {
+              rule.texts.add(text);
+              rule.text_outputs.push_back(output);
+            }
+            if (is_weight) return void(self.weight = std::move(rule));
+            self.labels.push_back(std::move(rule));
+          },
+          "column"_a, "texts"_a, "values"_a, "low"_a, "high"_a, "refusal"_a, "numeric"_a, "is_weight"_a)
+      .def("encode", encode);
+}
+
+}  // namespace
+
+void bind_sinks(nb::module_& module) {
+  nb::class_<Conventions>(module, "Conventions")
+      .def("__init__", [](Conventions* self, const Texts& words, std::vector<double> numbers) {
+        new (self) Conventions{Dictionary(words), std::move(numbers), normalize_with_python};
+      });
+  bind_summary(module);
+  bind_encoder(module);
+}
+
+}  // namespace rowfeed

@@ -1,0 +1,68 @@
+#include "rows.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "bits.hpp"
+
+namespace rowfeed {
+namespace {
+
+constexpr size_t kRowsAhead = 16, kCacheLine = 64, kBytesAhead = 256;
+
+template <class Copy>
+void copy_rows(const uint8_t* source, size_t row_bytes, const int64_t* rows, size_t count, uint8_t* out,
+               Copy copy) {
+  const size_t reach = std::min(row_bytes, kBytesAhead) - 1;
+  for (size_t i = 0; i < count; ++i) {
+    const uint8_t* ahead = source + size_t(rows[std::min(i + kRowsAhead, count - 1)]) * row_bytes;
+    for (size_t byte = 0; byte < reach; byte += kCacheLine) prefetch(ahead + byte);
+    prefetch(ahead + reach);
+    copy(out + i * row_bytes, source + size_t(rows[i]) * row_bytes);
+  }
+}
+
+template <size_t kBytes>
+void copy_words(const uint8_t* source, const int64_t* rows, size_t count, uint8_t* out) {
+  copy_rows(source, kBytes, rows, count, out,
+            [](uint8_t* to, const uint8_t* from) { std::memcpy(to, from, kBytes); });
+}
+
+}  // namespace
+
+void gather(const uint8_t* source, size_t source_rows, size_t row_bytes, const int64_t* rows, size_t count,
+            uint8_t* out) {
+  for (size_t i = 0; i < count; ++i)
+    if (uint64_t(rows[i]) >= source_rows) throw std::out_of_range("row out of range");
+  if (row_bytes == 0) return;
+  if (row_bytes == 4) return copy_words<4>(source, rows, count, out);
+  if (row_bytes == 8) return copy_words<8>(source, rows, count, out);
+  copy_rows(source, row_bytes, rows, count, out,
+            [row_bytes](uint8_t* to, const uint8_t* from) { std::memcpy(to, from, row_bytes); });
+}
+
+void pad(const int32_t* values, const int64_t* starts, const int64_t* lengths, size_t count, size_t width,
+         int64_t pad_id, int64_t* ids, int64_t* mask) {
+  for (size_t row = 0; row < count; ++row, ids += width, mask += width) {
+    prefetch(values + starts[std::min(row + kRowsAhead, count - 1)]);
+    const size_t length = std::min(size_t(lengths[row]), width);
+    std::copy_n(values + starts[row], length, ids);
+    std::fill(ids + length, ids + width, pad_id);
+    std::fill_n(mask, length, 1);
+    std::fill(mask + length, mask + width, 0);
+  }
+}
+
+void normalize_pixels(const uint8_t* pixels, size_t images, size_t area, const float* scale,
+                      const float* shift, float* out) {
+  float levels[3][256];
+  for (int channel = 0; channel < 3; ++channel)
+    for (int level = 0; level < 256; ++level)
+      levels[channel][level] = float(level) * scale[channel] + shift[channel];
+  for (size_t image = 0; image < images; ++image, out += 3 * area)
+    for (size_t pixel = 0; pixel < area; ++pixel, pixels += 3)
+      for (size_t channel = 0; channel < 3; ++channel)
+        out[channel * area + pixel] = levels[channel][pixels[channel]];
+}
+
+}  // namespace rowfeed

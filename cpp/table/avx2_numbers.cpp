@@ -1,0 +1,183 @@
+// Parsing numbers with AVX2.
+#include "table/avx2.hpp"
+#include "table/scaling.hpp"
+
+#ifdef ROWFEED_X86
+namespace rowfeed {
+namespace {
+
+// For a text of `size` bytes with its point at `point` (`size` if it has none): the shuffle that drops the
+// point and moves the digits to the end of a vector, and what to divide them by, which is NaN without digits.
+struct Alignments {
+  alignas(16) int8_t shuffle[17 * 17][16] = {};
+  double divisor[17 * 17][2] = {};  // by sign
+
+  constexpr Alignments() {
+    for (int size = 0; size <= 16; ++size)
+      for (int point = 0; point <= size; ++point) {
+        const int entry = 17 * size + point;
+        for (int to = 15, from = size - 1; to >= 0; --to, --from) {
+          if (from == point) --from;
+          shuffle[entry][to] = int8_t(from < 0 ? -1 : from);
+        }
+        const bool has_digits = size > (point < size);
+        const double power = kExactPowers[point < size ? size - point - 1 : 0];
+        divisor[entry][0] = has_digits ? power : kNotANumber;
+        divisor[entry][1] = has_digits ? -power : kNotANumber;
+      }
+  }
+};
+constexpr Alignments kAlignments;
+
+// The digits of a text of up to 16 bytes, as values at the end of a vector. Any other byte is then over 9.
+ROWFEED_AVX2 inline __m128i aligned(const char* text, size_t size, size_t point) {
+  const auto* shuffle = reinterpret_cast<const __m128i*>(kAlignments.shuffle[17 * size + point]);
+  const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(text));
+  return _mm_shuffle_epi8(_mm_sub_epi8(bytes, _mm_set1_epi8('0')), *shuffle);
+}
+
+ROWFEED_AVX2 inline __m128i aligned_digits(Cell cell, __m128i points, double& divisor) {
+  const size_t negative = *cell.data() == '-', size = cell.size() - negative;
+  if (size > 16) return _mm_set1_epi8(-1);
+  const __m128i text = _mm_loadu_si128(reinterpret_cast<const __m128i*>(cell.data() + negative));
+  const size_t point =
+      _tzcnt_u32(uint32_t(_mm_movemask_epi8(_mm_cmpeq_epi8(text, points))) | uint32_t(1) << size);
+  divisor = kAlignments.divisor[17 * size + point][negative];
+  return aligned(cell.data() + negative, size, point);
+}
+
+ROWFEED_AVX2 inline uint64_t non_digits(__m256i digits) {
+  return uint32_t(_mm256_movemask_epi8(_mm256_adds_epu8(digits, _mm256_set1_epi8(0x76))));
+}
+
+// Two cells' digits as four groups of four each.
+ROWFEED_AVX2 inline __m256i groups_of_four(__m256i digits) {
+  return _mm256_madd_epi16(_mm256_maddubs_epi16(digits, _mm256_set1_epi16(0x010a)),
+                           _mm256_set1_epi32(0x00010064));
+}
+
+// A number of 17 to 32 bytes, with up to 19 digits and an exponent such as e-05 or none; otherwise NaN.
+// Its last 16 bytes before the exponent are converted beside those that come before them.
+ROWFEED_AVX2 inline double parse_long(Cell cell, char decimal) {
+  const size_t negative = *cell.data() == '-', size = cell.size() - negative;
+  if (size - 17 > 15) return kNotANumber;
+  const char* text = cell.data() + negative;
+  const __m256i bytes = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(text));
+  size_t end = size;
+  int64_t tens = 0;
+  if (ascii_lower(text[size - 4]) == 'e') {
+    end = size - 4;
+    const int sign = ',' - text[size - 3];  // which lies between the plus and the minus
+    if (sign * sign != 1 || !is_digit(text[size - 2]) || !is_digit(text[size - 1])) return kNotANumber;
+    tens = sign * ((text[size - 2] - '0') * 10 + (text[size - 1] - '0'));
+  }
+  const size_t point = _tzcnt_u64(where(bytes, decimal) | uint64_t(1) << end);
+  const size_t head = end - std::min<size_t>(end, 16), tail = end - head;
+  const size_t tail_point = std::min(point - head, tail);  // wraps round where the point is in the head
+  const __m256i digits =
+      _mm256_set_m128i(aligned(text + head, tail, tail_point), aligned(text, head, std::min(point, head)));
+  const __m256i fours = groups_of_four(digits);
+  const __m256i eights = _mm256_madd_epi16(_mm256_packus_epi32(fours, fours), _mm256_set1_epi32(0x00012710));
+  const auto joined = [](int64_t halves) {
+    return uint32_t(halves) * uint64_t(100000000) + (uint64_t(halves) >> 32);
+  };
+  const uint64_t high = joined(_mm256_extract_epi64(eights, 0)),
+                 low = joined(_mm256_extract_epi64(eights, 2));
+  const uint64_t place = tail_point < tail ? 1 : 10;
+  if (non_digits(digits) || high * place >= 10000) return kNotANumber;
+  tens -= int64_t(end - std::min(point + 1, end));
+  return with_sign(scale(high * place * 1000000000000000 + low, tens), negative);
+}
+
+ROWFEED_AVX2 inline double parse_odd(Cell cell, char decimal) {
+  const double value = parse_long(cell, decimal);
+  return value == value ? value : parse_number(cell, decimal);
+}
+
+ROWFEED_AVX2 inline __m256i each_word(int64_t value) { return _mm256_set1_epi64x(value); }
+
+ROWFEED_AVX2 inline __m256i both_texts(Cell low, Cell high) {
+  return _mm256_set_m128i(_mm_loadu_si128(reinterpret_cast<const __m128i*>(high.data())),
+                          _mm_loadu_si128(reinterpret_cast<const __m128i*>(low.data())));
+}
+
+// Four cells of up to eight bytes after the sign, one in each word of a vector, with no step for a single
+// cell. False if any is longer, or holds anything else.
+ROWFEED_AVX2 inline bool parse_four_short(Cell a, Cell b, Cell c, Cell d, char decimal, double* out) {
+  const __m256i ac = both_texts(a, c), bd = both_texts(b, d), zero = _mm256_setzero_si256();
+  const __m256i firsts = _mm256_unpacklo_epi64(ac, bd), seconds = _mm256_unpackhi_epi64(ac, bd);
+  const __m256i negative = _mm256_cmpeq_epi64(_mm256_and_si256(firsts, each_word(0xff)), each_word('-'));
+  const __m256i sizes = _mm256_add_epi64(
+      _mm256_setr_epi64x(int64_t(a.size()), int64_t(b.size()), int64_t(c.size()), int64_t(d.size())),
+      negative);
+  if (_mm256_movemask_epi8(_mm256_cmpgt_epi64(sizes, each_word(8)))) return false;
+
+  const __m256i unsigned_text = _mm256_blendv_epi8(
+      firsts, _mm256_or_si256(_mm256_srli_epi64(firsts, 8), _mm256_slli_epi64(seconds, 56)), negative);
+  const __m256i text = _mm256_sllv_epi64(_mm256_sub_epi8(unsigned_text, _mm256_set1_epi8('0')),
+                                         _mm256_sub_epi64(each_word(64), _mm256_slli_epi64(sizes, 3)));
+  const __m256i point =
+      _mm256_and_si256(_mm256_cmpeq_epi8(text, _mm256_set1_epi8(char(decimal - '0'))), _mm256_set1_epi8(1));
+  const __m256i whole = _mm256_cmpeq_epi64(point, zero), top_bit = _mm256_slli_epi64(point, 7);
+  const __m256i up_to_point =
+      _mm256_andnot_si256(whole, _mm256_xor_si256(top_bit, _mm256_sub_epi64(top_bit, each_word(1))));
+  const __m256i digits = _mm256_blendv_epi8(text, _mm256_slli_epi64(text, 8), up_to_point);
+  if (non_digits(digits)) return false;
+
+  // Read as digits, a 1 in the point's place is the power of ten to divide by.
+  const __m256i fours = _mm256_packus_epi32(groups_of_four(digits), groups_of_four(point));
+  const __m256i eights =
+      _mm256_permute4x64_epi64(_mm256_madd_epi16(fours, _mm256_set1_epi32(0x00012710)), 0xd8);
+  const __m128i powers = _mm_max_epi32(_mm256_extracti128_si256(eights, 1), _mm_set1_epi32(1));
+  const __m256d values =
+      _mm256_div_pd(_mm256_cvtepi32_pd(_mm256_castsi256_si128(eights)), _mm256_cvtepi32_pd(powers));
+  const __m256i no_digits =
+      _mm256_cmpgt_epi64(_mm256_add_epi64(each_word(2), whole), sizes);  // all ones: NaN
+  const __m256i sign_or_gap = _mm256_or_si256(_mm256_slli_epi64(negative, 63), no_digits);
+  _mm256_storeu_pd(out, _mm256_or_pd(values, _mm256_castsi256_pd(sign_or_gap)));
+  return true;
+}
+
+// Four cells of up to 16 bytes. Those that are longer, or hold anything else, are then done one by one.
+ROWFEED_AVX2 inline void parse_four(const Cell* cells, size_t stride, char decimal, double* out) {
+  const __m128i points = _mm_set1_epi8(decimal);
+  double by[4] = {};
+  const __m128i a = aligned_digits(cells[0], points, by[0]), b = aligned_digits(cells[stride], points, by[1]);
+  const __m128i c = aligned_digits(cells[2 * stride], points, by[2]),
+                d = aligned_digits(cells[3 * stride], points, by[3]);
+  const __m256i ab = _mm256_set_m128i(b, a), cd = _mm256_set_m128i(d, c);
+  const __m256i fours = _mm256_packus_epi32(groups_of_four(ab), groups_of_four(cd));
+  const __m256i highs_first = _mm256_setr_epi32(0, 4, 2, 6, 1, 5, 3, 7);
+  const __m256i eights =
+      _mm256_permutevar8x32_epi32(_mm256_madd_epi16(fours, _mm256_set1_epi32(0x00012710)), highs_first);
+  const __m256d highs =
+      _mm256_mul_pd(_mm256_cvtepi32_pd(_mm256_castsi256_si128(eights)), _mm256_set1_pd(1e8));
+  const __m256d wholes = _mm256_add_pd(highs, _mm256_cvtepi32_pd(_mm256_extracti128_si256(eights, 1)));
+  _mm256_storeu_pd(out, _mm256_div_pd(wholes, _mm256_setr_pd(by[0], by[1], by[2], by[3])));
+  uint64_t strays = non_digits(ab) | non_digits(cd) << 32;
+  for (size_t k = 0; strays; ++k, strays >>= 16)
+    if (uint16_t(strays)) out[k] = parse_odd(cells[k * stride], decimal);
+}
+
+}  // namespace
+
+// Digits and divisor are exact doubles (or the divisor is 1), so one division rounds correctly. A column's
+// cells are mostly alike, so each loop keeps to one way for as long as it serves.
+ROWFEED_AVX2 void parse_avx2(const Cell* cells, size_t stride, size_t count, char decimal, double* out) {
+  const auto step = [&](size_t done) {
+    out += done;
+    if (count -= done) cells += done * stride;
+  };
+  while (count >= 4) {
+    for (; count && cells->size() > 17; step(1)) *out = parse_odd(*cells, decimal);
+    while (count >= 4 &&
+           parse_four_short(cells[0], cells[stride], cells[2 * stride], cells[3 * stride], decimal, out))
+      step(4);
+    for (size_t left = std::min<size_t>(count / 4, 4); left; --left, step(4))
+      parse_four(cells, stride, decimal, out);
+  }
+  for (; count; step(1)) *out = parse_number(*cells, decimal);
+}
+
+}  // namespace rowfeed
+#endif

@@ -1,0 +1,67 @@
+#include "table/counter.hpp"
+
+#include <cmath>
+#include <numeric>
+
+namespace rowfeed {
+
+int64_t Counter::add(const Key& key, uint64_t count, uint64_t row) {
+  if (gave_up()) {
+    sketch_hash(key.hash);
+    return -1;
+  }
+  const int64_t number = texts.find(key);
+  if (number >= 0) {
+    entries[size_t(number)].count += count;
+    return number;
+  }
+  texts.add(key.text);
+  entries.push_back({count, row});
+  return int64_t(entries.size()) - 1;
+}
+
+void Counter::merge(const Counter& later, uint64_t row_shift) {
+  if (entries.empty() && !gave_up() && row_shift == 0) return void(*this = later);
+  if (later.gave_up()) start_sketch();
+  for (size_t k = 0; k < later.sketch.size(); ++k) sketch[k] = std::max(sketch[k], later.sketch[k]);
+  for (size_t k = 0; k < later.entries.size(); ++k)
+    add(Key(later.texts[k]), later.entries[k].count, later.entries[k].first_row + row_shift);
+}
+
+void Counter::give_up_beyond(size_t most) {
+  if (entries.size() > most) start_sketch();
+}
+
+void Counter::keep_commonest(size_t most) {
+  std::vector<size_t> order(entries.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(),
+                   [&](size_t a, size_t b) { return entries[a].count > entries[b].count; });
+  order.resize(std::min(most, order.size()));
+  Counter kept;
+  for (const size_t k : order) kept.add(Key(texts[k]), entries[k].count, entries[k].first_row);
+  *this = std::move(kept);
+}
+
+uint64_t Counter::distinct() const {
+  if (!gave_up()) return entries.size();
+  double harmonic = 0;
+  for (const uint8_t rank : sketch) harmonic += std::ldexp(1, -rank);
+  const auto size = double(sketch.size()), unused = double(std::count(sketch.begin(), sketch.end(), 0));
+  const double estimate = 0.7213 * size * size / harmonic;
+  return uint64_t(std::llround(estimate < 3 * size && unused ? size * std::log(size / unused) : estimate));
+}
+
+void Counter::start_sketch() {
+  sketch.resize(size_t(1) << kSketchBits);
+  for (size_t k = 0; k < entries.size(); ++k) sketch_hash(Key(texts[k]).hash);
+  texts = {};
+  entries = {};
+}
+
+void Counter::sketch_hash(uint64_t hash) {
+  uint8_t& rank = sketch[hash >> (64 - kSketchBits)];
+  rank = std::max(rank, uint8_t(1 + trailing_zeros(hash | uint64_t(1) << (64 - kSketchBits))));
+}
+
+}  // namespace rowfeed

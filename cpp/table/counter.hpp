@@ -1,0 +1,36 @@
+// Counting distinct texts in bounded memory.
+#pragma once
+
+#include "table/dictionary.hpp"
+
+namespace rowfeed {
+
+class Counter {
+ public:
+  struct Entry {
+    uint64_t count, first_row;
+  };
+
+  // Returns the text's number, or -1 once the texts are no longer kept.
+  int64_t add(const Key& key, uint64_t count, uint64_t row);
+  void merge(const Counter& later, uint64_t row_shift);
+
+  // Past `most` texts, forgets them all and goes on with an estimate of how many there are.
+  void give_up_beyond(size_t most);
+  // Keeps the `most` commonest texts; of those that tie, the first seen.
+  void keep_commonest(size_t most);
+
+  bool gave_up() const { return !sketch.empty(); }
+  uint64_t distinct() const;
+
+  Dictionary texts;
+  std::vector<Entry> entries;
+  std::vector<uint8_t> sketch;  // HyperLogLog registers
+  static constexpr int kSketchBits = 14;
+
+ private:
+  void start_sketch();
+  void sketch_hash(uint64_t hash);
+};
+
+}  // namespace rowfeed

@@ -1,0 +1,252 @@
+#include "table/delimited.hpp"
+
+namespace rowfeed {
+namespace {
+
+constexpr size_t kStripCells = 4096;
+
+bool is_line_end(char byte) { return byte == '\n' || byte == '\r'; }
+bool is_aligned(const Dialect& dialect) {
+  return dialect.separator.size() == 1 && dialect.separator[0] == ' ';
+}
+char quote_or_line_end(const Dialect& dialect) { return dialect.quote ? dialect.quote : '\n'; }
+Cell between(const char* begin, const char* end) { return {begin, size_t(end - begin)}; }
+
+bool is_padding(char byte, const Dialect& dialect) {
+  return (byte == ' ' || byte == '\t') && byte != dialect.separator[0];
+}
+
+bool only_padding(const char* begin, const char* end, const Dialect& dialect) {
+  return std::all_of(begin, end, [&](char byte) { return is_padding(byte, dialect); });
+}
+
+// A quote is special only at the start of a field: 5'10" is plain text.
+bool opens_field(const char* row, const char* quote, const Dialect& dialect) {
+  if (is_aligned(dialect)) return quote == row || quote[-1] == ' ' || quote[-1] == '\t';
+  while (quote != row && is_padding(quote[-1], dialect)) --quote;
+  const size_t size = dialect.separator.size();
+  return quote == row || (size_t(quote - row) >= size && Cell(quote - size, size) == dialect.separator);
+}
+
+bool is_blank(Cell row, const Dialect& dialect) {
+  // This is how pandas and Python's csv write a gap in a table of one column.
+  if (dialect.fields == 1 && row == "\"\"") return false;
+  for (size_t i = 0; i < row.size(); ++i) {
+    const char byte = row[i];
+    // The last is the end-of-file mark of old Windows tools.
+    if (byte == ' ' || byte == '\t' || byte == '\r' || byte == '\x1a') continue;
+    if (dialect.lines) return false;
+    if (byte == dialect.separator[0] && row.substr(i, dialect.separator.size()) == dialect.separator) {
+      i += dialect.separator.size() - 1;
+    } else if (byte == dialect.quote && i + 1 < row.size() && row[i + 1] == byte &&
+               (!i || row[i - 1] != byte)) {
+      ++i;
+    } else {
+      return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+FoundRows find_rows(std::string_view text, size_t begin, size_t stop, bool is_final, const Dialect& dialect) {
+  const char *base = text.data(), *end = base + text.size(), *row = base + begin;
+  const char quote = quote_or_line_end(dialect);
+  uint64_t words[Marks::kWords];
+  Marks marks(choose_kernels(dialect.portable), {quote, quote, quote}, row, end, end, words);
+  FoundRows found;
+  for (size_t lines = 0; row < base + std::min(stop, text.size());) {
+    const char* at = marks.next();
+    if (at == end) {
+      if (!is_final) break;
+    } else if (!is_line_end(*at)) {
+      if (!found.in_quotes) {
+        found.in_quotes = opens_field(row, at, dialect);
+      } else if (at + 1 != end && at[1] == quote) {
+        marks.next();
+      } else {
+        found.in_quotes = false;
+      }
+      continue;
+    } else {
+      if (dialect.lines && *at == '\r') continue;
+      lines += dialect.lines || *at == '\r' || at == base || at[-1] != '\r';
+      if (found.in_quotes) continue;
+    }
+    if (!is_blank(between(row, at), dialect)) found.starts.push_back(row - base);
+    row = at + (at != end);
+    found.lines = lines;
+  }
+  found.end = size_t(row - base);
+  return found;
+}
+
+DelimitedStrip::DelimitedStrip(std::string_view text, const int64_t* starts, const int64_t* limits,
+                               size_t count, const Dialect& dialect)
+    : text_(text),
+      starts_(starts),
+      limits_(limits),
+      dialect_(dialect),
+      kernels_(choose_kernels(dialect.portable)),
+      stride_((dialect.written_fields + 1) | 1),  // odd, so that a column's cells do not share cache sets
+      capacity_(std::min(count, std::clamp<size_t>(kStripCells / stride_, 16, kStripRows))),
+      cells_(capacity_ * stride_),
+      field_starts_(stride_ + kSpareStarts) {
+  columns = dialect.order.size();
+  total_rows = count;
+  format = dialect.format;
+  trims_text = !dialect.lines;
+}
+
+bool DelimitedStrip::advance(Faults& faults) {
+  scratch.clear();
+  // Rows are mostly alike, so after one that is not plain the rest of the strip is not tried.
+  bool plain = !dialect_.lines && dialect_.separator.size() == 1 && !is_aligned(dialect_);
+  for (size = 0; size < capacity_ && next_row_ < total_rows; ++next_row_) {
+    Cell* cells = &cells_[size * stride_];
+    const size_t plain_count = plain ? split_plain(next_row_, cells) : 0;
+    plain = plain_count > 0;
+    auto [count, problem] = plain            ? Split{plain_count, nullptr}
+                            : dialect_.lines ? split_line(next_row_, cells)
+                                             : split(next_row_, cells, stride_);
+    if (!problem) problem = check_count(cells, count);
+    if (problem) {
+      faults.push_back({int64_t(next_row_), -1, problem, std::to_string(count)});
+      continue;
+    }
+    if (size_t(limits_[next_row_]) + kSlack > text_.size())
+      for (size_t field = 0; field < dialect_.fields; ++field) cells[field] = scratch.keep(cells[field]);
+    rows[size++] = next_row_;
+  }
+  return size > 0;
+}
+
+void DelimitedStrip::numbers(size_t column, double* out) {
+  const int64_t field = dialect_.order[column];
+  if (field < 0) return void(std::fill_n(out, size, kNotANumber));
+  kernels_.parse(&cells_[size_t(field)], stride_, size, format.decimal, out);
+}
+
+void DelimitedStrip::cells(size_t column, Cell* out) {
+  const int64_t field = dialect_.order[column];
+  const Cell* cell = field < 0 ? &kEmptyCell : &cells_[size_t(field)];
+  const size_t step = field < 0 ? 0 : stride_;
+  for (size_t i = 0, count = size; i < count; ++i) out[i] = cell[i * step];
+}
+
+std::pair<std::vector<Cell>, const char*> DelimitedStrip::fields(size_t row) {
+  scratch.clear();
+  std::vector<Cell> found(dialect_.lines ? 2 : split(row, nullptr, 0).count);
+  const Split result =
+      dialect_.lines ? split_line(row, found.data()) : split(row, found.data(), found.size());
+  found.resize(result.count);
+  return {found, result.problem};
+}
+
+DelimitedStrip::Split DelimitedStrip::split(size_t row, Cell* out, size_t room) {
+  const char *begin = text_.data() + starts_[row], *end = text_.data() + limits_[row], *field = begin;
+  const std::string_view separator = dialect_.separator;
+  const bool aligned = is_aligned(dialect_), simple = separator.size() == 1 && !aligned;
+  const char first = separator[0], second = aligned ? '\t' : first, quote = quote_or_line_end(dialect_);
+  Marks marks(kernels_, {first, second, quote}, begin, end, text_.data() + text_.size(), words_);
+  size_t count = 0;
+  bool spans_lines = false;
+  const auto emit = [&](Cell cell) {
+    if (count < room) out[count] = cell;
+    ++count;
+  };
+  const auto separates = [&](const char* at) {
+    return aligned ? *at != quote : at >= field && between(at, end).substr(0, separator.size()) == separator;
+  };
+  for (;;) {
+    const char* at = marks.next();
+    if (simple) {
+      for (; at != end && *at == first; field = at + 1, at = marks.next()) emit(between(field, at));
+    }
+    bool at_end = at == end || is_line_end(*at);
+    if (at_end || separates(at)) {
+      if (!aligned || at != field) emit(between(field, at));
+    } else if (*at == quote && at >= field && only_padding(field, at, dialect_)) {
+      const char* opening = at;
+      bool escaped = false;
+      for (;;) {
+        if ((at = marks.next()) == end) return {count, "unclosed_quote"};
+        spans_lines |= is_line_end(*at);
+        if (*at != quote) continue;
+        if (at + 1 == end || at[1] != quote) break;
+        escaped = marks.next();
+      }
+      emit(escaped ? unescaped(between(opening + 1, at)) : between(opening + 1, at));
+      const char* closing = at;
+      at = marks.next();
+      at_end = at == end || is_line_end(*at);
+      if (!only_padding(closing + 1, at, dialect_) || !(at_end || separates(at)))
+        return {count, spans_lines ? "runaway_quote" : "stray_quote"};
+    } else {
+      continue;
+    }
+    if (at_end) {
+      const bool doubted = spans_lines && dialect_.doubts_quotes &&
+                           (count != dialect_.written_fields || fits_without_quotes(between(begin, at)));
+      return {count, doubted ? "runaway_quote" : nullptr};
+    }
+    field = at + separator.size();
+  }
+}
+
+size_t DelimitedStrip::split_plain(size_t row, Cell* out) {
+  if (size_t(limits_[row]) + 64 > text_.size()) return 0;
+  return kernels_.split_plain(text_.data() + starts_[row], size_t(limits_[row] - starts_[row]),
+                              dialect_.separator[0], quote_or_line_end(dialect_), field_starts_.data(), out,
+                              stride_);
+}
+
+DelimitedStrip::Split DelimitedStrip::split_line(size_t row, Cell* out) const {
+  Cell line = between(text_.data() + starts_[row], text_.data() + limits_[row]);
+  line = line.substr(0, line.find('\n'));
+  if (!line.empty() && line.back() == '\r') line.remove_suffix(1);
+  const char separator = dialect_.separator[0];
+  const size_t cut = dialect_.fields == 1    ? Cell::npos
+                     : dialect_.cut_at_first ? line.find(separator)
+                                             : line.rfind(separator);
+  out[0] = line.substr(0, cut);
+  if (cut == Cell::npos) return {1, dialect_.fields == 1 ? nullptr : "no_tab"};
+  out[1] = line.substr(cut + 1);
+  return {2, nullptr};
+}
+
+Cell DelimitedStrip::unescaped(Cell quoted) {
+  char *begin = scratch.reserve(quoted.size()), *end = begin;
+  for (size_t quote; (quote = quoted.find(dialect_.quote)) != Cell::npos; quoted.remove_prefix(quote + 2))
+    end = std::copy_n(quoted.data(), quote + 1, end);
+  return between(begin, std::copy(quoted.begin(), quoted.end(), end));
+}
+
+bool DelimitedStrip::fits_without_quotes(Cell row) const {
+  for (size_t begin = 0, end; begin < row.size(); begin = end + 1) {
+    end = std::min(row.find_first_of("\r\n", begin), row.size());
+    const auto separators = size_t(std::count(row.begin() + begin, row.begin() + end, dialect_.separator[0]));
+    if (end > begin && separators + 1 != dialect_.written_fields) return false;
+  }
+  return dialect_.written_fields > 1;
+}
+
+const char* DelimitedStrip::check_count(Cell* cells, size_t count) const {
+  const size_t fields = dialect_.fields, written = dialect_.written_fields;
+  const auto blank = [](Cell cell) { return trimmed(cell).empty(); };
+  if (count != fields || written != fields) {
+    // A row may add or drop the trailing separators, unless it could as well have lost a field in the middle.
+    const bool fits = count == written || (written == fields && count == fields + 1) ||
+                      (count == fields && !blank(cells[count - 1])) || (dialect_.ragged && count < written);
+    if (!fits) return count < written ? "too_few" : "too_many";
+    if (count < fields) std::fill(cells + count, cells + fields, kEmptyCell);
+    if (count > fields && !std::all_of(cells + fields, cells + count, blank)) return "too_many";
+  }
+  const auto& header = dialect_.header;
+  const auto same = [](const std::string& name, Cell cell) { return trimmed(cell) == name; };
+  return !header.empty() && std::equal(header.begin(), header.end(), cells, same) ? "repeated_header"
+                                                                                  : nullptr;
+}
+
+}  // namespace rowfeed

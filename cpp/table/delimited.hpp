@@ -1,0 +1,70 @@
+// Delimited text: finding its rows, and splitting them into cells.
+#pragma once
+
+#include "table/kernels.hpp"
+#include "table/strip.hpp"
+
+namespace rowfeed {
+
+struct Dialect {
+  std::string separator;  // " " is any run of blanks
+  char quote = 0;
+  NumberFormat format;
+  // Only LF ends a line, and a row is cut once, at its first or last separator, if it has two fields.
+  bool lines = false, cut_at_first = false;
+  size_t fields = 1;          // that hold data
+  size_t written_fields = 1;  // with the empty ones that trailing separators make
+  bool ragged = false;
+  bool doubts_quotes = false;  // refuse a quoted line break where plain quotes would fit as well
+  std::vector<std::string> header;
+  std::vector<int64_t> order;  // the field that holds each column; -1 for an absent one
+  bool portable = false;
+};
+
+struct FoundRows {
+  std::vector<int64_t> starts;  // blank rows are left out
+  size_t end = 0;               // where the first row that was not taken starts
+  size_t lines = 0;             // line ends before `end`
+  bool in_quotes = false;       // whether the text ran out inside quotes
+};
+
+// The rows that start from `begin` up to `stop`. A row that `text` cuts short is taken only if `is_final`.
+FoundRows find_rows(std::string_view text, size_t begin, size_t stop, bool is_final, const Dialect& dialect);
+
+// Row `i` starts at `starts[i]`, and ends at a line end or at `limits[i]`.
+class DelimitedStrip final : public Strip {
+ public:
+  DelimitedStrip(std::string_view text, const int64_t* starts, const int64_t* limits, size_t count,
+                 const Dialect& dialect);
+
+  bool advance(Faults& faults) override;
+  void numbers(size_t column, double* out) override;
+  void cells(size_t column, Cell* out) override;
+  bool holds_text(size_t) const override { return true; }
+
+  // One row's fields, however many it has, and what is wrong with its quotes, if anything.
+  std::pair<std::vector<Cell>, const char*> fields(size_t row);
+
+ private:
+  struct Split {
+    size_t count;
+    const char* problem;
+  };
+  Split split(size_t row, Cell* out, size_t room);
+  size_t split_plain(size_t row, Cell* out);
+  Split split_line(size_t row, Cell* out) const;
+  Cell unescaped(Cell quoted);
+  bool fits_without_quotes(Cell row) const;
+  const char* check_count(Cell* cells, size_t count) const;
+
+  std::string_view text_;
+  const int64_t *starts_, *limits_;
+  const Dialect& dialect_;
+  const Kernels& kernels_;
+  size_t stride_, capacity_, next_row_ = 0;
+  std::vector<Cell> cells_;
+  std::vector<uint32_t> field_starts_;
+  uint64_t words_[Marks::kWords];
+};
+
+}  // namespace rowfeed

@@ -1,0 +1,60 @@
+// What a cell means. The summary and the encoder both ask here, so they cannot disagree.
+#pragma once
+
+#include <cmath>
+#include <functional>
+
+#include "table/dictionary.hpp"
+#include "table/strip.hpp"
+
+namespace rowfeed {
+
+// A marker is a word such as NA: a gap among numbers, and an ordinary word among words.
+enum Kind { kNumber, kBlank, kMarker, kWord, kInfinite, kKinds };
+
+// False for NaN too.
+inline bool fits_float(double value) { return std::fabs(value) < 0x1.ffffffp127; }
+
+struct Conventions {
+  Dictionary missing_words;
+  std::vector<double> missing_numbers;
+  std::function<void(std::vector<std::string>&)> normalize;  // to NFC, in place
+};
+
+// One column of a strip at a time.
+class ColumnReader {
+ public:
+  ColumnReader(Strip& strip, const Conventions& conventions) : strip_(strip), conventions_(conventions) {}
+
+  // Fills `values`. Where one does not fit a float, `look_closer` says why, and mends it if it can.
+  void read_numbers(size_t column, const std::string& date_format);
+  Kind look_closer(size_t slot);
+
+  // Fills `texts` with categories: trimmed, in NFC, and empty where the user calls them missing.
+  void read_categories(size_t column);
+  // Fills `texts` with free text.
+  void read_prose(size_t column, bool normalized);
+
+  // The start of a cell of the column read last, for a message.
+  std::string excerpt(size_t slot);
+
+  double values[kStripRows];
+  Cell texts[kStripRows];
+
+ private:
+  void normalize();
+  bool is_missing(double value) const;
+  bool is_missing(Cell text) const;
+  const Cell* raw_cells();
+
+  Strip& strip_;
+  const Conventions& conventions_;
+  size_t column_ = 0;
+  bool has_raw_ = false, is_date_ = false;
+  Cell raw_[kStripRows];
+};
+
+// Whether the trimmed text is one of the usual spellings of a missing number.
+bool is_marker(Cell text);
+
+}  // namespace rowfeed

@@ -1,0 +1,32 @@
+// What the two inputs (delimited text, Arrow) offer the two sinks (summary, encoder): a few hundred rows at a
+// time, column by column, so that each inner loop does one thing on data that is in the processor's cache.
+#pragma once
+
+#include "table/cell.hpp"
+#include "table/numbers.hpp"
+
+namespace rowfeed {
+
+inline constexpr size_t kStripRows = 256;
+
+class Strip {
+ public:
+  virtual ~Strip() = default;
+
+  // Moves on to the next rows. Those that cannot be split into columns go to `faults` instead.
+  virtual bool advance(Faults& faults) = 0;
+  // The column's plain numbers, with NaN for every other cell.
+  virtual void numbers(size_t column, double* out) = 0;
+  // Cells stay valid until `advance`. Stored numbers are spelled out, and a null is empty.
+  virtual void cells(size_t column, Cell* out) = 0;
+  virtual bool holds_text(size_t column) const = 0;
+
+  size_t columns = 0, total_rows = 0;
+  size_t size = 0;
+  size_t rows[kStripRows];  // the place of each among all the rows
+  NumberFormat format;
+  bool trims_text = false;  // whether spaces round free text are only padding
+  Scratch scratch;
+};
+
+}  // namespace rowfeed

@@ -1,0 +1,204 @@
+#include "table/summary.hpp"
+
+#include <stdexcept>
+
+namespace rowfeed {
+namespace {
+
+// A token that is rare so far may yet become common, so many more are kept than are wanted.
+constexpr size_t kSpareTokens = 4, kFewestTokensKept = 1 << 16;
+
+void bound(const Probe& probe, Counter& values) {
+  if (probe.tokenizer == Tokenizer::kNone) return values.give_up_beyond(probe.most_values);
+  const size_t kept = std::max(kSpareTokens * probe.most_values, kFewestTokensKept);
+  if (values.entries.size() > 2 * kept) values.keep_commonest(kept);
+}
+
+struct Writer {
+  std::string bytes;
+  template <class T>
+  void value(const T& plain) {
+    bytes.append(reinterpret_cast<const char*>(&plain), sizeof plain);
+  }
+  void text(std::string_view text) {
+    value(uint64_t(text.size()));
+    bytes.append(text);
+  }
+};
+
+struct Parser {
+  std::string_view rest;
+  std::string_view take(uint64_t size) {
+    if (size > rest.size()) throw std::invalid_argument("the summary is cut short");
+    const std::string_view taken = rest.substr(0, size);
+    rest.remove_prefix(size);
+    return taken;
+  }
+  template <class T>
+  T value() {
+    return rowfeed::load<T>(take(sizeof(T)).data());
+  }
+  std::string_view text() { return take(value<uint64_t>()); }
+};
+
+}  // namespace
+
+void Moments::add(const double* values, size_t size) {
+  if (size == 0) return;
+  // Sums about a nearby value keep their precision, and two lanes keep the adder busy.
+  const double centre = values[0];
+  double sums[2] = {}, squared[2] = {}, lows[2] = {centre, centre}, highs[2] = {centre, centre};
+  for (size_t i = size % 2; i < size; i += 2)
+    for (size_t lane = 0; lane < 2; ++lane) {
+      const double value = values[i + lane];
+      sums[lane] += value - centre;
+      squared[lane] += (value - centre) * (value - centre);
+      lows[lane] = lows[lane] < value ? lows[lane] : value;
+      highs[lane] = highs[lane] > value ? highs[lane] : value;
+    }
+  const double sum = sums[0] + sums[1], shift = sum / double(size);
+  merge({double(size), centre + shift, std::max(0.0, squared[0] + squared[1] - sum * shift),
+         std::min(lows[0], lows[1]), std::max(highs[0], highs[1])});
+}
+
+void Moments::merge(const Moments& other) {
+  if (other.count == 0) return;
+  const double gap = other.mean - mean, share = other.count / (count + other.count);
+  mean += gap * share;
+  squares += other.squares + gap * gap * count * share;
+  count += other.count;
+  low = std::min(low, other.low);
+  high = std::max(high, other.high);
+}
+
+Faults Summary::add(Strip& strip) {
+  for (const Probe& probe : probes_)
+    if (probe.column >= strip.columns) throw std::out_of_range("no such column");
+  Faults faults;
+  ColumnReader reader(strip, *conventions_);
+  while (strip.advance(faults))
+    for (size_t k = 0; k < probes_.size(); ++k) {
+      if (probes_[k].tokenizer == Tokenizer::kNone) {
+        add_cells(strip, reader, probes_[k], columns[k]);
+      } else {
+        add_tokens(strip, reader, probes_[k], columns[k]);
+      }
+      bound(probes_[k], columns[k].values);
+    }
+  rows += strip.total_rows;
+  return faults;
+}
+
+void Summary::add_cells(const Strip& strip, ColumnReader& reader, const Probe& probe,
+                        ColumnSummary& summary) const {
+  reader.read_numbers(probe.column, probe.date_format);
+  double* values = reader.values;
+  const size_t size = strip.size;
+  size_t numbers = size_t(std::find_if_not(values, values + size, fits_float) - values);
+  for (size_t i = numbers; i < size; ++i) {
+    const Kind kind = fits_float(values[i]) ? kNumber : reader.look_closer(i);
+    if (kind == kNumber) {
+      values[numbers++] = values[i];
+    } else if (summary.kinds[kind].count++ == 0) {
+      summary.kinds[kind].first_row = rows + strip.rows[i];
+      summary.kinds[kind].first_text = reader.excerpt(i);
+    }
+  }
+  summary.kinds[kNumber].count += numbers;
+  summary.moments.add(values, numbers);
+  if (!probe.most_values) return;
+  summary.fractions +=
+      uint64_t(std::count_if(values, values + numbers, [](double v) { return v != std::floor(v); }));
+  // Once a column of stored reals has too many values, spelling out more of them tells nothing.
+  if (summary.values.gave_up() && summary.fractions && !strip.holds_text(probe.column)) return;
+  reader.read_categories(probe.column);
+  int64_t before = -1;
+  for (size_t i = 0; i < size; ++i) {
+    if (reader.texts[i].empty()) continue;
+    const int64_t number = summary.values.add(Key(reader.texts[i]), 1, rows + strip.rows[i]);
+    summary.changes += number != before && before >= 0;
+    before = number;
+  }
+}
+
+void Summary::add_tokens(Strip& strip, ColumnReader& reader, const Probe& probe,
+                         ColumnSummary& summary) const {
+  reader.read_prose(probe.column, true);
+  std::vector<Cell> tokens;
+  for (size_t i = 0; i < strip.size; ++i) {
+    tokens.clear();
+    tokenize(reader.texts[i], probe.tokenizer, SIZE_MAX, strip.scratch, tokens);
+    for (const Cell token : tokens) summary.values.add(Key(token), 1, 0);
+    ++summary.kinds[tokens.empty() ? kBlank : kWord].count;
+  }
+}
+
+void Summary::merge(const Summary& later) {
+  if (later.columns.size() != columns.size() || &later == this)
+    throw std::invalid_argument("summaries differ");
+  for (size_t k = 0; k < columns.size(); ++k) {
+    ColumnSummary& ours = columns[k];
+    const ColumnSummary& theirs = later.columns[k];
+    for (int kind = 0; kind < kKinds; ++kind) {
+      auto& sighting = ours.kinds[kind];
+      if (sighting.count == 0)
+        sighting = {0, rows + theirs.kinds[kind].first_row, theirs.kinds[kind].first_text};
+      sighting.count += theirs.kinds[kind].count;
+    }
+    ours.moments.merge(theirs.moments);
+    ours.values.merge(theirs.values, rows);
+    bound(probes_[k], ours.values);
+    ours.fractions += theirs.fractions;
+    ours.changes += theirs.changes;
+  }
+  rows += later.rows;
+}
+
+std::string Summary::dump() const {
+  Writer out;
+  out.value(rows);
+  for (const ColumnSummary& column : columns) {
+    for (const auto& sighting : column.kinds) {
+      out.value(sighting.count);
+      out.value(sighting.first_row);
+      out.text(sighting.first_text);
+    }
+    out.value(column.moments);
+    out.value(column.fractions);
+    out.value(column.changes);
+    const Counter& values = column.values;
+    out.text({reinterpret_cast<const char*>(values.sketch.data()), values.sketch.size()});
+    out.value(uint64_t(values.entries.size()));
+    for (size_t k = 0; k < values.entries.size(); ++k) {
+      out.value(values.entries[k]);
+      out.text(values.texts[k]);
+    }
+  }
+  return std::move(out.bytes);
+}
+
+void Summary::load(std::string_view bytes) {
+  Parser in{bytes};
+  rows = in.value<uint64_t>();
+  for (ColumnSummary& column : columns) {
+    for (auto& sighting : column.kinds)
+      sighting = {in.value<uint64_t>(), in.value<uint64_t>(), std::string(in.text())};
+    column.moments = in.value<Moments>();
+    column.fractions = in.value<uint64_t>();
+    column.changes = in.value<uint64_t>();
+    Counter& values = column.values = {};
+    const std::string_view sketch = in.text();
+    if (!sketch.empty() && sketch.size() != size_t(1) << Counter::kSketchBits)
+      throw std::invalid_argument("bad sketch");
+    values.sketch.assign(sketch.begin(), sketch.end());
+    auto left = in.value<uint64_t>();
+    values.texts.reserve(std::min<uint64_t>(left, in.rest.size()));
+    for (; left; --left) {
+      values.entries.push_back(in.value<Counter::Entry>());
+      values.texts.add(in.text());
+    }
+  }
+  if (!in.rest.empty()) throw std::invalid_argument("the summary has other columns");
+}
+
+}  // namespace rowfeed

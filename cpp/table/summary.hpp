@@ -1,0 +1,63 @@
+// The first sink: what each column holds. Merging in row order gives the same result for any thread count.
+#pragma once
+
+#include "table/counter.hpp"
+#include "table/reader.hpp"
+#include "table/unicode.hpp"
+
+namespace rowfeed {
+
+// What to find out about one column.
+struct Probe {
+  size_t column = 0;
+  size_t most_values = 0;  // distinct values or tokens to count; 0 for none
+  std::string date_format;
+  Tokenizer tokenizer = Tokenizer::kNone;
+};
+
+struct Moments {
+  double count = 0, mean = 0, squares = 0;
+  double low = std::numeric_limits<double>::infinity(), high = -std::numeric_limits<double>::infinity();
+
+  void add(const double* values, size_t size);
+  void merge(const Moments& other);
+};
+
+struct ColumnSummary {
+  struct Sighting {
+    uint64_t count = 0, first_row = 0;
+    std::string first_text;
+  };
+  Sighting kinds[kKinds];
+  Moments moments;
+  // Only where values are counted:
+  Counter values;
+  uint64_t fractions = 0;  // numbers that are not whole
+  uint64_t changes = 0;    // rows that differ from the row before, roughly
+};
+
+class Summary {
+ public:
+  Summary(std::vector<Probe> probes, std::shared_ptr<const Conventions> conventions)
+      : columns(probes.size()), probes_(std::move(probes)), conventions_(std::move(conventions)) {}
+
+  Summary blank() const { return {probes_, conventions_}; }
+  Faults add(Strip& strip);
+  void merge(const Summary& later);
+
+  std::string dump() const;
+  // Throws std::invalid_argument unless `bytes` is the dump of a summary with as many columns.
+  void load(std::string_view bytes);
+
+  uint64_t rows = 0;
+  std::vector<ColumnSummary> columns;
+
+ private:
+  void add_cells(const Strip& strip, ColumnReader& reader, const Probe& probe, ColumnSummary& summary) const;
+  void add_tokens(Strip& strip, ColumnReader& reader, const Probe& probe, ColumnSummary& summary) const;
+
+  std::vector<Probe> probes_;
+  std::shared_ptr<const Conventions> conventions_;
+};
+
+}  // namespace rowfeed

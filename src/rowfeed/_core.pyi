@@ -1,0 +1,176 @@
+"""The native core. Arrays are C-contiguous, and every call that loops releases the GIL."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Indices: TypeAlias = NDArray[np.int64]
+_Bytes: TypeAlias = NDArray[np.uint8]
+
+def read_ranges(descriptor: int, offsets: _Indices, lengths: _Indices, out: _Bytes) -> int:
+    """Read the ranges end to end into `out`. Returns the bytes read: fewer only if the file ends first."""
+
+def coalesce(starts: _Indices, ends: _Indices, gap: int) -> tuple[_Indices, _Indices, _Indices]:
+    """Join ascending ranges that lie within `gap` of each other.
+
+    Returns the joined ranges' offsets and lengths, and where each given range starts once those are
+    laid end to end.
+    """
+
+def row_extents(
+    stored: _Bytes, positions: _Indices, rows: _Indices, wraps: _Indices, base: int, size: int
+) -> tuple[_Indices, _Indices]:
+    """Where ascending rows start and end, from their entries at `positions` in a stored row index."""
+
+def expand_ranges(starts: _Indices, lengths: _Indices) -> _Indices:
+    """`arange(start, start + length)` for each range, concatenated."""
+
+def gather(source: NDArray[Any], rows: _Indices, out: NDArray[Any]) -> None:
+    """`out[:] = source[rows]`."""
+
+def pad(
+    values: NDArray[np.int32], starts: _Indices, lengths: _Indices, pad_id: int, ids: _Indices, mask: _Indices
+) -> None:
+    """Lay ragged rows into `ids` and `mask`, both `[rows, width]`, cutting those that are too long."""
+
+def normalize_pixels(
+    pixels: _Bytes, scale: Sequence[float], shift: Sequence[float], out: NDArray[np.float32]
+) -> None:
+    """`[B, H, W, 3]` bytes to `[B, 3, H, W]` floats, as `pixel * scale + shift` by channel."""
+
+def resample(
+    pixels: _Bytes,
+    box: Sequence[float],
+    colours: Sequence[Sequence[float]] | None,
+    transposed: bool,
+    out: _Bytes,
+) -> None:
+    """Resize `box` (left, top, right, bottom) of `[H, W, 3]` bytes to fill `out`, as Pillow's BILINEAR does.
+
+    Edges given in reverse mirror the picture. `colours` is a 3 x 4 affine map of red, green and blue.
+    """
+
+def shuffled(count: int, seed: int) -> _Indices:
+    """A uniform permutation of `range(count)`. Here and below, a seed has 64 bits and no sign."""
+
+def permute(indices: _Indices, count: int, seed: int) -> _Indices:
+    """Where a seeded permutation of `range(count)` sends `indices`, computed without a table."""
+
+def hash_indices(indices: _Indices, seed: int) -> NDArray[np.uint64]:
+    """A random 64-bit number for each index, which depends on that index and the seed alone."""
+
+def choose_rows(indices: _Indices, total: int, chosen: int, seed: int, rest: bool) -> _Indices:
+    """The `indices`-th rows, counted in ascending order, of `chosen` rows drawn from `range(total)`.
+
+    Each stratum of 64 rows gives its share. With `rest`, the rows that were not chosen are counted instead.
+    """
+
+_Fault: TypeAlias = tuple[int, int, str, str]
+_ArrowColumn: TypeAlias = tuple[str, _Bytes, _Bytes | None, _Bytes | None, int, int]
+
+def has_avx2() -> bool: ...
+def is_marker(text: str, /) -> bool:
+    """Whether `text` is a usual spelling of a missing number, such as NA."""
+
+def parse_number(text: str, decimal: str, thousands: str, /) -> float:
+    """The number, or NaN."""
+
+def parse_date(text: str, pattern: str, /) -> float:
+    """Days since 1970, or NaN. `pattern` is "iso" or as for strptime."""
+
+class Conventions:
+    """The words and numbers that a user calls missing."""
+
+    def __init__(self, words: Sequence[str], numbers: Sequence[float], /) -> None: ...
+
+class Rows:
+    """Rows of delimited text or of Arrow arrays, as a `Summary` or an `Encoder` takes them."""
+
+    def __len__(self) -> int: ...
+    def numbers(self, column: int, conventions: Conventions, /) -> NDArray[np.float64] | None:
+        """The column with NaN for gaps, or None if it holds a word."""
+
+    def texts(self, column: int, conventions: Conventions, /) -> list[str]:
+        """The column as categories are compared: trimmed and in NFC, with "" for gaps."""
+
+def arrow_rows(
+    columns: Sequence[_ArrowColumn | None], count: int, decimal: str, thousands: str, portable: bool, /
+) -> Rows:
+    """Each column is (type, values or offsets, string bytes, validity bits, first element, step).
+
+    The type is "float", "double", "int32", "int64" or "string". None stands for a column of nulls.
+    """
+
+class Splitter:
+    """One dialect of delimited text. `cpp/table/delimited.hpp` explains the arguments."""
+
+    def __init__(
+        self,
+        separator: str,
+        quote: str,
+        decimal: str,
+        thousands: str,
+        lines: bool,
+        cut_at_first: bool,
+        fields: int,
+        written_fields: int,
+        ragged: bool,
+        doubts_quotes: bool,
+        header: Sequence[str],
+        order: Sequence[int],
+        portable: bool,
+    ) -> None: ...
+    def find(self, text: _Bytes, begin: int, stop: int, is_final: bool, /) -> tuple[_Indices, int, int, bool]:
+        """The rows that start from `begin` up to `stop`, less blank ones and one that `text` cuts short.
+
+        Returns their starts, where the next row starts, the line ends before that, and whether the text
+        ran out inside quotes.
+        """
+
+    def rows(self, text: _Bytes, starts: _Indices, limits: _Indices, /) -> Rows:
+        """Each row ends at its line end, or at its limit if that comes first."""
+
+    def fields(self, text: _Bytes, starts: _Indices, limits: _Indices, /) -> list[tuple[list[str], bool]]:
+        """Each row's unquoted fields, and whether its quotes are in order."""
+
+class Summary:
+    """Each probe is (column, distinct values to count, date format, tokenizer)."""
+
+    def __init__(self, probes: Sequence[tuple[int, int, str, str]], conventions: Conventions, /) -> None: ...
+    @property
+    def rows(self) -> int: ...
+    def blank(self) -> Summary: ...
+    def add(self, rows: Rows, /) -> list[_Fault]:
+        """Returns (row, column, problem, text) for each row that cannot be split into columns."""
+
+    def merge(self, later: Summary, /) -> None: ...
+    def describe(self, probe: int, /) -> dict[str, Any]: ...
+    def dump(self) -> bytes: ...
+    def load(self, dumped: bytes, /) -> None: ...
+
+class Encoder:
+    """`cpp/table/encoder.hpp` explains the rules."""
+
+    def __init__(self, conventions: Conventions, one_hot: bool, /) -> None: ...
+    def add_number(
+        self, column: int, date_format: str, shift: float, scale: float, fill: float | None
+    ) -> None: ...
+    def add_category(
+        self, column: int, values: Sequence[str], buckets: int, all_numbers: bool, /
+    ) -> None: ...
+    def add_text(self, column: int, tokenizer: str, tokens: Sequence[str], most_tokens: int, /) -> None: ...
+    def add_label(
+        self,
+        column: int,
+        texts: Sequence[tuple[str, float]],
+        values: Sequence[tuple[float, float]],
+        low: float,
+        high: float,
+        refusal: str,
+        numeric: bool,
+        is_weight: bool,
+    ) -> None: ...
+    def encode(self, rows: Rows, out: dict[str, Any], classes: bool, /) -> tuple[list[_Fault], Any, _Indices]:
+        """Fills `out`. Returns each bad row's first fault, and the text's values and lengths."""
