@@ -1,0 +1,1 @@
+"""Bytes: local and remote files, unpacking, and the cache folder."""

@@ -1,0 +1,110 @@
+"""`File`: byte ranges of one version of one file, wherever it lies."""
+
+import io
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, BinaryIO, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from rowfeed.errors import DataError
+from rowfeed.stages import stage
+from rowfeed.threads import ordered_map
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Bytes: TypeAlias = NDArray[np.uint8]
+
+
+class File(ABC):
+    """A file as it was when it was found. It pickles, is safe on threads, and holds nothing open.
+
+    A read gives exactly the bytes asked for, of that version, or raises.
+    """
+
+    name: str  # for messages: as the user wrote it, less any credentials
+    location: str  # the absolute path or the URL, less any credentials
+    version: str  # changes when the content does
+    size: int
+    path: str | None = None  # where the bytes lie on this machine, for libraries that open files themselves
+    concurrency: int = 0  # reads worth having in flight where they mostly wait
+
+    @property
+    def identity(self) -> str:
+        """For cache keys: equal identities mean equal bytes."""
+        return f"{self.location}|{self.version}|{self.size}"
+
+    def read(self, offset: int, length: int) -> Bytes:
+        return self.read_ranges([offset], [length])
+
+    def read_ranges(self, offsets: ArrayLike, lengths: ArrayLike, out: Bytes | None = None) -> Bytes:
+        """The ranges, end to end: a view of the start of `out`, if that is given."""
+        offsets, lengths = np.ascontiguousarray(offsets, np.int64), np.ascontiguousarray(lengths, np.int64)
+        total = int(lengths.sum())
+        out = np.empty(total, np.uint8) if out is None else out[:total]
+        if len(out) < total:
+            raise ValueError(f"{total:,} bytes do not fit a buffer of {len(out):,}.")
+        with stage("read"):
+            count = self._read_into(offsets, lengths, out) if total else 0
+        if count < total:
+            raise DataError("the file ends too soon. Was it cut short?", path=self.name)
+        return out
+
+    def open(self, buffer_bytes: int = 64 << 10) -> BinaryIO:
+        """A seekable file object, for one thread."""
+        return io.BufferedReader(_Cursor(self), buffer_bytes)
+
+    @abstractmethod
+    def check_unchanged(self) -> None:
+        """Raise `DataError` if the file is no longer the version that was found."""
+
+    @abstractmethod
+    def _read_into(self, offsets: NDArray[np.int64], lengths: NDArray[np.int64], out: Bytes) -> int:
+        """Fill `out` and return the count of bytes, which is short only if a range passes the file's end."""
+
+    def _gone(self) -> DataError:
+        return self._changed("been moved or deleted")
+
+    def _changed(self, how: str = "changed") -> DataError:
+        return DataError(f"the file has {how} since it was opened. Open it again.", path=self.name)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"
+
+
+def overlapped(
+    function: Callable[[Item], Result], items: Sequence[Item], concurrency: int
+) -> Iterator[Result]:
+    """`map`, on threads if the work waits on a network, as a `concurrency` other than 0 says."""
+    return (
+        ordered_map(function, items, concurrency) if concurrency and len(items) > 1 else map(function, items)
+    )
+
+
+class _Cursor(io.RawIOBase):
+    def __init__(self, file: File) -> None:
+        self._file, self._position = file, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        position = offset + (0, self._position, self._file.size)[whence]
+        if position < 0:
+            raise OSError("cannot seek before the start of the file")
+        self._position = position
+        return position
+
+    def readinto(self, buffer: Any) -> int:
+        out = np.frombuffer(buffer, np.uint8)
+        length = max(0, min(len(out), self._file.size - self._position))
+        self._file.read_ranges([self._position], [length], out)
+        self._position += length
+        return length
+
+    def readall(self) -> bytes:
+        return self.read(max(0, self._file.size - self._position)) or b""

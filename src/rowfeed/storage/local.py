@@ -1,0 +1,151 @@
+"""Files and folders on this machine."""
+
+import errno
+import glob
+import os
+import re
+import stat
+from collections.abc import Iterator
+from difflib import get_close_matches
+from itertools import islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rowfeed import _core
+from rowfeed.errors import DataError, printable, quoted
+from rowfeed.storage.file import Bytes, File
+
+READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+# What macOS, Spark and Delta Lake leave beside the data, under the data's own suffixes.
+_BOOKKEEPING = {"__MACOSX", "_temporary", "_delta_log"}
+
+
+class LocalFile(File):
+    """Each read opens the file anew, so there is no descriptor to run out of, or to share across a fork."""
+
+    path: str
+
+    def __init__(self, name: str) -> None:
+        try:
+            status = os.stat(name)
+        except (FileNotFoundError, NotADirectoryError):
+            raise not_found(name) from None
+        if stat.S_ISDIR(status.st_mode):
+            raise IsADirectoryError(f"{printable(name)} is a folder, and a file is needed here.")
+        if not stat.S_ISREG(status.st_mode):
+            raise DataError(
+                "a pipe or device can be read only once, in order. Pass streaming=True.", path=name
+            )
+        self.name = name
+        self.path = self.location = absolute(name)
+        self.size, self._modified = status.st_size, status.st_mtime_ns
+        self.version = str(self._modified)
+
+    def check_unchanged(self) -> None:
+        try:
+            self._compare(os.stat(self.path))
+        except FileNotFoundError:
+            raise self._gone() from None
+
+    def _read_into(self, offsets: NDArray[np.int64], lengths: NDArray[np.int64], out: Bytes) -> int:
+        try:
+            descriptor = os.open(self.path, READ_FLAGS)
+        except FileNotFoundError:
+            raise self._gone() from None
+        try:
+            count = _core.read_ranges(descriptor, offsets, lengths, out)
+            # After the read, so that a write during it is seen too.
+            self._compare(os.fstat(descriptor))
+        finally:
+            os.close(descriptor)
+        return count
+
+    def _compare(self, status: os.stat_result) -> None:
+        if (status.st_size, status.st_mtime_ns) != (self.size, self._modified):
+            raise self._changed()
+
+
+class LocalCopy(LocalFile):
+    """A copy in the cache that answers for its original, so entries derived from both go stale together.
+
+    `form` says how it was made, where one file may have several copies.
+    """
+
+    def __init__(self, path: os.PathLike[str], original: File, form: str = "") -> None:
+        super().__init__(os.fspath(path))
+        self.name, self.location, self.version = original.name, original.location, original.version
+        self._original, self._form = original, form
+
+    @property
+    def identity(self) -> str:
+        return f"{self._original.identity}|{self._form}"
+
+    def check_unchanged(self) -> None:
+        self._original.check_unchanged()
+        super().check_unchanged()
+
+    def _gone(self) -> DataError:
+        self._original.check_unchanged()
+        return self._changed("lost its copy in the cache folder")
+
+
+def absolute(path: str) -> str:
+    # `abspath` is far cheaper, but it takes a ".." after a symbolic link to the wrong folder.
+    return os.path.realpath(path) if ".." in path else os.path.abspath(path)
+
+
+def is_hidden(name: str) -> bool:
+    """Whether a file or folder of this name is left out when a folder is listed."""
+    return name.startswith(".") or name in _BOOKKEEPING
+
+
+def walk(folder: str, _above: frozenset[str] = frozenset()) -> Iterator[str]:
+    """The visible files under `folder`, relative to it and joined by "/", sorted level by level.
+
+    Symbolic links are followed, except those that lead back to a folder above them.
+    """
+    real = os.path.realpath(folder)
+    if real in _above:
+        return
+    with os.scandir(folder) as found:
+        children = sorted((entry.name, entry.is_dir()) for entry in found if not is_hidden(entry.name))
+    for name, is_folder in children:
+        if is_folder:
+            yield from (f"{name}/{below}" for below in walk(os.path.join(folder, name), _above | {real}))
+        else:
+            yield name
+
+
+def is_pattern(path: str) -> bool:
+    return re.search(r"[*?[]", path) is not None
+
+
+def matches(pattern: str) -> list[str]:
+    """The visible paths that a glob matches. Brackets may be part of a name, as in "data [old]/*.csv"."""
+    found = glob.glob(pattern, recursive=True) or glob.glob(pattern.replace("[", "[[]"), recursive=True)
+    unnamed = {name for name in _BOOKKEEPING if name not in pattern}
+    return sorted((path for path in found if unnamed.isdisjoint(path.split(os.sep))), key=by_level)
+
+
+def by_level(path: str) -> list[str]:
+    """The sort key that orders paths as `walk` does, on every platform and file system."""
+    return path.replace(os.sep, "/").split("/")
+
+
+def not_found(path: str) -> FileNotFoundError:
+    """The error for a missing path, with the nearest name that does exist."""
+    folder, name = os.path.split(path)
+    message = f"{printable(path)}: no such file or folder."
+    try:
+        with os.scandir(folder or ".") as found:
+            neighbours = [entry.name for entry in islice(found, 2000)]
+    except OSError:
+        neighbours = []
+    if near := get_close_matches(name, [other for other in neighbours if other != name], 1, 0.75):
+        message += f" Did you mean {quoted(os.path.join(folder, near[0]), 300)}?"
+    elif not os.path.isabs(path):
+        message += f" The current folder is {printable(os.getcwd())}."
+    error = FileNotFoundError(message)
+    error.errno = errno.ENOENT
+    return error
