@@ -1,0 +1,1 @@
+"""Which row comes when. No I/O and no torch."""

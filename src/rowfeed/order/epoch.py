@@ -1,0 +1,131 @@
+"""One epoch's map from position to row, handed out as lists of rows that are cheap to read together."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rowfeed import _core
+from rowfeed.order.buckets import bucketed
+from rowfeed.order.plan import Plan
+from rowfeed.order.seeds import derive
+from rowfeed.order.shares import EvenCut, Span
+from rowfeed.order.windows import Windows
+from rowfeed.schema.arrays import Indices
+
+_GROWTH = 4  # of each reading over the one before, so that the first batch comes early
+_MAX_SCATTERED_ROWS = 1 << 16
+_DENSE = 16  # a window then holds one row in so many
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Source `rows` in ascending order. `rows[picks]` are those of the positions from `start` on.
+
+    `wanted` are the positions to deliver: all of them, or most.
+    """
+
+    rows: Indices
+    picks: Indices
+    start: int
+    wanted: Span
+
+
+class EpochOrder:
+    """The row at each position, laid out for the `world_size` that the epoch began with.
+
+    With `group`, each window is arranged in runs of that many rows of like length.
+    """
+
+    def __init__(self, plan: Plan, epoch: int, world_size: int = 1, group: int | None = None) -> None:
+        self._plan, self._group = plan, group
+        self._seed = derive(plan.seed, epoch if plan.shuffle or plan.sampling else 0)
+        self._row_seed = derive(plan.seed, epoch, "rows")
+        self._blocks = None
+        aligned = None
+        if plan.by_blocks(world_size):
+            aligned = self._blocks = plan.blocks(world_size, derive(self._seed, "blocks"))
+        elif plan.layout.whole_blocks and plan.view.ascending and not (plan.shuffle or plan.sampling):
+            aligned = plan.blocks(world_size, None)
+        shares = EvenCut(len(plan.view), world_size)
+        self._windows = Windows(
+            shares, plan.window_rows, group or 1, aligned if plan.layout.whole_blocks else None
+        )
+
+    def readings(self, spans: Iterable[Span], early: int = 0) -> Iterator[Reading]:
+        """Readings for these positions. Where rows can be read alone, the first has only `early` rows."""
+        plan = self._plan
+        if self._blocks or self._group or plan.layout.whole_blocks:
+            return self._by_window(spans, 0 if self._group or plan.layout.whole_blocks else early)
+        # The more rows a reading has, the more of them are neighbours that one read can serve.
+        is_dense = plan.shuffle and not plan.layout.by_row and len(plan.view) <= _DENSE * plan.window_rows
+        most = plan.window_rows if is_dense else max(1, min(plan.window_rows // 4, _MAX_SCATTERED_ROWS))
+        return self._growing(spans, early or most, most)
+
+    def delivery(self, reading: Reading, lengths: Indices | None = None) -> Indices:
+        """Which of `reading.rows` comes at each wanted position. Bucketing needs their `lengths`."""
+        picks = reading.picks
+        if self._group:
+            assert lengths is not None
+            picks = picks[bucketed(lengths[picks], self._group, derive(self._seed, "buckets", reading.start))]
+        start, stop = reading.wanted
+        return picks[start - reading.start : stop - reading.start]
+
+    def seeds(self, reading: Reading) -> NDArray[np.uint64]:
+        """A seed for each of `reading.rows`. Where a row may come twice, each coming has its own."""
+        keys = reading.rows
+        if self._plan.sampling or not self._plan.view.ascending:
+            keys = np.empty_like(keys)
+            keys[reading.picks] = np.arange(reading.start, reading.start + len(keys))
+        return _core.hash_indices(keys, self._row_seed)
+
+    def _growing(self, spans: Iterable[Span], size: int, most: int) -> Iterator[Reading]:
+        for start, stop in spans:
+            while start < stop:
+                end = min(stop, start + size)
+                yield _sorted(self._rows_at(start, end), start, (start, end))
+                start, size = end, min(size * _GROWTH, most)
+
+    def _by_window(self, spans: Iterable[Span], early: int) -> Iterator[Reading]:
+        for start, stop in spans:
+            while start < stop:
+                first, last = self._windows.around(start)
+                end = min(stop, last)
+                if not self._blocks:
+                    first, last = (first, last) if self._group else (start, end)
+                    yield _sorted(self._rows_at(first, last), first, (start, end))
+                else:
+                    rows = self._plan.in_file_order.locate(self._blocks.rows(first, last))
+                    picks = _core.shuffled(last - first, derive(self._seed, "window", first))
+                    if 0 < early * 16 <= end - start:
+                        yield self._part(rows, picks, first, (start, start + early))
+                        start += early
+                    yield self._part(rows, picks, first, (start, end))
+                start, early = end, 0
+
+    def _part(self, rows: Indices, picks: Indices, first: int, wanted: Span) -> Reading:
+        """Part of a window. A small part is read by its rows, and a large one with the whole window."""
+        start, stop = wanted
+        if self._group or (stop - start) * 8 > len(rows):
+            return Reading(rows, picks, first, wanted)
+        return _sorted(rows[picks[start - first : stop - first]], start, wanted)
+
+    def _rows_at(self, start: int, stop: int) -> Indices:
+        plan, indices = self._plan, np.arange(start, stop)
+        if plan.sampling:
+            indices = plan.sampling.draw(indices, self._seed)
+        elif plan.shuffle:
+            indices = _core.permute(indices, len(plan.view), self._seed)
+        return plan.view.locate(indices)
+
+
+def _sorted(rows: Indices, start: int, wanted: Span) -> Reading:
+    picks = np.arange(len(rows))
+    if (rows[1:] < rows[:-1]).any():
+        # Sorting each row together with its place is several times quicker than an argsort.
+        bits = len(rows).bit_length()
+        fits = int(rows.max()).bit_length() + bits < 64
+        ascending = np.sort(rows << bits | picks) & ((1 << bits) - 1) if fits else np.argsort(rows)
+        rows, picks[ascending] = rows[ascending], np.arange(len(rows))
+    return Reading(rows, picks, start, wanted)

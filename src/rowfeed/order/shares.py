@@ -1,0 +1,140 @@
+"""Dealing an epoch's positions to ranks, and cutting each share into equally many batches."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import TypeAlias
+
+Span: TypeAlias = tuple[int, int]
+"""Positions from the first number up to, but without, the second."""
+
+Log: TypeAlias = Sequence[Sequence[int]]
+"""A (world size, progress) pair for each leg of an epoch. Progress counts a longest share's rows."""
+
+
+@dataclass(frozen=True)
+class EvenCut:
+    """`range(total)` in `parts` intervals whose sizes differ by one at most, the longer first."""
+
+    total: int
+    parts: int
+
+    @property
+    def shortest(self) -> int:
+        return self.total // self.parts
+
+    @property
+    def longest(self) -> int:
+        return -(-self.total // self.parts)
+
+    def edge(self, part: int) -> int:
+        return part * self.shortest + min(part, self.total % self.parts)
+
+    def span(self, part: int) -> Span:
+        return self.edge(part), self.edge(part + 1)
+
+    def part_at(self, position: int) -> int:
+        return bisect_right(range(self.parts), position, key=self.edge) - 1
+
+    def reached(self, part: int, progress: int) -> int:
+        """Where a part stands once the longest has come `progress` rows.
+
+        A shorter part holds its last row back for the last step, so that it is never a batch short.
+        """
+        start, stop = self.span(part)
+        return stop if progress >= self.longest else min(start + progress, max(start, stop - 1))
+
+
+class Deal:
+    """The positions that `log` leaves, dealt to `world_size` ranks.
+
+    They are dealt anew only where the world size has changed, so the same ranks go on as they would have.
+
+    >>> Deal(10, [(2, 2)], 3).spans(1, 0, 2)
+    [(4, 5), (7, 8)]
+    """
+
+    def __init__(self, total: int, log: Log, world_size: int) -> None:
+        self.past = [(size, progress) for size, progress in log if progress]
+        self.progress = self.past.pop()[1] if self.past and self.past[-1][0] == world_size else 0
+        self.first_world_size = self.past[0][0] if self.past else world_size
+        self._remainders: list[_Remainder] = []
+        for size, progress in self.past:
+            self._remainders.append(_Remainder(EvenCut(total, size), progress))
+            total = self._remainders[-1].total
+        self.shares = EvenCut(total, world_size)
+
+    def log(self, progress: int) -> list[list[int]]:
+        return [*map(list, self.past), [self.shares.parts, progress]]
+
+    def spans(self, rank: int, start: int, stop: int) -> list[Span]:
+        """The epoch's positions for a range of this rank's share."""
+        first = self.shares.edge(rank)
+        spans = [(first + start, first + stop)] if start < stop else []
+        for remainder in reversed(self._remainders):
+            spans = [piece for span in spans for piece in remainder.origins(*span)]
+        return spans
+
+    def schedule(self, rank: int, batch_size: int, *, drop_last: bool = False) -> "Schedule":
+        """This rank's remaining batches: as many as any other rank's."""
+        shares, first = self.shares, self.shares.edge(rank)
+        start = shares.reached(rank, self.progress) - first
+        if drop_last or not self.goes_round(batch_size):
+            last_rank = shares.parts - 1
+            steps = (shares.total - shares.reached(last_rank, self.progress)) // batch_size
+            return Schedule(start, start + steps * batch_size, steps, batch_size)
+        steps = -(-(shares.longest - self.progress) // batch_size)
+        return Schedule(start, shares.edge(rank + 1) - first, steps, batch_size)
+
+    def goes_round(self, batch_size: int) -> bool:
+        """Whether all ranks can take equal steps with every row, and no batch empty."""
+        shares = self.shares
+        if shares.shortest == shares.longest or self.progress >= shares.longest - 1 > 0:
+            return True
+        return shares.shortest > 0 and batch_size > 1
+
+    def unequal_schedule(self, rank: int, batch_size: int) -> "Schedule":
+        """This rank's remaining batches, all full but the last, however many other ranks have."""
+        first, end = self.shares.span(rank)
+        start = min(self.progress, end - first)
+        return Schedule(start, end - first, -(-(end - first - start) // batch_size), batch_size)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Rows `start` to `stop` of a share, in `steps` batches."""
+
+    start: int
+    stop: int
+    steps: int
+    batch_size: int
+
+    def sizes(self, first: int, stop: int) -> list[int]:
+        """The rows in each of a range of batches. If they fill one too few, the last row makes one alone."""
+        if stop < self.steps - 1:
+            return [self.batch_size] * (stop - first)
+        return [end - start for start, end in pairwise(map(self._edge, range(first, stop + 1)))]
+
+    def _edge(self, step: int) -> int:
+        return self.stop if step >= self.steps else min(self.start + step * self.batch_size, self.stop - 1)
+
+
+class _Remainder:
+    """What the ranks of one leg left, laid end to end."""
+
+    def __init__(self, shares: EvenCut, progress: int) -> None:
+        self._spans = [
+            (shares.reached(rank, progress), shares.edge(rank + 1)) for rank in range(shares.parts)
+        ]
+        self._offsets = [0, *accumulate(stop - start for start, stop in self._spans)]
+        self.total = self._offsets[-1]
+
+    def origins(self, start: int, stop: int) -> Iterator[Span]:
+        """Where a range of the remainder lay before that leg."""
+        while start < stop:
+            rank = bisect_right(self._offsets, start) - 1
+            end = min(stop, self._offsets[rank + 1])
+            shift = self._spans[rank][0] - self._offsets[rank]
+            yield start + shift, end + shift
+            start = end

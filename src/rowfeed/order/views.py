@@ -1,0 +1,201 @@
+"""Which rows of a source a data set holds. A view is arithmetic over another view wherever it can be."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from rowfeed import _core
+from rowfeed.formats.source import Selection
+from rowfeed.schema.arrays import Indices
+
+_STRATUM = 64  # rows, as in `_core.choose_rows`
+
+
+class RowView(ABC):
+    """Some rows of a source, in some order. Equal keys mean equal rows."""
+
+    key: str
+    ascending: bool = True  # a row may still repeat
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def locate(self, indices: Indices) -> Indices:
+        """The source's row numbers for these positions in the view."""
+
+    @abstractmethod
+    def rank(self, rows: Indices) -> Indices:
+        """How many of the view's rows lie before each of these source rows. For ascending views only."""
+
+    def rows(self) -> Indices:
+        """Every row number, at 8 bytes each."""
+        return self.locate(np.arange(len(self)))
+
+    def in_file_order(self) -> "RowView":
+        return self if self.ascending else Listed(np.sort(self.rows()))
+
+
+class AllRows(RowView):
+    def __init__(self, count: int) -> None:
+        self.key, self._count = f"all:{count}", count
+
+    def __len__(self) -> int:
+        return self._count
+
+    def locate(self, indices: Indices) -> Indices:
+        return indices
+
+    def rank(self, rows: Indices) -> Indices:
+        return np.minimum(rows, self._count)
+
+
+class Listed(RowView):
+    """The given source rows, in the given order."""
+
+    def __init__(self, rows: Indices) -> None:
+        self._rows = np.ascontiguousarray(rows, np.int64)
+        self.key = f"listed:{_digest(self._rows)}"
+        self.ascending = bool((self._rows[1:] >= self._rows[:-1]).all())
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def locate(self, indices: Indices) -> Indices:
+        return self._rows[indices]
+
+    def rank(self, rows: Indices) -> Indices:
+        return np.searchsorted(self._rows, rows)
+
+
+class _Part(RowView):
+    """Some positions of a parent view, in the parent's order."""
+
+    def __init__(self, parent: RowView, count: int, rule: str) -> None:
+        self._parent, self._count = parent, count
+        self.key, self.ascending = f"{parent.key}/{rule}", parent.ascending
+
+    def __len__(self) -> int:
+        return self._count
+
+    def locate(self, indices: Indices) -> Indices:
+        return self._parent.locate(self._positions(indices))
+
+    def rank(self, rows: Indices) -> Indices:
+        return self._count_before(self._parent.rank(rows))
+
+    @abstractmethod
+    def _positions(self, indices: Indices) -> Indices: ...
+
+    @abstractmethod
+    def _count_before(self, positions: Indices) -> Indices: ...
+
+
+class Span(_Part):
+    """Positions `start` to `stop`."""
+
+    def __init__(self, parent: RowView, start: int, stop: int) -> None:
+        super().__init__(parent, stop - start, f"span:{start}:{stop}")
+        self._start = start
+
+    def _positions(self, indices: Indices) -> Indices:
+        return indices + self._start
+
+    def _count_before(self, positions: Indices) -> Indices:
+        return np.clip(positions - self._start, 0, self._count)
+
+
+class Without(_Part):
+    """All positions but a few, which ascend."""
+
+    def __init__(self, parent: RowView, left_out: Indices) -> None:
+        super().__init__(parent, len(parent) - len(left_out), f"without:{_digest(left_out)}")
+        self._left_out = left_out
+        self._kept_before = left_out - np.arange(len(left_out))
+
+    def _positions(self, indices: Indices) -> Indices:
+        return indices + np.searchsorted(self._kept_before, indices, side="right")
+
+    def _count_before(self, positions: Indices) -> Indices:
+        return positions - np.searchsorted(self._left_out, positions)
+
+
+class Drawn(_Part):
+    """`chosen` positions drawn evenly from the whole parent or, with `rest`, those that were not drawn."""
+
+    def __init__(self, parent: RowView, chosen: int, seed: int, *, rest: bool = False) -> None:
+        count = len(parent) - chosen if rest else chosen
+        super().__init__(parent, count, f"{'rest' if rest else 'drawn'}:{chosen}:{seed}")
+        self._draw = (len(parent), chosen, seed, rest)
+
+    def _positions(self, indices: Indices) -> Indices:
+        return _core.choose_rows(np.ascontiguousarray(indices), *self._draw)
+
+    def _count_before(self, positions: Indices) -> Indices:
+        # Each stratum gives its share, so the answer lies within a stratum of the even estimate.
+        estimate = (positions * (self._count / max(1, len(self._parent)))).astype(np.int64)
+        low = np.maximum(estimate - _STRATUM, 0)
+        high = np.minimum(estimate + _STRATUM, self._count)
+        while (undecided := low < high).any():
+            middle = (low + high) // 2
+            before = undecided & (self._positions(np.minimum(middle, self._count - 1)) < positions)
+            low, high = np.where(before, middle + 1, low), np.where(before, high, middle)
+        return low
+
+
+class Marked(_Part):
+    """The positions where `mask` is true, kept in two bits a row."""
+
+    def __init__(self, parent: RowView, mask: NDArray[np.bool_]) -> None:
+        padded = np.zeros((len(mask) // 64 + 1, 64), np.bool_)
+        padded.reshape(-1)[: len(mask)] = mask
+        self._words = np.packbits(padded, axis=1)
+        self._before = np.concatenate([[0], np.cumsum(padded.sum(axis=1))])
+        super().__init__(parent, int(self._before[-1]), f"marked:{_digest(self._words)}")
+
+    def _positions(self, indices: Indices) -> Indices:
+        words = np.searchsorted(self._before, indices, side="right") - 1
+        # Neighbouring indices mostly share a word, which is then unpacked once.
+        is_new = np.diff(words, prepend=-1) != 0
+        opened, run = words[is_new], np.cumsum(is_new) - 1
+        marks = np.flatnonzero(np.unpackbits(self._words[opened]).view(np.bool_))
+        shifts = np.cumsum(self._before[opened + 1] - self._before[opened]) - self._before[opened + 1]
+        positions: Indices = words * 64 + marks[indices + shifts[run]] % 64
+        return positions
+
+    def _count_before(self, positions: Indices) -> Indices:
+        words, bits = np.divmod(positions, 64)
+        earlier = np.unpackbits(self._words[words], axis=1) & (np.arange(64) < bits[:, None])
+        counts: Indices = self._before[words] + earlier.sum(axis=1, dtype=np.int64)
+        return counts
+
+
+class Within:
+    """A selection of a view's positions, as a selection of the source's rows."""
+
+    def __init__(self, view: RowView, positions: Selection) -> None:
+        self.key, self._view, self._positions = f"{view.key}/within:{positions.key}", view, positions
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def locate(self, indices: Indices) -> Indices:
+        return self._view.locate(self._positions.locate(indices))
+
+
+def usable_rows(count: int, skipped: Indices) -> RowView:
+    """A source's rows without its bad ones."""
+    return Without(AllRows(count), skipped) if len(skipped) else AllRows(count)
+
+
+def fingerprint_of(content: str, view: RowView) -> str:
+    """The fingerprint of a view of the source whose fingerprint is `content`."""
+    if isinstance(view, AllRows):
+        return content
+    return xxhash.xxh3_64_hexdigest(f"{content}/{view.key}".encode())
+
+
+def _digest(array: NDArray[np.generic]) -> str:
+    return xxhash.xxh3_64_hexdigest(array.tobytes())
