@@ -1,0 +1,1 @@
+"""What columns mean: summaries, roles, encoders and tokenizers."""

@@ -1,0 +1,118 @@
+"""Decoded rows as named arrays: the one form in which every source hands rows over.
+
+| name | array |
+| --- | --- |
+| `numeric` | float32 `[N, F]` |
+| `categorical` | int64 `[N, C]` |
+| `text` | `Ragged`: int32 token ids, or uint8 UTF-8 where Python does the tokenizing |
+| `image` | uint8 `[N, H, W, 3]` |
+| `array` | `[N, ...]` in the stored type |
+| `y`, `w` | as in a batch |
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rowfeed import _core
+
+Indices: TypeAlias = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Ragged:
+    """Rows of differing length: row `i` is `values[starts[i] : starts[i] + lengths[i]]`."""
+
+    values: NDArray[Any]
+    starts: Indices
+    lengths: Indices
+
+    @classmethod
+    def packed(cls, values: NDArray[Any], lengths: Indices) -> "Ragged":
+        """Rows that lie end to end in `values`."""
+        return cls(values, np.cumsum(lengths) - lengths, lengths)
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, rows: slice | Indices) -> "Ragged":
+        return Ragged(self.values, self.starts[rows], self.lengths[rows])
+
+    def compact(self) -> "Ragged":
+        """A copy that holds only these rows' values, end to end."""
+        return Ragged.packed(self.values[_core.expand_ranges(self.starts, self.lengths)], self.lengths)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A few rows sent to a worker must not drag a whole window's values along.
+        return Ragged.packed, (self.compact().values, self.lengths)
+
+
+Arrays: TypeAlias = dict[str, Any]
+"""Each value is an `ndarray` or a `Ragged`, and all have the same length."""
+
+
+class Field(NamedTuple):
+    """The type and shape of one row of a named array. For a ragged one, `shape` is a typical row's."""
+
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...] = ()
+    ragged: bool = False
+
+
+def row_bytes(fields: Mapping[str, Field]) -> int:
+    """The size of one decoded row."""
+    return max(1, sum(field.dtype.itemsize * prod(field.shape) for field in fields.values()))
+
+
+def allocate(fields: Mapping[str, Field], rows: int) -> Arrays:
+    """Empty arrays for the fields of fixed size. Whoever fills them adds the ragged ones."""
+    return {
+        name: np.empty((rows, *field.shape), field.dtype)
+        for name, field in fields.items()
+        if not field.ragged
+    }
+
+
+def count_rows(arrays: Arrays) -> int:
+    return len(next(iter(arrays.values())))
+
+
+def sliced(arrays: Arrays, start: int, stop: int) -> Arrays:
+    """Views of a range of rows."""
+    return {name: array[start:stop] for name, array in arrays.items()}
+
+
+def take(arrays: Arrays, rows: Indices, out: Arrays | None = None) -> Arrays:
+    """Copies of the given rows, in the given order, made without the GIL; in `out` where it has the name."""
+    taken: Arrays = {}
+    for name, array in arrays.items():
+        if isinstance(array, Ragged):
+            taken[name] = array[rows]
+            continue
+        target = out[name] if out and name in out else np.empty((len(rows), *array.shape[1:]), array.dtype)
+        _core.gather(array, rows, target)
+        taken[name] = target
+    return taken
+
+
+def concatenate(parts: Sequence[Arrays]) -> Arrays:
+    """The rows of all parts, one after another."""
+    if len(parts) == 1:
+        return parts[0]
+    return {name: _joined([part[name] for part in parts]) for name in parts[0]}
+
+
+def _joined(parts: list[Any]) -> Any:
+    if not isinstance(parts[0], Ragged):
+        return np.concatenate(parts)
+    parts = [part.compact() if part.lengths.sum() < len(part.values) else part for part in parts]
+    shifts = np.cumsum([0, *(len(part.values) for part in parts[:-1])])
+    return Ragged(
+        np.concatenate([part.values for part in parts]),
+        np.concatenate([part.starts + shift for part, shift in zip(parts, shifts, strict=True)]),
+        np.concatenate([part.lengths for part in parts]),
+    )

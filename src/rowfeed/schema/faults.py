@@ -1,0 +1,114 @@
+"""What can be wrong with a row, in words."""
+
+from typing import NamedTuple
+
+from rowfeed.errors import DataError, counted, quoted
+from rowfeed.schema.cells import is_amount, is_grouped_number, tidy
+from rowfeed.schema.parts import ISO_DATES, Target
+from rowfeed.schema.targets import unseen_label
+
+_SKIP = 'on_error="skip" to leave such rows out.'
+_PLAIN_QUOTES = "quote=None if quotes are plain characters in this file"
+_ROW_PROBLEMS = {
+    "stray_quote": ("a quoted field has text after its closing quote.", f"{_PLAIN_QUOTES}, or {_SKIP}"),
+    "unclosed_quote": ("a quote opens here and is never closed.", f"{_PLAIN_QUOTES}."),
+    "runaway_quote": (
+        "a quote opens here and takes in the lines that follow.",
+        f"{_PLAIN_QUOTES}, or quote='\"' if fields do hold line breaks.",
+    ),
+    "repeated_header": (
+        "this row repeats the header.",
+        f"header=False if the first row is data too, or {_SKIP}",
+    ),
+    "totals": ("this last row looks like a totals row.", _SKIP),
+    "no_tab": ("no tab separates a label from the text.", f"label=None if lines have no label, or {_SKIP}"),
+    "no_label": ("the label is missing.", _SKIP),
+}
+# Skipping these would lose the rows that the quote took in.
+_FATAL = {"unclosed_quote", "runaway_quote"}
+_NOT_DATA = {"word", "unseen", "not_a_date"}
+
+
+class Fault(NamedTuple):
+    """A bad row, as the core reports it. `column` is a position, or -1 for the row as a whole."""
+
+    row: int
+    column: int
+    problem: str
+    text: str
+
+
+class Complaint(NamedTuple):
+    """A fault in words. `advice` follows "Pass", and `note` is a last sentence."""
+
+    reason: str
+    advice: str
+    column: str | None = None
+    fatal: bool = False
+    note: str = ""
+
+    def error(self, path: str | None, line: int | None = None, row: int | None = None) -> DataError:
+        problem = "\n".join(filter(None, [self.reason, self.advice and f"Pass {self.advice}", self.note]))
+        return DataError(problem, path=path, line=line, row=row, column=self.column)
+
+
+def row_complaint(fault: Fault, fields: int) -> Complaint:
+    """For a row that cannot be split into the `fields` that it should have.
+
+    A format's own problem, such as invalid JSON, has its reason in `fault.text`.
+    """
+    if fault.problem == "too_many" and fault.text == str(fields):
+        reason = "this row has a value in a last column, which has no name and is empty in the first rows."
+        return Complaint(reason, f"names= for all {fields} columns, or {_SKIP}")
+    if fault.problem in ("too_few", "too_many"):
+        if fault.problem == "too_many":
+            advice = f"sep=, skip_rows= or names= if the separator or the header was misjudged, or {_SKIP}"
+        elif fault.text == "1":
+            advice = 'on_error="skip" to leave out notes and footers, or ragged=True if it is a row of data.'
+        else:
+            advice = f"ragged=True to read the absent ones as missing, or {_SKIP}"
+        return Complaint(f"expected {counted(fields, 'field')}, found {fault.text}.", advice)
+    reason, advice = _ROW_PROBLEMS.get(fault.problem, (fault.text, _SKIP))
+    return Complaint(reason, advice, fatal=fault.problem in _FATAL)
+
+
+def cell_complaint(fault: Fault, column: str, target: Target | None, date_format: str | None) -> Complaint:
+    found = quoted(fault.text)
+    as_missing = f"na_values=[{found}] to read it as missing, or {_SKIP}"
+    if fault.problem in _NOT_DATA and fault.text and tidy(fault.text).casefold() == column.casefold():
+        reason = f"this row looks like a header: it holds {found}."
+        return Complaint(reason, f"skip_rows= if it is the first, or {_SKIP}", column)
+    match fault.problem:
+        case "word":
+            is_label = bool(target and column in target.names)
+            return _word_among_numbers(fault.text, column, is_label, as_missing)
+        case "not_a_date":
+            wanted = "an ISO date" if date_format == ISO_DATES else f"a date like {quoted(date_format)}"
+            reason = f"expected {wanted}, found {found}."
+            advice = f'dates={{{quoted(column)}: "%d/%m/%Y"}} with the right format, {as_missing}'
+        case "infinite":
+            reason, advice = f"{found} is infinite, or too large for float32.", as_missing
+        case "gap":
+            reason = f"the value is missing{f' ({found})' if fault.text else ''}."
+            advice = f'missing="mean", "zero" or "nan" to fill such gaps, or {_SKIP}'
+        case "unseen":
+            assert target
+            reason, advice = unseen_label(fault.text, target), f"label_map= to rename it, or {_SKIP}"
+        case "not_binary":
+            reason, advice = f'task="multilabel" needs labels from 0 to 1, found {found}.', _SKIP
+        case "negative":
+            reason, advice = f"a sample weight cannot be negative, found {found}.", _SKIP
+        case _:
+            reason, advice = _ROW_PROBLEMS[fault.problem]
+    return Complaint(reason, advice, column)
+
+
+def _word_among_numbers(text: str, column: str, is_label: bool, as_missing: str) -> Complaint:
+    reason, advice = f"expected a number, found {quoted(text)}.", as_missing
+    as_text = 'task="classification"' if is_label else f"categorical=[{quoted(column)}]"
+    if is_grouped_number(text) or text.replace(".", "", 1).lstrip("+-").isdigit():
+        advice = f"decimal= and thousands= to say how numbers are written, or {_SKIP}"
+    elif is_amount(text):
+        reason += " Save numbers without a currency or per cent sign, and with any minus in front."
+        return Complaint(reason, f"{as_text} to read the cells as they are.", column)
+    return Complaint(reason, advice, column, note=f"If the column holds words, pass {as_text}.")

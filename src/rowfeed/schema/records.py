@@ -1,0 +1,115 @@
+"""Encode dicts, as a server gets them, exactly as rows of a file are."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import date
+from functools import cached_property
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from rowfeed import _core
+from rowfeed.errors import DataError, listed, quoted
+from rowfeed.schema.arrays import Arrays, allocate
+from rowfeed.schema.cells import forced_portable
+from rowfeed.schema.encoder import TableEncoder
+from rowfeed.schema.encoding import Encoding
+from rowfeed.schema.naming import loosely
+from rowfeed.schema.parts import ISO_DATES
+
+_ABSENT = object()
+_ELEMENT = re.compile(r"(.*)\[(\d+)\]")
+
+
+def record_encoder(encoding: Encoding) -> TableEncoder:
+    if not encoding.used_columns:
+        raise TypeError("Only the schema of a table or of text can encode records. Pass tensors instead.")
+    return TableEncoder(encoding, {name: place for place, name in enumerate(encoding.used_columns)})
+
+
+def encode_records(encoder: TableEncoder, records: Sequence[Mapping[str, Any]]) -> Arrays:
+    """A key that some records lack is a gap. One that all of them lack is an error."""
+    encoding = encoder.encoding
+    if strangers := [record for record in records if not isinstance(record, Mapping)]:
+        raise TypeError(
+            f"Records must be a list of dicts by column name, not of {type(strangers[0]).__name__}."
+        )
+    formats = {column.name: column.date_format for column in encoding.numbers}
+    columns, searchable = [], [_Record(record) for record in records]
+    for name in encoding.used_columns:
+        values = [record.look_up(name) for record in searchable]
+        if records and all(value is _ABSENT for value in values):
+            raise DataError(
+                f"no record has the key {quoted(name)}. The first has {listed(list(records[0]))}. "
+                "Give None for a missing value."
+            )
+        decimal = encoding.decimal if name in formats else "."
+        columns.append(_string_column([_spelled(value, decimal, formats.get(name)) for value in values]))
+    rows = _core.arrow_rows(columns, len(records), encoding.decimal, encoding.thousands, forced_portable())
+    out = allocate(encoder.fields(), len(records))
+    for fault in encoder.encode(rows, out):
+        raise encoder.complaint(fault)._replace(advice="", note="").error(None, row=fault.row)
+    return out
+
+
+class _Record:
+    """A dict whose keys may be spelled loosely, and whose lists and objects hold further columns."""
+
+    def __init__(self, values: Mapping[str, Any]) -> None:
+        self._values = values
+
+    def look_up(self, name: str) -> Any:
+        """By the name itself, as a path such as `user.scores[2]`, or whatever its case and padding."""
+        if name in self._values:
+            return self._values[name]
+        if element := _ELEMENT.fullmatch(name):
+            values, index = self.look_up(element[1]), int(element[2])
+            if isinstance(values, list | tuple) or np.ndim(values):
+                if index >= len(values):
+                    raise DataError(f"the list has only {len(values)} values.", column=element[1])
+                return values[index]
+            if values is not _ABSENT:
+                return None
+        for dot in re.finditer(r"\.", name):
+            if (key := name[: dot.start()]) in self._values:
+                inner = self._values[key]
+                return _Record(inner).look_up(name[dot.end() :]) if isinstance(inner, Mapping) else None
+        alike = self._alike.get(loosely(name), ())
+        return alike[0] if len(alike) == 1 else _ABSENT
+
+    @cached_property
+    def _alike(self) -> dict[str, list[Any]]:
+        alike = defaultdict(list)
+        for key, value in self._values.items():
+            alike[loosely(str(key))].append(value)
+        return alike
+
+
+def _spelled(value: Any, decimal: str, date_format: str | None) -> bytes:
+    if isinstance(value, bytes | str):
+        return value if isinstance(value, bytes) else value.encode(errors="replace")
+    value = (
+        value.item() if getattr(value, "ndim", None) == 0 and not isinstance(value, np.datetime64) else value
+    )
+    if value is None or value is _ABSENT or (isinstance(value, Real | date) and value != value):
+        return b""
+    if isinstance(value, bool):
+        return b"true" if value else b"false"
+    if isinstance(value, Real) and not isinstance(value, Integral):
+        return repr(float(value)).replace(".", decimal).encode()
+    if isinstance(value, date) and date_format not in (None, ISO_DATES):
+        return value.strftime(str(date_format)).encode()
+    return str(value).encode()
+
+
+def _string_column(cells: list[bytes]) -> tuple[str, Any, Any, None, int, int]:
+    offsets = np.cumsum([0, *map(len, cells)]).astype(np.int32)
+    return "string", offsets.view(np.uint8), np.frombuffer(b"".join(cells) + b"\0", np.uint8), None, 0, 1
+
+
+def value_at(record: Mapping[str, Any], name: str) -> Any:
+    """A record's value for a column, which may lie inside its lists and objects; None if it has none."""
+    value = _Record(record).look_up(name)
+    return None if value is _ABSENT else value
