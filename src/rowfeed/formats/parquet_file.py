@@ -1,0 +1,138 @@
+"""One Parquet file: its footer, and its row groups decoded a slab of rows at a time."""
+
+import io
+from bisect import bisect_right
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rowfeed import _core
+from rowfeed.errors import DataError, printable
+from rowfeed.storage.file import File
+
+SLAB_BYTES = 4 << 20
+_MOST_SLAB_ROWS = 1 << 16  # a dictionary can make a row far larger than the footer says
+_LOCAL_BUFFER_BYTES, _REMOTE_BUFFER_BYTES = 64 << 10, 1 << 20  # for each column
+_PREFETCHED_BYTES = 16 << 20
+_NEAR_BYTES = 8 << 10
+
+Columns = tuple[str, ...] | None  # dotted paths; None for all
+
+
+def read_footer(file: File) -> pq.FileMetaData:
+    if not file.size:
+        raise DataError("the file is empty.", path=file.name)
+    with _blaming(file, "this is not a Parquet file, or it was cut short"):
+        return _opened(file, None).metadata
+
+
+def arrow_schema(file: File, footer: pq.FileMetaData) -> pa.Schema:
+    with _blaming(file, "its footer is damaged"):
+        schema = _opened(file, footer).schema_arrow
+        # This decodes the names, and drops metadata that would make equal schemas differ.
+        return pa.schema(list(zip(schema.names, schema.types, strict=True)))
+
+
+def slab_rows(file: File, footer: pq.FileMetaData, group: int, columns: Columns) -> int:
+    """How many rows of these columns take about `SLAB_BYTES` once they are decoded."""
+    size = sum(
+        max(c.total_uncompressed_size, 4 * c.num_values) for c in _chunks(file, footer, group, columns)
+    )
+    return int(np.clip(SLAB_BYTES * footer.row_group(group).num_rows // max(1, size), 1, _MOST_SLAB_ROWS))
+
+
+def slabs(
+    file: File, footer: pq.FileMetaData, groups: list[int], columns: Columns, rows: int
+) -> Iterator[pa.RecordBatch]:
+    """The groups' rows from the first on, at most `rows` at a time, with only a page a column in memory."""
+    ranges = (
+        [] if file.path else [_extent(c) for group in groups for c in _chunks(file, footer, group, columns)]
+    )
+    problem = f"row group {groups[0]}{' or a later one' * (len(groups) > 1)} is damaged"
+    with _blaming(file, problem):
+        batches = _opened(file, footer, ranges).iter_batches(rows, groups, columns, use_threads=False)
+    left = sum(footer.row_group(group).num_rows for group in groups)
+    while left > 0:
+        with _blaming(file, problem):
+            slab = next(batches, None)
+        if slab is None:
+            raise DataError(f"{problem}: it has fewer rows than the footer says.", path=file.name)
+        left -= len(slab)
+        yield slab
+
+
+def _opened(file: File, footer: pq.FileMetaData | None, ranges: Collection[tuple[int, int]] = ()) -> Any:
+    return pq.ParquetFile(
+        pa.OSFile(file.path) if file.path else _RemoteBytes(file, ranges),
+        metadata=footer,
+        pre_buffer=False,
+        buffer_size=_LOCAL_BUFFER_BYTES if file.path else _REMOTE_BUFFER_BYTES,
+        coerce_int96_timestamp_unit="us",  # nanoseconds would wrap round after the year 2262
+        page_checksum_verification=True,
+    )
+
+
+def _chunks(
+    file: File, footer: pq.FileMetaData, group: int, columns: Columns
+) -> list[pq.ColumnChunkMetaData]:
+    chunks = map(footer.row_group(group).column, range(footer.num_columns))
+    if columns is None:
+        return list(chunks)
+    wanted = set(columns)
+
+    def is_wanted(path: str) -> bool:
+        return path in wanted or ("." in path and is_wanted(path.rpartition(".")[0]))
+
+    with _blaming(file, "its footer is damaged"):
+        return [chunk for chunk in chunks if is_wanted(chunk.path_in_schema)]
+
+
+def _extent(chunk: pq.ColumnChunkMetaData) -> tuple[int, int]:
+    start = min(filter(None, (chunk.data_page_offset, chunk.dictionary_page_offset)), default=0)
+    return start, start + chunk.total_compressed_size
+
+
+@contextmanager
+def _blaming(file: File, problem: str) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, UnicodeDecodeError, OSError) as error:
+        file.check_unchanged()
+        # pyarrow reports bad bytes as a bare OSError with no number.
+        if isinstance(error, OSError) and (error.errno or type(error) is not OSError):
+            raise
+        raise DataError(f"{problem}: {printable(str(error).strip())}", path=file.name) from None
+
+
+class _RemoteBytes(io.RawIOBase):
+    """A remote file for pyarrow. Small `ranges` are fetched together, in place of one request each."""
+
+    def __init__(self, file: File, ranges: Collection[tuple[int, int]]) -> None:
+        self._file, self._position = file, 0
+        self._held: list[tuple[int, Any]] = []
+        if ranges and sum(stop - start for start, stop in ranges) <= _PREFETCHED_BYTES:
+            starts, stops = np.array(sorted(ranges), np.int64).T.clip(0, file.size).copy()
+            offsets, lengths, _ = _core.coalesce(starts, stops, _NEAR_BYTES)
+            parts = np.split(file.read_ranges(offsets, lengths), np.cumsum(lengths)[:-1])
+            self._held = list(zip(offsets.tolist(), parts, strict=True))
+
+    def readable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._file.size)[whence]
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        start, left = self._position, max(0, self._file.size - self._position)
+        size = left if size < 0 else min(size, left)
+        self._position += size
+        if after := bisect_right(self._held, start, key=lambda held: held[0]):
+            offset, part = self._held[after - 1]
+            if start + size <= offset + len(part):
+                return bytes(part[start - offset :][:size])
+        return self._file.read(start, size).tobytes()
