@@ -1,0 +1,1 @@
+"""What users hold: data sets, streams, and the readers that return them."""

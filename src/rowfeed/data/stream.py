@@ -1,0 +1,122 @@
+"""`Stream`: rows of unknown number, read from start to end."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from copy import copy
+from dataclasses import replace
+from operator import index as as_integer
+from typing import Any, Self
+
+import numpy as np
+from torch.utils.data import IterableDataset, get_worker_info
+
+from rowfeed.data.cursor import Cursor
+from rowfeed.data.finishing import Function, Seeds, Steps
+from rowfeed.data.ranks import in_process_group, rank_and_world_size
+from rowfeed.data.rows import Rows
+from rowfeed.data.samples import unbatched
+from rowfeed.data.stream_source import Shard, StreamSource, Sweep
+from rowfeed.data.text_samples import paddable
+from rowfeed.errors import printable
+from rowfeed.formats.source import BadRow
+from rowfeed.order.seeds import derive
+from rowfeed.schema.arrays import Indices
+from rowfeed.schema.schema import Schema
+from rowfeed.threads import default_threads
+
+_SAMPLES_AT_ONCE = 32
+
+
+class Stream(IterableDataset[Any]):
+    """A torch `IterableDataset` of samples. Each rank and each `DataLoader` worker gets rows of its own.
+
+    >>> stream = rf.read_csv("huge.csv", label="target", streaming=True)
+    >>> for x, y in rf.Loader(stream, 256, shuffle=True): ...
+    """
+
+    def __init__(self, source: StreamSource, steps: Steps | None = None) -> None:
+        self.source, self.steps = source, steps or Steps()
+        self.shuffle_seed: int | None = None
+        self._sweeps = 0
+        self._parent_ranks: tuple[int, int] | None = None
+
+    @property
+    def schema(self) -> Schema:
+        """The columns and how they are encoded. A generator's schema is empty."""
+        return self.source.schema
+
+    @property
+    def bad_rows(self) -> Sequence[BadRow]:
+        """The first of the rows that `on_error="skip"` has left out so far, in this process."""
+        return self.source.bad_rows
+
+    def without_augmentation(self) -> Self:
+        """This stream with no shuffle of its own, and with the images of a mix unaugmented."""
+        return self._with(source=self.source.without_augmentation(), shuffle_seed=None)
+
+    def with_transform(self, transform: Function | None) -> Self:
+        """This stream with `transform`, in place of any other, applied to each sample's `x`."""
+        return self._with(steps=replace(self.steps, transform=transform))
+
+    def map(self, function: Function) -> Self:
+        """This stream with each batch replaced by `function(batch)`."""
+        return self._with(steps=replace(self.steps, maps=(*self.steps.maps, function)))
+
+    def shuffle(self, *, seed: int = 0) -> Self:
+        """This stream in a new order each epoch, for a stock `DataLoader`, which cannot shuffle one.
+
+        >>> DataLoader(stream.shuffle(), batch_size=32, num_workers=4)
+        """
+        return self._with(shuffle_seed=as_integer(seed))
+
+    def __iter__(self) -> Iterator[Any]:
+        # Counted here, since persistent workers see no change that is made in the parent.
+        self._sweeps += 1
+        rank, world_size = self._ranks()
+        self.source.check_ranks(world_size)
+        worker = get_worker_info()
+        index, workers = (worker.id, worker.num_workers) if worker else (0, 1)
+        # Workers that are started anew count from nought, but share a seed that torch draws each epoch.
+        seed = derive(self._sweeps, worker.seed - worker.id if worker else 0)
+        sweep = Sweep(
+            Shard(rank * workers + index, world_size * workers),
+            seed,
+            # Ranks agree on neither of those, so each keeps its rows from epoch to epoch.
+            deal_seed=seed if world_size == 1 else 0,
+            own_random_state=worker is not None,
+            chunk_rows=_SAMPLES_AT_ONCE if self.source.repeatable else 1,
+            threads=max(1, default_threads() // workers),
+        )
+        return self._iterate(sweep.shuffled_by(self.shuffle_seed))
+
+    def _iterate(self, sweep: Sweep) -> Iterator[Any]:
+        with closing(Cursor(self.source.chunks, sweep)) as cursor:
+            while rows := cursor.take_ready(_SAMPLES_AT_ONCE):
+                taken = cursor.place.taken
+                yield from self.samples(rows, np.arange(taken - len(rows), taken), None)
+
+    def samples(self, rows: Rows, numbers: Indices, seeds: Seeds) -> list[Any]:
+        """Some of the source's rows as finished samples."""
+        if self.steps.maps:
+            samples = unbatched(self.source.batch(rows, self.steps, numbers, seeds, None), len(rows))
+        else:
+            # Left unstacked, since their shapes may differ until a collate_fn has seen them.
+            samples = self.source.batch(rows, self.steps, numbers, seeds, list)
+        text, strip = self.schema.text, self.steps == Steps()
+        return [paddable(sample, text, strip=strip) for sample in samples] if text else samples
+
+    def _ranks(self) -> tuple[int, int]:
+        return self._parent_ranks if self._parent_ranks and get_worker_info() else rank_and_world_size()
+
+    def _with(self, **changes: Any) -> Self:
+        changed = copy(self)
+        vars(changed).update(changes)
+        return changed
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A spawned worker is not in its parent's process group.
+        return {**vars(self), "_parent_ranks": rank_and_world_size() if in_process_group() else None}
+
+    def __repr__(self) -> str:
+        schema = f", {self.schema!r}" if self.schema != Schema() else ""
+        return f"Stream({printable(self.source.name)}{schema})"
