@@ -1,0 +1,1 @@
+"""Batches, joined from an order, windows, threads, workers and a device."""

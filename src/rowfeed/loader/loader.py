@@ -1,0 +1,252 @@
+"""`Loader`: batches of any data, epoch after epoch, from a position that can be saved."""
+
+import atexit
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import closing, suppress
+from copy import copy, deepcopy
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+from weakref import WeakKeyDictionary
+
+import torch
+from numpy.typing import ArrayLike
+from torch.utils.data import DataLoader
+
+from rowfeed.loader.device import usable_device
+from rowfeed.loader.feeds import choose_feed
+from rowfeed.loader.ranks import Ranks, find_ranks
+from rowfeed.loader.settings import Settings, whole_number
+from rowfeed.loader.state import Place, restored, stored
+from rowfeed.loader.stock import stock_loader
+from rowfeed.schema.schema import Schema
+
+_OPEN_ITERATORS: WeakKeyDictionary[Generator[Any, None, None], int] = WeakKeyDictionary()
+
+
+@atexit.register
+def _close_iterators() -> None:
+    """Left to the interpreter, they would be closed after the modules that they need."""
+    for iterator in list(_OPEN_ITERATORS):
+        with suppress(ValueError):  # it is running on a daemon thread
+            iterator.close()
+
+
+@dataclass(slots=True)
+class _Pass:
+    """An iterator's epoch, and the mark of the last batch that it handed over; None at the end."""
+
+    epoch: int
+    mark: Any = None
+
+
+class Loader:
+    """Batches from a `Dataset`, a `Stream`, or a data set of your own. Each `for` loop is one epoch.
+
+    >>> loader = rf.Loader(rf.read_csv("train.csv", label="target"), 256, shuffle=True)
+    >>> for x, y in loader: ...
+
+    The order depends on the seed, the epoch and the world size, and never on threads, workers or timing.
+
+    Args:
+        batch_size: Rows in a batch on each rank. If not given, 32; a generator of batches keeps its own.
+        shuffle: True shuffles blocks of rows, and then the rows within a window of blocks. "full" permutes
+            single rows, at one read each.
+        drop_last: Leave out the rows that fill no whole batch on every rank.
+        window: Decoded bytes that are shuffled together. Two windows are in memory at a time.
+        block_size: Stored bytes that are read together.
+        balance: Draw the classes evenly, or by a dict of shares, with replacement.
+        weights: Draw rows in proportion to a number for each, with replacement.
+        bucket: Put texts of like length in one batch.
+        device: Deliver batches there, copied ahead of their use.
+        threads: For rowfeed's own decoding. By default, this rank's share of the cores.
+        num_workers: Processes for your own code: a data set, a transform, `collate_fn`.
+        timeout: Seconds to wait for a worker's batch, or 0 for no limit.
+        multiprocessing_context: How workers start, such as "spawn".
+        collate_fn: Makes a batch from a list of samples.
+        rank, world_size: By default, from `torch.distributed` or `torchrun` when an epoch starts.
+    """
+
+    _pass: _Pass | None
+
+    def __init__(
+        self,
+        data: Any,
+        batch_size: int | None = None,
+        *,
+        shuffle: bool | Literal["full"] = False,
+        seed: int = 0,
+        drop_last: bool = False,
+        window: int | None = None,
+        block_size: int | None = None,
+        balance: bool | Mapping[Any, float] = False,
+        weights: ArrayLike | None = None,
+        bucket: bool = False,
+        device: torch.device | str | int | None = None,
+        threads: int | None = None,
+        num_workers: int = 0,
+        timeout: float = 0,
+        multiprocessing_context: Any = None,
+        collate_fn: Callable[[list[Any]], Any] | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
+    ) -> None:
+        if world_size is not None:
+            find_ranks(rank, world_size)
+        self._rank, self._world_size = rank, world_size
+        settings = Settings(
+            batch_size=Settings.batch_size if batch_size is None else batch_size,
+            keeps_batches=batch_size is None,
+            shuffle=shuffle,
+            seed=seed,
+            drop_last=drop_last,
+            window=window,
+            block_size=block_size,
+            balance=dict(balance) if isinstance(balance, Mapping) else balance,
+            weights=weights,
+            bucket=bucket,
+            device=usable_device(device),
+            threads=threads,
+            num_workers=num_workers,
+            timeout=timeout or 0,
+            multiprocessing_context=multiprocessing_context,
+            collate_fn=collate_fn,
+        )
+        self._begin(data, settings)
+
+    @classmethod
+    def for_evaluation(cls, data: Any, batch_size: int | None = None, **options: Any) -> "Loader":
+        """A loader of every row once, in file order, without augmentation. `data` may be another loader.
+
+        Each rank gets one run of the rows, so ranks may take unequal steps.
+        """
+        loader = data if isinstance(data, Loader) else cls(data, batch_size, **options)
+        plain = {"shuffle": False, "drop_last": False, "balance": False, "weights": None, "bucket": False}
+        return loader._varied(evaluation=True, **plain)
+
+    @property
+    def schema(self) -> Schema:
+        schema: Schema = self.data.schema
+        return schema
+
+    @property
+    def dataset(self) -> Any:
+        """For loops written for a `DataLoader`, with their `len(loader.dataset)`."""
+        return self.data
+
+    @property
+    def batch_size(self) -> int:
+        return self.settings.batch_size
+
+    @property
+    def world_size(self) -> int:
+        """Among how many ranks an epoch that started now would be shared."""
+        return self._ranks().world_size
+
+    def __len__(self) -> int:
+        """The batches in a whole epoch on this rank, even after a resume."""
+        steps = self._feed.steps(self._ranks())
+        if steps is None:
+            raise TypeError("this Loader has no len(), since the length of its stream is unknown.")
+        return steps
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __iter__(self) -> Iterator[Any]:
+        """The next epoch, or the rest of a loaded one. Nothing starts or moves before its first batch."""
+        iterator = self._iterate()
+        _OPEN_ITERATORS[iterator] = id(self)
+        return iterator
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the next iterator's epoch. Naming the epoch of a loaded state keeps its position."""
+        self._epoch, self._pass = whole_number("epoch", epoch, 0), None
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the last batch handed over, as a small JSON dict, the same on all ranks."""
+        if self._pass is None:
+            place = self._loaded if self._resumes() or self._is_spent() else Place(self._epoch)
+        elif self._pass.mark is None:
+            place = Place(self._pass.epoch + 1, just_ended=True)
+        else:
+            place = Place(self._pass.epoch, self._feed.position(self._pass.mark))
+        return deepcopy(stored(place, self._identity()))
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Make the next iterator go on from `state`. The batch size and the world size may have changed."""
+        place = restored(deepcopy(state), self._identity())
+        if place.position is not None:
+            self._feed.check(place.position)
+        self._epoch, self._loaded, self._pass = place.epoch, place, None
+
+    def as_dataloader(self) -> DataLoader[Any]:
+        """These batches in a stock `DataLoader`, with this loader's state, for trainers that need one."""
+        return stock_loader(self, counted=self._feed.steps(self._ranks()) is not None)
+
+    def close(self) -> None:
+        """End every open iterator, with its threads and workers. The loader can be used again."""
+        for iterator, owner in list(_OPEN_ITERATORS.items()):
+            if owner == id(self):
+                iterator.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Loader({self.data!r}, batch_size={self.batch_size}, shuffle={self.settings.shuffle!r})"
+
+    def _begin(self, data: Any, settings: Settings) -> None:
+        self.settings = settings
+        self.data, self._feed = choose_feed(data, settings)
+        self._epoch, self._loaded = 0, Place()
+        self._pass = None
+
+    def _varied(self, data: Any = None, **changes: Any) -> Self:
+        """A new loader like this one, at its first epoch, with other data or some settings changed."""
+        other = copy(self)
+        other._begin(self.data if data is None else data, replace(self.settings, **changes))
+        return other
+
+    def _iterate(self) -> Generator[Any, None, None]:
+        this = _Pass(self._epoch)
+        if self._is_spent():
+            self._take_over(this)
+            return
+        position = self._loaded.position if self._resumes() else None
+        with closing(self._feed.delivered(this.epoch, position, self._ranks())) as batches:
+            first = next(batches, None)
+            self._take_over(this)
+            if first is None:
+                return
+            batch, this.mark = first
+            del first
+            while this.mark is not None:
+                yield batch
+                following = next(batches, None)
+                if following is None:
+                    this.mark = None
+                    return
+                batch, this.mark = following
+        # Trainers stop by counting and never ask again, so all is closed before the last batch.
+        yield batch
+
+    def _take_over(self, this: _Pass) -> None:
+        self._epoch, self._loaded, self._pass = this.epoch + 1, Place(), this
+
+    def _resumes(self) -> bool:
+        return self._epoch == self._loaded.epoch
+
+    def _is_spent(self) -> bool:
+        """Whether the epoch named is one whose last batch came before the loaded state was saved."""
+        return self._loaded.just_ended and self._epoch == self._loaded.epoch - 1
+
+    def _ranks(self) -> Ranks:
+        return find_ranks(self._rank, self._world_size)
+
+    def _identity(self) -> dict[str, Any]:
+        shuffle = self.settings.shuffle
+        order = {"seed": self.settings.seed, "shuffle": shuffle if shuffle == "full" else bool(shuffle)}
+        return self._feed.identity() | order

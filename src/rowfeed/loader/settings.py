@@ -1,0 +1,62 @@
+"""A loader's options, checked once."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Literal
+
+import torch
+from numpy.typing import ArrayLike
+
+from rowfeed.errors import check_choice, quoted
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """`Loader` says what each means.
+
+    With `evaluation`, ranks need not take equal steps. `keeps_batches` says that no batch size was given.
+    """
+
+    batch_size: int = 32
+    shuffle: bool | Literal["full"] = False
+    seed: int = 0
+    drop_last: bool = False
+    window: int | None = None
+    block_size: int | None = None
+    threads: int | None = None
+    num_workers: int = 0
+    timeout: float = 0
+    multiprocessing_context: Any = None
+    collate_fn: Callable[[list[Any]], Any] | None = None
+    balance: bool | Mapping[Any, float] = False
+    weights: ArrayLike | None = None
+    bucket: bool = False
+    device: torch.device | None = None
+    evaluation: bool = False
+    keeps_batches: bool = False
+
+    def __post_init__(self) -> None:
+        check_choice("shuffle", self.shuffle, (False, True, "full"))
+        self._keep_whole("seed", None)
+        self._keep_whole("batch_size", 1)
+        self._keep_whole("num_workers", 0)
+        for option in ("window", "block_size", "threads"):
+            if getattr(self, option) is not None:
+                self._keep_whole(option, 1)
+        if self.timeout < 0:
+            raise ValueError(f"timeout= must be a number of seconds, or 0 for none, not {self.timeout}.")
+        if self.balance and self.weights is not None:
+            raise ValueError("Pass balance= (shares by class) or weights= (by row), not both.")
+
+    def _keep_whole(self, option: str, least: int | None) -> None:
+        object.__setattr__(self, option, whole_number(option, getattr(self, option), least))
+
+
+def whole_number(option: str, value: object, least: int | None) -> int:
+    """`value` as a plain `int`, which JSON can hold, or an error that names `option`."""
+    if not isinstance(value, Integral) or isinstance(value, bool):
+        raise TypeError(f"{option}= must be a whole number, not {quoted(value)}.")
+    if least is not None and int(value) < least:
+        raise ValueError(f"{option}= must be {least} or more, not {value}.")
+    return int(value)

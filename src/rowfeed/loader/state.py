@@ -1,0 +1,50 @@
+"""A loader's state as it is stored."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from rowfeed.errors import DataError, quoted
+from rowfeed.loader.feed import Position
+
+FORMAT_VERSION = 1
+
+
+class Place(NamedTuple):
+    """Where a loader stands. `just_ended` says that it came here by finishing the epoch before."""
+
+    epoch: int = 0
+    position: Position = None
+    just_ended: bool = False
+
+
+def stored(place: Place, identity: dict[str, Any]) -> dict[str, Any]:
+    return {"format": FORMAT_VERSION, **place._asdict(), "order": identity}
+
+
+def restored(state: Any, identity: dict[str, Any]) -> Place:
+    """The place in `state`, if it was saved from the same data and options."""
+    if isinstance(state, Mapping) and state.get("format", FORMAT_VERSION) != FORMAT_VERSION:
+        raise DataError(
+            f"this loader state has format {quoted(state['format'])}, and this rowfeed reads format "
+            f"{FORMAT_VERSION}. Upgrade rowfeed."
+        )
+    if not (isinstance(state, Mapping) and {"format", "order", *Place._fields} <= set(state)):
+        raise DataError(
+            "this is not a loader's state. Pass the whole dict that Loader.state_dict() returned."
+        )
+    check_same(state["order"], identity)
+    return Place(*(state[name] for name in Place._fields))
+
+
+def check_same(saved: Mapping[str, Any], current: Mapping[str, Any]) -> None:
+    """Refuse to resume where anything differs, and show both values."""
+    differences = [
+        f"{name} was {quoted(saved.get(name), 200)} and is now {quoted(current.get(name), 200)}"
+        for name in {**saved, **current}
+        if saved.get(name) != current.get(name)
+    ]
+    if differences:
+        raise DataError(
+            f"this state was saved from another order of rows: {'; '.join(differences)}. "
+            "Resume with the same data and options, or start afresh without the state."
+        )

@@ -1,0 +1,108 @@
+import multiprocessing
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+
+import rowfeed as rf
+from rowfeed.data.dataset import Dataset
+from tests.sources import NumberedSource, numbered, rows_of
+
+
+@pytest.fixture(params=["native", "transform", "workers", "device"])
+def loader(request):
+    data = numbered(60_000 if request.param in ("native", "device") else 600)
+    if request.param in ("transform", "workers"):
+        data = data.with_transform(abs)
+    options = {"workers": {"num_workers": 1}, "device": {"device": "meta"}}.get(request.param, {})
+    return rf.Loader(data, 100, shuffle=True, window=20 * 5000, **options)
+
+
+def running():
+    threads = [thread for thread in threading.enumerate() if thread.name.startswith("rowfeed")]
+    return threads + multiprocessing.active_children()
+
+
+def test_a_break_leaves_nothing_running(loader):
+    for _ in loader:
+        assert running()
+        break
+    assert not running()
+    assert sum(1 for _ in loader) == len(loader)
+
+
+@pytest.mark.parametrize("error", [RuntimeError, KeyboardInterrupt])
+def test_an_exception_in_the_loop_leaves_nothing_running(loader, error):
+    with pytest.raises(error):
+        for _ in loader:
+            raise error
+    assert not running()
+
+
+def test_close_ends_iterators_that_are_still_held(loader):
+    first, second = iter(loader), iter(loader)
+    next(first), next(second)
+    loader.close()
+    assert not running()
+    assert list(first) == []
+
+
+def test_nothing_runs_once_the_last_batch_is_handed_over(loader):
+    batches = iter(loader)
+    for _ in range(len(loader)):
+        next(batches)
+    assert not running()
+
+
+class Faulty(NumberedSource):
+    def read(self, rows, out, seeds=None):
+        if 4000 in rows:
+            self.fault()
+        super().read(rows, out, seeds)
+
+
+def test_a_failed_read_reaches_the_loop_and_the_state_stays_good():
+    def fault():
+        raise rf.DataError("the file has changed")
+
+    source, seen = Faulty(5000), []
+    source.fault = fault
+    loader = rf.Loader(Dataset(source), 10)
+    with pytest.raises(rf.DataError, match="has changed"):
+        for batch in loader:
+            seen.append(batch)
+    assert not running()
+    source.fault = lambda: None
+    loader.load_state_dict(loader.state_dict())
+    assert rows_of(seen) + rows_of(loader) == list(range(5000))
+
+
+@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
+def test_ctrl_c_while_waiting_for_rows_leaves_nothing_running():
+    source = Faulty(5000)
+    source.fault = lambda: signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            list(rf.Loader(Dataset(source), 10))
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert not running()
+
+
+def test_the_interpreter_exits_quietly_with_iterators_open():
+    script = """
+import rowfeed as rf
+from tests.sources import numbered
+workers = iter(rf.Loader(numbered(10_000).with_transform(abs), 8, num_workers=1))
+threads = iter(rf.Loader(numbered(20_000_000), 8, shuffle=True))
+next(workers), next(threads)
+"""
+    root = Path(__file__).parents[2]
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=root, capture_output=True, text=True, timeout=120
+    )
+    assert (done.returncode, done.stderr) == (0, "")
