@@ -1,0 +1,1 @@
+"""Training, evaluation and prediction on any iterable of batches."""

@@ -1,0 +1,154 @@
+"""From whatever a user passes as data to an iterable of batches."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils import data as torch_data
+
+from rowfeed.data.dataset import Dataset
+from rowfeed.data.stream import Stream
+from rowfeed.errors import listed, warn
+from rowfeed.loader.loader import Loader
+from rowfeed.loader.ranks import find_ranks
+from rowfeed.schema.schema import Schema
+
+EVALUATION_BATCH_SIZE = 256
+
+
+def holds_samples(data: object) -> bool:
+    """Whether `data` needs a loader. Anything else that can be iterated is taken to hold batches."""
+    if isinstance(data, str | os.PathLike):
+        raise TypeError(f"The data must be opened first: pass rf.read({os.fspath(data)!r}, label=...).")
+    is_pair = (
+        isinstance(data, tuple) and data and all(isinstance(part, torch.Tensor | np.ndarray) for part in data)
+    )
+    if is_pair or isinstance(data, torch.Tensor | np.ndarray):
+        raise TypeError("Tensors must be paired in a data set first: pass TensorDataset(x, y).")
+    if isinstance(data, torch_data.Dataset) or (isinstance(data, list) and data and _is_sample(data[0])):
+        return True
+    if isinstance(data, Iterable) and not isinstance(data, Mapping):
+        return False
+    if hasattr(data, "__len__") and hasattr(data, "__getitem__") and not isinstance(data, Mapping):
+        return True
+    remedy = " For a generator function, pass rf.from_generator(function)." if callable(data) else ""
+    raise TypeError(
+        f"Pass a data set, a loader or an iterable of batches, not a {type(data).__name__}.{remedy}"
+    )
+
+
+@contextmanager
+def training_batches(
+    data: Any, device: torch.device, batch_size: int | None, shuffle: Any, **options: Any
+) -> Iterator[Iterable[Any]]:
+    """A loader for a data set, which is closed afterwards. Batches are used as they come."""
+    if holds_samples(data):
+        if shuffle is None:
+            is_iterable = isinstance(data, torch_data.IterableDataset)
+            shuffle = data.source.from_files if isinstance(data, Stream) else not is_iterable
+        with Loader(data, batch_size, shuffle=shuffle, device=device, **options) as loader:
+            yield loader
+        return
+    if batch_size not in (None, getattr(data, "batch_size", None)):
+        raise ValueError(
+            f"batch_size= has no effect on a {type(data).__name__}, which holds whole batches already. "
+            "Leave it out, or pass a data set: rf.from_dataset(samples) makes one of a list of samples."
+        )
+    sampler = getattr(data, "sampler", None)
+    if shuffle and not _may_shuffle(data):
+        warn(f"shuffle= has no effect on a {type(data).__name__}, whose batches come in their own order.")
+    if find_ranks().world_size > 1 and isinstance(
+        sampler, torch_data.RandomSampler | torch_data.SequentialSampler
+    ):
+        warn("Every rank reads all the rows of this DataLoader. Pass its data set, and each gets a share.")
+    yield data
+
+
+@contextmanager
+def evaluation_batches(
+    data: Any, device: torch.device, batch_size: int | None, **options: Any
+) -> Iterator[Iterable[Any]]:
+    """Each row once, in file order and not augmented, even from a `Loader` that was made for training."""
+    if isinstance(data, Loader) or holds_samples(data):
+        if batch_size is None and not isinstance(data, torch_data.IterableDataset):
+            batch_size = EVALUATION_BATCH_SIZE
+        with Loader.for_evaluation(data, batch_size, device=device, **options) as loader:
+            yield loader
+    elif isinstance(data, torch_data.DataLoader) and _augments(data.dataset) and data.batch_sampler:
+        plain = source_of(data).without_augmentation()
+        yield torch_data.DataLoader(
+            plain, batch_sampler=data.batch_sampler, num_workers=data.num_workers, collate_fn=data.collate_fn
+        )
+    else:
+        yield data
+
+
+def source_of(data: Any) -> Any:
+    """The data set under any loaders and `Subset`s."""
+    if isinstance(data, Loader):
+        return source_of(data.data)
+    if isinstance(data, torch_data.DataLoader | torch_data.Subset):
+        return source_of(data.dataset)
+    return data
+
+
+def schema_of(data: object) -> Schema | None:
+    """The schema of rowfeed's own data. A user's own has none, or one that says nothing."""
+    schema = getattr(source_of(data), "schema", None)
+    return schema if isinstance(schema, Schema) and schema != Schema() else None
+
+
+def check_labelled(expected: Schema | None, data: object, what: str) -> None:
+    """Refuse data that was read with `like=` from a file that lacks the label."""
+    found = schema_of(data)
+    if expected and expected.target and found and not found.target:
+        raise ValueError(
+            f"{what} has no label {listed(expected.target.names)} to compare the outputs with. If it is "
+            "stored apart or under another name, pass label= when reading."
+        )
+
+
+def count_steps(batches: Any) -> int | None:
+    try:
+        return len(batches)
+    except TypeError:
+        return None
+
+
+def close(iterator: Iterator[Any], batches: object) -> None:
+    """Stop the threads of an unfinished pass. A user's own iterator is theirs to go on with."""
+    if iterator is not batches and hasattr(iterator, "close"):
+        iterator.close()
+
+
+def no_batches(batches: object, what: str) -> ValueError:
+    if isinstance(batches, Iterator):
+        return ValueError(
+            f"The {what} is a {type(batches).__name__} that is used up: it can be read only once. Pass "
+            "rf.from_generator(function), which calls the function again for each epoch."
+        )
+    remedy = (
+        "" if isinstance(batches, Sequence) else " Is it empty, or shorter than a batch with drop_last=True?"
+    )
+    return ValueError(f"The {what} gave no batches.{remedy}")
+
+
+def _may_shuffle(batches: object) -> bool:
+    if isinstance(batches, Loader):
+        return bool(batches.settings.shuffle)
+    sampler = getattr(batches, "sampler", None)
+    return not (isinstance(batches, Sequence) or isinstance(sampler, torch_data.SequentialSampler))
+
+
+def _is_sample(item: object) -> bool:
+    """A batch has a label for each row, so `(x, one number)` is a sample."""
+    if not (isinstance(item, tuple | list) and len(item) == 2):
+        return False
+    return isinstance(item[1], int | float) or getattr(item[1], "ndim", None) == 0
+
+
+def _augments(data: object) -> bool:
+    return isinstance(data, Dataset) and data.source.augments

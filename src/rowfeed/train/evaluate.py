@@ -1,0 +1,81 @@
+"""`evaluate`: a model's figures over data that it does not learn from."""
+
+from collections.abc import Callable, Iterable
+from itertools import islice
+from typing import Any
+
+from torch import nn
+
+from rowfeed.loader.settings import whole_number
+from rowfeed.train.batches import check_labelled, close, evaluation_batches, no_batches, schema_of
+from rowfeed.train.calling import evaluating, undistributed
+from rowfeed.train.devices import Device, Precision, half_type, place
+from rowfeed.train.metrics import MetricChoices, named_metrics
+from rowfeed.train.objective import Loss, Objective
+from rowfeed.train.provenance import check_encoding, classes_of, provenance_of
+from rowfeed.train.ranks import Team, team_for
+from rowfeed.train.step import Step, UserStep
+from rowfeed.train.tally import Tally
+
+
+def evaluate(
+    model: nn.Module,
+    data: Any,
+    *,
+    batch_size: int | None = None,
+    loss: Loss | None = None,
+    metrics: MetricChoices = (),
+    step: UserStep | None = None,
+    steps: int | None = None,
+    device: Device = None,
+    mixed_precision: Precision = False,
+    num_workers: int = 0,
+) -> dict[str, float]:
+    """The `loss`, and `accuracy` or `rmse`, `mae` and `r2`, as means over all the rows of `data`.
+
+    >>> rf.evaluate(model, rf.read_csv("test.csv", like=train), metrics=["auc"])
+    {'loss': 0.31, 'accuracy': 0.86, 'auc': 0.91}
+
+    The options are those of `fit`. `steps` stops after that many batches, and the model stays on its device
+    unless `device` is given. Under `torchrun` every rank must call this, and each gets the same figures.
+    """
+    known, schema = provenance_of(model), schema_of(data)
+    check_encoding(known.schema, schema, "this data")
+    if step is None:
+        check_labelled(known.schema, data, "This data")
+    if steps is not None:
+        whole_number("steps", steps, 1)
+    device = place(model, device)
+    task = known.task or (schema.task if schema else None)
+    objective = Objective(loss, task, classes_of(schema), known.gives_probabilities)
+    tally, team = Tally(objective, named_metrics(metrics), training=False), team_for(data)
+    with evaluation_batches(data, device, batch_size, num_workers=num_workers) as batches:
+        score(model, batches, Step(objective, device, half_type(mixed_precision, device), step), tally, steps)
+        return checked_figures(tally, team, batches, "data")
+
+
+def score(
+    model: nn.Module,
+    batches: Iterable[Any],
+    step: Step,
+    tally: Tally,
+    limit: int | None,
+    should_stop: Callable[[], object] = bool,
+) -> None:
+    """Add this rank's batches to `tally`."""
+    model, iterator = undistributed(model), iter(batches)
+    try:
+        with evaluating(model):
+            for batch in islice(iterator, limit):
+                tally.add(step(model, batch))
+                if should_stop():
+                    break
+    finally:
+        close(iterator, batches)
+
+
+def checked_figures(tally: Tally, team: Team, batches: object, what: str) -> dict[str, float]:
+    figures = tally.figures(team)
+    if not figures:
+        raise no_batches(batches, what)
+    return figures

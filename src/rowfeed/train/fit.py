@@ -1,0 +1,160 @@
+"""`fit`: the training loop."""
+
+import os
+from collections.abc import Iterable
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any, Literal
+
+from torch import nn
+from torch.utils.data import IterableDataset
+
+from rowfeed.loader.settings import whole_number
+from rowfeed.train.batches import check_labelled, evaluation_batches, schema_of, source_of, training_batches
+from rowfeed.train.callbacks import Callback
+from rowfeed.train.class_weights import ClassWeight, class_weights
+from rowfeed.train.devices import Device, Precision, best_device, device_of, half_type, place
+from rowfeed.train.epochs import Epochs
+from rowfeed.train.history import History
+from rowfeed.train.hooks import Hooks
+from rowfeed.train.interrupts import Interrupts
+from rowfeed.train.metrics import MetricChoices, named_metrics
+from rowfeed.train.monitor import Monitor
+from rowfeed.train.objective import Loss, Objective
+from rowfeed.train.optimization import Interval, OptimizerChoice, Recipe, SchedulerChoice, Trainer
+from rowfeed.train.progress import Progress
+from rowfeed.train.provenance import check_encoding, classes_of, provenance_of
+from rowfeed.train.ranks import Team
+from rowfeed.train.run import Run, Validation
+from rowfeed.train.step import Step, UserStep
+from rowfeed.train.tally import Tally
+
+_RETRAINING = " To train the model on a new encoding on purpose, first: del model.rowfeed_provenance"
+
+
+def fit(
+    model: nn.Module,
+    train: Any,
+    val: Any = None,
+    *,
+    epochs: int = 1,
+    batch_size: int | None = None,
+    shuffle: bool | Literal["full"] | None = None,
+    seed: int = 0,
+    num_workers: int = 0,
+    steps_per_epoch: int | None = None,
+    validation_steps: int | None = None,
+    loss: Loss | None = None,
+    class_weight: ClassWeight | None = None,
+    metrics: MetricChoices = (),
+    step: UserStep | None = None,
+    optimizer: OptimizerChoice = None,
+    learning_rate: float | None = None,
+    scheduler: SchedulerChoice = None,
+    scheduler_interval: Interval = None,
+    gradient_accumulation_steps: int = 1,
+    clipnorm: float | None = None,
+    device: Device = None,
+    mixed_precision: Precision = False,
+    callbacks: Iterable[Callback] = (),
+    checkpoint: str | os.PathLike[str] | None = None,
+    checkpoint_every: int | None = None,
+    verbose: bool = True,
+) -> History:
+    """Train `model`, validating after each epoch. Under `torchrun`, the ranks train it together.
+
+    >>> history = rf.fit(model, train, val, epochs=10, batch_size=256, checkpoint="runs/a")
+    >>> history["val_loss"]
+
+    Args:
+        train, val: A data set or stream, a loader, or any iterable of `(x, y)` or `(x, y, w)` batches.
+        batch_size, shuffle, seed, num_workers: For the `Loader` that a data set gets. By default, batches
+            of 32, shuffled unless they come from a generator.
+        steps_per_epoch: Batches in an epoch. Each epoch goes on where the last stopped.
+        validation_steps: Validate on only so many batches.
+        loss: By default, the task's: cross-entropy, binary cross-entropy for one logit, or squared error.
+        class_weight: "balanced", or a weight for each class. It applies to training only.
+        metrics: Names such as "auc" or "f1", and torchmetrics objects, beside the task's own figures.
+        step: `step(model, batch)` returns the loss, in place of `loss(model(x), y)`.
+        optimizer: A torch optimizer, or its class. By default Adam, at `learning_rate` or else 0.001.
+        scheduler: A torch scheduler, or a function that makes one from the optimizer.
+        scheduler_interval: "epoch" or "step". By default "epoch", but "step" for one-cycle and cyclic ones.
+        gradient_accumulation_steps: Batches in each update of the weights.
+        clipnorm: The largest norm that all gradients together may have.
+        device: By default the model's, if it is on a GPU; else CUDA, MPS or the CPU, whichever there is.
+        mixed_precision: True, "bfloat16" or "float16".
+        checkpoint: A folder, saved to after each epoch, every `checkpoint_every` batches, and on SIGTERM or
+            Ctrl-C. The same call goes on from there, and `rf.load` reads the model from it.
+    """
+    whole_number("epochs", epochs, 1)
+    _check_counts(
+        steps_per_epoch=steps_per_epoch, validation_steps=validation_steps, checkpoint_every=checkpoint_every
+    )
+    if checkpoint_every is not None and checkpoint is None:
+        raise ValueError("checkpoint_every= needs a folder to save to. Pass checkpoint= too.")
+    known, schema = provenance_of(model), schema_of(train)
+    check_encoding(known.schema if known.trained else None, schema, "this data", _RETRAINING)
+    check_encoding(schema or known.schema, schema_of(val), "the validation data")
+    if step is None:
+        check_labelled(schema, val, "The validation data")
+    recipe = Recipe(
+        optimizer, learning_rate, scheduler, scheduler_interval, gradient_accumulation_steps, clipnorm
+    )
+    device = place(model, device or (best_device() if device_of(model).type == "cpu" else None))
+    half, named, team = half_type(mixed_precision, device), named_metrics(metrics), Team()
+    task, classes = schema.task if schema else None, classes_of(schema)
+    if step is not None and class_weight is not None:
+        raise ValueError("step= computes the loss itself, so class_weight= would have no effect.")
+    weights = None if class_weight is None else class_weights(class_weight, classes, source_of(train))
+    training = Step(Objective(loss, task, classes, known.gives_probabilities, weights), device, half, step)
+
+    with ExitStack() as stack:
+        interrupts = stack.enter_context(Interrupts(enabled=checkpoint is not None))
+        loading = training_batches(train, device, batch_size, shuffle, seed=seed, num_workers=num_workers)
+        batches, validation = stack.enter_context(loading), None
+        if val is not None:
+            size = batch_size if isinstance(val, IterableDataset) else getattr(batches, "batch_size", None)
+            held_out = stack.enter_context(evaluation_batches(val, device, size, num_workers=num_workers))
+            scoring = Step(Objective(loss, task, classes, known.gives_probabilities), device, half, step)
+            tally = Tally(scoring.objective, named, training=False)
+            validation = Validation(held_out, scoring, tally, validation_steps)
+        trainer, position = Trainer(model, training, recipe, team), Epochs(batches, steps_per_epoch, device)
+        params = {"epochs": epochs, "steps": position.length, "verbose": verbose}
+        run = Run(
+            model=model,
+            schema=schema,
+            step=training,
+            trainer=trainer,
+            epochs=position,
+            tally=Tally(training.objective, named, training=True),
+            validation=validation,
+            hooks=Hooks(callbacks, model=model, optimizer=trainer.optimizer, params=params),
+            team=team,
+            interrupts=interrupts,
+            progress=Progress(epochs, shown=bool(verbose) and team.leads),
+            monitor=Monitor(device, team, position.length),
+            folder=None if checkpoint is None else Path(checkpoint),
+            checkpoint_every=checkpoint_every,
+        )
+        _loop(stack.enter_context(closing(run)), epochs)
+    return run.history
+
+
+def _loop(run: Run, epochs: int) -> None:
+    run.begin()
+    while run.epoch < epochs and not run.stopped:
+        run.begin_epoch()
+        for batch in run.epochs.rest_of_epoch():
+            if run.hooks.each_batch:
+                run.before_step()
+            if not run.after_step(batch, run.trainer.train_on(batch)):
+                break
+        measured = run.finish_steps()
+        run.finish_epoch(run.validate() | measured)
+    run.end()
+
+
+def _check_counts(**counts: int | None) -> None:
+    for option, count in counts.items():
+        if count is not None:
+            whole_number(option, count, 1)

@@ -1,0 +1,135 @@
+"""The networks behind `models.default`. Each keeps its `arguments`, from which `rf.load` builds it again."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+class Affine(nn.Module):
+    """`x * scale + shift` in float32, with constants that are saved with the weights."""
+
+    scale: Tensor
+    shift: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.register_buffer("scale", torch.ones(size))
+        self.register_buffer("shift", torch.zeros(size))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.addcmul(self.shift, x.to(self.scale.dtype), self.scale)
+
+
+class Network(nn.Module):
+    """`inputs` brings the numbers near 1, and `outputs` takes a result near 1 to a target's size."""
+
+    arguments: dict[str, Any]
+
+    def __init__(self, inputs: int, outputs: int, flat: bool) -> None:
+        super().__init__()
+        self.inputs, self.outputs, self._flat = Affine(inputs), Affine(outputs), flat
+
+    def finish(self, result: Tensor) -> Tensor:
+        """`[B, K]`, or `[B]` for one regression target, as its `y` is."""
+        scaled: Tensor = self.outputs(result)
+        return scaled.squeeze(1) if self._flat else scaled
+
+
+class TextBag(nn.Module):
+    """The embeddings of a row's tokens and of its hashed pairs of neighbours, pooled."""
+
+    def __init__(self, vocab_size: int, pairs: int, width: int) -> None:
+        super().__init__()
+        self._vocab_size, self._pairs = vocab_size, pairs
+        self.table = nn.Embedding(vocab_size + pairs, width)
+        nn.init.normal_(self.table.weight, std=0.01)
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
+        pairs = (input_ids[:, :-1] * 1_000_003 + input_ids[:, 1:]) * 40_503 % 2_147_483_647 % self._pairs
+        ids = torch.cat([input_ids, pairs + self._vocab_size], 1)  # [B, 2L - 1]
+        mask = torch.cat([attention_mask, attention_mask[:, :-1] * attention_mask[:, 1:]], 1)
+        weights = functional.dropout(mask.to(self.table.weight.dtype), 0.5, self.training)
+        weights = weights * mask.sum(1, keepdim=True).clamp_min(1).rsqrt()
+        return functional.embedding_bag(ids, self.table.weight, mode="sum", per_sample_weights=weights)
+
+
+class MLP(Network):
+    """For tables, text and flat arrays. It takes `x` as a tensor, as a dict, or as keywords."""
+
+    trust: Tensor  # how much each categorical column's embedding counts
+
+    def __init__(
+        self,
+        *,
+        features: int,
+        embeddings: Sequence[Sequence[int]],
+        text: Sequence[int] | None,
+        hidden: Sequence[int],
+        dropout: float,
+        outputs: int,
+        flat: bool,
+    ) -> None:
+        super().__init__(features, outputs, flat)
+        self.arguments = {"features": features, "embeddings": embeddings, "text": text, "hidden": hidden}
+        self.arguments |= {"dropout": dropout, "outputs": outputs, "flat": flat}
+        self.embeddings = nn.ModuleList(nn.Embedding(count, width) for count, width in embeddings)
+        for weight in self.embeddings.parameters():
+            # Small, so that a code which training never met stays near no effect.
+            nn.init.normal_(weight, std=0.05)
+        self.register_buffer("trust", torch.ones(len(embeddings)))
+        self.text = TextBag(*text) if text else None
+        width = features + sum(width for _, width in embeddings) + (text[-1] if text else 0)
+        self.layers = nn.Sequential()
+        for size in hidden:
+            self.layers.extend([nn.Linear(width, size), nn.ReLU(), nn.Dropout(dropout)])
+            width = size
+        self.layers.append(nn.Linear(width, outputs))
+
+    def forward(self, x: Any = None, **named: Tensor) -> Tensor:
+        given = {"numeric": x} if isinstance(x, Tensor) else x or named
+        parts = [table(given["categorical"][:, k]) * self.trust[k] for k, table in enumerate(self.embeddings)]
+        if len(self.inputs.scale):
+            numbers = self.inputs(given["numeric"].reshape(len(given["numeric"]), -1))
+            # Near the identity for usual values, and a logarithm for outliers.
+            parts.append(3 * torch.asinh(numbers / 3))
+        if self.text is not None:
+            parts.append(self.text(given["input_ids"], given["attention_mask"]))
+        return self.finish(self.layers(torch.cat(parts, 1) if len(parts) > 1 else parts[0]))
+
+
+class Pool(nn.AdaptiveAvgPool2d):
+    """MPS pools only sides that are multiples of the result's, so there the host does it."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x.cpu() if x.is_mps else x).to(x.device)
+
+
+class CNN(Network):
+    """For pictures of any size: `[B, C, H, W]`, `[B, H, W]`, or with `channels_last` `[B, H, W, C]`."""
+
+    def __init__(
+        self, *, channels: int, channels_last: bool, widths: Sequence[int], outputs: int, flat: bool
+    ) -> None:
+        super().__init__(1, outputs, flat)
+        self.arguments = {"channels": channels, "channels_last": channels_last, "widths": widths}
+        self.arguments |= {"outputs": outputs, "flat": flat}
+        self.layers = nn.Sequential()
+        for width in widths:
+            # Not BatchNorm, whose running statistics lag far behind in a run of few steps.
+            self.layers.extend([nn.Conv2d(channels, width, 3, 2, 1), nn.GroupNorm(4, width), nn.ReLU()])
+            channels = width
+        self.layers.extend([Pool(4), nn.Flatten(), nn.Dropout(0.3)])
+        self.layers.append(nn.Linear(16 * channels, outputs))
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.ndim == 3:
+            x = x.unsqueeze(1)
+        elif self.arguments["channels_last"]:
+            x = x.permute(0, 3, 1, 2)
+        return self.finish(self.layers(self.inputs(x)))
+
+
+NETWORKS: dict[str, type[Network]] = {"MLP": MLP, "CNN": CNN}

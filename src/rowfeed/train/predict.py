@@ -1,0 +1,158 @@
+"""`predict`: a model's outputs for each row, in file order."""
+
+import os
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils.data import (
+    DataLoader,
+    IterableDataset,
+    RandomSampler,
+    SubsetRandomSampler,
+    WeightedRandomSampler,
+)
+
+from rowfeed.data.adopt import from_dataset
+from rowfeed.data.dataset import Dataset
+from rowfeed.loader.counting import count_rows
+from rowfeed.loader.loader import Loader
+from rowfeed.schema.schema import Schema
+from rowfeed.train.batches import EVALUATION_BATCH_SIZE, evaluation_batches, holds_samples, schema_of
+from rowfeed.train.calling import Forward, evaluating, undistributed, with_row_axis
+from rowfeed.train.devices import Device, Precision, half_type, moved, place
+from rowfeed.train.prediction_files import check_destination, write_tables
+from rowfeed.train.predictions import Reading, input_rows, is_records, tables
+from rowfeed.train.provenance import check_encoding, provenance_of
+from rowfeed.train.ranks import Team, team_for
+
+ROWS_A_ROUND = 1 << 17  # for each rank, between two deliveries to the one that writes
+VALUES_A_PIECE = 1 << 16
+_RANDOM_SAMPLERS = (RandomSampler, SubsetRandomSampler, WeightedRandomSampler)
+
+
+def predict(
+    model: nn.Module,
+    data: Any,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    keep: str | Sequence[str] = (),
+    probabilities: bool = False,
+    escape_formulas: bool = True,
+    batch_size: int | None = None,
+    device: Device = None,
+    mixed_precision: Precision = False,
+    num_workers: int = 0,
+) -> Any:
+    """Write predictions to `out` and return its path, or return the model's outputs as one tensor.
+
+    >>> rf.predict(model, rf.read_csv("test.csv", like=train), out="predictions.csv", keep=["id"])
+    >>> rf.predict(model, [{"age": 31, "city": "Oslo"}], probabilities=True)
+
+    Args:
+        data: As for `fit`, with or without labels; or a list of dicts by column name; or a tensor or array.
+        out: A .csv, .tsv or .parquet file. It gets a row for each input row, blank for a skipped one, with
+            the prediction under the label's name and classes spelled as in the training data.
+        keep: Input columns to copy beside the predictions.
+        probabilities: Add a column for each class; without `out`, return these in place of the logits.
+        escape_formulas: In CSV, put `'` before text that a spreadsheet would run as a formula.
+
+    Under `torchrun` every rank must call this. They share the work, and rank 0 writes.
+    """
+    known, schema = provenance_of(model), schema_of(data)
+    check_encoding(known.schema, schema, "this data")
+    reading = Reading(known, schema, probabilities)
+    keep = [keep] if isinstance(keep, str) else list(keep)
+    if keep and out is None:
+        raise ValueError("keep= copies columns into a file. Pass out= too.")
+    rows = data.data if isinstance(data, Loader) else data
+    inputs = input_rows(rows, keep) if out is not None else None
+    device, team = place(model, device), team_for(data)
+    runner = _Runner(undistributed(model), device, half_type(mixed_precision, device))
+    size = batch_size or EVALUATION_BATCH_SIZE
+    if isinstance(data, Tensor | np.ndarray):
+        pieces = runner.outputs(data[start : start + size] for start in range(0, len(data), size))
+    elif is_records(data):
+        pieces = runner.outputs(_encoded(data, known.schema, size))
+    else:
+        pieces = runner.in_file_order(data, team, batch_size, num_workers)
+    with evaluating(model), closing(pieces):
+        if out is None:
+            parts = [reading.as_tensor(piece) for piece in pieces if team.leads]
+            return team.on_leader(lambda: torch.cat(parts) if parts else torch.empty(0))
+        path = Path(out)
+        team.on_leader(lambda: check_destination(path, rows))
+        if team.leads:
+            write_tables(path, tables(pieces, reading, inputs, keep), escape_formulas)
+        else:
+            for _ in pieces:
+                pass
+        team.share(None)  # no rank goes on before the file is there
+        return path
+
+
+class _Runner:
+    def __init__(self, model: nn.Module, device: torch.device, half: torch.dtype | None) -> None:
+        self._model, self._device, self._half = model, device, half
+        self._forward = Forward()
+
+    def outputs(self, batches: Iterable[Any]) -> Generator[Tensor, None, None]:
+        """The outputs on the host, many batches to a piece."""
+        held: list[Tensor] = []
+        values = 0
+        for batch in batches:
+            x = batch[0] if isinstance(batch, tuple | list) and not isinstance(batch[0], str) else batch
+            with torch.autocast(self._device.type, self._half, enabled=self._half is not None):
+                output = self._forward(self._model, moved(x, self._device))
+            output = with_row_axis(output, count_rows(x))
+            held.append(output.float() if self._half else output)
+            values += output.numel()
+            if values >= VALUES_A_PIECE:
+                yield torch.cat(held).cpu()
+                held, values = [], 0
+        if held:
+            yield torch.cat(held).cpu()
+
+    def in_file_order(
+        self, data: Any, team: Team, batch_size: int | None, num_workers: int
+    ) -> Generator[Tensor, None, None]:
+        """All the outputs, on the leader at least."""
+        if isinstance(data, DataLoader) and (data.drop_last or isinstance(data.sampler, _RANDOM_SAMPLERS)):
+            fault = "drops its last rows" if data.drop_last else "shuffles"
+            raise ValueError(
+                f"This DataLoader {fault}, so the outputs would not match the rows. Pass its data set."
+            )
+        options: dict[str, Any] = {"num_workers": num_workers}
+        if team.size > 1 and isinstance(data, Loader):
+            settings, data = data.settings, data.data
+            options = {"num_workers": settings.num_workers, "collate_fn": settings.collate_fn}
+            batch_size = None if settings.keeps_batches else settings.batch_size
+        if team.size > 1 and holds_samples(data) and not isinstance(data, IterableDataset):
+            yield from self._in_rounds(from_dataset(data), team, batch_size, options)
+        elif team.leads:
+            with evaluation_batches(
+                data, self._device, batch_size, rank=0, world_size=1, **options
+            ) as batches:
+                yield from self.outputs(batches)
+
+    def _in_rounds(self, data: Dataset, team: Team, batch_size: int | None, options: Any) -> Iterator[Tensor]:
+        """The ranks divide each run of rows, so memory stays flat and they need no common disk."""
+        for start in range(0, len(data), ROWS_A_ROUND * team.size):
+            run = data.subset(slice(start, start + ROWS_A_ROUND * team.size))
+            with evaluation_batches(run, self._device, batch_size, **options) as batches:
+                for share in team.collect(list(self.outputs(batches))):
+                    yield from share
+
+
+def _encoded(records: list[Mapping[str, Any]], schema: Schema | None, size: int) -> Iterator[Any]:
+    if schema is None:
+        raise ValueError(
+            "This model has no schema to encode dicts with: it comes from fit or rf.load, or else pass "
+            "[train.schema.encode(records)]."
+        )
+    for start in range(0, len(records), size):
+        yield schema.encode(records[start : start + size])

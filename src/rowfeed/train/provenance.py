@@ -1,0 +1,46 @@
+"""What a model remembers of its data, so that data encoded in another way is refused."""
+
+from dataclasses import dataclass
+
+from torch import nn
+
+from rowfeed.errors import DataError
+from rowfeed.schema.parts import Label, Task
+from rowfeed.schema.schema import Schema
+from rowfeed.train.calling import unwrapped
+
+ATTRIBUTE = "rowfeed_provenance"
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """`task` is the one that the loss implied. A model that is not `trained` was only built for `schema`."""
+
+    schema: Schema | None = None
+    task: Task | None = None
+    gives_probabilities: bool = False
+    trained: bool = False
+
+
+def provenance_of(model: nn.Module) -> Provenance:
+    found: Provenance = getattr(unwrapped(model), ATTRIBUTE, Provenance())
+    return found
+
+
+def remember(model: nn.Module, provenance: Provenance) -> None:
+    """Kept as an attribute, which follows the model through `deepcopy` and pickling."""
+    setattr(unwrapped(model), ATTRIBUTE, provenance)
+
+
+def classes_of(schema: Schema | None) -> list[Label]:
+    return (schema and schema.classes) or []
+
+
+def check_encoding(expected: Schema | None, found: Schema | None, what: str, other_way: str = "") -> None:
+    """Refuse `found` unless it encodes as `expected` does. Where either is unknown, nothing can be said."""
+    if expected and found and (difference := expected.difference(found)):
+        raise DataError(
+            f"The model's training data and {what} are encoded differently, in {difference}. The results "
+            "would be wrong. Read it with like=train, or with like=schema for the schema that rf.load "
+            f"returns.{other_way}"
+        )
