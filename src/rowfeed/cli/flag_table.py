@@ -1,0 +1,89 @@
+"""The flag for each reader option. Listed here because the readers themselves import torch."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from rowfeed.cli import flag_values as values
+
+FORMATS = ("csv", "text", "jsonl", "parquet", "hdf5", "npy", "images")
+
+
+class Flag(NamedTuple):
+    """`kind` is the type that the parser gives, and `convert` makes the option's value from that."""
+
+    kind: Any
+    metavar: str | None
+    help: str
+    convert: Callable[[Any], Any] | None = None
+
+
+def _columns(help: str, convert: Callable[[Any], Any] = values.names) -> Flag:
+    return Flag(list[str], "COLUMNS", help, convert)
+
+
+SECTIONS: dict[str, dict[str, Flag]] = {
+    "Columns (for several, repeat the flag or write a,b)": {
+        "label": _columns(
+            "What to predict, by name or position (-1 is the last). For HDF5 a key, for NPY a file.",
+            values.one_or_several,
+        ),
+        "features": _columns("Use only these. For HDF5, a key.", values.one_or_several),
+        "drop": _columns("Leave these out."),
+        "numeric": _columns("Read these as numbers."),
+        "categorical": _columns("Read these as categories."),
+        "dates": Flag(
+            list[str], "COLUMN=FORMAT", "Read a column as dates, as in day=%d/%m/%Y.", values.pairs
+        ),
+        "sample_weight": Flag(str, "COLUMN", "Weigh each row's loss by this column."),
+    },
+    "Labels": {
+        "task": Flag(str, "TASK", "classification, regression or multilabel."),
+        "classes": Flag(
+            list[str], "NAMES", "The names of the classes, or a file of them.", values.list_or_file
+        ),
+        "label_map": Flag(list[str], "OLD=NEW", "Rename labels.", values.pairs),
+    },
+    "Encoding of values": {
+        "standardize": Flag(bool, None, "Scale numbers to mean 0 and deviation 1. On for training."),
+        "missing": Flag(str, "RULE", "What fills a gap: mean, zero, nan or error."),
+        "na_values": Flag(list[str], "VALUES", "More values that mean a gap.", values.missing_markers),
+        "one_hot": Flag(bool, None, "Give categories as one-hot columns, not codes."),
+        "min_count": Flag(int, "N", "Treat rarer categories and tokens as unknown."),
+        "max_categories": Flag(int, "N", "Hash a column that has more values than this."),
+    },
+    "Text": {
+        "text": Flag(str, "COLUMN", "Tokenize this column."),
+        "tokenizer": Flag(str, "KIND", "char, word, or the path of a tokenizer.json.", values.or_none),
+        "max_vocab": Flag(int, "N", "Keep at most this many tokens in the vocabulary."),
+        "max_length": Flag(int, "N", "Cut a row to this many tokens."),
+        "pad_to": Flag(int, "N", "Pad every row to this many tokens."),
+        "pack": Flag(int, "N", "Join the rows into next-token blocks of this length."),
+    },
+    "Files": {
+        "format": Flag(str, "FORMAT", f"{', '.join(FORMATS)}. By default the file's own."),
+        "sep": Flag(str, "CHAR", "The separator; write tab for a tab.", values.character),
+        "quote": Flag(str, "CHAR", "The quote character, or none.", values.or_none),
+        "header": Flag(bool, None, "Whether the first row holds the names."),
+        "names": Flag(list[str], "NAMES", "Names for the columns.", values.names),
+        "skip_rows": Flag(int, "N", "Lines to pass over above the header."),
+        "decimal": Flag(str, "CHAR", "The decimal mark."),
+        "thousands": Flag(str, "CHAR", "The mark between thousands."),
+        "encoding": Flag(str, "NAME", "The encoding, if it is not UTF-8."),
+        "streaming": Flag(bool, None, "Read without a scan, as a stream."),
+        "storage_options": Flag(list[str], "KEY=VALUE", "Settings for remote storage.", values.settings),
+    },
+    "Bad rows": {
+        "on_error": Flag(str, "RULE", "raise or skip."),
+        "max_bad_fraction": Flag(float, "SHARE", "Refuse to skip more than this share of the rows."),
+        "ragged": Flag(bool, None, "Read short rows as having gaps."),
+        "max_row_bytes": Flag(int, "N", "Refuse a row that is longer than this."),
+    },
+    "Images": {
+        "root": Flag(str, "DIR", "The folder that a table's paths start from."),
+        "size": Flag(str, "SIZE", "The size of the crop: 224, or HEIGHTxWIDTH.", values.picture_size),
+        "mean": Flag(list[str], "R,G,B", "Subtract this from each channel.", values.numbers),
+        "std": Flag(list[str], "R,G,B", "Then divide by this.", values.numbers),
+        "augment": Flag(bool, None, "Add a random crop, flip and colour jitter."),
+    },
+}
+FLAGS = {name: flag for flags in SECTIONS.values() for name, flag in flags.items()}

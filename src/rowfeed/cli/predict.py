@@ -1,0 +1,63 @@
+"""`rowfeed predict`: a saved model's predictions for a file."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import rowfeed
+from rowfeed.cli.flag_values import names
+from rowfeed.cli.model_flags import BatchSizeFlag, DataArgument, DeviceFlag, ModelArgument, load_model
+from rowfeed.cli.output import JsonFlag, print_json
+from rowfeed.cli.reader_flags import open_data, options_of, reader_call, with_reader_flags
+from rowfeed.errors import counted
+
+
+@with_reader_flags
+def predict(
+    folder: ModelArgument,
+    path: DataArgument,
+    reader: dict[str, Any],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .tsv or .parquet file to write.")],
+    keep: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMNS", help="Input columns to copy, such as an id.")
+    ] = None,
+    probabilities: Annotated[bool, typer.Option("--probabilities", help="Add one for each class.")] = False,
+    escape_formulas: Annotated[
+        bool, typer.Option(help="In CSV, put ' before text that a spreadsheet would run.")
+    ] = True,
+    batch_size: BatchSizeFlag = None,
+    device: DeviceFlag = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Write a trained model's prediction for each row of a file."""
+    from rowfeed.train.ranks import is_leader
+
+    model, schema = load_model(folder, device)
+    data = _open_inputs(path, reader, schema)
+    rowfeed.predict(
+        model,
+        data,
+        out=out,
+        keep=names(keep or []),
+        probabilities=probabilities,
+        escape_formulas=escape_formulas,
+        batch_size=batch_size,
+    )
+    rows, blank = (
+        (len(data.source), len(data.source.skipped)) if isinstance(data, rowfeed.Dataset) else (None, None)
+    )
+    if is_leader() and as_json:
+        print_json({"out": str(out), "rows": rows, "skipped": blank})
+    elif is_leader():
+        skipped = f", {blank:,} of them blank for skipped rows" if blank else ""
+        typer.echo(f"Wrote {'the predictions' if rows is None else counted(rows, 'row')} to {out}{skipped}.")
+
+
+def _open_inputs(path: list[str], reader: dict[str, Any], schema: "rowfeed.Schema") -> Any:
+    """The data without its labels, if it has any: a placeholder there must not make a row bad."""
+    if schema.image or schema.array:
+        return open_data(path, reader, like=schema.without_label())
+    if schema.target and "drop" in options_of(reader_call(path, reader)[0]):
+        reader = reader | {"drop": list(schema.target.names)}
+    return open_data(path, reader, like=schema)

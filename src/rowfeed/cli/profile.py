@@ -1,0 +1,57 @@
+"""`rowfeed profile`: what would make training from a file slow."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import rowfeed
+from rowfeed.cli.model_flags import DataArgument, DeviceFlag
+from rowfeed.cli.output import JsonFlag, print_json
+from rowfeed.cli.reader_flags import open_data, with_reader_flags
+
+
+@with_reader_flags
+def profile(
+    path: DataArgument,
+    reader: dict[str, Any],
+    batch_size: Annotated[int, typer.Option(metavar="N", min=1, help="Rows in a batch.")] = 256,
+    shuffle: Annotated[bool, typer.Option(help="Shuffle, as training does.")] = True,
+    step: Annotated[bool, typer.Option(help="Train the default model too, if there is a label.")] = True,
+    device: DeviceFlag = None,
+    seconds: Annotated[float, typer.Option(metavar="S", help="The length of each of about five runs.")] = 1.0,
+    trace: Annotated[Path | None, typer.Option(metavar="FILE", help="Save a timeline for Perfetto.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Time each stage of training, and name the bottleneck."""
+    from rowfeed.train.devices import best_device
+
+    data = open_data(path, reader, training=True)
+    loader = rowfeed.Loader(data, batch_size, shuffle=shuffle, device=device or best_device())
+    train = _training_step(loader) if step and data.schema.target else None
+    found = rowfeed.profile(loader, train, seconds=seconds, trace=trace, verbose=not as_json)
+    if as_json:
+        print_json(found.as_dict())
+
+
+def _training_step(loader: Any) -> Callable[[Any], None]:
+    import torch
+
+    from rowfeed.train.devices import place
+    from rowfeed.train.objective import Objective
+    from rowfeed.train.step import Step
+
+    model, schema = rowfeed.models.default(loader.data), loader.schema
+    device = place(model, loader.settings.device)
+    forward = Step(Objective(None, schema.task, schema.classes or ()), device, None, None)
+    optimizer = torch.optim.Adam(model.parameters())
+
+    def train(batch: Any) -> None:
+        # BatchNorm cannot learn from the single row that may end an epoch.
+        model.train(len(batch[1]) > 1)
+        optimizer.zero_grad()
+        forward(model, batch).loss.backward()  # type: ignore[no-untyped-call]
+        optimizer.step()
+
+    return train

@@ -1,0 +1,126 @@
+"""Every reader option as a flag, for each command that opens data."""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, get_args
+
+import typer
+from typer.core import TyperCommand
+
+import rowfeed
+from rowfeed.cli.flag_table import FLAGS, FORMATS, SECTIONS, Flag
+from rowfeed.errors import check_choice
+
+Reader = Callable[..., Any]
+
+
+def open_data(path: Any, reader: dict[str, Any], like: Any = None, training: bool = False) -> Any:
+    """Open `path` with the flags that were given.
+
+    For `training`, and without `like`, a table is standardized and a line's last field is its label.
+    """
+    path = one_or_all(path)
+    read, options = reader_call(path, reader)
+    if like is not None:
+        options["like"] = like
+    elif training and "standardize" in options_of(read):
+        options.setdefault("standardize", True)
+    elif training and read is rowfeed.read_text and "pack" not in options:
+        options.setdefault("label", -1)
+    return read(path, **options)
+
+
+def one_or_all(paths: Any) -> Any:
+    """A list of one path as that path, which for images may be a folder of classes or a table."""
+    return paths[0] if isinstance(paths, list) and len(paths) == 1 else paths
+
+
+def reader_call(path: Any, reader: dict[str, Any]) -> tuple[Reader, dict[str, Any]]:
+    """The reader for `path` and its options. Refuses a flag that this reader has no option for."""
+    from rowfeed.data.read_any import reader_for
+
+    options = dict(reader)
+    if kind := options.pop("format", None):
+        check_choice("format", kind, FORMATS)
+        read: Reader = getattr(rowfeed, f"read_{kind}")
+    else:
+        read = reader_for(path, options.get("storage_options"), options)
+    if foreign := [flag_name(name) for name in options if name not in options_of(read)]:
+        raise ValueError(
+            f"{', '.join(foreign)} {'does' if len(foreign) == 1 else 'do'} not apply to "
+            f"{read.__name__.removeprefix('read_')} data. If the format is another, name it with --format."
+        )
+    return read, options
+
+
+@functools.cache
+def options_of(read: Reader) -> set[str]:
+    """The keyword options of a reader, those in its `**options: Unpack[...]` included."""
+    options = set()
+    for name, parameter in inspect.signature(read).parameters.items():
+        if parameter.kind is parameter.KEYWORD_ONLY:
+            options.add(name)
+        elif parameter.kind is parameter.VAR_KEYWORD:
+            options.update(get_args(parameter.annotation)[0].__annotations__)
+    return options
+
+
+def flag_name(option: str) -> str:
+    return f"--{option.replace('_', '-')}"
+
+
+def flags_named_in(message: str) -> list[str]:
+    """The flags for the options that a message spells as Python does, such as `on_error=`."""
+    return [flag_name(name) for name in dict.fromkeys(re.findall(r"\b(\w+)=", message)) if name in FLAGS]
+
+
+def with_reader_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace the parameter `reader` of a command by the flags. It gets those that were given, as a dict."""
+
+    @functools.wraps(command)
+    def flagged(**arguments: Any) -> None:
+        given = {name: arguments.pop(name) for name in FLAGS}
+        reader = {name: _value(name, text) for name, text in given.items() if text is not None}
+        command(reader=reader, **arguments)
+
+    own = inspect.signature(command, eval_str=True).parameters
+    parameters = [own[name] for name in own if name != "reader"]
+    parameters += [_parameter(name, flag) for name, flag in FLAGS.items()]
+    flagged.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    flagged.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return flagged
+
+
+def _parameter(name: str, flag: Flag) -> inspect.Parameter:
+    spelling = flag_name(name)
+    if flag.kind is bool:
+        spelling += f"/{flag_name(f'no_{name}')}"
+    option = typer.Option(spelling, help=flag.help, metavar=flag.metavar, show_default=False)
+    annotation = Annotated[flag.kind | None, option]  # type: ignore[name-defined]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def _value(name: str, given: Any) -> Any:
+    convert = FLAGS[name].convert
+    try:
+        return convert(given) if convert else given
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint=flag_name(name)) from None
+
+
+class SectionedCommand(TyperCommand):
+    """Lists the reader flags by topic, after the command's own."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        topics = {name: title for title, flags in SECTIONS.items() for name in flags}
+        sections: dict[str, list[Any]] = {title: [] for title in ("Arguments", "Options", *SECTIONS)}
+        for parameter in self.get_params(ctx):
+            own = "Arguments" if parameter.param_type_name == "argument" else "Options"
+            if record := parameter.get_help_record(ctx):
+                sections[topics.get(str(parameter.name), own)].append(record)
+        for title, records in sections.items():
+            if records:
+                with formatter.section(title):
+                    formatter.write_dl(records)

@@ -1,0 +1,88 @@
+"""Opens the data, past its bad rows if need be, and puts the report together."""
+
+import re
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from rowfeed.cli.reader_flags import Reader, options_of, reader_call
+from rowfeed.cli.report.call import call_text
+from rowfeed.cli.report.columns import describe_columns
+from rowfeed.cli.report.labels import describe_label
+from rowfeed.data.dataset import Dataset
+from rowfeed.data.read_tables import read_text
+from rowfeed.errors import DataError, DataWarning
+from rowfeed.formats import hdf5, text
+from rowfeed.formats.bad_rows import MAX_BAD_FRACTION
+from rowfeed.formats.table_source import TableSource
+from rowfeed.storage.files import find_files
+from rowfeed.storage.unpacking import open_sequential
+
+_BAD_ROWS_LISTED = 10
+_HEAD_BYTES = 64 << 10
+_SHOWN_ANYWAY = re.compile("data.bad_rows lists|categories that differ only by")
+
+
+def build_report(path: str | list[str], flags: dict[str, Any]) -> tuple[dict[str, Any], DataError | None]:
+    """The report, and the error that these flags would give where bad rows had to be skipped for it."""
+    read, options = reader_call(path, flags)
+    is_stream = options.get("streaming") or "pack" in options
+    if read is read_text and not is_stream and "label" not in options and _has_tabs(path, options):
+        options["label"] = -1
+    try:
+        return _report(read, path, options), None
+    except DataError as error:
+        if is_stream or "on_error" not in options_of(read):
+            raise
+        refusal = error
+    try:
+        return _report(read, path, options, forgiving=True), refusal
+    except DataError:
+        raise refusal from None
+
+
+def _has_tabs(path: str | list[str], options: Mapping[str, Any]) -> bool:
+    first = find_files(path, text.SUFFIXES, options.get("storage_options"))[0]
+    with open_sequential(first, options.get("encoding")) as content:
+        lines = [line for line in content.read(_HEAD_BYTES).split(b"\n") if line.strip()]
+    return 2 * sum(b"\t" in line for line in lines) > len(lines)
+
+
+def _report(
+    read: Reader, path: str | list[str], options: dict[str, Any], forgiving: bool = False
+) -> dict[str, Any]:
+    opening = dict(options)
+    if "standardize" in options_of(read):
+        # Histograms are of the values as the file has them.
+        missing = "error" if options.get("missing") == "error" else "nan"
+        opening |= {"standardize": False, "one_hot": False, "missing": missing}
+    if forgiving:
+        opening |= {"on_error": "skip", "max_bad_fraction": 1.0}
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", DataWarning)
+        data = read(path, **opening)
+    messages = [str(warning.message) for warning in caught if warning.category is DataWarning]
+    kind = read.__name__.removeprefix("read_")
+    rows = len(data) if isinstance(data, Dataset) else None
+    bad = len(data.bad_rows)
+    if forgiving and rows:
+        options = options | {"on_error": "skip"}
+        if bad / (bad + rows) > options.get("max_bad_fraction", MAX_BAD_FRACTION):
+            options["max_bad_fraction"] = (100 * bad // (bad + rows) + 1) / 100
+    if data.schema.numbers:
+        options = {**options, "standardize": options.get("standardize", True)}
+    table = data.source.report if isinstance(data.source, TableSource) else None
+    checked = rows is not None and (kind != "images" or opening.get("on_error") == "skip")
+    return {
+        "name": data.source.name,
+        "format": kind,
+        "rows": rows,
+        "dialect": dict(table.description) if table else {},
+        "arrays": hdf5.list_arrays(data.source.files[0]) if kind == "hdf5" else {},
+        "columns": describe_columns(data, table),
+        **describe_label(data, table),
+        "bad_row_count": bad if checked else None,
+        "bad_rows": [row._asdict() for row in data.bad_rows[:_BAD_ROWS_LISTED]],
+        "warnings": [message for message in messages if not _SHOWN_ANYWAY.search(message)],
+        "call": call_text(read.__name__, path, options, data.schema.columns),
+    }

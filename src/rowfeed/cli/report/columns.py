@@ -1,0 +1,181 @@
+"""Each column's role, gaps, range and histogram. Of a table, only the histograms come from a sample."""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rowfeed.cli.report.sampling import sample_arrays, sample_positions
+from rowfeed.data.dataset import Dataset
+from rowfeed.data.stream import Stream
+from rowfeed.formats.table_source import Report
+from rowfeed.schema.drafting import roles_in
+from rowfeed.schema.summaries import ColumnFacts
+
+Column = dict[str, Any]
+
+BINS = 10
+_IMAGES_MEASURED = 32
+_LOOKALIKES_LISTED = 10
+_MARKER = re.compile(r"-\d00+|-?99+")
+# A sign, and a mark between digits, carry meaning: A+ is not A-, nor 1.5 15, nor <5 >5.
+_PUNCTUATION = re.compile(r"(?<!\d)[\s.,_/:;'’\"!?()]|[\s.,_/:;'’\"!?()](?!\d)|(?<=[^\W\d])-(?=\w)")
+
+
+def describe_columns(data: Dataset | Stream, table: Report | None) -> list[Column]:
+    if isinstance(data, Stream):
+        return [{"name": name, "role": role.kind} for name, role in roles_in(data.schema).items()]
+    if data.schema.image:
+        return _image_columns(data) + _label_columns(data)
+    if table is None:
+        return _array_columns(data) + _label_columns(data)
+    return _table_columns(data, table)
+
+
+def lookalikes(values: list[str]) -> list[list[str]]:
+    """Groups of values that differ only by case, spaces or punctuation."""
+    groups = defaultdict(list)
+    for value in values:
+        groups[_PUNCTUATION.sub("", value.casefold())].append(value)
+    return [group for key, group in groups.items() if key and len(group) > 1][:_LOOKALIKES_LISTED]
+
+
+def _table_columns(data: Dataset, table: Report) -> list[Column]:
+    schema, arrays = data.schema, sample_arrays(data)
+    samples = {
+        number.name: arrays["numeric"][:, k] + np.float64(number.origin)
+        for k, number in enumerate(schema.numbers)
+    }
+    if schema.target and not schema.classes:
+        samples |= zip(schema.target.names, arrays["y"].reshape(len(arrays["y"]), -1).T, strict=True)
+    if schema.weight:
+        samples[schema.weight] = arrays["w"]
+    columns = []
+    for name, role in table.roles.items():
+        column: Column = {"name": name, "role": role.kind}
+        if role.kind == "left out":
+            column["reason"] = role.reason
+        elif role.kind == "text" and schema.text:
+            column |= {"tokenizer": schema.text.tokenizer, "vocab_size": schema.vocab_size}
+            column |= _spread(arrays["text"].lengths) | {
+                "unit": "tokens" if schema.text.is_native else "bytes"
+            }
+        elif name in samples and table.facts[name].numbers:
+            column |= _numbers(table.facts[name], samples[name], is_date=role.kind == "date")
+        elif name in table.facts:
+            column |= _categories(table.facts[name])
+        columns.append(column)
+    return columns
+
+
+def _numbers(facts: ColumnFacts, sample: NDArray[Any], is_date: bool) -> Column:
+    figures = {"min": facts.low, "max": facts.high, "mean": facts.mean}
+    histogram = _histogram(sample, facts.low, facts.high)
+    if is_date:
+        days = {name: str(np.datetime64(int(day // 1), "D")) for name, day in figures.items()}
+        return {"gaps": facts.gaps, **days, "histogram": histogram}
+    marker = _suspected_marker(sample, facts)
+    return {
+        "gaps": facts.gaps,
+        **figures,
+        "std": facts.std,
+        "histogram": histogram,
+        "suspected_marker": marker,
+    }
+
+
+def _suspected_marker(sample: NDArray[Any], facts: ColumnFacts) -> int | None:
+    """An extreme such as -999 that is frequent, round, and far from all other values."""
+    for extreme in (facts.low, facts.high):
+        if _MARKER.fullmatch(f"{extreme:g}") and 200 * np.count_nonzero(sample == extreme) > len(sample):
+            others = np.unique(sample[(sample != extreme) & ~np.isnan(sample)])
+            if len(others) > 2 and abs(others - extreme).min() > abs(extreme) / 2:
+                return int(extreme)
+    return None
+
+
+def _categories(facts: ColumnFacts) -> Column:
+    commonest = np.argsort(np.negative(facts.counts), kind="stable")[:BINS]
+    return {
+        "gaps": facts.blanks.cells,
+        "distinct": facts.distinct,
+        "hashed": facts.overflowed,
+        "commonest": [facts.values[index] for index in commonest],
+        "histogram": [facts.counts[index] for index in commonest],
+        "lookalikes": lookalikes(facts.values),
+    }
+
+
+def _array_columns(data: Dataset) -> list[Column]:
+    feature, values = data.schema.array, sample_arrays(data)["array"]
+    assert feature
+    column = {"name": feature.name, "role": "array", "dtype": feature.dtype, "shape": feature.shape}
+    return [column | _spread(values.ravel())]
+
+
+def _image_columns(data: Dataset) -> list[Column]:
+    positions = np.linspace(0, len(data) - 1, min(len(data), _IMAGES_MEASURED)).astype(np.int64)
+    source = data.source.without_augmentation()
+    # One at a time, as a decoded photograph can take 100 MB.
+    sizes = [
+        picture.size
+        for row in data.view.locate(positions)[:, None]
+        for picture in source.originals(row) or ()
+    ]
+    return [
+        {"name": name, "role": "image", "unit": "pixels", **_spread(sides)}
+        for name, sides in zip(("width", "height"), np.transpose(sizes), strict=True)
+    ]
+
+
+def _label_columns(data: Dataset) -> list[Column]:
+    target = data.schema.target
+    if target is None:
+        return []
+    if target.classes:
+        names = [str(label) for label in target.classes]
+        return [
+            {
+                "name": target.names[0],
+                "role": "label",
+                "distinct": len(names),
+                "commonest": [],
+                "lookalikes": lookalikes(names),
+            }
+        ]
+    labels = data.subset(sample_positions(data)).labels
+    return [
+        {"name": name, "role": "label", **_spread(values)}
+        for name, values in zip(target.names, labels.reshape(len(labels), -1).T, strict=True)
+    ]
+
+
+def _spread(sample: NDArray[Any]) -> Column:
+    """The figures of a column that has no summary. NaN and infinity count as gaps."""
+    values = sample[np.isfinite(sample)]
+    column: Column = {"sampled": True, "gaps": len(sample) - len(values)}
+    if not len(values):
+        return column
+    low, high = float(values.min()), float(values.max())
+    histogram = _histogram(values, low, high)
+    return column | {
+        "min": low,
+        "max": high,
+        "mean": float(values.mean(dtype=np.float64)),
+        "histogram": histogram,
+    }
+
+
+def _histogram(sample: NDArray[Any], low: float, high: float) -> list[int]:
+    """Counts in bins of equal width, from `low` up."""
+    values = sample[np.isfinite(sample)].astype(np.float64)
+    width, bins = (high - low) / BINS, BINS
+    if not width or (low % 1 == high % 1 == 0 and (values == values.round()).all()):
+        # Bins that held one whole number or two by turns would show peaks that are not there.
+        width = (high - low) // BINS + 1
+        bins = int((high - low) // width) + 1
+    places = ((values - low) // width).clip(0, bins - 1).astype(np.int64)
+    counts: list[int] = np.bincount(places, minlength=bins).tolist()
+    return counts

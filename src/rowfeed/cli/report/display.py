@@ -1,0 +1,185 @@
+"""A report on a terminal."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from rowfeed.errors import counted, listed, place, printable, quoted
+
+Facts = dict[str, Any]
+
+_BLOCKS = " ▁▂▃▄▅▆▇█"
+_COLUMNS_SHOWN, _CLASSES_SHOWN, _BAR_WIDTH = 60, 20, 24
+_ROLE_STYLES = {"label": "bold green", "left out": "yellow"}
+_ORDERS = {
+    "sorted": "The rows are sorted by label, so train with shuffle=True.",
+    "nearly sorted": "The rows are nearly sorted by label, so train with shuffle=True.",
+    "mixed": "The rows are not sorted by label.",
+}
+
+
+def print_report(report: Facts) -> None:
+    console = Console(markup=False, emoji=False, highlight=False)
+    for section in (_heading, _columns, _label, _bad_rows, _notes):
+        if parts := list(section(report)):
+            for part in parts:
+                console.print(part)
+            console.print()
+    # The terminal wraps this, so that it is still one line when pasted.
+    console.print(f"data = {report['call']}", style="cyan", soft_wrap=True)
+
+
+def _heading(report: Facts) -> Iterator[Any]:
+    rows = "a stream, judged from a sample" if report["rows"] is None else counted(report["rows"], "row")
+    yield Text.assemble((printable(report["name"]), "bold"), f": {report['format']}, {rows}")
+    if dialect := report["dialect"]:
+        yield ", ".join(f"{option}={value!r}" for option, value in dialect.items())
+    if arrays := report["arrays"]:
+        yield "Arrays: " + ", ".join(f"{quoted(key)} {shape}" for key, shape in arrays.items())
+
+
+def _columns(report: Facts) -> Iterator[Any]:
+    columns = report["columns"]
+    kept = set(sorted(range(len(columns)), key=lambda k: columns[k]["role"] == "numeric")[:_COLUMNS_SHOWN])
+    table = _table(
+        Column("column", max_width=28, overflow="fold"),
+        Column("role", no_wrap=True),
+        Column("gaps", justify="right", no_wrap=True),
+        Column("histogram", no_wrap=True, style="cyan"),
+        Column("values", ratio=1),
+        expand=True,
+    )
+    for column in (columns[index] for index in sorted(kept)):
+        table.add_row(
+            printable(column["name"]),
+            Text(column["role"], _ROLE_STYLES.get(column["role"], "")),
+            f"{column['gaps']:,}" if column.get("gaps") else "",
+            _sparkline(column.get("histogram", [])),
+            _values(column),
+        )
+    yield table
+    if len(kept) < len(columns):
+        yield f"{counted(len(columns) - len(kept), 'more column')}: --json has them all."
+    if any(column.get("sampled") for column in columns):
+        yield Text("* in a sample", "dim")
+
+
+def _values(column: Facts) -> str | Text:
+    if "reason" in column:
+        return printable(column["reason"])
+    if "distinct" in column:
+        if column.get("hashed"):
+            return f"about {column['distinct']:,}, hashed"
+        count, commonest = counted(column["distinct"], "value"), column["commonest"]
+        return (
+            Text(f"{count}: {listed(commonest)}", no_wrap=True, overflow="ellipsis") if commonest else count
+        )
+    facts = [f"{column['dtype']}{list(column['shape'])}"] if "dtype" in column else []
+    if "min" in column:
+        unit = f" {column['unit']}" if "unit" in column else ""
+        low, high = column["min"], column["max"]
+        span = f"always {_figure(low)}" if low == high else f"{_figure(low)} to {_figure(high)}"
+        facts.append(f"{span}{unit}{'*' * ('sampled' in column)}")
+        if column.get("vocab_size"):
+            facts.append(f"{column['tokenizer']} vocabulary of {column['vocab_size']:,}")
+        elif column["role"] != "date" and low != high:
+            is_noise = abs(column["mean"]) < 1e-6 * -low
+            facts.append(f"mean {_figure(0 if is_noise else column['mean'])}")
+    return ", ".join(facts)
+
+
+def _label(report: Facts) -> Iterator[Any]:
+    label, classes = report["label"], report["classes"]
+    if label is None:
+        images = report["format"] == "images"
+        yield "No label: put each class in a folder." if images else "No label: name one with --label."
+        return
+    task = f"{report['task']}, {len(classes):,} classes" if len(classes) > 1 else report["task"]
+    yield Text.assemble(
+        (f"Label {listed(label if isinstance(label, list) else [label], 6)}", "bold"), f": {task}"
+    )
+    if classes and report["rows"] is None:
+        yield listed([entry["label"] for entry in classes])
+    elif classes:
+        yield from _class_counts(classes, report["rows"])
+    if report["label_order"]:
+        yield _ORDERS[report["label_order"]]
+
+
+def _class_counts(classes: list[Facts], total: int) -> Iterator[Any]:
+    if len(classes) > _CLASSES_SHOWN:
+        classes = sorted(classes, key=lambda entry: -entry["rows"])
+    most = max(entry["rows"] for entry in classes)
+    table = _table(
+        Column("class", max_width=28, overflow="fold"),
+        Column("rows", justify="right"),
+        Column("share", justify="right"),
+        Column(style="cyan"),
+    )
+    for entry in classes[:_CLASSES_SHOWN]:
+        rows = entry["rows"]
+        bar = "▇" * math.ceil(_BAR_WIDTH * rows / most)
+        table.add_row(printable(str(entry["label"])), f"{rows:,}", f"{rows / total:.1%}", bar)
+    yield table
+    if rest := classes[_CLASSES_SHOWN:]:
+        yield f"and {len(rest):,} more, the rarest with {counted(rest[-1]['rows'], 'row')}."
+
+
+def _bad_rows(report: Facts) -> Iterator[Any]:
+    count, first = report["bad_row_count"], report["bad_rows"]
+    if count is None:
+        yield f"Not every row was checked{': --on-error skip does that' * (report['format'] == 'images')}."
+        return
+    yield Text(f"{counted(count, 'bad row')}, not counted above:", "bold red") if count else "No bad rows."
+    points = []
+    for row in first:
+        path = None if row["path"] == report["name"] else row["path"]
+        points.append(f"{place(path, row['line'], row['row'], row['column'])}: {row['reason']}")
+    if points:
+        yield _bulleted(points + [f"and {count - len(first):,} more"] * (count > len(first)))
+
+
+def _notes(report: Facts) -> Iterator[Any]:
+    notes = [
+        f"Column {quoted(column['name'])} has values that differ only by case or punctuation: "
+        f"{'; '.join(listed(group, 4) for group in column['lookalikes'])}."
+        for column in report["columns"]
+        if column.get("lookalikes")
+    ]
+    for marker in {column.get("suspected_marker") for column in report["columns"]} - {None}:
+        names = [column["name"] for column in report["columns"] if column.get("suspected_marker") == marker]
+        notes.append(
+            f"{marker} is frequent in {listed(names, 4)}, and far from the other values. "
+            f"If it marks gaps, pass na_values=[{marker}]."
+        )
+    notes += [warning.removeprefix(f"{report['name']}: ") for warning in report["warnings"]]
+    if notes:
+        yield Text("Notes", "bold yellow")
+        yield _bulleted([note[:1].upper() + note[1:] for note in notes])
+
+
+def _table(*columns: Column, expand: bool = False) -> Table:
+    return Table(*columns, box=None, pad_edge=False, header_style="dim", expand=expand)
+
+
+def _bulleted(points: list[str]) -> Table:
+    grid = Table.grid(Column(), Column(overflow="fold"), padding=(0, 1))
+    for point in points:
+        grid.add_row("-", printable(point.replace("\n", " ")))
+    return grid
+
+
+def _sparkline(counts: list[int]) -> str:
+    """A bin that is not empty always shows."""
+    most = max([1, *counts])
+    return "".join(_BLOCKS[math.ceil((len(_BLOCKS) - 1) * count / most)] for count in counts)
+
+
+def _figure(value: float | str) -> str:
+    if isinstance(value, str):
+        return value
+    return f"{value:,.0f}" if 9999.5 <= abs(value) < 1e12 else f"{value:.4g}"

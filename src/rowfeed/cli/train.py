@@ -1,0 +1,166 @@
+"""`rowfeed train`: from a file to a trained model."""
+
+import math
+import sys
+from contextlib import redirect_stdout
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import rowfeed
+from rowfeed.cli.flag_values import items
+from rowfeed.cli.model_flags import (
+    BatchSizeFlag,
+    DataArgument,
+    DeviceFlag,
+    MetricsFlag,
+    limit_threads,
+)
+from rowfeed.cli.output import JsonFlag, print_json
+from rowfeed.cli.reader_flags import open_data, with_reader_flags
+from rowfeed.errors import counted
+
+HELD_OUT = 0.1
+PLOT_NAME = "history.png"
+
+
+def _count(meaning: str) -> Any:
+    return typer.Option(metavar="N", min=1, help=meaning)
+
+
+@with_reader_flags
+def train(
+    path: DataArgument,
+    reader: dict[str, Any],
+    val: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Validation data. By default a tenth is held out.")
+    ] = None,
+    val_label: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Its label, if not the same: a column, key or NPY file."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Save the model, schema, history and a plot here.")
+    ] = None,
+    epochs: Annotated[int | None, _count("Passes over the data. By default 10, or 1 for a pipe.")] = None,
+    batch_size: BatchSizeFlag = None,
+    learning_rate: Annotated[
+        float | None, typer.Option("--learning-rate", "--lr", metavar="RATE", help="Adam's highest rate.")
+    ] = None,
+    metrics: MetricsFlag = None,
+    balance: Annotated[bool, typer.Option("--balance", help="Draw the classes evenly.")] = False,
+    patience: Annotated[int | None, _count("Stop after N epochs without a better validation loss.")] = None,
+    steps_per_epoch: Annotated[int | None, _count("Batches in an epoch, for an endless stream.")] = None,
+    validation_steps: Annotated[int | None, _count("Validate on only N batches.")] = None,
+    checkpoint: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Save the run here; the same command resumes it.")
+    ] = None,
+    checkpoint_every: Annotated[int | None, _count("Save after every N batches too.")] = None,
+    cache: Annotated[bool, typer.Option("--cache", help="Decode once, into the cache folder.")] = False,
+    device: DeviceFlag = None,
+    mixed_precision: Annotated[bool, typer.Option("--mixed-precision", help="Compute in 16 bits.")] = False,
+    seed: Annotated[int, typer.Option(metavar="N", help="For the split, the order and the weights.")] = 0,
+    as_json: JsonFlag = False,
+) -> None:
+    """Train a small model that suits the data."""
+    import torch
+
+    from rowfeed.loader.ranks import find_ranks
+    from rowfeed.train.batches import count_steps
+    from rowfeed.train.devices import best_device, place
+    from rowfeed.train.saved import save_run
+
+    is_pipe = any(name == "-" or Path(name).is_fifo() for name in path)
+    epochs = epochs or (1 if is_pipe and not steps_per_epoch else 10)
+    rank, _ = find_ranks()
+    training, validation = _open(path, val, val_label, reader, seed, cache)
+    if out:
+        out.mkdir(parents=True, exist_ok=True)
+    limit_threads(training.schema)
+    torch.manual_seed(seed + rank)
+    model = rowfeed.models.default(training)
+    batch_size = batch_size or _batch_size(training)
+    where = place(model, device or best_device())
+    loader = rowfeed.Loader(training, batch_size, shuffle=True, seed=seed, balance=balance, device=where)
+    steps = steps_per_epoch or count_steps(loader)
+    schedule = partial(
+        torch.optim.lr_scheduler.LambdaLR, lr_lambda=partial(_rate_share, (steps or 0) * epochs)
+    )
+    with redirect_stdout(sys.stderr if as_json else sys.stdout), loader:
+        if rank == 0:
+            typer.echo(_sizes(training, validation, batch_size))
+        history = rowfeed.fit(
+            model,
+            loader,
+            validation,
+            epochs=epochs,
+            optimizer=partial(torch.optim.Adam, fused=True),
+            learning_rate=_learning_rate(training.schema) if learning_rate is None else learning_rate,
+            scheduler=schedule if steps else None,
+            scheduler_interval="step",
+            metrics=items(metrics or []),
+            callbacks=[rowfeed.callbacks.EarlyStopping(patience=patience)] if patience else [],
+            steps_per_epoch=steps_per_epoch,
+            validation_steps=validation_steps,
+            checkpoint=checkpoint,
+            checkpoint_every=checkpoint_every,
+            device=where,
+            mixed_precision=mixed_precision,
+        )
+        if out and rank == 0:
+            save_run(out, model, history)
+            history.plot(out / PLOT_NAME)
+            typer.echo(f"Saved the model, its schema, the history and {PLOT_NAME} in {out}.")
+    if as_json and rank == 0:
+        print_json(history.last)
+
+
+def _open(
+    path: list[str], val: str | None, val_label: str | None, reader: dict[str, Any], seed: int, cache: bool
+) -> tuple[Any, Any]:
+    training, validation = open_data(path, reader, training=True), None
+    if training.schema.target is None:
+        raise ValueError("There is nothing to learn without a label. Name it with --label.")
+    has_length = isinstance(training, rowfeed.Dataset)
+    if cache and not has_length:
+        raise ValueError("--cache keeps a whole data set, and cannot go with --streaming.")
+    if val is not None:
+        # These describe the training file alone; `like` finds their counterparts.
+        own = ("features", "label") if training.schema.array else ("augment",)
+        flags = {name: value for name, value in reader.items() if name not in own}
+        validation = open_data(val, flags | ({"label": val_label} if val_label else {}), like=training)
+        if validation.schema.target is None:
+            raise ValueError(f"No label was found in {val}. Name it with --val-label.")
+    elif has_length and len(training) > 1:
+        held_out = max(1, round(HELD_OUT * len(training)))
+        training, validation = training.split(len(training) - held_out, held_out, seed=seed)
+    if cache:
+        training, validation = training.cache(), validation and validation.cache()
+    return training, validation
+
+
+def _sizes(training: Any, validation: Any, batch_size: int) -> str:
+    def size(data: Any) -> str:
+        return counted(len(data), "row") if isinstance(data, rowfeed.Dataset) else "a stream"
+
+    validating = "without validation (--val)" if validation is None else f"validating on {size(validation)}"
+    return f"Training on {size(training)} in batches of {batch_size:,}, {validating}."
+
+
+def _batch_size(data: Any) -> int:
+    """Large enough to be quick, and small enough for an epoch to have a hundred updates."""
+    if not isinstance(data, rowfeed.Dataset):
+        return 256
+    most = 32 if data.schema.image else 128 if data.schema.array else 1024
+    return min(most, max(16, 1 << int(math.log2(max(1, len(data) / 100)))))
+
+
+def _learning_rate(schema: "rowfeed.Schema") -> float:
+    return 1e-3 if schema.image or schema.array else 3e-3
+
+
+def _rate_share(steps: int, step: int) -> float:
+    """Half a cosine, from the whole rate down to none."""
+    return (1 + math.cos(math.pi * min(1, step / steps))) / 2
