@@ -1,0 +1,1 @@
+"""rowfeed beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,52 @@
+"""Memory, and how costs grow. Each trial has a new interpreter, and counts memory from `import torch`."""
+
+import os
+from importlib import import_module
+from pathlib import Path
+from time import perf_counter
+
+from benchmarks.measuring import disk_mb, empty_cache, epoch_rate, peak_mb, resident_mb, timed
+
+BASELINE_MB = resident_mb()
+tables = import_module("benchmarks.tables")  # after the baseline, so that importing rowfeed counts
+
+
+def _evict(path):
+    """Drop the file from the page cache, where the platform can."""
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+        if hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def scan_and_epoch(path, cold=False):
+    """The first open, the second, and one shuffled epoch."""
+    with empty_cache():
+        scan, rows = timed(lambda: len(tables.opened(path)))
+        index = disk_mb(Path(os.environ["ROWFEED_CACHE"]))
+        again, data = timed(lambda: tables.opened(path))
+        opening = peak_mb() - BASELINE_MB
+        if cold:
+            _evict(path)
+        speed = epoch_rate(lambda: tables.Loader(data, 1024, shuffle=True))
+    figures = {
+        "data MB": disk_mb(path),
+        "scan s": scan,
+        "index MB": index,
+        "index bytes/row": 1e6 * index / rows,
+    }
+    figures |= {"open again s": again, "opening peak MB": opening, "peak MB": peak_mb() - BASELINE_MB}
+    if path.is_dir():
+        return {"files": len(list(path.iterdir())), **figures}
+    return {"rows/s": speed, "MB/s": speed * figures["data MB"] / rows, **figures}
+
+
+def disk(path, cold=True):
+    """Sequential reads of 1 MiB, for ten seconds at most, from outside the page cache."""
+    if cold:
+        _evict(path)
+    buffer, began = bytearray(1 << 20), perf_counter()
+    with path.open("rb", buffering=0) as file:
+        while file.readinto(buffer) and perf_counter() - began < 10:
+            pass
+        return {"MB/s": file.tell() / 1e6 / (perf_counter() - began)}

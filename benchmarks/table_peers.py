@@ -1,0 +1,162 @@
+"""Other ways to feed a table. Each is told the column types, and those that stream shuffle within a chunk."""
+
+import os
+from array import array
+
+import numpy as np
+import pandas as pd  # Arrow and DuckDB would otherwise import it on first use, while the clock runs.
+import polars as pl
+import pyarrow as pa
+import torch
+
+from benchmarks.inputs import CRITEO_CATEGORIES
+from benchmarks.measuring import rate, with_workers
+
+BUCKETS = 1 << 18
+CHUNK_VALUES = 2_000_000
+
+
+def column_types(path):
+    """The separator, and the Arrow type that each column is quickest to parse as."""
+    sep = "\t" if path.suffix == ".tsv" else ","
+    with path.open() as file:
+        names = file.readline().rstrip("\n").split(sep)
+    number = {"wide.csv": pa.uint8(), "criteo.tsv": pa.int32()}.get(path.name, pa.float32())
+    return sep, pa.schema({name: pa.string() if name in CRITEO_CATEGORIES else number for name in names})
+
+
+def tensors(batch):
+    """An Arrow record batch of numbers as `[x, y]`, with the category codes between them if it has any."""
+    codes = [name for name in batch.schema.names if name in CRITEO_CATEGORIES]
+    groups = [batch.drop_columns(["label", *codes]), *([batch.select(codes)] if codes else [])]
+    x, *categories = (torch.from_numpy(group.to_tensor(row_major=True).to_numpy()) for group in groups)
+    return [x.float(), *categories, torch.from_numpy(batch["label"].to_numpy().astype(np.int64))]
+
+
+def batches_of(chunks, batch_size, shuffle=True):
+    for parts in chunks:
+        if shuffle:
+            order = torch.randperm(len(parts[0]))
+            parts = [part.index_select(0, order) for part in parts]
+        for *x, y in zip(*(part.split(batch_size) for part in parts), strict=True):
+            yield x, y
+
+
+def _polars_encoded(frame):
+    hashed = (pl.col(CRITEO_CATEGORIES).hash() % BUCKETS).cast(pl.Int64)
+    return frame.with_columns(pl.col(pl.Int32).fill_null(0).cast(pl.Float32), hashed)
+
+
+def _polars_tensors(frame):
+    codes = [name for name in frame.columns if name in CRITEO_CATEGORIES]
+    groups = [frame.drop("label", *codes), *([frame.select(codes)] if codes else [])]
+    x, *categories = (torch.from_numpy(group.to_numpy(order="c")) for group in groups)
+    return [x.float(), *categories, torch.from_numpy(frame["label"].to_numpy().astype(np.int64))]
+
+
+def polars(path, batch_size=1024):
+    sep, types = column_types(path)
+
+    def start():
+        frame = pl.scan_csv(path, separator=sep, schema=pl.from_arrow(types.empty_table()).schema)
+        frame = _polars_encoded(frame) if pa.string() in types.types else frame
+        chunks = frame.collect_batches(chunk_size=CHUNK_VALUES // len(types), maintain_order=False)
+        return batches_of(map(_polars_tensors, chunks), batch_size)
+
+    return rate(start)
+
+
+def duckdb(path, batch_size=1024):
+    import duckdb
+
+    sep, types = column_types(path)
+    spelling = {pa.float32(): "FLOAT", pa.uint8(): "UTINYINT", pa.int32(): "INTEGER", pa.string(): "VARCHAR"}
+    encoded = {pa.int32(): "coalesce({0}, 0)::FLOAT", pa.string(): f"(hash({{0}}) % {BUCKETS})::BIGINT"}
+    selected = ", ".join(
+        f"{encoded.get(field.type, '{0}').format(field.name)} AS {field.name}" for field in types
+    )
+    columns = {field.name: spelling[field.type] for field in types}
+    options = f"sep='{sep}', header=true, auto_detect=false, columns={columns}"
+    query = f"SELECT {selected} FROM read_csv('{path}', {options})"
+
+    def start():
+        connection = duckdb.connect(config={"preserve_insertion_order": False})
+        connection.execute("SET enable_progress_bar = false")
+        rows = connection.sql(query)
+        return batches_of(map(tensors, rows.to_arrow_reader(CHUNK_VALUES // len(types))), batch_size)
+
+    return rate(start)
+
+
+def pyarrow(path, batch_size=1024):
+    from pyarrow import csv
+
+    sep, types = column_types(path)
+    options = (
+        csv.ReadOptions(block_size=8 << 20),
+        csv.ParseOptions(delimiter=sep),
+        csv.ConvertOptions(column_types=types),
+    )
+
+    def hashed(batch):
+        # Arrow has no kernel that hashes strings.
+        return _polars_tensors(_polars_encoded(pl.from_arrow(batch)))
+
+    encode = hashed if pa.string() in types.types else tensors
+    return rate(lambda: batches_of(map(encode, csv.open_csv(path, *options)), batch_size))
+
+
+def pandas(path):
+    def chunks():
+        for frame in pd.read_csv(path, dtype=np.float32, na_filter=False, chunksize=65536):
+            y = frame.pop("label").to_numpy(np.int64)
+            yield torch.from_numpy(np.ascontiguousarray(frame)), torch.from_numpy(y)
+
+    return rate(lambda: batches_of(chunks(), 1024))
+
+
+def pyarrow_parquet(path):
+    import pyarrow.parquet as pq
+
+    return rate(
+        lambda: batches_of(map(tensors, pq.ParquetFile(path).iter_batches(65536)), 1024, shuffle=False)
+    )
+
+
+def in_memory(path):
+    """The whole file as `[x, y]`."""
+    return _polars_tensors(
+        pl.read_csv(path, schema=pl.from_arrow(column_types(path)[1].empty_table()).schema)
+    )
+
+
+def index_select(path):
+    x, y = in_memory(path)
+    return rate(
+        lambda: (
+            (x.index_select(0, rows), y.index_select(0, rows)) for rows in torch.randperm(len(y)).split(1024)
+        )
+    )
+
+
+class OffsetList(torch.utils.data.Dataset):
+    def __init__(self, path):
+        self.file, self.offsets = os.open(path, os.O_RDONLY), array("q")
+        with path.open("rb") as lines:
+            end = 0
+            for line in lines:
+                end += len(line)
+                self.offsets.append(end)
+
+    def __len__(self):
+        return len(self.offsets) - 1
+
+    def __getitem__(self, row):
+        start = self.offsets[row]
+        *x, y = os.pread(self.file, self.offsets[row + 1] - start, start).split(b",")
+        return torch.tensor(list(map(float, x))), int(y)
+
+
+def offset_list(path):
+    data = OffsetList(path)
+    return rate(lambda: with_workers(data, 1024, shuffle=True))

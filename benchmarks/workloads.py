@@ -1,0 +1,320 @@
+"""What is measured, and what each figure must reach."""
+
+import gc
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+
+
+def warm(*paths):
+    """A system may drop idle pages, and then whichever trial came first would pay for the disk."""
+    buffer = bytearray(1 << 20)
+    for path in paths:
+        for file in filter(Path.is_file, [path, *path.rglob("*")]):
+            with file.open("rb", buffering=0) as content:
+                while content.readinto(buffer):
+                    pass
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A function in this package, called with the path of `file` and `options`, in a process of its own."""
+
+    function: str
+    file: str | None = None
+    options: dict = field(default_factory=dict)
+
+    def run(self, *paths):
+        module, name = self.function.split(".")
+        function = getattr(import_module(f"benchmarks.{module}"), name)
+        # Otherwise the first full collection, in whichever trial it falls, walks all of torch's objects.
+        gc.freeze()
+        if not self.options.get("cold"):
+            warm(*paths)
+        with warnings.catch_warnings(action="ignore"):
+            return function(*paths, **self.options)
+
+
+@dataclass(frozen=True)
+class Target:
+    """`value` takes the medians, by trial and figure. With no bound, it is only reported."""
+
+    title: str
+    value: Callable[[dict], float]
+    least: float | None = None
+    most: float | None = None
+
+
+@dataclass(frozen=True)
+class Workload:
+    title: str
+    trials: dict[str, Trial]
+    targets: list[Target]
+    once: bool = False  # for figures that hardly vary, or take too long to repeat
+    fresh: bool = False  # start a new interpreter, where memory is measured
+
+
+def trial(function, file=None, **options):
+    return Trial(function, file, options)
+
+
+def times(ours, peers, least=None, figure="rows/s"):
+    against = peers[0] if len(peers) == 1 else f"the fastest of {', '.join(peers)}"
+    return Target(f"{ours} / {against}", lambda m: m[ours][figure] / max(m[p][figure] for p in peers), least)
+
+
+def at_most(name, figure, most):
+    return Target(f"{name}: {figure}", lambda m: m[name][figure], most=most)
+
+
+def growth(figure, small, large, most):
+    return Target(f"{figure}, {large} / {small}", lambda m: m[large][figure] / m[small][figure], most=most)
+
+
+def projected(title, figure, size, goal, small, large):
+    """A figure at `goal`, along the line through two measured sizes."""
+
+    def value(m):
+        slope = (m[large][figure] - m[small][figure]) / (m[large][size] - m[small][size])
+        return m[large][figure] + max(0, slope) * (goal - m[large][size])
+
+    return Target(f"projected for {title}: {figure}", value)
+
+
+STREAMERS = ["polars", "duckdb", "pyarrow"]
+SIZES = {"usual": "dense.csv", "tenfold": "tenfold.csv"}
+
+
+def beside_streamers(file, **options):
+    peers = {name: trial(f"table_peers.{name}", file, **options) for name in STREAMERS}
+    return {"rowfeed": trial("tables.epoch", file, **options), **peers}
+
+
+def parquet(title, file):
+    trials = {
+        "rowfeed": trial("tables.epoch", file),
+        "pyarrow, unshuffled": trial("table_peers.pyarrow_parquet", file),
+    }
+    return Workload(title, trials, [times("rowfeed", ["pyarrow, unshuffled"], least) for least in (0.8, 1)])
+
+
+WORKLOADS = {
+    "dense": Workload(
+        "CSV of 28 floats and a label, shuffled, batches of 1,024",
+        {
+            **beside_streamers("dense.csv"),
+            "pandas": trial("table_peers.pandas", "dense.csv"),
+            "rowfeed, first open": trial("tables.first_epoch", "dense.csv"),
+            "rowfeed, cache()": trial("tables.cached_epoch", "dense.csv"),
+            "index_select in memory": trial("table_peers.index_select", "dense.csv"),
+            "rowfeed, full shuffle": trial("tables.epoch", "dense.csv", shuffle="full"),
+            "rowfeed in DataLoader": trial("tables.stock_loader", "dense.csv"),
+            "offset list in DataLoader": trial("table_peers.offset_list", "dense.csv"),
+        },
+        [
+            times("rowfeed", ["polars"], 2.5),
+            times("rowfeed", STREAMERS, 4),
+            times("rowfeed, first open", ["polars"], 1.2),
+            times("rowfeed, first open", STREAMERS, 1.7),
+            times("rowfeed, cache()", ["index_select in memory"], 1),
+            times("rowfeed, full shuffle", ["offset list in DataLoader"], 30),
+            times("rowfeed in DataLoader", ["offset list in DataLoader"], 10),
+        ],
+    ),
+    "libraries": Workload(
+        "The dense CSV beside data libraries",
+        {
+            "rowfeed": trial("tables.epoch", "dense.csv"),
+            "Hugging Face, streaming": trial("library_peers.huggingface", "dense.csv", streaming=True),
+            "Hugging Face, converted": trial("library_peers.huggingface", "dense.csv", streaming=False),
+            "LitData, converted": trial("library_peers.litdata", "dense.csv"),
+        },
+        [
+            times("rowfeed", [peer])
+            for peer in ("Hugging Face, streaming", "Hugging Face, converted", "LitData, converted")
+        ],
+    ),
+    "small-batches": Workload(
+        "The dense CSV in batches of 32",
+        beside_streamers("dense.csv", batch_size=32),
+        [times("rowfeed", STREAMERS, 2.5)],
+    ),
+    "long": Workload(
+        "Numbers written as %.18e", beside_streamers("long.csv"), [times("rowfeed", STREAMERS, 2.5)]
+    ),
+    "wide": Workload(
+        "785 small integers a row", beside_streamers("wide.csv"), [times("rowfeed", STREAMERS, 2.5)]
+    ),
+    "criteo": Workload(
+        "13 integer and 26 categorical columns, with gaps",
+        beside_streamers("criteo.tsv"),
+        [times("rowfeed", ["polars"], 1.5), times("rowfeed", STREAMERS, 2.5)],
+    ),
+    "parquet": parquet("Parquet with pyarrow's default row groups", "dense.parquet"),
+    "parquet-small": parquet("Parquet with row groups of 4,096", "small-groups.parquet"),
+    "text": Workload(
+        "Shuffled and padded characters, batches of 128",
+        {
+            "rowfeed": trial("texts.epoch", "titles.txt"),
+            "line reader": trial("texts.line_reader", "titles.txt"),
+        },
+        [times("rowfeed", ["line reader"], 30)],
+    ),
+    "buckets": Workload(
+        "Padding on skewed lengths",
+        {
+            "plain": trial("texts.padding", "titles.txt", bucket=False),
+            "bucketed": trial("texts.padding", "titles.txt", bucket=True),
+        },
+        [at_most("bucketed", "padding %", 10)],
+        once=True,
+    ),
+    "streams": Workload(
+        "A stream's first batch, and memory over generated rows",
+        {
+            **{size: trial("texts.stream_start", file) for size, file in SIZES.items()},
+            "generator": trial("texts.generated"),
+        },
+        [
+            *(at_most(size, "first batch ms", 1000) for size in SIZES),
+            Target(
+                "peak memory, 100 million rows / 10 million",
+                lambda m: m["generator"]["peak MB at 100 million"] / m["generator"]["peak MB at 10 million"],
+                most=1.2,
+            ),
+        ],
+        once=True,
+    ),
+    "images": Workload(
+        "JPEGs of about 500 by 375, batches of 64",
+        {
+            "rowfeed": trial("arrays.images", "photos"),
+            "Pillow in DataLoader": trial("arrays.pillow", "photos"),
+        },
+        [times("rowfeed", ["Pillow in DataLoader"], 1.3)],
+    ),
+    "hdf5": Workload(
+        "32x32x3 bytes a row in gzip chunks of 64 rows, batches of 256",
+        {
+            "rowfeed": trial("arrays.hdf5", "images.h5"),
+            "h5py in DataLoader": trial("arrays.h5py_by_row", "images.h5"),
+            "h5py in order": trial("arrays.h5py_in_order", "images.h5"),
+        },
+        [times("rowfeed", ["h5py in DataLoader"], 30), times("rowfeed", ["h5py in order"], 1)],
+    ),
+    "sorted": Workload(
+        "One epoch on a file sorted into ten classes",
+        {
+            "rowfeed": trial("training.on_sorted_file", "sorted.csv", order="rowfeed"),
+            "rowfeed, blocks as for huge data": trial("training.on_sorted_file", "sorted.csv", order="huge"),
+            "full shuffle in memory": trial("training.on_sorted_file", "sorted.csv", order="full"),
+            "shuffle buffer of 10,000": trial("training.on_sorted_file", "sorted.csv", order="buffer"),
+        },
+        [
+            times(name, ["full shuffle in memory"], 0.98, "entropy")
+            for name in ("rowfeed", "rowfeed, blocks as for huge data")
+        ],
+        once=True,
+    ),
+    "training": Workload(
+        "A 28-64-1 MLP on one torch thread, batches of 1,024",
+        {
+            "from the CSV": trial("training.from_file", "dense.csv"),
+            "from memory": trial("training.from_file", "dense.csv", in_memory=True),
+        },
+        [times("from the CSV", ["from memory"], 0.9)],
+    ),
+    "fit": Workload(
+        "fit beside a plain loop, on the same batches",
+        {
+            f"{name} at {size}": trial(
+                "training.loop_or_fit", "dense.csv", batch_size=size, use_fit=name == "fit"
+            )
+            for size in (32, 1024)
+            for name in ("fit", "loop")
+        },
+        [growth("rows/s", f"fit at {size}", f"loop at {size}", 1.05) for size in (32, 1024)],
+    ),
+    "opening": Workload(
+        "Opening a file again, its first batch, and resuming at 90% of an epoch",
+        {
+            **{size: trial("tables.opening", file) for size, file in SIZES.items()},
+            "resume": trial("tables.resuming", "dense.csv"),
+        },
+        [
+            *(at_most(size, "open ms", 50) for size in SIZES),
+            *(at_most(size, "first batch ms", 200) for size in SIZES),
+            at_most("resume", "first batch ms", 1000),
+        ],
+    ),
+    "remote": Workload(
+        "The dense CSV over HTTP, with 30 ms added to each request",
+        {
+            "default blocks": trial("remote.epoch", "dense.csv"),
+            "blocks of 256 KiB": trial("remote.epoch", "dense.csv", block_size=256 << 10),
+        },
+        [
+            Target(
+                f"{name}: delayed / undelayed",
+                lambda m, n=name: m[n]["rows/s"] / m[n]["undelayed rows/s"],
+                0.5,
+            )
+            for name in ("default blocks", "blocks of 256 KiB")
+        ],
+        once=True,
+    ),
+    "order": Workload(
+        "10^10 rows on 1,024 ranks, through ten changes of world size",
+        {"rank": trial("simulation.ten_billion_rows")},
+        [
+            at_most("rank", "slowest plan s", 2),
+            at_most("rank", "peak MB", 200),
+            at_most("rank", "state bytes", 4000),
+        ],
+        once=True,
+        fresh=True,
+    ),
+    "memory": Workload(
+        "Scanning and one shuffled epoch, with peak memory above `import torch`",
+        {size: trial("growth.scan_and_epoch", file) for size, file in SIZES.items()},
+        [
+            at_most("usual", "peak MB", 300),
+            growth("peak MB", *SIZES, 1.2),
+            at_most("tenfold", "index bytes/row", 4),
+            *(projected("1 TB", figure, "data MB", 1e6, *SIZES) for figure in ("index MB", "scan s")),
+        ],
+        once=True,
+        fresh=True,
+    ),
+    "files": Workload(
+        "Folders of small files",
+        {size: trial("growth.scan_and_epoch", f"{size}-files") for size in ("some", "many")},
+        [
+            projected("100,000 files", figure, "files", 100_000, "some", "many")
+            for figure in ("index MB", "scan s", "open again s", "opening peak MB")
+        ],
+        once=True,
+        fresh=True,
+    ),
+    "huge": Workload(
+        "A CSV larger than the machine's memory, which is deleted afterwards",
+        {
+            "warm": trial("growth.scan_and_epoch", "dense.csv"),
+            "disk": trial("growth.disk", "huge.csv", cold=True),
+            "huge": trial("growth.scan_and_epoch", "huge.csv", cold=True),
+        },
+        [
+            Target(
+                "MB/s, huge / the lower of disk and warm",
+                lambda m: m["huge"]["MB/s"] / min(m["disk"]["MB/s"], m["warm"]["MB/s"]),
+                0.8,
+            ),
+            growth("peak MB", "warm", "huge", 1.2),
+        ],
+        once=True,
+        fresh=True,
+    ),
+}
+OPT_IN = ["huge"]
