@@ -1,0 +1,100 @@
+"""The same numbered rows in every format. Both the `x` and the label of row `r` reveal `r`."""
+
+import gzip
+import json
+
+import h5py
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import torch
+from PIL import Image
+
+import rowfeed as rf
+
+COUNT = 203
+ROWS = np.arange(COUNT)
+LABEL = {"label": "y", "task": "regression"}
+CSV = [f"{row}.0,{row}\n" for row in ROWS]
+
+
+def revealed(x):
+    """The row numbers in a batch's `x`."""
+    if isinstance(x, dict) and "attention_mask" in x:
+        return (x["attention_mask"].sum(1) - 1).tolist()
+    return (x["numeric"] if isinstance(x, dict) else x).flatten(1)[:, 0].float().round().long().tolist()
+
+
+def written(path, lines):
+    content = "".join(lines).encode()
+    path.write_bytes(gzip.compress(content) if path.suffix == ".gz" else content)
+    return path
+
+
+def csv_files(folder):
+    for name, lines in {"a": CSV[:2], "b": CSV[2:150], "c": CSV[150:]}.items():
+        written(folder / f"{name}.csv", ["x,y\n", *lines])
+    return folder
+
+
+def with_categories():
+    return ["x,kind,y\n", *(f'{row}.0,"a,\n{"bcd"[row % 3]}",{row}\n' for row in ROWS)]
+
+
+def with_bad_rows():
+    return ["x,y\n", *CSV[:1], "1.0,\n", *CSV[1:90], "7\n", "8.0,8,8\n", *CSV[90:], "1e99,1\n"]
+
+
+def sentences():
+    return [f"{'字' * (row + 1)}\t{row}\n" for row in ROWS]
+
+
+def objects():
+    return [json.dumps({"x": float(row), "y": int(row)}) + "\n" for row in ROWS]
+
+
+def parquet_file(folder):
+    pq.write_table(pa.table({"x": ROWS.astype(float), "y": ROWS}), folder / "a.parquet", row_group_size=7)
+    return folder / "a.parquet"
+
+
+def hdf5_file(folder, **storage):
+    with h5py.File(folder / "a.h5", "w") as file:
+        file.create_dataset("x", data=np.tile(ROWS[:, None], 2500).astype(">i4"), **storage)
+        file["y"] = ROWS
+    return folder / "a.h5"
+
+
+def npy_file(path, array):
+    np.save(path, array)
+    return path
+
+
+def pictures(folder):
+    paths = [folder / f"{row}.png" for row in ROWS]
+    for row, path in enumerate(paths):
+        Image.new("L", (6, 5), row).save(path)
+    return paths
+
+
+FORMATS = {
+    "csv": lambda at: rf.read_csv(written(at / "a.csv", ["x,y\n", *CSV]), **LABEL),
+    "csv files": lambda at: rf.read_csv(csv_files(at), **LABEL),
+    "csv.gz": lambda at: rf.read_csv(written(at / "a.csv.gz", with_categories()), **LABEL),
+    "csv, skips": lambda at: rf.read_csv(written(at / "a.csv", with_bad_rows()), on_error="skip", **LABEL),
+    "text": lambda at: rf.read_text(written(at / "a.txt", sentences()), label=-1, task="regression"),
+    "jsonl": lambda at: rf.read_jsonl(written(at / "a.jsonl", objects()), **LABEL),
+    "parquet": lambda at: rf.read_parquet(parquet_file(at), **LABEL),
+    "hdf5": lambda at: rf.read_hdf5(hdf5_file(at), features="x", **LABEL),
+    "hdf5, gzip": lambda at: rf.read_hdf5(
+        hdf5_file(at, chunks=(6, 1000), compression=4), features="x", **LABEL
+    ),
+    "npy": lambda at: rf.read_npy(
+        npy_file(at / "x.npy", ROWS[:, None]), label=npy_file(at / "y.npy", ROWS + 0.0)
+    ),
+    "images": lambda at: rf.read_images(pictures(at), labels=ROWS + 0.0, size=4, mean=0, std=1 / 255),
+    "own": lambda _: rf.from_dataset([(torch.tensor([row]), float(row)) for row in ROWS]),
+    "cached": lambda at: FORMATS["csv, skips"](at).cache(),
+    "cached text": lambda at: FORMATS["text"](at).cache(),
+    "cached images": lambda at: FORMATS["images"](at).cache(),
+}
