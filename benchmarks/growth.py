@@ -5,9 +5,18 @@ from importlib import import_module
 from pathlib import Path
 from time import perf_counter
 
-from benchmarks.measuring import disk_mb, empty_cache, epoch_rate, peak_mb, resident_mb, timed
+from benchmarks.measuring import (
+    anonymous_mb,
+    anonymous_readings,
+    disk_mb,
+    empty_cache,
+    epoch_rate,
+    peak_mb,
+    resident_mb,
+    timed,
+)
 
-BASELINE_MB = resident_mb()
+BASELINE_MB, ANONYMOUS_BASELINE_MB = resident_mb(), anonymous_mb()
 tables = import_module("benchmarks.tables")  # after the baseline, so that importing rowfeed counts
 
 
@@ -39,6 +48,17 @@ def scan_and_epoch(path, cold=False):
     if path.is_dir():
         return {"files": len(list(path.iterdir())), **figures}
     return {"rows/s": speed, "MB/s": speed * figures["data MB"] / rows, **figures}
+
+
+def under_pressure(path, cold=False):
+    """`scan_and_epoch`, with a measure of memory that holds when the page cache is full.
+
+    To cache a huge file the kernel evicts the libraries' pages, so the resident size would hide growth.
+    """
+    with anonymous_readings() as readings:
+        figures = scan_and_epoch(path, cold)
+    del figures["opening peak MB"], figures["peak MB"]
+    return {**figures, "anonymous MB": max(readings) - ANONYMOUS_BASELINE_MB}
 
 
 def disk(path, cold=True):

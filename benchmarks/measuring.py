@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import resource
 import sys
+import threading
 from contextlib import contextmanager
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -62,6 +63,30 @@ def resident_mb():
 def peak_mb():
     unit = 1 if sys.platform == "darwin" else 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
+
+
+def anonymous_mb():
+    """Resident memory less the pages of mapped files, where the platform counts those apart."""
+    memory = psutil.Process().memory_info()
+    return (memory.rss - getattr(memory, "shared", 0)) / 1e6
+
+
+@contextmanager
+def anonymous_readings():
+    """A list that gains an `anonymous_mb` every 10 ms, since the kernel keeps no peak of it."""
+    readings, done = [anonymous_mb()], threading.Event()
+
+    def read():
+        while not done.wait(0.01):
+            readings.append(anonymous_mb())
+
+    reader = threading.Thread(target=read)
+    reader.start()
+    try:
+        yield readings
+    finally:
+        done.set()
+        reader.join()
 
 
 def disk_mb(path):

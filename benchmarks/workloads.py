@@ -301,9 +301,9 @@ WORKLOADS = {
     "huge": Workload(
         "A CSV larger than the machine's memory, which is deleted afterwards",
         {
-            "warm": trial("growth.scan_and_epoch", "dense.csv"),
+            "warm": trial("growth.under_pressure", "dense.csv"),
             "disk": trial("growth.disk", "huge.csv", cold=True),
-            "huge": trial("growth.scan_and_epoch", "huge.csv", cold=True),
+            "huge": trial("growth.under_pressure", "huge.csv", cold=True),
         },
         [
             Target(
@@ -311,7 +311,7 @@ WORKLOADS = {
                 lambda m: m["huge"]["MB/s"] / min(m["disk"]["MB/s"], m["warm"]["MB/s"]),
                 0.8,
             ),
-            growth("peak MB", "warm", "huge", 1.2),
+            growth("anonymous MB", "warm", "huge", 1.2),
         ],
         once=True,
         fresh=True,

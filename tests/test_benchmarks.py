@@ -1,5 +1,8 @@
 import inspect
 import math
+import mmap
+import sys
+import time
 from importlib import import_module
 
 import numpy as np
@@ -36,3 +39,27 @@ def test_a_whole_epoch_counts_its_start_and_one_that_is_cut_off_does_not(monkeyp
     for seconds, expected in ((math.inf, 30 / 13), (1, 20 / 2)):
         monkeypatch.setattr(measuring, "perf_counter", iter([0, 10, 11, 12, 13]).__next__)
         assert measuring.epoch_rate(batches, seconds) == expected
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux counts mapped files apart")
+def test_anonymous_memory_counts_a_passing_allocation_and_no_mapped_file(tmp_path):
+    size, path = 200_000_000, tmp_path / "mapped"
+    with path.open("wb") as file:
+        file.truncate(size)
+
+    def growth(hold):
+        with measuring.anonymous_readings() as readings, hold() as pages:
+            pages.find(b"absent")
+            seen = len(readings)
+            while len(readings) < seen + 2:
+                time.sleep(0.01)
+        return max(readings) - readings[0]
+
+    def allocated():
+        pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+        np.frombuffer(pages, np.uint8).fill(1)
+        return pages
+
+    with path.open("rb") as file:
+        assert growth(lambda: mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)) < 50
+    assert growth(allocated) > 150
