@@ -104,8 +104,7 @@ double parse_formatted(Cell text, NumberFormat format) {
   text.remove_prefix(sign);
   for (size_t groups = 0;; ++groups) {
     const size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
-    const size_t separator =
-        format.thousands && digits < text.size() ? separator_size(text.substr(digits), format.thousands) : 0;
+    const size_t separator = digits < text.size() ? separator_size(text.substr(digits), format.thousands) : 0;
     if (!separator)
       return groups && digits != 3 ? kNotANumber : parse_number(bare.append(text), format.decimal);
     // Groups of two are the Indian style.

@@ -88,6 +88,16 @@ def check_choice(option: str, value: object, allowed: Iterable[object]) -> None:
         raise ValueError(f"{option}= must be one of {listed(choices)}, not {quoted(value)}.")
 
 
+def check_format(what: str, found: object, known: int, path: str | None = None) -> None:
+    """Refuse something that was stored in a format version that this release does not read."""
+    if found != known:
+        raise DataError(
+            f"this {what} has format {quoted(found)}, and this rowfeed reads format {known}. "
+            "Upgrade rowfeed.",
+            path=path,
+        )
+
+
 def import_extra(module: str, extra: str) -> Any:
     """Import an optional library, or say how to install it."""
     try:

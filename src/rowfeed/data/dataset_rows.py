@@ -5,8 +5,6 @@ from contextlib import closing
 from itertools import pairwise
 from typing import Any
 
-import numpy as np
-
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.finishing import Function, Seeds, Steps
 from rowfeed.data.rows import ArrayRows, Rows
@@ -83,12 +81,7 @@ class DatasetRows(CountedSource):
                 finisher.read(rows[part], out, None if seeds is None else seeds[part])
             return {name: array for name, array in out.items() if name not in buffer}
 
-        cuts = np.arange(threads) * len(rows) // threads
-        if plan.layout.whole_blocks:
-            cuts = np.searchsorted(rows, plan.grid.block_starts(rows[cuts]))
-        with closing(
-            ordered_map(decode, pairwise([*np.unique(cuts).tolist(), len(rows)]), threads)
-        ) as ragged:
+        with closing(ordered_map(decode, pairwise(plan.cuts(rows, threads)), threads)) as ragged:
             decoded = buffer | concatenate(list(ragged))
         arrays = {name: decoded[name] for name in finisher.fields}
         if finisher.runs_user_code:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from rowfeed import __version__
 from rowfeed.data.decoded_file import FORMAT_VERSION, DecodedFile, serialized, write_decoded
-from rowfeed.formats.source import BLOCK_BYTES, Layout, Selection, Source
+from rowfeed.formats.source import BLOCK_BYTES, Layout, Selection, Source, in_runs
 from rowfeed.order.views import AllRows, Listed, RowView, Within, fingerprint_of, usable_rows
 from rowfeed.schema.arrays import Arrays, Indices, allocate, row_bytes
 from rowfeed.storage.cache import cached, check_room
@@ -66,11 +66,10 @@ class DecodedSource(Source):
     def labels(self, rows: Selection) -> NDArray[Any]:
         field = {"y": self.fields["y"]}
         labels: NDArray[Any] = allocate(field, len(rows))["y"]
-        for start in range(0, len(rows), _LABEL_RUN):
-            wanted = rows.locate(np.arange(start, min(start + _LABEL_RUN, len(rows))))
+        for number, wanted in enumerate(in_runs(rows, _LABEL_RUN)):
             order, run = np.argsort(wanted), allocate(field, len(wanted))
             self._file.read(self._stored.rank(wanted[order]), run, field)
-            labels[start + order] = run["y"]
+            labels[number * _LABEL_RUN + order] = run["y"]
         return labels
 
     def records(self, rows: Indices, names: Sequence[str] | None = None) -> list[dict[str, Any]]:

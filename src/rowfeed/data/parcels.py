@@ -38,13 +38,22 @@ def as_parcel(batch: Any) -> Any:
     return _DictParcel(batch) if type(batch) is dict else batch
 
 
+def is_plain(value: Any) -> bool:
+    """Whether `value` is an ordinary tensor on the host, of which a copy of the bytes loses nothing."""
+    return (
+        type(value) is torch.Tensor
+        and value.is_cpu
+        and value.layout is torch.strided
+        and not value.requires_grad
+    )
+
+
 def _packed(value: Any) -> Any:
     if type(value) in (tuple, _TupleParcel):
         return tuple(map(_packed, value))
     if type(value) in (dict, _DictParcel):
         return {key: _packed(item) for key, item in value.items()}
-    is_plain = type(value) is torch.Tensor and value.is_cpu and value.layout is torch.strided
-    if is_plain and value.dtype in _NUMPY_TYPES and not value.requires_grad and value.nbytes <= _MOST_BYTES:
+    if is_plain(value) and value.dtype in _NUMPY_TYPES and value.nbytes <= _MOST_BYTES:
         return _ByValue(value.numpy(force=True))
     return value
 

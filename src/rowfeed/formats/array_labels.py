@@ -11,17 +11,12 @@ from numpy.typing import NDArray
 
 from rowfeed.errors import DataError
 from rowfeed.formats.stored_arrays import FlatArray, JoinedArrays, StoredArray
-from rowfeed.schema.arrays import Field
 from rowfeed.schema.parts import Target, Task
-from rowfeed.schema.targets import MOST_IMPLIED_CLASSES, describe_labels, encode_labels, y_shape
+from rowfeed.schema.targets import MOST_IMPLIED_CLASSES, describe_labels, encode_labels, y_field
 from rowfeed.storage.cache import cached, check_room
 from rowfeed.storage.files import local_file
 
 RUN_VALUES = 1 << 19
-
-
-def y_field(target: Target) -> Field:
-    return Field(np.dtype(np.int64 if target.task == "classification" else np.float32), y_shape(target))
 
 
 def with_statistics(target: Target, runs: Iterable[NDArray[Any]]) -> Target:

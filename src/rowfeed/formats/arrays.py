@@ -11,12 +11,13 @@ import xxhash
 from numpy.typing import NDArray
 
 from rowfeed.errors import DataError, counted, listed, quoted
-from rowfeed.formats.array_labels import RUN_VALUES, as_text, encoded, find_target, with_statistics, y_field
+from rowfeed.formats.array_labels import RUN_VALUES, as_text, encoded, find_target, with_statistics
 from rowfeed.formats.source import BLOCK_BYTES, Layout, Selection, Source, in_runs
 from rowfeed.formats.stored_arrays import JoinedArrays, StoredArray
 from rowfeed.schema.arrays import Arrays, Field, Indices
 from rowfeed.schema.parts import ArrayFeature, Task
 from rowfeed.schema.schema import Schema
+from rowfeed.schema.targets import y_field
 from rowfeed.storage.fingerprint import sampled_fingerprint
 
 

@@ -84,8 +84,7 @@ def device_batches(runs: Iterator[Run], schema: Schema, conveyor: Conveyor) -> G
         for consignment, sizes in ahead:
             parts = consignment.receive()
             if not schema.text:
-                pieces = zip(*(apart(tensor, sizes) for tensor in parts[0].values()), strict=True)
-                parts = [dict(zip(parts[0], piece, strict=True)) for piece in pieces]
+                parts = _cut(parts[0], sizes)
             for tensors in parts:
                 yield assemble(schema, tensors)
 

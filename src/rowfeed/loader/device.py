@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
+from rowfeed.data.parcels import is_plain
 from rowfeed.stages import stage
 
 _GROUP_BYTES = 2 << 20
@@ -111,11 +112,11 @@ class Consignment:
         self._device = conveyor.device
         # What can move itself knows best: a PackedSequence keeps its sizes on the host.
         self._leaves, self._structure = tree_flatten(batches, lambda part: hasattr(part, "to"))
-        self._shipment = conveyor.send([leaf for leaf in self._leaves if _is_plain(leaf)])
+        self._shipment = conveyor.send([leaf for leaf in self._leaves if is_plain(leaf)])
 
     def receive(self) -> list[Any]:
         arrived = iter(self._shipment.receive())
-        leaves = [next(arrived) if _is_plain(leaf) else self._moved(leaf) for leaf in self._leaves]
+        leaves = [next(arrived) if is_plain(leaf) else self._moved(leaf) for leaf in self._leaves]
         return list(tree_unflatten(leaves, self._structure))
 
     def _moved(self, leaf: Any) -> Any:
@@ -144,16 +145,10 @@ def on_device(
 def _groups(batches: Iterator[tuple[Any, Any]]) -> Iterator[list[tuple[Any, Any]]]:
     for first in batches:
         deadline = time.perf_counter() + _GROUP_SECONDS
-        size = sum(leaf.nbytes for leaf in tree_flatten(first[0])[0] if _is_plain(leaf))
+        size = sum(leaf.nbytes for leaf in tree_flatten(first[0])[0] if is_plain(leaf))
         group = [first]
         while (len(group) + 1) * size <= _GROUP_BYTES and time.perf_counter() < deadline:
             if (following := next(batches, None)) is None:
                 break
             group.append(following)
         yield group
-
-
-def _is_plain(leaf: Any) -> bool:
-    return (
-        type(leaf) is torch.Tensor and leaf.is_cpu and leaf.layout is torch.strided and not leaf.requires_grad
-    )

@@ -143,10 +143,7 @@ class RowReader:
             call_bytes = _WAITING_CALL_BYTES
         stored = len(rows) * layout.stored_row_bytes
         calls = min(len(rows), max(self._threads, int(stored / call_bytes)))
-        cuts = np.arange(calls) * len(rows) // calls
-        if layout.whole_blocks:
-            cuts = np.unique(np.searchsorted(rows, self._plan.grid.block_starts(rows[cuts])))
-        return [*cuts.tolist(), len(rows)]
+        return self._plan.cuts(rows, calls)
 
     def _decode(self, part: Rows) -> Arrays:
         """Fill a part of the buffer, and return the ragged arrays, which have no place in it."""

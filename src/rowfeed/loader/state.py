@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from rowfeed.errors import DataError, quoted
+from rowfeed.errors import DataError, check_format, quoted
 from rowfeed.loader.feed import Position
 
 FORMAT_VERSION = 1
@@ -23,11 +23,8 @@ def stored(place: Place, identity: dict[str, Any]) -> dict[str, Any]:
 
 def restored(state: Any, identity: dict[str, Any]) -> Place:
     """The place in `state`, if it was saved from the same data and options."""
-    if isinstance(state, Mapping) and state.get("format", FORMAT_VERSION) != FORMAT_VERSION:
-        raise DataError(
-            f"this loader state has format {quoted(state['format'])}, and this rowfeed reads format "
-            f"{FORMAT_VERSION}. Upgrade rowfeed."
-        )
+    if isinstance(state, Mapping):
+        check_format("loader state", state.get("format", FORMAT_VERSION), FORMAT_VERSION)
     if not (isinstance(state, Mapping) and {"format", "order", *Place._fields} <= set(state)):
         raise DataError(
             "this is not a loader's state. Pass the whole dict that Loader.state_dict() returned."

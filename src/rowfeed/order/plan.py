@@ -4,10 +4,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+import numpy as np
+
 from rowfeed.formats.source import Layout
 from rowfeed.order.blocks import Blocks, EvenBlocks, Grid, UnevenBlocks
 from rowfeed.order.sampling import Sampling
 from rowfeed.order.views import RowView
+from rowfeed.schema.arrays import Indices
 
 WINDOW_BLOCKS = 1024
 ENOUGH_BLOCKS = 256  # in a window; rowfeed makes its own blocks smaller to reach this
@@ -76,6 +79,13 @@ class Plan:
     @cached_property
     def in_file_order(self) -> RowView:
         return self.view.in_file_order()
+
+    def cuts(self, rows: Indices, parts: int) -> list[int]:
+        """The edges of up to `parts` even runs of ascending `rows`. None lies inside a whole block."""
+        cuts = np.arange(parts) * len(rows) // parts
+        if self.layout.whole_blocks:
+            cuts = np.searchsorted(rows, self.grid.block_starts(rows[cuts]))
+        return [*np.unique(cuts).tolist(), len(rows)]
 
     def poorly_mixed(self, world_size: int) -> int | None:
         """The blocks in a window, where they are too few for a real shuffle."""

@@ -13,7 +13,7 @@ from rowfeed.schema.cells import Spelling, conventions, tidy
 from rowfeed.schema.encoding import Encoding
 from rowfeed.schema.faults import Complaint, Fault, cell_complaint
 from rowfeed.schema.parts import Target
-from rowfeed.schema.targets import y_shape
+from rowfeed.schema.targets import y_field
 
 
 class TableEncoder:
@@ -36,9 +36,7 @@ class TableEncoder:
             size = min(size, text.most_tokens or size) if text.is_native else size
             fields["text"] = Field(np.dtype(np.int32 if text.is_native else np.uint8), (int(size) + 1,), True)
         if encoding.target:
-            fields["y"] = Field(
-                np.dtype(np.int64 if self._has_classes else np.float32), y_shape(encoding.target)
-            )
+            fields["y"] = y_field(encoding.target)
         if encoding.weight:
             fields["w"] = Field(np.dtype(np.float32))
         return fields

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import xxhash
 
-from rowfeed.errors import DataError, listed, quoted
+from rowfeed.errors import DataError, check_format, listed, quoted
 from rowfeed.schema.batches import assemble, to_tensors
 from rowfeed.schema.encoder import TableEncoder
 from rowfeed.schema.encoding import Encoding
@@ -126,15 +126,12 @@ class Schema(Encoding):
     def from_json(cls, text: str | bytes) -> Self:
         try:
             stored = json.loads(text)
-            version = stored.pop("format")
-            if version == FORMAT_VERSION:
-                return cls(**{name: _restored(value, _PARTS.get(name)) for name, value in stored.items()})
+            check_format("schema", stored.pop("format"), FORMAT_VERSION)
+            return cls(**{name: _restored(value, _PARTS.get(name)) for name, value in stored.items()})
+        except DataError:
+            raise
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise DataError(f"this is not the JSON of a rowfeed schema ({error}).") from None
-        raise DataError(
-            f"this schema has format {quoted(version)}, and this rowfeed reads format {FORMAT_VERSION}. "
-            "Upgrade rowfeed."
-        )
 
     def __repr__(self) -> str:
         facts = {

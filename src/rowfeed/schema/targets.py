@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rowfeed.errors import DataError, check_choice, listed, quoted, warn
+from rowfeed.schema.arrays import Field
 from rowfeed.schema.parts import Label, Target, Task
 
 MOST_IMPLIED_CLASSES = 100
@@ -87,6 +88,10 @@ def encode_labels(target: Target, labels: NDArray[Any], path: str | None = None)
 def y_shape(target: Target) -> tuple[int, ...]:
     """The shape of one row's `y`."""
     return (len(target.names),) if len(target.names) > 1 or target.task == "multilabel" else ()
+
+
+def y_field(target: Target) -> Field:
+    return Field(np.dtype(np.int64 if target.task == "classification" else np.float32), y_shape(target))
 
 
 def unseen_label(label: object, target: Target) -> str:

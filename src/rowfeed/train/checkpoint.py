@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from rowfeed.errors import DataError, quoted
+from rowfeed.errors import DataError, check_format, quoted
 from rowfeed.storage.atomic import replacing
 
 FORMAT_VERSION = 1
@@ -65,12 +65,7 @@ def read_checkpoint(folder: Path) -> dict[str, Any] | None:
             "folder as checkpoint=.",
             path=str(path),
         ) from error
-    if version != FORMAT_VERSION:
-        raise DataError(
-            f"this checkpoint has format {quoted(version)}, and this rowfeed reads format {FORMAT_VERSION}. "
-            "Upgrade rowfeed.",
-            path=str(path),
-        )
+    check_format("checkpoint", version, FORMAT_VERSION, str(path))
     return state
 
 

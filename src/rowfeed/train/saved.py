@@ -12,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
-from rowfeed.errors import DataError, quoted
+from rowfeed.errors import DataError, check_format, quoted
 from rowfeed.schema.schema import Schema
 from rowfeed.storage.atomic import replacing
 from rowfeed.train.calling import unwrapped
@@ -111,10 +111,5 @@ def _read(file: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
         version = facts["format"]
     except _DAMAGE as error:
         raise DataError("this is damaged, or is not a model that rowfeed saved.", path=str(file)) from error
-    if version != FORMAT_VERSION:
-        raise DataError(
-            f"this model has format {quoted(version)}, and this rowfeed reads format {FORMAT_VERSION}. "
-            "Upgrade rowfeed.",
-            path=str(file),
-        )
+    check_format("model", version, FORMAT_VERSION, str(file))
     return weights, facts
