@@ -1,5 +1,6 @@
 import pytest
 import torch
+from PIL import Image
 from pyarrow import parquet
 from torch import nn
 from torch.utils.data import DataLoader
@@ -194,3 +195,28 @@ def test_a_stock_loader_that_loses_or_draws_rows_is_refused():
     for options in ({"drop_last": True}, {"sampler": stock.WeightedRandomSampler([1] * 5, 5)}):
         with pytest.raises(ValueError, match="would not match the rows"):
             rf.predict(torch.nn.Identity(), stock.DataLoader(data, 2, **options))
+
+
+@pytest.mark.parametrize(
+    ("opened", "encoding"),
+    [
+        (lambda path: rf.read_csv(path, label="y", encoding="utf-16"), "utf-16"),
+        (lambda path: rf.read_csv(path, label="y").cache(), "utf-8"),
+        (lambda path: rf.read_csv(path, label="y", streaming=True), "utf-8"),
+        (lambda path: rf.read_csv(path, label="y", streaming=True, encoding="utf-16"), "utf-16"),
+        (lambda path: DataLoader(rf.read_csv(path, label="y"), 8), "utf-8"),
+        (lambda path: rf.Loader(rf.read_csv(path, label="y")).as_dataloader(), "utf-8"),
+        (lambda path: rf.mix([rf.read_csv(path, label="y")]), "utf-8"),
+        (lambda path: rf.read_csv(path, text="image", pack=4), "utf-8"),
+        (lambda path: rf.read_images(path, features="image", label="y"), "utf-8"),
+    ],
+    ids=["transcoded", "cached", "blocks", "in order", "stock", "wrapped", "mix", "packed", "images"],
+)
+def test_the_input_is_never_replaced_however_it_was_opened(opened, encoding, tmp_path):
+    Image.new("RGB", (8, 8)).save(tmp_path / "a.png")
+    path = tmp_path / "rows.csv"
+    path.write_text("image,x,y\n" + "".join(f"a.png,{row / 7},{row % 2}\n" for row in range(20)), encoding)
+    before = path.read_bytes()
+    with pytest.raises(ValueError, match="is the input"):
+        rf.predict(nn.Identity(), opened(path), out=path)
+    assert path.read_bytes() == before

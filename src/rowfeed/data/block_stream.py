@@ -76,7 +76,7 @@ class BlockSource(LineSource):
     def __init__(
         self, files: Sequence[File], form: LineFormat, head: Head, reading: LineReading, *, exact: bool
     ) -> None:
-        self._files, self._form, self._reading, self._exact = files, form, reading, exact
+        self.files, self._form, self._reading, self._exact = files, form, reading, exact
         self._cut = {0: CutFile(files[0], form, reading.max_row_bytes, exact=exact)}
         self._bytes = sum(file.size for file in files)
         self._requests = _REQUESTS_A_READER * files[0].concurrency
@@ -93,7 +93,7 @@ class BlockSource(LineSource):
                 f"{printable(self.name)}: a shuffle window holds only {counted(window_blocks, 'block')}, so "
                 "batches are poorly mixed if the file is sorted. Raise window=, or lower block_size=."
             )
-        threads = max(sweep.threads, self._requests if sweep.shuffle else self._files[0].concurrency)
+        threads = max(sweep.threads, self._requests if sweep.shuffle else self.files[0].concurrency)
 
         def window(number: int) -> Decoded:
             slots = first + np.arange(*windows.span(number))
@@ -119,8 +119,8 @@ class BlockSource(LineSource):
         size = sweep.block_size or max(1, int(min(share, usual) / _WINDOW_BLOCKS))
         window = (sweep.window / expansion if sweep.window else usual) if sweep.shuffle else _RANGE_BYTES
         if sweep.shuffle and share <= window:
-            return _Blocks(self._files, size), max(1, self._bytes)
-        return _Blocks(self._files, size), max(1, int(window / size))
+            return _Blocks(self.files, size), max(1, self._bytes)
+        return _Blocks(self.files, size), max(1, int(window / size))
 
     def _decoded(self, ranges: Sequence[_Range], after: Position = None) -> Decoded:
         return _together(map(self._decoded_range, ranges))._replace(after=after)
@@ -139,7 +139,7 @@ class BlockSource(LineSource):
     def _cut_file(self, number: int) -> CutFile:
         """Headers are read as files are reached, so that the first batch does not wait for them all."""
         if number not in self._cut:
-            file, reading = self._files[number], self._reading
+            file, reading = self.files[number], self._reading
             form = self._form.for_file(
                 partial(read_head, file, reading.skip_rows, reading.max_row_bytes), file
             )
@@ -148,7 +148,7 @@ class BlockSource(LineSource):
 
     def _sample_after(self, head_bytes: int) -> bytes:
         """Rows from all over the files, since the start of a sorted file shows one class alone."""
-        blocks = _Blocks(self._files, SAMPLE_BYTES // _SAMPLED_RANGES)
+        blocks = _Blocks(self.files, SAMPLE_BYTES // _SAMPLED_RANGES)
         count = min(blocks.count, _SAMPLED_RANGES)
 
         def sampled(span: _Range) -> bytes:

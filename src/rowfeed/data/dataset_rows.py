@@ -30,7 +30,7 @@ class DatasetRows(CountedSource):
     def __init__(self, data: Dataset) -> None:
         self._data = data
         self.schema, self.name, self.fingerprint = data.schema, data.source.name, data.fingerprint
-        self.bad_rows = data.bad_rows
+        self.bad_rows, self.files = data.bad_rows, data.source.files
 
     def __len__(self) -> int:
         return len(self._data)

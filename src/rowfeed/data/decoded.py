@@ -41,7 +41,7 @@ class DecodedSource(Source):
         self._origin, self._numbering = origin, numbering
         self.schema, self.name, self.fields = origin.schema, origin.name, origin.fields
         self.fingerprint = fingerprint_of(origin.fingerprint, numbering)
-        self.bad_rows = origin.bad_rows
+        self.bad_rows, self.files = origin.bad_rows, origin.files
         if isinstance(numbering, AllRows):
             self.skipped = origin.skipped
         self._stored = usable_rows(len(self), self.skipped)

@@ -88,6 +88,7 @@ class Mix(StreamSource):
         contents = derive(0, *(source.fingerprint for source in sources))
         proportions = listed([round(share, 9) for share in shares], len(shares))
         self.fingerprint = f"{contents:016x} mixed {proportions} by seed {seed}{' and repeated' * repeat}"
+        self.files = [file for source in sources for file in source.files]
         self.from_files = any(source.from_files for source in sources)
         self.repeatable = all(source.repeatable for source in sources)
 

@@ -55,6 +55,7 @@ class PackedSource(StreamSource):
         column, self._separator = _with_separator(self._column)
         self.schema = Schema(text=replace(column, pad_to=length), columns=lines.schema.columns)
         self.name, self.repeatable, self.bad_rows = lines.name, lines.repeatable, lines.bad_rows
+        self.files = lines.files
         self.fingerprint = f"{lines.fingerprint} packed by {length}, vocabulary {self.schema.digest}"
 
     def check_ranks(self, world_size: int) -> None:
@@ -116,7 +117,7 @@ class _RunsOfLines(StreamSource):
     def __init__(self, data: Dataset) -> None:
         self._data = data
         self.schema, self.name, self.fingerprint = data.schema, data.source.name, data.fingerprint
-        self.bad_rows = data.bad_rows
+        self.bad_rows, self.files = data.bad_rows, data.source.files
 
     def chunks(self, sweep: Sweep, position: Position) -> Chunks:
         data = self._data

@@ -70,7 +70,7 @@ def read_images(
     elif _is_table(where, path):
         # Loaded on use, since pyarrow takes longer to import than a folder takes to list.
         tables = import_module("rowfeed.formats.image_tables")
-        table, name = tables.as_table(path, encoding, storage_options)
+        table, name, files = tables.as_table(path, encoding, storage_options)
         top = os.path.dirname(where or "") if top is None else top
         images = tables.from_table(
             table,
@@ -80,7 +80,7 @@ def read_images(
             label=label,
             like=schema,
             storage_options=storage_options,
-        )
+        )._replace(files=files)
         features, label, listed_by_user = None, None, True
     elif where:
         images, listed_by_user = image_lists.from_pattern(where, storage_options), True

@@ -54,7 +54,7 @@ class SequentialSource(OrderedSource):
     _remedy = "leave streaming= out"
 
     def __init__(self, files: Sequence[File], reading: LineReading) -> None:
-        self._files, self._reading, self.name = files, reading, name_of(files)
+        self.files, self._reading, self.name = files, reading, name_of(files)
         sampled = [0] if reading.like else evenly_spaced(len(files), _FILES_AT_ONCE)
         size = HEAD_BYTES if reading.like else SAMPLE_BYTES // len(sampled)
         head, *others = (self._head(files[number], size) for number in sampled)
@@ -63,8 +63,8 @@ class SequentialSource(OrderedSource):
         super().__init__(form, head, later, reading, sampled_fingerprint(files))
 
     def _pieces(self, sweep: Sweep, position: Position) -> Generator[Decoded, None, None]:
-        own = _whole_files(self._files, sweep.shard)
-        numbers, shard = (range(len(self._files)), sweep.shard) if own is None else (own, Shard(0, 1))
+        own = _whole_files(self.files, sweep.shard)
+        numbers, shard = (range(len(self.files)), sweep.shard) if own is None else (own, Shard(0, 1))
         if sweep.shuffle:
             numbers = [numbers[index] for index in _core.shuffled(len(numbers), sweep.deal_seed)]
         files_position, passed = position or (None, 0)
@@ -100,7 +100,7 @@ class SequentialSource(OrderedSource):
                 runs.close()
 
     def _file_runs(self, number: int, start: Position, sweep: Sweep) -> Runs:
-        file = self._files[number]
+        file = self.files[number]
         form = self._form.for_file(lambda: self._head(file, HEAD_BYTES)) if number else self._form
         start = start or (form.start, form.first_line)
         with self._opened_at(file, max(0, start[0] - 1)) as content:

@@ -14,6 +14,7 @@ from rowfeed.order.seeds import derive
 from rowfeed.order.shares import EvenCut
 from rowfeed.schema.arrays import Arrays, Indices
 from rowfeed.schema.schema import Schema
+from rowfeed.storage.file import File
 
 Position: TypeAlias = Any
 """A small JSON value that never changes and holds no rows. None is the start."""
@@ -75,6 +76,7 @@ class StreamSource(ABC):
     schema: Schema = Schema()
     name: str  # for messages and `repr`
     fingerprint: str
+    files: Sequence[File] = ()  # those that it reads
     from_files: bool = True  # otherwise the order is the user's own, and `fit` leaves it alone
     repeatable: bool = True  # a pipe or a generator object can be read only once
     seekable: bool = False  # whether a shuffle can take blocks from anywhere

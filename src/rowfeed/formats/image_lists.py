@@ -3,7 +3,7 @@
 import os
 import re
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from rowfeed.errors import DataError, counted, listed, printable, warn
 from rowfeed.formats.pictures import SUFFIXES
+from rowfeed.storage.file import File
 from rowfeed.storage.files import Options, expanded, spelled, walk
 from rowfeed.storage.local import is_hidden
 from rowfeed.storage.shelf import Shelf
@@ -28,6 +29,7 @@ class ImageList(NamedTuple):
     labels: NDArray[Any] | None = None
     codes: NDArray[Any] | None = None
     label_names: tuple[str, ...] = ("label",)  # several where each column of `labels` has its own
+    files: Sequence[File] = ()  # of the table that lists the images
 
 
 def is_image(name: str) -> bool:

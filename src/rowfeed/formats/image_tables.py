@@ -23,12 +23,15 @@ from rowfeed.storage.unpacking import open_sequential, plain_suffix
 from rowfeed.storage.urls import redacted
 
 
-def as_table(given: Any, encoding: str | None, storage_options: Options) -> tuple[Any, str]:
-    """A data frame or a whole file as an Arrow table, and its name. It is small beside its images."""
+def as_table(given: Any, encoding: str | None, storage_options: Options) -> tuple[Any, str, list[File]]:
+    """A data frame or a whole file as an Arrow table, its name and its files.
+
+    It is small beside its images.
+    """
     if not isinstance(given, str | os.PathLike):
-        return pa.table(given), "the table"
+        return pa.table(given), "the table", []
     files = find_files(given, None, storage_options)
-    return pa.concat_tables([_read(file, encoding) for file in files]), redacted(spelled(given))
+    return pa.concat_tables([_read(file, encoding) for file in files]), redacted(spelled(given)), files
 
 
 def _read(file: File, encoding: str | None) -> Any:

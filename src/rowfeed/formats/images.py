@@ -44,6 +44,7 @@ class ImageSource(Source):
         max_bad_fraction: float | None = None,
     ) -> None:
         self.name, self._shelf, self._size = images.name, images.shelf, recipe.size
+        self.files = images.files
         self.concurrency, self.augments = self._shelf.concurrency, augment
         if not len(self):
             raise DataError("there are no images.", path=self.name)

@@ -11,6 +11,7 @@ from rowfeed.data.adopt import AdoptedSource
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.finishing import Finisher
 from rowfeed.loader.loader import Loader
+from rowfeed.loader.stock import loader_within
 from rowfeed.stages import stage
 from rowfeed.threads import default_threads
 
@@ -30,9 +31,9 @@ class Probe(ABC):
 
 
 def probe(loader: Any) -> Probe:
+    loader = loader_within(loader)
     if isinstance(loader, DataLoader):
-        inner = getattr(loader.dataset, "loader", None)
-        return _LoaderProbe(inner) if isinstance(inner, Loader) else _StockProbe(loader)
+        return _StockProbe(loader)
     return _LoaderProbe(loader if isinstance(loader, Loader) else Loader(loader))
 
 

@@ -28,6 +28,12 @@ class _CountedBatches(_Batches):
         return len(self.loader)
 
 
+def loader_within(stock: Any) -> Any:
+    """The `Loader` that `stock_loader` wrapped, or `stock` itself if it is anything else."""
+    batches = getattr(stock, "dataset", None)
+    return batches.loader if isinstance(batches, _Batches) else stock
+
+
 def stock_loader(loader: Any, *, counted: bool) -> DataLoader[Any]:
     batches = _CountedBatches(loader) if counted else _Batches(loader)
     stock = DataLoader(batches, batch_size=None, collate_fn=unchanged, generator=torch.Generator())

@@ -14,6 +14,7 @@ from rowfeed.data.stream import Stream
 from rowfeed.errors import listed, warn
 from rowfeed.loader.loader import Loader
 from rowfeed.loader.ranks import find_ranks
+from rowfeed.loader.stock import loader_within
 from rowfeed.schema.schema import Schema
 
 EVALUATION_BATCH_SIZE = 256
@@ -88,6 +89,7 @@ def evaluation_batches(
 
 def source_of(data: Any) -> Any:
     """The data set under any loaders and `Subset`s."""
+    data = loader_within(data)
     if isinstance(data, Loader):
         return source_of(data.data)
     if isinstance(data, torch_data.DataLoader | torch_data.Subset):

@@ -22,7 +22,13 @@ from rowfeed.data.dataset import Dataset
 from rowfeed.loader.counting import count_rows
 from rowfeed.loader.loader import Loader
 from rowfeed.schema.schema import Schema
-from rowfeed.train.batches import EVALUATION_BATCH_SIZE, evaluation_batches, holds_samples, schema_of
+from rowfeed.train.batches import (
+    EVALUATION_BATCH_SIZE,
+    evaluation_batches,
+    holds_samples,
+    schema_of,
+    source_of,
+)
 from rowfeed.train.calling import Forward, evaluating, undistributed, with_row_axis
 from rowfeed.train.devices import Device, Precision, half_type, moved, place
 from rowfeed.train.prediction_files import check_destination, write_tables
@@ -85,7 +91,7 @@ def predict(
             parts = [reading.as_tensor(piece) for piece in pieces if team.leads]
             return team.on_leader(lambda: torch.cat(parts) if parts else torch.empty(0))
         path = Path(out)
-        team.on_leader(lambda: check_destination(path, rows))
+        team.on_leader(lambda: check_destination(path, source_of(data)))
         if team.leads:
             write_tables(path, tables(pieces, reading, inputs, keep), escape_formulas)
         else:

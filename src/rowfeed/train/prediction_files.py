@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -23,7 +24,9 @@ _NUMBER = re.compile(r" *[+-]([0-9][0-9.,]*|[.,][0-9]+)([eE][+-]?[0-9]+)? *")
 def check_destination(path: Path, data: object) -> None:
     if path.suffix.lower() not in (*_SEPARATORS, ".parquet"):
         raise ValueError(f"out= must end in .csv, .tsv or .parquet, not {quoted(path.name)}.")
-    if path.exists() and any(path.samefile(file) for file in _local_files(data)):
+    # Not a file's `path`, which may be that of a copy in the cache.
+    inputs = (file.location for file in getattr(getattr(data, "source", None), "files", ()))
+    if path.exists() and any(os.path.exists(place) and path.samefile(place) for place in inputs):
         raise ValueError(f"out= is {path}, which is the input. Choose another file.")
     path.parent.mkdir(parents=True, exist_ok=True)
 
@@ -34,11 +37,6 @@ def write_tables(path: Path, tables: Iterable[Columns], escape_formulas: bool) -
             _write_csv(draft, tables, separator, escape_formulas)
         else:
             _write_parquet(draft, tables)
-
-
-def _local_files(data: object) -> list[Any]:
-    files = getattr(getattr(data, "source", data), "files", ())
-    return [file.path for file in files if file.path]
 
 
 def _write_csv(path: Path, tables: Iterable[Columns], separator: str, escape: bool) -> None:
