@@ -3,6 +3,7 @@
 import json
 import pickle
 import random
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 import torch
 from torch.utils.data import DataLoader
 
+import rowfeed as rf
 from rowfeed import Loader
 from rowfeed.schema.arrays import row_bytes
 from tests.every_format import COUNT, FORMATS, revealed
@@ -159,11 +161,16 @@ def test_a_stock_loader_with_workers_gives_every_row_once(data):
 
 
 @pytest.mark.parametrize("make", FORMATS.values(), ids=FORMATS)
-def test_the_users_files_are_only_read(make, tmp_path):
+def test_the_users_files_are_only_read(make, tmp_path, monkeypatch):
     def snapshot():
         return {path: path.stat().st_mtime_ns for path in [tmp_path, *tmp_path.rglob("*")]}
 
-    fresh = make(tmp_path)
-    before = snapshot()
-    assert len(rows_in(loader(fresh.split(0.5, 0.5)[0]))) == 102
+    def after_a_snapshot(reader, *args, **options):
+        before.update(snapshot())
+        return reader(*args, **options)
+
+    before = {}  # `make` writes the files and opens them, and the scan must count
+    for name in [name for name in rf.__all__ if name.startswith(("read_", "from_"))]:
+        monkeypatch.setattr(rf, name, partial(after_a_snapshot, getattr(rf, name)))
+    assert len(rows_in(loader(make(tmp_path).split(0.5, 0.5)[0]))) == 102
     assert snapshot() == before

@@ -99,6 +99,11 @@ def test_a_table_lists_paths_from_its_own_folder(folder, write, name, text, opti
     assert (numbers(data), data.labels.tolist()) == ([4, 0], [1, 0])
 
 
+def test_a_table_in_another_encoding(folder, write):
+    table = write("file,kind\na/1.png,蚂蚁\nB/1.png,蜜蜂\n".encode("gbk"))
+    assert rf.read_images(table, root=folder, encoding="gbk").schema.classes == ["蚂蚁", "蜜蜂"]
+
+
 def test_tables_with_several_labels(folder, tmp_path):
     columns = {"file": NAMES[:2], "red": [1, 0], "round": [1, 1]}
     pyarrow.parquet.write_table(pa.table(columns), tmp_path / "t.parquet")

@@ -2,6 +2,8 @@ import json
 
 import h5py
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import torch
 from PIL import Image
@@ -23,6 +25,21 @@ def table(folder, rows=20_000):
         "a,b,y\n" + "".join(f"{row / 4},{row % 7},{row % 2}\n" for row in range(rows))
     )
     return rf.read_csv, "a.csv", {"label": "y"}
+
+
+def text(folder):
+    (folder / "a.txt").write_text("".join(f"title {row}\t{row % 2}\n" for row in range(2000)))
+    return rf.read_text, "a.txt", {"label": -1}
+
+
+def jsonl(folder):
+    (folder / "a.jsonl").write_text("".join(json.dumps({"e": [row, 0.5]}) + "\n" for row in range(9000)))
+    return rf.read_jsonl, "a.jsonl", {}
+
+
+def parquet(folder):
+    pq.write_table(pa.table({"a": np.arange(2000) / 4}), folder / "a.parquet", row_group_size=300)
+    return rf.read_parquet, "a.parquet", {}
 
 
 def hdf5(folder):
@@ -51,7 +68,7 @@ def epoch(data):
     return list(rf.Loader(data, 500, shuffle=True))
 
 
-@pytest.mark.parametrize("make", [table, hdf5, npy, images])
+@pytest.mark.parametrize("make", [table, text, jsonl, parquet, hdf5, npy, images])
 def test_a_remote_epoch_equals_the_local_one(place, make):
     folder, url, storage_options = place
     read, name, options = make(folder)

@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -35,8 +33,3 @@ def test_remote_parquet_fetches_only_the_needed_columns(server, tmp_path, monkey
     assert torch.equal(epoch(far), epoch(near))
     assert 0 < sum(fetched) < 0.25 * path.stat().st_size
     assert far.fingerprint == near.fingerprint
-
-
-def test_remote_json_lines(server, write):
-    path = write("".join(json.dumps({"e": [row, 0.5]}) + "\n" for row in range(9000)), "a.jsonl")
-    assert torch.equal(epoch(rf.read_jsonl(f"{server.url()}a.jsonl")), epoch(rf.read_jsonl(path)))
