@@ -9,6 +9,7 @@ from torch.utils.data import DataLoader
 import rowfeed as rf
 from rowfeed.data.dataset import Dataset
 from rowfeed.loader.costs import costs
+from rowfeed.loader.report import Profile
 from rowfeed.stages import Timing
 from rowfeed.storage.local import LocalFile
 from tests.sources import NumberedSource, numbered, rows_of
@@ -77,6 +78,12 @@ def test_a_slow_model_is_named(kind):
     found = quick_profile(kind(numbered(5000), 10), lambda batch: time.sleep(0.05))
     assert found.bottleneck == "step"
     assert found.stages["step"] >= 0.001
+
+
+@pytest.mark.parametrize(("rate", "explained"), [(900.0, True), (400.0, False)])
+def test_a_setting_that_was_not_the_fastest_says_why(rate, explained):
+    found = Profile("step", "", "", {"threads": 2}, 500.0, {"step": 0.002}, {1: rate, 2: 500.0})
+    assert ("noise" in str(found)) == explained
 
 
 def test_a_slow_generator_is_named_even_if_it_can_run_only_once():

@@ -57,7 +57,8 @@ class Profile:
         lines += [_line(name, f"{cost * 1e6:,.2f}", cost / longest) for name, cost in self.stages.items()]
         lines += ["", f"{option:<12}{'rows/s':>18}"]
         lines += [_line(str(count), f"{rate:,.0f}", rate / fastest) for count, rate in self.trials.items()]
-        return "\n".join([*lines, "", self.verdict, self.advice, f"Use {option}={best}."])
+        noise = " The faster trial's lead is within the noise." if self.trials[best] < fastest else ""
+        return "\n".join([*lines, "", self.verdict, self.advice, f"Use {option}={best}.{noise}"])
 
 
 def explained(bottleneck: str, share: float, *, own_dataset: bool) -> tuple[str, str]:
