@@ -99,7 +99,7 @@ def _wide(inputs, path):
     _frame(pixels, random.integers(0, 10, len(pixels)), [f"p{i}" for i in range(784)]).write_csv(path)
 
 
-def _criteo(inputs, path):
+def _criteo(inputs, path, quote_style="necessary"):
     import polars as pl
 
     random, count = np.random.default_rng(0), inputs.rows(1_000_000)
@@ -113,7 +113,7 @@ def _criteo(inputs, path):
     for name, size in zip(CRITEO_CATEGORIES, np.geomspace(3, 500_000, 26).astype(int), strict=True):
         hashes = pl.Series(np.frombuffer(random.bytes(4 * size).hex().encode(), "S8")).cast(pl.String)
         columns[name] = with_gaps(hashes.gather(((size + 1) ** random.random(count)).astype(np.int64) - 1))
-    pl.DataFrame(columns).write_csv(path, separator="\t")
+    pl.DataFrame(columns).write_csv(path, separator="\t", quote_style=quote_style)
 
 
 def _parquet(inputs, path, group_rows=None):
@@ -184,6 +184,7 @@ _MAKERS = {
     "long.csv": _long_numbers,
     "wide.csv": _wide,
     "criteo.tsv": _criteo,
+    "quoted.tsv": lambda inputs, path: _criteo(inputs, path, "non_numeric"),
     "dense.parquet": _parquet,
     "small-groups.parquet": lambda inputs, path: _parquet(inputs, path, 4096),
     "some-files": lambda inputs, path: _many_files(path, inputs.rows(1000)),

@@ -20,8 +20,8 @@ def column_types(path):
     """The separator, and the Arrow type that each column is quickest to parse as."""
     sep = "\t" if path.suffix == ".tsv" else ","
     with path.open() as file:
-        names = file.readline().rstrip("\n").split(sep)
-    number = {"wide.csv": pa.uint8(), "criteo.tsv": pa.int32()}.get(path.name, pa.float32())
+        names = file.readline().rstrip("\n").replace('"', "").split(sep)
+    number = pa.int32() if sep == "\t" else pa.uint8() if path.name == "wide.csv" else pa.float32()
     return sep, pa.schema({name: pa.string() if name in CRITEO_CATEGORIES else number for name in names})
 
 

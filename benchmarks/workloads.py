@@ -152,6 +152,9 @@ WORKLOADS = {
         beside_streamers("criteo.tsv"),
         [times("rowfeed", ["polars"], 1.5), times("rowfeed", STREAMERS, 2.5)],
     ),
+    "quoted": Workload(
+        "The same with its text in quotes", beside_streamers("quoted.tsv"), [times("rowfeed", STREAMERS)]
+    ),
     "parquet": parquet("Parquet with pyarrow's default row groups", "dense.parquet"),
     "parquet-small": parquet("Parquet with row groups of 4,096", "small-groups.parquet"),
     "text": Workload(

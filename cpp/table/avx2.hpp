@@ -16,8 +16,8 @@
 namespace rowfeed {
 
 ROWFEED_AVX2 void mark_avx2(const char* text, size_t words, Wanted wanted, uint64_t* out);
-ROWFEED_AVX2 size_t split_avx2(const char* row, size_t size, char separator, char quote, uint32_t* starts,
-                               Cell* out, size_t room);
+ROWFEED_AVX2 RegularRow split_avx2(const char* row, size_t size, char separator, char quote, uint32_t* starts,
+                                   Cell* out, size_t room);
 ROWFEED_AVX2 void parse_avx2(const Cell* cells, size_t stride, size_t count, char decimal, double* out);
 
 ROWFEED_AVX2 inline uint64_t where(__m256i text, char byte) {

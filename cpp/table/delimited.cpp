@@ -101,13 +101,13 @@ DelimitedStrip::DelimitedStrip(std::string_view text, const int64_t* starts, con
 
 bool DelimitedStrip::advance(Faults& faults) {
   scratch.clear();
-  // Rows are mostly alike, so after one that is not plain the rest of the strip is not tried.
-  bool plain = !dialect_.lines && dialect_.separator.size() == 1 && !is_aligned(dialect_);
+  // Rows are mostly alike, so after one that is not regular the rest of the strip is not tried.
+  bool regular = !dialect_.lines && dialect_.separator.size() == 1 && !is_aligned(dialect_);
   for (size = 0; size < capacity_ && next_row_ < total_rows; ++next_row_) {
     Cell* cells = &cells_[size * stride_];
-    const size_t plain_count = plain ? split_plain(next_row_, cells) : 0;
-    plain = plain_count > 0;
-    auto [count, problem] = plain            ? Split{plain_count, nullptr}
+    const size_t regular_count = regular ? split_regular(next_row_, cells) : 0;
+    regular = regular_count > 0;
+    auto [count, problem] = regular          ? Split{regular_count, nullptr}
                             : dialect_.lines ? split_line(next_row_, cells)
                                              : split(next_row_, cells, stride_);
     if (!problem) problem = check_count(cells, count);
@@ -195,11 +195,14 @@ DelimitedStrip::Split DelimitedStrip::split(size_t row, Cell* out, size_t room) 
   }
 }
 
-size_t DelimitedStrip::split_plain(size_t row, Cell* out) {
+size_t DelimitedStrip::split_regular(size_t row, Cell* out) {
   if (size_t(limits_[row]) + 64 > text_.size()) return 0;
-  return kernels_.split_plain(text_.data() + starts_[row], size_t(limits_[row] - starts_[row]),
-                              dialect_.separator[0], quote_or_line_end(dialect_), field_starts_.data(), out,
-                              stride_);
+  const RegularRow found = kernels_.split_regular(
+      text_.data() + starts_[row], size_t(limits_[row] - starts_[row]), dialect_.separator[0],
+      quote_or_line_end(dialect_), field_starts_.data(), out, stride_);
+  for (size_t i = 0; found.doubles_quotes && i < found.fields; ++i)
+    if (out[i].find(dialect_.quote) != Cell::npos) out[i] = unescaped(out[i]);
+  return found.fields;
 }
 
 DelimitedStrip::Split DelimitedStrip::split_line(size_t row, Cell* out) const {

@@ -51,7 +51,7 @@ class DelimitedStrip final : public Strip {
     const char* problem;
   };
   Split split(size_t row, Cell* out, size_t room);
-  size_t split_plain(size_t row, Cell* out);
+  size_t split_regular(size_t row, Cell* out);
   Split split_line(size_t row, Cell* out) const;
   Cell unescaped(Cell quoted);
   bool fits_without_quotes(Cell row) const;

@@ -29,7 +29,7 @@ void parse_portable(const Cell* cells, size_t stride, size_t count, char decimal
   for (size_t i = 0; i < count; ++i) out[i] = parse_number(cells[i * stride], decimal);
 }
 
-size_t split_nothing(const char*, size_t, char, char, uint32_t*, Cell*, size_t) { return 0; }
+RegularRow split_nothing(const char*, size_t, char, char, uint32_t*, Cell*, size_t) { return {}; }
 
 }  // namespace
 

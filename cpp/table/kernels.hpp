@@ -11,15 +11,20 @@ struct Wanted {
   char first, second, third;
 };
 
+struct RegularRow {
+  size_t fields = 0;            // 0 leaves the row to the caller
+  bool doubles_quotes = false;  // whether a cell still has "" for a quote
+};
+
 struct Kernels {
   // One word for each 64 bytes, with a bit set for each wanted byte.
   void (*mark)(const char* text, size_t words, Wanted wanted, uint64_t* out);
   // `parse_number` of every `stride`-th cell.
   void (*parse)(const Cell* cells, size_t stride, size_t count, char decimal, double* out);
-  // Splits a row that has no quote and fewer than `room` fields, and returns their count; 0 leaves the row to
-  // the caller. 64 bytes past `size` must be readable, and `starts` must hold `room + kSpareStarts`.
-  size_t (*split_plain)(const char* row, size_t size, char separator, char quote, uint32_t* starts, Cell* out,
-                        size_t room);
+  // Splits a row of one line and fewer than `room` fields, whose quotes enclose whole fields. 64 bytes past
+  // `size` must be readable, and `starts` must hold `room + kSpareStarts`.
+  RegularRow (*split_regular)(const char* row, size_t size, char separator, char quote, uint32_t* starts,
+                              Cell* out, size_t room);
 };
 inline constexpr size_t kSpareStarts = 66;
 

@@ -220,3 +220,30 @@ def test_rows_split_alike_wherever_their_separators_fall(fields):
     syntax = Syntax(",", '"', lines=False, fields=fields, written_fields=fields, order=tuple(range(fields)))
     found = syntax.splitter.rows(np.frombuffer(b"".join(lines), np.uint8), np.append(0, limits[:-1]), limits)
     assert [list(row) for row in zip(*(found.texts(k, NO_GAPS) for k in range(fields)), strict=True)] == rows
+
+
+@pytest.mark.parametrize("fields", [1, 2, 9, 40])
+def test_quotes_split_alike_wherever_they_fall(fields, monkeypatch):
+    """Rows as Python writes them give their cells, and damaged ones what the portable splitter finds."""
+    random = np.random.default_rng(fields)
+    syntax = Syntax(",", '"', lines=False, fields=fields, written_fields=fields, order=tuple(range(fields)))
+
+    def split(line):
+        text = np.frombuffer((line + '"' * 64).encode(), np.uint8)  # the next row's quotes must not count
+        found = syntax.splitter.rows(text, np.array([0]), np.array([len(line)]))
+        return [found.texts(k, NO_GAPS) for k in range(fields)]
+
+    for _ in range(300):
+        sizes = random.integers(0, random.choice([2, 8, 150]), fields)
+        row = ["".join(random.choice([*'x,"'], size, p=[0.8, 0.1, 0.1])) for size in sizes]
+        quoting, end = random.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]), random.choice(["\n", "\r\n", ""])
+        csv.writer(out := io.StringIO(), quoting=int(quoting), lineterminator=str(end)).writerow(row)
+        line = out.getvalue()
+        assert split(line) == [[cell] for cell in row]
+
+        at = random.choice([random.integers(len(line)), 62, 63, 64, 65])
+        damaged = line[:at] + random.choice(['"', "x", " ", "\n", ""]) + line[at + random.integers(2) :]
+        with monkeypatch.context() as patch:
+            patch.setenv("ROWFEED_PORTABLE", "1")
+            expected = split(damaged)
+        assert split(damaged) == expected, damaged
