@@ -50,9 +50,9 @@ class Counting(IterableDataset):
 
 
 def test_an_iterable_data_set_becomes_a_stream():
-    stream = rf.from_dataset(Counting(), transform=float)
+    stream = rf.from_dataset(Counting(), transform=lambda x: x + 0.5)
     assert isinstance(stream, rf.Stream)
-    assert list(stream) == [0, 1, 2]
+    assert list(stream) == [0.5, 1.5, 2.5]
     with pytest.raises(ValueError, match="IterableDataset"):
         rf.from_dataset(Sequences(), sharded=True)
 

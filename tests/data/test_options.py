@@ -67,6 +67,13 @@ class TestColumns:
     def test_features_come_in_the_order_given(self, read):
         assert whole(read({"a": [0.5], "b": [1.5], "c": [2.5]}, features=["c", "a"])) == [[2.5, 0.5]]
 
+    def test_drop_and_standardize(self, read):
+        assert whole(read({"a": [0.5, 4.5], "b": [1.5, 2.5]}, drop="b", standardize=True)) == [[-1], [1]]
+
+    def test_one_hot_keeps_one_tensor(self, read):
+        data = read({"a": NUMBERS, "b": ANSWERS}, one_hot=True)
+        assert whole(data)[:2] == [[0.5, 0, 1, 0], [1.5, 0, 0, 1]]
+
     def test_numeric_makes_words_bad_rows_and_not_categories(self, read):
         columns = {"a": NUMBERS, "b": ["7", "few", "few", "7"]}
         assert read(columns).schema.categorical == ["b"]
@@ -98,6 +105,10 @@ class TestColumns:
 class TestLabelsAndTokens:
     def test_classes_set_the_numbers(self, read_titles):
         assert read_titles(classes=["yes", "maybe", "no"]).labels.tolist() == [2, 0, 0, 2]
+
+    @pytest.mark.parametrize("task", ["regression", "classification"])
+    def test_task_decides_what_numbers_are(self, read_titles, task):
+        assert read_titles(answers=[1, 0, 1, 2], task=task).schema.task == task
 
     def test_label_map_renames(self, read_titles):
         data = read_titles(answers=["no.", "yes", "yes.", "no"], label_map={"no.": "no", "yes.": "yes"})
@@ -176,3 +187,11 @@ def test_a_transform_of_arrays_and_generated_samples(make, tmp_path):
         next(iter(rf.Loader(make(tmp_path, **options), 4))) for options in ({}, {"transform": torch.sum})
     )
     assert (sums.tolist(), same.tolist()) == (x.sum(1).tolist(), y.tolist())
+
+
+def test_like_keeps_the_class_numbers_of_npy_labels(tmp_path):
+    def read(labels, **options):
+        x, y = npy_file(tmp_path / "x.npy", np.eye(2)), npy_file(tmp_path / f"{labels}.npy", [*labels])
+        return rf.read_npy(x, label=y, **options)
+
+    assert read("bb", like=read("ab")).labels.tolist() == [1, 1]

@@ -104,6 +104,13 @@ def test_a_table_in_another_encoding(folder, write):
     assert rf.read_images(table, root=folder, encoding="gbk").schema.classes == ["蚂蚁", "蜜蜂"]
 
 
+@pytest.mark.parametrize("task", ["regression", "classification"])
+def test_features_picks_the_column_of_paths_and_task_what_labels_are(folder, task):
+    table = {"before": NAMES[:2], "after": NAMES[2:4], "y": [1, 0]}
+    data = rf.read_images(table, root=folder, features="after", label="y", task=task, **RAW)
+    assert (numbers(data), data.schema.task) == ([2, 3], task)
+
+
 def test_tables_with_several_labels(folder, tmp_path):
     columns = {"file": NAMES[:2], "red": [1, 0], "round": [1, 1]}
     pyarrow.parquet.write_table(pa.table(columns), tmp_path / "t.parquet")

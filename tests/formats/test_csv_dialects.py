@@ -228,6 +228,11 @@ def test_skipped_rows_are_listed_and_leave_no_trace(write, clean):
         rf.read_csv(path, label="price", on_error="skip")
 
 
+@pytest.mark.parametrize(("marks", "size"), [({"thousands": ","}, 1125), ({"decimal": ","}, 1.125)])
+def test_either_mark_settles_an_ambiguous_number(write, marks, size):
+    assert rf.read_csv(write("size;price\n1,125;5\n2,250;6\n"), **marks)[0].tolist() == [size, 5]
+
+
 def test_short_rows_can_have_missing_cells(write):
     data = rf.read_csv(write("y,a,b\n1.5,2,3\n2.5,4\n3.5\n"), label="y", ragged=True, missing="zero")
     assert data[:][0].tolist() == [[2, 3], [4, 0], [0, 0]]

@@ -104,6 +104,11 @@ def test_the_loader_keeps_its_position_and_the_trace_has_the_stages(tmp_path):
     assert {"rowfeed.decode", "rowfeed.wait", "rowfeed.step"} <= {event["name"] for event in events}
 
 
+def test_seconds_must_be_above_zero():
+    with pytest.raises(ValueError, match="seconds="):
+        rf.profile(rf.Loader(numbered(3)), seconds=0)
+
+
 def test_an_empty_loader_is_refused():
     with pytest.raises(ValueError, match="no batch"):
         quick_profile(rf.Loader(numbered(3), 10, drop_last=True))

@@ -111,6 +111,13 @@ def test_a_scheduler_steps_each_epoch_and_a_one_cycle_each_batch():
     assert cycle.last_epoch == 8
 
 
+def test_a_scheduler_can_step_with_each_update():
+    model = network()
+    halving = torch.optim.lr_scheduler.StepLR(torch.optim.SGD(model.parameters(), lr=0.1), 1, 0.5)
+    rf.fit(model, batched(*tensors(64)), epochs=2, scheduler=halving, scheduler_interval="step")
+    assert halving.last_epoch == 8
+
+
 def test_torchs_plateau_scheduler_is_given_the_loss():
     def plateau(optimizer):
         return torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer, patience=0, threshold=0.9)

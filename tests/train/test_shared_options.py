@@ -33,6 +33,14 @@ def test_num_workers_moves_transforms_out_of_the_process(call, num_workers):
 
 
 @every_call
+def test_batch_size(call):
+    model, seen = network(), set()
+    model.register_forward_pre_hook(lambda module, inputs: seen.add(len(inputs[0])))
+    call(model, TensorDataset(*tensors(100)), batch_size=40)
+    assert seen == {40, 20}
+
+
+@every_call
 def test_mixed_precision_computes_in_half(call):
     model, seen = network(), set()
     model.register_forward_hook(lambda module, x, output: seen.add(output.dtype))
