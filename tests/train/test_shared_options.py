@@ -66,3 +66,13 @@ def test_evaluate_reports_the_loss_of_a_step():
 
     model, batches = network(), batched(*tensors())
     assert rf.evaluate(model, batches, step=step)["loss"] == pytest.approx(rf.evaluate(model, batches)["mae"])
+
+
+@pytest.mark.parametrize("options", [{"shuffle": True}, {"drop_last": True}])
+def test_a_training_loader_in_a_stock_wrapper_is_scored_whole_and_in_order(options):
+    model, data = network(), TensorDataset(*tensors(100))
+    wrapped, plain = rf.Loader(data, 16, **options).as_dataloader(), rf.Loader(data, 16)
+    assert torch.equal(rf.predict(model, wrapped), rf.predict(model, plain))
+    assert rf.evaluate(model, wrapped) == rf.evaluate(model, plain)
+    history = rf.fit(model, data, wrapped, verbose=0)
+    assert history["val_loss"] == [rf.evaluate(model, plain)["loss"]]

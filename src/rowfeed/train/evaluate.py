@@ -7,6 +7,7 @@ from typing import Any
 from torch import nn
 
 from rowfeed.loader.settings import whole_number
+from rowfeed.loader.stock import loader_within
 from rowfeed.train.batches import check_labelled, close, evaluation_batches, no_batches, schema_of
 from rowfeed.train.calling import evaluating, undistributed
 from rowfeed.train.devices import Device, Precision, half_type, place
@@ -39,6 +40,7 @@ def evaluate(
     The options are those of `fit`. `steps` stops after that many batches, and the model stays on its device
     unless `device` is given. Under `torchrun` every rank must call this, and each gets the same figures.
     """
+    data = loader_within(data)
     known, schema = provenance_of(model), schema_of(data)
     check_encoding(known.schema, schema, "this data")
     if step is None:

@@ -10,6 +10,7 @@ from torch import nn
 from torch.utils.data import IterableDataset
 
 from rowfeed.loader.settings import whole_number
+from rowfeed.loader.stock import loader_within
 from rowfeed.train.batches import check_labelled, evaluation_batches, schema_of, source_of, training_batches
 from rowfeed.train.callbacks import Callback
 from rowfeed.train.class_weights import ClassWeight, class_weights
@@ -92,6 +93,7 @@ def fit(
     )
     if checkpoint_every is not None and checkpoint is None:
         raise ValueError("checkpoint_every= needs a folder to save to. Pass checkpoint= too.")
+    val = loader_within(val)
     known, schema = provenance_of(model), schema_of(train)
     check_encoding(known.schema if known.trained else None, schema, "this data", _RETRAINING)
     check_encoding(schema or known.schema, schema_of(val), "the validation data")

@@ -21,6 +21,7 @@ from rowfeed.data.adopt import from_dataset
 from rowfeed.data.dataset import Dataset
 from rowfeed.loader.counting import count_rows
 from rowfeed.loader.loader import Loader
+from rowfeed.loader.stock import loader_within
 from rowfeed.schema.schema import Schema
 from rowfeed.train.batches import (
     EVALUATION_BATCH_SIZE,
@@ -69,6 +70,7 @@ def predict(
 
     Under `torchrun` every rank must call this. They share the work, and rank 0 writes.
     """
+    data = loader_within(data)
     known, schema = provenance_of(model), schema_of(data)
     check_encoding(known.schema, schema, "this data")
     reading = Reading(known, schema, probabilities)
