@@ -61,6 +61,12 @@ def test_early_stopping_ends_with_the_best_weights(name, sign):
     assert torch.equal(weights(model), script.weights[3])
 
 
+def test_early_stopping_can_keep_the_last_weights():
+    script = Script(3, 1, 2, 0)
+    model, _ = run(script, EarlyStopping("odd_loss", patience=1, restore_best_weights=False))
+    assert torch.equal(weights(model), script.weights[2])
+
+
 def test_a_stopped_run_stays_stopped_and_saves_its_best_weights(tmp_path):
     script = Script(3, 1, 2, 0)
     run(script, EarlyStopping("odd_loss", patience=1), checkpoint=tmp_path)
