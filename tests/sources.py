@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from rowfeed.arrays import Field, Ragged
 from rowfeed.data.dataset import Dataset
-from rowfeed.formats.source import BadRow, Layout, Source
-from rowfeed.schema.arrays import Field, Ragged
+from rowfeed.order.layout import Layout
 from rowfeed.schema.parts import NumberColumn, Target, TextColumn
 from rowfeed.schema.schema import Schema
+from rowfeed.table.source import BadRow, Source
 
 
 class NumberedSource(Source):

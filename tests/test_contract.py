@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader
 
 import rowfeed as rf
 from rowfeed import Loader
-from rowfeed.schema.arrays import row_bytes
+from rowfeed.arrays import row_bytes
 from tests.every_format import COUNT, FORMATS, revealed
 
 pytestmark = pytest.mark.filterwarnings("ignore::rowfeed.errors.DataWarning")

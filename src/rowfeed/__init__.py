@@ -18,24 +18,24 @@ _HOMES = {
     "Schema": "schema.schema",
     "Dataset": "data.dataset",
     "Stream": "data.stream",
-    "read": "data.read_any",
-    "read_csv": "data.read_tables",
-    "read_text": "data.read_tables",
-    "read_jsonl": "data.read_records",
-    "read_parquet": "data.read_records",
-    "read_hdf5": "data.read_arrays",
-    "read_npy": "data.read_arrays",
-    "read_images": "data.read_images",
+    "read": "readers.any_format",
+    "read_csv": "readers.lines",
+    "read_text": "readers.lines",
+    "read_jsonl": "readers.records",
+    "read_parquet": "readers.records",
+    "read_hdf5": "readers.arrays",
+    "read_npy": "readers.arrays",
+    "read_images": "readers.images",
     "from_dataset": "data.adopt",
-    "from_generator": "data.generators",
-    "mix": "data.mix",
-    "pad_collate": "data.padding",
+    "from_generator": "data.streams.generators",
+    "mix": "data.streams.mix",
+    "pad_collate": "batch.padding",
     "Loader": "loader.loader",
-    "profile": "loader.profile",
+    "profile": "loader.profile.profile",
     "fit": "train.fit",
     "evaluate": "train.evaluate",
     "predict": "train.predict",
-    "load": "train.saved",
+    "load": "train.output.saved",
 }
 _MODULES = {"callbacks": "train.callbacks", "models": "train.models"}
 
@@ -68,26 +68,26 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from rowfeed.batch.padding import pad_collate
     from rowfeed.data.adopt import from_dataset
     from rowfeed.data.dataset import Dataset
-    from rowfeed.data.generators import from_generator
-    from rowfeed.data.mix import mix
-    from rowfeed.data.padding import pad_collate
-    from rowfeed.data.read_any import read
-    from rowfeed.data.read_arrays import read_hdf5, read_npy
-    from rowfeed.data.read_images import read_images
-    from rowfeed.data.read_records import read_jsonl, read_parquet
-    from rowfeed.data.read_tables import read_csv, read_text
     from rowfeed.data.stream import Stream
+    from rowfeed.data.streams.generators import from_generator
+    from rowfeed.data.streams.mix import mix
     from rowfeed.errors import DataError, DataWarning
     from rowfeed.loader.loader import Loader
-    from rowfeed.loader.profile import profile
+    from rowfeed.loader.profile.profile import profile
+    from rowfeed.readers.any_format import read
+    from rowfeed.readers.arrays import read_hdf5, read_npy
+    from rowfeed.readers.images import read_images
+    from rowfeed.readers.lines import read_csv, read_text
+    from rowfeed.readers.records import read_jsonl, read_parquet
     from rowfeed.schema.schema import Schema
     from rowfeed.train import callbacks, models
     from rowfeed.train.evaluate import evaluate
     from rowfeed.train.fit import fit
+    from rowfeed.train.output.saved import load
     from rowfeed.train.predict import predict
-    from rowfeed.train.saved import load
 else:
 
     def __getattr__(name: str) -> Any:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from functools import partial
 from importlib import import_module
 from itertools import islice
+from numbers import Integral
 from types import FrameType
 from typing import Any
 
@@ -107,3 +108,16 @@ def import_extra(module: str, extra: str) -> Any:
             f'This needs {error.name}, which is not installed. Run: pip install "rowfeed[{extra}]"',
             name=error.name,
         ) from None
+
+
+class _NotWhole(TypeError, ValueError):
+    """Callers catch the one from a loader's options, and the other from a reader's."""
+
+
+def whole_number(option: str, value: object, least: int | None = 1) -> int:
+    """`value` as a plain `int`, which JSON can hold, or an error that names `option`."""
+    if not isinstance(value, Integral) or isinstance(value, bool):
+        raise _NotWhole(f"{option}= must be a whole number, not {quoted(value)}.")
+    if least is not None and int(value) < least:
+        raise ValueError(f"{option}= must be {least} or more, not {value}.")
+    return int(value)

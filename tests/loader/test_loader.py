@@ -9,7 +9,7 @@ import torch
 from torch.utils.data import DataLoader
 
 import rowfeed as rf
-from rowfeed.formats.source import Layout
+from rowfeed.order.layout import Layout
 from tests.sources import numbered, row_numbers, rows_of
 
 SMALL_WINDOWS = {"shuffle": True, "window": 56 * 400, "block_size": 12 * 3}

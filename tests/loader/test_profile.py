@@ -8,8 +8,8 @@ from torch.utils.data import DataLoader
 
 import rowfeed as rf
 from rowfeed.data.dataset import Dataset
-from rowfeed.loader.costs import costs
-from rowfeed.loader.report import Profile
+from rowfeed.loader.profile.costs import costs
+from rowfeed.loader.profile.report import Profile
 from rowfeed.stages import Timing
 from rowfeed.storage.local import LocalFile
 from tests.sources import NumberedSource, numbered, rows_of

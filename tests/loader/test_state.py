@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import rowfeed as rf
-from rowfeed.formats.source import Layout
+from rowfeed.order.layout import Layout
 from tests.sources import numbered, row_numbers, rows_of
 
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rowfeed import _core
-from rowfeed.formats.row_index import IndexWriter
+from rowfeed.formats.lines.row_index import IndexWriter
 
 seeds = st.integers(0, 2**64 - 1)
 

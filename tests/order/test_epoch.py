@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rowfeed.formats.source import Layout
 from rowfeed.order.epoch import EpochOrder
+from rowfeed.order.layout import Layout
 from rowfeed.order.plan import Plan
-from rowfeed.order.shares import Deal, EvenCut
+from rowfeed.order.shares import EvenCut, RankShares
 from rowfeed.order.views import AllRows, Drawn, Listed
 
 
@@ -19,7 +19,7 @@ def plan_of(count, block_rows=16, **options):
 
 def rows_at(order, spans, early=0):
     rows = []
-    for reading in order.readings(spans, early):
+    for reading in order.requests(spans, early):
         assert (np.diff(reading.rows) >= 0).all()
         rows += reading.rows[order.delivery(reading, reading.rows % 23 + 1)].tolist()
     return rows
@@ -97,15 +97,15 @@ def test_a_sorted_file_is_mixed_like_a_full_shuffle(count, world, window):
 def test_windows_are_equal_and_lie_within_a_rank():
     order = EpochOrder(plan_of(10_001, window=1100), 0, 3)
     for rank in range(3):
-        readings = list(order.readings([EvenCut(10_001, 3).span(rank)]))
-        assert {len(reading.rows) for reading in readings} <= {833, 834}
+        requests = list(order.requests([EvenCut(10_001, 3).span(rank)]))
+        assert {len(reading.rows) for reading in requests} <= {833, 834}
 
 
 def test_a_whole_block_lies_in_one_window():
     layout = Layout((5000,), (64,), 1.0, whole_blocks=True)
     for shuffle in (False, True):
         order = EpochOrder(Plan(Drawn(AllRows(5000), 4500, 0), layout, 1, shuffle=shuffle, window=700), 0)
-        blocks = [np.unique(reading.rows // 64) for reading in order.readings([(0, 4500)], early=8)]
+        blocks = [np.unique(reading.rows // 64) for reading in order.requests([(0, 4500)], early=8)]
         assert sorted(np.concatenate(blocks)) == list(range(79))
 
 
@@ -114,13 +114,13 @@ def test_ten_billion_rows_on_1024_ranks_need_little_memory_and_state():
     plan = Plan(AllRows(count), Layout((count,), (244,), 268.0), 120, shuffle=True)
     log = []
     for world in (1024, 1000, 512, 1024, 768, 1023, 64, 1024, 999, 1001, 1024):
-        log = Deal(count, log, world).log(300_000)
+        log = RankShares(count, log, world).log(300_000)
     assert len(json.dumps(log)) < 400
     tracemalloc.start()
-    deal = Deal(count, log, 1024)
-    schedule = deal.schedule(777, 1024)
-    spans = deal.spans(777, schedule.start, schedule.stop)
-    reading = next(EpochOrder(plan, 0, deal.first_world_size).readings(spans, 1024))
+    rank_shares = RankShares(count, log, 1024)
+    schedule = rank_shares.schedule(777, 1024)
+    spans = rank_shares.spans(777, schedule.start, schedule.stop)
+    reading = next(EpochOrder(plan, 0, rank_shares.first_world_size).requests(spans, 1024))
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert len(np.unique(reading.rows)) == 1024
@@ -131,7 +131,7 @@ def test_ten_billion_rows_on_1024_ranks_need_little_memory_and_state():
 @pytest.mark.parametrize(("rows", "block_rows"), [(10**7, 244), (10**9, 976)])
 def test_huge_data_has_larger_blocks_in_windows_of_the_same_size(rows, block_rows):
     plan = Plan(AllRows(rows), Layout((rows,), (244,), 268.0), 120, shuffle=True)
-    reading = next(EpochOrder(plan, 0).readings([(0, rows)]))
+    reading = next(EpochOrder(plan, 0).requests([(0, rows)]))
     blocks = np.unique(reading.rows // block_rows)
     assert len(reading.rows) == pytest.approx((32 << 20) / 120, rel=0.02)
     assert len(blocks) == pytest.approx(len(reading.rows) / block_rows, abs=2) and len(blocks) >= 256

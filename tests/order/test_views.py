@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rowfeed.order import splits
-from rowfeed.order.views import AllRows, Drawn, Listed, Marked, Span, Without
+from rowfeed.order.views import AllRows, Drawn, Listed, Marked, RowRange, Without
 
 
 @st.composite
@@ -16,7 +16,7 @@ def nested_views(draw):
         cut, seed = draw(st.integers(0, len(view))), draw(st.integers(0, 99))
         mask = np.random.default_rng(seed).permutation(len(view)) < cut
         choices = [
-            Span(view, cut // 3, cut),
+            RowRange(view, cut // 3, cut),
             Without(view, np.flatnonzero(mask)),
             Drawn(view, cut, seed),
             Drawn(view, cut, seed, rest=True),

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from rowfeed.storage import store
+from rowfeed.storage.remote import store
 from tests.storage.http_server import FaultyServer
 
 TOOLS = Path(__file__).resolve().parents[2] / ".tools" / "bin"

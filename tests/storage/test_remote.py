@@ -11,11 +11,12 @@ import numpy as np
 import pytest
 
 from rowfeed import DataError, DataWarning
-from rowfeed.storage import cache, store
+from rowfeed.storage import cache
 from rowfeed.storage.files import find_files
 from rowfeed.storage.fingerprint import sampled_fingerprint
+from rowfeed.storage.remote import store
+from rowfeed.storage.remote.urls import redacted
 from rowfeed.storage.unpacking import readable_in_place
-from rowfeed.storage.urls import redacted
 
 CONTENT = np.random.default_rng(0).bytes(100_000)
 OFFSETS, LENGTHS = [90_000, 5, 1005, 40_000], [10_000, 1000, 17, 0]

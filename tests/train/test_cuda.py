@@ -5,7 +5,7 @@ from torch.nn import functional
 from torch.utils.data import TensorDataset
 
 import rowfeed as rf
-from rowfeed.train.held import HELD_BATCHES
+from rowfeed.train.metrics.buffer import BUFFERED_BATCHES
 from tests.sources import numbered
 from tests.train.resuming import AtStep, Crash, fresh_model, train
 from tests.training import batched, network, tensors, untimed, weights
@@ -47,11 +47,11 @@ def test_steps_do_not_wait_on_the_device(precision, outputs):
         """Makes a wait an error, between the first steps and the next reading of the losses."""
 
         def on_train_batch_end(self, batch, logs):
-            torch.cuda.set_sync_debug_mode("error" if 2 <= batch < HELD_BATCHES - 2 else "default")
+            torch.cuda.set_sync_debug_mode("error" if 2 <= batch < BUFFERED_BATCHES - 2 else "default")
 
     options = {"batch_size": 8, "mixed_precision": precision, "clipnorm": 1.0, "callbacks": [Strict()]}
     try:
-        history = rf.fit(network(outputs, inputs=3), numbered(16 * HELD_BATCHES), **options)
+        history = rf.fit(network(outputs, inputs=3), numbered(16 * BUFFERED_BATCHES), **options)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert history["epoch"] == [1]

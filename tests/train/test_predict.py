@@ -6,7 +6,7 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 import rowfeed as rf
-from rowfeed.train import predictions
+from rowfeed.train.output import predictions
 from tests.sources import numbered
 from tests.training import read_rows, write_shop
 

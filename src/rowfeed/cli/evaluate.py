@@ -29,8 +29,8 @@ def evaluate(
     as_json: JsonFlag = False,
 ) -> None:
     """Measure a trained model on a file with labels."""
-    from rowfeed.train.progress import figure_text
-    from rowfeed.train.ranks import is_leader
+    from rowfeed.train.loop.ranks import is_leader
+    from rowfeed.train.metrics.progress import figure_text
 
     model, schema = load_model(folder, device)
     data = open_data(path, reader, like=schema)

@@ -33,7 +33,7 @@ def limit_threads(schema: "rowfeed.Schema") -> None:
 
 
 def load_model(folder: Path, device: str | None) -> tuple[Any, "rowfeed.Schema"]:
-    from rowfeed.train.devices import best_device, place
+    from rowfeed.train.step.devices import best_device, place
 
     model, schema = rowfeed.load(folder)
     place(model, device or best_device())

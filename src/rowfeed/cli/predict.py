@@ -31,7 +31,7 @@ def predict(
     as_json: JsonFlag = False,
 ) -> None:
     """Write a trained model's prediction for each row of a file."""
-    from rowfeed.train.ranks import is_leader
+    from rowfeed.train.loop.ranks import is_leader
 
     model, schema = load_model(folder, device)
     data = _open_inputs(path, reader, schema)

@@ -25,7 +25,7 @@ def profile(
     as_json: JsonFlag = False,
 ) -> None:
     """Time each stage of training, and name the bottleneck."""
-    from rowfeed.train.devices import best_device
+    from rowfeed.train.step.devices import best_device
 
     data = open_data(path, reader, training=True)
     loader = rowfeed.Loader(data, batch_size, shuffle=shuffle, device=device or best_device())
@@ -38,9 +38,9 @@ def profile(
 def _training_step(loader: Any) -> Callable[[Any], None]:
     import torch
 
-    from rowfeed.train.devices import place
-    from rowfeed.train.objective import Objective
-    from rowfeed.train.step import Step
+    from rowfeed.train.step.devices import place
+    from rowfeed.train.step.objective import Objective
+    from rowfeed.train.step.step import Step
 
     model, schema = rowfeed.models.default(loader.data), loader.schema
     device = place(model, loader.settings.device)

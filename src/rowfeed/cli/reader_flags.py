@@ -39,7 +39,7 @@ def one_or_all(paths: Any) -> Any:
 
 def reader_call(path: Any, reader: dict[str, Any]) -> tuple[Reader, dict[str, Any]]:
     """The reader for `path` and its options. Refuses a flag that this reader has no option for."""
-    from rowfeed.data.read_any import reader_for
+    from rowfeed.readers.any_format import reader_for
 
     options = dict(reader)
     if kind := options.pop("format", None):

@@ -68,9 +68,9 @@ def train(
     import torch
 
     from rowfeed.loader.ranks import find_ranks
-    from rowfeed.train.batches import count_steps
-    from rowfeed.train.devices import best_device, place
-    from rowfeed.train.saved import save_run
+    from rowfeed.train.loop.batches import count_steps
+    from rowfeed.train.output.saved import save_run
+    from rowfeed.train.step.devices import best_device, place
 
     is_pipe = any(name == "-" or Path(name).is_fifo() for name in path)
     epochs = epochs or (1 if is_pipe and not steps_per_epoch else 10)

@@ -1,1 +1,1 @@
-"""What users hold: data sets, streams, and the readers that return them."""
+"""What users hold: data sets and streams."""

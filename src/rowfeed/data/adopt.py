@@ -8,14 +8,15 @@ import xxhash
 from numpy.typing import NDArray
 from torch.utils.data import IterableDataset
 
+from rowfeed.arrays import Arrays, Indices
+from rowfeed.batch.batches import Function, SampleSource
+from rowfeed.batch.seeding import random_state_kept
 from rowfeed.data.dataset import Dataset
-from rowfeed.data.finishing import Function, SampleSource
-from rowfeed.data.generators import stream_of
-from rowfeed.data.seeding import random_state_kept
 from rowfeed.data.stream import Stream
+from rowfeed.data.streams.generators import stream_of
 from rowfeed.errors import listed, quoted
-from rowfeed.formats.source import Layout, Selection, in_runs
-from rowfeed.schema.arrays import Arrays, Indices
+from rowfeed.order.layout import Layout
+from rowfeed.order.views import RowView
 from rowfeed.schema.schema import Schema
 
 _RUN = 4096
@@ -82,19 +83,19 @@ class AdoptedSource(SampleSource):
         with random_state_kept():
             return [self._record(row, names) for row in rows.tolist()]
 
-    def column(self, name: str, rows: Selection) -> NDArray[Any]:
+    def column(self, name: str, rows: RowView) -> NDArray[Any]:
         runs = [
             np.array([np.asarray(record[name]) for record in self.records(run, [name])])
-            for run in in_runs(rows, _RUN)
+            for run in rows.runs(_RUN)
         ]
         return np.concatenate(runs) if runs else np.empty(0)
 
-    def labels(self, rows: Selection) -> NDArray[Any]:
+    def labels(self, rows: RowView) -> NDArray[Any]:
         """From a `targets` or `labels` attribute, as torchvision's data sets have; else from each sample."""
         for attribute in ("targets", "labels"):
             known = getattr(self.dataset, attribute, None)
             if known is not None and is_map_style(known) and len(known) == self._count:
-                return np.asarray(known)[rows.locate(np.arange(len(rows)))]
+                return np.asarray(known)[rows.rows()]
         (first,) = self.records(np.zeros(1, np.int64))
         for key in _LABEL_KEYS:
             if key in first:

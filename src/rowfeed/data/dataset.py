@@ -10,16 +10,16 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 
-from rowfeed.data.decoded import DecodedSource, cached_rows
-from rowfeed.data.finishing import Finisher, Function, SampleSource, Seeds, Steps
-from rowfeed.data.samples import plain_sample, stacked
-from rowfeed.data.text_samples import paddable
+from rowfeed.arrays import Indices
+from rowfeed.batch.batches import Finisher, Function, SampleSource, Seeds, Transforms
+from rowfeed.batch.samples import plain_sample, stacked
+from rowfeed.batch.text_samples import paddable
+from rowfeed.data.sources.decoded import DecodedSource, cached_rows
 from rowfeed.errors import counted, printable, quoted, warn
-from rowfeed.formats.source import BadRow, Source
 from rowfeed.order import splits
-from rowfeed.order.views import Listed, RowView, Span, fingerprint_of, usable_rows
-from rowfeed.schema.arrays import Indices
+from rowfeed.order.views import Listed, RowRange, RowView, fingerprint_of, usable_rows
 from rowfeed.schema.schema import Schema
+from rowfeed.table.source import BadRow, Source
 
 Positions: TypeAlias = Iterable[int] | slice | ArrayLike
 
@@ -35,7 +35,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
     def __init__(self, source: Source, *, transform: Function | None = None) -> None:
         self.source = source
         self.view = usable_rows(len(source), source.skipped)
-        self.finisher = Finisher(source, Steps(transform))
+        self.finisher = Finisher(source, Transforms(transform))
         self._held_out = False
 
     @property
@@ -128,7 +128,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
             and indices.step == 1
             and 0 <= indices.start <= indices.stop <= len(self)
         ):
-            return self._derive(view=Span(self.view, indices.start, indices.stop))
+            return self._derive(view=RowRange(self.view, indices.start, indices.stop))
         return self._derive(view=Listed(self._rows(indices)))
 
     def with_transform(self, transform: Function | None) -> "Dataset":
@@ -196,7 +196,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
         *,
         source: Source | None = None,
         view: RowView | None = None,
-        steps: Steps | None = None,
+        steps: Transforms | None = None,
         held_out: bool = False,
     ) -> "Dataset":
         derived = Dataset.__new__(Dataset)

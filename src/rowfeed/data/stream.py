@@ -10,18 +10,18 @@ from typing import Any, Self
 import numpy as np
 from torch.utils.data import IterableDataset, get_worker_info
 
-from rowfeed.data.cursor import Cursor
-from rowfeed.data.finishing import Function, Seeds, Steps
+from rowfeed.arrays import Indices
+from rowfeed.batch.batches import Function, Seeds, Transforms
+from rowfeed.batch.rows import RowBuffer
+from rowfeed.batch.samples import unbatched
+from rowfeed.batch.text_samples import paddable
 from rowfeed.data.ranks import in_process_group, rank_and_world_size
-from rowfeed.data.rows import Rows
-from rowfeed.data.samples import unbatched
-from rowfeed.data.stream_source import Shard, StreamSource, Sweep
-from rowfeed.data.text_samples import paddable
+from rowfeed.data.streams.cursor import Cursor
+from rowfeed.data.streams.source import Shard, StreamPass, StreamSource
 from rowfeed.errors import printable
-from rowfeed.formats.source import BadRow
 from rowfeed.order.seeds import derive
-from rowfeed.schema.arrays import Indices
 from rowfeed.schema.schema import Schema
+from rowfeed.table.source import BadRow
 from rowfeed.threads import default_threads
 
 _SAMPLES_AT_ONCE = 32
@@ -34,10 +34,10 @@ class Stream(IterableDataset[Any]):
     >>> for x, y in rf.Loader(stream, 256, shuffle=True): ...
     """
 
-    def __init__(self, source: StreamSource, steps: Steps | None = None) -> None:
-        self.source, self.steps = source, steps or Steps()
+    def __init__(self, source: StreamSource, steps: Transforms | None = None) -> None:
+        self.source, self.steps = source, steps or Transforms()
         self.shuffle_seed: int | None = None
-        self._sweeps = 0
+        self._passes = 0
         self._parent_ranks: tuple[int, int] | None = None
 
     @property
@@ -71,38 +71,38 @@ class Stream(IterableDataset[Any]):
 
     def __iter__(self) -> Iterator[Any]:
         # Counted here, since persistent workers see no change that is made in the parent.
-        self._sweeps += 1
+        self._passes += 1
         rank, world_size = self._ranks()
         self.source.check_ranks(world_size)
         worker = get_worker_info()
         index, workers = (worker.id, worker.num_workers) if worker else (0, 1)
         # Workers that are started anew count from nought, but share a seed that torch draws each epoch.
-        seed = derive(self._sweeps, worker.seed - worker.id if worker else 0)
-        sweep = Sweep(
+        seed = derive(self._passes, worker.seed - worker.id if worker else 0)
+        stream_pass = StreamPass(
             Shard(rank * workers + index, world_size * workers),
             seed,
             # Ranks agree on neither of those, so each keeps its rows from epoch to epoch.
-            deal_seed=seed if world_size == 1 else 0,
+            share_seed=seed if world_size == 1 else 0,
             own_random_state=worker is not None,
             chunk_rows=_SAMPLES_AT_ONCE if self.source.repeatable else 1,
             threads=max(1, default_threads() // workers),
         )
-        return self._iterate(sweep.shuffled_by(self.shuffle_seed))
+        return self._iterate(stream_pass.shuffled_by(self.shuffle_seed))
 
-    def _iterate(self, sweep: Sweep) -> Iterator[Any]:
-        with closing(Cursor(self.source.chunks, sweep)) as cursor:
+    def _iterate(self, stream_pass: StreamPass) -> Iterator[Any]:
+        with closing(Cursor(self.source.chunks, stream_pass)) as cursor:
             while rows := cursor.take_ready(_SAMPLES_AT_ONCE):
                 taken = cursor.place.taken
                 yield from self.samples(rows, np.arange(taken - len(rows), taken), None)
 
-    def samples(self, rows: Rows, numbers: Indices, seeds: Seeds) -> list[Any]:
+    def samples(self, rows: RowBuffer, numbers: Indices, seeds: Seeds) -> list[Any]:
         """Some of the source's rows as finished samples."""
         if self.steps.maps:
             samples = unbatched(self.source.batch(rows, self.steps, numbers, seeds, None), len(rows))
         else:
             # Left unstacked, since their shapes may differ until a collate_fn has seen them.
             samples = self.source.batch(rows, self.steps, numbers, seeds, list)
-        text, strip = self.schema.text, self.steps == Steps()
+        text, strip = self.schema.text, self.steps == Transforms()
         return [paddable(sample, text, strip=strip) for sample in samples] if text else samples
 
     def _ranks(self) -> tuple[int, int]:

@@ -1,1 +1,1 @@
-"""One source of rows for each file format."""
+"""A `TableFiles` for each file format."""

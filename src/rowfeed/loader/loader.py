@@ -12,11 +12,12 @@ import torch
 from numpy.typing import ArrayLike
 from torch.utils.data import DataLoader
 
-from rowfeed.loader.device import usable_device
-from rowfeed.loader.feeds import choose_feed
+from rowfeed.errors import whole_number
+from rowfeed.loader.delivery.device import usable_device
+from rowfeed.loader.feeds.choosing import choose_feed
 from rowfeed.loader.ranks import Ranks, find_ranks
-from rowfeed.loader.settings import Settings, whole_number
-from rowfeed.loader.state import Place, restored, stored
+from rowfeed.loader.settings import Settings
+from rowfeed.loader.state import LoaderPosition, restored, stored
 from rowfeed.loader.stock import stock_loader
 from rowfeed.schema.schema import Schema
 
@@ -165,11 +166,11 @@ class Loader:
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch handed over, as a small JSON dict, the same on all ranks."""
         if self._pass is None:
-            place = self._loaded if self._resumes() or self._is_spent() else Place(self._epoch)
+            place = self._loaded if self._resumes() or self._is_spent() else LoaderPosition(self._epoch)
         elif self._pass.mark is None:
-            place = Place(self._pass.epoch + 1, just_ended=True)
+            place = LoaderPosition(self._pass.epoch + 1, just_ended=True)
         else:
-            place = Place(self._pass.epoch, self._feed.position(self._pass.mark))
+            place = LoaderPosition(self._pass.epoch, self._feed.position(self._pass.mark))
         return deepcopy(stored(place, self._identity()))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -201,7 +202,7 @@ class Loader:
     def _begin(self, data: Any, settings: Settings) -> None:
         self.settings = settings
         self.data, self._feed = choose_feed(data, settings)
-        self._epoch, self._loaded = 0, Place()
+        self._epoch, self._loaded = 0, LoaderPosition()
         self._pass = None
 
     def _varied(self, data: Any = None, **changes: Any) -> Self:
@@ -234,7 +235,7 @@ class Loader:
         yield batch
 
     def _take_over(self, this: _Pass) -> None:
-        self._epoch, self._loaded, self._pass = this.epoch + 1, Place(), this
+        self._epoch, self._loaded, self._pass = this.epoch + 1, LoaderPosition(), this
 
     def _resumes(self) -> bool:
         return self._epoch == self._loaded.epoch

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from rowfeed.data.ranks import rank_and_world_size
-from rowfeed.loader.settings import whole_number
+from rowfeed.errors import whole_number
 
 
 class Ranks(NamedTuple):
@@ -14,7 +14,7 @@ class Ranks(NamedTuple):
 def find_ranks(rank: int | None = None, world_size: int | None = None) -> Ranks:
     """What was given, else this process's place in its job."""
     found = Ranks(*rank_and_world_size())
-    world_size = found.world_size if world_size is None else whole_number("world_size", world_size, 1)
+    world_size = found.world_size if world_size is None else whole_number("world_size", world_size)
     if rank is None and world_size not in (1, found.world_size):
         raise ValueError(
             f"world_size={world_size} needs rank= too, or every process would read the same rows."

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, Literal
 
 import torch
 from numpy.typing import ArrayLike
 
-from rowfeed.errors import check_choice, quoted
+from rowfeed.errors import check_choice, whole_number
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,12 +50,3 @@ class Settings:
 
     def _keep_whole(self, option: str, least: int | None) -> None:
         object.__setattr__(self, option, whole_number(option, getattr(self, option), least))
-
-
-def whole_number(option: str, value: object, least: int | None) -> int:
-    """`value` as a plain `int`, which JSON can hold, or an error that names `option`."""
-    if not isinstance(value, Integral) or isinstance(value, bool):
-        raise TypeError(f"{option}= must be a whole number, not {quoted(value)}.")
-    if least is not None and int(value) < least:
-        raise ValueError(f"{option}= must be {least} or more, not {value}.")
-    return int(value)

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from rowfeed.errors import DataError, check_format, quoted
-from rowfeed.loader.feed import Position
+from rowfeed.loader.feeds.feed import Position
 
 FORMAT_VERSION = 1
 
 
-class Place(NamedTuple):
+class LoaderPosition(NamedTuple):
     """Where a loader stands. `just_ended` says that it came here by finishing the epoch before."""
 
     epoch: int = 0
@@ -17,20 +17,20 @@ class Place(NamedTuple):
     just_ended: bool = False
 
 
-def stored(place: Place, identity: dict[str, Any]) -> dict[str, Any]:
+def stored(place: LoaderPosition, identity: dict[str, Any]) -> dict[str, Any]:
     return {"format": FORMAT_VERSION, **place._asdict(), "order": identity}
 
 
-def restored(state: Any, identity: dict[str, Any]) -> Place:
+def restored(state: Any, identity: dict[str, Any]) -> LoaderPosition:
     """The place in `state`, if it was saved from the same data and options."""
     if isinstance(state, Mapping):
         check_format("loader state", state.get("format", FORMAT_VERSION), FORMAT_VERSION)
-    if not (isinstance(state, Mapping) and {"format", "order", *Place._fields} <= set(state)):
+    if not (isinstance(state, Mapping) and {"format", "order", *LoaderPosition._fields} <= set(state)):
         raise DataError(
             "this is not a loader's state. Pass the whole dict that Loader.state_dict() returned."
         )
     check_same(state["order"], identity)
-    return Place(*(state[name] for name in Place._fields))
+    return LoaderPosition(*(state[name] for name in LoaderPosition._fields))
 
 
 def check_same(saved: Mapping[str, Any], current: Mapping[str, Any]) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader, IterableDataset
 
-from rowfeed.loader.workers import unchanged
+from rowfeed.loader.delivery.workers import unchanged
 
 
 class _Batches(IterableDataset[Any]):

@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from rowfeed import _core
-from rowfeed.formats.source import Layout
-from rowfeed.schema.arrays import Indices
+from rowfeed.arrays import Indices
+from rowfeed.order.layout import Layout
 
 _PAGE = 1024  # uneven blocks for each running count that is kept
 _PAGES_AT_ONCE = 256

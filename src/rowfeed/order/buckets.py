@@ -3,8 +3,8 @@
 import numpy as np
 
 from rowfeed import _core
+from rowfeed.arrays import Indices
 from rowfeed.order.seeds import derive
-from rowfeed.schema.arrays import Indices
 
 _BLUR = 0.02  # lengths this close count as alike, so that a row has other neighbours in each epoch
 

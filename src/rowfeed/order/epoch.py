@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rowfeed import _core
+from rowfeed.arrays import Indices
 from rowfeed.order.buckets import bucketed
 from rowfeed.order.plan import Plan
 from rowfeed.order.seeds import derive
 from rowfeed.order.shares import EvenCut, Span
 from rowfeed.order.windows import Windows
-from rowfeed.schema.arrays import Indices
 
 _GROWTH = 4  # of each reading over the one before, so that the first batch comes early
 _MAX_SCATTERED_ROWS = 1 << 16
@@ -20,7 +20,7 @@ _DENSE = 16  # a window then holds one row in so many
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadRequest:
     """Source `rows` in ascending order. `rows[picks]` are those of the positions from `start` on.
 
     `wanted` are the positions to deliver: all of them, or most.
@@ -53,7 +53,7 @@ class EpochOrder:
             shares, plan.window_rows, group or 1, aligned if plan.layout.whole_blocks else None
         )
 
-    def readings(self, spans: Iterable[Span], early: int = 0) -> Iterator[Reading]:
+    def requests(self, spans: Iterable[Span], early: int = 0) -> Iterator[ReadRequest]:
         """Readings for these positions. Where rows can be read alone, the first has only `early` rows."""
         plan = self._plan
         if self._blocks or self._group or plan.layout.whole_blocks:
@@ -63,31 +63,31 @@ class EpochOrder:
         most = plan.window_rows if is_dense else max(1, min(plan.window_rows // 4, _MAX_SCATTERED_ROWS))
         return self._growing(spans, early or most, most)
 
-    def delivery(self, reading: Reading, lengths: Indices | None = None) -> Indices:
-        """Which of `reading.rows` comes at each wanted position. Bucketing needs their `lengths`."""
-        picks = reading.picks
+    def delivery(self, request: ReadRequest, lengths: Indices | None = None) -> Indices:
+        """Which of `request.rows` comes at each wanted position. Bucketing needs their `lengths`."""
+        picks = request.picks
         if self._group:
             assert lengths is not None
-            picks = picks[bucketed(lengths[picks], self._group, derive(self._seed, "buckets", reading.start))]
-        start, stop = reading.wanted
-        return picks[start - reading.start : stop - reading.start]
+            picks = picks[bucketed(lengths[picks], self._group, derive(self._seed, "buckets", request.start))]
+        start, stop = request.wanted
+        return picks[start - request.start : stop - request.start]
 
-    def seeds(self, reading: Reading) -> NDArray[np.uint64]:
-        """A seed for each of `reading.rows`. Where a row may come twice, each coming has its own."""
-        keys = reading.rows
+    def seeds(self, request: ReadRequest) -> NDArray[np.uint64]:
+        """A seed for each of `request.rows`. Where a row may come twice, each coming has its own."""
+        keys = request.rows
         if self._plan.sampling or not self._plan.view.ascending:
             keys = np.empty_like(keys)
-            keys[reading.picks] = np.arange(reading.start, reading.start + len(keys))
+            keys[request.picks] = np.arange(request.start, request.start + len(keys))
         return _core.hash_indices(keys, self._row_seed)
 
-    def _growing(self, spans: Iterable[Span], size: int, most: int) -> Iterator[Reading]:
+    def _growing(self, spans: Iterable[Span], size: int, most: int) -> Iterator[ReadRequest]:
         for start, stop in spans:
             while start < stop:
                 end = min(stop, start + size)
                 yield _sorted(self._rows_at(start, end), start, (start, end))
                 start, size = end, min(size * _GROWTH, most)
 
-    def _by_window(self, spans: Iterable[Span], early: int) -> Iterator[Reading]:
+    def _by_window(self, spans: Iterable[Span], early: int) -> Iterator[ReadRequest]:
         for start, stop in spans:
             while start < stop:
                 first, last = self._windows.around(start)
@@ -104,11 +104,11 @@ class EpochOrder:
                     yield self._part(rows, picks, first, (start, end))
                 start, early = end, 0
 
-    def _part(self, rows: Indices, picks: Indices, first: int, wanted: Span) -> Reading:
+    def _part(self, rows: Indices, picks: Indices, first: int, wanted: Span) -> ReadRequest:
         """Part of a window. A small part is read by its rows, and a large one with the whole window."""
         start, stop = wanted
         if self._group or (stop - start) * 8 > len(rows):
-            return Reading(rows, picks, first, wanted)
+            return ReadRequest(rows, picks, first, wanted)
         return _sorted(rows[picks[start - first : stop - first]], start, wanted)
 
     def _rows_at(self, start: int, stop: int) -> Indices:
@@ -120,7 +120,7 @@ class EpochOrder:
         return plan.view.locate(indices)
 
 
-def _sorted(rows: Indices, start: int, wanted: Span) -> Reading:
+def _sorted(rows: Indices, start: int, wanted: Span) -> ReadRequest:
     picks = np.arange(len(rows))
     if (rows[1:] < rows[:-1]).any():
         # Sorting each row together with its place is several times quicker than an argsort.
@@ -128,4 +128,4 @@ def _sorted(rows: Indices, start: int, wanted: Span) -> Reading:
         fits = int(rows.max()).bit_length() + bits < 64
         ascending = np.sort(rows << bits | picks) & ((1 << bits) - 1) if fits else np.argsort(rows)
         rows, picks[ascending] = rows[ascending], np.arange(len(rows))
-    return Reading(rows, picks, start, wanted)
+    return ReadRequest(rows, picks, start, wanted)

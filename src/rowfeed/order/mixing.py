@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rowfeed import _core
+from rowfeed.arrays import Indices
 from rowfeed.order.seeds import derive
-from rowfeed.schema.arrays import Indices
 
 
 class Interleaving:

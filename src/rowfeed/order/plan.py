@@ -6,11 +6,11 @@ from typing import Literal
 
 import numpy as np
 
-from rowfeed.formats.source import Layout
+from rowfeed.arrays import Indices
 from rowfeed.order.blocks import Blocks, EvenBlocks, Grid, UnevenBlocks
+from rowfeed.order.layout import Layout
 from rowfeed.order.sampling import Sampling
 from rowfeed.order.views import RowView
-from rowfeed.schema.arrays import Indices
 
 WINDOW_BLOCKS = 1024
 ENOUGH_BLOCKS = 256  # in a window; rowfeed makes its own blocks smaller to reach this

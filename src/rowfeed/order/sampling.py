@@ -8,8 +8,8 @@ import xxhash
 from numpy.typing import NDArray
 
 from rowfeed import _core
+from rowfeed.arrays import Indices
 from rowfeed.order.seeds import derive
-from rowfeed.schema.arrays import Indices
 
 _MIRRORED_BYTES = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)], np.uint8)
 

@@ -46,7 +46,7 @@ class EvenCut:
         return stop if progress >= self.longest else min(start + progress, max(start, stop - 1))
 
 
-class Deal:
+class RankShares:
     """The positions that `log` leaves, dealt to `world_size` ranks.
 
     They are dealt anew only where the world size has changed, so the same ranks go on as they would have.

@@ -12,9 +12,9 @@ import xxhash
 from numpy.typing import NDArray
 
 from rowfeed import _core
+from rowfeed.arrays import Indices
 from rowfeed.errors import counted, listed
-from rowfeed.order.views import Drawn, Marked, RowView, Span
-from rowfeed.schema.arrays import Indices
+from rowfeed.order.views import Drawn, Marked, RowRange, RowView
 
 _MOST_WHOLE_NUMBERS = 100  # that a column of floats may hold and still be taken for classes
 _QUANTILES = 20
@@ -41,7 +41,7 @@ def part_sizes(shares: Sequence[Any], total: int) -> list[int]:
 
 
 def split_in_order(view: RowView, sizes: Sequence[int]) -> list[RowView]:
-    return [Span(view, start, stop) for start, stop in pairwise([0, *accumulate(sizes)])]
+    return [RowRange(view, start, stop) for start, stop in pairwise([0, *accumulate(sizes)])]
 
 
 def split_at_random(view: RowView, sizes: Sequence[int], seed: int) -> list[RowView]:

@@ -1,14 +1,14 @@
 """Which rows of a source a data set holds. A view is arithmetic over another view wherever it can be."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
 from rowfeed import _core
-from rowfeed.formats.source import Selection
-from rowfeed.schema.arrays import Indices
+from rowfeed.arrays import Indices
 
 _STRATUM = 64  # rows, as in `_core.choose_rows`
 
@@ -33,6 +33,10 @@ class RowView(ABC):
     def rows(self) -> Indices:
         """Every row number, at 8 bytes each."""
         return self.locate(np.arange(len(self)))
+
+    def runs(self, size: int) -> Iterator[Indices]:
+        """Every row number, `size` at a time."""
+        return (self.locate(np.arange(at, min(at + size, len(self)))) for at in range(0, len(self), size))
 
     def in_file_order(self) -> "RowView":
         return self if self.ascending else Listed(np.sort(self.rows()))
@@ -93,7 +97,7 @@ class _Part(RowView):
     def _count_before(self, positions: Indices) -> Indices: ...
 
 
-class Span(_Part):
+class RowRange(_Part):
     """Positions `start` to `stop`."""
 
     def __init__(self, parent: RowView, start: int, stop: int) -> None:
@@ -172,17 +176,18 @@ class Marked(_Part):
         return counts
 
 
-class Within:
-    """A selection of a view's positions, as a selection of the source's rows."""
+class Within(_Part):
+    """The positions that another view selects."""
 
-    def __init__(self, view: RowView, positions: Selection) -> None:
-        self.key, self._view, self._positions = f"{view.key}/within:{positions.key}", view, positions
+    def __init__(self, parent: RowView, positions: RowView) -> None:
+        super().__init__(parent, len(positions), f"within:{positions.key}")
+        self._selected, self.ascending = positions, parent.ascending and positions.ascending
 
-    def __len__(self) -> int:
-        return len(self._positions)
+    def _positions(self, indices: Indices) -> Indices:
+        return self._selected.locate(indices)
 
-    def locate(self, indices: Indices) -> Indices:
-        return self._view.locate(self._positions.locate(indices))
+    def _count_before(self, positions: Indices) -> Indices:
+        return self._selected.rank(positions)
 
 
 def usable_rows(count: int, skipped: Indices) -> RowView:

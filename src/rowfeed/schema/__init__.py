@@ -1,1 +1,1 @@
-"""What columns mean: summaries, roles, encoders and tokenizers."""
+"""What columns mean, and how their cells become arrays."""

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from rowfeed import _core
-from rowfeed.schema.arrays import Arrays, Field, Ragged
-from rowfeed.schema.cells import Spelling, conventions, tidy
+from rowfeed.arrays import Arrays, Field, Ragged
 from rowfeed.schema.encoding import Encoding
-from rowfeed.schema.faults import Complaint, Fault, cell_complaint
+from rowfeed.schema.faults import Fault, FaultMessage, cell_message
+from rowfeed.schema.features.target import y_field
 from rowfeed.schema.parts import Target
-from rowfeed.schema.targets import y_field
+from rowfeed.schema.values import Spelling, conventions, tidy
 
 
 class TableEncoder:
@@ -48,11 +48,11 @@ class TableEncoder:
             out["text"] = Ragged.packed(values, lengths)
         return [Fault(*fault) for fault in faults]
 
-    def complaint(self, fault: Fault) -> Complaint:
+    def message(self, fault: Fault) -> FaultMessage:
         """For a fault in one cell."""
         name = next(name for name, position in self.positions.items() if position == fault.column)
         formats = {column.name: column.date_format for column in self.encoding.numbers}
-        return cell_complaint(fault, name, self.encoding.target, formats.get(name))
+        return cell_message(fault, name, self.encoding.target, formats.get(name))
 
     @cached_property
     def _native(self) -> _core.Encoder:

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from rowfeed.errors import DataError, counted, quoted
-from rowfeed.schema.cells import is_amount, is_grouped_number, tidy
+from rowfeed.schema.features.target import unseen_label
 from rowfeed.schema.parts import ISO_DATES, Target
-from rowfeed.schema.targets import unseen_label
+from rowfeed.schema.values import is_amount, is_grouped_number, tidy
 
 _SKIP = 'on_error="skip" to leave such rows out.'
 _PLAIN_QUOTES = "quote=None if quotes are plain characters in this file"
@@ -38,7 +38,7 @@ class Fault(NamedTuple):
     text: str
 
 
-class Complaint(NamedTuple):
+class FaultMessage(NamedTuple):
     """A fault in words. `advice` follows "Pass", and `note` is a last sentence."""
 
     reason: str
@@ -52,14 +52,14 @@ class Complaint(NamedTuple):
         return DataError(problem, path=path, line=line, row=row, column=self.column)
 
 
-def row_complaint(fault: Fault, fields: int) -> Complaint:
+def row_message(fault: Fault, fields: int) -> FaultMessage:
     """For a row that cannot be split into the `fields` that it should have.
 
     A format's own problem, such as invalid JSON, has its reason in `fault.text`.
     """
     if fault.problem == "too_many" and fault.text == str(fields):
         reason = "this row has a value in a last column, which has no name and is empty in the first rows."
-        return Complaint(reason, f"names= for all {fields} columns, or {_SKIP}")
+        return FaultMessage(reason, f"names= for all {fields} columns, or {_SKIP}")
     if fault.problem in ("too_few", "too_many"):
         if fault.problem == "too_many":
             advice = f"sep=, skip_rows= or names= if the separator or the header was misjudged, or {_SKIP}"
@@ -67,17 +67,17 @@ def row_complaint(fault: Fault, fields: int) -> Complaint:
             advice = 'on_error="skip" to leave out notes and footers, or ragged=True if it is a row of data.'
         else:
             advice = f"ragged=True to read the absent ones as missing, or {_SKIP}"
-        return Complaint(f"expected {counted(fields, 'field')}, found {fault.text}.", advice)
+        return FaultMessage(f"expected {counted(fields, 'field')}, found {fault.text}.", advice)
     reason, advice = _ROW_PROBLEMS.get(fault.problem, (fault.text, _SKIP))
-    return Complaint(reason, advice, fatal=fault.problem in _FATAL)
+    return FaultMessage(reason, advice, fatal=fault.problem in _FATAL)
 
 
-def cell_complaint(fault: Fault, column: str, target: Target | None, date_format: str | None) -> Complaint:
+def cell_message(fault: Fault, column: str, target: Target | None, date_format: str | None) -> FaultMessage:
     found = quoted(fault.text)
     as_missing = f"na_values=[{found}] to read it as missing, or {_SKIP}"
     if fault.problem in _NOT_DATA and fault.text and tidy(fault.text).casefold() == column.casefold():
         reason = f"this row looks like a header: it holds {found}."
-        return Complaint(reason, f"skip_rows= if it is the first, or {_SKIP}", column)
+        return FaultMessage(reason, f"skip_rows= if it is the first, or {_SKIP}", column)
     match fault.problem:
         case "word":
             is_label = bool(target and column in target.names)
@@ -100,15 +100,15 @@ def cell_complaint(fault: Fault, column: str, target: Target | None, date_format
             reason, advice = f"a sample weight cannot be negative, found {found}.", _SKIP
         case _:
             reason, advice = _ROW_PROBLEMS[fault.problem]
-    return Complaint(reason, advice, column)
+    return FaultMessage(reason, advice, column)
 
 
-def _word_among_numbers(text: str, column: str, is_label: bool, as_missing: str) -> Complaint:
+def _word_among_numbers(text: str, column: str, is_label: bool, as_missing: str) -> FaultMessage:
     reason, advice = f"expected a number, found {quoted(text)}.", as_missing
     as_text = 'task="classification"' if is_label else f"categorical=[{quoted(column)}]"
     if is_grouped_number(text) or text.replace(".", "", 1).lstrip("+-").isdigit():
         advice = f"decimal= and thousands= to say how numbers are written, or {_SKIP}"
     elif is_amount(text):
         reason += " Save numbers without a currency or per cent sign, and with any minus in front."
-        return Complaint(reason, f"{as_text} to read the cells as they are.", column)
-    return Complaint(reason, advice, column, note=f"If the column holds words, pass {as_text}.")
+        return FaultMessage(reason, f"{as_text} to read the cells as they are.", column)
+    return FaultMessage(reason, advice, column, note=f"If the column holds words, pass {as_text}.")

@@ -9,7 +9,7 @@ from numbers import Integral
 from typing import Any
 
 from rowfeed.errors import DataError, counted, listed, quoted
-from rowfeed.schema.cells import tidy
+from rowfeed.schema.values import tidy
 
 
 def loosely(name: str) -> str:

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from rowfeed import _core
+from rowfeed.arrays import Arrays, allocate
 from rowfeed.errors import DataError, listed, quoted
-from rowfeed.schema.arrays import Arrays, allocate
-from rowfeed.schema.cells import forced_portable
 from rowfeed.schema.encoder import TableEncoder
 from rowfeed.schema.encoding import Encoding
 from rowfeed.schema.naming import loosely
 from rowfeed.schema.parts import ISO_DATES
+from rowfeed.schema.values import forced_portable
 
 _ABSENT = object()
 _ELEMENT = re.compile(r"(.*)\[(\d+)\]")
@@ -50,7 +50,7 @@ def encode_records(encoder: TableEncoder, records: Sequence[Mapping[str, Any]]) 
     rows = _core.arrow_rows(columns, len(records), encoding.decimal, encoding.thousands, forced_portable())
     out = allocate(encoder.fields(), len(records))
     for fault in encoder.encode(rows, out):
-        raise encoder.complaint(fault)._replace(advice="", note="").error(None, row=fault.row)
+        raise encoder.message(fault)._replace(advice="", note="").error(None, row=fault.row)
     return out
 
 

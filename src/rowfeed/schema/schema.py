@@ -11,9 +11,9 @@ from typing import Any, Self
 import xxhash
 
 from rowfeed.errors import DataError, check_format, listed, quoted
-from rowfeed.schema.batches import assemble, to_tensors
 from rowfeed.schema.encoder import TableEncoder
 from rowfeed.schema.encoding import Encoding
+from rowfeed.schema.features.collation import assemble, to_tensors
 from rowfeed.schema.parts import (
     ArrayFeature,
     CategoryColumn,

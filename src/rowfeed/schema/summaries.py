@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 from rowfeed import _core
-from rowfeed.schema.cells import Spelling, conventions
+from rowfeed.schema.values import Spelling, conventions
 
 
-class Probe(NamedTuple):
+class ColumnRequest(NamedTuple):
     """What to find out about the column at `position`, besides its moments and its kinds of cells."""
 
     position: int
@@ -18,7 +18,7 @@ class Probe(NamedTuple):
     tokenizer: str = ""
 
 
-class Sighting(NamedTuple):
+class CellKind(NamedTuple):
     """How many cells are of one kind, and the first of them."""
 
     cells: int
@@ -27,7 +27,7 @@ class Sighting(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ColumnFacts:
+class ColumnSummary:
     """One column's summary. Rows are counted within the rows that were summarised.
 
     Dates and true/false count as `numbers`. `markers` are words such as NA; `blanks` include `na_values`.
@@ -35,12 +35,12 @@ class ColumnFacts:
     `overflowed`: it keeps no values, and `distinct` is an estimate.
     """
 
-    probe: Probe
+    request: ColumnRequest
     numbers: int
-    blanks: Sighting
-    markers: Sighting
-    words: Sighting
-    infinite: Sighting
+    blanks: CellKind
+    markers: CellKind
+    words: CellKind
+    infinite: CellKind
     mean: float
     std: float
     low: float
@@ -65,41 +65,41 @@ class ColumnFacts:
 
     @property
     def has_values(self) -> bool:
-        return bool(self.probe.most_values) and not self.overflowed
+        return bool(self.request.most_values) and not self.overflowed
 
 
-Facts = dict[str, ColumnFacts]
+TableSummary = dict[str, ColumnSummary]
 
 
 @dataclass(frozen=True)
-class Survey:
+class SummaryRequest:
     """The probes of one pass, by column name."""
 
-    probes: Mapping[str, Probe]
+    requests: Mapping[str, ColumnRequest]
     na_values: tuple[str, ...]
     spelling: Spelling
 
     @property
     def key(self) -> list[Any]:
         """For the cache."""
-        return [list(self.probes.values()), self.na_values, self.spelling]
+        return [list(self.requests.values()), self.na_values, self.spelling]
 
     @cached_property
     def positions(self) -> list[int]:
-        return sorted({probe.position for probe in self.probes.values()})
+        return sorted({request.position for request in self.requests.values()})
 
-    def of(self, probes: Mapping[str, Probe]) -> Self:
-        return replace(self, probes=probes)
+    def of(self, requests: Mapping[str, ColumnRequest]) -> Self:
+        return replace(self, requests=requests)
 
     def blank(self) -> _core.Summary:
-        return _core.Summary(list(self.probes.values()), conventions(self.na_values, self.spelling))
+        return _core.Summary(list(self.requests.values()), conventions(self.na_values, self.spelling))
 
-    def facts(self, summary: _core.Summary) -> Facts:
-        probes = enumerate(self.probes.items())
-        return {name: column_facts(summary, index, probe) for index, (name, probe) in probes}
+    def facts(self, summary: _core.Summary) -> TableSummary:
+        requests = enumerate(self.requests.items())
+        return {name: column_summary(summary, index, request) for index, (name, request) in requests}
 
 
-def column_facts(summary: _core.Summary, index: int, probe: Probe) -> ColumnFacts:
+def column_summary(summary: _core.Summary, index: int, request: ColumnRequest) -> ColumnSummary:
     found = summary.describe(index)
-    numbers, blanks, markers, words, infinite = (Sighting(*kind) for kind in found.pop("kinds"))
-    return ColumnFacts(probe, numbers.cells, blanks, markers, words, infinite, **found)
+    numbers, blanks, markers, words, infinite = (CellKind(*kind) for kind in found.pop("kinds"))
+    return ColumnSummary(request, numbers.cells, blanks, markers, words, infinite, **found)

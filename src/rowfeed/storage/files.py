@@ -7,12 +7,13 @@ from itertools import chain, groupby
 from typing import Any, TypeAlias
 
 from rowfeed.errors import listed, printable
-from rowfeed.storage import local, remote
+from rowfeed.storage import local
 from rowfeed.storage.file import File, overlapped
 from rowfeed.storage.local import LocalFile
-from rowfeed.storage.store import READERS, Store
+from rowfeed.storage.remote import files as remote
+from rowfeed.storage.remote.store import READERS, Store
+from rowfeed.storage.remote.urls import is_url, joined_url, redacted
 from rowfeed.storage.unpacking import plain_suffix
-from rowfeed.storage.urls import is_url, joined_url, redacted
 
 __all__ = ["File", "Options", "PathLike", "Paths", "find_files", "local_file", "spelled"]
 

@@ -9,9 +9,9 @@ from typing import Any, Literal, TypeAlias
 from torch.optim import Optimizer
 
 from rowfeed.errors import check_choice, import_extra, listed, quoted
-from rowfeed.train.calling import unwrapped
-from rowfeed.train.ranks import is_leader
-from rowfeed.train.saved import FILE_NAME, copied_weights, save_model
+from rowfeed.train.loop.ranks import is_leader
+from rowfeed.train.output.saved import FILE_NAME, copied_weights, save_model
+from rowfeed.train.step.calling import unwrapped
 
 __all__ = ["CSVLogger", "Callback", "EarlyStopping", "ModelCheckpoint", "ReduceLROnPlateau", "TensorBoard"]
 

@@ -6,17 +6,17 @@ from typing import Any
 
 from torch import nn
 
-from rowfeed.loader.settings import whole_number
+from rowfeed.errors import whole_number
 from rowfeed.loader.stock import loader_within
-from rowfeed.train.batches import check_labelled, close, evaluation_batches, no_batches, schema_of
-from rowfeed.train.calling import evaluating, undistributed
-from rowfeed.train.devices import Device, Precision, half_type, place
-from rowfeed.train.metrics import MetricChoices, named_metrics
-from rowfeed.train.objective import Loss, Objective
+from rowfeed.train.loop.batches import check_labelled, close, evaluation_batches, no_batches, schema_of
+from rowfeed.train.loop.ranks import RankGroup, rank_group_for
+from rowfeed.train.metrics.epoch import EpochMetrics
+from rowfeed.train.metrics.metrics import MetricChoices, named_metrics
 from rowfeed.train.provenance import check_encoding, classes_of, provenance_of
-from rowfeed.train.ranks import Team, team_for
-from rowfeed.train.step import Step, UserStep
-from rowfeed.train.tally import Tally
+from rowfeed.train.step.calling import evaluating, undistributed
+from rowfeed.train.step.devices import Device, Precision, half_type, place
+from rowfeed.train.step.objective import Loss, Objective
+from rowfeed.train.step.step import Step, UserStep
 
 
 def evaluate(
@@ -46,38 +46,49 @@ def evaluate(
     if step is None:
         check_labelled(known.schema, data, "This data")
     if steps is not None:
-        whole_number("steps", steps, 1)
+        whole_number("steps", steps)
     device = place(model, device)
     task = known.task or (schema.task if schema else None)
     objective = Objective(loss, task, classes_of(schema), known.gives_probabilities)
-    tally, team = Tally(objective, named_metrics(metrics), training=False), team_for(data)
+    epoch_metrics, rank_group = (
+        EpochMetrics(objective, named_metrics(metrics), training=False),
+        rank_group_for(data),
+    )
     with evaluation_batches(data, device, batch_size, num_workers=num_workers) as batches:
-        score(model, batches, Step(objective, device, half_type(mixed_precision, device), step), tally, steps)
-        return checked_figures(tally, team, batches, "data")
+        score(
+            model,
+            batches,
+            Step(objective, device, half_type(mixed_precision, device), step),
+            epoch_metrics,
+            steps,
+        )
+        return checked_figures(epoch_metrics, rank_group, batches, "data")
 
 
 def score(
     model: nn.Module,
     batches: Iterable[Any],
     step: Step,
-    tally: Tally,
+    epoch_metrics: EpochMetrics,
     limit: int | None,
     should_stop: Callable[[], object] = bool,
 ) -> None:
-    """Add this rank's batches to `tally`."""
+    """Add this rank's batches to `epoch_metrics`."""
     model, iterator = undistributed(model), iter(batches)
     try:
         with evaluating(model):
             for batch in islice(iterator, limit):
-                tally.add(step(model, batch))
+                epoch_metrics.add(step(model, batch))
                 if should_stop():
                     break
     finally:
         close(iterator, batches)
 
 
-def checked_figures(tally: Tally, team: Team, batches: object, what: str) -> dict[str, float]:
-    figures = tally.figures(team)
+def checked_figures(
+    epoch_metrics: EpochMetrics, rank_group: RankGroup, batches: object, what: str
+) -> dict[str, float]:
+    figures = epoch_metrics.figures(rank_group)
     if not figures:
         raise no_batches(batches, what)
     return figures

@@ -9,26 +9,38 @@ from typing import Any, Literal
 from torch import nn
 from torch.utils.data import IterableDataset
 
-from rowfeed.loader.settings import whole_number
+from rowfeed.errors import whole_number
 from rowfeed.loader.stock import loader_within
-from rowfeed.train.batches import check_labelled, evaluation_batches, schema_of, source_of, training_batches
 from rowfeed.train.callbacks import Callback
-from rowfeed.train.class_weights import ClassWeight, class_weights
-from rowfeed.train.devices import Device, Precision, best_device, device_of, half_type, place
-from rowfeed.train.epochs import Epochs
-from rowfeed.train.history import History
-from rowfeed.train.hooks import Hooks
-from rowfeed.train.interrupts import Interrupts
-from rowfeed.train.metrics import MetricChoices, named_metrics
-from rowfeed.train.monitor import Monitor
-from rowfeed.train.objective import Loss, Objective
-from rowfeed.train.optimization import Interval, OptimizerChoice, Recipe, SchedulerChoice, Trainer
-from rowfeed.train.progress import Progress
+from rowfeed.train.loop.batches import (
+    check_labelled,
+    evaluation_batches,
+    schema_of,
+    source_of,
+    training_batches,
+)
+from rowfeed.train.loop.epochs import Epochs
+from rowfeed.train.loop.hooks import Hooks
+from rowfeed.train.loop.interrupts import Interrupts
+from rowfeed.train.loop.ranks import RankGroup
+from rowfeed.train.loop.run import TrainingRun, Validation
+from rowfeed.train.metrics.epoch import EpochMetrics
+from rowfeed.train.metrics.history import History
+from rowfeed.train.metrics.metrics import MetricChoices, named_metrics
+from rowfeed.train.metrics.monitor import Monitor
+from rowfeed.train.metrics.progress import Progress
 from rowfeed.train.provenance import check_encoding, classes_of, provenance_of
-from rowfeed.train.ranks import Team
-from rowfeed.train.run import Run, Validation
-from rowfeed.train.step import Step, UserStep
-from rowfeed.train.tally import Tally
+from rowfeed.train.step.class_weights import ClassWeight, class_weights
+from rowfeed.train.step.devices import Device, Precision, best_device, device_of, half_type, place
+from rowfeed.train.step.objective import Loss, Objective
+from rowfeed.train.step.optimization import (
+    Interval,
+    OptimizerChoice,
+    OptimizerOptions,
+    SchedulerChoice,
+    Trainer,
+)
+from rowfeed.train.step.step import Step, UserStep
 
 _RETRAINING = " To train the model on a new encoding on purpose, first: del model.rowfeed_provenance"
 
@@ -87,8 +99,8 @@ def fit(
         checkpoint: A folder, saved to after each epoch, every `checkpoint_every` batches, and on SIGTERM or
             Ctrl-C. The same call goes on from there, and `rf.load` reads the model from it.
     """
-    whole_number("epochs", epochs, 1)
-    _check_counts(
+    whole_number("epochs", epochs)
+    _whole_numbers(
         steps_per_epoch=steps_per_epoch, validation_steps=validation_steps, checkpoint_every=checkpoint_every
     )
     if checkpoint_every is not None and checkpoint is None:
@@ -99,11 +111,11 @@ def fit(
     check_encoding(schema or known.schema, schema_of(val), "the validation data")
     if step is None:
         check_labelled(schema, val, "The validation data")
-    recipe = Recipe(
+    recipe = OptimizerOptions(
         optimizer, learning_rate, scheduler, scheduler_interval, gradient_accumulation_steps, clipnorm
     )
     device = place(model, device or (best_device() if device_of(model).type == "cpu" else None))
-    half, named, team = half_type(mixed_precision, device), named_metrics(metrics), Team()
+    half, named, rank_group = half_type(mixed_precision, device), named_metrics(metrics), RankGroup()
     task, classes = schema.task if schema else None, classes_of(schema)
     if step is not None and class_weight is not None:
         raise ValueError("step= computes the loss itself, so class_weight= would have no effect.")
@@ -118,23 +130,26 @@ def fit(
             size = batch_size if isinstance(val, IterableDataset) else getattr(batches, "batch_size", None)
             held_out = stack.enter_context(evaluation_batches(val, device, size, num_workers=num_workers))
             scoring = Step(Objective(loss, task, classes, known.gives_probabilities), device, half, step)
-            tally = Tally(scoring.objective, named, training=False)
-            validation = Validation(held_out, scoring, tally, validation_steps)
-        trainer, position = Trainer(model, training, recipe, team), Epochs(batches, steps_per_epoch, device)
+            epoch_metrics = EpochMetrics(scoring.objective, named, training=False)
+            validation = Validation(held_out, scoring, epoch_metrics, validation_steps)
+        trainer, position = (
+            Trainer(model, training, recipe, rank_group),
+            Epochs(batches, steps_per_epoch, device),
+        )
         params = {"epochs": epochs, "steps": position.length, "verbose": verbose}
-        run = Run(
+        run = TrainingRun(
             model=model,
             schema=schema,
             step=training,
             trainer=trainer,
             epochs=position,
-            tally=Tally(training.objective, named, training=True),
+            epoch_metrics=EpochMetrics(training.objective, named, training=True),
             validation=validation,
             hooks=Hooks(callbacks, model=model, optimizer=trainer.optimizer, params=params),
-            team=team,
+            rank_group=rank_group,
             interrupts=interrupts,
-            progress=Progress(epochs, shown=bool(verbose) and team.leads),
-            monitor=Monitor(device, team, position.length),
+            progress=Progress(epochs, shown=bool(verbose) and rank_group.leads),
+            monitor=Monitor(device, rank_group, position.length),
             folder=None if checkpoint is None else Path(checkpoint),
             checkpoint_every=checkpoint_every,
         )
@@ -142,7 +157,7 @@ def fit(
     return run.history
 
 
-def _loop(run: Run, epochs: int) -> None:
+def _loop(run: TrainingRun, epochs: int) -> None:
     run.begin()
     while run.epoch < epochs and not run.stopped:
         run.begin_epoch()
@@ -156,7 +171,7 @@ def _loop(run: Run, epochs: int) -> None:
     run.end()
 
 
-def _check_counts(**counts: int | None) -> None:
+def _whole_numbers(**counts: int | None) -> None:
     for option, count in counts.items():
         if count is not None:
-            whole_number(option, count, 1)
+            whole_number(option, count)

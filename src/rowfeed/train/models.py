@@ -9,12 +9,12 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import IterableDataset
 
+from rowfeed.batch.seeding import random_state_kept
 from rowfeed.data.adopt import from_dataset
 from rowfeed.data.dataset import Dataset
-from rowfeed.data.seeding import random_state_kept
 from rowfeed.schema.parts import Target
 from rowfeed.schema.schema import Schema
-from rowfeed.train.batches import holds_samples, schema_of, source_of
+from rowfeed.train.loop.batches import holds_samples, schema_of, source_of
 from rowfeed.train.networks import CNN, MLP, Network
 from rowfeed.train.provenance import Provenance, remember
 

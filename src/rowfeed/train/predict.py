@@ -19,23 +19,23 @@ from torch.utils.data import (
 
 from rowfeed.data.adopt import from_dataset
 from rowfeed.data.dataset import Dataset
-from rowfeed.loader.counting import count_rows
+from rowfeed.loader.delivery.counting import count_rows
 from rowfeed.loader.loader import Loader
 from rowfeed.loader.stock import loader_within
 from rowfeed.schema.schema import Schema
-from rowfeed.train.batches import (
+from rowfeed.train.loop.batches import (
     EVALUATION_BATCH_SIZE,
     evaluation_batches,
     holds_samples,
     schema_of,
     source_of,
 )
-from rowfeed.train.calling import Forward, evaluating, undistributed, with_row_axis
-from rowfeed.train.devices import Device, Precision, half_type, moved, place
-from rowfeed.train.prediction_files import check_destination, write_tables
-from rowfeed.train.predictions import Reading, input_rows, is_records, tables
+from rowfeed.train.loop.ranks import RankGroup, rank_group_for
+from rowfeed.train.output.prediction_files import check_destination, write_tables
+from rowfeed.train.output.predictions import OutputDecoder, input_rows, is_records, tables
 from rowfeed.train.provenance import check_encoding, provenance_of
-from rowfeed.train.ranks import Team, team_for
+from rowfeed.train.step.calling import Forward, evaluating, undistributed, with_row_axis
+from rowfeed.train.step.devices import Device, Precision, half_type, moved, place
 
 ROWS_A_ROUND = 1 << 17  # for each rank, between two deliveries to the one that writes
 VALUES_A_PIECE = 1 << 16
@@ -73,13 +73,13 @@ def predict(
     data = loader_within(data)
     known, schema = provenance_of(model), schema_of(data)
     check_encoding(known.schema, schema, "this data")
-    reading = Reading(known, schema, probabilities)
+    decoder = OutputDecoder(known, schema, probabilities)
     keep = [keep] if isinstance(keep, str) else list(keep)
     if keep and out is None:
         raise ValueError("keep= copies columns into a file. Pass out= too.")
     rows = data.data if isinstance(data, Loader) else data
     inputs = input_rows(rows, keep) if out is not None else None
-    device, team = place(model, device), team_for(data)
+    device, rank_group = place(model, device), rank_group_for(data)
     runner = _Runner(undistributed(model), device, half_type(mixed_precision, device))
     size = batch_size or EVALUATION_BATCH_SIZE
     if isinstance(data, Tensor | np.ndarray):
@@ -87,19 +87,19 @@ def predict(
     elif is_records(data):
         pieces = runner.outputs(_encoded(data, known.schema, size))
     else:
-        pieces = runner.in_file_order(data, team, batch_size, num_workers)
+        pieces = runner.in_file_order(data, rank_group, batch_size, num_workers)
     with evaluating(model), closing(pieces):
         if out is None:
-            parts = [reading.as_tensor(piece) for piece in pieces if team.leads]
-            return team.on_leader(lambda: torch.cat(parts) if parts else torch.empty(0))
+            parts = [decoder.as_tensor(piece) for piece in pieces if rank_group.leads]
+            return rank_group.on_leader(lambda: torch.cat(parts) if parts else torch.empty(0))
         path = Path(out)
-        team.on_leader(lambda: check_destination(path, source_of(data)))
-        if team.leads:
-            write_tables(path, tables(pieces, reading, inputs, keep), escape_formulas)
+        rank_group.on_leader(lambda: check_destination(path, source_of(data)))
+        if rank_group.leads:
+            write_tables(path, tables(pieces, decoder, inputs, keep), escape_formulas)
         else:
             for _ in pieces:
                 pass
-        team.share(None)  # no rank goes on before the file is there
+        rank_group.share(None)  # no rank goes on before the file is there
         return path
 
 
@@ -126,7 +126,7 @@ class _Runner:
             yield torch.cat(held).cpu()
 
     def in_file_order(
-        self, data: Any, team: Team, batch_size: int | None, num_workers: int
+        self, data: Any, rank_group: RankGroup, batch_size: int | None, num_workers: int
     ) -> Generator[Tensor, None, None]:
         """All the outputs, on the leader at least."""
         if isinstance(data, DataLoader) and (data.drop_last or isinstance(data.sampler, _RANDOM_SAMPLERS)):
@@ -135,24 +135,26 @@ class _Runner:
                 f"This DataLoader {fault}, so the outputs would not match the rows. Pass its data set."
             )
         options: dict[str, Any] = {"num_workers": num_workers}
-        if team.size > 1 and isinstance(data, Loader):
+        if rank_group.size > 1 and isinstance(data, Loader):
             settings, data = data.settings, data.data
             options = {"num_workers": settings.num_workers, "collate_fn": settings.collate_fn}
             batch_size = None if settings.keeps_batches else settings.batch_size
-        if team.size > 1 and holds_samples(data) and not isinstance(data, IterableDataset):
-            yield from self._in_rounds(from_dataset(data), team, batch_size, options)
-        elif team.leads:
+        if rank_group.size > 1 and holds_samples(data) and not isinstance(data, IterableDataset):
+            yield from self._in_rounds(from_dataset(data), rank_group, batch_size, options)
+        elif rank_group.leads:
             with evaluation_batches(
                 data, self._device, batch_size, rank=0, world_size=1, **options
             ) as batches:
                 yield from self.outputs(batches)
 
-    def _in_rounds(self, data: Dataset, team: Team, batch_size: int | None, options: Any) -> Iterator[Tensor]:
+    def _in_rounds(
+        self, data: Dataset, rank_group: RankGroup, batch_size: int | None, options: Any
+    ) -> Iterator[Tensor]:
         """The ranks divide each run of rows, so memory stays flat and they need no common disk."""
-        for start in range(0, len(data), ROWS_A_ROUND * team.size):
-            run = data.subset(slice(start, start + ROWS_A_ROUND * team.size))
+        for start in range(0, len(data), ROWS_A_ROUND * rank_group.size):
+            run = data.subset(slice(start, start + ROWS_A_ROUND * rank_group.size))
             with evaluation_batches(run, self._device, batch_size, **options) as batches:
-                for share in team.collect(list(self.outputs(batches))):
+                for share in rank_group.collect(list(self.outputs(batches))):
                     yield from share
 
 

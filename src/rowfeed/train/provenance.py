@@ -7,7 +7,7 @@ from torch import nn
 from rowfeed.errors import DataError
 from rowfeed.schema.parts import Label, Task
 from rowfeed.schema.schema import Schema
-from rowfeed.train.calling import unwrapped
+from rowfeed.train.step.calling import unwrapped
 
 ATTRIBUTE = "rowfeed_provenance"
 

@@ -10,13 +10,14 @@ from rowfeed.cli.report.call import call_text
 from rowfeed.cli.report.columns import describe_columns
 from rowfeed.cli.report.labels import describe_label
 from rowfeed.data.dataset import Dataset
-from rowfeed.data.read_tables import read_text
 from rowfeed.errors import DataError, DataWarning
-from rowfeed.formats import hdf5, text
-from rowfeed.formats.bad_rows import MAX_BAD_FRACTION
-from rowfeed.formats.table_source import TableSource
+from rowfeed.formats.arrays import hdf5
+from rowfeed.formats.lines import text
+from rowfeed.readers.lines import read_text
 from rowfeed.storage.files import find_files
 from rowfeed.storage.unpacking import open_sequential
+from rowfeed.table.bad_rows import MAX_BAD_FRACTION
+from rowfeed.table.table_source import TableSource
 
 _BAD_ROWS_LISTED = 10
 _HEAD_BYTES = 64 << 10

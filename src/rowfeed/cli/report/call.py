@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from rowfeed.errors import printable
-from rowfeed.storage.urls import redacted
+from rowfeed.storage.remote.urls import redacted
 
 _NAMING_COLUMNS = ("label", "features", "drop", "numeric", "categorical", "text", "sample_weight")
 

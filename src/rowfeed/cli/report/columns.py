@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from rowfeed.cli.report.sampling import sample_arrays, sample_positions
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
-from rowfeed.formats.table_source import Report
-from rowfeed.schema.drafting import roles_in
-from rowfeed.schema.summaries import ColumnFacts
+from rowfeed.schema.infer.drafting import roles_in
+from rowfeed.schema.summaries import ColumnSummary
+from rowfeed.table.table_source import Report
 
 Column = dict[str, Any]
 
@@ -70,7 +70,7 @@ def _table_columns(data: Dataset, table: Report) -> list[Column]:
     return columns
 
 
-def _numbers(facts: ColumnFacts, sample: NDArray[Any], is_date: bool) -> Column:
+def _numbers(facts: ColumnSummary, sample: NDArray[Any], is_date: bool) -> Column:
     figures = {"min": facts.low, "max": facts.high, "mean": facts.mean}
     histogram = _histogram(sample, facts.low, facts.high)
     if is_date:
@@ -86,7 +86,7 @@ def _numbers(facts: ColumnFacts, sample: NDArray[Any], is_date: bool) -> Column:
     }
 
 
-def _suspected_marker(sample: NDArray[Any], facts: ColumnFacts) -> int | None:
+def _suspected_marker(sample: NDArray[Any], facts: ColumnSummary) -> int | None:
     """An extreme such as -999 that is frequent, round, and far from all other values."""
     for extreme in (facts.low, facts.high):
         if _MARKER.fullmatch(f"{extreme:g}") and 200 * np.count_nonzero(sample == extreme) > len(sample):
@@ -96,7 +96,7 @@ def _suspected_marker(sample: NDArray[Any], facts: ColumnFacts) -> int | None:
     return None
 
 
-def _categories(facts: ColumnFacts) -> Column:
+def _categories(facts: ColumnSummary) -> Column:
     commonest = np.argsort(np.negative(facts.counts), kind="stable")[:BINS]
     return {
         "gaps": facts.blanks.cells,

@@ -4,12 +4,12 @@ from typing import Any, Literal
 
 import numpy as np
 
+from rowfeed.arrays import Indices
 from rowfeed.cli.report.sampling import sample_positions
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
-from rowfeed.formats.table_source import Report
-from rowfeed.schema.arrays import Indices
-from rowfeed.schema.summaries import ColumnFacts
+from rowfeed.schema.summaries import ColumnSummary
+from rowfeed.table.table_source import Report
 
 Order = Literal["sorted", "nearly sorted", "mixed"]
 
@@ -37,7 +37,7 @@ def describe_label(data: Dataset | Stream, table: Report | None) -> dict[str, An
     }
 
 
-def _from_scan(data: Dataset, facts: ColumnFacts) -> tuple[Indices, int]:
+def _from_scan(data: Dataset, facts: ColumnSummary) -> tuple[Indices, int]:
     """The scan counted spellings. One row of each tells its class, after `label_map` and `classes`."""
     rows = np.zeros(len(data.schema.classes or ()), np.int64)
     np.add.at(rows, data.subset(facts.first_rows).labels, facts.counts)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from rowfeed.arrays import Arrays, Indices, allocate, row_bytes
 from rowfeed.data.dataset import Dataset
-from rowfeed.schema.arrays import Arrays, Indices, allocate, row_bytes
 
 _MOST_ROWS, _MOST_BYTES = 16_384, 16 << 20
 

@@ -1,0 +1,1 @@
+"""Where the rows of a `Dataset` come from, and the threads that read them."""

@@ -1,0 +1,157 @@
+"""Decoding an epoch's readings on threads, and handing their rows out in the epoch's order."""
+
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from rowfeed.arrays import Arrays, Indices, allocate, concatenate, sliced, take
+from rowfeed.batch.batches import Finisher, Seeds
+from rowfeed.order.epoch import EpochOrder, ReadRequest
+from rowfeed.order.plan import Plan
+from rowfeed.stages import stage
+from rowfeed.threads import default_threads, shut_down
+
+_CALL_BYTES = 4 << 20  # stored bytes for one call of a source
+_WHOLE_BLOCK_CALL_BYTES = 8 << 20  # their libraries take long to set a read up
+_WAITING_CALL_BYTES = 512 << 10  # on a network, where there are many more threads than cores
+
+
+class DecodedRows(NamedTuple):
+    """Decoded rows in arrays of their own. Their numbers and seeds are there where a user's code runs."""
+
+    arrays: Arrays
+    rows: Indices = np.empty(0, np.int64)
+    seeds: Seeds = None
+
+    def part(self, start: int, stop: int) -> "DecodedRows":
+        seeds = None if self.seeds is None else self.seeds[start:stop]
+        return DecodedRows(sliced(self.arrays, start, stop), self.rows[start:stop], seeds)
+
+
+@dataclass
+class _Load:
+    """A reading that is being decoded into `buffer`."""
+
+    request: ReadRequest
+    seeds: Seeds
+    buffer: Arrays
+    calls: list[tuple[DecodedRows, Future[Arrays]]]
+
+
+class RowReader:
+    """Holds two readings: one that is being handed out, and one that is being decoded.
+
+    `take` serves one thread. `close` may come from any other.
+    """
+
+    def __init__(
+        self,
+        finisher: Finisher,
+        plan: Plan,
+        order: EpochOrder,
+        requests: Iterator[ReadRequest],
+        *,
+        threads: int | None,
+        seeded: bool,
+    ) -> None:
+        self._finisher, self._plan, self._order, self._requests = finisher, plan, order, requests
+        self._seeded, self._is_closed = seeded, False
+        self._threads = threads or max(default_threads(), finisher.source.concurrency)
+        # The thread that takes rows decodes too, but only while it has none. So a training loop that is
+        # never short of rows keeps a core to itself. A whole block is too long a call to share in this way.
+        self._helps = self._threads > 1 and not plan.layout.whole_blocks
+        self._pool = ThreadPoolExecutor(self._threads - self._helps, thread_name_prefix="rowfeed-decode")
+        self._loads: deque[_Load] = deque()
+        self._ready = DecodedRows({})
+        self._picks: Indices = np.empty(0, np.int64)
+
+    def at_hand(self) -> int:
+        """How many rows can be taken without waiting again, once there are any."""
+        if not len(self._picks):
+            self._advance()
+        return len(self._picks)
+
+    def take(self, count: int) -> DecodedRows:
+        """The next `count` rows."""
+        out = allocate(self._finisher.fields, count)
+        ragged, rows, seeds = [], [], []
+        done = 0
+        while done < count:
+            size = min(count - done, self.at_hand())
+            picks, self._picks = self._picks[:size], self._picks[size:]
+            with stage("shuffle", size):
+                taken = take(self._ready.arrays, picks, sliced(out, done, done + size))
+            ragged.append({name: array for name, array in taken.items() if name not in out})
+            if self._ready.seeds is not None:
+                rows.append(self._ready.rows[picks])
+                seeds.append(self._ready.seeds[picks])
+            done += size
+        arrays = self._in_field_order(out | concatenate(ragged))
+        return (
+            DecodedRows(arrays, np.concatenate(rows), np.concatenate(seeds)) if seeds else DecodedRows(arrays)
+        )
+
+    def close(self) -> None:
+        self._is_closed = True
+        shut_down(self._pool)
+
+    def _advance(self) -> None:
+        """Start a reading in the buffer that was just used up, and then wait for the one before it."""
+        spent = self._loads.popleft().buffer if self._loads else {}
+        self._ready = DecodedRows({})
+        while len(self._loads) < 2 and (request := next(self._requests, None)):
+            self._loads.append(self._start(request, spent))
+            spent = {}
+        load = self._loads[0]
+        ragged = self._finished(load)
+        arrays = sliced(load.buffer, 0, len(load.request.rows)) | ragged
+        self._ready = DecodedRows(arrays, load.request.rows, load.seeds)
+        self._picks = self._order.delivery(load.request, arrays["text"].lengths if "text" in arrays else None)
+
+    def _finished(self, load: _Load) -> Arrays:
+        """Wait for a reading's calls, taking on those that have not begun. Returns its ragged arrays."""
+        calls, load.calls = load.calls, []
+        own = {}
+        for number, (part, call) in enumerate(calls if self._helps else ()):
+            if not self._is_closed and call.cancel():
+                own[number] = self._decode(part)
+        return concatenate([own[n] if n in own else call.result() for n, (_, call) in enumerate(calls)])
+
+    def _start(self, request: ReadRequest, buffer: Arrays) -> _Load:
+        rows = request.rows
+        if not buffer or any(len(array) < len(rows) for array in buffer.values()):
+            buffer.clear()
+            # Windows differ a little in size, and pages that are never written cost nothing.
+            buffer = allocate(self._finisher.fields, len(rows) + len(rows) // 8)
+        seeds = self._order.seeds(request) if self._seeded else None
+        whole = DecodedRows(buffer, rows, seeds)
+        parts = [whole.part(*span) for span in pairwise(self._cuts(rows))]
+        calls = [(part, self._pool.submit(self._decode, part)) for part in parts]
+        return _Load(request, seeds, buffer, calls)
+
+    def _cuts(self, rows: Indices) -> list[int]:
+        """Where to divide a reading among calls: enough for all threads, and never inside a whole block."""
+        if not self._finisher.fields:
+            return [0, len(rows)]
+        layout = self._plan.layout
+        call_bytes = _WHOLE_BLOCK_CALL_BYTES if layout.whole_blocks else _CALL_BYTES
+        if self._finisher.source.concurrency:
+            call_bytes = _WAITING_CALL_BYTES
+        stored = len(rows) * layout.stored_row_bytes
+        calls = min(len(rows), max(self._threads, int(stored / call_bytes)))
+        return self._plan.cuts(rows, calls)
+
+    def _decode(self, part: DecodedRows) -> Arrays:
+        """Fill a part of the buffer, and return the ragged arrays, which have no place in it."""
+        out = dict(part.arrays)
+        with stage("decode", len(part.rows)):
+            self._finisher.read(part.rows, out, part.seeds)
+        return {name: array for name, array in out.items() if name not in part.arrays}
+
+    def _in_field_order(self, arrays: Arrays) -> Arrays:
+        return {name: arrays[name] for name in self._finisher.fields}

@@ -1,0 +1,53 @@
+"""`streaming=True`: the kind of stream that suits the input."""
+
+import os
+from collections.abc import Sequence
+
+from rowfeed.batch.batches import Function, Transforms
+from rowfeed.data.stream import Stream
+from rowfeed.data.streams.lines.blocks import BlockSource
+from rowfeed.data.streams.lines.pipe import PipeSource
+from rowfeed.data.streams.lines.sequential import SequentialSource
+from rowfeed.data.streams.source import StreamSource
+from rowfeed.errors import DataError
+from rowfeed.formats.lines.format import Head, LineFormat, read_head
+from rowfeed.formats.lines.reading import LineReading
+from rowfeed.storage.file import File, overlapped
+from rowfeed.storage.files import Paths, spelled
+from rowfeed.storage.transcoding import codec_name
+from rowfeed.storage.unpacking import is_packed
+
+EXACT_BYTES = 128 << 20  # up to this size, following every quote is quick enough for the first batch
+
+
+def stream_lines(path: Paths, reading: LineReading, transform: Function | None) -> Stream:
+    if isinstance(path, str | os.PathLike) and _is_pipe(name := spelled(path)):
+        return Stream(PipeSource(name, reading), Transforms(transform))
+    found = reading.files(path)
+    if not (files := [file for file in found if file.size]):
+        raise DataError("the file is empty.", path=found[0].name)
+    return Stream(_file_source(files, reading), Transforms(transform))
+
+
+def _is_pipe(path: str) -> bool:
+    return path == "-" or (os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)))
+
+
+def _file_source(files: Sequence[File], reading: LineReading) -> StreamSource:
+    if codec_name(reading.encoding) != "utf-8" or any(overlapped(is_packed, files, files[0].concurrency)):
+        return SequentialSource(files, reading)
+    head = read_head(files[0], reading.skip_rows, reading.max_row_bytes)
+    form = reading.detect(head)
+    exact = sum(file.size for file in files) <= EXACT_BYTES and not files[0].concurrency
+    if not exact and _has_quoted_line_break(form, head):
+        return SequentialSource(files, reading)
+    return BlockSource(files, form, head, reading, exact=exact)
+
+
+def _has_quoted_line_break(form: LineFormat, head: Head) -> bool:
+    rows = (
+        form.syntax.splitter.fields(head.buffer, *head.rows(form.syntax, form.start))
+        if form.syntax.quote
+        else []
+    )
+    return any("\n" in cell or "\r" in cell for cells, _ in rows for cell in cells)

@@ -1,0 +1,253 @@
+"""`mix`: several data sets or streams as one."""
+
+from collections.abc import Callable, Generator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from math import isfinite
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from rowfeed.arrays import Arrays, Indices
+from rowfeed.batch.batches import Function, Seeds, Transforms
+from rowfeed.batch.rows import ArrayRows, RowBuffer, SampleRows, joined
+from rowfeed.data.adopt import from_dataset
+from rowfeed.data.stream import Stream
+from rowfeed.data.streams.cursor import Cursor
+from rowfeed.data.streams.dataset_rows import as_stream
+from rowfeed.data.streams.source import Chunk, Chunks, CountedSource, Position, StreamPass, StreamSource
+from rowfeed.errors import DataError, counted, listed, printable
+from rowfeed.order.mixing import Interleaving, quotas
+from rowfeed.order.seeds import derive
+from rowfeed.schema.schema import Schema
+
+
+def mix(
+    parts: Sequence[Any], weights: Sequence[float] | None = None, *, seed: int = 0, repeat: bool = False
+) -> Stream:
+    """Interleave data sets or streams in the proportions of `weights`, which by default are equal.
+
+    An epoch ends when a part runs out, so no row comes twice. With `repeat`, such a part starts again
+    and the stream has no end. Open the later parts with `like=`, so that all are encoded alike.
+
+    >>> both = rf.mix([news, rf.read_text("blogs.txt", label=-1, like=news)], weights=[0.7, 0.3])
+    """
+    if not isinstance(parts, list | tuple) or not parts:
+        raise TypeError("mix takes a list of data sets or streams, as in mix([a, b], weights=[0.7, 0.3]).")
+    weights = [1.0] * len(parts) if weights is None else [float(weight) for weight in weights]
+    if len(weights) != len(parts):
+        raise ValueError(f"weights= has {counted(len(weights), 'number')} for {counted(len(parts), 'part')}.")
+    if not all(isfinite(weight) and weight >= 0 for weight in weights) or not any(weights):
+        raise ValueError(f"weights= must be 0 or more, and not all 0, but are [{listed(weights)}].")
+    streams = [data if isinstance(data, Stream) else as_stream(data) for data in map(from_dataset, parts)]
+    _check_alike(streams)
+    streams = [stream for stream, weight in zip(streams, weights, strict=True) if weight]
+    shares = [weight / sum(weights) for weight in weights if weight]
+    for stream in streams:
+        if isinstance(stream.source, CountedSource) and not len(stream.source):
+            raise ValueError(f"{printable(stream.source.name)} has no rows to mix. Give it the weight 0.")
+    countable = not repeat and all(isinstance(stream.source, CountedSource) for stream in streams)
+    return Stream((CountedMix if countable else Mix)(streams, shares, seed, repeat))
+
+
+@dataclass(frozen=True)
+class MixedRows(RowBuffer):
+    """Row `i` is the next one of `parts[which[i]]`."""
+
+    which: Indices
+    parts: list[RowBuffer]
+
+    def __len__(self) -> int:
+        return len(self.which)
+
+    def cut(self, start: int, stop: int) -> Self:
+        starts, stops = (np.bincount(self.which[:edge], minlength=len(self.parts)) for edge in (start, stop))
+        parts = [
+            rows.cut(*span) for rows, *span in zip(self.parts, starts.tolist(), stops.tolist(), strict=True)
+        ]
+        return type(self)(self.which[start:stop], parts)
+
+    def followed_by(self, others: Sequence[Self]) -> Self:
+        runs = (self, *others)
+        parts = [joined(pieces) for pieces in zip(*(run.parts for run in runs), strict=True)]
+        return type(self)(np.concatenate([run.which for run in runs]), parts)
+
+
+class Mix(StreamSource):
+    """A position is each part's place."""
+
+    def __init__(self, parts: Sequence[Stream], shares: Sequence[float], seed: int, repeat: bool) -> None:
+        self._parts, self._shares, self._seed, self._repeat = parts, shares, seed, repeat
+        sources = [part.source for part in parts]
+        self._described = next((source for source in sources if source.schema != Schema()), sources[0])
+        self.schema = self._described.schema
+        self.name = f"a mix of {listed([source.name for source in sources], 4)}"
+        contents = derive(0, *(source.fingerprint for source in sources))
+        proportions = listed([round(share, 9) for share in shares], len(shares))
+        self.fingerprint = f"{contents:016x} mixed {proportions} by seed {seed}{' and repeated' * repeat}"
+        self.files = [file for source in sources for file in source.files]
+        self.from_files = any(source.from_files for source in sources)
+        self.repeatable = all(source.repeatable for source in sources)
+
+    def chunks(self, stream_pass: StreamPass, position: Position) -> Chunks:
+        interleaving = Interleaving(self._shares, derive(self._order_seed(stream_pass), *stream_pass.shard))
+        places = position or [None] * len(self._parts)
+        if places == "ended":
+            return
+        with ExitStack() as stack:
+            cursors = []
+            for number, (part, place) in enumerate(zip(self._parts, places, strict=True)):
+                chunks = partial(_repeated, part.source) if self._repeat else part.source.chunks
+                cursors.append(
+                    stack.enter_context(closing(Cursor(chunks, self._pass_of(number, stream_pass), place)))
+                )
+            while True:
+                which = interleaving.following(
+                    [cursor.place.taken for cursor in cursors], stream_pass.chunk_rows
+                )
+                rows = _drawn(which, cursors)
+                if len(rows) < len(which):
+                    yield Chunk(rows, "ended")
+                    return
+                yield Chunk(rows, [cursor.place for cursor in cursors])
+
+    def batch(
+        self, rows: RowBuffer, steps: Transforms, numbers: Indices, seeds: Seeds, collate_fn: Function | None
+    ) -> Any:
+        assert isinstance(rows, MixedRows)
+        by_part = np.argsort(rows.which, kind="stable")
+        order = np.argsort(by_part)
+        present = [(number, run) for number, run in enumerate(rows.parts) if len(run)]
+        if not self._parts_run_user_code() and all(isinstance(run, ArrayRows) for _, run in present):
+            whole: Any = joined(rows.parts)
+        else:
+            whole = SampleRows([])
+            for number, run in present:
+                own = rows.which == number
+                # Salted, or a part's transform and the mix's would draw the same numbers.
+                own_seeds = None if seeds is None else ~seeds[own]
+                part = self._parts[number]
+                samples = part.samples(run, numbers[own], own_seeds)
+                beside_a_reader = part.schema == Schema() != self.schema
+                whole.samples.extend(map(_as_tensors, samples) if beside_a_reader else samples)
+        return super().batch(whole.reordered(order), steps, numbers, seeds, collate_fn)
+
+    def inputs(self, arrays: Arrays) -> Arrays:
+        return self._described.inputs(arrays)
+
+    def runs_user_code(self, steps: Transforms) -> bool:
+        return super().runs_user_code(steps) or self._parts_run_user_code()
+
+    def check_ranks(self, world_size: int) -> None:
+        for part in self._parts:
+            part.source.check_ranks(world_size)
+
+    def without_augmentation(self) -> StreamSource:
+        parts = [part.without_augmentation() for part in self._parts]
+        return type(self)(parts, self._shares, self._seed, self._repeat)
+
+    def _parts_run_user_code(self) -> bool:
+        return any(part.source.runs_user_code(part.steps) for part in self._parts)
+
+    def _order_seed(self, stream_pass: StreamPass) -> int:
+        return derive(self._seed, stream_pass.share_seed if stream_pass.shuffle else 0)
+
+    def _pass_of(self, number: int, stream_pass: StreamPass) -> StreamPass:
+        own_seed = self._parts[number].shuffle_seed
+        return stream_pass.reseeded(self._seed, number).shuffled_by(own_seed)
+
+
+class CountedMix(CountedSource, Mix):
+    """A mix of data sets, in which the row at any place can be worked out."""
+
+    def __len__(self) -> int:
+        return sum(self._quotas())
+
+    def span(self, stream_pass: StreamPass, start: int, stop: int) -> Generator[RowBuffer, None, None]:
+        interleaving = Interleaving(self._shares, self._order_seed(stream_pass), self._quotas())
+        given, ends = interleaving.given_before(start), interleaving.given_before(stop)
+        with ExitStack() as stack:
+            cursors = []
+            for number, source in enumerate(self._sources()):
+                chunks = partial(source.chunks_between, given[number], ends[number])
+                cursors.append(
+                    stack.enter_context(closing(Cursor(chunks, self._pass_of(number, stream_pass))))
+                )
+            for first in range(start, stop, stream_pass.chunk_rows):
+                so_far = [before + cursor.place.taken for before, cursor in zip(given, cursors, strict=True)]
+                yield _drawn(
+                    interleaving.following(so_far, min(stream_pass.chunk_rows, stop - first)), cursors
+                )
+
+    def _sources(self) -> list[CountedSource]:
+        return [part.source for part in self._parts if isinstance(part.source, CountedSource)]
+
+    def _quotas(self) -> list[int]:
+        return quotas(self._shares, [len(source) for source in self._sources()])
+
+
+def _drawn(which: Indices, cursors: Sequence[Cursor]) -> MixedRows:
+    """The rows that `which` asks for, up to the first that its part cannot give."""
+    wanted = np.bincount(which, minlength=len(cursors)).tolist()
+    rows = MixedRows(which, [cursor.take(size) for cursor, size in zip(cursors, wanted, strict=True)])
+    lacking = [
+        int(np.flatnonzero(which == number)[len(run)])
+        for number, run in enumerate(rows.parts)
+        if len(run) < wanted[number]
+    ]
+    return rows.cut(0, min(lacking)) if lacking else rows
+
+
+def _as_tensors(sample: Any) -> Any:
+    """A user's sample with its numbers and arrays as tensors, so that it stacks with a reader's."""
+    if type(sample) is tuple:
+        return tuple(map(_as_tensors, sample))
+    if type(sample) is dict:
+        return {key: _as_tensors(value) for key, value in sample.items()}
+    if isinstance(sample, int | float | np.number | np.ndarray):
+        tensor = torch.as_tensor(sample)
+        return tensor.float() if tensor.dtype == torch.float64 else tensor
+    return sample
+
+
+def _repeated(source: StreamSource, stream_pass: StreamPass, position: Position) -> Chunks:
+    first_round, start = position or (0, None)
+    for round_number in count(first_round):
+        empty = start is None
+        with closing(source.chunks(stream_pass.reseeded("round", round_number), start)) as chunks:
+            for rows, after in chunks:
+                empty = empty and not len(rows)
+                yield Chunk(rows, (round_number, after))
+        if empty:
+            raise DataError(
+                f"{printable(source.name)} has no rows for one of {stream_pass.shard.count} shards, so it cannot "
+                "be repeated. Give it the weight 0, or use fewer ranks or workers."
+            )
+        start = None
+
+
+def _check_alike(streams: Sequence[Stream]) -> None:
+    """Nothing is known of a user's own samples, so only readers' schemas are compared."""
+    known = [(number, stream) for number, stream in enumerate(streams) if stream.schema != Schema()]
+    traits: dict[str, Callable[[Schema], Any]] = {
+        "having a label": lambda schema: schema.target is not None,
+        "having sample_weight=": lambda schema: schema.weight is not None,
+        "pad_to= or pack=": lambda schema: schema.text and schema.text.pad_to,
+    }
+    for number, stream in known[1:]:
+        first_number, first = known[0]
+        ours, theirs = first.schema, stream.schema
+        others = (
+            f"{what}: {of(ours)} against {of(theirs)}"
+            for what, of in traits.items()
+            if of(ours) != of(theirs)
+        )
+        if difference := ours.difference(theirs) or next(others, None):
+            raise DataError(
+                f"parts {first_number} ({printable(first.source.name)}) and {number} "
+                f"({printable(stream.source.name)}) cannot be mixed, as they differ in {difference}. "
+                "Open the one with like= the other."
+            )

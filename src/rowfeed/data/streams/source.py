@@ -1,0 +1,139 @@
+"""What every kind of stream provides: runs of rows, each with the position from which to go on after it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import closing, nullcontext
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeAlias
+
+from rowfeed.arrays import Arrays, Indices
+from rowfeed.batch.batches import Function, Seeds, Transforms
+from rowfeed.batch.rows import ArrayRows, BatchRows, RowBuffer, SampleRows
+from rowfeed.batch.seeding import random_state_kept, seed_generators
+from rowfeed.order.seeds import derive
+from rowfeed.order.shares import EvenCut
+from rowfeed.schema.schema import Schema
+from rowfeed.storage.file import File
+from rowfeed.table.source import BadRow
+
+Position: TypeAlias = Any
+"""A small JSON value that never changes and holds no rows. None is the start."""
+
+InWorkers: TypeAlias = Callable[[Function, Iterable[Any], int], Generator[Any, None, None]]
+"""`map` over so many processes, which take the jobs in turn."""
+
+
+class Shard(NamedTuple):
+    """Share `index` of `count`, as a generator's `shard` parameter gets it."""
+
+    index: int  # type: ignore[assignment]
+    count: int  # type: ignore[assignment]
+
+
+@dataclass(frozen=True)
+class StreamPass:
+    """How to go once through one shard of a stream.
+
+    `seed` is new for each sweep. `share_seed` says which shard gets which rows, so all shards must have
+    the same. With `own_random_state`, a user's generator draws from global generators seeded by `seed`.
+    """
+
+    shard: Shard
+    seed: int
+    share_seed: int
+    shuffle: bool = False
+    keep_neighbours: bool = False  # then a shuffle moves whole blocks, and leaves the rows in each alone
+    epoch: int | None = None
+    own_random_state: bool = True
+    chunk_rows: int = 32  # for sources that can make any number of rows at a time
+    window: int | None = None
+    block_size: int | None = None
+    threads: int = 1
+    workers: int = 0
+    in_workers: InWorkers | None = None
+
+    def reseeded(self, *parts: int | str) -> "StreamPass":
+        return replace(self, seed=derive(self.seed, *parts), share_seed=derive(self.share_seed, *parts))
+
+    def shuffled_by(self, seed: int | None) -> "StreamPass":
+        """This sweep, for a stream on which `shuffle` may have been called."""
+        return self if seed is None else replace(self.reseeded("shuffle", seed), shuffle=True)
+
+
+class Chunk(NamedTuple):
+    """Rows, perhaps none, and the position after them."""
+
+    rows: RowBuffer
+    after: Position
+
+
+Chunks: TypeAlias = Generator[Chunk, None, None]
+
+
+class StreamSource(ABC):
+    """A recipe with no position of its own."""
+
+    schema: Schema = Schema()
+    name: str  # for messages and `repr`
+    fingerprint: str
+    files: Sequence[File] = ()  # those that it reads
+    from_files: bool = True  # otherwise the order is the user's own, and `fit` leaves it alone
+    repeatable: bool = True  # a pipe or a generator object can be read only once
+    seekable: bool = False  # whether a shuffle can take blocks from anywhere
+    batched: bool = False  # whether each chunk is a batch that a user made
+    bad_rows: Sequence[BadRow] = ()
+
+    @abstractmethod
+    def chunks(self, stream_pass: StreamPass, position: Position) -> Chunks:
+        """The shard's rows from `position` on. Equal arguments give equal chunks, whatever the threads."""
+
+    def batch(
+        self, rows: RowBuffer, steps: Transforms, numbers: Indices, seeds: Seeds, collate_fn: Function | None
+    ) -> Any:
+        """The batch for some of this source's rows. `numbers` only name a row in an error."""
+        if isinstance(rows, ArrayRows):
+            return steps.from_arrays(self.schema, self.inputs(rows.arrays), numbers, seeds, collate_fn)
+        assert isinstance(rows, SampleRows | BatchRows)
+        if steps.transform is not None:
+            return steps.from_samples(rows.samples.__getitem__, numbers, seeds, collate_fn)
+        # Seeding each row would cost more than collating it, and only a transform needs that.
+        with nullcontext() if seeds is None else random_state_kept():
+            if seeds is not None:
+                seed_generators(int(seeds[0]))
+            return steps.mapped(collate_fn(rows.samples) if collate_fn else rows.batch)
+
+    def inputs(self, arrays: Arrays) -> Arrays:
+        """One batch's arrays under the names of a batch, where chunks hold them in a smaller form."""
+        return arrays
+
+    def without_augmentation(self) -> "StreamSource":
+        return self
+
+    def runs_user_code(self, steps: Transforms) -> bool:
+        """Whether `batch` does."""
+        return steps.needed(self.schema)
+
+    def check_ranks(self, world_size: int) -> None:  # noqa: B027
+        """Refuse a number of ranks that this source cannot serve."""
+
+
+class CountedSource(StreamSource):
+    """A source of known length that can start anywhere, so that ranks need not ask each other."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def span(self, stream_pass: StreamPass, start: int, stop: int) -> Generator[RowBuffer, None, None]:
+        """The rows at these places in the order of the whole, which `stream_pass.share_seed` decides."""
+
+    def chunks(self, stream_pass: StreamPass, position: Position) -> Chunks:
+        start, stop = EvenCut(len(self), stream_pass.shard.count).span(stream_pass.shard.index)
+        return self.chunks_between(start, stop, stream_pass, position)
+
+    def chunks_between(self, start: int, stop: int, stream_pass: StreamPass, position: Position) -> Chunks:
+        done = position or 0
+        with closing(self.span(stream_pass, start + done, stop)) as runs:
+            for rows in runs:
+                done += len(rows)
+                yield Chunk(rows, done)

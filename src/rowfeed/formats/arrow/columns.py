@@ -1,0 +1,142 @@
+"""Arrow arrays of any type, as the few types that the core reads."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+from rowfeed import _core
+from rowfeed.errors import DataError, quoted
+from rowfeed.formats.arrow.leaves import Leaf, misfit
+from rowfeed.schema.infer.roles import StoredType
+from rowfeed.schema.values import forced_portable
+
+_NATIVE = {
+    pa.float32().id: "float",
+    pa.float64().id: "double",
+    pa.int32().id: "int32",
+    pa.int64().id: "int64",
+    pa.string().id: "string",
+}
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_SECONDS_A_DAY = 86_400
+
+
+def plain_type(kind: pa.DataType) -> pa.DataType:
+    """The type of the values themselves, whatever dictionary or extension wraps them."""
+    if isinstance(kind, pa.BaseExtensionType):
+        return plain_type(kind.storage_type)
+    return plain_type(kind.value_type) if types.is_dictionary(kind) else kind
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return types.is_nested(kind) and hasattr(kind, "value_type")
+
+
+def is_bytes(kind: pa.DataType) -> bool:
+    tests = (types.is_binary, types.is_large_binary, types.is_fixed_size_binary, types.is_binary_view)
+    return any(test(kind) for test in tests)
+
+
+def stored_type(kind: pa.DataType) -> StoredType | None:
+    """None for a type that is not a single number, date or text."""
+    if types.is_timestamp(kind) or types.is_date(kind):
+        return "date"
+    if is_bytes(kind) or types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
+        return "text"
+    tests = (types.is_integer, types.is_floating, types.is_decimal, types.is_boolean)
+    return "number" if any(test(kind) for test in (*tests, types.is_time, types.is_duration)) else None
+
+
+def array_at(batch: pa.RecordBatch, keys: tuple[str, ...]) -> pa.Array:
+    """A column, or a field within it, which is null wherever something round it is."""
+    array = batch.column(keys[0])
+    for key in keys[1:]:
+        array = array if types.is_null(array.type) else pc.struct_field(plain(array), [key])
+    return array
+
+
+def plain(array: pa.Array) -> pa.Array:
+    if isinstance(array, pa.ExtensionArray):
+        return plain(array.storage)
+    return plain(array.dictionary_decode()) if isinstance(array, pa.DictionaryArray) else array
+
+
+def length_counts(lists: pa.Array) -> Counter[int]:
+    lengths, counts = np.unique(pc.list_value_length(lists).drop_null().to_numpy(), return_counts=True)
+    return Counter(dict(zip(lengths.tolist(), counts.tolist(), strict=True)))
+
+
+def cells_of(array: pa.Array, leaf: Leaf) -> pa.Array:
+    """`leaf.size` cells for each row of `array`, row after row, in a type that the core reads."""
+    if not leaf.shape and array.type.id in _NATIVE:
+        return array
+    if array.null_count == len(array):
+        return pa.nulls(len(array) * leaf.size, pa.float32())
+    try:
+        return _flattened(array if leaf.place is None else _element(plain(array), leaf.place), leaf.shape)
+    except pa.ArrowInvalid as error:
+        raise DataError(
+            f"its values cannot be read ({error}). Pass drop=[{quoted(leaf.name)}].", column=leaf.name
+        ) from None
+
+
+def core_rows(cells: Mapping[int, pa.Array], count: int, width: int) -> _core.Rows:
+    """`cells` are those of some leaves, each by its first column. The other columns are null."""
+    columns: list[Any] = [None] * width
+    for start, array in cells.items() if count else ():
+        validity, values, *text = array.buffers()
+        parts = (
+            _NATIVE[array.type.id],
+            np.frombuffer(values, np.uint8),
+            np.frombuffer(text[0], np.uint8) if text and text[0] else None,
+            np.frombuffer(validity, np.uint8) if array.null_count else None,
+        )
+        first, step = array.offset, len(array) // count
+        columns[start : start + step] = [(*parts, first + place, step) for place in range(step)]
+    return _core.arrow_rows(columns, count, ".", "", forced_portable())
+
+
+def _element(lists: pa.Array, place: int) -> pa.Array:
+    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+    return lists.flatten().take(pa.array(np.cumsum(lengths) - lengths + place, mask=lengths <= place))
+
+
+def _flattened(array: pa.Array, shape: tuple[int, ...]) -> pa.Array:
+    array = plain(array)
+    if not shape:
+        return _native(array)
+    lengths = pc.list_value_length(array).fill_null(0).to_numpy()
+    cells, fits = _flattened(array.flatten(), shape[1:]), lengths == shape[0]
+    if fits.all():
+        return cells
+    inner = int(np.prod(shape[1:]))
+    places = (np.cumsum(lengths) - lengths)[:, None] * inner + np.arange(shape[0] * inner)  # [rows, size]
+    if (misfits := np.flatnonzero(~fits & (lengths > 0))).size:
+        places[misfits] = len(cells) + np.arange(len(misfits))[:, None]
+        words = pa.array([misfit(length, shape[0]) for length in lengths[misfits].tolist()])
+        exact = cells.cast(pa.float64()) if types.is_floating(cells.type) else cells
+        cells = pa.concat_arrays([exact.cast(pa.string()), words])
+    return cells.take(pa.array(places.ravel(), mask=np.repeat(lengths == 0, places.shape[1])))
+
+
+def _native(array: pa.Array) -> pa.Array:
+    kind = array.type
+    if kind.id in _NATIVE:
+        return array
+    if types.is_temporal(kind):
+        ticks = array.view(pa.int32() if kind.bit_width == 32 else pa.int64()).cast(pa.float64(), safe=False)
+        if types.is_date32(kind):
+            return ticks
+        per_second = _PER_SECOND[getattr(kind, "unit", "ms")]
+        return pc.divide(ticks, float(per_second * (_SECONDS_A_DAY if stored_type(kind) == "date" else 1)))
+    if types.is_float16(kind):
+        return array.cast(pa.float32())
+    if types.is_integer(kind) and (kind.bit_width < 64 or (pc.max(array).as_py() or 0) < 2**63):
+        return array.cast(pa.int64())
+    # As text, a decimal is rounded once and correctly, a huge integer stays exact, and true is as in a CSV.
+    return (array.cast(pa.binary()) if is_bytes(kind) else array).cast(pa.string())

@@ -1,0 +1,124 @@
+"""Nested values as flat columns: `user.age` for an object's field, `scores[0]` for a place in a list."""
+
+import re
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, product
+from math import prod
+from typing import NamedTuple
+
+from rowfeed.errors import counted
+from rowfeed.schema.infer.roles import StoredType
+
+MOST_LIST_VALUES = 1 << 16
+_STRAY_SHARE = 0.05
+_PLACE = re.compile(r"(.+?)((?:\[\d{1,5}\])+)")
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """What `keys` lead to: one value, or lists of numbers nested to the lengths in `shape`.
+
+    Where `stored` is None the cells decide the type. `unusable` says why it cannot be a feature.
+    """
+
+    keys: tuple[str, ...]
+    stored: StoredType | None = None
+    shape: tuple[int, ...] = ()
+    unusable: str = ""
+    depth: int = 0  # of lists of numbers, whether or not they have one shape
+    place: int | None = None  # the one value to take from lists that differ in length
+
+    @property
+    def path(self) -> str:
+        return ".".join(self.keys)
+
+    @property
+    def name(self) -> str:
+        return self.path if self.place is None else f"{self.path}[{self.place}]"
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def column_names(self) -> list[str]:
+        name = self.name
+        return [name + "".join(f"[{i}]" for i in place) for place in product(*map(range, self.shape))]
+
+
+def list_leaf(keys: tuple[str, ...], lengths: Sequence[Mapping[int, int]]) -> Leaf:
+    """For lists of numbers, given how many there are of each length at each depth.
+
+    An empty list is a gap. A few lists of another length are bad cells, as a few words among numbers are.
+    """
+    shape, leaf = [], Leaf(keys, depth=len(lengths))
+    for counts in lengths:
+        filled = Counter({length: count for length, count in sorted(counts.items()) if length})
+        if not filled:
+            return replace(leaf, unusable="its lists are empty")
+        ((usual, count),) = filled.most_common(1)
+        if count < (1 - _STRAY_SHARE) * filled.total():
+            return replace(leaf, unusable=f"its lists differ in length, from {min(filled)} to {max(filled)}")
+        shape.append(usual)
+    if prod(shape) > MOST_LIST_VALUES:
+        return replace(leaf, unusable=f"its lists hold more than {MOST_LIST_VALUES:,} values")
+    return replace(leaf, stored="number", shape=tuple(shape))
+
+
+def misfit(length: int, wanted: int) -> str:
+    """What stands in each cell of a list of the wrong length, and so is refused as a word among numbers."""
+    return f"a list of {counted(length, 'value')}, not {wanted:,}"
+
+
+class RequestedColumns(NamedTuple):
+    """The columns that the options name, and all those of the data given as `like=`."""
+
+    named: tuple[str, ...] = ()
+    trained: tuple[str, ...] = ()
+
+    def adapted(self, leaves: Iterable[Leaf]) -> Iterator[Leaf]:
+        """Lists get the lengths that they had in training. Of uneven lists, named places become columns."""
+        trained, named = _places(self.trained), _places((*self.named, *self.trained))
+        for leaf in leaves:
+            last = max(trained.get(leaf.path, [()]))
+            if leaf.depth and leaf.depth == len(last) and leaf.path not in self.trained:
+                yield replace(leaf, stored="number", shape=tuple(index + 1 for index in last), unusable="")
+                continue
+            yield leaf
+            if leaf.depth == 1 and leaf.unusable:
+                places = sorted({place[0] for place in named.get(leaf.path, ())})
+                yield from (Leaf(leaf.keys, "number", place=place) for place in places)
+
+
+def _places(names: Iterable[str]) -> dict[str, list[tuple[int, ...]]]:
+    places: dict[str, list[tuple[int, ...]]] = {}
+    for found in filter(None, map(_PLACE.fullmatch, names)):
+        places.setdefault(found[1], []).append(tuple(map(int, re.findall(r"\d+", found[2]))))
+    return places
+
+
+class Leaves:
+    """A table's columns, in order. Leaves that have the same name become one, which is unusable."""
+
+    def __init__(self, found: Iterable[Leaf], requested: RequestedColumns) -> None:
+        leaves = list(requested.adapted(found))
+        counts = Counter(name for leaf in leaves for name in leaf.column_names)
+        by_name = {
+            leaf.name: leaf
+            if all(counts[name] == 1 for name in leaf.column_names)
+            else Leaf(leaf.keys, unusable="several columns have this name")
+            for leaf in leaves
+        }
+        self.all = list(by_name.values())
+        self.starts = [0, *accumulate(leaf.size for leaf in self.all)]
+        self.names = tuple(name for leaf in self.all for name in leaf.column_names)
+        self.types = {name: leaf.stored for leaf in self.all if leaf.stored for name in leaf.column_names}
+        self.unusable = {leaf.name: leaf.unusable for leaf in self.all if leaf.unusable}
+
+    def holding(self, columns: Iterable[int]) -> dict[int, Leaf]:
+        """The leaves that these columns lie in, each by the position of its first column."""
+        numbers = sorted({bisect_right(self.starts, column) - 1 for column in columns})
+        return {self.starts[number]: self.all[number] for number in numbers}

@@ -1,0 +1,222 @@
+"""Any rows of Parquet files, although a row group can only be decoded from its start."""
+
+import os
+from collections import OrderedDict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from math import inf
+from threading import Lock
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rowfeed.arrays import Indices
+from rowfeed.errors import printable, warn
+from rowfeed.formats.parquet.file import Columns, read_footer, slab_rows, slabs
+from rowfeed.storage.file import File
+from rowfeed.table.table import spans
+
+KEPT_BYTES = 128 << 20
+FEW_ROWS = 2048  # a request for no more is taken as one of many, as from a stock DataLoader
+_UNKEPT_REQUESTS = 8  # opening a table looks at a few rows, which is no reason to keep any
+_FOOTER_BYTES = 4 << 20  # as stored; they take about ten times that in memory
+_IDLE_CURSORS = 2
+_HOPELESS_WASTE = 1000  # rows decoded for each row that is used
+
+Value = TypeVar("Value")
+
+
+class _Recent(Generic[Value]):
+    """The values that were used last: as many as `budget` has room for, and one at least."""
+
+    def __init__(self, budget: int) -> None:
+        self._budget, self._used, self._lock = budget, 0, Lock()
+        self._values: OrderedDict[Hashable, tuple[Value, int]] = OrderedDict()
+        self.dropped = 0
+
+    def get(self, key: Hashable) -> Value | None:
+        with self._lock:
+            if key not in self._values:
+                return None
+            self._values.move_to_end(key)
+            return self._values[key][0]
+
+    def put(self, key: Hashable, value: Value, size: int) -> None:
+        with self._lock:
+            self._used += size - self._values.pop(key, (None, 0))[1]
+            self._values[key] = value, size
+            while self._used > self._budget and len(self._values) > 1:
+                _, (_, freed) = self._values.popitem(last=False)
+                self._used, self.dropped = self._used - freed, self.dropped + freed
+
+
+@dataclass
+class _Cursor:
+    """A row group that has been decoded up to `row`."""
+
+    key: Hashable
+    slabs: Iterator[pa.RecordBatch]
+    row: int = 0
+    unfinished: pa.RecordBatch | None = None  # the slab that starts at `row`, if it has been decoded already
+
+
+class _Memory:
+    """What one process remembers between requests."""
+
+    def __init__(self) -> None:
+        self.process, self.lock = os.getpid(), Lock()
+        self.footers = _Recent[pq.FileMetaData](_FOOTER_BYTES)
+        self.slabs = _Recent[tuple[int, pa.RecordBatch]](KEPT_BYTES)
+        self.slab_rows = _Recent[int](1024)
+        self.cursors: list[_Cursor] = []
+        self.small_requests = self.rows_used = self.rows_decoded = 0
+        self.has_warned = False
+
+
+class RowGroups:
+    """`group_rows` has the size of each row group, by file. It pickles, and is safe on threads.
+
+    A request that ends inside a large group leaves a cursor for the next to go on from. Requests for few
+    rows also keep what they decode, up to `KEPT_BYTES`.
+    """
+
+    def __init__(self, files: Sequence[File], group_rows: Sequence[Indices]) -> None:
+        self.files, self._group_rows = files, group_rows
+        self._group_ends = [np.cumsum(rows) for rows in group_rows]
+        self.file_ends = np.cumsum([rows.sum() for rows in group_rows], dtype=np.int64)
+        self._remembered: _Memory | None = None
+
+    def read(self, rows: Indices, columns: Columns) -> Iterator[tuple[int, pa.RecordBatch]]:
+        """Ascending rows in batches, each with the number of its file."""
+        self._memory.small_requests += len(rows) <= FEW_ROWS
+        keeps = len(rows) <= FEW_ROWS and self._memory.small_requests > _UNKEPT_REQUESTS
+        # A cursor holds a page of each column, so it is left only in a group that takes many such requests.
+        long_group = 2 * len(rows) if len(rows) > FEW_ROWS else inf
+        for number, own_rows in spans(rows, self.file_ends):
+            file = self.files[number]
+            file.check_unchanged()
+            if columns == ():
+                yield number, pa.record_batch({"": pa.nulls(len(own_rows))}).select([])
+            elif keeps:
+                yield from ((number, batch) for batch in self._read_few(number, own_rows, columns))
+            else:
+                yield from (
+                    (number, batch) for batch in self._read_many(number, own_rows, columns, long_group)
+                )
+            file.check_unchanged()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_remembered": None}
+
+    @property
+    def _memory(self) -> _Memory:
+        if self._remembered is None or self._remembered.process != os.getpid():
+            self._remembered = _Memory()
+        return self._remembered
+
+    def _footer(self, number: int) -> pq.FileMetaData:
+        if (footer := self._memory.footers.get(number)) is None:
+            footer = read_footer(self.files[number])
+            self._memory.footers.put(number, footer, footer.serialized_size)
+        return footer
+
+    def _slab_rows(self, number: int, columns: Columns) -> int:
+        if (rows := self._memory.slab_rows.get((number, columns))) is None:
+            largest = int(self._group_rows[number].argmax())
+            rows = slab_rows(self.files[number], self._footer(number), largest, columns)
+            self._memory.slab_rows.put((number, columns), rows, 1)
+        return rows
+
+    def _read_many(
+        self, number: int, rows: Indices, columns: Columns, long_group: float
+    ) -> Iterator[pa.RecordBatch]:
+        """Small groups are decoded several at a time, since each call of pyarrow has its price."""
+        sizes, slab = self._group_rows[number], self._slab_rows(number, columns)
+        groups: list[int] = []
+        picks: list[Indices] = []
+        held = 0
+        for group, own_rows in spans(rows, self._group_ends[number]):
+            if groups and held + sizes[group] > slab:
+                yield from self._read_through(number, groups, np.concatenate(picks), columns, long_group)
+                groups, picks, held = [], [], 0
+            groups.append(group)
+            picks.append(own_rows + held)
+            held += int(sizes[group])
+        yield from self._read_through(number, groups, np.concatenate(picks), columns, long_group)
+
+    def _read_through(
+        self, number: int, groups: list[int], rows: Indices, columns: Columns, long_group: float
+    ) -> Iterator[pa.RecordBatch]:
+        for start, slab in self._decode(number, groups, columns, int(rows[0]), int(rows[-1]), long_group):
+            first, stop = rows.searchsorted([start, start + len(slab)])
+            if first < stop:
+                yield _picked(slab, rows[first:stop] - start)
+
+    def _read_few(self, number: int, rows: Indices, columns: Columns) -> Iterator[pa.RecordBatch]:
+        memory, size, parts = self._memory, self._slab_rows(number, columns), []
+        for group, own_rows in spans(rows, self._group_ends[number]):
+            while len(own_rows):
+                start, slab = self._slab_with(number, group, int(own_rows[0]), columns, size)
+                count = int(own_rows.searchsorted(start + len(slab)))
+                # A copy, so that a few rows do not hold a whole slab in memory.
+                parts.append(_taken(slab, own_rows[:count] - start))
+                own_rows = own_rows[count:]
+        memory.rows_used += len(rows)
+        is_hopeless = memory.rows_decoded > _HOPELESS_WASTE * memory.rows_used
+        if is_hopeless and memory.slabs.dropped > 8 * KEPT_BYTES and not memory.has_warned:
+            memory.has_warned = True
+            warn(
+                f"{printable(self.files[number].name)}: reading scattered rows of Parquet is slow, as each "
+                "costs a row group. Use rf.Loader(data, shuffle=True), or data.cache() for any order."
+            )
+        # Dictionaries that differ may not fit one index type together.
+        if len(parts) > 1 and "dictionary<" not in str(parts[0].schema):
+            parts = pa.Table.from_batches(parts).combine_chunks().to_batches()
+        return iter(parts)
+
+    def _slab_with(
+        self, number: int, group: int, row: int, columns: Columns, size: int
+    ) -> tuple[int, pa.RecordBatch]:
+        memory = self._memory
+        found = memory.slabs.get((number, group, columns, row // size))
+        if found is None or not found[0] <= row < found[0] + len(found[1]):
+            for found in self._decode(number, [group], columns, row, row):
+                start, slab = found
+                memory.slabs.put((number, group, columns, start // size), found, slab.get_total_buffer_size())
+                memory.rows_decoded += len(slab)
+        assert found
+        return found
+
+    def _decode(
+        self, number: int, groups: list[int], columns: Columns, first: int, last: int, long_group: float = 0
+    ) -> Iterator[tuple[int, pa.RecordBatch]]:
+        """Slabs and their first rows, from no later than row `first` of the groups to row `last`."""
+        memory, key = self._memory, (number, tuple(groups), columns)
+        with memory.lock:
+            behind = [cursor for cursor in memory.cursors if cursor.key == key and cursor.row <= first]
+            cursor = max(behind, key=lambda cursor: cursor.row, default=None)
+            memory.cursors = [other for other in memory.cursors if other is not cursor]
+        if cursor is None:
+            size = self._slab_rows(number, columns)
+            cursor = _Cursor(key, slabs(self.files[number], self._footer(number), groups, columns, size))
+        while cursor.row <= last:
+            start, slab = cursor.row, cursor.unfinished or next(cursor.slabs)
+            cursor.row, cursor.unfinished = start + len(slab), None
+            yield start, slab
+        if self._group_rows[number][groups].sum() > max(last + 1, len(slab), long_group):
+            # The next request is likely to start within the last slab.
+            cursor.row, cursor.unfinished = start, slab
+            with memory.lock:
+                memory.cursors = [*memory.cursors, cursor][-_IDLE_CURSORS:]
+
+
+def _picked(slab: pa.RecordBatch, rows: Indices) -> pa.RecordBatch:
+    is_run = rows[-1] - rows[0] + 1 == len(rows) and (rows[1:] > rows[:-1]).all()
+    return slab.slice(int(rows[0]), len(rows)) if is_run else _taken(slab, rows)
+
+
+def _taken(slab: pa.RecordBatch, rows: Indices) -> pa.RecordBatch:
+    # Given a NumPy array, pyarrow would import pandas.
+    return slab.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows)]))

@@ -1,0 +1,117 @@
+"""The columns of several Parquet files, which may differ in order and in the width of their types."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+
+import pyarrow as pa
+
+from rowfeed.errors import DataError, printable, quoted
+from rowfeed.formats.arrow.columns import (
+    array_at,
+    cells_of,
+    is_bytes,
+    is_list,
+    length_counts,
+    plain,
+    plain_type,
+    stored_type,
+)
+from rowfeed.formats.arrow.leaves import Leaf, list_leaf
+
+SAMPLE_ROWS = 1024
+
+Keys = tuple[str, ...]
+Sampler = Callable[[Keys], Iterator[pa.RecordBatch]]
+
+
+class ArrowSchemas:
+    """`schemas` pairs each different schema with a file that has it. `sample` reads one column in order."""
+
+    def __init__(self, schemas: Sequence[tuple[pa.Schema, str]], sample: Sampler) -> None:
+        self._sample = sample
+        self.conflicts: dict[Keys, DataError] = {}  # raised only if the column is read
+        found = [(list(_fields(schema)), path) for schema, path in schemas]
+        repeats = Counter[Keys]()
+        for fields, _ in found:
+            repeats |= Counter(keys for keys, _ in fields)
+        types = [(dict(fields), path) for fields, path in found]
+        self.leaves = [
+            leaf
+            for keys, count in repeats.items()
+            for leaf in [self._leaf(keys, [(own.get(keys), path) for own, path in types], count)] * count
+        ]
+
+    def _leaf(self, keys: Keys, types: list[tuple[pa.DataType | None, str]], count: int) -> Leaf:
+        present = [(kind, path) for kind, path in types if kind is not None]
+        kind, path = next(
+            (pair for pair in present if not pa.types.is_null(_innermost(pair[0])[0])), present[0]
+        )
+        for other, other_path in types:
+            if other is None or not _agree(kind, other):
+                name = ".".join(keys)
+                found = "this file lacks it" if other is None else f"it is {printable(str(other))} here"
+                self.conflicts[keys] = DataError(
+                    f"{found}, and it is {printable(str(kind))} in {printable(path)}.\n"
+                    f"Pass drop=[{quoted(name)}], or name the other columns in features=.",
+                    path=other_path,
+                    column=name,
+                )
+                return Leaf(keys)
+        value_type, depth = _innermost(kind)
+        stored = stored_type(value_type)
+        if count > 1 or pa.types.is_null(value_type):
+            return Leaf(keys, unusable="it is empty" if depth else "")
+        if stored is None or (depth and stored != "number"):
+            return Leaf(keys, unusable=f"its type is {printable(str(kind))[:80]}")
+        if depth:
+            return list_leaf(keys, self._lengths(keys, depth))
+        if is_bytes(value_type) and not self._is_text(keys):
+            return Leaf(keys, unusable="it holds bytes that are not text")
+        return Leaf(keys, stored)
+
+    def _filled(self, keys: Keys) -> Iterator[pa.Array]:
+        arrays = (plain(array_at(batch, keys)).drop_null() for batch in self._sample(keys))
+        return (array for array in arrays if len(array))
+
+    def _lengths(self, keys: Keys, depth: int) -> list[Counter[int]]:
+        """Of the first lists. The scan finds any later one that differs."""
+        lengths = [Counter[int]() for _ in range(depth)]
+        for array in self._filled(keys):
+            for counts in lengths:
+                counts += length_counts(array)
+                array = plain(array.flatten())
+            if lengths[0].total() - lengths[0][0] >= SAMPLE_ROWS:
+                break
+        return lengths
+
+    def _is_text(self, keys: Keys) -> bool:
+        with suppress(DataError):
+            if (first := next(self._filled(keys), None)) is not None:
+                cells_of(first, Leaf(keys))
+            return True
+        return False
+
+
+def _fields(fields: Iterable[pa.Field], keys: Keys = ()) -> Iterator[tuple[Keys, pa.DataType]]:
+    for field in fields:
+        kind = plain_type(field.type)
+        if pa.types.is_struct(kind):
+            yield from _fields(kind, (*keys, field.name))
+        else:
+            yield (*keys, field.name), kind
+
+
+def _innermost(kind: pa.DataType) -> tuple[pa.DataType, int]:
+    """The type within any lists, and how deep it lies."""
+    depth = 0
+    while is_list(kind):
+        kind, depth = plain_type(kind.value_type), depth + 1
+    return kind, depth
+
+
+def _agree(kind: pa.DataType, other: pa.DataType) -> bool:
+    (ours, our_depth), (theirs, their_depth) = _innermost(kind), _innermost(other)
+    if pa.types.is_null(theirs):
+        return their_depth in (0, our_depth)
+    return our_depth == their_depth and stored_type(ours) == stored_type(theirs)

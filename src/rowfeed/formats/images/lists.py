@@ -1,0 +1,97 @@
+"""Which images there are and what each is labelled: from a folder, a glob, a list or a table."""
+
+import os
+import re
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rowfeed.errors import DataError, counted, listed, printable, warn
+from rowfeed.schema.features.pictures import SUFFIXES
+from rowfeed.storage.file import File
+from rowfeed.storage.files import Options, expanded, spelled, walk
+from rowfeed.storage.local import is_hidden
+from rowfeed.storage.path_list import PathList
+from rowfeed.storage.remote.urls import is_url, redacted
+
+_ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.xz", ".tar.bz2", ".7z", ".rar")
+_SPLIT_NAME = re.compile(r"(train(ing)?|val(id(ation)?)?|test(ing)?|dev)", re.IGNORECASE)
+
+
+class ImageList(NamedTuple):
+    """Image `i` has the label `labels[i]`, or `labels[codes[i]]` where there are `codes`."""
+
+    name: str
+    paths: PathList
+    labels: NDArray[Any] | None = None
+    codes: NDArray[Any] | None = None
+    label_names: tuple[str, ...] = ("label",)  # several where each column of `labels` has its own
+    files: Sequence[File] = ()  # of the table that lists the images
+
+
+def is_image(name: str) -> bool:
+    return name.lower().endswith(SUFFIXES)
+
+
+def from_folder(folder: str, storage_options: Options, keep_empty: bool) -> ImageList:
+    """Each subfolder is a class. With `keep_empty`, one that has no images still takes a class number."""
+    shown = redacted(folder)
+    numbers: dict[str, int] = {}
+    codes, loose = array("i"), 0
+
+    def in_classes() -> Iterator[str]:
+        nonlocal loose
+        for name in filter(is_image, walk(folder, storage_options)):
+            subfolder, inside, _ = name.partition("/")
+            loose += not inside
+            if inside:
+                codes.append(numbers.setdefault(subfolder, len(numbers)))
+                yield name
+
+    paths = PathList(folder, in_classes(), storage_options)
+    if not numbers:
+        if not loose:
+            raise FileNotFoundError(
+                f"{printable(shown)}: no file in the folder ends in {listed(SUFFIXES, 6)}."
+            )
+        return ImageList(
+            shown, PathList(folder, filter(is_image, walk(folder, storage_options)), storage_options)
+        )
+    if loose:
+        warn(f"{printable(shown)}: {counted(loose, 'image')} outside the class folders will be left out.")
+    if all(_SPLIT_NAME.fullmatch(name) for name in numbers):
+        warn(
+            f"{printable(shown)}: the subfolders {listed(numbers)} are read as the classes. If they are "
+            "splits, read each by itself, and pass like= to all but the first."
+        )
+    empty = sorted(set(_subfolders(folder)) - set(numbers)) if keep_empty else []
+    if empty:
+        warn(f"{printable(shown)}: there are no images in {listed(empty)}, but each folder is a class.")
+    return ImageList(shown, paths, np.array([*numbers, *empty]), np.frombuffer(codes, np.intc))
+
+
+def from_pattern(pattern: str, storage_options: Options) -> ImageList:
+    """One image, or those that a glob matches, with no labels."""
+    if redacted(pattern).lower().endswith(_ARCHIVES):
+        raise DataError("this is an archive. Extract it, and pass the folder.", path=redacted(pattern))
+    names = expanded(pattern, SUFFIXES, storage_options)
+    images = names if names == [pattern] else list(filter(is_image, names))
+    return ImageList(redacted(pattern), PathList("", images, storage_options))
+
+
+def from_paths(given: Iterable[Any], root: str, storage_options: Options) -> ImageList:
+    paths = PathList(root, map(spelled, given), storage_options)
+    if not len(paths):
+        raise DataError("the list of images is empty.")
+    more = f" and {counted(len(paths) - 1, 'more image')}" if len(paths) > 1 else ""
+    return ImageList(paths.name(0) + more, paths)
+
+
+def _subfolders(folder: str) -> list[str]:
+    if is_url(folder):
+        return []
+    with os.scandir(folder) as entries:
+        return [entry.name for entry in entries if entry.is_dir() and not is_hidden(entry.name)]

@@ -1,0 +1,156 @@
+"""What the objects of a JSON Lines file hold: their keys, types and lengths of lists."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rowfeed.formats.arrow.columns import length_counts
+from rowfeed.formats.arrow.leaves import Leaf, list_leaf
+
+MOST_KEYS = 20_000
+MOST_INNER_KEYS = 1_000  # beyond this, an object's keys are data and not names
+DEEPEST = 32
+_NUMERAL = re.compile(r"^[-+]?[.0-9]+([eE][-+]?[0-9]+)?$")
+
+# The first of these that a key ever has is what pyarrow is told to expect there.
+ARROW_TYPES = {"float": pa.float64(), "int": pa.int64(), "str": pa.string(), "bool": pa.bool_()}
+_TYPE_NAMES = {kind: name for name, kind in ARROW_TYPES.items()}
+
+
+@dataclass
+class Shape:
+    """All the values met in one place, counted. Nulls are not."""
+
+    scalars: int = 0
+    words: int = 0  # those scalars that are strings, and spell no number
+    types: set[str] = field(default_factory=set)
+    objects: int = 0
+    fields: dict[str, "Shape"] = field(default_factory=dict)
+    lengths: Counter[int] = field(default_factory=Counter)
+    element: "Shape | None" = None
+
+    @classmethod
+    def of_values(cls, values: Sequence[Any], depth: int = 0) -> Self:
+        """From what `json` has read."""
+        shape = cls()
+        if depth >= DEEPEST:
+            return cls(scalars=len(values), types={"str"})
+        by_key: dict[str, list[Any]] = {}
+        elements = []
+        for value in values:
+            if isinstance(value, dict):
+                shape.objects += 1
+                for key, inner in value.items():
+                    by_key.setdefault(key, []).append(inner)
+            elif isinstance(value, list):
+                shape.lengths[len(value)] += 1
+                elements += value
+            elif value is not None:
+                shape.scalars += 1
+                shape.words += isinstance(value, str) and not _NUMERAL.match(value)
+                shape.types.add(type(value).__name__)
+        kept = list(by_key)[: _most_keys(depth) + 1]
+        shape.fields = {key: cls.of_values(by_key[key], depth + 1) for key in kept}
+        shape.element = cls.of_values(elements, depth + 1) if elements else None
+        return shape
+
+    @classmethod
+    def of_array(cls, array: pa.Array) -> Self:
+        """The same, from what pyarrow has read."""
+        filled = len(array) - array.null_count
+        if pa.types.is_struct(array.type):
+            inner = zip(array.type, array.flatten(), strict=True)
+            return cls(objects=filled, fields={key.name: cls.of_array(values) for key, values in inner})
+        if pa.types.is_list(array.type):
+            return cls(lengths=length_counts(array), element=cls.of_array(array.flatten()))
+        words = 0
+        if array.type == pa.string():
+            words = pc.match_substring_regex(array, _NUMERAL.pattern).false_count
+        return cls(scalars=filled, words=words, types={_TYPE_NAMES[array.type]} if filled else set())
+
+    @classmethod
+    def from_json(cls, stored: list[Any]) -> Self:
+        scalars, words, types, objects, fields, lengths, element = stored
+        inner = {key: Shape.from_json(shape) for key, shape in fields.items()}
+        return cls(
+            scalars,
+            words,
+            {*types},
+            objects,
+            inner,
+            Counter(dict(lengths)),
+            element and cls.from_json(element),
+        )
+
+    def to_json(self) -> list[Any]:
+        fields = {key: shape.to_json() for key, shape in self.fields.items()}
+        element = self.element and self.element.to_json()
+        return [
+            self.scalars,
+            self.words,
+            sorted(self.types),
+            self.objects,
+            fields,
+            [*self.lengths.items()],
+            element,
+        ]
+
+    def merge(self, later: "Shape", depth: int = 0) -> None:
+        self.scalars += later.scalars
+        self.words += later.words
+        self.types |= later.types
+        self.objects += later.objects
+        self.lengths += later.lengths
+        for key, inner in later.fields.items():
+            if key in self.fields or len(self.fields) <= _most_keys(depth):
+                self.fields.setdefault(key, Shape()).merge(inner, depth + 1)
+        if later.element:
+            self.element = self.element or Shape()
+            self.element.merge(later.element, depth + 1)
+
+    @property
+    def form(self) -> type:
+        """What most of the values are: `dict`, `list`, or `object` for single values."""
+        counts = {object: self.scalars, dict: self.objects, list: self.lengths.total()}
+        return max(counts, key=counts.__getitem__)
+
+    @property
+    def arrow_type(self) -> pa.DataType:
+        if self.form is dict:
+            return pa.struct({_sound(key): inner.arrow_type for key, inner in self.fields.items()})
+        if self.form is list:
+            return pa.list_((self.element or Shape()).arrow_type)
+        return next((kind for name, kind in ARROW_TYPES.items() if name in self.types), pa.bool_())
+
+    def leaves(self, keys: tuple[str, ...] = ()) -> Iterator[tuple[Leaf, pa.DataType]]:
+        if keys and self.form is dict and not 0 < len(self.fields) <= MOST_INNER_KEYS:
+            reason = f"its objects have over {MOST_INNER_KEYS:,} keys" if self.fields else "it is empty"
+            yield Leaf(keys, unusable=reason), pa.null()
+        elif self.form is dict:
+            for key, inner in self.fields.items():
+                yield from inner.leaves((*keys, _sound(key)))
+        else:
+            yield self._list_leaf(keys) if self.form is list else Leaf(keys), self.arrow_type
+
+    def _list_leaf(self, keys: tuple[str, ...]) -> Leaf:
+        lengths, inner = [], self
+        while inner.form is list:
+            lengths.append(inner.lengths)
+            inner = inner.element or Shape()
+        if inner.form is dict or 2 * inner.words >= max(1, inner.scalars):
+            return Leaf(keys, unusable=f"it holds lists of {'objects' if inner.form is dict else 'text'}")
+        return list_leaf(keys, lengths)
+
+
+def _most_keys(depth: int) -> int:
+    return MOST_INNER_KEYS if depth else MOST_KEYS
+
+
+def _sound(key: str) -> str:
+    """JSON can spell half of a surrogate pair, which UTF-8 cannot."""
+    return key.encode(errors="replace").decode()

@@ -1,0 +1,125 @@
+"""One chunk of a text file, cut into rows and summarised without knowing what lies before it."""
+
+import re
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import xxhash
+
+from rowfeed import _core
+from rowfeed.arrays import Indices
+from rowfeed.formats.lines.format import LineFormat, limits_of, row_too_long, undecodable
+from rowfeed.schema.faults import Fault, row_message
+from rowfeed.schema.summaries import ColumnSummary, SummaryRequest, column_summary
+from rowfeed.storage.file import Bytes, File
+
+_OVERLAP_BYTES = 16 << 10
+_LONGEST_GUESS_BYTES = 4 << 20
+
+
+class Part(NamedTuple):
+    """The rows that start from `begin` up to a chunk's end. `text` and the offsets count from `begin`."""
+
+    begin: int
+    text: Bytes
+    starts: Indices
+    end: int
+    lines: int
+    in_quotes: bool
+    summary: _core.Summary | None = None  # None if the last row is too long, or the text is not UTF-8
+    faults: tuple[Fault, ...] = ()
+
+
+class Guess(NamedTuple):
+    stop: int
+    digest: bytes
+    part: Part | None
+
+
+@dataclass(frozen=True)
+class ChunkReader:
+    """A thread guesses that its chunk's first line end is not inside quotes.
+
+    The chunk before then shows whether that was so. If not, the chunk is done again from the right place.
+    """
+
+    file: File
+    form: LineFormat
+    summary_request: SummaryRequest
+    skips: bool
+    max_row_bytes: int
+
+    def guess(self, start: int, stop: int) -> Guess:
+        before, begin = max(0, start - 1), self.form.start
+        text = self._read(before, stop + _OVERLAP_BYTES)
+        digest = xxhash.xxh3_128_digest(text[start - before : stop - before].data)
+        if begin < start:
+            line_end = re.search(rb"\n" if self.form.syntax.lines else rb"[\r\n]", text.data)
+            begin = before + line_end.end() if line_end else stop
+        if begin >= stop:
+            return Guess(stop, digest, None)
+        longest = min(self.max_row_bytes, _LONGEST_GUESS_BYTES)
+        return Guess(stop, digest, self._parse(begin, stop, longest, text[max(0, begin - 1) - before :]))
+
+    def confirm(self, guess: Guess, begin: int, line: int) -> Part:
+        """The chunk's rows, given where the first of them starts. Raises for what cannot be skipped."""
+        part = guess.part
+        if part is None or part.begin != begin or part.summary is None:
+            part = self._parse(begin, guess.stop, self.max_row_bytes)
+        name, syntax, limit = self.file.name, self.form.syntax, self.max_row_bytes
+        if begin and part.text[0] == ord("\n") and not syntax.lines:
+            line -= int(self._read(begin - 1, begin)[0] == ord("\r"))
+
+        def line_at(offset: int) -> int:
+            return line + syntax.count_lines(part.text[:offset].tobytes())
+
+        if part.summary is None and (error := undecodable(part.text[: part.end].data, name, line, syntax)):
+            raise error
+        for fault in part.faults:
+            message = row_message(fault, syntax.written_fields)
+            if message.fatal or not self.skips:
+                raise message.error(name, line_at(part.starts[fault.row]))
+        if part.end > limit and (too_long := limits_of(part.starts, part.end) - part.starts > limit).any():
+            raise row_too_long(name, line_at(part.starts[too_long.argmax()]), limit)
+        if begin + part.end < guess.stop:
+            raise row_too_long(name, line_at(part.end), limit, part.in_quotes)
+        return part
+
+    def ends_in_totals(self, last: Part, summary: _core.Summary) -> bool:
+        """`summary` is that of the whole file."""
+        row = (last.text, last.starts[-1:], np.array([last.end]))
+        return self.form.is_totals_row(*row, partial(self._facts_at, summary))
+
+    def _facts_at(self, summary: _core.Summary, position: int) -> ColumnSummary | None:
+        requests = enumerate(self.summary_request.requests.values())
+        return next(
+            (column_summary(summary, *pair) for pair in requests if pair[1].position == position), None
+        )
+
+    def _parse(self, begin: int, stop: int, longest: int, text: Bytes | None = None) -> Part:
+        """`text` starts a byte early, to tell the LF of a CRLF from a line end of its own."""
+        form, lead, overlap = self.form, min(1, begin), _OVERLAP_BYTES
+        while True:
+            text = self._read(begin - lead, stop + overlap) if text is None else text
+            is_final = begin - lead + len(text) == self.file.size
+            starts, end, lines, in_quotes = form.syntax.splitter.find(
+                text, lead, stop - begin + lead, is_final
+            )
+            is_done = end - lead >= stop - begin
+            if is_done or len(text) - end > longest:
+                break
+            text, overlap = None, min(8 * overlap, longest + _OVERLAP_BYTES)
+        part = Part(begin, text[lead:], starts - lead, end - lead, lines, in_quotes)
+        if not is_done or undecodable(text[lead:end].data, "", 0, form.syntax):
+            return part
+        cells, summary = (
+            form.cells(text, starts, limits_of(starts, end), self.summary_request.positions),
+            self.summary_request.blank(),
+        )
+        faults = sorted([*cells.faults, *(Fault(*fault) for fault in summary.add(cells.rows))])
+        return part._replace(summary=summary, faults=tuple(faults))
+
+    def _read(self, start: int, stop: int) -> Bytes:
+        return self.file.read(start, min(stop, self.file.size) - start)

@@ -1,0 +1,208 @@
+"""Formats whose rows are lines of text: how one such file is cut into rows and cells."""
+
+import codecs
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import xxhash
+
+from rowfeed import _core
+from rowfeed.arrays import Indices
+from rowfeed.errors import DataError
+from rowfeed.schema.infer.roles import StoredType
+from rowfeed.schema.summaries import ColumnSummary
+from rowfeed.schema.values import Spelling, forced_portable
+from rowfeed.storage.file import Bytes, File
+from rowfeed.table.table import Cells
+
+MAX_ROW_BYTES = 64 << 20
+HEAD_BYTES = 64 << 10
+_HEAD_LINES = 40
+
+
+@dataclass(frozen=True)
+class Syntax:
+    """The arguments of a `_core.Splitter`, in a form that pickles. The default is one field a line."""
+
+    separator: str = "\t"
+    quote: str = ""
+    decimal: str = "."
+    thousands: str = ""
+    lines: bool = True
+    cut_at_first: bool = False
+    fields: int = 1
+    written_fields: int = 1
+    ragged: bool = False
+    doubts_quotes: bool = False
+    header: tuple[str, ...] = ()
+    order: tuple[int, ...] = (0,)
+
+    @property
+    def splitter(self) -> _core.Splitter:
+        return _splitter(self, forced_portable())
+
+    def count_lines(self, text: bytes) -> int:
+        """The line ends in `text`."""
+        return text.count(b"\n") + (0 if self.lines else text.count(b"\r") - text.count(b"\r\n"))
+
+    def __hash__(self) -> int:
+        # Looked up on every read, so the long tuples stay out of it.
+        return hash((self.separator, self.fields))
+
+
+@lru_cache(maxsize=64)
+def _splitter(syntax: Syntax, portable: bool) -> _core.Splitter:
+    return _core.Splitter(**vars(syntax), portable=portable)
+
+
+class Head(NamedTuple):
+    """The first bytes of a file, which may end in the middle of a row unless they are the whole."""
+
+    text: bytes
+    is_whole: bool
+    path: str
+
+    @property
+    def buffer(self) -> Bytes:
+        return np.frombuffer(self.text, np.uint8)
+
+    def rows(self, syntax: Syntax, start: int) -> tuple[Indices, Indices]:
+        """The starts and limits of the whole rows from `start` on."""
+        starts, end, _, _ = syntax.splitter.find(self.buffer, start, len(self.text), self.is_whole)
+        return starts, limits_of(starts, end)
+
+    def after_lines(self, count: int, syntax: Syntax) -> int:
+        """The offset after a byte order mark and `count` lines, once the text is known to be UTF-8."""
+        start = len(codecs.BOM_UTF8) * self.text.startswith(codecs.BOM_UTF8)
+        if error := undecodable(self.text, self.path, 1, syntax, self.is_whole):
+            raise error
+        if 4 * self.text[:64].count(0) > len(self.text[:64]):
+            raise DataError(
+                'this is not UTF-8 text: it holds NUL bytes. If it is UTF-16, pass encoding="utf-16-le" or '
+                '"utf-16-be".',
+                path=self.path,
+                line=1,
+            )
+        rest = self.text[start:]
+        skipped = rest.split(b"\n", count)[:count] if syntax.lines else rest.splitlines(keepends=True)[:count]
+        return min(len(self.text), start + sum(map(len, skipped)) + count * syntax.lines)
+
+
+def read_head(file: File, skip_rows: int = 0, max_row_bytes: int = MAX_ROW_BYTES) -> Head:
+    """Enough of the file to hold a few dozen lines, or as few as two if they are very long."""
+    size = HEAD_BYTES
+    while True:
+        text = file.read(0, min(size, file.size)).tobytes()
+        lines = max(text.count(b"\n"), text.count(b"\r")) - skip_rows
+        if len(text) == file.size or lines >= _HEAD_LINES or (lines >= 3 and size >= 16 * HEAD_BYTES):
+            return Head(text, len(text) == file.size, file.name)
+        unfinished = len(text) - max(text.rfind(b"\n"), text.rfind(b"\r"))
+        if unfinished > max_row_bytes:
+            raise row_too_long(file.name, lines + skip_rows + 1, max_row_bytes)
+        size = min(4 * size, size + max_row_bytes + 1 - unfinished + HEAD_BYTES)
+
+
+def limits_of(starts: Indices, end: int) -> Indices:
+    return np.append(starts[1:], end) if len(starts) else starts
+
+
+def undecodable(
+    text: Any, path: str, first_line: int, syntax: Syntax, is_whole: bool = True
+) -> DataError | None:
+    """The error for the first bytes of `text` that are not UTF-8, if it has any."""
+    try:
+        codecs.utf_8_decode(text, "strict", is_whole)
+    except UnicodeDecodeError as error:
+        return DataError(
+            f"the bytes {error.object[error.start : error.start + 2].hex(' ')} are not UTF-8. Pass "
+            "encoding= with "
+            'the one that the file was saved in, such as "cp1252", "gbk" or "utf-16".',
+            path=path,
+            line=first_line + syntax.count_lines(error.object[: error.start]),
+        )
+    return None
+
+
+def row_too_long(path: str, line: int, limit: int, in_quotes: bool = False) -> DataError:
+    cause = (
+        "A quote opens here and is not closed: pass quote=None if quotes are plain characters. " * in_quotes
+    )
+    return DataError(
+        f"this row is longer than the limit of {limit:,} bytes. {cause}If rows are this long, raise "
+        "max_row_bytes=.",
+        path=path,
+        line=line,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class LineFormat(ABC):
+    """How one file is read. Its rows begin at byte `start`, which is on line `first_line`."""
+
+    syntax: Syntax
+    names: tuple[str, ...]
+    start: int = 0
+    first_line: int = 1
+    skip_rows: int = 0
+
+    @abstractmethod
+    def for_file(self, head: Callable[[], Head], file: File | None = None) -> "LineFormat":
+        """The format of another file of the same table, with its columns in the order of `names`.
+
+        Given the `file`, a format may read less of it than its `head`.
+        """
+
+    def for_all(self, files: Sequence[File], head: Callable[[File], Head], max_row_bytes: int) -> Self:
+        """This format with the columns of all of a table's rows, where the first rows may not show them."""
+        return self
+
+    @property
+    def description(self) -> Mapping[str, Any]:
+        """In the reader's own options."""
+        return {"skip_rows": self.skip_rows} if self.skip_rows else {}
+
+    @property
+    def repeated(self) -> Collection[str]:
+        return ()
+
+    @property
+    def types(self) -> Mapping[str, StoredType]:
+        return {}
+
+    @property
+    def unusable(self) -> Mapping[str, str]:
+        return {}
+
+    @property
+    def spelling(self) -> Spelling:
+        return Spelling(self.syntax.decimal, self.syntax.thousands)
+
+    @cached_property
+    def key(self) -> Any:
+        """For the cache: JSON that differs wherever the rows or cells could."""
+        return [type(self).__name__, asdict(self.syntax), self.start]
+
+    @cached_property
+    def digest(self) -> str:
+        return xxhash.xxh3_128_hexdigest(repr(self.key).encode())
+
+    def cells(self, text: Bytes, starts: Indices, limits: Indices, columns: Collection[int]) -> Cells:
+        """Row `i` starts at `starts[i]`, and ends at its line end, no later than `limits[i]`."""
+        return Cells(self.syntax.splitter.rows(text, starts, limits), (), self.syntax.written_fields)
+
+    def records(self, text: Bytes, starts: Indices, limits: Indices) -> list[dict[str, Any]]:
+        columns = list(zip(self.names, self.syntax.order, strict=True))
+        return [
+            {name: fields[at] if 0 <= at < len(fields) else "" for name, at in columns}
+            for fields, _ in self.syntax.splitter.fields(text, starts, limits)
+        ]
+
+    def is_totals_row(
+        self, text: Bytes, starts: Indices, limits: Indices, facts_at: Callable[[int], ColumnSummary | None]
+    ) -> bool:
+        """Whether this last row of a file sums up the others. The facts are the file's, with this row."""
+        return False

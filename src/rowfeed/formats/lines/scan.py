@@ -1,0 +1,127 @@
+"""The one pass over text files that finds their rows, checks them and summarises them.
+
+A large file has a cache entry of its own. Small files share one, as if they were laid end to end, so that
+a hundred thousand of them do not cost as many entries.
+"""
+
+from array import array
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import groupby, islice
+from pathlib import Path
+
+import numpy as np
+import xxhash
+
+from rowfeed import _core
+from rowfeed.arrays import Indices
+from rowfeed.formats.lines.chunks import ChunkReader, Guess
+from rowfeed.formats.lines.format import LineFormat
+from rowfeed.formats.lines.row_index import IndexWriter, RowIndex
+from rowfeed.storage.cache import cached
+from rowfeed.table.table import CACHE_VERSION, load_arrays, save_arrays
+from rowfeed.threads import ordered_map, usable_cores
+
+CHUNK_BYTES = 2 << 20  # fingerprints depend on it
+_SMALL_FILE_BYTES = 8 << 20
+_FILES_AN_ENTRY = 256
+
+
+@dataclass(frozen=True)
+class Scanned:
+    """The scan of some files, laid end to end. `checkpoints` pairs some offsets with their line numbers."""
+
+    index: RowIndex
+    file_rows: Indices
+    digests: bytes
+    checkpoints: Indices
+    broken: Indices
+
+
+def entry_groups(readers: Sequence[ChunkReader]) -> Iterator[list[ChunkReader]]:
+    for is_small, alike in groupby(readers, lambda reader: reader.file.size < _SMALL_FILE_BYTES):
+        run = list(alike)
+        size = _FILES_AN_ENTRY if is_small else 1
+        yield from (run[start : start + size] for start in range(0, len(run), size))
+
+
+def scan_group(readers: Sequence[ChunkReader]) -> tuple[Scanned, _core.Summary]:
+    first, files = readers[0], [reader.file for reader in readers]
+
+    def load(folder: Path) -> tuple[Scanned, _core.Summary]:
+        arrays, summary = load_arrays(folder), first.summary_request.blank()
+        summary.load(arrays.pop("summary").tobytes())
+        index = RowIndex(folder, files, summary.rows, arrays.pop("wraps"))
+        return Scanned(index, digests=arrays.pop("digests").tobytes(), **arrays), summary
+
+    forms = forms_key([reader.form for reader in readers])
+    key = [CACHE_VERSION, CHUNK_BYTES, forms, first.summary_request.key, first.max_row_bytes]
+    return cached("scan", key, lambda folder: _Scan(folder).run(readers), load, files=files)
+
+
+def forms_key(forms: Sequence[LineFormat]) -> str:
+    return xxhash.xxh3_128_hexdigest("".join(form.digest for form in forms).encode())
+
+
+class _Scan:
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._index = folder, IndexWriter(folder)
+        self._base = 0  # where the present file starts
+        self._digests = bytearray()
+        self._checkpoints = array("q")
+        self._broken: list[Indices] = [np.empty(0, np.int64)]
+
+    def run(self, readers: Sequence[ChunkReader]) -> None:
+        total, file_rows = readers[0].summary_request.blank(), []
+        chunks = (
+            (reader, start, min(start + CHUNK_BYTES, reader.file.size))
+            for reader in readers
+            for start in range(0, reader.file.size, CHUNK_BYTES)
+        )
+        threads = max(usable_cores(), readers[0].file.concurrency)
+        with (
+            self._index,
+            closing(ordered_map(lambda chunk: ChunkReader.guess(*chunk), chunks, threads)) as guesses,
+        ):
+            for reader in readers:
+                summary = self._add_file(
+                    reader, islice(guesses, -(-reader.file.size // CHUNK_BYTES)), total.rows
+                )
+                file_rows.append(summary.rows)
+                total.merge(summary)
+            self._index.extend(np.array([self._base]))
+            self._checkpoints.extend((self._base, 0))
+        save_arrays(
+            self._folder,
+            summary=np.frombuffer(total.dump(), np.uint8),
+            digests=np.frombuffer(self._digests, np.uint8),
+            file_rows=np.array(file_rows, np.int64),
+            wraps=np.array(self._index.wraps, np.int64),
+            checkpoints=np.array(self._checkpoints, np.int64).reshape(-1, 2),
+            broken=np.unique(np.concatenate(self._broken)),
+        )
+
+    def _add_file(self, reader: ChunkReader, guesses: Iterator[Guess], rows_before: int) -> _core.Summary:
+        summary, digest, last = reader.summary_request.blank(), xxhash.xxh3_128(), None
+        begin, line = reader.form.start, reader.form.first_line
+        for guess in guesses:
+            digest.update(guess.digest)
+            if begin >= guess.stop:
+                continue
+            part = reader.confirm(guess, begin, line)
+            assert part.summary
+            if part.faults:
+                self._broken.append(
+                    np.array([fault.row for fault in part.faults]) + rows_before + summary.rows
+                )
+            summary.merge(part.summary)
+            self._index.extend(part.starts + (self._base + begin))
+            self._checkpoints.extend((self._base + begin, line))
+            begin, line = begin + part.end, line + part.lines
+            last = part if len(part.starts) else last
+        if last and reader.ends_in_totals(last, summary):
+            self._broken.append(np.array([rows_before + summary.rows - 1]))
+        self._base += reader.file.size
+        self._digests += digest.digest()
+        return summary

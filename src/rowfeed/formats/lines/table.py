@@ -1,0 +1,154 @@
+"""Files of lines as a table: scanned once, then read by range."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from rowfeed import _core
+from rowfeed.arrays import Indices
+from rowfeed.errors import DataError, counted, listed, warn
+from rowfeed.formats.lines.chunks import ChunkReader
+from rowfeed.formats.lines.format import Head, LineFormat, read_head
+from rowfeed.formats.lines.scan import Scanned, entry_groups, forms_key, scan_group
+from rowfeed.order.layout import BLOCK_BYTES, Layout
+from rowfeed.schema.summaries import SummaryRequest
+from rowfeed.storage.file import Bytes, File, overlapped
+from rowfeed.storage.unpacking import readable_in_place
+from rowfeed.table.table import Cells, RowLocation, Table, TableFiles, name_of, spans
+
+_NEAR_BYTES, _NEAR_REMOTE_BYTES = 2 << 10, 64 << 10
+_PIECE_BYTES = 8 << 20
+_MOST_ROWS_KEPT = 8_000_000  # in an index that stays in memory, at three bytes each
+
+
+def readable_files(files: Sequence[File], encoding: str | None) -> list[File]:
+    """The files as plain UTF-8, less those that are empty."""
+    plain = list(overlapped(partial(readable_in_place, encoding=encoding), files, files[0].concurrency))
+    empty = [file.name for file in plain if not file.size]
+    if len(empty) == len(plain):
+        raise DataError("the file is empty.", path=empty[0])
+    if empty:
+        warn(f"Left out {counted(len(empty), 'empty file')}: {listed(empty, 3)}.")
+    return [file for file in plain if file.size]
+
+
+class LinesTable(TableFiles):
+    """What a file of lines and a sample of a stream have in common."""
+
+    def __init__(self, form: LineFormat, head: Head, name: str) -> None:
+        self._form, self._head = form, head
+        self.name, self.names, self.description = name, form.names, form.description
+        self.repeated, self.types, self.unusable = form.repeated, form.types, form.unusable
+        self.spelling = form.spelling
+
+    def head(self, columns: Collection[int]) -> _core.Rows:
+        starts, limits = self._head.rows(self._form.syntax, self._form.start)
+        return self._form.cells(self._head.buffer, starts, limits, columns).rows
+
+
+class LineFiles(LinesTable):
+    """`detect` gives the format of the first file, which the others are matched to."""
+
+    def __init__(
+        self, files: Sequence[File], detect: Callable[[Head], LineFormat], skip_rows: int, max_row_bytes: int
+    ) -> None:
+        head_of = partial(read_head, skip_rows=skip_rows, max_row_bytes=max_row_bytes)
+        head = head_of(files[0])
+        super().__init__(detect(head).for_all(files, head_of, max_row_bytes), head, name_of(files))
+        self._files, self._max_row_bytes = files, max_row_bytes
+        others = overlapped(
+            lambda f: self._form.for_file(partial(head_of, f), f), files[1:], files[0].concurrency
+        )
+        self._forms = [self._form, *others]
+
+    def scan(self, summary_request: SummaryRequest, skips: bool) -> tuple[Table, _core.Summary]:
+        pairs = zip(self._files, self._forms, strict=True)
+        readers = [
+            ChunkReader(file, form, summary_request, skips, self._max_row_bytes) for file, form in pairs
+        ]
+        scans, total = [], summary_request.blank()
+        for scanned, summary in map(scan_group, entry_groups(readers)):
+            scans.append(scanned)
+            total.merge(summary)
+        return IndexedLines(self._files, self._forms, scans), total
+
+
+class IndexedLines(Table):
+    def __init__(self, files: Sequence[File], forms: Sequence[LineFormat], scans: Sequence[Scanned]) -> None:
+        self.files, self._forms, self._scans = files, forms, scans
+        self.key = forms_key(forms)
+        self.fingerprint = xxhash.xxh3_64_hexdigest(b"".join(scan.digests for scan in scans))
+        self._ends = np.cumsum(np.concatenate([scan.file_rows for scan in scans]))
+        # For each file: its scan, and the rows and bytes that come before it there.
+        self._homes, broken = np.empty((len(files), 3), np.int64), []
+        first_file = first_row = 0
+        for number, scan in enumerate(scans):
+            members = slice(first_file, first_file + len(scan.file_rows))
+            sizes = np.array([file.size for file in files[members]])
+            befores = (counts.cumsum() - counts for counts in (scan.file_rows, sizes))
+            self._homes[members] = np.stack([np.full(len(sizes), number), *befores], axis=1)
+            broken.append(scan.broken + first_row)
+            first_file, first_row = members.stop, first_row + scan.index.rows
+        self.broken = np.concatenate(broken)
+        row_bytes = sum(file.size for file in files) / max(1, len(self))
+        self.layout = Layout((len(self),), (max(1, int(BLOCK_BYTES / row_bytes)),), row_bytes)
+
+    def __len__(self) -> int:
+        return int(self._ends[-1])
+
+    def cells(self, rows: Indices, columns: Collection[int]) -> Iterator[Cells]:
+        return (form.cells(text, starts, limits, columns) for form, text, starts, limits in self._read(rows))
+
+    def records(self, rows: Indices) -> list[dict[str, Any]]:
+        return [
+            record
+            for form, text, starts, limits in self._read(rows)
+            for record in form.records(text, starts, limits)
+        ]
+
+    def places(self, rows: Indices) -> list[RowLocation]:
+        """Lines are counted from the scan's nearest checkpoint, so the index need not hold them."""
+        places = []
+        for number, own_rows in spans(rows, self._ends):
+            file, syntax = self.files[number], self._forms[number].syntax
+            home, _, base = self._homes[number].tolist()
+            checkpoints = self._scans[home].checkpoints
+            for checkpoint, offsets in spans(self._extents(number, own_rows)[0] + base, checkpoints[:, 0]):
+                begin, line = (checkpoints[checkpoint - 1] - (base, 0)).tolist()
+                lead = min(1, begin)  # the CR of a CRLF may lie before the checkpoint
+                text = file.read(begin - lead, offsets[-1] + lead).tobytes()
+                line, done = line - syntax.count_lines(text[:lead]), 0
+                for offset in (offsets + lead).tolist():
+                    line, done = line + syntax.count_lines(text[done:offset]), offset
+                    places.append(RowLocation(file.name, line))
+        return places
+
+    def _read(self, rows: Indices) -> Iterator[tuple[LineFormat, Bytes, Indices, Indices]]:
+        step = max(1, int(_PIECE_BYTES / self.layout.stored_row_bytes))
+        parts = [
+            (n, own[at : at + step]) for n, own in spans(rows, self._ends) for at in range(0, len(own), step)
+        ]
+        return overlapped(self._read_part, parts, self.files[0].concurrency)
+
+    def _read_part(self, part: tuple[int, Indices]) -> tuple[LineFormat, Bytes, Indices, Indices]:
+        number, rows = part
+        file = self.files[number]
+        starts, limits = self._extents(number, rows)
+        near = _NEAR_REMOTE_BYTES if file.concurrency else _NEAR_BYTES
+        offsets, lengths, positions = _core.coalesce(starts, limits, near)
+        return (
+            self._forms[number],
+            file.read_ranges(offsets, lengths),
+            positions,
+            positions + (limits - starts),
+        )
+
+    def _extents(self, number: int, rows: Indices) -> tuple[Indices, Indices]:
+        """Where these rows of one file start in it, and where they end at the latest."""
+        home, rows_before, base = self._homes[number].tolist()
+        rows = rows + rows_before if rows_before else rows
+        size, keep = self.files[number].size, len(self) <= _MOST_ROWS_KEPT
+        return self._scans[int(home)].index.extents(rows, base, size, keep=keep)

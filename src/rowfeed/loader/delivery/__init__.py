@@ -1,0 +1,1 @@
+"""Getting batches to the training loop: threads, workers and the device."""

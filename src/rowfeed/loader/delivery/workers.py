@@ -1,0 +1,96 @@
+"""Running a user's Python code in processes, by way of torch's `DataLoader`."""
+
+import multiprocessing
+import pickle
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch.utils.data import DataLoader
+
+from rowfeed.batch.by_value import sent_by_value
+from rowfeed.errors import DataError
+from rowfeed.loader.settings import Settings
+from rowfeed.stages import stage
+
+
+def unchanged(batch: Any) -> Any:
+    return batch
+
+
+def in_workers(
+    function: Callable[[Any], Any], jobs: Iterable[Any], settings: Settings
+) -> Generator[Any, None, None]:
+    """`map` in `settings.num_workers` processes, which end with the generator.
+
+    Each has its own copy of `function`, and the jobs go round from the first worker.
+    """
+    loader = DataLoader(
+        _Calls(function),
+        batch_size=None,
+        sampler=jobs,
+        collate_fn=unchanged,
+        num_workers=settings.num_workers,
+        timeout=settings.timeout,
+        multiprocessing_context=settings.multiprocessing_context,
+        generator=torch.Generator(),  # or it would draw from the global one
+    )
+    with _pickling_explained(loader.multiprocessing_context or multiprocessing):
+        results: Any = iter(loader)
+    try:
+        while True:
+            with stage("wait"), _failures_explained(settings):
+                result = next(results, _Calls)
+            if result is _Calls:
+                return
+            if isinstance(result, DataError):
+                raise result
+            yield result
+    finally:
+        # A traceback may hold the iterator, so its `__del__` could come much later.
+        results._shutdown_workers()
+
+
+class _Calls(torch.utils.data.Dataset[Any]):
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        self._function = function
+
+    def __getitem__(self, job: Any) -> Any:
+        try:
+            return sent_by_value(self._function(job))
+        except DataError as error:
+            # torch would raise it anew from its text, without `path`, `line` and `column`.
+            return error
+
+
+@contextmanager
+def _pickling_explained(context: Any) -> Iterator[None]:
+    try:
+        yield
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        if "pickle" not in str(error) and "local object" not in str(error):
+            raise
+        raise TypeError(
+            f'num_workers= starts processes by "{context.get_start_method()}", which must pickle the data '
+            f"set, its transforms and collate_fn, but: {error}. Define functions and classes at the top of a "
+            "module (no lambda), open files on first use and not in __init__, or pass num_workers=0."
+        ) from error
+
+
+@contextmanager
+def _failures_explained(settings: Settings) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if str(error).startswith("DataLoader timed out"):
+            raise RuntimeError(
+                f"a worker timed out: it made no batch within timeout={settings.timeout} seconds. Raise "
+                "timeout=, or pass num_workers=0 and press Ctrl-C to see where the code is stuck."
+            ) from None
+        if str(error).startswith("DataLoader worker (pid"):
+            raise RuntimeError(
+                f"a worker process died: {str(error).strip()} It may have run out of memory or crashed in "
+                "native code. Pass num_workers=0 to run the same code in this process."
+            ) from None
+        raise

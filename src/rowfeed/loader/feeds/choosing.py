@@ -1,0 +1,26 @@
+"""The feed for each kind of data."""
+
+import inspect
+from typing import Any
+
+from rowfeed.data.adopt import from_dataset
+from rowfeed.data.dataset import Dataset
+from rowfeed.data.stream import Stream
+from rowfeed.data.streams.generators import from_generator
+from rowfeed.data.streams.source import CountedSource
+from rowfeed.loader.feeds.dataset import DatasetFeed
+from rowfeed.loader.feeds.feed import Feed
+from rowfeed.loader.feeds.mix import MixFeed
+from rowfeed.loader.feeds.stream import StreamFeed
+from rowfeed.loader.settings import Settings
+
+
+def choose_feed(given: Any, settings: Settings) -> tuple[Any, Feed]:
+    """What a user passed as rowfeed's own kind of data, and its feed."""
+    generates = inspect.isgeneratorfunction(given) or inspect.isgenerator(given)
+    data: Dataset | Stream = from_generator(given) if generates else from_dataset(given)
+    if settings.evaluation:
+        data = data.without_augmentation()
+    if isinstance(data, Stream):
+        return data, (MixFeed if isinstance(data.source, CountedSource) else StreamFeed)(data, settings)
+    return data, DatasetFeed(data, settings)

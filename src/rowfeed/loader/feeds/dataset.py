@@ -1,0 +1,161 @@
+"""The feed of a `Dataset`: joins the order, the ranks' shares, decoding and batching."""
+
+from collections.abc import Iterable
+from contextlib import closing
+from typing import Any, NamedTuple
+
+from rowfeed.arrays import row_bytes
+from rowfeed.data.dataset import Dataset
+from rowfeed.data.sources.row_reader import RowReader
+from rowfeed.errors import counted, printable, warn
+from rowfeed.loader.delivery import batching
+from rowfeed.loader.delivery.device import DeviceCopier
+from rowfeed.loader.feeds import drawing
+from rowfeed.loader.feeds.feed import Batches, Feed, Position
+from rowfeed.loader.feeds.scheduling import scheduled
+from rowfeed.loader.ranks import Ranks
+from rowfeed.loader.settings import Settings
+from rowfeed.loader.state import check_same
+from rowfeed.order.epoch import EpochOrder
+from rowfeed.order.plan import ENOUGH_BLOCKS, Plan
+from rowfeed.order.seeds import derive
+from rowfeed.order.shares import RankShares, Span
+
+
+class _EpochPart(NamedTuple):
+    """The part of an epoch that one set of ranks works through."""
+
+    rank_shares: RankShares
+    group: int | None  # the batch size that bucketing began the epoch with
+
+
+class DatasetFeed(Feed):
+    """A position is a log of (world size, progress), with the layout of the blocks that it refers to."""
+
+    def __init__(self, data: Dataset, settings: Settings) -> None:
+        super().__init__(settings)
+        self._data, self._finisher = data, data.finisher
+        self._runs_user_code = data.finisher.runs_user_code or settings.collate_fn is not None
+        self._warned = False
+        if settings.bucket and "text" not in data.finisher.fields:
+            raise ValueError(
+                f"bucket=True groups rows by the length of their text, but {printable(data.source.name)} has "
+                "no text column. Open it with read_text, or with text=."
+            )
+        sampling = None
+        if settings.weights is not None:
+            sampling = drawing.by_weight(data, settings.weights)
+        elif settings.balance:
+            sampling = drawing.by_class(data, settings.balance)
+        self._plan = Plan(
+            data.view,
+            data.source.layout,
+            row_bytes(data.finisher.fields),
+            shuffle=settings.shuffle,
+            seed=settings.seed,
+            window=settings.window,
+            block_size=settings.block_size,
+            sampling=sampling,
+        )
+
+    def identity(self) -> dict[str, Any]:
+        settings = self.settings
+        drawn = self._plan.sampling.digest if self._plan.sampling else None
+        return {
+            "data": f"{self._data.fingerprint} ({counted(len(self._data), 'row')})",
+            "window": settings.window,
+            "block_size": settings.block_size,
+            "bucket": bool(settings.bucket),
+            "balance": drawn if isinstance(settings.balance, dict) else bool(settings.balance),
+            "weights": None if settings.weights is None else drawn,
+        }
+
+    def steps(self, ranks: Ranks) -> int:
+        return scheduled(RankShares(len(self._data), [], ranks.world_size), ranks.rank, self.settings).steps
+
+    def position(self, mark: tuple[_EpochPart, int]) -> Position:
+        part, progress = mark
+        return {"log": part.rank_shares.log(progress), "group": part.group, "layout": self._layout()}
+
+    def check(self, position: Position) -> None:
+        check_same({"block layout": position["layout"]}, {"block layout": self._layout()})
+
+    def batches(self, epoch: int, position: Position, ranks: Ranks) -> Batches:
+        return self._batches(epoch, position, ranks, None)
+
+    def delivered(self, epoch: int, position: Position, ranks: Ranks) -> Batches:
+        if self.settings.device and not self._runs_user_code:
+            return self._batches(epoch, position, ranks, DeviceCopier(self.settings.device))
+        return super().delivered(epoch, position, ranks)
+
+    def rows(
+        self, epoch: int, spans: Iterable[Span], world_size: int = 1, group: int | None = None
+    ) -> RowReader:
+        """The rows at these positions of an epoch that began on `world_size` ranks. The caller closes it."""
+        self._warn_of_a_poor_order(world_size)
+        source, settings = self._data.source, self.settings
+        order = EpochOrder(self._plan, epoch, world_size, group)
+        # On a network, a large batch read row by row takes as many requests as a window.
+        early = 0 if source.concurrency and settings.batch_size > ENOUGH_BLOCKS else settings.batch_size
+        seeded = self._runs_user_code or source.augments
+        requests = order.requests(spans, early)
+        return RowReader(self._finisher, self._plan, order, requests, threads=settings.threads, seeded=seeded)
+
+    def _batches(self, epoch: int, position: Position, ranks: Ranks, copier: DeviceCopier | None) -> Batches:
+        size = self.settings.batch_size
+        rank_shares = RankShares(len(self._data), position["log"] if position else [], ranks.world_size)
+        part = _EpochPart(
+            rank_shares, position["group"] if position else size if self.settings.bucket else None
+        )
+        schedule = scheduled(rank_shares, ranks.rank, self.settings)
+        if not schedule.steps:
+            return
+        spans = rank_shares.spans(ranks.rank, schedule.start, schedule.stop)
+        with closing(self.rows(epoch, spans, rank_shares.first_world_size, part.group)) as reader:
+            runs = batching.runs(reader, schedule, self._plan.row_bytes)
+            if self._runs_user_code:
+                batches = batching.user_batches(runs, self._finisher, self.settings)
+            elif copier:
+                batches = batching.device_batches(runs, self._data.schema, copier)
+            else:
+                batches = batching.native_batches(runs, self._data.schema)
+            try:
+                for progress in range(
+                    rank_shares.progress + size, rank_shares.progress + schedule.steps * size, size
+                ):
+                    yield next(batches), (part, progress)
+                yield next(batches), None
+            finally:
+                # The reader first: the thread that makes batches may be waiting for a whole window.
+                reader.close()
+                batches.close()
+
+    def _layout(self) -> str | None:
+        """What the order owes to how the rows are stored."""
+        plan, layout = self._plan, self._plan.layout
+        windows = f"windows of {counted(plan.window_rows, 'row')}"
+        if not (plan.by_blocks(1) or self.settings.bucket):
+            return None
+        grid = f" ({derive(0, *layout.segment_rows, *layout.block_rows):x})" if layout.whole_blocks else ""
+        return f"blocks of {counted(plan.block_rows, 'row')}{grid}, {windows}"
+
+    def _warn_of_a_poor_order(self, world_size: int) -> None:
+        plan, name = self._plan, printable(self._data.source.name)
+        if self._warned:
+            return
+        self._warned = True
+        if blocks := plan.poorly_mixed(world_size):
+            remedy = "Call .cache() on the data, which stores it in small blocks"
+            if not plan.layout.whole_blocks:
+                remedy = 'Pass a smaller block_size= or shuffle="full"'
+            enough = min(ENOUGH_BLOCKS * plan.block_rows, len(plan.view)) * plan.row_bytes
+            warn(
+                f"{name}: a shuffle window holds only {counted(blocks, 'block')} of up to "
+                f"{counted(plan.block_rows, 'row')}, so batches are poorly mixed if the file is sorted. "
+                f"{remedy}, or raise window= (in bytes) to {enough:_}."
+            )
+        elif plan.rereads_blocks():
+            warn(
+                f"{name}: drawing single rows decodes a block of up to {counted(plan.block_rows, 'row')} for "
+                "each, which is slow. Call .cache() on the data, which stores it in small blocks."
+            )

@@ -1,0 +1,54 @@
+"""What `Loader` needs from each kind of data. A feed has no position of its own: its caller keeps that."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator
+from typing import Any, TypeAlias
+
+from rowfeed.loader.delivery.device import on_device
+from rowfeed.loader.ranks import Ranks
+from rowfeed.loader.settings import Settings
+
+Position: TypeAlias = Any
+"""How far an epoch has come: a small JSON value, the same on all ranks. None is the epoch's start."""
+
+Batches: TypeAlias = Generator[tuple[Any, Any], None, None]
+"""Each batch with a mark: any object that never changes, from which `Feed.position` tells the position
+after that batch. A batch that is known to be its epoch's last has the mark None."""
+
+
+class Feed(ABC):
+    """The batches of one data set or stream, under one loader's settings."""
+
+    def __init__(self, settings: Settings) -> None:
+        """A subclass refuses here the settings that it cannot honour, and starts nothing."""
+        self.settings = settings
+
+    @abstractmethod
+    def identity(self) -> dict[str, Any]:
+        """All that a position's meaning rests on, in JSON: the data's fingerprint, and options by name.
+
+        A state that disagrees on any is refused. `Loader` adds `seed` and `shuffle`.
+        """
+
+    @abstractmethod
+    def steps(self, ranks: Ranks) -> int | None:
+        """The batches in this rank's whole epoch, or None where that is unknown."""
+
+    @abstractmethod
+    def batches(self, epoch: int, position: Position, ranks: Ranks) -> Batches:
+        """This rank's batches from `position` to the epoch's end, on the host.
+
+        No thread or process outlives the generator.
+        """
+
+    def delivered(self, epoch: int, position: Position, ranks: Ranks) -> Batches:
+        """The same batches, on the device of the settings."""
+        batches = self.batches(epoch, position, ranks)
+        return on_device(batches, self.settings.device) if self.settings.device else batches
+
+    def check(self, position: Position) -> None:  # noqa: B027
+        """Refuse a loaded position from within an epoch, if this feed cannot go on from it."""
+
+    def position(self, mark: Any) -> Position:
+        """Marks are made for every batch and so must be cheap; this is called only to save a state."""
+        return mark

@@ -1,0 +1,199 @@
+"""The feed of a `Stream`."""
+
+from abc import abstractmethod
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rowfeed import _core
+from rowfeed.batch.batches import Function
+from rowfeed.batch.rows import RowBuffer
+from rowfeed.data.stream import Stream
+from rowfeed.data.streams.cursor import Cursor, StreamPosition
+from rowfeed.data.streams.source import Shard, StreamPass
+from rowfeed.errors import DataError, printable, warn
+from rowfeed.loader.delivery.device import on_device
+from rowfeed.loader.delivery.workers import in_workers
+from rowfeed.loader.feeds import lockstep
+from rowfeed.loader.feeds.feed import Batches, Feed, Position
+from rowfeed.loader.ranks import Ranks
+from rowfeed.loader.settings import Settings
+from rowfeed.order.seeds import derive
+from rowfeed.stages import stage
+from rowfeed.threads import default_threads
+
+
+class BatchOfRows(NamedTuple):
+    """One batch's rows, the number of the first, and the mark after them."""
+
+    rows: RowBuffer
+    first: int
+    mark: Any
+
+
+class PassFeed(Feed):
+    """What the feeds of all streams share. A subclass says which rows make each step."""
+
+    def __init__(self, stream: Stream, settings: Settings) -> None:
+        super().__init__(settings)
+        self._stream = stream
+        by_row = {
+            'shuffle="full"': settings.shuffle == "full",
+            "balance=": settings.balance,
+            "weights=": settings.weights is not None,
+            "bucket=": settings.bucket,
+        }
+        if option := next((option for option, given in by_row.items() if given), None):
+            raise ValueError(
+                f"{option} chooses among all rows, which a Stream such as {printable(stream.source.name)} "
+                "cannot do. Leave it out, or use a Dataset: a file opened without streaming=True."
+            )
+
+    @abstractmethod
+    def _steps(
+        self, stream_pass: StreamPass, position: Position, ranks: Ranks
+    ) -> Generator[BatchOfRows, None, None]: ...
+
+    def identity(self) -> dict[str, Any]:
+        return {
+            "data": self._stream.source.fingerprint,
+            "window": self.settings.window,
+            "block_size": self.settings.block_size,
+            "the stream's own shuffle seed": self._stream.shuffle_seed,
+        }
+
+    def batches(self, epoch: int, position: Position, ranks: Ranks) -> Batches:
+        stream, settings = self._stream, self.settings
+        stream.source.check_ranks(ranks.world_size)
+        # Without the salt, a random generator would validate on the very rows that it trained on.
+        seed = derive(settings.seed, epoch, "evaluation" * settings.evaluation)
+        stream_pass = StreamPass(
+            Shard(*ranks),
+            seed,
+            seed,
+            shuffle=bool(settings.shuffle),
+            epoch=epoch,
+            chunk_rows=settings.batch_size,
+            window=settings.window,
+            block_size=settings.block_size,
+            threads=settings.threads or default_threads(),
+            workers=settings.num_workers,
+            in_workers=self._in_workers,
+        ).shuffled_by(stream.shuffle_seed)
+        runs_user_code = stream.source.runs_user_code(stream.steps) or settings.collate_fn is not None
+        finish = _Finishing(stream, settings.collate_fn, derive(seed, ranks.rank) if runs_user_code else None)
+        marks: deque[Any] = deque()
+
+        def jobs(steps: Iterator[BatchOfRows]) -> Iterator[tuple[RowBuffer, int]]:
+            for rows, first, mark in steps:
+                marks.append(mark)
+                yield rows, first
+
+        with closing(self._steps(stream_pass, position, ranks)) as steps:
+            if runs_user_code and settings.num_workers:
+                batches = in_workers(finish, jobs(steps), settings)
+            else:
+                batches = (finish(job) for job in jobs(steps))
+            with closing(batches):
+                for batch in batches:
+                    yield batch, marks.popleft()
+
+    def _in_workers(self, function: Function, jobs: Iterable[Any], count: int) -> Generator[Any, None, None]:
+        return in_workers(function, jobs, replace(self.settings, num_workers=count))
+
+
+class StreamFeed(PassFeed):
+    """A position is every rank's place in its own share, so it holds for one world size."""
+
+    def steps(self, ranks: Ranks) -> None:
+        return None
+
+    def position(self, mark: tuple[Ranks, StreamPosition]) -> Position:
+        ranks, place = mark
+        places = lockstep.gathered(place, ranks) if self._in_lockstep(ranks) else {ranks.rank: place}
+        return [_as_json(places.get(rank)) for rank in range(ranks.world_size)]
+
+    def delivered(self, epoch: int, position: Position, ranks: Ranks) -> Batches:
+        if self.settings.device and self._in_lockstep(ranks):
+            # Ranks that read ahead by the clock would reach their collectives at different steps.
+            return on_device(self.batches(epoch, position, ranks), self.settings.device, grouped=False)
+        return super().delivered(epoch, position, ranks)
+
+    def _steps(
+        self, stream_pass: StreamPass, position: Position, ranks: Ranks
+    ) -> Generator[BatchOfRows, None, None]:
+        source, settings = self._stream.source, self.settings
+        with closing(Cursor(source.chunks, stream_pass, _own_place(position, ranks))) as cursor:
+            keeps_batches = settings.keeps_batches and source.batched and not stream_pass.shuffle
+            steps = self._taken(cursor, ranks, keeps_batches)
+            if self._in_lockstep(ranks):
+                steps = lockstep.together(steps, lambda step: len(step.rows), ranks)
+            elif ranks.world_size > 1 and not settings.evaluation:
+                warn(
+                    "The ranks of a stream can stop together only in a process group, so they may take "
+                    "unequal steps. Call torch.distributed.init_process_group() first."
+                )
+            # Looking ahead would hold a live pipe's rows back, and it has no next epoch to tell apart.
+            yield from _with_last_marked(steps) if source.repeatable else steps
+
+    def _taken(self, cursor: Cursor, ranks: Ranks, keeps_batches: bool) -> Iterator[BatchOfRows]:
+        size = self.settings.batch_size
+        least = size if self.settings.drop_last and not keeps_batches else 1
+        while True:
+            rows = cursor.take_ready() if keeps_batches else cursor.take(size)
+            if len(rows) < least:
+                return
+            place = cursor.place
+            yield BatchOfRows(rows, place.taken - len(rows), (ranks, place))
+
+    def _in_lockstep(self, ranks: Ranks) -> bool:
+        return lockstep.can_communicate(ranks) and not self.settings.evaluation
+
+
+@dataclass(frozen=True)
+class _Finishing:
+    stream: Stream
+    collate_fn: Function | None
+    seed: int | None
+
+    def __call__(self, job: tuple[RowBuffer, int]) -> Any:
+        rows, first = job
+        numbers = np.arange(first, first + len(rows))
+        source, steps = self.stream.source, self.stream.steps
+        if self.seed is None:
+            return source.batch(rows, steps, numbers, None, None)
+        with stage("transform"):
+            return source.batch(rows, steps, numbers, _core.hash_indices(numbers, self.seed), self.collate_fn)
+
+
+def _own_place(position: Position, ranks: Ranks) -> Position:
+    if position is None:
+        return None
+    if len(position) != ranks.world_size:
+        raise DataError(
+            f"this state was saved with world size {len(position)}, and it is now {ranks.world_size}. Within "
+            "an epoch a stream resumes only on as many ranks; a state from an epoch's end resumes on any."
+        )
+    if position[ranks.rank] is None:
+        raise DataError(
+            f"this state lacks the place of rank {ranks.rank}. With no process group, each rank saves and "
+            "loads a stream's state of its own."
+        )
+    return position[ranks.rank]
+
+
+def _with_last_marked(steps: Iterator[BatchOfRows]) -> Iterator[BatchOfRows]:
+    step = next(steps, None)
+    while step:
+        following = next(steps, None)
+        yield step if following else step._replace(mark=None)
+        step = following
+
+
+def _as_json(place: Any) -> Any:
+    """Tuples as the lists that JSON would make of them. A generator's own state is left as it is."""
+    return [_as_json(part) for part in place] if isinstance(place, tuple | list) else place

@@ -1,0 +1,1 @@
+"""Finding out what makes a training loop slow."""

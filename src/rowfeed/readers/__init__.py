@@ -1,0 +1,1 @@
+"""The `read_*` functions and their options."""

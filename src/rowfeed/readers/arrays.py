@@ -1,0 +1,141 @@
+"""`read_hdf5` and `read_npy`."""
+
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from rowfeed.data.dataset import Dataset
+from rowfeed.errors import DataError, quoted
+from rowfeed.formats.arrays import hdf5, npy
+from rowfeed.formats.arrays.table import ArraySource
+from rowfeed.readers.checks import like_schema
+from rowfeed.readers.options import HasSchema
+from rowfeed.schema.parts import Task
+from rowfeed.schema.schema import Schema
+from rowfeed.storage.file import overlapped
+from rowfeed.storage.files import File, Paths, find_files
+from rowfeed.storage.unpacking import readable_in_place
+
+Result = TypeVar("Result")
+
+
+def read_hdf5(
+    path: Paths,
+    *,
+    features: str | Sequence[str] | None = None,
+    label: str | None = None,
+    task: Task | None = None,
+    like: HasSchema | Schema | None = None,
+    transform: Callable[[Any], Any] | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+) -> Dataset:
+    """The rows of an array in one HDF5 file or many, in the stored type.
+
+    `features` and `label` are keys, such as "train/images". `features` may be left out where only one
+    array could be meant.
+
+    >>> train = read_hdf5("train.h5", features="images", label="labels")
+    >>> test = read_hdf5("test.h5", like=train)
+    """
+    schema = like_schema(like)
+    files = _found(path, hdf5.SUFFIXES, storage_options)
+    features_key, label_key = _one_key("features", features), _one_key("label", label)
+    if features_key is None or schema:
+        shapes = hdf5.list_arrays(files[0])
+        # The training file's keys, given again, say no more than like= does.
+        if schema and schema.array and features_key == schema.array.name and features_key not in shapes:
+            features_key, label_key = None, label_key if label_key in shapes else None
+        features_key = features_key or _implied_features(files[0], shapes, label_key, schema)
+        label_key = label_key or _implied_label(shapes, features_key, schema)
+    if features_key == label_key:
+        raise ValueError(f"features= and label= both name {quoted(label_key)}.")
+    source = ArraySource(
+        _each(partial(hdf5.open_hdf5, key=features_key), files),
+        _each(partial(hdf5.open_hdf5, key=label_key), files) if label_key else (),
+        task=task,
+        like=schema,
+    )
+    return Dataset(source, transform=transform)
+
+
+def read_npy(
+    path: Paths,
+    *,
+    label: Paths | None = None,
+    task: Task | None = None,
+    like: HasSchema | Schema | None = None,
+    transform: Callable[[Any], Any] | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+) -> Dataset:
+    """The rows of one `.npy` file or many, in the stored type.
+
+    `label` is a path too: a file of labels for each file of features, in the same order, or one for all.
+
+    >>> train = read_npy("shards/x-*.npy", label="shards/y-*.npy")
+    """
+    if isinstance(label, int | np.ndarray):
+        raise TypeError(
+            f"label= takes the path of a .npy file of labels, not {type(label).__name__}. Save them with "
+            'numpy.save("labels.npy", labels).'
+        )
+    label_files = [] if label is None else _found(label, npy.SUFFIXES, storage_options)
+    # A folder may hold the labels beside the features.
+    taken = {file.location for file in label_files}
+    files = [file for file in _found(path, npy.SUFFIXES, storage_options) if file.location not in taken]
+    if not files:
+        raise ValueError("label= names the same files as the path does.")
+    source = ArraySource(
+        _each(partial(npy.open_npy, name="features"), files),
+        _each(partial(npy.open_npy, name="label"), label_files),
+        task=task,
+        like=like_schema(like),
+    )
+    return Dataset(source, transform=transform)
+
+
+def _found(path: Paths, suffixes: Collection[str], storage_options: Mapping[str, Any] | None) -> list[File]:
+    return _each(readable_in_place, find_files(path, suffixes, storage_options))
+
+
+def _each(function: Callable[[File], Result], files: list[File]) -> list[Result]:
+    return list(overlapped(function, files, files[0].concurrency)) if files else []
+
+
+def _one_key(option: str, given: object) -> str | None:
+    key = given[0] if isinstance(given, list | tuple) and len(given) == 1 else given
+    if key is not None and not isinstance(key, str):
+        raise TypeError(f'{option}= takes the key of one array, such as "images", not {quoted(given)}.')
+    return key and key.lstrip("/")
+
+
+def _implied_features(
+    file: File, shapes: dict[str, tuple[int, ...]], label: str | None, like: Schema | None
+) -> str:
+    keys = [key for key in shapes if key != label]
+    if like and like.array:
+        if like.array.name in keys:
+            return like.array.name
+        keys = [key for key in keys if shapes[key][1:] == like.array.shape] or keys
+    if len(keys) > 1:
+        keys = [key for key in keys if len(shapes[key]) > 1]
+    if len(keys) != 1:
+        raise DataError(
+            "pass features= and label= to say which arrays to read. "
+            f"The file has {hdf5.describe_arrays(shapes)}.",
+            path=file.name,
+        )
+    return keys[0]
+
+
+def _implied_label(keys: Collection[str], features: str, like: Schema | None) -> str | None:
+    """The label of `like`, renamed as the features were: "test_y" if "train_x" became "test_x"."""
+    if not (like and like.array and like.target):
+        return None
+    label = like.target.names[0].removesuffix("[0]")
+    words = partial(re.split, r"([\W_])")
+    renames = dict(zip(words(like.array.name), words(features), strict=False))
+    renamed = "".join(renames.get(word, word) for word in words(label))
+    return renamed if renamed in keys else None

@@ -1,0 +1,169 @@
+"""`read_images`."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from importlib import import_module
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rowfeed.data.dataset import Dataset
+from rowfeed.errors import DataError, counted, import_extra, quoted
+from rowfeed.formats.images import lists as image_lists
+from rowfeed.formats.images.lists import ImageList
+from rowfeed.formats.images.table import ImageSource
+from rowfeed.readers.checks import like_schema, on_error_of
+from rowfeed.readers.options import HasSchema
+from rowfeed.schema.features.pictures import SKIP_HINT
+from rowfeed.schema.parts import ImageRecipe, Task
+from rowfeed.schema.schema import Schema
+from rowfeed.storage.files import PathLike, is_folder, spelled
+from rowfeed.storage.local import not_found
+from rowfeed.storage.remote.urls import redacted
+from rowfeed.storage.unpacking import plain_suffix
+from rowfeed.table.bad_rows import MAX_BAD_FRACTION
+
+IMAGENET = ImageRecipe((224, 224), mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".jsonl")
+
+
+def read_images(
+    path: Any,
+    *,
+    labels: ArrayLike | None = None,
+    features: str | int | Sequence[str] | None = None,
+    label: str | int | Sequence[str] | None = None,
+    root: PathLike | None = None,
+    encoding: str | None = None,
+    size: int | Sequence[int] | None = None,
+    mean: float | Sequence[float] | None = None,
+    std: float | Sequence[float] | None = None,
+    augment: bool = False,
+    task: Task | None = None,
+    like: HasSchema | Schema | None = None,
+    transform: Callable[[Any], Any] | None = None,
+    on_error: Literal["raise", "skip"] = "raise",
+    max_bad_fraction: float = MAX_BAD_FRACTION,
+    storage_options: Mapping[str, Any] | None = None,
+) -> Dataset:
+    """Images as float32 `[3, H, W]`: resized, cropped to `size` (224) and normalised as for ImageNet.
+
+    `path` is a folder with a subfolder for each class; a glob or a list of paths, with `labels`; or a
+    table (a file or a data frame) whose column `features` holds paths, relative to `root`, and whose
+    column `label` holds labels. `transform` gets an upright RGB `PIL.Image`, and replaces the recipe.
+
+    >>> train, val = read_images("photos", augment=True).split(0.9, 0.1)
+    >>> test = read_images("test/*.jpg", like=train)
+    """
+    import_extra("PIL.Image", "images")
+    policy = on_error_of({"on_error": on_error, "max_bad_fraction": max_bad_fraction})
+    schema = like_schema(like)
+    recipe = _recipe(schema, size, mean, std)
+    where = spelled(path) if isinstance(path, str | os.PathLike) else None
+    top = None if root is None else spelled(root)
+    if where and is_folder(where, storage_options):
+        images, listed_by_user = image_lists.from_folder(where, storage_options, schema is None), False
+    elif _is_table(where, path):
+        # Loaded on use, since pyarrow takes longer to import than a folder takes to list.
+        tables = import_module("rowfeed.formats.images.listing")
+        table, name, files = tables.as_table(path, encoding, storage_options)
+        top = os.path.dirname(where or "") if top is None else top
+        images = tables.from_table(
+            table,
+            name,
+            root=top,
+            features=features,
+            label=label,
+            like=schema,
+            storage_options=storage_options,
+        )._replace(files=files)
+        features, label, listed_by_user = None, None, True
+    elif where:
+        images, listed_by_user = image_lists.from_pattern(where, storage_options), True
+    else:
+        images, listed_by_user = image_lists.from_paths(path, top or "", storage_options), True
+    if features is not None or label is not None:
+        raise ValueError("features= and label= name a table's columns. For a list of images, pass labels=.")
+    if listed_by_user and not policy.skips:
+        _check_all_exist(images)
+    source = ImageSource(
+        images if labels is None else _with_labels(images, labels),
+        recipe,
+        task=task,
+        like=schema,
+        augment=augment,
+        max_bad_fraction=max_bad_fraction if policy.skips else None,
+    )
+    return Dataset(source, transform=transform)
+
+
+def _is_table(where: str | None, given: object) -> bool:
+    if where is not None:
+        return plain_suffix(redacted(where)) in _TABLE_SUFFIXES
+    return isinstance(given, Mapping) or hasattr(given, "columns")
+
+
+def _check_all_exist(images: ImageList) -> None:
+    if (row := images.paths.first_missing()) is None:
+        return
+    name = images.paths.name(row)
+    if os.path.isdir(name):
+        raise DataError("this is a folder. Pass one folder by itself, or a list of image files.", path=name)
+    error = not_found(name)
+    if len(images.paths) > 1:
+        error.args = (f"{error} If the paths start from another folder, pass it as root=.{SKIP_HINT}",)
+    raise error
+
+
+def _with_labels(images: ImageList, labels: ArrayLike) -> ImageList:
+    values = np.asarray(labels)
+    if not values.ndim:
+        raise TypeError("labels= takes one label for each image. To name a table's column, pass label=.")
+    if len(values) != len(images.paths):
+        raise DataError(
+            f"there are {counted(len(images.paths), 'image')} and {counted(len(values), 'label')}."
+        )
+    if values.dtype.kind in "OU" and values.ndim == 1:
+        # NumPy would make a class called "nan" of a gap among words.
+        for row, value in enumerate(np.asarray(labels, object)):
+            if not isinstance(value, str | bytes | Real) or value != value:
+                raise DataError(f"its label is missing ({quoted(value)}).", path=images.paths.name(row))
+    return images._replace(labels=values, codes=None, label_names=("label",))
+
+
+def _recipe(like: Schema | None, size: Any, mean: Any, std: Any) -> ImageRecipe:
+    if like and not like.image:
+        raise ValueError("like= must be a data set of images, or its schema.")
+    recipe = (like and like.image) or IMAGENET
+    if size is not None:
+        sides = _repeated(size, 2)
+        if len(sides) != 2 or not all(isinstance(side, int) and side > 0 for side in sides):
+            raise ValueError(f"size= must be a count of pixels, or (height, width), not {quoted(size)}.")
+        recipe = replace(recipe, size=(sides[0], sides[1]))
+    if mean is not None:
+        recipe = replace(recipe, mean=_by_channel("mean", mean, above=-np.inf))
+    if std is not None:
+        recipe = replace(recipe, std=_by_channel("std", std, above=0))
+    if like and recipe != like.image:
+        raise ValueError(f"size=, mean= and std= come from like=, which has {like.image}. Leave them out.")
+    return recipe
+
+
+def _by_channel(option: str, given: Any, above: float) -> tuple[float, ...]:
+    values = _repeated(given, 3)
+    if len(values) != 3 or not all(
+        isinstance(value, int | float) and above < value < np.inf for value in values
+    ):
+        kind = "positive number" if above == 0 else "number"
+        raise ValueError(
+            f"{option}= must be a {kind}, or one for each of red, green and blue, not {quoted(given)}."
+        )
+    return tuple(map(float, values))
+
+
+def _repeated(given: Any, count: int) -> list[Any]:
+    values: list[Any] = np.ravel(given).tolist()
+    return values * count if len(values) == 1 else values

@@ -1,0 +1,131 @@
+"""`read_csv` and `read_text`."""
+
+from functools import partial
+from typing import Any, Literal, Unpack, overload
+
+from rowfeed.data.dataset import Dataset
+from rowfeed.data.stream import Stream
+from rowfeed.errors import check_choice, listed, quoted
+from rowfeed.formats.csv import format as csv
+from rowfeed.formats.csv.dialect import ALIGNED
+from rowfeed.formats.lines import text
+from rowfeed.readers.checks import check_names, like_schema, line_reading, read_lines
+from rowfeed.readers.options import CsvOptions, TextOptions
+from rowfeed.schema.infer.options import na_values_of
+from rowfeed.schema.naming import as_list
+from rowfeed.schema.values import tidy
+from rowfeed.storage.files import Paths
+
+_SEPARATOR_NAMES = {
+    r"\t": "\t",
+    "tab": "\t",
+    r"\s+": ALIGNED,
+    "whitespace": ALIGNED,
+    "space": ALIGNED,
+    r"\|": "|",
+}
+_COLUMN_OPTIONS = ("label", "features", "drop", "numeric", "categorical", "text", "dates", "sample_weight")
+
+
+@overload
+def read_csv(
+    path: Paths, *, streaming: Literal[False] = False, pack: None = None, **options: Unpack[CsvOptions]
+) -> Dataset: ...
+@overload
+def read_csv(
+    path: Paths, *, streaming: bool = False, pack: int | None = None, **options: Unpack[CsvOptions]
+) -> Stream: ...
+def read_csv(
+    path: Paths, *, streaming: bool = False, pack: int | None = None, **options: Unpack[CsvOptions]
+) -> Any:
+    """Open delimited text: a file, glob, folder or URL, or a list of them.
+
+    The dialect, header and column types are found from the file, and every row is checked in one scan,
+    which is cached. `streaming=True` gives a `Stream` instead, without a scan. Read validation and test
+    files with `like=train`, so that they get the training data's statistics and codes.
+
+    >>> train = rf.read_csv("train.csv", label="price", standardize=True)
+    >>> test = rf.read_csv("test.csv", like=train)
+    """
+    check_names("read_csv", options, CsvOptions)
+    detect = partial(csv.detect_csv, choices=_csv_choices(options))
+    return read_lines(path, line_reading(detect, csv.SUFFIXES, options, pack), options, streaming, pack)
+
+
+@overload
+def read_text(
+    path: Paths, *, streaming: Literal[False] = False, pack: None = None, **options: Unpack[TextOptions]
+) -> Dataset: ...
+@overload
+def read_text(
+    path: Paths, *, streaming: bool = False, pack: int | None = None, **options: Unpack[TextOptions]
+) -> Stream: ...
+def read_text(
+    path: Paths, *, streaming: bool = False, pack: int | None = None, **options: Unpack[TextOptions]
+) -> Any:
+    """Open text with one example a line: `text<TAB>label` with `label=-1`, `label<TAB>text` with `label=0`.
+
+    Without a label a line is all text, and `pack=N` makes next-token blocks of it for a language model.
+
+    >>> train = rf.read_text("titles.txt", label=-1, max_length=64)
+    >>> x, y = train[0]  # x["input_ids"], x["attention_mask"]
+    """
+    check_names("read_text", options, TextOptions)
+    given: Any = options.get("label")
+    if given is not None and str(given) not in ("-1", "0", "1"):
+        raise ValueError(
+            f"label= must be -1 for the end of a line or 0 for its start, not {quoted(given)}. "
+            'For a file with a header or more columns, use read_csv(..., text="column").'
+        )
+    label, like = None if given is None else -abs(int(given)), like_schema(options.get("like"))
+    detect = partial(text.detect_text, label=label, skip_rows=options.get("skip_rows", 0), like=like)
+    columns: Any = {**options, "text": "text", "label": None if label is None or like else "label"}
+    return read_lines(path, line_reading(detect, text.SUFFIXES, columns, pack), options, streaming, pack)
+
+
+def _csv_choices(options: CsvOptions) -> csv.CsvChoices:
+    sep, header, names = options.get("sep"), options.get("header", "auto"), options.get("names")
+    if not isinstance(header, bool) and header != "auto":
+        raise ValueError(
+            f'header= must be "auto", True or False, not {quoted(header)}. For rows above the header, '
+            "pass skip_rows=."
+        )
+    if sep is not None:
+        if not isinstance(sep, str) or not sep or set(sep) & set("\r\n"):
+            raise ValueError(f'sep= must be the text between two fields, such as ";", not {quoted(sep)}.')
+        sep = _SEPARATOR_NAMES.get(sep) or sep.strip(" ") or ALIGNED
+    quote = (options["quote"] or "") if "quote" in options else None
+    if quote and not (
+        len(quote) == 1 and quote.isascii() and not quote.isspace() and quote not in (sep or "")
+    ):
+        raise ValueError(
+            f"quote= must be None or one ASCII character that is not in sep=, not {quoted(quote)}."
+        )
+    decimal, thousands = options.get("decimal"), options.get("thousands")
+    check_choice("decimal", decimal, (None, ".", ","))
+    check_choice("thousands", thousands, (None, "", ",", ".", " ", "'", "_"))
+    if thousands and thousands == decimal:
+        raise ValueError("decimal= and thousands= must differ.")
+    if names is not None:
+        names = tuple(tidy(str(name)) for name in as_list(names))
+        if len(set(names)) < len(names) or not names:
+            raise ValueError(
+                f"names= must give each column a name of its own, not {listed(names) or 'none'}."
+            )
+    mentioned = [column for option in _COLUMN_OPTIONS for column in as_list(options.get(option))]
+    return csv.CsvChoices(
+        sep=sep,
+        quote=quote,
+        decimal=decimal,
+        thousands=thousands,
+        header=header,
+        names=names,
+        skip_rows=options.get("skip_rows", 0),
+        ragged=bool(options.get("ragged")),
+        mentioned=tuple(column for column in mentioned if isinstance(column, str)),
+        textual=tuple(
+            str(column) for option in ("categorical", "text") for column in as_list(options.get(option))
+        ),
+        na_values=na_values_of(options),
+        like=like_schema(options.get("like")),
+    )

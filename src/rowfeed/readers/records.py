@@ -1,0 +1,81 @@
+"""`read_jsonl` and `read_parquet`."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any, Literal, Unpack, overload
+
+from rowfeed.data.dataset import Dataset
+from rowfeed.data.stream import Stream
+from rowfeed.data.streams.packing import packed
+from rowfeed.formats.arrow.leaves import RequestedColumns
+from rowfeed.formats.json import format as jsonl
+from rowfeed.formats.parquet import table as parquet
+from rowfeed.formats.parquet.partitions import partitions_of
+from rowfeed.readers.checks import check_names, choices_of, like_schema, line_reading, on_error_of, read_lines
+from rowfeed.readers.options import JsonlOptions, ParquetOptions
+from rowfeed.schema.naming import as_list
+from rowfeed.storage.files import Paths, find_files
+from rowfeed.table.opening import open_table
+
+
+@overload
+def read_jsonl(
+    path: Paths, *, streaming: Literal[False] = False, pack: None = None, **options: Unpack[JsonlOptions]
+) -> Dataset: ...
+@overload
+def read_jsonl(
+    path: Paths, *, streaming: bool = False, pack: int | None = None, **options: Unpack[JsonlOptions]
+) -> Stream: ...
+def read_jsonl(
+    path: Paths, *, streaming: bool = False, pack: int | None = None, **options: Unpack[JsonlOptions]
+) -> Any:
+    """Open JSON Lines, one object a line, with the column options of `read_csv`.
+
+    Keys may come in any order or be absent. Inner keys have dotted names, and a list of numbers gives one
+    column for each place. `streaming=True` gives a `Stream`, whose keys are those of the first rows.
+
+    >>> train = rf.read_jsonl("events.jsonl", label="clicked", features=["user.age", "embedding"])
+    """
+    check_names("read_jsonl", options, JsonlOptions)
+    detect = partial(jsonl.detect_jsonl, skip_rows=options.get("skip_rows", 0), requested=_requested(options))
+    return read_lines(path, line_reading(detect, jsonl.SUFFIXES, options, pack), options, streaming, pack)
+
+
+@overload
+def read_parquet(path: Paths, *, pack: None = None, **options: Unpack[ParquetOptions]) -> Dataset: ...
+@overload
+def read_parquet(path: Paths, *, pack: int, **options: Unpack[ParquetOptions]) -> Stream: ...
+def read_parquet(path: Paths, *, pack: int | None = None, **options: Unpack[ParquetOptions]) -> Any:
+    """Open Parquet, with the column options of `read_csv`. Only the columns in use are read.
+
+    Fields of a struct have dotted names, a list of numbers gives one column for each place, and folders
+    named `key=value` are columns too.
+
+    >>> train = rf.read_parquet("sales/", label="price", standardize=True)
+    """
+    if "streaming" in options:
+        raise TypeError(
+            "read_parquet() has no streaming=. Its Dataset is read a row group at a time already."
+        )
+    check_names("read_parquet", options, ParquetOptions)
+    choices, like, on_error = (
+        choices_of(options, pack),
+        like_schema(options.get("like")),
+        on_error_of(options),
+    )
+    paths = list(path) if isinstance(path, Iterator) else path
+    files = find_files(paths, parquet.SUFFIXES, options.get("storage_options"))
+    requested = _requested(options)
+    table = parquet.ParquetTable(
+        files, partitions_of(files, paths, {*requested.named, *requested.trained}), requested
+    )
+    data = Dataset(open_table(table, choices, like, on_error), transform=options.get("transform"))
+    return data if pack is None else packed(data, pack)
+
+
+def _requested(options: Mapping[str, Any]) -> RequestedColumns:
+    given = [name for option in ("label", "features", "numeric") for name in as_list(options.get(option))]
+    like = like_schema(options.get("like"))
+    return RequestedColumns(
+        tuple(name for name in given if isinstance(name, str)), like.columns if like else ()
+    )

@@ -1,0 +1,1 @@
+"""What cells become: one file for each kind of feature."""

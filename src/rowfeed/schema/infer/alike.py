@@ -1,0 +1,98 @@
+"""`like=`: finding a schema's columns in another table."""
+
+from dataclasses import replace
+from typing import Any
+
+from rowfeed.errors import quoted
+from rowfeed.schema.infer.choices import ColumnChoices
+from rowfeed.schema.infer.options import check_choices, date_formats, label_map_of, na_values_of, text_of
+from rowfeed.schema.naming import ColumnNames, as_list
+from rowfeed.schema.schema import Schema
+
+
+def names_like(schema: Schema, count: int) -> tuple[str, ...] | None:
+    """Names for the `count` columns of a file without a header, which may lack the label and the weight."""
+    labels = schema.target.names if schema.target else ()
+    for absent in ((), labels, (*labels, schema.weight)):
+        if len(names := tuple(name for name in schema.columns if name not in absent)) == count:
+            return names
+    return None
+
+
+def matched(schema: Schema, choices: ColumnChoices, columns: ColumnNames) -> tuple[Schema, dict[str, int]]:
+    """`schema` less any label and weight that the table lacks, and the positions of its columns."""
+    check_choices(choices)
+    _check_agrees(schema, choices)
+    found = {name: columns.find(name) for name in schema.used_columns}
+    if absent := [name for name in schema.without_label().used_columns if found[name] is None]:
+        raise columns.missing(absent[0], "like=")
+    dropped = {columns.find(name) for name in as_list(choices.get("drop")) if isinstance(name, str)} - {None}
+    if target := schema.target:
+        if None in (found[name] for name in target.names):
+            found |= _renamed_labels(target.names, choices, columns, set(found.values()))
+        labels = [found[name] for name in target.names]
+        if dropped.intersection(labels) or not any(labels):
+            schema = schema.without_label()
+        elif None in labels:
+            raise columns.missing(target.names[labels.index(None)], "like=")
+        else:
+            label_map = tuple((dict(target.label_map) | label_map_of(choices)).items())
+            weight = schema.weight if schema.weight and found[schema.weight] not in {None, *dropped} else None
+            schema = replace(schema, target=replace(target, label_map=label_map), weight=weight)
+    formats = date_formats(choices, columns)
+    schema = replace(
+        schema,
+        numbers=tuple(
+            replace(column, date_format=formats[name]) if column.date_format and name in formats else column
+            for column, name in ((column, found[column.name]) for column in schema.numbers)
+        ),
+        missing=choices.get("missing", schema.missing),
+        na_values=tuple(sorted({*schema.na_values, *na_values_of(choices)})),
+    )
+    if text := schema.text:
+        function = text.function or (text_of(text.name, choices).function)
+        lengths: Any = {
+            option: choices.get(option, getattr(text, option)) for option in ("max_length", "pad_to")
+        }
+        schema = replace(schema, text=replace(text, function=function, **lengths))
+    return schema, {name: columns.positions[str(found[name])] for name in schema.used_columns}
+
+
+def _renamed_labels(
+    names: tuple[str, ...], choices: ColumnChoices, columns: ColumnNames, taken: set[str | None]
+) -> dict[str, str]:
+    """The columns that `label=` names, where the labels go by other names in this table."""
+    given = as_list(choices.get("label"))
+    if given == list(names):
+        return {}
+    labels = columns.resolve("label", given)
+    return (
+        dict(zip(names, labels, strict=True))
+        if len(labels) == len(names) and taken.isdisjoint(labels)
+        else {}
+    )
+
+
+def _check_agrees(schema: Schema, choices: ColumnChoices) -> None:
+    """The schema settles the columns. Its choices may be repeated, but not contradicted."""
+    inputs = schema.without_label().used_columns
+    if not inputs:
+        raise ValueError("like= was given data that has no columns, such as images or arrays.")
+    settled = {"standardize": schema.standardize, "one_hot": schema.one_hot, "task": schema.task}
+    clashes = [option for option, ours in settled.items() if choices.get(option) not in (None, ours)]
+    others = set(schema.columns)
+    forbidden = {
+        "drop": set(inputs),
+        "features": others - set(inputs) - set(as_list(choices.get("drop"))),
+        "label": others - set(as_list(schema.label)) if schema.target else set(),
+        "numeric": set(schema.categorical),
+        "categorical": set(schema.numeric),
+    }
+    clashes += [
+        option for option, names in forbidden.items() if names.intersection(as_list(choices.get(option)))
+    ]
+    if clashes:
+        raise ValueError(
+            f"{clashes[0]}={quoted(choices.get(clashes[0]))} contradicts like=, which reads the file as the "
+            "training data was read. Leave it out."
+        )

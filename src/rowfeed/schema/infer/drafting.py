@@ -1,0 +1,121 @@
+"""Between roles and schemas: which columns a schema has, before their statistics are known."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from rowfeed.errors import DataError, listed, quoted
+from rowfeed.schema.infer.labels import MOST_CLASSES, table_target
+from rowfeed.schema.infer.options import ColumnOptions
+from rowfeed.schema.infer.roles import Role, StoredType, role_of
+from rowfeed.schema.naming import as_list
+from rowfeed.schema.parts import CategoryColumn, NumberColumn
+from rowfeed.schema.schema import Schema
+from rowfeed.schema.summaries import ColumnRequest, TableSummary
+from rowfeed.schema.values import Spelling
+
+NOT_CHOSEN = Role("left out", "it was not chosen")
+WIDEST_ONE_HOT = 20_000
+_VALUES_COMPARED = 1000
+
+
+def judge_roles(
+    names: Sequence[str],
+    options: ColumnOptions,
+    facts: TableSummary,
+    types: Mapping[str, StoredType],
+    unusable: Mapping[str, str],
+    spelling: Spelling,
+) -> dict[str, Role]:
+    """Every column's role, in the order of the file."""
+    roles = dict.fromkeys(names, NOT_CHOSEN)
+    for name in options.candidates:
+        if name in unusable:
+            roles[name] = Role("left out", unusable[name])
+        else:
+            roles[name] = role_of(name, facts[name], options, types.get(name), spelling)
+    roles |= dict.fromkeys(options.labels, Role("label")) | dict.fromkeys(
+        as_list(options.weight), Role("weight")
+    )
+    if options.text:
+        roles[options.text.name] = Role("text")
+    elif all(roles[name].kind == "left out" for name in options.candidates):
+        reasons = [f"{quoted(name)}, as {roles[name].reason}" for name in options.candidates[:6]]
+        longest = {name: len(facts[name].words.text) for name in options.candidates if name in facts}
+        advice = "Name the columns to use in features=, or one of free text in text=."
+        if any(longest.values()):
+            prose = max(longest, key=lambda name: longest[name])
+            advice = f"Pass text={quoted(prose)} to train on free text, or name the columns in features=."
+        raise DataError(
+            f"no column is left to be a feature{'. Left out: ' if reasons else ''}"
+            f"{'; '.join(reasons)}.\n{advice}"
+        )
+    return roles
+
+
+def draft_schema(
+    roles: Mapping[str, Role],
+    options: ColumnOptions,
+    facts: TableSummary,
+    spelling: Spelling,
+    tell: Callable[[str], None],
+) -> Schema:
+    kinds = {name: roles[name].kind for name in options.candidates}
+    return Schema(
+        numbers=tuple(
+            NumberColumn(name, date_format=facts[name].request.date_format or None)
+            for name, kind in kinds.items()
+            if kind in ("numeric", "date")
+        ),
+        categories=tuple(
+            CategoryColumn(name, all_numbers=bool(facts[name].numbers) and not facts[name].words.cells)
+            for name, kind in kinds.items()
+            if kind == "categorical"
+        ),
+        text=options.text,
+        target=table_target(options, facts, spelling, tell) if options.labels else None,
+        weight=options.weight,
+        standardize=options.standardize,
+        one_hot=options.one_hot,
+        missing=options.missing,
+        na_values=options.na_values,
+        decimal=spelling.decimal,
+        thousands=spelling.thousands,
+        columns=tuple(roles),
+    )
+
+
+def check_one_hot(schema: Schema) -> None:
+    if schema.one_hot and sum(schema.cardinalities) > WIDEST_ONE_HOT:
+        widest = sorted(schema.categories, key=lambda column: -column.cardinality)
+        raise DataError(
+            f"one_hot=True would add {sum(schema.cardinalities):,} columns, and the limit is "
+            f"{WIDEST_ONE_HOT:,}. "
+            f"The widest are {listed([column.name for column in widest], 3)}. "
+            "Pass a smaller max_categories=, a larger min_count=, or drop=."
+        )
+
+
+def roles_in(schema: Schema) -> dict[str, Role]:
+    roles = {column.name: Role("date" if column.date_format else "numeric") for column in schema.numbers}
+    roles |= dict.fromkeys(schema.categorical, Role("categorical"))
+    roles |= dict.fromkeys(as_list(schema.text and schema.text.name), Role("text"))
+    return (
+        roles
+        | dict.fromkeys(as_list(schema.label), Role("label"))
+        | dict.fromkeys(as_list(schema.weight), Role("weight"))
+    )
+
+
+def requests_like(schema: Schema, positions: Mapping[str, int]) -> dict[str, ColumnRequest]:
+    """What shows whether another table fits `schema`."""
+    requests = {
+        name: ColumnRequest(positions[name]) for name in (*as_list(schema.label), *as_list(schema.weight))
+    }
+    requests |= {
+        c.name: ColumnRequest(positions[c.name], date_format=c.date_format or "") for c in schema.numbers
+    }
+    requests |= {
+        c.name: ColumnRequest(positions[c.name], _VALUES_COMPARED) for c in schema.categories if c.values
+    }
+    if schema.target and (schema.target.classes or schema.target.label_map):
+        requests |= {name: ColumnRequest(positions[name], MOST_CLASSES) for name in schema.target.names}
+    return requests

@@ -1,0 +1,174 @@
+"""A table's target, from the summary of its label columns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from math import isfinite
+
+import numpy as np
+
+from rowfeed import _core
+from rowfeed.errors import DataError, counted, listed, quoted
+from rowfeed.schema.features.target import implied_task, plain_number
+from rowfeed.schema.infer.options import ColumnOptions
+from rowfeed.schema.infer.roles import FEWEST_TO_JUDGE, NEARLY_ALL, holds_numbers
+from rowfeed.schema.naming import near_twins
+from rowfeed.schema.parts import Label, Target
+from rowfeed.schema.summaries import ColumnRequest, ColumnSummary, TableSummary
+from rowfeed.schema.values import Spelling
+
+MOST_CLASSES = 100_000
+
+
+@dataclass
+class _Seen:
+    """One label after `label_map`: its first spelling, its value if it has one, and its rows."""
+
+    text: str
+    value: float | None
+    rows: int
+    first_row: int
+
+
+def label_request(head: ColumnSummary, options: ColumnOptions) -> ColumnRequest:
+    """Values are counted unless the label is plainly an amount."""
+    plain = len(options.labels) > 1 or options.task in ("regression", "multilabel")
+    plain = plain or bool(head.fractions and not (options.task or options.classes))
+    return ColumnRequest(head.request.position, 0 if plain and not options.label_map else MOST_CLASSES)
+
+
+def table_target(
+    options: ColumnOptions, facts: TableSummary, spelling: Spelling, tell: Callable[[str], None]
+) -> Target:
+    names, task = tuple(options.labels), options.task or ("classification" if options.classes else None)
+    target = Target(names, "regression", label_map=tuple(options.label_map.items()))
+    if task == "multilabel":
+        return replace(target, task=task)
+    if len(names) > 1 and task == "classification":
+        raise ValueError(
+            f'task="classification" takes one label, not {len(names)}. For 0/1 columns, pass '
+            'task="multilabel".'
+        )
+    seen = [_labels(facts[name], options.label_map, spelling) for name in names]
+    if len(names) == 1 and task != "regression":
+        name, column, labels = names[0], facts[names[0]], seen[0]
+        numeric = _is_numeric(column, labels, options.label_map, spelling, forgiving=task is None)
+        distinct = sorted({s.value for s in labels if s.value is not None and isfinite(s.value)})
+        if numeric and task is None:
+            task = implied_task(name, distinct or None, tell)
+        if task != "regression":
+            _check_not_too_many(name, column, labels, numeric or bool(options.classes))
+            classes, values = _classes(options.classes, labels, distinct if numeric else None)
+            _doubt_classes(name, classes, tell)
+            if values:
+                _doubt_spellings(name, labels, tell)
+            return replace(target, task="classification", classes=classes, class_values=values)
+    moments = [_moments(facts[name], labels) for name, labels in zip(names, seen, strict=True)]
+    return replace(target, mean=tuple(m for m, _ in moments), std=tuple(s or 1.0 for _, s in moments))
+
+
+def lone_classes(target: Target, facts: TableSummary, spelling: Spelling) -> list[tuple[str, int]]:
+    """The classes that have one row, each with that row."""
+    if target.task != "classification":
+        return []
+    labels = _labels(facts[target.names[0]], dict(target.label_map), spelling, bool(target.class_values))
+    return [(label.text, label.first_row) for label in labels if label.rows == 1]
+
+
+def _is_numeric(
+    column: ColumnSummary, labels: list[_Seen], label_map: dict[str, str], spelling: Spelling, forgiving: bool
+) -> bool:
+    """If `forgiving`, a few stray words are bad rows and not classes, unless `label_map` made them."""
+    words = [label.text for label in labels if label.value is None and not _core.is_marker(label.text)]
+    if not (words if column.has_values else column.words.cells):
+        return True
+    has_new_words = not {*words}.isdisjoint(label_map.values())
+    has_numbers = not label_map or any(label.value is not None for label in labels)
+    return forgiving and has_numbers and not has_new_words and holds_numbers(column, spelling)
+
+
+def _labels(
+    column: ColumnSummary, label_map: dict[str, str], spelling: Spelling, by_value: bool = False
+) -> list[_Seen]:
+    number = Spelling().number
+    renamed = {value: new for old, new in label_map.items() if (value := number(old)) is not None}
+    seen: dict[object, _Seen] = {}
+    for text, rows, first_row in zip(column.values, column.counts, column.first_rows, strict=True):
+        value = spelling.number(text)
+        if (new := label_map.get(text, renamed.get(value) if value is not None else None)) is not None:
+            text, value = new, number(new)
+        seen.setdefault(value if by_value else text, _Seen(text, value, 0, first_row)).rows += rows
+    return list(seen.values())
+
+
+def _classes(
+    given: tuple[Label, ...], labels: list[_Seen], distinct: list[float] | None
+) -> tuple[tuple[Label, ...], tuple[float, ...]]:
+    """The classes, and for a numeric label the value of each."""
+    values = [Spelling().number(str(label)) for label in given]
+    if given and None not in values:
+        return given, tuple(value for value in values if value is not None)
+    if given:
+        named = {str(label) for label in given}
+        by_number = sum(label.rows for label in labels if label.value is not None and label.text not in named)
+        are_numbered = 2 * by_number > sum(label.rows for label in labels)
+        return given, tuple(map(float, range(len(given)))) if are_numbered else ()
+    if distinct is None:
+        return tuple(sorted(label.text for label in labels)), ()
+    spelled = {label.value: label.text for label in reversed(labels)}
+    return tuple(_as_written(spelled[value], value) for value in distinct), tuple(distinct)
+
+
+def _as_written(text: str, value: float) -> Label:
+    if text.isalpha() or (len(text) > 1 and text.isdigit() and text.startswith("0")):
+        return text
+    return value if text == repr(value) else plain_number(value)
+
+
+def _moments(column: ColumnSummary, labels: list[_Seen]) -> tuple[float, float]:
+    numbers = np.array([(s.value, s.rows) for s in labels if s.value is not None and isfinite(s.value)])
+    if not len(numbers):
+        return column.mean, column.std
+    values, rows = numbers.T
+    mean = np.average(values, weights=rows)
+    return float(mean), float(np.sqrt(np.average((values - mean) ** 2, weights=rows)))
+
+
+def _check_not_too_many(name: str, column: ColumnSummary, labels: list[_Seen], meant: bool) -> None:
+    distinct = len(labels) if column.has_values else column.distinct
+    nearly_all = column.filled >= FEWEST_TO_JUDGE and distinct > NEARLY_ALL * column.filled
+    if column.overflowed or (nearly_all and not meant):
+        raise DataError(
+            f"the label has {'about ' * column.overflowed}{distinct:,} distinct values in "
+            f"{counted(column.filled, 'row')}, such as {quoted(column.words.text or column.low)}, so "
+            "they are "
+            f"not classes (of which there may be {MOST_CLASSES:,}). Check label=.",
+            column=name,
+        )
+
+
+def _doubt_spellings(name: str, labels: list[_Seen], tell: Callable[[str], None]) -> None:
+    """Classes that are numbers go by value, which is wrong for codes such as 3.1 and 3.10."""
+    spellings: dict[float, str] = {}
+    for label in labels:
+        if label.value is None or label.value.is_integer():
+            continue
+        if (other := spellings.setdefault(label.value, label.text)) != label.text:
+            tell(
+                f"The label {quoted(name)} has {listed([other, label.text])}, which are one number and so "
+                "one class. If they are two, give one of them a letter in the file."
+            )
+            return
+
+
+def _doubt_classes(name: str, classes: tuple[Label, ...], tell: Callable[[str], None]) -> None:
+    words = [label for label in classes if isinstance(label, str)]
+    if twins := near_twins(words):
+        tell(
+            f"The label {quoted(name)} has classes that differ only by case or a dot: {listed(twins[0])}. "
+            "Pass label_map= if they are one class."
+        )
+    if markers := [word for word in words if _core.is_marker(word) and word.lower() != "none"]:
+        tell(
+            f"The label {quoted(name)} has the class {quoted(markers[0])}. If that marks a missing label, "
+            f'pass na_values=[{quoted(markers[0])}] and on_error="skip".'
+        )

@@ -1,0 +1,147 @@
+"""A user's choices, checked, and with every column resolved to its name."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from os import PathLike
+from pathlib import Path
+from typing import get_args
+
+from rowfeed.errors import check_choice, listed, quoted, whole_number
+from rowfeed.schema.features.text import text_column
+from rowfeed.schema.infer.choices import ColumnChoices
+from rowfeed.schema.naming import ColumnNames, as_list
+from rowfeed.schema.parts import ISO_DATES, Label, Missing, Task, TextColumn
+from rowfeed.schema.values import tidy
+
+MAX_CATEGORIES = 50_000
+MAX_VOCAB = 50_000
+_DATE_FORMAT = re.compile(r"[^%]*(%[YymdjHIMSfpbBaAz%][^%]*)+")
+
+
+@dataclass(frozen=True)
+class ColumnOptions:
+    """`candidates` may become features. Those that are `named` are never left out."""
+
+    candidates: list[str]
+    named: set[str]
+    numeric: set[str]
+    categorical: set[str]
+    dates: dict[str, str]
+    text: TextColumn | None
+    labels: list[str]
+    weight: str | None
+    task: Task | None
+    classes: tuple[Label, ...]
+    label_map: dict[str, str]
+    standardize: bool
+    one_hot: bool
+    missing: Missing
+    na_values: tuple[str, ...]
+    min_count: int
+    max_categories: int
+    max_vocab: int
+
+
+def column_options(choices: ColumnChoices, columns: ColumnNames) -> ColumnOptions:
+    check_choices(choices)
+    lists = ("label", "features", "drop", "numeric", "categorical")
+    given = {option: columns.resolve(option, choices.get(option)) for option in lists}
+    text, weight = (columns.resolve_one(option, choices.get(option)) for option in ("text", "sample_weight"))
+    dates = date_formats(choices, columns)
+    given |= {"text": as_list(text), "sample_weight": as_list(weight), "dates": list(dates)}
+    _check_overlaps(given)
+    if not given["label"]:
+        for option in ("task", "classes", "label_map", "sample_weight"):
+            if choices.get(option) is not None:
+                raise ValueError(f"{option}= needs a label. Pass label= too.")
+    taken = {*given["label"], *given["drop"], text, weight}
+    chosen = columns.names if choices.get("features") is None else given["features"]
+    return ColumnOptions(
+        candidates=[name for name in chosen if name not in taken],
+        named={*given["features"], *given["numeric"], *given["categorical"], *dates},
+        numeric=set(given["numeric"]),
+        categorical=set(given["categorical"]) - {*given["label"]},
+        dates=dates,
+        text=None if text is None else text_of(text, choices),
+        labels=given["label"],
+        weight=weight,
+        task=choices.get("task")
+        or ("classification" if {*given["label"]} & {*given["categorical"]} else None),
+        classes=_classes(choices.get("classes")),
+        label_map=label_map_of(choices),
+        standardize=bool(choices.get("standardize")),
+        one_hot=bool(choices.get("one_hot")),
+        missing=choices.get("missing", "mean"),
+        na_values=na_values_of(choices),
+        min_count=choices.get("min_count", 1),
+        max_categories=choices.get("max_categories", MAX_CATEGORIES),
+        max_vocab=choices.get("max_vocab", MAX_VOCAB),
+    )
+
+
+def check_choices(choices: ColumnChoices) -> None:
+    check_choice("task", choices.get("task"), (None, *get_args(Task)))
+    check_choice("missing", choices.get("missing", "mean"), get_args(Missing))
+    for option in ("min_count", "max_categories", "max_vocab"):
+        whole_number(option, choices.get(option, 1))
+    for option in ("max_length", "pad_to"):
+        if choices.get(option) is not None:
+            whole_number(option, choices.get(option))
+    for option in ("dates", "label_map"):
+        if not isinstance(choices.get(option) or {}, Mapping):
+            raise TypeError(f"{option}= takes a dict, not {type(choices.get(option)).__name__}.")
+
+
+def text_of(name: str, choices: ColumnChoices) -> TextColumn:
+    return text_column(
+        name, choices.get("tokenizer", "auto"), choices.get("max_length"), choices.get("pad_to")
+    )
+
+
+def date_formats(choices: ColumnChoices, columns: ColumnNames) -> dict[str, str]:
+    formats: dict[str, str] = {}
+    for column, spelled in (choices.get("dates") or {}).items():
+        if spelled != ISO_DATES and not _DATE_FORMAT.fullmatch(str(spelled)):
+            raise ValueError(
+                f'dates= takes formats such as "%d/%m/%Y", made of %Y %y %m %b %B %d %j %a %A %H %I %p %M %S '
+                f'%f %z, or "iso", not {quoted(spelled)}.'
+            )
+        formats |= dict.fromkeys(columns.resolve("dates", column), spelled)
+    return formats
+
+
+def label_map_of(choices: ColumnChoices) -> dict[str, str]:
+    return {tidy(str(old)): tidy(str(new)) for old, new in (choices.get("label_map") or {}).items()}
+
+
+def na_values_of(choices: ColumnChoices) -> tuple[str, ...]:
+    if isinstance(choices.get("na_values"), Mapping):
+        raise TypeError("na_values= takes a list of values, which holds for every column, not a dict.")
+    return tuple(sorted({tidy(str(value)) for value in as_list(choices.get("na_values"))}))
+
+
+def _classes(given: Sequence[Label] | str | PathLike[str] | None) -> tuple[Label, ...]:
+    if isinstance(given, str | PathLike):
+        given = [line for line in Path(given).expanduser().read_text("utf-8-sig").split("\n") if line.strip()]
+    classes = tuple(
+        tidy(c) if isinstance(c, str) else getattr(c, "item", lambda c=c: c)() for c in as_list(given)
+    )
+    if len(set(classes)) < len(classes):
+        raise ValueError(f"classes= names a class twice: {listed(classes)}.")
+    return classes
+
+
+def _check_overlaps(given: dict[str, list[str]]) -> None:
+    compatible = [{"features", other} for other in ("numeric", "categorical", "dates", "text", "drop")]
+    compatible += [{"drop", other} for other in ("numeric", "categorical", "dates", "label", "sample_weight")]
+    compatible += [
+        {"label", "numeric"},
+        {"label", "categorical"},
+        {"numeric", "dates"},
+        {"numeric", "sample_weight"},
+    ]
+    for first, second in combinations(given, 2):
+        if {first, second} not in compatible and (both := sorted({*given[first]} & {*given[second]})):
+            raise ValueError(f"{listed(both)} cannot be in both {first}= and {second}=.")

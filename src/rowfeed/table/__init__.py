@@ -1,0 +1,1 @@
+"""What every format provides, and all that is then done alike for each."""

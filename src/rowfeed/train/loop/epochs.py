@@ -1,0 +1,131 @@
+"""The training batches, cut into epochs, with a position that can be saved."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from time import perf_counter
+from typing import Any
+
+import torch
+
+from rowfeed.errors import quoted
+from rowfeed.loader.loader import Loader
+from rowfeed.train.loop.batches import close, count_steps, no_batches, source_of
+from rowfeed.train.loop.randomness import random_state, set_random_state
+
+
+class Epochs:
+    """An epoch is one pass over `batches`, or `steps_per_epoch` batches that go on where the last stopped.
+
+    Batches with a `state_dict` resume through it. Others are read again from the start of their pass,
+    under the random state that it had, and skipped.
+    """
+
+    def __init__(self, batches: Any, steps_per_epoch: int | None, device: torch.device) -> None:
+        self.step = 0  # within the epoch
+        self.waited = 0.0
+        self.length = steps_per_epoch or count_steps(batches)
+        self._batches, self._limit, self._device = batches, steps_per_epoch, device
+        self._stateful = hasattr(batches, "state_dict") and hasattr(batches, "load_state_dict")
+        self._pass = batches.state_dict()["epoch"] if isinstance(batches, Loader) else 0
+        self._taken = 0  # within the pass
+        self._over = False  # the epoch's batches, though not yet its validation
+        self._random_at_start: dict[str, Any] | None = None
+        self._generators_at_start: list[torch.Tensor] = []
+        self._iterator: Iterator[Any] | None = None
+
+    def rest_of_epoch(self) -> Iterator[Any]:
+        while not self._over and (self._limit is None or self.step < self._limit):
+            asked = perf_counter()
+            if self._iterator is None:
+                self._iterator = self._open()
+            for batch in self._iterator:
+                self.waited += perf_counter() - asked
+                self.step += 1
+                self._taken += 1
+                yield batch
+                if self.step == self._limit:
+                    return
+                asked = perf_counter()
+            if not self._taken:
+                raise no_batches(self._batches, "training data")
+            self._next_pass()
+            self._over = self._limit is None
+
+    def next_epoch(self) -> None:
+        if self._limit is None and not self._over:  # the epoch was cut short
+            self._next_pass()
+        self.step, self.waited, self._over = 0, 0.0, False
+
+    def close(self) -> None:
+        if self._iterator is not None:
+            close(self._iterator, self._batches)
+        self._iterator = None
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "step": self.step,
+            "waited": self.waited,
+            "over": self._over,
+            "pass": self._pass,
+            "taken": self._taken,
+            "loader": self._batches.state_dict() if self._stateful else None,
+            "identity": self._identity(self._taken),
+            "random": self._random_at_start,
+            "generators": self._generators_at_start if self._taken else self._generator_states(),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if self._stateful != (state["loader"] is not None):
+            raise ValueError("it was saved with another kind of loader.")
+        for name, given in self._identity(state["taken"]).items():
+            if (saved := state["identity"].get(name)) != given:
+                raise ValueError(f"its {name} is {quoted(saved)}, and this run's is {quoted(given)}.")
+        if self._stateful:
+            self._batches.load_state_dict(state["loader"])
+        self.step, self._pass, self._taken = state["step"], state["pass"], state["taken"]
+        self.waited, self._over, self._random_at_start = state["waited"], state["over"], state["random"]
+        self._generators_at_start = state.get("generators", [])
+        for generator, saved in zip(self._generators(), self._generators_at_start, strict=False):
+            generator.set_state(saved)
+
+    def _generators(self) -> list[torch.Generator]:
+        """A `DataLoader` or its sampler may shuffle with a `generator=` of its own."""
+        batches = self._batches
+        inner = getattr(getattr(batches, "batch_sampler", None), "sampler", None)
+        found = (
+            getattr(part, "generator", None) for part in (batches, getattr(batches, "sampler", None), inner)
+        )
+        return [part for part in found if isinstance(part, torch.Generator) and not self._stateful]
+
+    def _generator_states(self) -> list[torch.Tensor]:
+        return [generator.get_state() for generator in self._generators()]
+
+    def _identity(self, taken: int) -> dict[str, Any]:
+        """What skipping `taken` batches rests on. Batches with a state check their own."""
+        if self._stateful:
+            return {}
+        identity = {"data fingerprint": getattr(source_of(self._batches), "fingerprint", None)}
+        return identity | ({"count of batches": count_steps(self._batches)} if taken else {})
+
+    def _next_pass(self) -> None:
+        self.close()
+        self._pass, self._taken = self._pass + 1, 0
+
+    def _open(self) -> Iterator[Any]:
+        batches: Iterable[Any] = self._batches
+        for part in (batches, getattr(batches, "sampler", ())):
+            if hasattr(part, "set_epoch"):
+                part.set_epoch(self._pass)
+        if self._stateful:
+            return iter(batches)
+        now = random_state(self._device)
+        self._generators_at_start = self._generator_states()
+        if not self._taken or self._random_at_start is None:
+            self._random_at_start = now
+            return iter(batches)
+        set_random_state(self._random_at_start, self._device)
+        iterator = iter(batches)
+        deque(islice(iterator, self._taken), maxlen=0)
+        set_random_state(now, self._device)
+        return iterator

@@ -1,0 +1,172 @@
+"""One call of `fit`: all that happens between its steps."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any
+
+from rowfeed.errors import counted
+from rowfeed.train.evaluate import checked_figures, score
+from rowfeed.train.loop.interrupts import Interrupted, Interrupts
+from rowfeed.train.loop.run_state import RunState
+from rowfeed.train.metrics.epoch import EpochMetrics
+from rowfeed.train.metrics.progress import Progress
+from rowfeed.train.output.saved import save_run
+from rowfeed.train.step.calling import unwrapped
+from rowfeed.train.step.objective import Outcome
+from rowfeed.train.step.step import Step
+
+_TICK = 0.15  # seconds between looks at the clock's duties: the display and the memory peaks
+_STOP = 1  # in a vote; any higher number is a signal's
+
+
+@dataclass(frozen=True)
+class Validation:
+    batches: Iterable[Any]
+    step: Step
+    epoch_metrics: EpochMetrics
+    limit: int | None
+
+
+@dataclass(kw_only=True)
+class TrainingRun(RunState):
+    """The duties round the loop, in the order that `fit` calls them."""
+
+    validation: Validation | None
+    interrupts: Interrupts
+    progress: Progress
+    checkpoint_every: int | None
+
+    def begin(self) -> None:
+        """Start, or go on from the checkpoint."""
+        self._polls = self.folder is not None or self.hooks.each_batch
+        self._asked = self._steps_here = 0
+        self._next_tick = 0.0
+        self.model.stop_training = False
+        if self.step.objective.task or self.step.own:
+            self._announce()
+        state = self.rank_group.on_leader(self.read) if self.folder else None
+        self.hooks.call("on_train_begin", {})
+        if state:
+            self.resume(state)
+            step = self.epochs.step
+            place = f"at step {step:,} of epoch {self.epoch + 1}" if step else f"after epoch {self.epoch}"
+            self.progress.say(f"Resuming {place}.")
+
+    def begin_epoch(self) -> None:
+        if not self.epochs.step:
+            self.model.train()
+            self.hooks.call("on_epoch_begin", self.epoch, {})
+            self.learning_rate = self.trainer.learning_rate
+            self.monitor.begin_epoch()
+
+    def before_step(self) -> None:
+        self.hooks.call("on_train_batch_begin", self.epochs.step - 1, {})
+
+    def after_step(self, batch: Any, outcome: Outcome) -> bool:
+        """Count the batch and do what is due. Returns whether the epoch goes on."""
+        epoch_metrics, monitor = self.epoch_metrics, self.monitor
+        epoch_metrics.add(outcome)
+        self.latest_batch = batch
+        self.steps += 1
+        self._steps_here += 1
+        monitor.rows += outcome.rows
+        if epoch_metrics.spoiled:
+            self.check_loss()
+        if self._steps_here == monitor.next_sample:
+            monitor.sample()
+        if perf_counter() > self._next_tick:
+            self._tick()
+        return self._poll() if self._polls else True
+
+    def finish_steps(self) -> dict[str, float]:
+        """The figures of the epoch's training."""
+        self.trainer.finish_steps()
+        self.rank_group.close_vote()
+        self.check_weights()
+        return {"learning_rate": self.learning_rate, **self.monitor.figures(self.epochs.waited)}
+
+    def validate(self) -> dict[str, float]:
+        if (validation := self.validation) is None:
+            return {}
+        self.progress.show_validation(self.epoch)
+        self.hooks.call("on_test_begin", {})
+        self.rank_group.copy_buffers(self.model)
+        validation.step.objective.task = self.step.objective.task
+        batches, step, epoch_metrics = validation.batches, validation.step, validation.epoch_metrics
+        score(self.model, batches, step, epoch_metrics, validation.limit, lambda: self.interrupts.received)
+        self._obey(max(self.rank_group.share(self.interrupts.received)))
+        figures = checked_figures(epoch_metrics, self.rank_group, batches, "validation data")
+        self.hooks.call("on_test_end", figures)
+        return {f"val_{name}": value for name, value in figures.items()}
+
+    def finish_epoch(self, measured: dict[str, float]) -> None:
+        figures = {"epoch": self.epoch + 1, **self.epoch_metrics.figures(self.rank_group), **measured}
+        self.progress.finish_epoch(self.epoch, figures, self.monitor.elapsed)
+        self.trainer.finish_epoch(figures)
+        self.hooks.call("on_epoch_end", self.epoch, figures)
+        self.history.record(figures)
+        self.epochs.next_epoch()
+        self.epoch += 1
+        asked = max(self.rank_group.share(self._stop_request()))
+        self.stopped = any(self.rank_group.share(self.model.stop_training))
+        self._obey(asked)
+        if self.folder:
+            self.save()
+
+    def end(self) -> None:
+        if self.stopped:
+            self.progress.say(f"Stopped early, after epoch {self.epoch}.")
+        self.hooks.call("on_train_end", self.history.last)
+        self.rank_group.copy_buffers(self.model)
+        if folder := self.folder:
+            self.rank_group.on_leader(lambda: save_run(folder, self.model, self.history))
+
+    def close(self) -> None:
+        self.progress.close()
+        self.epochs.close()
+        for module in (self.model, unwrapped(self.model)):
+            vars(module).pop("stop_training", None)
+
+    def _announce(self) -> None:
+        weights = counted(sum(weight.numel() for weight in self.weights()), "parameter")
+        ranks = f", {self.rank_group.size} ranks" if self.rank_group.size > 1 else ""
+        setting = f"{type(unwrapped(self.model)).__name__}, {weights}, on {self.step.device.type}{ranks}."
+        self.progress.announce(self.step.objective.task, self.schema, setting)
+
+    def _tick(self) -> None:
+        if not self._next_tick:
+            self._announce()
+            self.mark_model()
+        epochs, elapsed = self.epochs, self.monitor.elapsed
+        self.monitor.watch(epochs.waited)
+        rate, pace = self.monitor.rows * self.rank_group.size / elapsed, elapsed / epochs.step
+        self.progress.show(self.epoch, epochs.step, epochs.length, self.epoch_metrics.loss, rate, pace)
+        self._next_tick = perf_counter() + _TICK
+
+    def _stop_request(self) -> int:
+        return self.interrupts.received or _STOP * bool(self.model.stop_training)
+
+    def _poll(self) -> bool:
+        """All ranks must stop and save at the same step, and only between updates."""
+        if self.hooks.each_batch:
+            self.hooks.call("on_train_batch_end", self.epochs.step - 1, {"loss": self.epoch_metrics.loss})
+        self._asked = max(self._asked, self.rank_group.vote(self._stop_request()))
+        if self.trainer.pending:
+            return True
+        self._obey(self._asked)
+        if self._asked:
+            return False
+        every = self.checkpoint_every
+        if every and self.steps // every > self.saved_at // every:
+            self.save()
+        return True
+
+    def _obey(self, wish: int) -> None:
+        if wish > _STOP:
+            self.save()
+            self.progress.close()
+            self.progress.say(
+                f"Interrupted at step {self.steps:,}, and saved. The same call goes on from there."
+            )
+            raise Interrupted(wish)

@@ -1,0 +1,153 @@
+"""A run's parts and its place in the training, and how all that goes to a checkpoint and comes back."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from torch.nn.parameter import is_lazy
+
+from rowfeed.errors import DataError, quoted
+from rowfeed.schema.schema import Schema
+from rowfeed.train.loop.epochs import Epochs
+from rowfeed.train.loop.hooks import Hooks
+from rowfeed.train.loop.randomness import random_state, seed_all, set_random_state
+from rowfeed.train.loop.ranks import RankGroup
+from rowfeed.train.metrics.epoch import EpochMetrics
+from rowfeed.train.metrics.history import History
+from rowfeed.train.metrics.monitor import Monitor
+from rowfeed.train.output.checkpoint import prepare_folder, read_checkpoint, write_checkpoint
+from rowfeed.train.output.saved import save_run
+from rowfeed.train.provenance import provenance_of, remember
+from rowfeed.train.step.calling import unwrapped
+from rowfeed.train.step.divergence import likely_cause
+from rowfeed.train.step.optimization import Trainer
+from rowfeed.train.step.step import Step
+
+
+@dataclass(kw_only=True)
+class RunState:
+    """`epoch` counts the finished epochs, and `steps` the batches of all epochs."""
+
+    model: Any
+    schema: Schema | None
+    step: Step
+    trainer: Trainer
+    epochs: Epochs
+    epoch_metrics: EpochMetrics
+    hooks: Hooks
+    rank_group: RankGroup
+    monitor: Monitor
+    folder: Path | None
+    history: History = field(default_factory=History)
+    epoch: int = 0
+    steps: int = 0
+    saved_at: int = 0
+    stopped: bool = False
+    learning_rate: float = 0.0  # at the epoch's start
+    latest_batch: Any = None
+
+    def save(self) -> None:
+        """All ranks call this together, between two updates."""
+        self.check_weights()
+        own = {"random": random_state(self.step.device), "tally": self.epoch_metrics.state_dict()}
+        own |= {"position": self.epochs.state_dict()}
+        ranks = self.rank_group.collect(own | {"pace": [self.monitor.rows, self.monitor.elapsed]})
+        self.rank_group.on_leader(lambda: self._write(ranks))
+        self.saved_at = self.steps
+
+    def resume(self, state: dict[str, Any]) -> None:
+        try:
+            self._restore(state)
+        except (ValueError, RuntimeError) as error:
+            raise DataError(
+                f"this run cannot go on from the checkpoint here, as {error}\nTo start again, delete it or "
+                "pass another folder as checkpoint=.",
+                path=str(self.folder),
+            ) from None
+
+    def mark_model(self) -> None:
+        """From its first step on, the model refuses data that is encoded differently."""
+        known, given = provenance_of(self.model), self.step.objective.gives_probabilities
+        schema = self.schema or known.schema
+        remember(
+            self.model,
+            replace(
+                known, schema=schema, task=self.step.objective.task, gives_probabilities=given, trained=True
+            ),
+        )
+
+    def weights(self) -> list[Any]:
+        """A lazy layer has none before its first batch."""
+        return [weight for weight in self.model.parameters() if not is_lazy(weight)]
+
+    def check_loss(self) -> None:
+        if spoiled := self.epoch_metrics.spoiled:
+            step, loss = spoiled
+            rate = self.trainer.learning_rate if self.epoch or step > 1 else None
+            self._diverged(f"The loss became {str(loss).replace('nan', 'NaN')}", step, rate)
+
+    def check_weights(self) -> None:
+        """The last update can spoil the weights before any loss shows it, and they must not be saved."""
+        self.epoch_metrics.settle()
+        self.check_loss()
+        if any(weight.isnan().any() for weight in self.weights()):
+            self._diverged("The weights became NaN", self.epochs.step, self.trainer.learning_rate)
+
+    def _diverged(self, what: str, step: int, learning_rate: float | None) -> None:
+        cause = likely_cause(self.latest_batch, self.schema, learning_rate, self.step.half)
+        raise FloatingPointError(f"{what} at step {step:,} of epoch {self.epoch + 1}. {cause}")
+
+    def _write(self, ranks: list[dict[str, Any]]) -> None:
+        assert self.folder
+        state = {
+            "epoch": self.epoch,
+            "steps": self.steps,
+            "stopped": self.stopped,
+            "schema": self.schema and self.schema.to_json(),
+            "task": self.step.objective.task,
+            "learning_rate": self.learning_rate,
+            "history": self.history,
+            "model": unwrapped(self.model).state_dict(),
+            "trainer": self.trainer.state_dict(),
+            "callbacks": self.hooks.state_dict(),
+            "ranks": ranks,
+        }
+        write_checkpoint(self.folder, state)
+        if not self.epochs.step:
+            save_run(self.folder, self.model, self.history)
+
+    def read(self) -> dict[str, Any] | None:
+        assert self.folder
+        prepare_folder(self.folder)
+        return read_checkpoint(self.folder)
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        ranks, rank_group = state["ranks"], self.rank_group
+        own = ranks[rank_group.rank % len(ranks)]
+        self.epochs.load_state_dict(own["position"])
+        if self.schema and state["schema"]:
+            saved = Schema.from_json(state["schema"])
+            if saved.label != self.schema.label:
+                raise ValueError(
+                    f"its label is {quoted(saved.label)}, and this run's is {quoted(self.schema.label)}."
+                )
+            if difference := saved.difference(self.schema):
+                raise ValueError(f"its data was encoded differently, in {difference}.")
+        self.epoch, self.steps, self.stopped = state["epoch"], state["steps"], state["stopped"]
+        self.saved_at, self.learning_rate = self.steps, state["learning_rate"]
+        self.monitor.begin_epoch(*own["pace"])
+        if self.epochs.step:
+            # Before the state is loaded, which has the hook's effects already: it must not apply twice.
+            self.model.train()
+            self.hooks.call("on_epoch_begin", self.epoch, {})
+        self.trainer.load_state_dict(state["trainer"])
+        unwrapped(self.model).load_state_dict(state["model"])
+        self.hooks.load_state_dict(state["callbacks"])
+        self.history.update(state["history"])
+        self.step.objective.task = self.step.objective.task or state["task"]
+        self.mark_model()
+        self.epoch_metrics.load([rank["tally"] for rank in ranks[rank_group.rank :: rank_group.size]])
+        if rank_group.rank < len(ranks):
+            set_random_state(own["random"], self.step.device)
+        else:
+            seed_all(self.steps, rank_group.rank)

@@ -1,0 +1,149 @@
+"""An epoch's running figures, kept without waiting on the device each step."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rowfeed.train.loop.ranks import RankGroup
+from rowfeed.train.metrics.buffer import BUFFERED_BATCHES, ScoreBuffer
+from rowfeed.train.metrics.metrics import Metrics, check_task
+from rowfeed.train.metrics.scores import USUAL_SCORES, added, is_yes_or_no, score_sums, scores
+from rowfeed.train.step.objective import Objective, Outcome
+
+_MASS = ""  # a key that no figure has
+
+
+class EpochMetrics:
+    """Means over rows. `spoiled` is the first loss that was not finite, after its step."""
+
+    def __init__(self, objective: Objective, metrics: Mapping[str, Any], *, training: bool) -> None:
+        if objective.task:
+            check_task(metrics, objective.task)
+        self._objective, self._named, self._training = objective, metrics, training
+        self.reset()
+
+    def reset(self) -> None:
+        self.spoiled: tuple[int, float] | None = None
+        self._batches = 0
+        self._loss = self._mass = 0.0
+        self._extras: dict[str, list[float]] = {}
+        self._sums: Tensor | None = None
+        self._metrics = Metrics(self._named, self._training)
+        self._unread: list[dict[str, Any]] = []
+        self._held = ScoreBuffer(self._score)
+
+    @property
+    def loss(self) -> float:
+        """The mean so far. On a device it may be some batches behind."""
+        return self._loss / self._mass if self._mass else math.nan
+
+    def add(self, outcome: Outcome) -> None:
+        loss, _, mass, output, y, extras = outcome
+        if extras is None and loss.is_cpu:
+            self._count(loss.item(), float(mass))
+        else:
+            self._unread.append({"loss": loss.detach(), _MASS: mass, **(extras or {})})
+            if loss.is_cpu or len(self._unread) == BUFFERED_BATCHES:
+                self._read()
+        if output is not None and y is not None:
+            self._held.add(output, y)
+
+    def settle(self) -> None:
+        """Wait for the device, and count all that was added."""
+        self._read()
+        self._held.flush()
+
+    def state_dict(self) -> dict[str, Any]:
+        self.settle()
+        return {
+            "task": self._objective.task,
+            "batches": self._batches,
+            "loss": self._loss,
+            "mass": self._mass,
+            "extras": self._extras,
+            "sums": None if self._sums is None else self._sums.cpu(),
+            "metrics": self._metrics.state_dict(),
+        }
+
+    def load(self, states: Sequence[dict[str, Any]]) -> None:
+        """Become the sum of these states."""
+        self.reset()
+        self._metrics.load([state["metrics"] for state in states])
+        for state in states:
+            self._objective.task = self._objective.task or state["task"]
+            self._batches = max(self._batches, state["batches"])
+            self._loss += state["loss"]
+            self._mass += state["mass"]
+            for name, (total, mass) in state["extras"].items():
+                self._count_extra(name, total, mass)
+            if state["sums"] is not None:
+                self._sums = added(self._sums, state["sums"])
+
+    def figures(self, rank_group: RankGroup) -> dict[str, float]:
+        """The figures over all ranks, or none if no rank had a batch. The tally then starts again."""
+        self.load(rank_group.share(self.state_dict()))
+        if not self._batches:
+            return {}
+        figures = {"loss": self.loss}
+        figures |= {name: total / mass for name, (total, mass) in self._extras.items() if mass}
+        if self._sums is not None and (task := self._objective.task):
+            found = scores(task, self._sums)
+            check_task(self._named, task)
+            figures |= {name: found[name] for name in USUAL_SCORES[task]}
+            figures |= {name: found[choice] for name, choice in self._named.items() if _is_in(choice, found)}
+        elif self._named:
+            raise ValueError(
+                "metrics= needs an output that matches the labels. With step=, return (loss, output, y)."
+            )
+        figures |= self._metrics.figures()
+        self.reset()
+        return figures
+
+    def _count(self, loss: float, mass: float) -> None:
+        self._batches += 1
+        self._loss += loss * mass
+        self._mass += mass
+        if not math.isfinite(loss) and self.spoiled is None:
+            self.spoiled = self._batches, loss
+
+    def _count_extra(self, name: str, total: float, mass: float) -> None:
+        sums = self._extras.setdefault(name, [0.0, 0.0])
+        sums[0] += total
+        sums[1] += mass
+
+    def _read(self) -> None:
+        """Fetch the waiting numbers in one copy."""
+        unread, self._unread = self._unread, []
+        waiting = [value for entry in unread for value in entry.values() if _is_on_device(value)]
+        fetched = iter(torch.stack([value.float() for value in waiting]).tolist() if waiting else ())
+        for entry in unread:
+            numbers = {name: next(fetched) if _is_on_device(v) else _number(v) for name, v in entry.items()}
+            mass = numbers.pop(_MASS)
+            self._count(numbers.pop("loss"), mass)
+            for name, value in numbers.items():
+                self._count_extra(name, value * mass, mass)
+
+    def _score(self, output: Tensor, y: Tensor) -> None:
+        task, given = self._objective.task, self._objective.gives_probabilities
+        assert task
+        if task == "classification" and y.is_cpu and is_yes_or_no(task, output, y):
+            self._objective.check_labels(y, 1)  # binary cross-entropy takes any number without complaint
+        y = self._objective.with_ignored_negative(y)
+        if (sums := score_sums(task, output, y, given)) is not None:
+            self._sums = sums if self._sums is None else added(sums, self._sums)
+        self._metrics.update(task, output, y, given)
+
+
+def _is_on_device(value: object) -> bool:
+    return isinstance(value, Tensor) and not value.is_cpu
+
+
+def _number(value: Any) -> float:
+    return float(value.item() if isinstance(value, Tensor) else value)
+
+
+def _is_in(choice: object, found: Mapping[str, float]) -> bool:
+    return isinstance(choice, str) and choice in found

@@ -1,0 +1,1 @@
+"""What training writes: checkpoints, models and predictions."""

@@ -1,0 +1,1 @@
+"""One step: the loss, the backward pass and the update."""

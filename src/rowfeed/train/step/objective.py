@@ -1,0 +1,255 @@
+"""The loss: which one a task implies, and how labels are cast and shaped to suit it."""
+
+import copy
+import inspect
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import Any, NamedTuple, TypeAlias
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from rowfeed.errors import counted, listed
+from rowfeed.schema.parts import Label, Task
+from rowfeed.train.step.calling import with_row_axis
+
+Loss: TypeAlias = Callable[[Tensor, Tensor], Tensor]
+
+_INDEX_LOSSES = ("CrossEntropyLoss", "NLLLoss", "cross_entropy", "nll_loss")
+_PROBABILITY_LOSSES = ("BCELoss", "binary_cross_entropy")
+_BINARY_LOSSES = ("BCEWithLogitsLoss", "binary_cross_entropy_with_logits", *_PROBABILITY_LOSSES)
+_DISTANCES = ("MSELoss", "L1Loss", "SmoothL1Loss", "HuberLoss")
+_DISTANCE_FUNCTIONS = ("mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss")
+_IGNORED = -100
+
+
+class Outcome(NamedTuple):
+    """One batch's result. `loss` is a mean, in which the batch counts for `mass` of the epoch's."""
+
+    loss: Tensor
+    rows: int
+    mass: float | Tensor
+    output: Tensor | None = None
+    y: Tensor | None = None
+    extras: dict[str, Any] | None = None
+
+
+class Objective:
+    """Turns an output and its labels into a loss.
+
+    One of torch's losses decides the task; else `task` does; else the type of the first labels.
+    """
+
+    def __init__(
+        self,
+        loss: Loss | None,
+        task: Task | None,
+        classes: Sequence[Label] = (),
+        gives_probabilities: bool = False,
+        class_weights: Tensor | None = None,
+    ) -> None:
+        if isinstance(loss, type) or not (loss is None or callable(loss)):
+            raise TypeError(f"loss= takes a function or an object such as nn.MSELoss(), not {loss!r}.")
+        name = getattr(loss, "__name__", type(loss).__name__)
+        self._loss, self._class_weights = loss, class_weights
+        self._wants_index, self._wants_binary = name in _INDEX_LOSSES, name in _BINARY_LOSSES
+        self._wants_amounts = name in _DISTANCES + _DISTANCE_FUNCTIONS
+        self._sums = getattr(loss, "reduction", None) == "sum"
+        self._ignored = getattr(loss, "ignore_index", _IGNORED)
+        self._checked = False
+        self._usual_form: object = None
+        self._usual: tuple[Loss, int, tuple[int, ...] | None, torch.dtype | None]
+        self.classes = classes
+        self.gives_probabilities = gives_probabilities if loss is None else name in _PROBABILITY_LOSSES
+        self.task = task
+        if self._wants_amounts:
+            self.task = "regression"
+        elif self._wants_index:
+            self.task = "classification"
+        elif self._wants_binary and task == "regression":
+            self.task = None
+
+    def __call__(self, output: Tensor, y: Tensor, w: Tensor | None, given_y: Tensor) -> Outcome:
+        """`given_y` is `y` where the batch had it, maybe on the host, where a look at it costs no wait."""
+        form = output.shape, y.shape, y.dtype
+        if form == self._usual_form and w is None:
+            # All was decided for the last batch. Deciding again would cost a tenth of a small model's step.
+            function, rows, shape, dtype = self._usual
+            target = y if shape is None else y.reshape(shape)
+            target = target if dtype is None else target.type(dtype)
+            try:
+                return Outcome(function(output, target), rows, rows, output, target)
+            except IndexError:
+                self.check_labels(y, output.shape[-1])
+                raise
+        if len(y) == 1 and (whole := with_row_axis(output, 1)) is not output:
+            return self(whole, y, w, given_y)
+        if self.task is None:
+            self.task = self._implied_task(output, y)
+        if self.task != "classification" or self._wants_binary or _is_one_logit(output, y):
+            function, scores, target = self._elementwise(output, y, given_y)
+        else:
+            function, scores, target = self._by_class(output, y, given_y)
+        if w is not None or self._class_weights is not None:
+            return _weighted(function, scores, target, self._row_weights(y, w, given_y))
+        loss, rows, mass = function(scores, target), y.shape[0], self._mass(target, y)
+        if loss.ndim:
+            return Outcome(loss.mean(), rows, mass, scores, target)
+        if self._sums:
+            return Outcome(loss, rows, mass, scores, target, {"loss": loss.detach() / rows})
+        is_plain = scores is output and target.numel() == y.numel() and not isinstance(mass, Tensor)
+        if is_plain and (output.is_cpu or not self._needs_check(given_y, output.numel() // y.numel())):
+            shape = None if target.shape == y.shape else tuple(target.shape)
+            self._usual_form = form
+            self._usual = function, rows, shape, None if target.dtype == y.dtype else target.dtype
+        return Outcome(loss, rows, mass, scores, target)
+
+    def to(self, device: torch.device) -> None:
+        """A loss may have weights of its own."""
+        if isinstance(self._loss, nn.Module):
+            self._loss.to(device)
+        if self._class_weights is not None:
+            self._class_weights = self._class_weights.to(device)
+
+    def check_labels(self, y: Tensor, outputs: int) -> None:
+        """Refuse a class number that has no output. What a loss of the user's own accepts is its business."""
+        if not (self._loss is None or self._wants_index or self._wants_binary):
+            return
+        last = max(1, outputs - 1)
+        low, high = (bound.item() for bound in torch.aminmax(y))
+        if (low < 0 or high > last) and len(outside := y[((y < 0) | (y > last)) & (y != self._ignored)]):
+            known = f" The data has {len(self.classes)} classes: {listed(self.classes)}." * bool(self.classes)
+            raise ValueError(
+                f"A label is {outside[0].item():g}, but the model has {counted(outputs, 'output')}, for the "
+                f"labels 0 to {last}.{known} Give the model's last layer one output for each class, and "
+                "number the classes from 0. If the labels are amounts, pass loss=nn.MSELoss()."
+            ) from None
+
+    def with_ignored_negative(self, y: Tensor) -> Tensor:
+        """Figures leave out negative labels, and must leave out the loss's own `ignore_index` too."""
+        if self._ignored is None or self._ignored < 0 or y.is_floating_point():
+            return y
+        return y.masked_fill(y == self._ignored, _IGNORED)
+
+    def _implied_task(self, output: Tensor, y: Tensor) -> Task:
+        if y.is_floating_point() and not self._wants_binary:
+            return "regression"
+        if self._loss is not None and not self._wants_binary and output.numel() == y.numel() and y.max() > 1:
+            return "regression"  # one output cannot tell three classes apart, so the user's loss is on counts
+        return "multilabel" if output.numel() == y.numel() > len(y) else "classification"
+
+    def _elementwise(self, output: Tensor, y: Tensor, given_y: Tensor) -> tuple[Loss, Tensor, Tensor]:
+        """One label for each output: amounts, or answers of yes and no."""
+        function = self._loss
+        if self._wants_index and output.numel() == len(y):
+            raise ValueError(
+                "This loss needs an output for each class, and the model has one, from which it would learn "
+                "nothing. For two classes and one logit, leave loss= out or pass nn.BCEWithLogitsLoss()."
+            )
+        if self.task == "classification" or (self.task == "multilabel" and not y.is_floating_point()):
+            if output.numel() == y.numel():
+                self._check_if_needed(given_y, 1)
+            elif output.shape[:-1] == y.shape:
+                self._check_if_needed(given_y, output.shape[-1])
+                y = functional.one_hot(y.long(), output.shape[-1])
+        if output.shape != y.shape:
+            if output.numel() == y.numel():
+                y = y.reshape(output.shape)
+            elif function is None or self._wants_binary or self._wants_amounts:
+                raise ValueError(
+                    f"The model's output has the shape {list(output.shape)} and the labels {list(y.shape)}, "
+                    f"but {self.task} needs one output for each label. If the labels are classes, read the "
+                    'data with task="classification".'
+                )
+        if function is None and self.task == "regression":
+            function = functional.mse_loss
+        elif function is None:
+            function = functional.binary_cross_entropy_with_logits
+            if self.gives_probabilities:
+                function = functional.binary_cross_entropy
+        return function, output, y if y.dtype == output.dtype else y.to(output.dtype)
+
+    def _by_class(self, output: Tensor, y: Tensor, given_y: Tensor) -> tuple[Loss, Tensor, Tensor]:
+        """One output for each class. A label is a class number, or a share for each class."""
+        function = self._loss or functional.cross_entropy
+        if y.shape == output.shape:
+            return function, output, y.to(output.dtype)
+        if y.ndim == output.ndim:
+            y = y.squeeze(1)
+        if output.ndim > 2:
+            if self._loss is not None and not self._wants_index:
+                return function, output, y
+            # Sequences have their classes last, and pictures second.
+            output = output if output.shape[:-1] == y.shape else output.movedim(1, -1)
+            output, y = output.flatten(0, -2), y.flatten()
+        if not self._checked and y.is_floating_point() and len(fractions := y[y != y.round()]):
+            raise ValueError(
+                f"A label is {fractions[0].item():g}, which is no class number. If the labels are amounts, "
+                "give the model one output and pass loss=nn.MSELoss()."
+            )
+        self._check_if_needed(given_y, output.shape[1])
+        return function, output, y if y.dtype == torch.int64 else y.long()
+
+    def _needs_check(self, y: Tensor, outputs: int) -> bool:
+        """On a GPU a bad label ends the process, so labels that no schema vouches for are looked at first."""
+        if self.task != "classification":
+            return False
+        return len(self.classes) > max(2, outputs) if self.classes else y.is_cpu
+
+    def _check_if_needed(self, y: Tensor, outputs: int) -> None:
+        if not self._checked or y.is_cpu or self._needs_check(y, outputs):
+            self.check_labels(y, outputs)
+        self._checked = True
+
+    def _mass(self, target: Tensor, y: Tensor) -> float | Tensor:
+        """What torch divided by, so that an epoch's mean does not depend on the batch size."""
+        own_weights = getattr(self._loss, "weight", None) if self._wants_index else None
+        plain = own_weights is None and self._ignored == _IGNORED and y.ndim == 1
+        if plain or self._sums or target.is_floating_point():
+            return y.shape[0]
+        kept = target != self._ignored
+        if own_weights is None:
+            return kept.sum()
+        weights: Tensor = own_weights[target * kept]
+        return (weights * kept).sum()
+
+    def _row_weights(self, y: Tensor, w: Tensor | None, given_y: Tensor) -> Tensor:
+        rows, by_class = y.shape[0], self._class_weights
+        if by_class is None:
+            assert w is not None
+            return w.reshape(rows)
+        if self.task != "classification" or y.numel() != rows:
+            raise ValueError(f"class_weight= needs one class for each row, and the task is {self.task}.")
+        if not self.classes and given_y.is_cpu and int(given_y.max()) >= len(by_class):
+            raise ValueError(f"class_weight= gives no weight for the class {int(given_y.max())}.")
+        weights = by_class[y.reshape(rows).long()]
+        return weights if w is None else weights * w.reshape(rows)
+
+
+def _weighted(function: Loss, output: Tensor, target: Tensor, weights: Tensor) -> Outcome:
+    losses = _unreduced(function)(output, target)
+    if losses.ndim == 0:
+        raise ValueError("With sample or class weights, loss= must return one value for each row.")
+    rows, weights = len(weights), weights.to(losses.dtype)
+    mass = weights.sum()
+    loss = (losses.reshape(rows, -1).mean(1) * weights).sum() / mass.clamp_min(1e-30)
+    return Outcome(loss, rows, mass, output, target)
+
+
+def _is_one_logit(output: Tensor, y: Tensor) -> bool:
+    return output.numel() == y.numel() and (output.numel() == len(y) or not y.is_floating_point())
+
+
+def _unreduced(function: Any) -> Any:
+    if hasattr(function, "reduction"):
+        function = copy.copy(function)
+        function.reduction = "none"
+    elif not isinstance(function, nn.Module) and _takes_reduction(function):
+        function = partial(function, reduction="none")
+    return function
+
+
+@lru_cache(8)
+def _takes_reduction(function: Loss) -> bool:
+    return "reduction" in inspect.signature(function).parameters

@@ -1,0 +1,93 @@
+"""The step: from a model and a batch to a loss. This is the part that `step=` replaces."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+import torch
+from torch import Tensor, nn
+
+from rowfeed.loader.delivery.counting import count_rows
+from rowfeed.train.step.calling import Forward
+from rowfeed.train.step.devices import moved
+from rowfeed.train.step.objective import Objective, Outcome
+
+UserStep: TypeAlias = Callable[[Any, Any], Any]
+
+
+class Step:
+    """Runs the model on `x` and the objective on its output, or calls the user's function instead."""
+
+    def __init__(
+        self, objective: Objective, device: torch.device, half: torch.dtype | None, own: UserStep | None
+    ) -> None:
+        self.objective, self.device, self.half, self.own = objective, device, half, own
+        self._forward = Forward()
+        objective.to(device)
+
+    def __call__(self, model: nn.Module, batch: Any) -> Outcome:
+        if self.own is not None:
+            return self._call_own(self.own, model, batch)
+        if not (isinstance(batch, tuple | list) and 2 <= len(batch) <= 3):
+            raise ValueError(
+                f"Each batch must be (x, y) or (x, y, w), and one is {_described(batch)}. Name the label "
+                "with label= when reading, or pass step= to compute the loss yourself."
+            )
+        device = self.device
+        x, y = moved(batch[0], device), moved(batch[1], device)
+        if not (isinstance(y, Tensor) and y.ndim):
+            raise TypeError(
+                f"A batch's y must be a tensor with a label for each row, not {_described(y)}. If these are "
+                "single samples, pass rf.from_dataset(samples) or rf.from_generator(function). For labels of "
+                "another kind, pass step=."
+            )
+        if self.half is None:
+            output = self._forward(model, x)
+        else:
+            with torch.autocast(device.type, self.half):
+                output = self._forward(model, x)
+            output = output.float()
+        w = moved(batch[2], device) if len(batch) == 3 else None
+        return self.objective(output, y, w, batch[1] if isinstance(batch[1], Tensor) else y)
+
+    def _call_own(self, own: UserStep, model: nn.Module, batch: Any) -> Outcome:
+        batch = moved(batch, self.device)
+        if self.half is None:
+            result = own(model, batch)
+        else:
+            with torch.autocast(self.device.type, self.half):
+                result = own(model, batch)
+        rows = count_rows(batch)
+        if isinstance(result, Tensor):
+            return Outcome(result.mean() if result.ndim else result, rows, rows)
+        if isinstance(result, Mapping) and isinstance(loss := result.get("loss"), Tensor):
+            extras = {
+                name: _detached(value)
+                for name, value in result.items()
+                if name != "loss" and _is_number(value)
+            }
+            return Outcome(loss.mean(), rows, rows, extras=extras)
+        if isinstance(result, tuple) and len(result) == 3:
+            loss, output, y = result
+            with torch.no_grad():
+                scored = self.objective(output.float(), y, None, y)
+            return Outcome(loss.mean(), rows, rows, scored.output, scored.y)
+        raise TypeError(
+            'step= must return the loss, a dict of "loss" and other figures, or (loss, output, y), '
+            f"not {_described(result)}. It computes the loss only: fit does the backward pass and the update."
+        )
+
+
+def _detached(value: Any) -> Any:
+    return value.detach() if isinstance(value, Tensor) else value
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) or (isinstance(value, Tensor) and value.ndim == 0)
+
+
+def _described(value: object) -> str:
+    if isinstance(value, Tensor):
+        return f"a tensor of the shape {list(value.shape)}"
+    if isinstance(value, tuple | list):
+        return f"a {type(value).__name__} of {len(value)}"
+    return "None" if value is None else f"of the type {type(value).__name__}"

@@ -1,0 +1,220 @@
+import pickle
+import shutil
+import tracemalloc
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+import torch
+from PIL import Image
+
+import rowfeed as rf
+from rowfeed.formats.images import table as image_source
+from rowfeed.storage.path_list import PathList
+from tests.schema.features.test_pictures import pillow_recipe
+
+NAMES = ["B/1.png", "a/1.png", "a/deep/2.PNG", "b10/1.png", "b2/1.png"]
+RAW = {"size": 4, "mean": 0, "std": 1 / 255}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Picture `i` of `NAMES` is all of the grey `10 * i`."""
+    for index, name in enumerate(NAMES):
+        path = tmp_path / "photos" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (9, 7), (10 * index,) * 3).save(path)
+    return tmp_path / "photos"
+
+
+def numbers(data):
+    batch = next(iter(rf.Loader(data, 100)))
+    return ((batch[0] if data.schema.target else batch).mean((1, 2, 3)) / 10).round().int().tolist()
+
+
+def test_subfolders_are_classes_in_sorted_order(folder, write):
+    for name in ("a/._1.png", "a/Thumbs.db", ".ipynb_checkpoints/1.png", "__MACOSX/a/1.png", "README.md"):
+        write("x", f"photos/{name}")
+    data = pickle.loads(pickle.dumps(rf.read_images(folder, **RAW)))
+    assert data.schema.classes == ["B", "a", "b10", "b2"]
+    assert (numbers(data), data.labels.tolist()) == ([0, 1, 2, 3, 4], [0, 1, 1, 2, 3])
+    assert data.records([3]) == [{"path": str(folder / "b10/1.png"), "label": "b10"}]
+
+
+def test_like_keeps_numbers_and_recipe(folder, tmp_path):
+    train = rf.read_images(folder, size=(4, 6))
+    shutil.copytree(folder / "b2", tmp_path / "val/b2")
+    x, y = rf.read_images(tmp_path / "val", like=train)[0]
+    assert (x.shape, y) == ((3, 4, 6), 3)
+    assert rf.read_images(tmp_path / "val/b2", like=train)[0].shape == (3, 4, 6)
+    with pytest.raises(ValueError, match="come from like="):
+        rf.read_images(tmp_path / "val", like=train, size=8)
+    shutil.copytree(folder / "b2", tmp_path / "val/new")
+    with pytest.raises(rf.DataError, match=r'new.1\.png.*"new" is not one of the known classes'):
+        rf.read_images(tmp_path / "val", like=train)
+
+
+def test_doubtful_folders_get_a_warning(folder, tmp_path):
+    (folder / "aa").mkdir()
+    shutil.copy(folder / "B/1.png", folder)
+    with pytest.warns(rf.DataWarning, match="1 image outside"), pytest.warns(match='no images in "aa"'):
+        assert rf.read_images(folder).labels.tolist() == [0, 1, 1, 3, 4]
+    for split in ("train", "val"):
+        shutil.copytree(folder, tmp_path / "all" / split)
+    with pytest.warns(rf.DataWarning, match="splits"):
+        rf.read_images(tmp_path / "all")
+
+
+def test_lists_and_globs(folder):
+    paths = [folder / name for name in NAMES[::-1]]
+    data = rf.read_images(paths, labels=list("xyxyz"), **RAW)
+    assert (numbers(data), data.labels.tolist()) == ([4, 3, 2, 1, 0], [0, 1, 0, 1, 2])
+    ages = rf.read_images(NAMES, root=folder, labels=np.arange(5) + 0.5, **RAW)
+    assert (ages.schema.task, ages[1][1].item()) == ("regression", 1.5)
+    assert numbers(rf.read_images(folder / "b*/*.png", **RAW)) == [3, 4]
+    assert numbers(rf.read_images(paths[0], **RAW)) == [4]
+    with pytest.raises(rf.DataError, match="5 images and 2 labels"):
+        rf.read_images(paths, labels=[0, 1])
+    with pytest.raises(rf.DataError, match=r"b10.1\.png: its label is missing"):
+        rf.read_images(paths[:2], labels=["x", float("nan")])
+    with pytest.raises(rf.DataError, match="is a folder"):
+        rf.read_images([folder / "a", folder / "B"])
+    with pytest.raises(FileNotFoundError, match=r"gone\.png.*on_error"):
+        rf.read_images([*paths, folder / "gone.png"])
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "options"),
+    [
+        ("t.csv", "file,kind\nphotos/b2/1.png,y\nphotos/B/1.png,x\n", {}),
+        ("t.csv", "\ufeffid;kind;file\r\n1; y;photos/b2/1.png\r\n2; x;photos/B/1.png", {"label": "kind"}),
+        ("t.txt", "photos/b2/1.png 1\nphotos/B/1.png 0\n", {}),
+        ("t.tsv", "NA\tphotos/b2/1.png\nA\tphotos/B/1.png\n", {"label": 0, "features": 1}),
+        ("t.jsonl", '{"p": "photos/b2/1.png", "y": true}\n{"p": "photos/B/1.png", "y": false}\n', {}),
+    ],
+)
+def test_a_table_lists_paths_from_its_own_folder(folder, write, name, text, options):
+    data = rf.read_images(write(text, name), **options, **RAW)
+    assert (numbers(data), data.labels.tolist()) == ([4, 0], [1, 0])
+
+
+def test_a_table_in_another_encoding(folder, write):
+    table = write("file,kind\na/1.png,蚂蚁\nB/1.png,蜜蜂\n".encode("gbk"))
+    assert rf.read_images(table, root=folder, encoding="gbk").schema.classes == ["蚂蚁", "蜜蜂"]
+
+
+@pytest.mark.parametrize("task", ["regression", "classification"])
+def test_features_picks_the_column_of_paths_and_task_what_labels_are(folder, task):
+    table = {"before": NAMES[:2], "after": NAMES[2:4], "y": [1, 0]}
+    data = rf.read_images(table, root=folder, features="after", label="y", task=task, **RAW)
+    assert (numbers(data), data.schema.task) == ([2, 3], task)
+
+
+def test_tables_with_several_labels(folder, tmp_path):
+    columns = {"file": NAMES[:2], "red": [1, 0], "round": [1, 1]}
+    pyarrow.parquet.write_table(pa.table(columns), tmp_path / "t.parquet")
+    for table in (columns, pa.table(columns), tmp_path / "t.parquet"):
+        data = rf.read_images(table, root=folder, label=["red", "round"], task="multilabel")
+        assert (data.schema.label, data.labels.tolist()) == (["red", "round"], [[1, 1], [0, 1]])
+    assert rf.read_images(columns, root=folder, like=data).column("red").tolist() == [1, 0]
+    assert rf.read_images({"file": NAMES, "id": range(5)}, root=folder, like=data).schema.label is None
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("file,kind\na/1.png,x\n", {"label": "sort"}, 'no column "sort".*"file", "kind"'),
+        ("file,kind\na/1.png,x\nB/1.png,\n", {}, 'row 1, column "kind".*missing'),
+        ("id,kind\n17,x\n", {}, "features="),
+        ("", {}, "cannot be read"),
+    ],
+)
+def test_bad_tables_are_named(folder, write, text, options, message):
+    with pytest.raises(rf.DataError, match=message):
+        rf.read_images(write(text), root=folder, **options)
+
+
+@pytest.mark.parametrize(
+    "options", [{"size": 0}, {"size": (1, 2, 3)}, {"std": 0}, {"mean": "a"}, {"on_error": "x"}]
+)
+def test_bad_options_are_named(folder, options):
+    with pytest.raises(ValueError, match=f"{next(iter(options))}="):
+        rf.read_images(folder, **options)
+
+
+def test_broken_files_are_named_or_skipped_once(folder, monkeypatch):
+    broken = folder / NAMES[1]
+    broken.write_bytes(broken.read_bytes()[:45])
+    with pytest.raises(rf.DataError, match='on_error="skip"') as caught:
+        numbers(rf.read_images(folder))
+    assert caught.value.path == str(broken)
+    with pytest.raises(rf.DataError, match=r"1 of 5 images.*max_bad_fraction"):
+        rf.read_images(folder, on_error="skip")
+
+    def skipping():
+        with pytest.warns(rf.DataWarning, match="Skipped"):
+            return rf.read_images(folder, on_error="skip", max_bad_fraction=0.5, **RAW)
+
+    skipping()
+    with monkeypatch.context() as patch:
+        patch.setattr(image_source, "_bad_files", None)
+        data = skipping()
+    assert (len(data), numbers(data), [bad.path for bad in data.bad_rows]) == (4, [0, 2, 3, 4], [str(broken)])
+    (folder / NAMES[4]).write_text("<html>")
+    assert numbers(skipping()) == [0, 2, 3]
+
+
+def test_a_transform_gets_the_whole_picture(folder):
+    data = rf.read_images(
+        folder, transform=lambda image: torch.tensor([*image.size, *image.getpixel((0, 0))])
+    )
+    x, y = next(iter(rf.Loader(data, 2)))
+    assert (x.tolist(), y.tolist()) == ([[9, 7, 0, 0, 0], [9, 7, 10, 10, 10]], [0, 1])
+
+
+def test_augmentation_differs_by_row_and_epoch_and_not_by_threads(tmp_path):
+    Image.fromarray(np.random.default_rng(0).integers(0, 256, (20, 20, 3), np.uint8)).save(tmp_path / "a.png")
+    train, val = rf.read_images([tmp_path / "a.png"] * 8, size=8, augment=True).split(0.5, 0.5)
+
+    def epochs(data, **options):
+        loader = rf.Loader(data, 4, **options)
+        return torch.cat([*loader, *loader])
+
+    assert len(epochs(train).unique(dim=0)) == 8
+    assert torch.equal(epochs(train, threads=1), epochs(train, threads=3))
+    assert len(epochs(val).unique(dim=0)) == 1
+
+
+def test_the_fingerprint_survives_a_move_and_not_a_relabelling(folder, tmp_path):
+    moved = shutil.copytree(folder, tmp_path / "moved")
+    assert rf.read_images(moved).fingerprint == rf.read_images(folder).fingerprint
+    (moved / "a/deep").rename(moved / "b10/0")
+    assert rf.read_images(moved).fingerprint != rf.read_images(folder).fingerprint
+
+
+def test_paths_cost_no_object_each():
+    tracemalloc.start()
+    paths = PathList("photos", (f"{number:08}.jpg" for number in range(20_000)))
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert paths.name(19_999).endswith("00019999.jpg")
+    assert held < 30 * len(paths)
+
+
+@pytest.mark.parametrize("name", ["ants-bees/train", "exif"])
+def test_real_photographs_follow_the_pillow_recipe(real_data, name):
+    data = rf.read_images(real_data / name)
+    batch = next(iter(rf.Loader(data, 100)))
+    pixels = np.stack([pillow_recipe(path) for path in data.column("path")])
+    wanted = (pixels / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    got = (batch[0] if data.schema.target else batch).permute(0, 2, 3, 1).numpy()
+    assert np.abs(got - wanted).mean(axis=(1, 2, 3)).max() < 0.02
+
+
+def test_an_archive_is_not_taken_for_one_image(folder, tmp_path):
+    archive = shutil.make_archive(tmp_path / "photos", "zip", folder)
+    with pytest.raises(rf.DataError, match="archive"):
+        rf.read_images(archive)
+    zipped, plain = rf.read_images(f"zip://::{archive}", **RAW), rf.read_images(folder, **RAW)
+    assert all(map(torch.equal, zipped[:], plain[:]))
