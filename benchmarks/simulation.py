@@ -24,7 +24,7 @@ def ten_billion_rows():
         seconds.append(took)
         state = loader.state_dict()
         loader.close()
-        data.source.reads.clear()
+        data.origin.table.reads.clear()
     return {
         "slowest plan s": max(seconds),
         "peak MB": peak_mb() - before,

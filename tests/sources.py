@@ -1,24 +1,30 @@
-"""A source in memory whose rows reveal their own number, for tests of all that lies above the formats."""
+"""A table in memory whose rows reveal their own number, for tests of all that lies above the formats."""
 
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 
-from rowfeed.arrays import Field, Ragged
+from rowfeed.arrays import Ragged
 from rowfeed.data.dataset import Dataset
 from rowfeed.order.layout import Layout
-from rowfeed.schema.parts import NumberColumn, Target, TextColumn
+from rowfeed.schema.decoder import Decoder
+from rowfeed.schema.features.feature import Feature
+from rowfeed.schema.features.tabular import NumberColumn
+from rowfeed.schema.features.target import Target
+from rowfeed.schema.features.text import Text
+from rowfeed.schema.ops.cells import Cells, ColumnType, native_rows, number_cells, text_cells
 from rowfeed.schema.schema import Schema
-from rowfeed.table.source import BadRow, Source
+from rowfeed.table.bad_rows import BadRow
+from rowfeed.table.source import TableSource
+from rowfeed.table.table import RowLocation, Table
 
 
-class NumberedSource(Source):
-    """Row `r` has `x = [r, r + 1, ...]`, and `y = labels[r]`, or by default `r % classes`.
+class NumberedTable(Table):
+    """Row `r` has `x0, x1, ... = r, r + 1, ...`, and `y = labels[r]`, or by default `r % classes`.
 
-    With `classes=0` there is no label. With `text`, there are also `1 + r % 17` tokens, each `2 + r % 50`.
-    With `augment`, the last column is a number below 1 that comes from the row's seed. `reads` lists the
-    rows of every call to `read`.
+    Its `text` has `1 + r % 17` letters, each the token `2 + r % 50`. `reads` lists the rows of every request
+    for all the features.
     """
 
     def __init__(
@@ -31,69 +37,78 @@ class NumberedSource(Source):
         block_rows=16,
         layout=None,
         skipped=(),
-        text=False,
-        augment=False,
         name="numbered",
     ):
-        self._options = {key: value for key, value in locals().items() if key != "self"}
-        self._count, self._classes = count, classes if labels is None else int(np.max(labels)) + 1
+        self._count, self.classes = count, classes if labels is None else int(np.max(labels)) + 1
         self._labels = None if labels is None else np.asarray(labels, np.int64)
-        self.name, self.augments, self.reads = name, augment, []
+        self.name, self.width, self.skipped, self.reads = name, width, np.array(skipped, np.int64), []
         self.fingerprint = f"{name}-{count}"
         self.layout = layout or Layout((count,), (block_rows,), 4.0 * width)
-        self.skipped = np.array(skipped, np.int64)
-        self.bad_rows = [BadRow(name, row + 1, row, None, "marked as bad") for row in skipped]
-        self.fields = {"numeric": Field(np.dtype(np.float32), (width,))}
-        self.schema = Schema(numbers=tuple(NumberColumn(f"x{column}") for column in range(width)))
-        if text:
-            self.fields["text"] = Field(np.dtype(np.int32), (9,), ragged=True)
-            column = TextColumn("text", "char", tuple(map(chr, range(65, 115))), vocab_size=52)
-            self.schema = replace(self.schema, text=column)
-        if self._classes:
-            self.fields["y"] = Field(np.dtype(np.int64))
-            target = Target(("y",), "classification", tuple(range(self._classes)))
-            self.schema = replace(self.schema, target=target)
+        self.columns = dict.fromkeys([*(f"x{k}" for k in range(width)), "y", "text"], ColumnType())
 
     def __len__(self):
         return self._count
 
-    def read(self, rows, out, seeds=None):
+    def cells(self, rows, columns):
         assert rows.dtype == np.int64
         assert (np.diff(rows) >= 0).all(), "rows must ascend"
         assert ((rows >= 0) & (rows < self._count)).all(), "rows must exist"
         assert not np.isin(rows, self.skipped).any(), "a skipped row was read"
-        self.reads.append(rows.copy())
-        out["numeric"][:] = rows[:, None] + np.arange(out["numeric"].shape[1])
-        if self.augments:
+        if 0 in columns:
+            self.reads.append(rows.copy())
+        native = [self._native(rows, at) if at in columns else None for at in range(len(self.columns))]
+        yield Cells(native_rows(native, len(rows), self.spelling))
+
+    def records(self, rows, columns=None):
+        columns, names = (0, self.width) if columns is None else columns, list(self.columns)
+        return [{names[at]: self.stored_values(row, at).item() for at in columns} for row in rows]
+
+    def locations(self, rows):
+        return [RowLocation(self.name, row + 1, row) for row in rows.tolist()]
+
+    def stored_values(self, rows, column):
+        if column < self.width:
+            return rows + column
+        return rows % max(1, self.classes) if self._labels is None else self._labels[rows]
+
+    def _native(self, rows, column):
+        if column <= self.width:
+            return number_cells(self.stored_values(rows, column))
+        lengths = 1 + rows % 17
+        return text_cells(Ragged.packed(np.repeat(65 + rows % 50, lengths).astype(np.uint8), lengths))
+
+
+@dataclass(frozen=True)
+class Noise(Feature, kind="noise"):
+    """Puts a number below 1, which comes from the row's seed, in place of the last numeric column."""
+
+    columns = ()
+
+    def fields(self, stored_row_bytes):
+        return {}
+
+    def traits(self):
+        return {}
+
+    def decode(self, cells, positions, out, seeds):
+        if seeds is not None:
             out["numeric"][:, -1] = (seeds % np.uint64(1 << 24)) / (1 << 24)
-        if "text" in self.fields:
-            lengths = 1 + rows % 17
-            out["text"] = Ragged.packed(np.repeat(2 + rows % 50, lengths).astype(np.int32), lengths)
-        if self._classes:
-            out["y"][:] = self._label_of(rows)
-
-    def records(self, rows, names=None):
-        return [{name: self._column_of(name, row).item() for name in names or ("x0", "y")} for row in rows]
-
-    def column(self, name, rows):
-        return self._column_of(name, rows.locate(np.arange(len(rows))))
-
-    def labels(self, rows):
-        return self.column("y", rows)
-
-    def without_augmentation(self):
-        return NumberedSource(**{**self._options, "augment": False}) if self.augments else self
-
-    def _label_of(self, rows):
-        return rows % max(1, self._classes) if self._labels is None else self._labels[rows]
-
-    def _column_of(self, name, rows):
-        return self._label_of(rows) if name == "y" else rows + int(name[1:])
+        return []
 
 
-def numbered(count, **options):
-    """A `Dataset` over a `NumberedSource`."""
-    return Dataset(NumberedSource(count, **options))
+def numbered(count, *, text=False, augment=False, refit=None, table=NumberedTable, **options):
+    """A `Dataset` over a `NumberedTable`. With `classes=0` there is no label."""
+    table = table(count, **options)
+    classes = tuple(range(table.classes))
+    schema = Schema(
+        numbers=tuple(NumberColumn(f"x{column}") for column in range(table.width)),
+        text=Text("text", "char", tuple(map(chr, range(65, 115))), vocab_size=52) if text else None,
+        target=Target(("y",), "classification", classes, tuple(map(float, classes))) if classes else None,
+        features=[Noise()] if augment else [],
+    )
+    bad_rows = [BadRow(*place, None, "marked as bad") for place in table.locations(table.skipped)]
+    decoder = Decoder(schema, table.column_names.positions)
+    return Dataset(TableSource(table, decoder, table.fingerprint, table.skipped, bad_rows, refit, augment))
 
 
 def row_numbers(batch):

@@ -47,7 +47,7 @@ def rows_in(batches):
 def loader(data, batch_size=8, **options):
     """Shuffles in several windows of many blocks, as it would a large file."""
     block_size = int(3 * data.source.layout.stored_row_bytes) + 1
-    small = {"shuffle": True, "window": 60 * row_bytes(data.finisher.fields), "block_size": block_size}
+    small = {"shuffle": True, "window": 60 * row_bytes(data.fields), "block_size": block_size}
     return Loader(data, batch_size, **(small | options))
 
 

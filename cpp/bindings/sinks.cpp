@@ -106,7 +106,8 @@ T* output(const nb::dict& out, const char* name, size_t size) {
   return array.data();
 }
 
-nb::tuple encode(const Encoder& self, const Rows& rows, const nb::dict& out, bool classes) {
+nb::tuple encode(const Encoder& self, const Rows& rows, const nb::dict& out) {
+  const bool classes = self.labels_are_classes;
   Outputs outputs;
   outputs.numeric = output<float>(out, "numeric", rows.count * self.float_width());
   outputs.categorical =
@@ -115,23 +116,29 @@ nb::tuple encode(const Encoder& self, const Rows& rows, const nb::dict& out, boo
   outputs.targets = output<float>(out, "y", classes ? 0 : rows.count * self.labels.size());
   outputs.weights = output<float>(out, "w", self.weight ? rows.count : 0);
   Faults faults;
-  auto lengths = computed<int64_t>(self.text ? rows.count : 0, [&](int64_t* text_lengths) {
-    outputs.text_lengths = text_lengths;
+  {
+    const nb::gil_scoped_release released;
     faults = self.encode(*rows.open(), outputs);
-  });
-  nb::object values = nb::none();
-  if (self.text)
-    values = self.text->tokenizer == Tokenizer::kNone ? nb::cast(to_numpy(std::move(outputs.text_bytes)))
-                                                      : nb::cast(to_numpy(std::move(outputs.token_ids)));
-  return nb::make_tuple(to_list(std::move(faults)), values, lengths);
+  }
+  nb::list texts;
+  for (size_t k = 0; k < self.texts.size(); ++k) {
+    TextOutput& text = outputs.texts[k];
+    const nb::object values = self.texts[k].tokenizer == Tokenizer::kNone
+                                  ? nb::cast(to_numpy(std::move(text.bytes)))
+                                  : nb::cast(to_numpy(std::move(text.token_ids)));
+    texts.append(nb::make_tuple(self.texts[k].field, values, to_numpy(std::move(text.lengths))));
+  }
+  return nb::make_tuple(to_list(std::move(faults)), texts);
 }
 
 void bind_encoder(nb::module_& module) {
   nb::class_<Encoder>(module, "Encoder")
       .def("__init__",
-           [](Encoder* self, const Conventions& conventions, bool one_hot) {
-             new (self) Encoder{std::make_shared<Conventions>(conventions), {}, {}, {}, {}, {}, one_hot};
+           [](Encoder* self, const Conventions& conventions) {
+             new (self) Encoder{std::make_shared<Conventions>(conventions), {}, {}, {}, {}, {}};
            })
+      .def_rw("one_hot", &Encoder::one_hot)
+      .def_rw("labels_are_classes", &Encoder::labels_are_classes)
       .def(
           "add_number",
           [](Encoder& self, size_t column, std::string date_format, double shift, double scale,
@@ -144,10 +151,10 @@ void bind_encoder(nb::module_& module) {
              self.categories.push_back({column, Dictionary(values), buckets, all_numbers});
            })
       .def("add_text",
-           [](Encoder& self, size_t column, const std::string& tokenizer, const Texts& tokens,
-              size_t most_tokens) {
-             self.text = TextRule{column, tokenizer_named(tokenizer), Dictionary(tokens),
-                                  most_tokens ? most_tokens : SIZE_MAX};
+           [](Encoder& self, std::string field, size_t column, const std::string& tokenizer,
+              const Texts& tokens, size_t most_tokens) {
+             self.texts.push_back({std::move(field), column, tokenizer_named(tokenizer), Dictionary(tokens),
+                                   most_tokens ? most_tokens : SIZE_MAX});
            })
       .def(
           "add_label",

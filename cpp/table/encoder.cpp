@@ -87,13 +87,13 @@ class StripEncoder {
     for (size_t i = 0; i < size; ++i) store(strip_.rows[i], rule.values.find(keys_[i]) + 1);
   }
 
-  void text(const TextRule& rule, Outputs& out) {
+  void text(const TextRule& rule, TextOutput& out) {
     reader_.read_prose(checked(rule.column), rule.tokenizer != Tokenizer::kNone);
     for (size_t i = 0; i < strip_.size; ++i) {
       const Cell text = reader_.texts[i];
-      int64_t& length = out.text_lengths[strip_.rows[i]];
+      int64_t& length = out.lengths[strip_.rows[i]];
       if (rule.tokenizer == Tokenizer::kNone) {
-        out.text_bytes.insert(out.text_bytes.end(), text.begin(), text.end());
+        out.bytes.insert(out.bytes.end(), text.begin(), text.end());
         length = int64_t(text.size());
         continue;
       }
@@ -180,7 +180,8 @@ Faults Encoder::encode(Strip& strip, Outputs& out) const {
   StripEncoder write(strip, *conventions, faults);
   const size_t width = float_width(), codes = categories.size();
   if (one_hot) std::fill_n(out.numeric, strip.total_rows * width, 0.0f);
-  if (text) std::fill_n(out.text_lengths, strip.total_rows, 0);
+  out.texts.resize(texts.size());
+  for (TextOutput& text : out.texts) text.lengths.assign(strip.total_rows, 0);
   while (strip.advance(faults)) {
     size_t place = 0;
     Lookahead floats(strip, out.numeric, width, numbers.size()),
@@ -200,7 +201,7 @@ Faults Encoder::encode(Strip& strip, Outputs& out) const {
                          [&](size_t row, int64_t code) { out.categorical[row * codes + k] = code; });
       }
     }
-    if (text) write.text(*text, out);
+    for (size_t k = 0; k < texts.size(); ++k) write.text(texts[k], out.texts[k]);
     for (size_t k = 0; k < labels.size(); ++k) {
       if (out.classes) {
         write.labels(labels[k], out.classes + k, labels.size());

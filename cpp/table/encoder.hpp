@@ -24,6 +24,7 @@ struct CategoryRule {
 };
 
 struct TextRule {
+  std::string field;  // the name of its output
   size_t column;
   Tokenizer tokenizer;  // without one, the bytes are handed on
   Dictionary tokens;
@@ -42,24 +43,28 @@ struct LabelRule {
   bool numeric;
 };
 
+struct TextOutput {
+  std::vector<int64_t> lengths;
+  std::vector<int32_t> token_ids;
+  std::vector<uint8_t> bytes;
+};
+
 struct Outputs {
   float* numeric = nullptr;
   int64_t* categorical = nullptr;
   int64_t* classes = nullptr;
   float *targets = nullptr, *weights = nullptr;
-  int64_t* text_lengths = nullptr;
-  std::vector<int32_t> token_ids;
-  std::vector<uint8_t> text_bytes;
+  std::vector<TextOutput> texts;  // one for each rule
 };
 
 struct Encoder {
   std::shared_ptr<const Conventions> conventions;
   std::vector<NumberRule> numbers;
   std::vector<CategoryRule> categories;
-  std::optional<TextRule> text;
+  std::vector<TextRule> texts;
   std::vector<LabelRule> labels;
   std::optional<LabelRule> weight;
-  bool one_hot = false;
+  bool one_hot = false, labels_are_classes = false;
 
   size_t float_width() const;
   // A row with a fault is left partly unwritten.

@@ -1,14 +1,4 @@
-"""Decoded rows as named arrays: the one form in which every source hands rows over.
-
-| name | array |
-| --- | --- |
-| `numeric` | float32 `[N, F]` |
-| `categorical` | int64 `[N, C]` |
-| `text` | `Ragged`: int32 token ids, or uint8 UTF-8 where Python does the tokenizing |
-| `image` | uint8 `[N, H, W, 3]` |
-| `array` | `[N, ...]` in the stored type |
-| `y`, `w` | as in a batch |
-"""
+"""Decoded rows as named arrays, which each feature names and shapes for itself."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -36,6 +26,11 @@ class Ragged:
         """Rows that lie end to end in `values`."""
         return cls(values, np.cumsum(lengths) - lengths, lengths)
 
+    @classmethod
+    def of_bytes(cls, rows: Sequence[bytes]) -> "Ragged":
+        lengths = np.fromiter(map(len, rows), np.int64, len(rows))
+        return cls.packed(np.frombuffer(b"".join(rows), np.uint8), lengths)
+
     def __len__(self) -> int:
         return len(self.starts)
 
@@ -50,6 +45,9 @@ class Ragged:
         # A few rows sent to a worker must not drag a whole window's values along.
         return Ragged.packed, (self.compact().values, self.lengths)
 
+
+Seeds: TypeAlias = NDArray[np.uint64] | None
+"""One number a row: all the randomness that augmentation and a user's code may use."""
 
 Arrays: TypeAlias = dict[str, Any]
 """Each value is an `ndarray` or a `Ragged`, and all have the same length."""

@@ -64,11 +64,11 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def quoted(value: object, limit: int = 60) -> str:
+def quoted(value: object, limit: int | None = 60) -> str:
     """A user's value for a message: text is escaped, shortened and put in quotes."""
     if not isinstance(value, str):
         return printable(str(value))
-    return f'"{printable(value[:limit])}{"..." if len(value) > limit else ""}"'
+    return f'"{printable(value[:limit])}{"..." if value[:limit] != value else ""}"'
 
 
 def listed(values: Collection[object], limit: int = 12) -> str:

@@ -26,7 +26,7 @@ KINDS = [{}, {"classes": 0}, {"text": True}, {"text": True, "classes": 0}]
 def test_a_batch_is_read_at_once_and_equals_its_collated_samples(options):
     data = numbered(50, **options)
     (batch,) = DataLoader(data, batch_sampler=[[9, 3, 3, 40]])
-    assert len(data.source.reads) == 1
+    assert len(data.origin.table.reads) == 1
     assert row_numbers(batch) == [9, 3, 3, 40]
     torch.testing.assert_close(batch, default_collate(list(data.__getitems__([9, 3, 3, 40]))))
 

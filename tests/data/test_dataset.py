@@ -1,4 +1,3 @@
-import copy
 import pickle
 import random
 from dataclasses import replace
@@ -7,9 +6,11 @@ import numpy as np
 import pytest
 import torch
 
-from rowfeed.data.dataset import Dataset
-from rowfeed.schema.parts import NumberColumn
-from tests.sources import NumberedSource, numbered, row_numbers
+from rowfeed.batch.batches import BatchGroup, batches
+from rowfeed.batch.rows import ArrayRows
+from rowfeed.schema.features.tabular import NumberColumn
+from rowfeed.table.source import gathered_rows
+from tests.sources import numbered, row_numbers
 
 
 def rows(data):
@@ -133,17 +134,14 @@ def test_impossible_splits_are_explained(fractions, options, message):
         numbered(10).split(*fractions, **options)
 
 
-class Fitting(NumberedSource):
-    def fitted(self, rows):
-        numbers = rows.locate(np.arange(len(rows)))
-        assert (np.diff(numbers) >= 0).all()
-        source = copy.copy(self)
-        source.schema = replace(self.schema, numbers=(NumberColumn("x0", mean=numbers.mean()),))
-        return source
+def mean_row(source, rows):
+    numbers = rows.rows()
+    assert (np.diff(numbers) >= 0).all()
+    return replace(source.decoder.schema, numbers=(NumberColumn("x0", mean=numbers.mean()),))
 
 
 def test_statistics_come_from_the_first_part_alone():
-    train, rest = Dataset(Fitting(100, width=1)).split(0.5, 0.5, shuffle=False)
+    train, rest = numbered(100, width=1, refit=mean_row).split(0.5, 0.5, shuffle=False)
     val, test = rest.split(0.5, 0.5)
     assert [part.schema.numbers[0].mean for part in (train, rest, val, test)] == [24.5] * 4
     assert train.subset([4, 2, 0, 1]).split(0.5, 0.5, shuffle=False)[1].schema.numbers[0].mean == 3
@@ -153,7 +151,7 @@ def test_only_the_first_part_keeps_augmentation():
     train, val = numbered(10, augment=True).split(0.5, 0.5)
     assert train[0][0][-1] != train[0][0][-1]
     assert val[0][0][-1] == val[0][0][0] + 2
-    assert not train.without_augmentation().source.augments
+    assert not train.without_augmentation().origin.augments
 
 
 def test_the_transform_runs_before_every_map_and_splits_keep_both():
@@ -171,7 +169,8 @@ def draws(_):
 
 def finish(data, numbers, seeds):
     numbers, seeds = np.array(numbers), np.array(seeds, np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    return data.finisher(data.finisher.gather(numbers), numbers, seeds)
+    rows = ArrayRows(gathered_rows(data.source, numbers))
+    return batches(data.recipe, BatchGroup(rows, [len(numbers)], numbers, seeds))[0]
 
 
 def test_user_code_is_seeded_by_row_and_leaves_the_global_state_alone():

@@ -53,7 +53,7 @@ def test_iter_alone_moves_nothing_and_a_break_ends_the_epoch():
     data = numbered(100)
     loader, reference = rf.Loader(data, 10, shuffle=True), rf.Loader(data, 10, shuffle=True)
     iter(loader)
-    assert not data.source.reads
+    assert not data.origin.table.reads
     epochs = [rows_of(reference) for _ in range(3)]
     assert row_numbers(next(iter(loader))) == epochs[0][:10]
     assert rows_of(loader) == epochs[1]
@@ -92,14 +92,14 @@ def test_the_first_batch_is_read_by_itself_and_read_ahead_is_bounded():
     with rf.Loader(data, 64, shuffle=True, window=20 * 20_000, threads=1) as loader:
         batches = iter(loader)
         first = row_numbers(next(batches))
-    assert data.source.reads[0].tolist() == sorted(first)
-    assert sum(map(len, data.source.reads)) <= 64 + 3 * 20_000
+    assert data.origin.table.reads[0].tolist() == sorted(first)
+    assert sum(map(len, data.origin.table.reads)) <= 64 + 3 * 20_000
 
 
 def test_memory_is_flat():
     def peak(count):
         data = numbered(count)
-        data.source.reads = type("Forgetful", (), {"append": lambda *_: None})()
+        data.origin.table.reads = type("Forgetful", (), {"append": lambda *_: None})()
         tracemalloc.start()
         for _ in rf.Loader(data, 50_000, shuffle=True, window=20 * 100_000, threads=1):
             pass
@@ -115,13 +115,13 @@ def test_each_whole_block_is_read_in_one_call():
     assert sorted(rows_of(rf.Loader(data, 100, shuffle=True, window=20 * 6000, threads=3))) == [
         *range(40_000)
     ]
-    assert sum(len(np.unique(rows // 64)) for rows in data.source.reads) == 625
+    assert sum(len(np.unique(rows // 64)) for rows in data.origin.table.reads) == 625
 
 
 def test_a_sparse_part_reads_only_its_own_rows():
     _, val = numbered(5000).split(0.98, 0.02)
     rows = rows_of(rf.Loader(val, 32, shuffle=True))
-    assert sorted(np.concatenate(val.source.reads)) == sorted(rows) == val.view.rows().tolist()
+    assert sorted(np.concatenate(val.origin.table.reads)) == sorted(rows) == val.view.rows().tolist()
 
 
 def test_too_few_blocks_in_a_window_get_one_warning_with_the_remedy():

@@ -7,12 +7,11 @@ import torch
 from torch.utils.data import DataLoader
 
 import rowfeed as rf
-from rowfeed.data.dataset import Dataset
 from rowfeed.loader.profile.costs import costs
 from rowfeed.loader.profile.report import Profile
 from rowfeed.stages import Timing
 from rowfeed.storage.local import LocalFile
-from tests.sources import NumberedSource, numbered, rows_of
+from tests.sources import NumberedTable, numbered, rows_of
 
 
 def slow(value):
@@ -24,10 +23,10 @@ def quick_profile(loader, step=None, **options):
     return rf.profile(loader, step, seconds=0.15, **options)
 
 
-class SlowDecoder(NumberedSource):
-    def read(self, rows, out, seeds=None):
+class SlowDecoder(NumberedTable):
+    def cells(self, rows, columns):
         time.sleep(len(rows) * 0.0005)
-        super().read(rows, out, seeds)
+        return super().cells(rows, columns)
 
 
 class Own:
@@ -52,7 +51,7 @@ def test_a_slow_disk_is_named(kind, tmp_path, monkeypatch):
 
 
 def test_a_slow_decoder_is_named_and_gets_more_threads():
-    found = quick_profile(rf.Loader(Dataset(SlowDecoder(600)), 50, threads=1), slow)
+    found = quick_profile(rf.Loader(numbered(600, table=SlowDecoder), 50, threads=1), slow)
     assert found.bottleneck == "decoding"
     assert found.setting["threads"] > 1
 

@@ -43,7 +43,7 @@ def test_a_run_saved_on_two_ranks_resumes_on_three_and_then_on_one(options):
 def test_a_rank_reads_only_its_share():
     data = numbered(30_000)
     rows = rows_of(rf.Loader(data, 100, shuffle=True, rank=1, world_size=3))
-    assert set(np.concatenate(data.source.reads)) == set(rows)
+    assert set(np.concatenate(data.origin.table.reads)) == set(rows)
 
 
 @pytest.mark.parametrize(("count", "size"), [(2, 4), (10, 1)])

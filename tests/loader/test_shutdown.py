@@ -8,8 +8,7 @@ from pathlib import Path
 import pytest
 
 import rowfeed as rf
-from rowfeed.data.dataset import Dataset
-from tests.sources import NumberedSource, numbered, rows_of
+from tests.sources import NumberedTable, numbered, rows_of
 
 
 @pytest.fixture(params=["native", "transform", "workers", "device"])
@@ -57,37 +56,37 @@ def test_nothing_runs_once_the_last_batch_is_handed_over(loader):
     assert not running()
 
 
-class Faulty(NumberedSource):
-    def read(self, rows, out, seeds=None):
+class Faulty(NumberedTable):
+    def cells(self, rows, columns):
         if 4000 in rows:
             self.fault()
-        super().read(rows, out, seeds)
+        return super().cells(rows, columns)
 
 
 def test_a_failed_read_reaches_the_loop_and_the_state_stays_good():
     def fault():
         raise rf.DataError("the file has changed")
 
-    source, seen = Faulty(5000), []
-    source.fault = fault
-    loader = rf.Loader(Dataset(source), 10)
+    data, seen = numbered(5000, table=Faulty), []
+    data.origin.table.fault = fault
+    loader = rf.Loader(data, 10)
     with pytest.raises(rf.DataError, match="has changed"):
         for batch in loader:
             seen.append(batch)
     assert not running()
-    source.fault = lambda: None
+    data.origin.table.fault = lambda: None
     loader.load_state_dict(loader.state_dict())
     assert rows_of(seen) + rows_of(loader) == list(range(5000))
 
 
 @pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
 def test_ctrl_c_while_waiting_for_rows_leaves_nothing_running():
-    source = Faulty(5000)
-    source.fault = lambda: signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+    data = numbered(5000, table=Faulty)
+    data.origin.table.fault = lambda: signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
-            list(rf.Loader(Dataset(source), 10))
+            list(rf.Loader(data, 10))
     finally:
         signal.signal(signal.SIGINT, previous)
     assert not running()

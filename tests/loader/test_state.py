@@ -69,7 +69,7 @@ def test_a_resume_reads_one_window_of_what_came_before_at_most():
     loader = rf.Loader(data, 100, **options)
     loader.load_state_dict(after(175, rf.Loader(numbered(20_000), 100, **options)))
     assert len(rows_of(loader)) == 2500
-    assert sum(map(len, data.source.reads)) <= 4000
+    assert sum(map(len, data.origin.table.reads)) <= 4000
 
 
 @pytest.mark.parametrize(

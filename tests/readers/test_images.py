@@ -10,7 +10,8 @@ import torch
 from PIL import Image
 
 import rowfeed as rf
-from rowfeed.formats.images import table as image_source
+from rowfeed.schema.features import image as image_feature
+from rowfeed.schema.features.pictures import crop_picture
 from rowfeed.storage.path_list import PathList
 from tests.schema.features.test_pictures import pillow_recipe
 
@@ -156,9 +157,13 @@ def test_broken_files_are_named_or_skipped_once(folder, monkeypatch):
         with pytest.warns(rf.DataWarning, match="Skipped"):
             return rf.read_images(folder, on_error="skip", max_bad_fraction=0.5, **RAW)
 
+    def only_the_broken(content, path, *arguments):
+        assert path == str(broken)
+        return crop_picture(content, path, *arguments)
+
     skipping()
     with monkeypatch.context() as patch:
-        patch.setattr(image_source, "_bad_files", None)
+        patch.setattr(image_feature, "crop_picture", only_the_broken)
         data = skipping()
     assert (len(data), numbers(data), [bad.path for bad in data.bad_rows]) == (4, [0, 2, 3, 4], [str(broken)])
     (folder / NAMES[4]).write_text("<html>")

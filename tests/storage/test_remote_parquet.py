@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import rowfeed as rf
-from rowfeed.formats.parquet import file as parquet_file
+from rowfeed.formats.parquet import format as parquet_file
 from rowfeed.storage.file import File
 
 pytestmark = pytest.mark.filterwarnings("ignore::rowfeed.DataWarning")

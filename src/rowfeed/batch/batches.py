@@ -1,190 +1,179 @@
-"""All that lies between a source and the batch that a user gets. A user's own code runs here."""
+"""`batches`: the one place where rows become what a user gets. A user's own code runs here."""
 
-from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from rowfeed.arrays import Arrays, Field, Indices, allocate, take
-from rowfeed.batch.samples import as_samples, stacked, unbatched
+from rowfeed.arrays import Arrays, Indices, Ragged, Seeds, sliced
+from rowfeed.batch.rows import ArrayRows, BatchRows, MixedRows, RowBuffer, SampleRows, joined
+from rowfeed.batch.samples import as_tensors, stacked, unbatched
 from rowfeed.batch.seeding import random_state_kept, seed_generators
-from rowfeed.order.views import Listed
-from rowfeed.schema.features.collation import assemble, to_tensors
+from rowfeed.batch.text_samples import paddable
+from rowfeed.batch.transforms import Function, Transforms
+from rowfeed.schema.features.collation import assembled, collated
+from rowfeed.schema.features.feature import Feature
 from rowfeed.schema.schema import Schema
-from rowfeed.table.source import Source
 
-Function: TypeAlias = Callable[[Any], Any]
-Seeds: TypeAlias = NDArray[np.uint64] | None
-"""One number a row. With None, a user's code draws from the global generators as they are."""
+SOURCE_ROW = "source row"  # an array that carries each row's number through a stream
+_BATCH_SALT = 0x9E3779B97F4A7C15  # keeps a batch's draws apart from those of its first row
+_MANY_BATCHES = 32
 
-_MAP_SALT = 0x9E3779B97F4A7C15  # keeps a batch's draws apart from those of its first row
-
-
-class SampleSource(Source):
-    """A source whose rows are Python objects that a user's code makes. It has no fields to read."""
-
-    @abstractmethod
-    def sample(self, row: int) -> Any: ...
+SampleMaker: TypeAlias = Callable[[Indices, Seeds], Callable[[int], Any]]
+"""For some rows of a source and their seeds, a function that makes the `i`-th one's sample."""
 
 
 @dataclass(frozen=True)
-class Transforms:
-    """A user's `transform` of one sample's `x`, and then each of their `maps` of a batch."""
+class BatchRecipe:
+    """All that a data set or stream has to say about its batches."""
 
-    transform: Function | None = None
-    maps: tuple[Function, ...] = ()
+    schema: Schema
+    transforms: Transforms = field(default_factory=Transforms)
+    maker: SampleMaker | None = None  # where rows are not decoded ahead, but made one by one
+    parts: tuple["BatchRecipe", ...] = ()  # of a mix
+    collate: Callable[[Arrays], Arrays] | None = None  # in place of the features' own
 
-    def __post_init__(self) -> None:
-        for function in self.maps if self.transform is None else (self.transform, *self.maps):
-            if not callable(function):
-                raise TypeError(f"a transform or map must be a function, not {type(function).__name__}.")
+    @cached_property
+    def runs_user_code(self) -> bool:
+        inner: tuple[Feature | BatchRecipe, ...] = (*self.schema.features, *self.parts)
+        own = self.maker is not None or self.transforms != Transforms()
+        return own or any(each.runs_user_code for each in inner)
 
-    def needed(self, schema: Schema) -> bool:
-        """Whether making a batch under `schema` runs Python code that is not rowfeed's."""
-        foreign_tokenizer = schema.text and schema.text.tokenizer and not schema.text.is_native
-        return bool(self.transform is not None or self.maps or foreign_tokenizer)
-
-    def from_arrays(
-        self, schema: Schema, arrays: Arrays, rows: Indices, seeds: Seeds, collate_fn: Function | None = None
-    ) -> Any:
-        """The batch for decoded rows. `rows` only names a row in an error."""
-        if collate_fn is None and not self.needed(schema):
-            return assemble(schema, to_tensors(schema, arrays))
-        with _seeded(seeds):
-            _seed_batch(seeds)
-            batch = assemble(schema, to_tensors(schema, arrays))
-            if self.transform is not None or collate_fn:
-                samples = unbatched(batch, len(rows))
-                batch = self._collated(self.samples(samples.__getitem__, rows, seeds), seeds, collate_fn)
-            return self.mapped(batch)
-
-    def from_samples(
-        self, make: Callable[[int], Any], rows: Indices, seeds: Seeds, collate_fn: Function | None = None
-    ) -> Any:
-        """The batch whose `i`-th sample is `make(i)`."""
-        with _seeded(seeds):
-            return self.mapped(self._collated(self.samples(make, rows, seeds), seeds, collate_fn))
-
-    def samples(self, make: Callable[[int], Any], rows: Indices, seeds: Seeds) -> list[Any]:
-        """Each `make(i)`, transformed. With `seeds`, this moves the global generators."""
-        samples = []
-        for index in range(len(rows)):
-            if seeds is not None:
-                seed_generators(int(seeds[index]))
-            try:
-                samples.append(self._transformed(make(index)))
-            except Exception as error:
-                _name_row(error, int(rows[index]))
-                raise
-        return samples
-
-    def mapped(self, batch: Any) -> Any:
-        for function in self.maps:
-            batch = function(batch)
-            if batch is None:
-                raise TypeError("the function given to map() returned None. It must return the new batch.")
-        return batch
-
-    def _transformed(self, sample: Any) -> Any:
-        if self.transform is None:
-            return sample
-        if isinstance(sample, tuple | list):
-            return (self.transform(sample[0]), *sample[1:])
-        return self.transform(sample)
-
-    def _collated(self, samples: list[Any], seeds: Seeds, collate_fn: Function | None) -> Any:
-        if collate_fn or self.maps:
-            _seed_batch(seeds)
-        return (collate_fn or stacked)(samples)
+    def tensors(self, arrays: Arrays) -> dict[str, Any]:
+        return collated((), self.collate(arrays)) if self.collate else collated(self.schema.features, arrays)
 
 
-class Finisher:
-    """Reads rows on any thread, and makes the batch where a user's code may run."""
+class BatchGroup(NamedTuple):
+    """The rows of one batch or several. Work for each batch in Python is dear, so they travel together.
 
-    def __init__(self, source: Source, steps: Transforms) -> None:
-        self.source, self.steps = source, steps
-        self._by_sample = isinstance(source, SampleSource) or (
-            steps.transform is not None and source.originals(np.empty(0, np.int64)) is not None
-        )
-        self.fields: dict[str, Field] = {} if self._by_sample else source.fields
-        self.runs_user_code = self._by_sample or steps.needed(source.schema)
+    Only a user's code needs `numbers` and `seeds`. With no seeds it draws on the global generators.
+    """
 
-    def read(self, rows: Indices, out: Arrays, seeds: Seeds = None) -> None:
-        """Fill `out` with the `fields` of ascending source rows. Safe on threads."""
-        if self.fields:
-            self.source.read(rows, out, seeds)
+    rows: RowBuffer
+    sizes: list[int]
+    numbers: Indices = np.empty(0, np.int64)
+    seeds: Seeds = None
 
-    def gather(self, rows: Indices, seeds: Seeds = None) -> Arrays:
-        """The `fields` of source rows in any order. Safe on threads."""
-        arrays = allocate(self.fields, len(rows))
-        if (rows[1:] >= rows[:-1]).all():
-            self.read(rows, arrays, seeds)
-            return arrays
-        order = np.argsort(rows)
-        self.read(rows[order], arrays, None if seeds is None else seeds[order])
-        places = np.empty_like(order)
-        places[order] = np.arange(len(order))
-        return take(arrays, places)
-
-    def __call__(
-        self, arrays: Arrays, rows: Indices, seeds: Seeds, collate_fn: Function | None = None
-    ) -> Any:
-        """The batch for source `rows`, in their order, whose `fields` are in `arrays`.
-
-        A user's code is seeded by row, and the global random state is left as it was.
-        """
-        if self._by_sample:
-            return self.steps.from_samples(self._maker(rows, seeds), rows, seeds, collate_fn)
-        return self.steps.from_arrays(self.source.schema, arrays, rows, seeds, collate_fn)
-
-    def samples(self, rows: Indices, seeds: Seeds) -> Sequence[Any]:
-        """These rows as a list of samples. `seeds` serve the source's own augmentation alone."""
-        steps = self.steps
-        if self._by_sample:
-            make = self._maker(rows, seeds)
-        else:
-            schema = self.source.schema
-            batch = assemble(schema, to_tensors(schema, self.gather(rows, seeds)))
-            if steps.transform is None:
-                return as_samples(steps.mapped(batch), len(rows))
-            make = unbatched(batch, len(rows)).__getitem__
-        if steps.maps:
-            return as_samples(steps.from_samples(make, rows, None), len(rows))
-        # Left unstacked, since their shapes may differ until the user's collate_fn has seen them.
-        return steps.samples(make, rows, None)
-
-    def _maker(self, rows: Indices, seeds: Seeds) -> Callable[[int], Any]:
-        source = self.source
-        if isinstance(source, SampleSource):
-            return lambda index: source.sample(int(rows[index]))
-        labels = torch.tensor(source.labels(Listed(rows))) if source.schema.target else None
-
-        def make(index: int) -> Any:
-            one = slice(index, index + 1)
-            (original,) = source.originals(rows[one], None if seeds is None else seeds[one]) or []
-            return original if labels is None else (original, labels[index])
-
-        return make
+    def singly(self) -> Iterator["BatchGroup"]:
+        for start, stop in pairwise(accumulate(self.sizes, initial=0)):
+            seeds = None if self.seeds is None else self.seeds[start:stop]
+            yield BatchGroup(self.rows.cut(start, stop), [stop - start], self.numbers[start:stop], seeds)
 
 
-def _seeded(seeds: Seeds) -> AbstractContextManager[None]:
-    return nullcontext() if seeds is None else random_state_kept()
+def batches(
+    recipe: BatchRecipe, group: BatchGroup, collate_fn: Function | None = None, send: Function | None = None
+) -> Iterable[Any]:
+    """The group's batches. It is safe on threads unless a user's code runs.
+
+    `send` starts tensors on their way to a device, and returns what will `receive()` them. The batches are
+    then put together there as they are iterated over, so that images travel as bytes.
+    """
+    if isinstance(group.rows, MixedRows):
+        group = group._replace(rows=_unmixed(recipe, group.rows, group))
+    rows, sizes, features = group.rows, group.sizes, recipe.schema.features
+    if recipe.runs_user_code or collate_fn or not isinstance(rows, ArrayRows):
+        return [_by_user_code(recipe, one, collate_fn) for one in (group.singly() if sizes[1:] else [group])]
+    # Ragged rows are padded batch by batch.
+    at_once = not sizes[1:] or (
+        (send or len(sizes) >= _MANY_BATCHES)
+        and not any(isinstance(array, Ragged) for array in rows.arrays.values())
+    )
+    spans = pairwise(accumulate(sizes, initial=0))
+    pieces = (
+        [recipe.tensors(rows.arrays)]
+        if at_once
+        else [recipe.tensors(sliced(rows.arrays, *span)) for span in spans]
+    )
+    if send:
+        return _received(features, send(pieces), sizes if at_once else None)
+    whole = [assembled(features, tensors) for tensors in pieces]
+    return _cut(whole[0], sizes) if at_once and sizes[1:] else whole
 
 
-def _seed_batch(seeds: Seeds) -> None:
-    if seeds is not None:
-        seed_generators(int(seeds[0]) ^ _MAP_SALT)
-
-
-def _name_row(error: Exception, row: int) -> None:
-    """Adds the row to the message, and keeps the type that the user's own handlers expect."""
-    where = f"while loading the row at index {row}"
-    if len(error.args) == 1 and isinstance(error.args[0], str) and not isinstance(error, KeyError):
-        error.args = (f"{error.args[0]} ({where})",)
+def samples_of(recipe: BatchRecipe, group: BatchGroup) -> list[Any]:
+    """One batch's rows as finished samples, which can be collated beside those of other batches."""
+    if recipe.transforms.maps:
+        (batch,) = batches(recipe, group)
+        samples = unbatched(batch, group.sizes[0])
     else:
-        error.add_note(f"This happened {where}.")
+        # Left unstacked, since their shapes may differ until a collate_fn has seen them.
+        (samples,) = batches(recipe, group, list)
+    text, strip = recipe.schema.text, recipe.transforms == Transforms()
+    return [paddable(sample, text, strip=strip) for sample in samples] if text else samples
+
+
+def apart(tensor: torch.Tensor, sizes: list[int]) -> list[torch.Tensor]:
+    """`tensor.split(sizes)`, but autograd does not take a change to one piece for a change to all."""
+    return list(tensor.unsafe_split_with_sizes(sizes))
+
+
+def _cut(batch: Any, sizes: list[int]) -> list[Any]:
+    """One large batch as many small ones, with no Python work for each."""
+    if isinstance(batch, dict):
+        return [dict(zip(batch, values, strict=True)) for values in _cut(tuple(batch.values()), sizes)]
+    if isinstance(batch, tuple):
+        return list(zip(*(_cut(part, sizes) for part in batch), strict=True))
+    return apart(batch, sizes)
+
+
+def _received(features: Sequence[Feature], sent: Any, sizes: list[int] | None) -> Iterator[Any]:
+    pieces = sent.receive()
+    for tensors in _cut(pieces[0], sizes) if sizes else pieces:
+        yield assembled(features, tensors)
+
+
+def _by_user_code(recipe: BatchRecipe, group: BatchGroup, collate_fn: Function | None) -> Any:
+    """One batch. A user's code is seeded by row, and the global random state is left as it was."""
+    rows, (count,), numbers, seeds = group
+    transforms = recipe.transforms
+    with nullcontext() if seeds is None else random_state_kept():
+        if isinstance(rows, ArrayRows):
+            arrays = dict(rows.arrays)
+            numbers = arrays.pop(SOURCE_ROW, numbers)
+            if recipe.maker:
+                make = recipe.maker(numbers, seeds)
+            else:
+                _seed_batch(seeds, _BATCH_SALT)
+                batch = assembled(recipe.schema.features, recipe.tensors(arrays))
+                if transforms.transform is None and not collate_fn:
+                    return transforms.mapped(batch)
+                make = unbatched(batch, count).__getitem__
+        else:
+            assert isinstance(rows, SampleRows | BatchRows)
+            if transforms.transform is None:
+                # Seeding each row would cost more than collating it, and only a transform needs that.
+                _seed_batch(seeds, 0)
+                return transforms.mapped(collate_fn(rows.samples) if collate_fn else rows.batch)
+            make = rows.samples.__getitem__
+        samples = transforms.samples(make, numbers, seeds)
+        if collate_fn or transforms.maps:
+            _seed_batch(seeds, _BATCH_SALT)
+        return transforms.mapped((collate_fn or stacked)(samples))
+
+
+def _seed_batch(seeds: Seeds, salt: int) -> None:
+    if seeds is not None:
+        seed_generators(int(seeds[0]) ^ salt)
+
+
+def _unmixed(recipe: BatchRecipe, rows: MixedRows, group: BatchGroup) -> RowBuffer:
+    """A mix's rows as one kind: arrays where all parts allow it, and else each part's finished samples."""
+    order = np.argsort(np.argsort(rows.which, kind="stable"))
+    present = [(number, run) for number, run in enumerate(rows.parts) if len(run)]
+    if not any(part.runs_user_code for part in recipe.parts) and all(
+        isinstance(run, ArrayRows) for _, run in present
+    ):
+        return cast(ArrayRows, joined(rows.parts)).reordered(order)
+    samples: list[Any] = []
+    for number, run in present:
+        part, own = recipe.parts[number], rows.which == number
+        # Salted, or a part's transform and the mix's would draw the same numbers.
+        seeds = None if group.seeds is None else ~group.seeds[own]
+        made = samples_of(part, BatchGroup(run, [len(run)], group.numbers[own], seeds))
+        samples += map(as_tensors, made) if part.schema == Schema() != recipe.schema else made
+    return SampleRows(samples).reordered(order)

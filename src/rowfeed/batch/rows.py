@@ -154,6 +154,29 @@ class BatchRows(ReorderableRows):
         return _unpickled, (type(self), _pickled_by_value(self.batch), self.count)
 
 
+@dataclass(frozen=True)
+class MixedRows(RowBuffer):
+    """Row `i` is the next one of `parts[which[i]]`."""
+
+    which: Indices
+    parts: list[RowBuffer]
+
+    def __len__(self) -> int:
+        return len(self.which)
+
+    def cut(self, start: int, stop: int) -> Self:
+        starts, stops = (np.bincount(self.which[:edge], minlength=len(self.parts)) for edge in (start, stop))
+        parts = [
+            rows.cut(*span) for rows, *span in zip(self.parts, starts.tolist(), stops.tolist(), strict=True)
+        ]
+        return type(self)(self.which[start:stop], parts)
+
+    def followed_by(self, others: Sequence[Self]) -> Self:
+        runs = (self, *others)
+        parts = [joined(pieces) for pieces in zip(*(run.parts for run in runs), strict=True)]
+        return type(self)(np.concatenate([run.which for run in runs]), parts)
+
+
 def snapshot(sample: Any) -> Any:
     """A copy of a sample's arrays and containers, since generators often fill the same ones again."""
     kind = type(sample)

@@ -45,6 +45,18 @@ def stacked(samples: Sequence[Any]) -> Any:
     return tuple(batch) if type(samples[0]) is tuple else batch
 
 
+def as_tensors(sample: Any) -> Any:
+    """A user's sample with its numbers and arrays as tensors, so that it stacks with a reader's."""
+    if type(sample) is tuple:
+        return tuple(map(as_tensors, sample))
+    if type(sample) is dict:
+        return {key: as_tensors(value) for key, value in sample.items()}
+    if isinstance(sample, int | float | np.number | np.ndarray):
+        tensor = torch.as_tensor(sample)
+        return tensor.float() if tensor.dtype == torch.float64 else tensor
+    return sample
+
+
 def plain_sample(sample: Any) -> Any:
     """A sample from `as_samples` as an ordinary tuple or dict."""
     return type(sample).__bases__[0](sample) if type(sample) in _MARKERS.values() else sample

@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
-from rowfeed.schema.parts import TextColumn
+from rowfeed.schema.features.text import Text
 
 _BY_TOKEN = ("input_ids", "attention_mask", "token_type_ids")
 
@@ -15,7 +15,7 @@ class _Tokens(dict[str, Any]):
     pad_id = 0
 
 
-def paddable(sample: Any, column: TextColumn, *, strip: bool = False) -> Any:
+def paddable(sample: Any, column: Text, *, strip: bool = False) -> Any:
     """`sample`, marked for `default_collate` to pad. With `strip`, it is left with its own tokens alone.
 
     Only rowfeed's own padding may be stripped: a user's code may pad or mask on purpose.

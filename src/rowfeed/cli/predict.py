@@ -45,7 +45,7 @@ def predict(
         batch_size=batch_size,
     )
     rows, blank = (
-        (len(data.source), len(data.source.skipped)) if isinstance(data, rowfeed.Dataset) else (None, None)
+        (len(data.origin), len(data.origin.skipped)) if isinstance(data, rowfeed.Dataset) else (None, None)
     )
     if is_leader() and as_json:
         print_json({"out": str(out), "rows": rows, "skipped": blank})

@@ -1,6 +1,6 @@
 """`Dataset`: what readers return."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
@@ -10,18 +10,23 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 
-from rowfeed.arrays import Indices
-from rowfeed.batch.batches import Finisher, Function, SampleSource, Seeds, Transforms
-from rowfeed.batch.samples import plain_sample, stacked
+from rowfeed.arrays import Field, Indices, Seeds
+from rowfeed.batch.batches import BatchGroup, BatchRecipe, batches
+from rowfeed.batch.rows import ArrayRows
+from rowfeed.batch.samples import as_samples, plain_sample, stacked
 from rowfeed.batch.text_samples import paddable
-from rowfeed.data.sources.decoded import DecodedSource, cached_rows
+from rowfeed.batch.transforms import Function, Transforms
+from rowfeed.data.sources.decoded import DecodedSource, rows_to_cache
+from rowfeed.data.sources.samples import Originals, SampleTable
 from rowfeed.errors import counted, printable, quoted, warn
 from rowfeed.order import splits
-from rowfeed.order.views import Listed, RowRange, RowView, fingerprint_of, usable_rows
+from rowfeed.order.views import AllRows, Listed, RowRange, RowView, Within, fingerprint_of, usable_rows
 from rowfeed.schema.schema import Schema
-from rowfeed.table.source import BadRow, Source
+from rowfeed.table.bad_rows import BadRow
+from rowfeed.table.queries import read_column, read_labels, read_records
+from rowfeed.table.source import Source, TableSource, gathered_rows
 
-Positions: TypeAlias = Iterable[int] | slice | ArrayLike
+RowIndices: TypeAlias = Iterable[int] | slice | ArrayLike
 
 
 class Dataset(torch.utils.data.Dataset[Any]):
@@ -32,44 +37,63 @@ class Dataset(torch.utils.data.Dataset[Any]):
     >>> train, val = data.split(0.9, 0.1)
     """
 
-    def __init__(self, source: Source, *, transform: Function | None = None) -> None:
-        self.source = source
+    def __init__(self, source: TableSource, *, transform: Function | None = None) -> None:
+        self.origin = source  # the open table, which answers for all but decoded values
+        self.source: Source = source  # the origin or its cache, whose row `i` is the origin's `_numbering[i]`
+        self._numbering: RowView = AllRows(len(source))
         self.view = usable_rows(len(source), source.skipped)
-        self.finisher = Finisher(source, Transforms(transform))
+        self.recipe = self._recipe(Transforms(transform))
         self._held_out = False
 
     @property
     def schema(self) -> Schema:
         """The columns, with the statistics, vocabularies and classes that encode them."""
-        return self.source.schema
+        return self.origin.decoder.schema
 
     @property
     def fingerprint(self) -> str:
         """A hash of the content and of the choice of rows. Moving or copying the files keeps it."""
-        return fingerprint_of(self.source.fingerprint, self.view)
+        return fingerprint_of(fingerprint_of(self.origin.fingerprint, self._numbering), self.view)
 
     @property
     def bad_rows(self) -> Sequence[BadRow]:
         """The rows that `on_error="skip"` left out, each with its `path`, `line` and `reason`."""
-        return self.source.bad_rows
+        return self.origin.bad_rows
+
+    @property
+    def fields(self) -> Mapping[str, Field]:
+        """The arrays that are decoded ahead of a batch."""
+        return {} if self.recipe.maker else self.source.fields
+
+    @property
+    def origin_rows(self) -> RowView:
+        return self._in_origin(self.view)
 
     @cached_property
     def labels(self) -> NDArray[Any]:
         """Every row's `y` as one array, read without the features and before any `map`."""
-        return self._read_labels()
+        return self.read_labels()
 
     def column(self, name: str) -> NDArray[Any]:
         """One column as an array, neither filled nor scaled. It need not be a feature."""
-        return self.source.column(name, self.view)
+        return read_column(self.origin, name, self.origin_rows)
 
-    def records(self, indices: Positions) -> list[dict[str, Any]]:
+    def records(self, indices: RowIndices) -> list[dict[str, Any]]:
         """Rows as dicts by column name, as the file has them.
 
         >>> data.records([0, -1])
         """
-        rows, places = np.unique(self._rows(indices), return_inverse=True)
-        found = self.source.records(rows) if len(rows) else []
-        return [dict(found[place]) for place in places]
+        return read_records(self.origin.table, self._numbering.locate(self._rows(indices)))
+
+    def read_labels(self) -> NDArray[Any]:
+        """`labels`, without keeping them."""
+        if isinstance(self.origin.table, SampleTable):
+            return self.origin.table.labels(self.origin, self.view)
+        if self.schema.target is None:
+            raise ValueError(f"{printable(self.origin.name)} was opened without a label. Pass label=.")
+        if isinstance(self.source, DecodedSource):
+            return self.source.labels(self.view)
+        return read_labels(self.origin, self.view)
 
     def __len__(self) -> int:
         return len(self.view)
@@ -86,10 +110,19 @@ class Dataset(torch.utils.data.Dataset[Any]):
             raise IndexError("a batch needs at least one row.")
         return stacked(samples)
 
-    def __getitems__(self, indices: Positions) -> Sequence[Any]:
+    def __getitems__(self, indices: RowIndices) -> Sequence[Any]:
         """The samples of one batch of a stock `DataLoader`, read together."""
-        rows = self._rows(indices)
-        return self.finisher.samples(rows, self._fresh_seeds(len(rows))) if len(rows) else []
+        rows, recipe = self._rows(indices), self.recipe
+        if not len(rows):
+            return []
+        seeds = self._fresh_seeds(len(rows))
+        if seeds is not None and (maker := recipe.maker):
+            recipe = replace(recipe, maker=lambda rows, _: maker(rows, seeds))
+        arrays = gathered_rows(self.source, rows, seeds) if self.fields else {}
+        # Samples made one by one stay unstacked: their shapes may differ until a collate_fn has seen them.
+        singly = (recipe.maker or recipe.transforms.transform is not None) and not recipe.transforms.maps
+        (made,) = batches(recipe, BatchGroup(ArrayRows(arrays), [len(rows)], rows), list if singly else None)
+        return made if singly else as_samples(made, len(rows))
 
     def split(
         self,
@@ -114,12 +147,15 @@ class Dataset(torch.utils.data.Dataset[Any]):
             raise TypeError(f"seed= must be a whole number, not {quoted(seed)}.")
         sizes = splits.part_sizes(np.array(fractions, object).ravel().tolist(), len(self))
         first, *others = self._divide(sizes, int(seed), shuffle, stratify, groups)
-        source = self.source if self._held_out else self.source.fitted(first.in_file_order())
-        plain = source.without_augmentation()
-        held_out = (self._derive(source=plain, view=view, held_out=True) for view in others)
-        return (self._derive(source=source, view=first), *held_out)
+        fitted = (
+            self
+            if self._held_out
+            else self._with_origin(self.origin.refitted(self._in_origin(first.in_file_order())))
+        )
+        plain = fitted.without_augmentation()
+        return (fitted._with(view=first), *(plain._with(view=view, _held_out=True) for view in others))
 
-    def subset(self, indices: Positions) -> "Dataset":
+    def subset(self, indices: RowIndices) -> "Dataset":
         """The rows at these indices, in their order, or where a mask is true. The schema stays as it is."""
         if isinstance(indices, slice):
             indices = range(len(self))[indices]
@@ -128,20 +164,20 @@ class Dataset(torch.utils.data.Dataset[Any]):
             and indices.step == 1
             and 0 <= indices.start <= indices.stop <= len(self)
         ):
-            return self._derive(view=RowRange(self.view, indices.start, indices.stop))
-        return self._derive(view=Listed(self._rows(indices)))
+            return self._with(view=RowRange(self.view, indices.start, indices.stop))
+        return self._with(view=Listed(self._rows(indices)))
 
     def with_transform(self, transform: Function | None) -> "Dataset":
         """These rows with `transform(x)` as each sample's `x`, in place of any earlier transform."""
-        return self._derive(steps=replace(self.finisher.steps, transform=transform))
+        return self._with(recipe=self._recipe(replace(self.recipe.transforms, transform=transform)))
 
     def map(self, function: Function) -> "Dataset":
         """These rows with `function(batch)` as each batch, after the transform and any earlier `map`.
 
         >>> logged = data.map(lambda batch: (batch[0], batch[1].log1p()))
         """
-        steps = self.finisher.steps
-        return self._derive(steps=replace(steps, maps=(*steps.maps, function)))
+        transforms = self.recipe.transforms
+        return self._with(recipe=self._recipe(replace(transforms, maps=(*transforms.maps, function))))
 
     def cache(self) -> "Dataset":
         """These rows, decoded once into the cache folder, where later epochs and runs find them.
@@ -151,12 +187,12 @@ class Dataset(torch.utils.data.Dataset[Any]):
 
         >>> train, val = (part.cache() for part in data.split(0.9, 0.1))
         """
-        if isinstance(self.source, SampleSource):
+        if isinstance(self.origin.table, SampleTable):
             raise TypeError(
-                f"cache() keeps what rowfeed decodes from files, and the samples of {self.source.name} come "
+                f"cache() keeps what rowfeed decodes from files, and the samples of {self.origin.name} come "
                 "from your own code. Save them as NPY or HDF5, and read that."
             )
-        if self.source.augments or not self.finisher.fields:
+        if self.origin.augments or self.recipe.maker:
             warn(
                 "These images are not cached, because augment= and transform= work on the original files in "
                 "each epoch. A part that has neither, such as a validation split, can be cached."
@@ -164,47 +200,57 @@ class Dataset(torch.utils.data.Dataset[Any]):
             return self
         if isinstance(self.source, DecodedSource) or not len(self):
             return self
-        source, view = cached_rows(self.source, self.view)
-        return self._derive(source=source, view=view)
+        numbering, view = rows_to_cache(self.origin, self.view)
+        return self._with(source=DecodedSource(self.origin, numbering), _numbering=numbering, view=view)
 
     def without_augmentation(self) -> "Dataset":
         """These rows without the reader's own `augment=`. A user's transform stays."""
-        return self._derive(source=self.source.without_augmentation()) if self.source.augments else self
+        return self._with_origin(replace(self.origin, augments=False)) if self.origin.augments else self
 
     def __repr__(self) -> str:
         rows = counted(len(self), "row")
         if len(self) != len(self.source):
             rows = f"{len(self):,} of {counted(len(self.source), 'row')}"
-        steps = self.finisher.steps
+        transforms = self.recipe.transforms
         facts = [
-            printable(self.source.name),
+            printable(self.origin.name),
             rows,
             repr(self.schema).removeprefix("Schema(").removesuffix(")"),
             self.schema.standardize and "standardized",
-            self.source.augments and "augmented",
+            self.origin.augments and "augmented",
             isinstance(self.source, DecodedSource) and "cached",
-            steps.transform is not None and "with a transform",
-            steps.maps and counted(len(steps.maps), "map"),
+            transforms.transform is not None and "with a transform",
+            transforms.maps and counted(len(transforms.maps), "map"),
         ]
         return f"Dataset({', '.join(fact for fact in facts if isinstance(fact, str) and fact)})"
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "labels"}
 
-    def _derive(
-        self,
-        *,
-        source: Source | None = None,
-        view: RowView | None = None,
-        steps: Transforms | None = None,
-        held_out: bool = False,
-    ) -> "Dataset":
-        derived = Dataset.__new__(Dataset)
-        derived.source = self.source if source is None else source
-        derived.view = self.view if view is None else view
-        derived.finisher = Finisher(derived.source, steps or self.finisher.steps)
-        derived._held_out = self._held_out or held_out
-        return derived
+    def _with(self, **changes: Any) -> "Dataset":
+        changed = Dataset.__new__(Dataset)
+        vars(changed).update(self.__getstate__(), **changes)
+        return changed
+
+    def _with_origin(self, origin: TableSource) -> "Dataset":
+        source: Source = origin
+        if isinstance(self.source, DecodedSource):
+            is_same = origin.decoder.schema == self.schema
+            source = self.source if is_same else DecodedSource(origin, self._numbering)
+        changed = self._with(origin=origin, source=source)
+        changed.recipe = changed._recipe(self.recipe.transforms)
+        return changed
+
+    def _recipe(self, transforms: Transforms) -> BatchRecipe:
+        if isinstance(self.origin.table, SampleTable):
+            return BatchRecipe(self.schema, transforms, self.origin.table.maker)
+        takes_pictures = self.schema.image and transforms.transform is not None
+        return BatchRecipe(
+            self.schema, transforms, Originals(self.origin, self._numbering) if takes_pictures else None
+        )
+
+    def _in_origin(self, rows: RowView) -> RowView:
+        return rows if isinstance(self._numbering, AllRows) else Within(self._numbering, rows)
 
     def _divide(
         self, sizes: list[int], seed: int, shuffle: bool, stratify: Any, groups: Any
@@ -215,7 +261,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
                     "stratify= draws single rows, so it cannot go with groups= or shuffle=False."
                 )
             by_label = stratify is True or (isinstance(stratify, str) and stratify == self.schema.label)
-            values = self._read_labels() if by_label else self._values("stratify", stratify)
+            values = self.read_labels() if by_label else self._values("stratify", stratify)
             return splits.split_by_strata(self.view, sizes, seed, values)
         if groups is not None:
             values = self._values("groups", groups)
@@ -223,11 +269,6 @@ class Dataset(torch.utils.data.Dataset[Any]):
         if shuffle:
             return splits.split_at_random(self.view, sizes, seed)
         return splits.split_in_order(self.view, sizes)
-
-    def _read_labels(self) -> NDArray[Any]:
-        if self.schema.target is None and not isinstance(self.source, SampleSource):
-            raise ValueError(f"{printable(self.source.name)} was opened without a label. Pass label=.")
-        return self.source.labels(self.view)
 
     def _values(self, option: str, given: Any) -> NDArray[Any]:
         values = self.column(given) if isinstance(given, str) else np.asarray(given)
@@ -261,6 +302,6 @@ class Dataset(torch.utils.data.Dataset[Any]):
 
     def _fresh_seeds(self, count: int) -> Seeds:
         """Outside a `Loader` there is no epoch, so augmentation draws on torch, which seeds each worker."""
-        if not self.source.augments:
+        if not self.origin.augments:
             return None
         return torch.empty(count, dtype=torch.int64).random_().numpy().view(np.uint64)

@@ -10,18 +10,15 @@ from typing import Any, Self
 import numpy as np
 from torch.utils.data import IterableDataset, get_worker_info
 
-from rowfeed.arrays import Indices
-from rowfeed.batch.batches import Function, Seeds, Transforms
-from rowfeed.batch.rows import RowBuffer
-from rowfeed.batch.samples import unbatched
-from rowfeed.batch.text_samples import paddable
+from rowfeed.batch.batches import BatchGroup, BatchRecipe, samples_of
+from rowfeed.batch.transforms import Function, Transforms
 from rowfeed.data.ranks import in_process_group, rank_and_world_size
 from rowfeed.data.streams.cursor import Cursor
 from rowfeed.data.streams.source import Shard, StreamPass, StreamSource
 from rowfeed.errors import printable
 from rowfeed.order.seeds import derive
 from rowfeed.schema.schema import Schema
-from rowfeed.table.source import BadRow
+from rowfeed.table.bad_rows import BadRow
 from rowfeed.threads import default_threads
 
 _SAMPLES_AT_ONCE = 32
@@ -34,8 +31,8 @@ class Stream(IterableDataset[Any]):
     >>> for x, y in rf.Loader(stream, 256, shuffle=True): ...
     """
 
-    def __init__(self, source: StreamSource, steps: Transforms | None = None) -> None:
-        self.source, self.steps = source, steps or Transforms()
+    def __init__(self, source: StreamSource, transforms: Transforms | None = None) -> None:
+        self.source, self.transforms = source, transforms or Transforms()
         self.shuffle_seed: int | None = None
         self._passes = 0
         self._parent_ranks: tuple[int, int] | None = None
@@ -50,17 +47,21 @@ class Stream(IterableDataset[Any]):
         """The first of the rows that `on_error="skip"` has left out so far, in this process."""
         return self.source.bad_rows
 
+    @property
+    def recipe(self) -> BatchRecipe:
+        return replace(self.source.recipe, transforms=self.transforms)
+
     def without_augmentation(self) -> Self:
         """This stream with no shuffle of its own, and with the images of a mix unaugmented."""
         return self._with(source=self.source.without_augmentation(), shuffle_seed=None)
 
     def with_transform(self, transform: Function | None) -> Self:
         """This stream with `transform`, in place of any other, applied to each sample's `x`."""
-        return self._with(steps=replace(self.steps, transform=transform))
+        return self._with(transforms=replace(self.transforms, transform=transform))
 
     def map(self, function: Function) -> Self:
         """This stream with each batch replaced by `function(batch)`."""
-        return self._with(steps=replace(self.steps, maps=(*self.steps.maps, function)))
+        return self._with(transforms=replace(self.transforms, maps=(*self.transforms.maps, function)))
 
     def shuffle(self, *, seed: int = 0) -> Self:
         """This stream in a new order each epoch, for a stock `DataLoader`, which cannot shuffle one.
@@ -90,20 +91,13 @@ class Stream(IterableDataset[Any]):
         return self._iterate(stream_pass.shuffled_by(self.shuffle_seed))
 
     def _iterate(self, stream_pass: StreamPass) -> Iterator[Any]:
+        recipe = self.recipe
         with closing(Cursor(self.source.chunks, stream_pass)) as cursor:
             while rows := cursor.take_ready(_SAMPLES_AT_ONCE):
                 taken = cursor.place.taken
-                yield from self.samples(rows, np.arange(taken - len(rows), taken), None)
-
-    def samples(self, rows: RowBuffer, numbers: Indices, seeds: Seeds) -> list[Any]:
-        """Some of the source's rows as finished samples."""
-        if self.steps.maps:
-            samples = unbatched(self.source.batch(rows, self.steps, numbers, seeds, None), len(rows))
-        else:
-            # Left unstacked, since their shapes may differ until a collate_fn has seen them.
-            samples = self.source.batch(rows, self.steps, numbers, seeds, list)
-        text, strip = self.schema.text, self.steps == Transforms()
-        return [paddable(sample, text, strip=strip) for sample in samples] if text else samples
+                yield from samples_of(
+                    recipe, BatchGroup(rows, [len(rows)], np.arange(taken - len(rows), taken))
+                )
 
     def _ranks(self) -> tuple[int, int]:
         return self._parent_ranks if self._parent_ranks and get_worker_info() else rank_and_world_size()

@@ -14,7 +14,7 @@ from rowfeed.order.seeds import derive
 from rowfeed.order.shares import EvenCut, Span
 from rowfeed.order.windows import Windows
 
-_GROWTH = 4  # of each reading over the one before, so that the first batch comes early
+_GROWTH = 4  # of each request over the one before, so that the first batch comes early
 _MAX_SCATTERED_ROWS = 1 << 16
 _DENSE = 16  # a window then holds one row in so many
 
@@ -39,7 +39,7 @@ class EpochOrder:
     """
 
     def __init__(self, plan: Plan, epoch: int, world_size: int = 1, group: int | None = None) -> None:
-        self._plan, self._group = plan, group
+        self.plan, self._group = plan, group
         self._seed = derive(plan.seed, epoch if plan.shuffle or plan.sampling else 0)
         self._row_seed = derive(plan.seed, epoch, "rows")
         self._blocks = None
@@ -54,11 +54,11 @@ class EpochOrder:
         )
 
     def requests(self, spans: Iterable[Span], early: int = 0) -> Iterator[ReadRequest]:
-        """Readings for these positions. Where rows can be read alone, the first has only `early` rows."""
-        plan = self._plan
+        """Requests for these positions. Where rows can be read alone, the first has only `early` rows."""
+        plan = self.plan
         if self._blocks or self._group or plan.layout.whole_blocks:
             return self._by_window(spans, 0 if self._group or plan.layout.whole_blocks else early)
-        # The more rows a reading has, the more of them are neighbours that one read can serve.
+        # The more rows a request has, the more of them are neighbours that one read can serve.
         is_dense = plan.shuffle and not plan.layout.by_row and len(plan.view) <= _DENSE * plan.window_rows
         most = plan.window_rows if is_dense else max(1, min(plan.window_rows // 4, _MAX_SCATTERED_ROWS))
         return self._growing(spans, early or most, most)
@@ -75,7 +75,7 @@ class EpochOrder:
     def seeds(self, request: ReadRequest) -> NDArray[np.uint64]:
         """A seed for each of `request.rows`. Where a row may come twice, each coming has its own."""
         keys = request.rows
-        if self._plan.sampling or not self._plan.view.ascending:
+        if self.plan.sampling or not self.plan.view.ascending:
             keys = np.empty_like(keys)
             keys[request.picks] = np.arange(request.start, request.start + len(keys))
         return _core.hash_indices(keys, self._row_seed)
@@ -96,7 +96,7 @@ class EpochOrder:
                     first, last = (first, last) if self._group else (start, end)
                     yield _sorted(self._rows_at(first, last), first, (start, end))
                 else:
-                    rows = self._plan.in_file_order.locate(self._blocks.rows(first, last))
+                    rows = self.plan.in_file_order.locate(self._blocks.rows(first, last))
                     picks = _core.shuffled(last - first, derive(self._seed, "window", first))
                     if 0 < early * 16 <= end - start:
                         yield self._part(rows, picks, first, (start, start + early))
@@ -112,7 +112,7 @@ class EpochOrder:
         return _sorted(rows[picks[start - first : stop - first]], start, wanted)
 
     def _rows_at(self, start: int, stop: int) -> Indices:
-        plan, indices = self._plan, np.arange(start, stop)
+        plan, indices = self.plan, np.arange(start, stop)
         if plan.sampling:
             indices = plan.sampling.draw(indices, self._seed)
         elif plan.shuffle:

@@ -14,7 +14,8 @@ class Layout:
 
     With `whole_blocks`, one row costs as much as its whole block (a Parquet row group, a compressed
     chunk), so a block should not be divided among reads. With `by_row`, neighbours are no cheaper than
-    strangers (image files), so a shuffle should be a full one.
+    strangers (image files), so a shuffle should be a full one. `concurrency` counts the reads that
+    are worth having in flight where they mostly wait, as on a network.
     """
 
     segment_rows: tuple[int, ...]
@@ -22,3 +23,4 @@ class Layout:
     stored_row_bytes: float
     whole_blocks: bool = False
     by_row: bool = False
+    concurrency: int = 0

@@ -3,21 +3,24 @@
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, Unpack
 
 import numpy as np
 
 from rowfeed.data.dataset import Dataset
 from rowfeed.errors import DataError, quoted
 from rowfeed.formats.arrays import hdf5, npy
-from rowfeed.formats.arrays.table import ArraySource
-from rowfeed.readers.checks import like_schema
-from rowfeed.readers.options import HasSchema
-from rowfeed.schema.parts import Task
+from rowfeed.formats.arrays.stored import StoredArray
+from rowfeed.formats.arrays.table import ArrayTable, tensor_of
+from rowfeed.readers.checks import check_names, choices_of, like_schema, on_error_of
+from rowfeed.readers.options import ArrayOptions, HasSchema
+from rowfeed.schema.features.target import Task
 from rowfeed.schema.schema import Schema
-from rowfeed.storage.file import overlapped
-from rowfeed.storage.files import File, Paths, find_files
+from rowfeed.storage.file import File, overlapped
+from rowfeed.storage.files import Paths, find_files
 from rowfeed.storage.unpacking import readable_in_place
+from rowfeed.table.media import open_media
+from rowfeed.table.source import TableSource
 
 Result = TypeVar("Result")
 
@@ -31,6 +34,7 @@ def read_hdf5(
     like: HasSchema | Schema | None = None,
     transform: Callable[[Any], Any] | None = None,
     storage_options: Mapping[str, Any] | None = None,
+    **options: Unpack[ArrayOptions],
 ) -> Dataset:
     """The rows of an array in one HDF5 file or many, in the stored type.
 
@@ -40,6 +44,7 @@ def read_hdf5(
     >>> train = read_hdf5("train.h5", features="images", label="labels")
     >>> test = read_hdf5("test.h5", like=train)
     """
+    check_names(read_hdf5, options, ArrayOptions)
     schema = like_schema(like)
     files = _found(path, hdf5.SUFFIXES, storage_options)
     features_key, label_key = _one_key("features", features), _one_key("label", label)
@@ -52,11 +57,11 @@ def read_hdf5(
         label_key = label_key or _implied_label(shapes, features_key, schema)
     if features_key == label_key:
         raise ValueError(f"features= and label= both name {quoted(label_key)}.")
-    source = ArraySource(
+    source = _opened(
         _each(partial(hdf5.open_hdf5, key=features_key), files),
         _each(partial(hdf5.open_hdf5, key=label_key), files) if label_key else (),
-        task=task,
-        like=schema,
+        schema,
+        {"task": task, **options},
     )
     return Dataset(source, transform=transform)
 
@@ -69,6 +74,7 @@ def read_npy(
     like: HasSchema | Schema | None = None,
     transform: Callable[[Any], Any] | None = None,
     storage_options: Mapping[str, Any] | None = None,
+    **options: Unpack[ArrayOptions],
 ) -> Dataset:
     """The rows of one `.npy` file or many, in the stored type.
 
@@ -76,6 +82,7 @@ def read_npy(
 
     >>> train = read_npy("shards/x-*.npy", label="shards/y-*.npy")
     """
+    check_names(read_npy, options, ArrayOptions)
     if isinstance(label, int | np.ndarray):
         raise TypeError(
             f"label= takes the path of a .npy file of labels, not {type(label).__name__}. Save them with "
@@ -87,13 +94,22 @@ def read_npy(
     files = [file for file in _found(path, npy.SUFFIXES, storage_options) if file.location not in taken]
     if not files:
         raise ValueError("label= names the same files as the path does.")
-    source = ArraySource(
+    source = _opened(
         _each(partial(npy.open_npy, name="features"), files),
         _each(partial(npy.open_npy, name="label"), label_files),
-        task=task,
-        like=like_schema(like),
+        like_schema(like),
+        {"task": task, **options},
     )
     return Dataset(source, transform=transform)
+
+
+def _opened(
+    features: Sequence[StoredArray], labels: Sequence[StoredArray], like: Schema | None, options: Any
+) -> TableSource:
+    choices, on_error, tensor = choices_of(options, None), on_error_of(options), tensor_of(features, like)
+    for option in () if labels else filter(choices.get, choices):
+        raise ValueError(f"{option}= describes the label, so it needs label= too.")
+    return open_media(ArrayTable(features, labels), tensor, choices, like, on_error)
 
 
 def _found(path: Paths, suffixes: Collection[str], storage_options: Mapping[str, Any] | None) -> list[File]:

@@ -1,5 +1,6 @@
 """Checking the options that the table readers share, and handing them on."""
 
+import inspect
 from collections.abc import Callable, Collection, Mapping
 from difflib import get_close_matches
 from numbers import Real
@@ -16,8 +17,7 @@ from rowfeed.readers.options import FileOptions, LineOptions
 from rowfeed.schema.infer.choices import ColumnChoices
 from rowfeed.schema.schema import Schema
 from rowfeed.storage.files import Paths
-from rowfeed.table.bad_rows import MAX_BAD_FRACTION
-from rowfeed.table.opening import OnError
+from rowfeed.table.bad_rows import MAX_BAD_FRACTION, OnError
 
 # What users of pandas and torch reach for first.
 _OTHER_NAMES = {
@@ -34,9 +34,9 @@ _OTHER_NAMES = {
 _LOADER_OPTIONS = ("batch_size", "shuffle", "chunksize", "num_workers")
 
 
-def check_names(reader: str, options: Mapping[str, Any], declared: Any) -> None:
+def check_names(reader: Callable[..., Any], options: Mapping[str, Any], declared: Any) -> None:
     """Refuse an option that the TypedDict `declared` lacks, as Python would for a plain signature."""
-    known = [*declared.__annotations__, "streaming", "pack"]
+    known = [*declared.__annotations__, *inspect.signature(reader).parameters]
     for name in options.keys() - declared.__annotations__.keys():
         near = [
             other for other in (_OTHER_NAMES.get(name), *get_close_matches(name, known, 1)) if other in known
@@ -44,7 +44,7 @@ def check_names(reader: str, options: Mapping[str, Any], declared: Any) -> None:
         hint = f" Did you mean {near[0]}=?" if near and near[0] != name else ""
         if name in _LOADER_OPTIONS:
             hint = " Batches and their order are options of Loader and fit."
-        raise TypeError(f"{reader}() got an unexpected keyword argument {name!r}.{hint}")
+        raise TypeError(f"{reader.__name__}() got an unexpected keyword argument {name!r}.{hint}")
 
 
 def on_error_of(options: FileOptions) -> OnError:

@@ -4,8 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from importlib import import_module
-from numbers import Real
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,19 +13,21 @@ from rowfeed.data.dataset import Dataset
 from rowfeed.errors import DataError, counted, import_extra, quoted
 from rowfeed.formats.images import lists as image_lists
 from rowfeed.formats.images.lists import ImageList
-from rowfeed.formats.images.table import ImageSource
-from rowfeed.readers.checks import like_schema, on_error_of
-from rowfeed.readers.options import HasSchema
+from rowfeed.formats.images.table import ImageTable
+from rowfeed.readers.checks import check_names, choices_of, like_schema, on_error_of
+from rowfeed.readers.options import HasSchema, LabelOptions
+from rowfeed.schema.features.image import Image
 from rowfeed.schema.features.pictures import SKIP_HINT
-from rowfeed.schema.parts import ImageRecipe, Task
+from rowfeed.schema.features.target import Task
 from rowfeed.schema.schema import Schema
 from rowfeed.storage.files import PathLike, is_folder, spelled
 from rowfeed.storage.local import not_found
 from rowfeed.storage.remote.urls import redacted
 from rowfeed.storage.unpacking import plain_suffix
 from rowfeed.table.bad_rows import MAX_BAD_FRACTION
+from rowfeed.table.media import LabelColumn, is_gap, open_media
 
-IMAGENET = ImageRecipe((224, 224), mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
+IMAGENET = Image((224, 224), mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".jsonl")
 
 
@@ -48,6 +49,7 @@ def read_images(
     on_error: Literal["raise", "skip"] = "raise",
     max_bad_fraction: float = MAX_BAD_FRACTION,
     storage_options: Mapping[str, Any] | None = None,
+    **options: Unpack[LabelOptions],
 ) -> Dataset:
     """Images as float32 `[3, H, W]`: resized, cropped to `size` (224) and normalised as for ImageNet.
 
@@ -58,6 +60,7 @@ def read_images(
     >>> train, val = read_images("photos", augment=True).split(0.9, 0.1)
     >>> test = read_images("test/*.jpg", like=train)
     """
+    check_names(read_images, options, LabelOptions)
     import_extra("PIL.Image", "images")
     policy = on_error_of({"on_error": on_error, "max_bad_fraction": max_bad_fraction})
     schema = like_schema(like)
@@ -67,19 +70,16 @@ def read_images(
     if where and is_folder(where, storage_options):
         images, listed_by_user = image_lists.from_folder(where, storage_options, schema is None), False
     elif _is_table(where, path):
-        # Loaded on use, since pyarrow takes longer to import than a folder takes to list.
-        tables = import_module("rowfeed.formats.images.listing")
-        table, name, files = tables.as_table(path, encoding, storage_options)
-        top = os.path.dirname(where or "") if top is None else top
-        images = tables.from_table(
-            table,
-            name,
-            root=top,
+        # Loaded on use, since the readers of tables take longer to import than a folder takes to list.
+        listing = import_module("rowfeed.formats.images.listing")
+        images = listing.listed_images(
+            listing.open_listing(path, encoding, policy.skips, storage_options),
+            root=os.path.dirname(where or "") if top is None else top,
             features=features,
             label=label,
             like=schema,
             storage_options=storage_options,
-        )._replace(files=files)
+        )
         features, label, listed_by_user = None, None, True
     elif where:
         images, listed_by_user = image_lists.from_pattern(where, storage_options), True
@@ -87,16 +87,11 @@ def read_images(
         images, listed_by_user = image_lists.from_paths(path, top or "", storage_options), True
     if features is not None or label is not None:
         raise ValueError("features= and label= name a table's columns. For a list of images, pass labels=.")
-    if listed_by_user and not policy.skips:
+    if listed_by_user and not (policy.skips or images.faults):
         _check_all_exist(images)
-    source = ImageSource(
-        images if labels is None else _with_labels(images, labels),
-        recipe,
-        task=task,
-        like=schema,
-        augment=augment,
-        max_bad_fraction=max_bad_fraction if policy.skips else None,
-    )
+    table = ImageTable(images if labels is None else _with_labels(images, labels, policy.skips))
+    source = open_media(table, recipe, choices_of({"task": task, **options}, None), schema, policy)
+    source = replace(source, fingerprint=table.identify(source.decoder), augments=bool(augment))
     return Dataset(source, transform=transform)
 
 
@@ -118,7 +113,7 @@ def _check_all_exist(images: ImageList) -> None:
     raise error
 
 
-def _with_labels(images: ImageList, labels: ArrayLike) -> ImageList:
+def _with_labels(images: ImageList, labels: ArrayLike, skips: bool) -> ImageList:
     values = np.asarray(labels)
     if not values.ndim:
         raise TypeError("labels= takes one label for each image. To name a table's column, pass label=.")
@@ -126,15 +121,15 @@ def _with_labels(images: ImageList, labels: ArrayLike) -> ImageList:
         raise DataError(
             f"there are {counted(len(images.paths), 'image')} and {counted(len(values), 'label')}."
         )
-    if values.dtype.kind in "OU" and values.ndim == 1:
-        # NumPy would make a class called "nan" of a gap among words.
-        for row, value in enumerate(np.asarray(labels, object)):
-            if not isinstance(value, str | bytes | Real) or value != value:
-                raise DataError(f"its label is missing ({quoted(value)}).", path=images.paths.name(row))
-    return images._replace(labels=values, codes=None, label_names=("label",))
+    for row, value in enumerate(
+        np.asarray(labels, object) if values.dtype.kind in "OU" and values.ndim == 1 else ()
+    ):
+        if is_gap(value) and not skips:
+            raise DataError(f"its label is missing ({quoted(value)}).", path=images.paths.name(row))
+    return images._replace(labels={"label": LabelColumn.of(labels)})
 
 
-def _recipe(like: Schema | None, size: Any, mean: Any, std: Any) -> ImageRecipe:
+def _recipe(like: Schema | None, size: Any, mean: Any, std: Any) -> Image:
     if like and not like.image:
         raise ValueError("like= must be a data set of images, or its schema.")
     recipe = (like and like.image) or IMAGENET

@@ -47,7 +47,7 @@ def read_csv(
     >>> train = rf.read_csv("train.csv", label="price", standardize=True)
     >>> test = rf.read_csv("test.csv", like=train)
     """
-    check_names("read_csv", options, CsvOptions)
+    check_names(read_csv, options, CsvOptions)
     detect = partial(csv.detect_csv, choices=_csv_choices(options))
     return read_lines(path, line_reading(detect, csv.SUFFIXES, options, pack), options, streaming, pack)
 
@@ -70,7 +70,7 @@ def read_text(
     >>> train = rf.read_text("titles.txt", label=-1, max_length=64)
     >>> x, y = train[0]  # x["input_ids"], x["attention_mask"]
     """
-    check_names("read_text", options, TextOptions)
+    check_names(read_text, options, TextOptions)
     given: Any = options.get("label")
     if given is not None and str(given) not in ("-1", "0", "1"):
         raise ValueError(

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, Protocol, TypedDict
 
+from rowfeed.schema.features.target import Label
 from rowfeed.schema.infer.choices import ColumnChoices, TextChoices
 from rowfeed.schema.schema import Schema
+from rowfeed.storage.files import PathLike
 
 
 class HasSchema(Protocol):
@@ -48,3 +50,16 @@ class JsonlOptions(LineOptions, ColumnChoices, total=False):
 
 class ParquetOptions(FileOptions, ColumnChoices, total=False):
     """Its reader also takes `pack=`."""
+
+
+class LabelOptions(TypedDict, total=False):
+    """Those of the table readers that images and arrays have besides their own."""
+
+    classes: Sequence[Label] | PathLike | None
+    label_map: Mapping[Any, Label] | None
+    na_values: str | float | Sequence[str | float] | None
+
+
+class ArrayOptions(LabelOptions, total=False):
+    on_error: Literal["raise", "skip"]
+    max_bad_fraction: float

@@ -8,8 +8,9 @@ from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
 from rowfeed.data.streams.packing import packed
 from rowfeed.formats.arrow.leaves import RequestedColumns
+from rowfeed.formats.arrow.table import GroupedTable
 from rowfeed.formats.json import format as jsonl
-from rowfeed.formats.parquet import table as parquet
+from rowfeed.formats.parquet import format as parquet
 from rowfeed.formats.parquet.partitions import partitions_of
 from rowfeed.readers.checks import check_names, choices_of, like_schema, line_reading, on_error_of, read_lines
 from rowfeed.readers.options import JsonlOptions, ParquetOptions
@@ -36,7 +37,7 @@ def read_jsonl(
 
     >>> train = rf.read_jsonl("events.jsonl", label="clicked", features=["user.age", "embedding"])
     """
-    check_names("read_jsonl", options, JsonlOptions)
+    check_names(read_jsonl, options, JsonlOptions)
     detect = partial(jsonl.detect_jsonl, skip_rows=options.get("skip_rows", 0), requested=_requested(options))
     return read_lines(path, line_reading(detect, jsonl.SUFFIXES, options, pack), options, streaming, pack)
 
@@ -57,7 +58,7 @@ def read_parquet(path: Paths, *, pack: int | None = None, **options: Unpack[Parq
         raise TypeError(
             "read_parquet() has no streaming=. Its Dataset is read a row group at a time already."
         )
-    check_names("read_parquet", options, ParquetOptions)
+    check_names(read_parquet, options, ParquetOptions)
     choices, like, on_error = (
         choices_of(options, pack),
         like_schema(options.get("like")),
@@ -66,9 +67,8 @@ def read_parquet(path: Paths, *, pack: int | None = None, **options: Unpack[Parq
     paths = list(path) if isinstance(path, Iterator) else path
     files = find_files(paths, parquet.SUFFIXES, options.get("storage_options"))
     requested = _requested(options)
-    table = parquet.ParquetTable(
-        files, partitions_of(files, paths, {*requested.named, *requested.trained}), requested
-    )
+    partitions = partitions_of(files, paths, {*requested.named, *requested.trained})
+    table = GroupedTable(parquet.ParquetFormat(), files, requested, partitions)
     data = Dataset(open_table(table, choices, like, on_error), transform=options.get("transform"))
     return data if pack is None else packed(data, pack)
 

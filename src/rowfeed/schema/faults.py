@@ -1,11 +1,10 @@
 """What can be wrong with a row, in words."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
-from rowfeed.errors import DataError, counted, quoted
-from rowfeed.schema.features.target import unseen_label
-from rowfeed.schema.parts import ISO_DATES, Target
-from rowfeed.schema.values import is_amount, is_grouped_number, tidy
+from rowfeed.errors import DataError, counted, listed, quoted
+from rowfeed.schema.values import ISO_DATES, is_amount, is_grouped_number, tidy
 
 _SKIP = 'on_error="skip" to leave such rows out.'
 _PLAIN_QUOTES = "quote=None if quotes are plain characters in this file"
@@ -30,12 +29,13 @@ _NOT_DATA = {"word", "unseen", "not_a_date"}
 
 
 class Fault(NamedTuple):
-    """A bad row, as the core reports it. `column` is a position, or -1 for the row as a whole."""
+    """A bad row, from the core or a feature. `column` is a position, or -1 for the row as a whole."""
 
     row: int
     column: int
     problem: str
     text: str
+    path: str | None = None  # where the cell is a file of its own
 
 
 class FaultMessage(NamedTuple):
@@ -72,7 +72,10 @@ def row_message(fault: Fault, fields: int) -> FaultMessage:
     return FaultMessage(reason, advice, fatal=fault.problem in _FATAL)
 
 
-def cell_message(fault: Fault, column: str, target: Target | None, date_format: str | None) -> FaultMessage:
+def cell_message(
+    fault: Fault, column: str, *, classes: Collection[object] | None = None, date_format: str | None = None
+) -> FaultMessage:
+    """`classes` are given for a label, and are empty if it has none."""
     found = quoted(fault.text)
     as_missing = f"na_values=[{found}] to read it as missing, or {_SKIP}"
     if fault.problem in _NOT_DATA and fault.text and tidy(fault.text).casefold() == column.casefold():
@@ -80,8 +83,7 @@ def cell_message(fault: Fault, column: str, target: Target | None, date_format: 
         return FaultMessage(reason, f"skip_rows= if it is the first, or {_SKIP}", column)
     match fault.problem:
         case "word":
-            is_label = bool(target and column in target.names)
-            return _word_among_numbers(fault.text, column, is_label, as_missing)
+            return _word_among_numbers(fault.text, column, classes is not None, as_missing)
         case "not_a_date":
             wanted = "an ISO date" if date_format == ISO_DATES else f"a date like {quoted(date_format)}"
             reason = f"expected {wanted}, found {found}."
@@ -92,14 +94,14 @@ def cell_message(fault: Fault, column: str, target: Target | None, date_format: 
             reason = f"the value is missing{f' ({found})' if fault.text else ''}."
             advice = f'missing="mean", "zero" or "nan" to fill such gaps, or {_SKIP}'
         case "unseen":
-            assert target
-            reason, advice = unseen_label(fault.text, target), f"label_map= to rename it, or {_SKIP}"
+            reason = f"the label {found} is not one of the known classes: {listed(classes or ())}."
+            advice = f"label_map= to rename it, or {_SKIP}"
         case "not_binary":
             reason, advice = f'task="multilabel" needs labels from 0 to 1, found {found}.', _SKIP
         case "negative":
             reason, advice = f"a sample weight cannot be negative, found {found}.", _SKIP
         case _:
-            reason, advice = _ROW_PROBLEMS[fault.problem]
+            reason, advice = _ROW_PROBLEMS.get(fault.problem, (fault.text, _SKIP))
     return FaultMessage(reason, advice, column)
 
 

@@ -3,12 +3,13 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from numbers import Integral
 from typing import Any
 
 from rowfeed.errors import DataError, counted, listed, quoted
+from rowfeed.schema.ops.cells import ColumnType
 from rowfeed.schema.values import tidy
 
 
@@ -39,20 +40,20 @@ def as_list(given: Any) -> list[Any]:
 
 
 class ColumnNames:
-    """A table's columns. `repeated` are the names that its header had more than once."""
+    """A table's columns, in order."""
 
-    def __init__(self, names: Sequence[str], path: str, repeated: Collection[str] = ()) -> None:
-        self.names, self.path, self._repeated = tuple(names), path, repeated
-        self.positions = {name: position for position, name in enumerate(names)}
+    def __init__(self, types: Mapping[str, ColumnType], path: str) -> None:
+        self.types, self.names, self.path = types, tuple(types), path
+        self.positions = {name: position for position, name in enumerate(types)}
         self._alike = defaultdict(list)
-        for name in names:
+        for name in types:
             self._alike[loosely(name)].append(name)
 
     def find(self, name: str) -> str | None:
         """The column of this name, whatever its case or padding where that leaves no doubt."""
         position = self.positions.get(name)
         alike = self._alike.get(loosely(name), []) if position is None else [self.names[position]]
-        if len(alike) > 1 or (alike and alike[0] in self._repeated):
+        if len(alike) > 1 or (alike and self.types[alike[0]].repeated):
             raise DataError(
                 f"several columns are named {quoted(name)}. Choose one by position, or pass names=.",
                 path=self.path,
@@ -68,6 +69,10 @@ class ColumnNames:
         if len(names) > 1:
             raise ValueError(f"{option}= takes one column, not {listed(names)}.")
         return names[0] if names else None
+
+    def check_usable(self, name: str) -> None:
+        if reason := self.types[name].unusable:
+            raise DataError(f"it cannot be used, as {reason}.", column=name)
 
     def missing(self, name: str, needed_by: str) -> DataError:
         near = get_close_matches(name, self.names, 1)

@@ -10,47 +10,40 @@ from typing import Any
 
 import numpy as np
 
-from rowfeed import _core
-from rowfeed.arrays import Arrays, allocate
+from rowfeed.arrays import Arrays, Ragged, allocate
 from rowfeed.errors import DataError, listed, quoted
-from rowfeed.schema.encoder import TableEncoder
-from rowfeed.schema.encoding import Encoding
+from rowfeed.schema.decoder import Decoder
 from rowfeed.schema.naming import loosely
-from rowfeed.schema.parts import ISO_DATES
-from rowfeed.schema.values import forced_portable
+from rowfeed.schema.ops.cells import Cells, native_rows, text_cells
+from rowfeed.schema.values import ISO_DATES
 
 _ABSENT = object()
 _ELEMENT = re.compile(r"(.*)\[(\d+)\]")
 
 
-def record_encoder(encoding: Encoding) -> TableEncoder:
-    if not encoding.used_columns:
-        raise TypeError("Only the schema of a table or of text can encode records. Pass tensors instead.")
-    return TableEncoder(encoding, {name: place for place, name in enumerate(encoding.used_columns)})
-
-
-def encode_records(encoder: TableEncoder, records: Sequence[Mapping[str, Any]]) -> Arrays:
+def encode_records(decoder: Decoder, records: Sequence[Mapping[str, Any]]) -> Arrays:
     """A key that some records lack is a gap. One that all of them lack is an error."""
-    encoding = encoder.encoding
+    schema = decoder.schema
     if strangers := [record for record in records if not isinstance(record, Mapping)]:
         raise TypeError(
             f"Records must be a list of dicts by column name, not of {type(strangers[0]).__name__}."
         )
-    formats = {column.name: column.date_format for column in encoding.numbers}
+    formats = {column.name: column.date_format for column in schema.numbers}
     columns, searchable = [], [_Record(record) for record in records]
-    for name in encoding.used_columns:
+    for name in schema.used_columns:
         values = [record.look_up(name) for record in searchable]
         if records and all(value is _ABSENT for value in values):
             raise DataError(
                 f"no record has the key {quoted(name)}. The first has {listed(list(records[0]))}. "
                 "Give None for a missing value."
             )
-        decimal = encoding.decimal if name in formats else "."
-        columns.append(_string_column([_spelled(value, decimal, formats.get(name)) for value in values]))
-    rows = _core.arrow_rows(columns, len(records), encoding.decimal, encoding.thousands, forced_portable())
-    out = allocate(encoder.fields(), len(records))
-    for fault in encoder.encode(rows, out):
-        raise encoder.message(fault)._replace(advice="", note="").error(None, row=fault.row)
+        decimal = schema.decimal if name in formats else "."
+        texts = [_spelled(value, decimal, formats.get(name)) for value in values]
+        columns.append(text_cells(Ragged.of_bytes(texts)))
+    cells = Cells(native_rows(columns, len(records), schema.spelling))
+    out = allocate(decoder.fields(), len(records))
+    for fault in decoder.decode(cells, out):
+        raise decoder.message(fault, cells)._replace(advice="", note="").error(None, row=fault.row)
     return out
 
 
@@ -102,11 +95,6 @@ def _spelled(value: Any, decimal: str, date_format: str | None) -> bytes:
     if isinstance(value, date) and date_format not in (None, ISO_DATES):
         return value.strftime(str(date_format)).encode()
     return str(value).encode()
-
-
-def _string_column(cells: list[bytes]) -> tuple[str, Any, Any, None, int, int]:
-    offsets = np.cumsum([0, *map(len, cells)]).astype(np.int32)
-    return "string", offsets.view(np.uint8), np.frombuffer(b"".join(cells) + b"\0", np.uint8), None, 0, 1
 
 
 def value_at(record: Mapping[str, Any], name: str) -> Any:

@@ -1,49 +1,137 @@
 """`Schema`: all that is needed to encode new data as the training data was."""
 
-import json
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, fields, is_dataclass, replace
+import inspect
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import takewhile
 from math import prod
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import xxhash
 
-from rowfeed.errors import DataError, check_format, listed, quoted
-from rowfeed.schema.encoder import TableEncoder
-from rowfeed.schema.encoding import Encoding
-from rowfeed.schema.features.collation import assemble, to_tensors
-from rowfeed.schema.parts import (
-    ArrayFeature,
-    CategoryColumn,
-    ImageRecipe,
-    Label,
-    NumberColumn,
-    Target,
-    Task,
-    TextColumn,
-)
-from rowfeed.schema.records import encode_records, record_encoder
+from rowfeed.errors import DataError, listed, quoted
+from rowfeed.schema.decoder import Decoder
+from rowfeed.schema.features.collation import assembled, collated
+from rowfeed.schema.features.feature import Feature
+from rowfeed.schema.features.image import Image
+from rowfeed.schema.features.tabular import CategoryColumn, Missing, NumberColumn, Tabular
+from rowfeed.schema.features.target import Label, Target, Task, Weight
+from rowfeed.schema.features.tensor import Tensor
+from rowfeed.schema.features.text import Text
+from rowfeed.schema.records import encode_records
+from rowfeed.schema.stored import fits_format_1, parsed, written
+from rowfeed.schema.values import Spelling
 
-FORMAT_VERSION = 1
-_PARTS = {
-    "numbers": NumberColumn,
-    "categories": CategoryColumn,
-    "text": TextColumn,
-    "image": ImageRecipe,
-    "array": ArrayFeature,
-    "target": Target,
-}
+Kind = TypeVar("Kind", bound=Feature)
 
 
-@dataclass(frozen=True, repr=False)
-class Schema(Encoding):
+@dataclass(frozen=True, repr=False, init=False)
+class Schema:
     """The columns of a data set, with their statistics, vocabularies and classes.
 
     >>> text = train.schema.to_json()
     >>> x = Schema.from_json(text).encode([{"age": 31, "city": "Oslo"}])
     """
+
+    features: tuple[Feature, ...]  # the inputs, and then any label and weight
+    na_values: tuple[str, ...]
+    decimal: str  # with `thousands`, how the training file spelled numbers
+    thousands: str
+    columns: tuple[str, ...]  # every column of the training file, to name those of a headerless one
+
+    def __init__(
+        self,
+        numbers: tuple[NumberColumn, ...] = (),
+        categories: tuple[CategoryColumn, ...] = (),
+        text: Text | None = None,
+        image: Image | None = None,
+        array: Tensor | None = None,
+        target: Target | None = None,
+        weight: str | None = None,
+        standardize: bool = False,
+        one_hot: bool = False,
+        missing: Missing = "mean",
+        na_values: tuple[str, ...] = (),
+        decimal: str = ".",
+        thousands: str = "",
+        columns: tuple[str, ...] = (),
+        *,
+        features: Iterable[Feature | None] = (),
+    ) -> None:
+        """The first ten are short for one feature of each usual kind, in place of any in `features`."""
+        tabular = Tabular(numbers, categories, standardize, one_hot, missing)
+        usual = _present([tabular, text, image, array, target, Weight(weight) if weight else None])
+        others = [feature for feature in _present(features) if type(feature) not in map(type, usual)]
+        ordered = tuple(sorted([*usual, *others], key=_place_in_batch))
+        vars(self).update(
+            features=ordered, na_values=na_values, decimal=decimal, thousands=thousands, columns=columns
+        )
+
+    def feature(self, kind: type[Kind]) -> Kind | None:
+        """The first of this kind."""
+        return next((feature for feature in self.features if isinstance(feature, kind)), None)
+
+    def with_features(self, features: Iterable[Feature | None]) -> Self:
+        return replace(self, features=tuple(_present(features)))
+
+    def with_feature(self, feature: Feature) -> Self:
+        """This schema with `feature` in place of any of its kind."""
+        return self.with_features(
+            [*(other for other in self.features if other.kind != feature.kind), feature]
+        )
+
+    @cached_property
+    def tabular(self) -> Tabular:
+        return self.feature(Tabular) or Tabular()
+
+    @property
+    def numbers(self) -> tuple[NumberColumn, ...]:
+        return self.tabular.numbers
+
+    @property
+    def categories(self) -> tuple[CategoryColumn, ...]:
+        return self.tabular.categories
+
+    @property
+    def standardize(self) -> bool:
+        return self.tabular.standardize
+
+    @property
+    def one_hot(self) -> bool:
+        return self.tabular.one_hot
+
+    @property
+    def missing(self) -> Missing:
+        return self.tabular.missing
+
+    @property
+    def text(self) -> Text | None:
+        return self.feature(Text)
+
+    @property
+    def image(self) -> Image | None:
+        return self.feature(Image)
+
+    @property
+    def array(self) -> Tensor | None:
+        return self.feature(Tensor)
+
+    @property
+    def target(self) -> Target | None:
+        return self.feature(Target)
+
+    @property
+    def weight(self) -> str | None:
+        return weight.name if (weight := self.feature(Weight)) else None
+
+    @property
+    def spelling(self) -> Spelling:
+        return Spelling(self.decimal, self.thousands)
+
+    @property
+    def used_columns(self) -> list[str]:
+        return [name for feature in self.features for name in feature.columns]
 
     @property
     def numeric(self) -> list[str]:
@@ -78,7 +166,7 @@ class Schema(Encoding):
             return prod(self.array.shape)
         if self.image:
             return 3 * prod(self.image.size)
-        return self.float_width
+        return self.tabular.float_width
 
     @property
     def cardinalities(self) -> list[int]:
@@ -93,18 +181,21 @@ class Schema(Encoding):
     def encode(self, records: Iterable[Mapping[str, Any]]) -> Any:
         """The `x` of a batch, made from dicts by column name. Other keys, the label's too, are ignored."""
         inputs = self.without_label()
-        return assemble(inputs, to_tensors(inputs, encode_records(inputs._record_encoder, list(records))))
+        arrays = encode_records(inputs._record_decoder, list(records))
+        return assembled(inputs.features, collated(inputs.features, arrays))
 
     def without_label(self) -> Self:
         return self if self.target is None else self._inputs
 
     @cached_property
     def _inputs(self) -> Self:
-        return replace(self, target=None, weight=None)
+        return self.with_features(feature for feature in self.features if feature.is_input)
 
     @cached_property
-    def _record_encoder(self) -> TableEncoder:
-        return record_encoder(self)
+    def _record_decoder(self) -> Decoder:
+        if self.image or self.array or not self.used_columns:
+            raise TypeError("Only the schema of a table or of text can encode records. Pass tensors instead.")
+        return Decoder(self, {name: place for place, name in enumerate(self.used_columns)})
 
     @cached_property
     def digest(self) -> str:
@@ -113,25 +204,38 @@ class Schema(Encoding):
 
     def difference(self, other: "Schema") -> str | None:
         """How `other` encodes differently, as a phrase, or None. A label that one lacks is none."""
-        labelled = bool(self.target and other.target)
-        for (what, ours), (_, theirs) in zip(_traits(self, labelled), _traits(other, labelled), strict=True):
-            if ours != theirs:
-                return f"{what}: {_contrast(ours, theirs)}"
-        return None
+        pair = (self, other) if self.target and other.target else (self._inputs, other._inputs)
+        ours, theirs = (
+            dict(
+                trait for feature in (schema.tabular, *schema.features) for trait in feature.traits().items()
+            )
+            for schema in pair
+        )
+        differing = (what for what in (*ours, *theirs) if ours.get(what) != theirs.get(what))
+        return next((f"{what}: {_contrast(ours.get(what), theirs.get(what))}" for what in differing), None)
 
     def to_json(self) -> str:
-        return json.dumps({"format": FORMAT_VERSION, **_plain(self)}, ensure_ascii=False)
+        """Format 1 wherever that can hold the schema, since the states of streams hold a hash of this."""
+        usual = {name: getattr(self, name) for name in _FORMAT_1}
+        in_format_1 = Schema(**usual) == self and all(map(fits_format_1, self.features))
+        stored = {"format": 1, **usual} if in_format_1 else {"format": 2, **self.__getstate__()}
+        return written(stored)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
         try:
-            stored = json.loads(text)
-            check_format("schema", stored.pop("format"), FORMAT_VERSION)
-            return cls(**{name: _restored(value, _PARTS.get(name)) for name, value in stored.items()})
+            return cls(**parsed(text))
         except DataError:
             raise
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise DataError(f"this is not the JSON of a rowfeed schema ({error}).") from None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle may have the parts of format 1, and values that were cached beside them."""
+        Schema.__init__(self, **{name: state[name] for name in (*_FORMAT_1, "features") if name in state})
 
     def __repr__(self) -> str:
         facts = {
@@ -147,29 +251,15 @@ class Schema(Encoding):
         return f"Schema({', '.join(f'{name}={fact}' for name, fact in facts.items() if fact)})"
 
 
-def _traits(schema: Schema, labelled: bool) -> Iterator[tuple[str, Any]]:
-    """All that decides what a batch holds. Each trait is reached only if those before it agreed."""
-    yield "the numeric columns", tuple(schema.numeric)
-    yield "the categorical columns", tuple(schema.categorical)
-    yield "the text column", schema.text and schema.text.name
-    yield "the image recipe", schema.image
-    yield "the arrays", schema.array and (schema.array.dtype, *schema.array.shape)
-    yield "standardize=", schema.standardize
-    yield "one_hot=", schema.one_hot
-    for number in schema.numbers:
-        yield f"the date origin of {quoted(number.name)}", number.origin
-        if schema.standardize:
-            yield f"the mean and deviation of {quoted(number.name)}", (number.mean, number.std)
-    for category in schema.categories:
-        yield f"the hash buckets of {quoted(category.name)}", category.buckets
-        yield f"the categories of {quoted(category.name)}", category.values
-    if schema.text:
-        yield "the tokenizer", (schema.text.tokenizer, schema.text.definition)
-        yield "the vocabulary", schema.text.tokens
-    if schema.target and labelled:
-        yield "the task", schema.target.task
-        yield "the number of labels", len(schema.target.names)
-        yield "the classes", schema.target.class_values or schema.target.classes
+_FORMAT_1 = tuple(inspect.signature(Schema).parameters)[:-1]
+
+
+def _present(features: Iterable[Feature | None]) -> list[Feature]:
+    return [feature for feature in features if feature and feature != Tabular()]
+
+
+def _place_in_batch(feature: Feature) -> tuple[bool, ...]:
+    return not feature.is_input, not isinstance(feature, Tabular), isinstance(feature, Weight)
 
 
 def _contrast(ours: Any, theirs: Any) -> str:
@@ -178,19 +268,3 @@ def _contrast(ours: Any, theirs: Any) -> str:
     agreed = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(ours, theirs, strict=False)))
     start = agreed if agreed >= 6 else 0
     return " against ".join(f"[{'..., ' * bool(start)}{listed(side[start:], 6)}]" for side in (ours, theirs))
-
-
-def _plain(value: Any) -> Any:
-    if is_dataclass(value):
-        return {field.name: _plain(getattr(value, field.name)) for field in fields(value) if field.compare}
-    if isinstance(value, tuple) and value and is_dataclass(value[0]):
-        return [_plain(item) for item in value]
-    return value
-
-
-def _restored(value: Any, part: Any = None) -> Any:
-    if isinstance(value, list):
-        return tuple(_restored(item, part) if isinstance(item, list | dict) else item for item in value)
-    if isinstance(value, dict):
-        return part(**{name: _restored(item) for name, item in value.items()})
-    return value

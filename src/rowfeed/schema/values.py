@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rowfeed import _core
-from rowfeed.schema.parts import ISO_DATES
 
+ISO_DATES = "iso"
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _FLOAT32_LIMIT = float(np.finfo(np.float32).max)
 _DIGITS = r"\d[\d.,'’\s]*"

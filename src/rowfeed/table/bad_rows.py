@@ -1,73 +1,84 @@
 """Finding the rows that a schema cannot encode, and saying what is wrong with them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rowfeed.arrays import Arrays, Indices, allocate
+from rowfeed.arrays import Indices, allocate
 from rowfeed.errors import DataError, counted, place
 from rowfeed.order.views import RowView
-from rowfeed.schema.encoder import TableEncoder
+from rowfeed.schema.decoder import Decoder
 from rowfeed.schema.faults import Fault, FaultMessage, row_message
-from rowfeed.schema.schema import Schema
+from rowfeed.schema.ops.cells import Cells
 from rowfeed.schema.summaries import TableSummary
-from rowfeed.table.source import BadRow
-from rowfeed.table.table import Cells, RowLocation, Table
-from rowfeed.threads import ordered_map
+from rowfeed.table.table import RowLocation, Table
 
 MAX_BAD_FRACTION = 0.05
 _EXPLAINED_AT_ONCE = 4096
 
 
-def faults_in(cells: Cells, encoder: TableEncoder, out: Arrays) -> list[Fault]:
-    """Encode into `out`. Returns each bad row's first fault, in row order."""
-    faults = encoder.encode(cells.rows, out)
-    return (
-        sorted({fault.row: fault for fault in (*faults, *cells.faults)}.values()) if cells.faults else faults
-    )
+class BadRow(NamedTuple):
+    """A row that `on_error="skip"` left out. `row` counts from 0 within its file."""
+
+    path: str
+    line: int | None
+    row: int | None
+    column: str | None
+    reason: str
 
 
-def message_of(fault: Fault, cells: Cells, encoder: TableEncoder) -> FaultMessage:
-    return row_message(fault, cells.fields) if fault.column < 0 else encoder.message(fault)
+@dataclass(frozen=True)
+class OnError:
+    skips: bool
+    max_bad_fraction: float
 
 
 class LocatedFault(NamedTuple):
-    place: RowLocation
+    location: RowLocation
     message: FaultMessage
 
     def error(self) -> DataError:
-        return self.message.error(*self.place)
+        return self.message.error(*self.location)
+
+
+def located(fault: Fault, location: RowLocation, message: FaultMessage) -> LocatedFault:
+    """A cell that is a file of its own is found by its path, and not by the line that lists it."""
+    return LocatedFault(RowLocation(fault.path, None, location.row) if fault.path else location, message)
 
 
 class Checker:
-    """Encodes only the columns that can have a fault."""
+    """Decodes only what can have a fault."""
 
-    def __init__(self, stored: Table, schema: Schema, positions: dict[str, int]) -> None:
-        self._stored, self._schema = stored, replace(schema, categories=(), text=None)
-        self._encoder = TableEncoder(self._schema, positions)
+    def __init__(self, table: Table, decoder: Decoder, skips: bool) -> None:
+        self._table, self._skips = table, skips
+        self._decoder = decoder.of(feature.for_checking(skips) for feature in decoder.schema.features)
+        self._schema = self._decoder.schema
 
-    def bad_rows(self, facts: TableSummary, everything: RowView, *, first_only: bool) -> Indices:
+    def bad_rows(self, facts: TableSummary, everything: RowView) -> Indices:
         """The summary says which rows to try first. Only if one of those is bad are all the rows read."""
         suspects, conclusive = self._suspects(facts)
-        found = np.union1d(self._bad_among(suspects), self._stored.broken)
-        if conclusive and (first_only or len(found) == len(self._stored.broken)):
+        found = np.union1d(self._bad_among(suspects), self._table.broken)
+        if conclusive and (not self._skips or len(found) == len(self._table.broken)):
             return found
         return np.union1d(found, self._all_bad(everything))
 
     def explain(self, rows: Indices) -> list[LocatedFault]:
         """Bad rows are read again for their reasons, so that millions of them cost 8 bytes each."""
-        messages = [row_message(Fault(0, -1, "totals", ""), 0)] * len(rows)
+        totals = row_message(Fault(0, -1, "totals", ""), 0)  # the one fault that no row shows by itself
+        found = [LocatedFault(location, totals) for location in self._table.locations(rows)]
         for index, fault, cells in self._faults(rows):
-            messages[index] = message_of(fault, cells, self._encoder)
-        return [LocatedFault(*pair) for pair in zip(self._stored.places(rows), messages, strict=True)]
+            found[index] = located(fault, found[index].location, self._decoder.message(fault, cells))
+        return found
 
     def _suspects(self, facts: TableSummary) -> tuple[Indices, bool]:
         """Rows that stand for each odd kind of cell and each label, and whether any fault shows in them."""
         rows, conclusive, target = [], True, self._schema.target
         for name in self._schema.used_columns:
-            column = facts[name]
+            if (column := facts.get(name)) is None:
+                conclusive = False  # pictures and tensors have no summary
+                continue
             rows += [
                 seen.row
                 for seen in (column.blanks, column.markers, column.words, column.infinite)
@@ -89,21 +100,21 @@ class Checker:
 
     def _all_bad(self, everything: RowView) -> Indices:
         def compute() -> bytes:
-            runs = ordered_map(self._bad_among, self._stored.runs(everything), self._stored.threads)
+            runs = self._table.map_runs(self._bad_among, everything, self._decoder.columns)
             return b"".join(rows.tobytes() for rows in runs)
 
-        key = [self._schema.digest, self._encoder.positions]
-        return np.frombuffer(self._stored.remembered("bad-rows", key, compute), np.int64)
+        key = [self._schema.digest, self._decoder.positions]
+        return np.frombuffer(self._table.remembered("bad-rows", key, compute), np.int64)
 
     def _bad_among(self, rows: Indices) -> Indices:
         return rows[[index for index, _, _ in self._faults(rows)]]
 
     def _faults(self, rows: Indices) -> Iterator[tuple[int, Fault, Cells]]:
-        done, fields = 0, self._encoder.fields()
-        for cells in self._stored.cells(rows, self._encoder.columns):
-            for fault in faults_in(cells, self._encoder, allocate(fields, len(cells.rows))):
+        done, fields = 0, self._decoder.fields()
+        for cells in self._table.cells(rows, self._decoder.columns):
+            for fault in self._decoder.decode(cells, allocate(fields, len(cells.native))):
                 yield done + fault.row, fault, cells
-            done += len(cells.rows)
+            done += len(cells.native)
 
 
 class BadRows(Sequence[BadRow]):
@@ -128,17 +139,19 @@ class BadRows(Sequence[BadRow]):
         return repr(self[:10]) if len(self) <= 10 else f"{repr(self[:10])[:-1]}, and {len(self) - 10:,} more]"
 
 
-def skipping_report(first: LocatedFault, bad: int, rows: int, max_bad_fraction: float) -> str:
+def skipping_report(
+    first: LocatedFault, bad: int, rows: int, max_bad_fraction: float, noun: str = "row"
+) -> str:
     """The warning for skipped rows. Raises where they are too many."""
     if bad > max_bad_fraction * rows or bad == rows:
         reason = (
-            f"{first.message.reason}\n{bad:,} of {counted(rows, 'row')} are bad ({bad / rows:.1%}), "
+            f"{first.message.reason}\n{bad:,} of {counted(rows, noun)} are bad ({bad / rows:.1%}), "
             f"and max_bad_fraction={max_bad_fraction} allows fewer."
         )
         remedy = first.message.advice.partition('on_error="skip"')[0].removesuffix(", or ").rstrip(".")
         advice = f"a larger max_bad_fraction= to skip them all{', or ' * bool(remedy)}{remedy}."
-        raise first.message._replace(reason=reason, advice=advice, note="").error(*first.place)
+        raise first.message._replace(reason=reason, advice=advice, note="").error(*first.location)
     return (
-        f"Skipped {counted(bad, 'bad row')} of {rows:,}; data.bad_rows lists them. The first: "
-        f"{place(*first.place, first.message.column)}: {first.message.reason}"
+        f"Skipped {counted(bad, f'bad {noun}')} of {rows:,}; data.bad_rows lists them. The first: "
+        f"{place(*first.location, first.message.column)}: {first.message.reason}"
     )

@@ -1,77 +1,121 @@
-"""What every format provides. A source knows nothing of shuffling, sharding or resuming."""
+"""`Source`: decoded rows by number. It knows nothing of shuffling, sharding or resuming."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rowfeed.arrays import Arrays, Field, Indices
+from rowfeed.arrays import Arrays, Field, Indices, Seeds, allocate, concatenate, sliced, take
 from rowfeed.order.layout import Layout
 from rowfeed.order.views import RowView
+from rowfeed.schema.decoder import Decoder
+from rowfeed.schema.infer.roles import Role
 from rowfeed.schema.schema import Schema
-from rowfeed.storage.file import File
+from rowfeed.schema.summaries import TableSummary
+from rowfeed.table.bad_rows import BadRow, located
+from rowfeed.table.table import Table
 
 
-class BadRow(NamedTuple):
-    """A row that `on_error="skip"` left out. `row` counts from 0 within its file."""
+class Source(Protocol):
+    """A source never changes, pickles, and is safe on threads."""
 
-    path: str
-    line: int | None
-    row: int | None
-    column: str | None
-    reason: str
+    @property
+    def key(self) -> str:
+        """For the cache: it differs wherever the decoded values could."""
 
+    @property
+    def fields(self) -> Mapping[str, Field]: ...
 
-class Source(ABC):
-    """Numbered rows. A source never changes, pickles, is safe on threads, and reopens in each process.
+    @property
+    def layout(self) -> Layout: ...
 
-    Bad rows keep their numbers: `skipped` lists them in ascending order, `bad_rows` gives the reason for
-    each, and only `records` is ever asked for one. Every `rows` argument ascends, and may repeat a row.
-    """
-
-    schema: Schema
-    name: str  # for messages and `repr`
-    fingerprint: str  # of the content, so the same for a moved or copied file
-    files: Sequence[File] = ()  # what is derived from this source goes stale when one of them changes
-    identity: str = ""  # whatever else decides the decoded values, but is in neither schema nor fingerprint
-    layout: Layout
-    fields: dict[str, Field]
-    skipped: Indices = np.empty(0, np.int64)
-    bad_rows: Sequence[BadRow] = ()
-    concurrency: int = 0  # reads worth having in flight where they mostly wait, as on a network
-    augments: bool = False  # whether `read` uses its seeds
-
-    @abstractmethod
     def __len__(self) -> int: ...
 
-    @abstractmethod
-    def read(self, rows: Indices, out: Arrays, seeds: NDArray[np.uint64] | None = None) -> None:
-        """Decode `rows` into the arrays of `out`, one for each fixed-size field, and add the ragged ones.
+    def read(self, rows: Indices, out: Arrays, seeds: Seeds = None) -> None:
+        """Decode ascending `rows` into the arrays of `out`, and add the ragged ones."""
 
-        `seeds` has one number a row, the only randomness that augmentation may use.
-        """
 
-    @abstractmethod
-    def records(self, rows: Indices, names: Sequence[str] | None = None) -> list[dict[str, Any]]:
-        """The rows as the file has them: all columns, or those named."""
+class Report(NamedTuple):
+    """What opening a table found. `roles` has every column, and `facts` those that were looked at."""
 
-    @abstractmethod
-    def column(self, name: str, rows: RowView) -> NDArray[Any]:
-        """One column, neither filled nor scaled. Here `rows` may be in any order."""
+    description: Mapping[str, Any]
+    roles: Mapping[str, Role]
+    facts: TableSummary
 
-    @abstractmethod
-    def labels(self, rows: RowView) -> NDArray[Any]:
-        """`y` as batches have it, without decoding the features. Here `rows` may be in any order."""
 
-    def fitted(self, rows: RowView) -> Self:
-        """This source with statistics and vocabularies taken from `rows` alone."""
-        return self
+@dataclass(frozen=True, eq=False)
+class TableSource:
+    """An open table, read through a decoder.
 
-    def without_augmentation(self) -> Self:
-        return self
+    Bad rows keep their numbers: `skipped` lists them in ascending order, and none is ever decoded. `refit`
+    gives the schema for some rows alone. `report` stays in the process that opened the table.
+    """
 
-    def originals(self, rows: Indices, seeds: NDArray[np.uint64] | None = None) -> list[Any] | None:
-        """What a user's transform gets for these rows where that is not the decoded `x`: PIL images."""
-        return None
+    table: Table
+    decoder: Decoder
+    fingerprint: str
+    skipped: Indices = field(default_factory=lambda: np.empty(0, np.int64))
+    bad_rows: Sequence[BadRow] = ()
+    refit: Callable[["TableSource", RowView], Schema] | None = None
+    augments: bool = False  # whether `read` uses its seeds
+    report: Report | None = None
+
+    @property
+    def name(self) -> str:
+        return self.table.name
+
+    @property
+    def key(self) -> str:
+        decoder = self.decoder
+        parts = [decoder.schema.digest, decoder.positions, [op.key for op in decoder.ops]]
+        return json.dumps([self.fingerprint, self.table.key, *parts])
+
+    @cached_property
+    def fields(self) -> Mapping[str, Field]:
+        return self.decoder.fields(self.layout.stored_row_bytes)
+
+    @property
+    def layout(self) -> Layout:
+        return self.table.layout
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def read(self, rows: Indices, out: Arrays, seeds: Seeds = None) -> None:
+        decoder, done, ragged = self.decoder, 0, []
+        for cells in self.table.cells(rows, decoder.columns):
+            stop = done + len(cells.native)
+            part = sliced(out, done, stop)
+            for fault in decoder.decode(
+                cells, part, seeds[done:stop] if self.augments and seeds is not None else None
+            ):
+                (location,) = self.table.locations(rows[done + fault.row :][:1])
+                raise located(fault, location, decoder.message(fault, cells)).error()
+            ragged.append({name: array for name, array in part.items() if name not in out})
+            done = stop
+        out.update(concatenate(ragged) if ragged else {})
+
+    def refitted(self, rows: RowView) -> Self:
+        """This source with statistics and vocabularies taken from ascending `rows` alone."""
+        if self.refit is None or not len(rows):
+            return self
+        return replace(self, decoder=self.decoder.of(self.refit(self, rows).features))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"report": None}
+
+
+def gathered_rows(source: Source, rows: Indices, seeds: Seeds = None) -> Arrays:
+    """New arrays of rows in any order."""
+    arrays = allocate(source.fields, len(rows))
+    if (rows[1:] >= rows[:-1]).all():
+        source.read(rows, arrays, seeds)
+        return arrays
+    order = np.argsort(rows)
+    source.read(rows[order], arrays, None if seeds is None else seeds[order])
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    return take(arrays, places)

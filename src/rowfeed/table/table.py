@@ -1,99 +1,129 @@
-"""What a format of named columns provides. Types, statistics, bad rows and encoding are the same for all."""
+"""What a format provides. Types, statistics, bad rows, decoding and order are the same for all."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 from zipfile import BadZipFile
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rowfeed import _core
 from rowfeed.arrays import Indices
 from rowfeed.order.layout import Layout
-from rowfeed.order.views import RowView
-from rowfeed.schema.faults import Fault
-from rowfeed.schema.infer.roles import StoredType
+from rowfeed.order.views import AllRows, RowView
+from rowfeed.schema.naming import ColumnNames
+from rowfeed.schema.ops.cells import Cells, ColumnType
 from rowfeed.schema.summaries import SummaryRequest
 from rowfeed.schema.values import Spelling
 from rowfeed.storage.cache import DamagedEntry, cached
 from rowfeed.storage.file import File
-from rowfeed.threads import ordered_map, usable_cores
+from rowfeed.threads import Result, ordered_map, usable_cores
 
 RUN_BYTES = 2 << 20
+HEAD_ROWS = 256
 CACHE_VERSION = 1  # of everything that is derived from a table and kept
 
 
-class Cells(NamedTuple):
-    """Consecutive rows of a request, with every column at its position in `TableFiles.names`.
-
-    `faults` are those that the format itself found, such as invalid JSON; such rows are all null in `rows`.
-    """
-
-    rows: _core.Rows
-    faults: Sequence[Fault] = ()
-    fields: int = 0  # that a row of delimited text should have
-
-
 class RowLocation(NamedTuple):
-    """Where a row lies: its line, or where there are no lines, its number within the file."""
+    """Where a row lies: its line, or its number from 0 within the file."""
 
     path: str
     line: int | None
     row: int | None = None
 
 
-class Table(ABC):
-    """A scanned table. It pickles, and is safe on threads. Every `rows` argument ascends."""
+class TableFiles(ABC):
+    """Files whose columns are known, and whose rows have yet to be counted, as lines of text are."""
 
-    files: Sequence[File]
-    key: Any  # JSON that, with the files, decides what the rows hold; None keeps results out of the cache
-    fingerprint: str
+    name: str  # for messages
+    columns: Mapping[str, ColumnType]
+    spelling: Spelling = Spelling()
+    description: Mapping[str, Any] = {}  # how the files are read, in the reader's own options
+
+    @cached_property
+    def column_names(self) -> ColumnNames:
+        return ColumnNames(self.columns, self.name)
+
+    @abstractmethod
+    def head(self, columns: Collection[int]) -> Cells:
+        """A few of the first rows, quickly."""
+
+    @abstractmethod
+    def scan(self, request: SummaryRequest, skips: bool) -> tuple["Table", _core.Summary]:
+        """Go through every row once. Unless it `skips`, a row that is bad as a whole may end the scan."""
+
+
+class Table(TableFiles):
+    """Numbered rows. A table never changes, pickles, and is safe on threads.
+
+    Every `rows` argument ascends, and may repeat a row. Columns go by their position in `columns`.
+    """
+
+    fingerprint: str  # of the content, so the same for a moved or copied file
     layout: Layout
-    broken: Indices = np.empty(0, np.int64)  # rows that the scan found bad as a whole
+    files: Sequence[File] = ()  # what is derived from the table goes stale when one of them changes
+    key: Any = None  # JSON that, with the files, decides what the rows hold; None keeps results uncached
+    broken: Indices = np.empty(0, np.int64)  # rows that are known to be bad as a whole
+    row_noun = "row"
 
     @abstractmethod
     def __len__(self) -> int: ...
 
     @abstractmethod
     def cells(self, rows: Indices, columns: Collection[int]) -> Iterator[Cells]:
-        """The rows, in order, of which only `columns` will be looked at."""
+        """The rows, in order and in any number of parts, of which only `columns` will be looked at."""
 
     @abstractmethod
-    def records(self, rows: Indices) -> list[dict[str, Any]]:
-        """The rows as the file has them, bad ones as far as they can be read."""
-
-    def records_with(self, rows: Indices, columns: Collection[int]) -> list[dict[str, Any]]:
-        """`records`, of which only `columns` will be looked at."""
-        return self.records(rows)
+    def records(self, rows: Indices, columns: Collection[int] | None = None) -> list[dict[str, Any]]:
+        """The rows as the file has them, bad ones as far as they can be read, with at least `columns`."""
 
     @abstractmethod
-    def places(self, rows: Indices) -> list[RowLocation]: ...
+    def locations(self, rows: Indices) -> list[RowLocation]: ...
 
-    def runs(self, rows: RowView) -> Iterator[Indices]:
+    def stored_values(self, rows: Indices, column: int) -> NDArray[Any] | None:
+        """A column that the format holds as an array, and that so needs no parsing."""
+        return None
+
+    def head(self, columns: Collection[int]) -> Cells:
+        return next(self.cells(np.arange(min(len(self), HEAD_ROWS)), columns))
+
+    def scan(self, request: SummaryRequest, skips: bool) -> tuple["Table", _core.Summary]:
+        return self, self.summarize(AllRows(len(self)), request)
+
+    def runs(self, rows: RowView, columns: Collection[int]) -> Iterator[Indices]:
         """`rows` in runs that are worth one task each."""
         return rows.runs(max(1, int(RUN_BYTES / max(16, self.layout.stored_row_bytes))))
 
     @property
     def threads(self) -> int:
-        return max(usable_cores(), self.files[0].concurrency if self.files else 0)
+        return max(usable_cores(), self.layout.concurrency)
 
-    def summarize(self, rows: RowView, summary_request: SummaryRequest) -> _core.Summary:
+    def map_runs(
+        self, function: Callable[[Indices], Result], rows: RowView, columns: Collection[int]
+    ) -> Iterator[Result]:
+        """One pass over some columns of ascending `rows`."""
+        runs = self.runs(rows, columns)
+        return ordered_map(function, runs, self.threads) if self.threads > 1 else map(function, runs)
+
+    def summarize(self, rows: RowView, request: SummaryRequest) -> _core.Summary:
         """One more pass, over some rows. It is kept in the cache."""
-        summary, columns = summary_request.blank(), summary_request.positions
+        summary, columns = request.blank(), request.positions
 
         def summarize_run(run: Indices) -> _core.Summary:
             part = summary.blank()
             for cells in self.cells(run, columns):
-                part.add(cells.rows)
+                part.add(cells.native)
             return part
 
         def compute() -> bytes:
-            for part in ordered_map(summarize_run, self.runs(rows), self.threads):
+            for part in self.map_runs(summarize_run, rows, columns):
                 summary.merge(part)
             return summary.dump()
 
-        summary.load(self.remembered("summary", [rows.key, summary_request.key], compute))
+        summary.load(self.remembered("summary", [rows.key, request.key], compute))
         return summary
 
     def remembered(self, kind: str, key: Any, compute: Callable[[], bytes]) -> bytes:
@@ -105,28 +135,9 @@ class Table(ABC):
             [CACHE_VERSION, self.key, key],
             lambda folder: save_arrays(folder, result=np.frombuffer(compute(), np.uint8)),
             lambda folder: bytes(load_arrays(folder)["result"]),
+            about="" if self.files else self.name,
             files=self.files,
         )
-
-
-class TableFiles(ABC):
-    """Files whose columns are known, and whose rows have not been counted yet."""
-
-    name: str
-    names: tuple[str, ...]
-    repeated: Collection[str] = ()  # names that a header had twice
-    types: Mapping[str, StoredType] = {}  # where the format stores them; otherwise the cells decide
-    unusable: Mapping[str, str] = {}  # columns that cannot be features, each with the reason
-    spelling: Spelling = Spelling()
-    description: Mapping[str, Any] = {}  # how the files are read, in the reader's own options
-
-    @abstractmethod
-    def head(self, columns: Collection[int]) -> _core.Rows:
-        """A few of the first rows, quickly."""
-
-    @abstractmethod
-    def scan(self, summary_request: SummaryRequest, skips: bool) -> tuple[Table, _core.Summary]:
-        """Go through every row once. Unless it `skips`, a row that is bad as a whole may end the scan."""
 
 
 def save_arrays(folder: Path, **arrays: Any) -> None:
@@ -153,3 +164,8 @@ def spans(rows: Indices, ends: Indices) -> Iterator[tuple[int, Indices]]:
 
 def name_of(files: Sequence[File]) -> str:
     return files[0].name if len(files) == 1 else f"{files[0].name} and {len(files) - 1:,} more"
+
+
+def row_locations(files: Sequence[File], ends: Indices, rows: Indices) -> list[RowLocation]:
+    """For files that have no lines, and whose rows reach `ends`."""
+    return [RowLocation(files[n].name, None, row) for n, own in spans(rows, ends) for row in own.tolist()]

@@ -18,7 +18,6 @@ from rowfeed.schema.infer.roles import (
 )
 from rowfeed.schema.schema import Schema
 from rowfeed.schema.summaries import TableSummary
-from rowfeed.schema.values import Spelling
 from rowfeed.table.table import Table
 
 _SHOWN = 8
@@ -47,14 +46,14 @@ def role_warnings(
 
 
 def label_warnings(
-    schema: Schema, options: ColumnOptions, facts: TableSummary, stored: Table, rows: RowView
+    schema: Schema, options: ColumnOptions, facts: TableSummary, table: Table, rows: RowView
 ) -> list[str]:
-    if schema.target is None or schema.target.task != "classification":
+    if schema.target is None or schema.target.task != "classification" or options.label_type.classes:
         return []
     found, name = [], schema.target.names[0]
-    if lone := lone_classes(schema.target, facts, Spelling(schema.decimal, schema.thousands)):
+    if lone := lone_classes(schema.target, facts, schema.spelling):
         labels, positions = zip(*sorted(lone, key=lambda pair: pair[1])[:3], strict=True)
-        places = stored.places(rows.locate(np.array(positions)))
+        places = table.locations(rows.locate(np.array(positions)))
         shown = [
             f"{quoted(label)} ({place(*where, None)})" for label, where in zip(labels, places, strict=True)
         ]

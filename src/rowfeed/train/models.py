@@ -12,7 +12,7 @@ from torch.utils.data import IterableDataset
 from rowfeed.batch.seeding import random_state_kept
 from rowfeed.data.adopt import from_dataset
 from rowfeed.data.dataset import Dataset
-from rowfeed.schema.parts import Target
+from rowfeed.schema.features.target import Target
 from rowfeed.schema.schema import Schema
 from rowfeed.train.loop.batches import holds_samples, schema_of, source_of
 from rowfeed.train.networks import CNN, MLP, Network
@@ -124,7 +124,7 @@ def _for_own(given: object) -> Network:
 
 def _changed_numbers(schema: Schema, data: object) -> Tensor | None:
     """Some rows of a table, if a transform or map gives them another shape than the schema's."""
-    if not (isinstance(data, Dataset) and data.finisher.runs_user_code) or schema.text:
+    if not (isinstance(data, Dataset) and data.recipe.runs_user_code) or schema.text:
         return None
     x = batch[0] if (batch := _some_rows(data, _SAMPLED_ROWS)) else None
     return x if isinstance(x, Tensor) and x.shape[1:] != (schema.num_features,) else None
@@ -172,7 +172,7 @@ def _scale_inputs(model: Network, means: Sequence[float], deviations: Sequence[f
 
 
 def _scale_outputs(model: Network, target: Target, data: object) -> None:
-    if isinstance(data, Dataset) and data.finisher.steps.maps and len(data) > 1:
+    if isinstance(data, Dataset) and data.recipe.transforms.maps and len(data) > 1:
         # A map may have changed the labels, as by taking their logarithm.
         _scale_like(model, _some_rows(data, _SAMPLED_ROWS)[1])
     else:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from torch import nn
 
 from rowfeed.errors import DataError
-from rowfeed.schema.parts import Label, Task
+from rowfeed.schema.features.target import Label, Task
 from rowfeed.schema.schema import Schema
 from rowfeed.train.step.calling import unwrapped
 

@@ -35,10 +35,10 @@ def test_cached_rows_equal_the_originals_and_are_not_decoded_again(view):
     picks = np.random.default_rng(0).integers(0, len(data), 60)
     expected = data[:], data[picks]
     data.cache()
-    data.source.reads.clear()
+    data.origin.table.reads.clear()
     cached = pickle.loads(pickle.dumps(data.cache()))
     torch.testing.assert_close((data.cache()[:], cached[picks]), expected, rtol=0, atol=0)
-    assert not data.source.reads
+    assert not data.origin.table.reads
     assert cached.labels.tolist() == data.labels.tolist()
     assert cached.column("x1").tolist() == data.column("x1").tolist()
     assert cached.records(picks) == data.records(picks)
@@ -48,14 +48,14 @@ def test_cached_rows_equal_the_originals_and_are_not_decoded_again(view):
 def test_only_the_rows_of_a_part_are_cached_and_its_fingerprint_stays():
     _, val = numbered(1000).split(0.9, 0.1)
     assert val.cache().fingerprint == val.fingerprint
-    assert sum(map(len, val.source.reads)) == 100
+    assert sum(map(len, val.origin.table.reads)) == 100
 
 
 def test_large_blocks_are_decoded_once_and_cut_small():
     layout = Layout((30_000, 10_000), (20_000, 10_000), 12, whole_blocks=True)
     data = numbered(40_000, layout=layout)
     cached = data.cache().source.layout
-    assert sorted(map(len, data.source.reads)) == [10_000, 10_000, 20_000]
+    assert sorted(map(len, data.origin.table.reads)) == [10_000, 10_000, 20_000]
     assert cached.block_rows[0] < 4000
     assert not cached.whole_blocks
 
@@ -95,23 +95,23 @@ def test_a_damaged_cache_is_rebuilt(name, damage):
 def test_a_changed_file_replaces_its_cache(write):
     for content in ("old", "newer"):
         data = numbered(10)
-        data.source.files = [local_file(write(content))]
+        data.origin.table.files = [local_file(write(content))]
         data.cache()
-        assert data.source.reads
+        assert data.origin.table.reads
         assert len(entries()) == 1
 
 
 def test_an_interrupted_build_leaves_nothing(monkeypatch):
     data = numbered(1000)
-    read = data.source.read
+    cells = data.origin.table.cells
 
-    def fail_late(rows, out):
+    def fail_late(rows, columns):
         if rows[0] > 500:
             raise KeyboardInterrupt
-        read(rows, out)
+        return cells(rows, columns)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(data.source, "read", fail_late)
+        patch.setattr(data.origin.table, "cells", fail_late)
         data.cache()
     assert not entries()
     torch.testing.assert_close(data.cache()[:], data[:])
@@ -122,7 +122,7 @@ def test_room_is_checked_before_any_row_is_decoded(monkeypatch):
     data = numbered(1000)
     with pytest.raises(OSError, match="ROWFEED_CACHE"):
         data.cache()
-    assert not data.source.reads
+    assert not data.origin.table.reads
 
 
 def test_augmentation_is_never_frozen():

@@ -193,12 +193,12 @@ def test_pyarrow_and_json_give_the_same_cells(rows):
     """Which of the two parses a line depends on the lines that are read with it."""
     head = Head(lines_of({"a": a, "o": {"e": e}} for a, e in rows).encode(), True, "data.jsonl")
     form, gaps = jsonl.detect_jsonl(head, 0, RequestedColumns()), conventions((), Spelling())
-    columns = [place for place, name in enumerate(form.names) if name not in form.unusable]
+    columns = [place for place, name in enumerate(form.names) if not form.column_types[name].unusable]
 
     def cells():
         found = form.cells(head.buffer, *head.rows(form.syntax, 0), columns)
-        texts = [found.rows.texts(column, gaps) for column in columns]
-        numbers = [found.rows.numbers(column, gaps) for column in columns]
+        texts = [found.native.texts(column, gaps) for column in columns]
+        numbers = [found.native.numbers(column, gaps) for column in columns]
         return texts[0], [None if found is None else [repr(n + 0.0) for n in found] for found in numbers]
 
     together = cells()

@@ -10,7 +10,9 @@ import torch
 
 import rowfeed as rf
 from rowfeed.formats.arrow import row_groups
-from rowfeed.formats.parquet import file as parquet_file
+from rowfeed.formats.parquet import format as parquet_file
+from rowfeed.table.queries import read_records
+from rowfeed.table.table import HEAD_ROWS
 from tests.cells import as_float32, decoded
 
 pytestmark = pytest.mark.filterwarnings("ignore::rowfeed.DataWarning")
@@ -29,16 +31,17 @@ def save(tmp_path):
 
 @pytest.fixture
 def decoded_rows(monkeypatch):
-    """The size of each slab that is decoded, with slabs made small."""
+    """The size of each slab that is decoded, but for the first rows. Slabs are made small."""
     sizes = []
 
     def counting(*arguments):
-        for slab in parquet_file.slabs(*arguments):
-            sizes.append(len(slab))
+        for slab in slabs(*arguments):
+            sizes.extend([len(slab)] * (arguments[-1] != HEAD_ROWS))
             yield slab
 
     monkeypatch.setattr(parquet_file, "_MOST_SLAB_ROWS", 500)
-    monkeypatch.setattr(row_groups, "slabs", counting)
+    slabs = parquet_file.ParquetFormat.slabs
+    monkeypatch.setattr(parquet_file.ParquetFormat, "slabs", counting)
     return sizes
 
 
@@ -162,7 +165,7 @@ def test_only_the_needed_columns_are_read(save):
     path.write_bytes(content)
     data = rf.read_parquet(path, features=["a"])
     assert decoded(data) == {"a": [1.5, 2.5]}
-    assert data.source.records(np.array([1]), ["c"]) == [{"c": 9}]
+    assert read_records(data.origin.table, np.array([1]), ["c"]) == [{"c": 9}]
     with pytest.raises(rf.DataError, match="row group 0 is damaged"):
         rf.read_parquet(path)
 

@@ -49,10 +49,9 @@ def test_a_terminal_gets_a_bar_and_its_cursor_back(capsys, monkeypatch):
 
 
 def test_a_files_text_cannot_drive_the_terminal(capsys):
-    data = numbered(10)
-    data.source.schema = replace(
-        data.schema, target=replace(data.schema.target, classes=("\x1b[2J", "[red]"))
-    )
+    data = numbered(10).origin
+    target = replace(data.decoder.schema.target, classes=("\x1b[2J", "[red]"))
+    data = rf.Dataset(replace(data, decoder=data.decoder.of([data.decoder.schema.tabular, target])))
     rf.fit(nn.Linear(3, 2), data)
     assert r'("\x1b[2J", "[red]")' in capsys.readouterr().out
 

@@ -17,7 +17,6 @@ from rowfeed.readers.lines import read_text
 from rowfeed.storage.files import find_files
 from rowfeed.storage.unpacking import open_sequential
 from rowfeed.table.bad_rows import MAX_BAD_FRACTION
-from rowfeed.table.table_source import TableSource
 
 _BAD_ROWS_LISTED = 10
 _HEAD_BYTES = 64 << 10
@@ -72,14 +71,14 @@ def _report(
             options["max_bad_fraction"] = (100 * bad // (bad + rows) + 1) / 100
     if data.schema.numbers:
         options = {**options, "standardize": options.get("standardize", True)}
-    table = data.source.report if isinstance(data.source, TableSource) else None
+    table = data.origin.report if isinstance(data, Dataset) else None
     checked = rows is not None and (kind != "images" or opening.get("on_error") == "skip")
     return {
-        "name": data.source.name,
+        "name": data.origin.name if isinstance(data, Dataset) else data.source.name,
         "format": kind,
         "rows": rows,
         "dialect": dict(table.description) if table else {},
-        "arrays": hdf5.list_arrays(data.source.files[0]) if kind == "hdf5" else {},
+        "arrays": hdf5.list_arrays(data.origin.table.files[0]) if kind == "hdf5" else {},
         "columns": describe_columns(data, table),
         **describe_label(data, table),
         "bad_row_count": bad if checked else None,

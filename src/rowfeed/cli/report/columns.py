@@ -12,7 +12,7 @@ from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
 from rowfeed.schema.infer.drafting import roles_in
 from rowfeed.schema.summaries import ColumnSummary
-from rowfeed.table.table_source import Report
+from rowfeed.table.source import Report
 
 Column = dict[str, Any]
 
@@ -117,13 +117,8 @@ def _array_columns(data: Dataset) -> list[Column]:
 
 def _image_columns(data: Dataset) -> list[Column]:
     positions = np.linspace(0, len(data) - 1, min(len(data), _IMAGES_MEASURED)).astype(np.int64)
-    source = data.source.without_augmentation()
-    # One at a time, as a decoded photograph can take 100 MB.
-    sizes = [
-        picture.size
-        for row in data.view.locate(positions)[:, None]
-        for picture in source.originals(row) or ()
-    ]
+    pictures = data.without_augmentation().subset(positions).with_transform(lambda picture: picture.size)
+    sizes = [sample[0] if data.schema.target else sample for sample in pictures.__getitems__(slice(None))]
     return [
         {"name": name, "role": "image", "unit": "pixels", **_spread(sides)}
         for name, sides in zip(("width", "height"), np.transpose(sizes), strict=True)

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from rowfeed.errors import counted, listed, place, printable, quoted
 
-TableSummary = dict[str, Any]
+Section = dict[str, Any]
 
 _BLOCKS = " ▁▂▃▄▅▆▇█"
 _COLUMNS_SHOWN, _CLASSES_SHOWN, _BAR_WIDTH = 60, 20, 24
@@ -22,7 +22,7 @@ _ORDERS = {
 }
 
 
-def print_report(report: TableSummary) -> None:
+def print_report(report: Section) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
     for section in (_heading, _columns, _label, _bad_rows, _notes):
         if parts := list(section(report)):
@@ -33,7 +33,7 @@ def print_report(report: TableSummary) -> None:
     console.print(f"data = {report['call']}", style="cyan", soft_wrap=True)
 
 
-def _heading(report: TableSummary) -> Iterator[Any]:
+def _heading(report: Section) -> Iterator[Any]:
     rows = "a stream, judged from a sample" if report["rows"] is None else counted(report["rows"], "row")
     yield Text.assemble((printable(report["name"]), "bold"), f": {report['format']}, {rows}")
     if dialect := report["dialect"]:
@@ -42,7 +42,7 @@ def _heading(report: TableSummary) -> Iterator[Any]:
         yield "Arrays: " + ", ".join(f"{quoted(key)} {shape}" for key, shape in arrays.items())
 
 
-def _columns(report: TableSummary) -> Iterator[Any]:
+def _columns(report: Section) -> Iterator[Any]:
     columns = report["columns"]
     kept = set(sorted(range(len(columns)), key=lambda k: columns[k]["role"] == "numeric")[:_COLUMNS_SHOWN])
     table = _table(
@@ -68,7 +68,7 @@ def _columns(report: TableSummary) -> Iterator[Any]:
         yield Text("* in a sample", "dim")
 
 
-def _values(column: TableSummary) -> str | Text:
+def _values(column: Section) -> str | Text:
     if "reason" in column:
         return printable(column["reason"])
     if "distinct" in column:
@@ -92,7 +92,7 @@ def _values(column: TableSummary) -> str | Text:
     return ", ".join(facts)
 
 
-def _label(report: TableSummary) -> Iterator[Any]:
+def _label(report: Section) -> Iterator[Any]:
     label, classes = report["label"], report["classes"]
     if label is None:
         images = report["format"] == "images"
@@ -110,7 +110,7 @@ def _label(report: TableSummary) -> Iterator[Any]:
         yield _ORDERS[report["label_order"]]
 
 
-def _class_counts(classes: list[TableSummary], total: int) -> Iterator[Any]:
+def _class_counts(classes: list[Section], total: int) -> Iterator[Any]:
     if len(classes) > _CLASSES_SHOWN:
         classes = sorted(classes, key=lambda entry: -entry["rows"])
     most = max(entry["rows"] for entry in classes)
@@ -129,7 +129,7 @@ def _class_counts(classes: list[TableSummary], total: int) -> Iterator[Any]:
         yield f"and {len(rest):,} more, the rarest with {counted(rest[-1]['rows'], 'row')}."
 
 
-def _bad_rows(report: TableSummary) -> Iterator[Any]:
+def _bad_rows(report: Section) -> Iterator[Any]:
     count, first = report["bad_row_count"], report["bad_rows"]
     if count is None:
         yield f"Not every row was checked{': --on-error skip does that' * (report['format'] == 'images')}."
@@ -143,7 +143,7 @@ def _bad_rows(report: TableSummary) -> Iterator[Any]:
         yield _bulleted(points + [f"and {count - len(first):,} more"] * (count > len(first)))
 
 
-def _notes(report: TableSummary) -> Iterator[Any]:
+def _notes(report: Section) -> Iterator[Any]:
     notes = [
         f"Column {quoted(column['name'])} has values that differ only by case or punctuation: "
         f"{'; '.join(listed(group, 4) for group in column['lookalikes'])}."

@@ -9,7 +9,7 @@ from rowfeed.cli.report.sampling import sample_positions
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
 from rowfeed.schema.summaries import ColumnSummary
-from rowfeed.table.table_source import Report
+from rowfeed.table.source import Report
 
 Order = Literal["sorted", "nearly sorted", "mixed"]
 

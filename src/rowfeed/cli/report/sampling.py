@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from rowfeed.arrays import Arrays, Indices, allocate, row_bytes
+from rowfeed.arrays import Arrays, Indices, row_bytes
 from rowfeed.data.dataset import Dataset
+from rowfeed.table.source import gathered_rows
 
 _MOST_ROWS, _MOST_BYTES = 16_384, 16 << 20
 
@@ -16,7 +17,7 @@ def sample_positions(data: Dataset) -> Indices:
     )
     if len(data) <= size:
         return np.arange(len(data))
-    runs = min(size, 64 if source.concurrency or source.layout.whole_blocks else 2048)
+    runs = min(size, 64 if source.layout.concurrency or source.layout.whole_blocks else 2048)
     if source.layout.whole_blocks and max(source.layout.block_rows) > size:
         runs = min(runs, 8)
     length = size // runs
@@ -25,7 +26,4 @@ def sample_positions(data: Dataset) -> Indices:
 
 
 def sample_arrays(data: Dataset) -> Arrays:
-    rows = data.view.locate(sample_positions(data))
-    arrays = allocate(data.source.fields, len(rows))
-    data.source.read(rows, arrays)
-    return arrays
+    return gathered_rows(data.source, data.view.locate(sample_positions(data)))

@@ -1,6 +1,5 @@
 """The source behind `Dataset.cache()`: another source's rows, decoded once."""
 
-from collections.abc import Sequence
 from contextlib import closing
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -10,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rowfeed import __version__
-from rowfeed.arrays import Arrays, Indices, allocate, row_bytes
+from rowfeed.arrays import Arrays, Indices, Seeds, allocate, row_bytes
 from rowfeed.data.sources.decoded_file import FORMAT_VERSION, DecodedFile, serialized, write_decoded
 from rowfeed.order.layout import BLOCK_BYTES, Layout
-from rowfeed.order.views import AllRows, Listed, RowView, Within, fingerprint_of, usable_rows
+from rowfeed.order.views import AllRows, Listed, RowView, usable_rows
 from rowfeed.storage.cache import cached, check_room
-from rowfeed.table.source import Source
+from rowfeed.table.source import TableSource
 from rowfeed.threads import ordered_map, usable_cores
 
 # About the rows of a block of text. Larger blocks make a larger window, which costs more than they save.
@@ -25,43 +24,40 @@ _BUILD_BYTES = 128 << 20  # decoded at once, unless a single block of the origin
 _LABEL_RUN = 1 << 20
 
 
-def cached_rows(origin: Source, view: RowView) -> tuple[Source, RowView]:
-    """A source and a view of it that give the same rows from the cache, which holds those rows alone."""
+def rows_to_cache(origin: TableSource, view: RowView) -> tuple[RowView, RowView]:
+    """The ascending rows that a cache of `view` numbers, and the view of those that equals `view`."""
     if view.key == usable_rows(len(origin), origin.skipped).key:
-        return DecodedSource(origin, AllRows(len(origin))), view
+        return AllRows(len(origin)), view
     if view.ascending:
-        return DecodedSource(origin, view), AllRows(len(view))
+        return view, AllRows(len(view))
     distinct, places = np.unique(view.rows(), return_inverse=True)
-    return DecodedSource(origin, Listed(distinct)), Listed(places)
+    return Listed(distinct), Listed(places)
 
 
-class DecodedSource(Source):
-    """Row `i` is row `numbering[i]` of `origin`. All but decoded values are still asked of the origin."""
+class DecodedSource:
+    """Row `i` is row `numbering[i]` of `origin`."""
 
-    def __init__(self, origin: Source, numbering: RowView) -> None:
-        self._origin, self._numbering = origin, numbering
-        self.schema, self.name, self.fields = origin.schema, origin.name, origin.fields
-        self.fingerprint = fingerprint_of(origin.fingerprint, numbering)
-        self.bad_rows, self.files = origin.bad_rows, origin.files
-        if isinstance(numbering, AllRows):
-            self.skipped = origin.skipped
-        self._stored = usable_rows(len(self), self.skipped)
+    def __init__(self, origin: TableSource, numbering: RowView) -> None:
+        self._origin, self._numbering, self.fields = origin, numbering, origin.fields
+        self._stored = (
+            usable_rows(len(self), origin.skipped) if isinstance(numbering, AllRows) else AllRows(len(self))
+        )
         size = row_bytes(self.fields)
         self.layout = Layout((len(self),), (max(1, _BLOCK_BYTES // size),), size, by_row=origin.layout.by_row)
-        content = [origin.fingerprint, origin.identity, self.schema.digest, numbering.key, self._stored.key]
+        self.key = f"{origin.key}/{numbering.key}/{self._stored.key}"
         self._file = cached(
             "decoded",
-            [FORMAT_VERSION, __version__, *content],
+            [FORMAT_VERSION, __version__, self.key],
             self._build,
             lambda folder: DecodedFile(folder, self.fields, len(self._stored)),
-            about=self.name,
-            files=origin.files,
+            about=origin.name,
+            files=origin.table.files,
         )
 
     def __len__(self) -> int:
         return len(self._numbering)
 
-    def read(self, rows: Indices, out: Arrays, seeds: NDArray[np.uint64] | None = None) -> None:
+    def read(self, rows: Indices, out: Arrays, seeds: Seeds = None) -> None:
         self._file.read(self._stored.rank(rows), out, self.fields)
 
     def labels(self, rows: RowView) -> NDArray[Any]:
@@ -73,28 +69,12 @@ class DecodedSource(Source):
             labels[number * _LABEL_RUN + order] = run["y"]
         return labels
 
-    def records(self, rows: Indices, names: Sequence[str] | None = None) -> list[dict[str, Any]]:
-        return self._origin.records(self._numbering.locate(rows), names)
-
-    def column(self, name: str, rows: RowView) -> NDArray[Any]:
-        return self._origin.column(name, self._in_origin(rows))
-
-    def originals(self, rows: Indices, seeds: NDArray[np.uint64] | None = None) -> list[Any] | None:
-        return self._origin.originals(self._numbering.locate(rows), seeds)
-
-    def fitted(self, rows: RowView) -> "DecodedSource":
-        origin = self._origin.fitted(self._in_origin(rows))
-        return self if origin.schema == self.schema else DecodedSource(origin, self._numbering)
-
-    def _in_origin(self, rows: RowView) -> RowView:
-        return rows if isinstance(self._numbering, AllRows) else Within(self._numbering, rows)
-
     def _build(self, folder: Path) -> None:
         size = row_bytes(self.fields)
-        check_room(len(self._stored) * size, f"Caching {self.name}")
+        check_room(len(self._stored) * size, f"Caching {self._origin.name}")
         edges = self._batch_edges(max(1, _BATCH_BYTES // size))
         affordable = max(1, _BUILD_BYTES // (int(np.diff(edges).max()) * size))
-        threads = min(max(usable_cores(), self._origin.concurrency), affordable)
+        threads = min(max(usable_cores(), self._origin.layout.concurrency), affordable)
         with closing(ordered_map(self._decode, pairwise(edges), threads)) as batches:
             write_decoded(folder, batches)
 

@@ -1,7 +1,7 @@
-"""Decoding an epoch's readings on threads, and handing their rows out in the epoch's order."""
+"""Decoding an epoch's requests on threads, and handing their rows out in the epoch's order."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rowfeed.arrays import Arrays, Indices, allocate, concatenate, sliced, take
-from rowfeed.batch.batches import Finisher, Seeds
+from rowfeed.arrays import Arrays, Field, Indices, Seeds, allocate, concatenate, sliced, take
 from rowfeed.order.epoch import EpochOrder, ReadRequest
-from rowfeed.order.plan import Plan
 from rowfeed.stages import stage
+from rowfeed.table.source import Source
 from rowfeed.threads import default_threads, shut_down
 
 _CALL_BYTES = 4 << 20  # stored bytes for one call of a source
@@ -35,7 +34,7 @@ class DecodedRows(NamedTuple):
 
 @dataclass
 class _Load:
-    """A reading that is being decoded into `buffer`."""
+    """A request that is being decoded into `buffer`."""
 
     request: ReadRequest
     seeds: Seeds
@@ -44,27 +43,27 @@ class _Load:
 
 
 class RowReader:
-    """Holds two readings: one that is being handed out, and one that is being decoded.
+    """Holds two requests: one that is being handed out, and one that is being decoded.
 
     `take` serves one thread. `close` may come from any other.
     """
 
     def __init__(
         self,
-        finisher: Finisher,
-        plan: Plan,
+        source: Source,
+        fields: Mapping[str, Field],
         order: EpochOrder,
         requests: Iterator[ReadRequest],
         *,
         threads: int | None,
         seeded: bool,
     ) -> None:
-        self._finisher, self._plan, self._order, self._requests = finisher, plan, order, requests
+        self._source, self._fields, self._order, self._requests = source, fields, order, requests
         self._seeded, self._is_closed = seeded, False
-        self._threads = threads or max(default_threads(), finisher.source.concurrency)
+        self._threads = threads or max(default_threads(), source.layout.concurrency)
         # The thread that takes rows decodes too, but only while it has none. So a training loop that is
         # never short of rows keeps a core to itself. A whole block is too long a call to share in this way.
-        self._helps = self._threads > 1 and not plan.layout.whole_blocks
+        self._helps = self._threads > 1 and not source.layout.whole_blocks
         self._pool = ThreadPoolExecutor(self._threads - self._helps, thread_name_prefix="rowfeed-decode")
         self._loads: deque[_Load] = deque()
         self._ready = DecodedRows({})
@@ -78,7 +77,7 @@ class RowReader:
 
     def take(self, count: int) -> DecodedRows:
         """The next `count` rows."""
-        out = allocate(self._finisher.fields, count)
+        out = allocate(self._fields, count)
         ragged, rows, seeds = [], [], []
         done = 0
         while done < count:
@@ -101,7 +100,7 @@ class RowReader:
         shut_down(self._pool)
 
     def _advance(self) -> None:
-        """Start a reading in the buffer that was just used up, and then wait for the one before it."""
+        """Start a request in the buffer that was just used up, and then wait for the one before it."""
         spent = self._loads.popleft().buffer if self._loads else {}
         self._ready = DecodedRows({})
         while len(self._loads) < 2 and (request := next(self._requests, None)):
@@ -111,10 +110,12 @@ class RowReader:
         ragged = self._finished(load)
         arrays = sliced(load.buffer, 0, len(load.request.rows)) | ragged
         self._ready = DecodedRows(arrays, load.request.rows, load.seeds)
-        self._picks = self._order.delivery(load.request, arrays["text"].lengths if "text" in arrays else None)
+        self._picks = self._order.delivery(
+            load.request, next((rows.lengths for rows in ragged.values()), None)
+        )
 
     def _finished(self, load: _Load) -> Arrays:
-        """Wait for a reading's calls, taking on those that have not begun. Returns its ragged arrays."""
+        """Wait for a request's calls, taking on those that have not begun. Returns its ragged arrays."""
         calls, load.calls = load.calls, []
         own = {}
         for number, (part, call) in enumerate(calls if self._helps else ()):
@@ -127,7 +128,7 @@ class RowReader:
         if not buffer or any(len(array) < len(rows) for array in buffer.values()):
             buffer.clear()
             # Windows differ a little in size, and pages that are never written cost nothing.
-            buffer = allocate(self._finisher.fields, len(rows) + len(rows) // 8)
+            buffer = allocate(self._fields, len(rows) + len(rows) // 8)
         seeds = self._order.seeds(request) if self._seeded else None
         whole = DecodedRows(buffer, rows, seeds)
         parts = [whole.part(*span) for span in pairwise(self._cuts(rows))]
@@ -135,23 +136,24 @@ class RowReader:
         return _Load(request, seeds, buffer, calls)
 
     def _cuts(self, rows: Indices) -> list[int]:
-        """Where to divide a reading among calls: enough for all threads, and never inside a whole block."""
-        if not self._finisher.fields:
+        """Where to divide a request among calls: enough for all threads, and never inside a whole block."""
+        if not self._fields:
             return [0, len(rows)]
-        layout = self._plan.layout
+        layout = self._source.layout
         call_bytes = _WHOLE_BLOCK_CALL_BYTES if layout.whole_blocks else _CALL_BYTES
-        if self._finisher.source.concurrency:
+        if layout.concurrency:
             call_bytes = _WAITING_CALL_BYTES
         stored = len(rows) * layout.stored_row_bytes
         calls = min(len(rows), max(self._threads, int(stored / call_bytes)))
-        return self._plan.cuts(rows, calls)
+        return self._order.plan.cuts(rows, calls)
 
     def _decode(self, part: DecodedRows) -> Arrays:
         """Fill a part of the buffer, and return the ragged arrays, which have no place in it."""
         out = dict(part.arrays)
         with stage("decode", len(part.rows)):
-            self._finisher.read(part.rows, out, part.seeds)
+            if self._fields:
+                self._source.read(part.rows, out, part.seeds)
         return {name: array for name, array in out.items() if name not in part.arrays}
 
     def _in_field_order(self, arrays: Arrays) -> Arrays:
-        return {name: arrays[name] for name in self._finisher.fields}
+        return {name: arrays[name] for name in self._fields}

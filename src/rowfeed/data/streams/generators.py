@@ -10,9 +10,9 @@ from typing import Any
 
 from torch.utils.data import IterableDataset
 
-from rowfeed.batch.batches import Function, Transforms
 from rowfeed.batch.rows import BatchRows, SampleRows, snapshot
 from rowfeed.batch.seeding import OwnRandomState
+from rowfeed.batch.transforms import Function, Transforms
 from rowfeed.data.stream import Stream
 from rowfeed.data.streams.shuffle_buffer import buffer_warning, shuffled_in_buffers
 from rowfeed.data.streams.source import Chunk, Chunks, Position, Shard, StreamPass, StreamSource
@@ -76,8 +76,8 @@ class GeneratorSource(StreamSource):
         turn, places = position or (0, (None,) * processes)
         if len(places) != processes:
             raise ValueError(
-                f"this state was saved with num_workers={len(places)}, not {stream_pass.workers}. {self.name} "
-                "divides itself among the workers, so it can only go on with as many."
+                f"this state was saved with num_workers={len(places)}, not {stream_pass.workers}. "
+                f"{self.name} divides itself among the workers, so it can only go on with as many."
             )
         runner = _Runner(self, replace(stream_pass, in_workers=None), places)
         if stream_pass.in_workers and stream_pass.workers and self.repeatable:

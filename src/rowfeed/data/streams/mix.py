@@ -2,18 +2,16 @@
 
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from math import isfinite
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-import torch
 
-from rowfeed.arrays import Arrays, Indices
-from rowfeed.batch.batches import Function, Seeds, Transforms
-from rowfeed.batch.rows import ArrayRows, RowBuffer, SampleRows, joined
+from rowfeed.arrays import Indices
+from rowfeed.batch.batches import BatchRecipe
+from rowfeed.batch.rows import MixedRows, RowBuffer
 from rowfeed.data.adopt import from_dataset
 from rowfeed.data.stream import Stream
 from rowfeed.data.streams.cursor import Cursor
@@ -51,29 +49,6 @@ def mix(
             raise ValueError(f"{printable(stream.source.name)} has no rows to mix. Give it the weight 0.")
     countable = not repeat and all(isinstance(stream.source, CountedSource) for stream in streams)
     return Stream((CountedMix if countable else Mix)(streams, shares, seed, repeat))
-
-
-@dataclass(frozen=True)
-class MixedRows(RowBuffer):
-    """Row `i` is the next one of `parts[which[i]]`."""
-
-    which: Indices
-    parts: list[RowBuffer]
-
-    def __len__(self) -> int:
-        return len(self.which)
-
-    def cut(self, start: int, stop: int) -> Self:
-        starts, stops = (np.bincount(self.which[:edge], minlength=len(self.parts)) for edge in (start, stop))
-        parts = [
-            rows.cut(*span) for rows, *span in zip(self.parts, starts.tolist(), stops.tolist(), strict=True)
-        ]
-        return type(self)(self.which[start:stop], parts)
-
-    def followed_by(self, others: Sequence[Self]) -> Self:
-        runs = (self, *others)
-        parts = [joined(pieces) for pieces in zip(*(run.parts for run in runs), strict=True)]
-        return type(self)(np.concatenate([run.which for run in runs]), parts)
 
 
 class Mix(StreamSource):
@@ -114,32 +89,10 @@ class Mix(StreamSource):
                     return
                 yield Chunk(rows, [cursor.place for cursor in cursors])
 
-    def batch(
-        self, rows: RowBuffer, steps: Transforms, numbers: Indices, seeds: Seeds, collate_fn: Function | None
-    ) -> Any:
-        assert isinstance(rows, MixedRows)
-        by_part = np.argsort(rows.which, kind="stable")
-        order = np.argsort(by_part)
-        present = [(number, run) for number, run in enumerate(rows.parts) if len(run)]
-        if not self._parts_run_user_code() and all(isinstance(run, ArrayRows) for _, run in present):
-            whole: Any = joined(rows.parts)
-        else:
-            whole = SampleRows([])
-            for number, run in present:
-                own = rows.which == number
-                # Salted, or a part's transform and the mix's would draw the same numbers.
-                own_seeds = None if seeds is None else ~seeds[own]
-                part = self._parts[number]
-                samples = part.samples(run, numbers[own], own_seeds)
-                beside_a_reader = part.schema == Schema() != self.schema
-                whole.samples.extend(map(_as_tensors, samples) if beside_a_reader else samples)
-        return super().batch(whole.reordered(order), steps, numbers, seeds, collate_fn)
-
-    def inputs(self, arrays: Arrays) -> Arrays:
-        return self._described.inputs(arrays)
-
-    def runs_user_code(self, steps: Transforms) -> bool:
-        return super().runs_user_code(steps) or self._parts_run_user_code()
+    @property
+    def recipe(self) -> BatchRecipe:
+        parts = tuple(part.recipe for part in self._parts)
+        return BatchRecipe(self.schema, parts=parts, collate=self._described.recipe.collate)
 
     def check_ranks(self, world_size: int) -> None:
         for part in self._parts:
@@ -148,9 +101,6 @@ class Mix(StreamSource):
     def without_augmentation(self) -> StreamSource:
         parts = [part.without_augmentation() for part in self._parts]
         return type(self)(parts, self._shares, self._seed, self._repeat)
-
-    def _parts_run_user_code(self) -> bool:
-        return any(part.source.runs_user_code(part.steps) for part in self._parts)
 
     def _order_seed(self, stream_pass: StreamPass) -> int:
         return derive(self._seed, stream_pass.share_seed if stream_pass.shuffle else 0)
@@ -201,18 +151,6 @@ def _drawn(which: Indices, cursors: Sequence[Cursor]) -> MixedRows:
     return rows.cut(0, min(lacking)) if lacking else rows
 
 
-def _as_tensors(sample: Any) -> Any:
-    """A user's sample with its numbers and arrays as tensors, so that it stacks with a reader's."""
-    if type(sample) is tuple:
-        return tuple(map(_as_tensors, sample))
-    if type(sample) is dict:
-        return {key: _as_tensors(value) for key, value in sample.items()}
-    if isinstance(sample, int | float | np.number | np.ndarray):
-        tensor = torch.as_tensor(sample)
-        return tensor.float() if tensor.dtype == torch.float64 else tensor
-    return sample
-
-
 def _repeated(source: StreamSource, stream_pass: StreamPass, position: Position) -> Chunks:
     first_round, start = position or (0, None)
     for round_number in count(first_round):
@@ -223,8 +161,8 @@ def _repeated(source: StreamSource, stream_pass: StreamPass, position: Position)
                 yield Chunk(rows, (round_number, after))
         if empty:
             raise DataError(
-                f"{printable(source.name)} has no rows for one of {stream_pass.shard.count} shards, so it cannot "
-                "be repeated. Give it the weight 0, or use fewer ranks or workers."
+                f"{printable(source.name)} has no rows for one of {stream_pass.shard.count} shards, so it "
+                "cannot be repeated. Give it the weight 0, or use fewer ranks or workers."
             )
         start = None
 

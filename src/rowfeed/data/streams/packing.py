@@ -9,19 +9,21 @@ from numpy.typing import NDArray
 
 from rowfeed import _core
 from rowfeed.arrays import Arrays, Ragged
+from rowfeed.batch.batches import BatchRecipe
 from rowfeed.batch.rows import ArrayRows
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
 from rowfeed.data.streams.cursor import Cursor
+from rowfeed.data.streams.dataset_rows import OfDataset
 from rowfeed.data.streams.shuffle_buffer import buffer_warning, shuffled_in_buffers
 from rowfeed.data.streams.source import Chunk, Chunks, Position, StreamPass, StreamSource
 from rowfeed.errors import printable, quoted
 from rowfeed.order.layout import BLOCK_BYTES
 from rowfeed.order.shares import EvenCut
-from rowfeed.schema.features.text import text_inputs
-from rowfeed.schema.parts import TextColumn
+from rowfeed.schema.features.text import Text
 from rowfeed.schema.schema import Schema
 from rowfeed.stages import stage
+from rowfeed.table.source import gathered_rows
 from rowfeed.threads import ordered_map
 
 _LINE_END = "\n"
@@ -37,8 +39,8 @@ def packed(data: Dataset | Stream, length: int) -> Stream:
     if not isinstance(length, Integral) or isinstance(length, bool) or length < 1:
         raise ValueError(f"pack= must be a number of tokens, 1 or more, not {quoted(length)}.")
     if isinstance(data, Stream):
-        return Stream(PackedSource(data.source, int(length)), data.steps)
-    return Stream(PackedSource(_RunsOfLines(data), int(length)), data.finisher.steps)
+        return Stream(PackedSource(data.source, int(length)), data.transforms)
+    return Stream(PackedSource(_RunsOfLines(data), int(length)), data.recipe.transforms)
 
 
 class PackedSource(StreamSource):
@@ -70,9 +72,9 @@ class PackedSource(StreamSource):
             self._blocks, replace(stream_pass, keep_neighbours=True), position, warning
         )
 
-    def inputs(self, arrays: Arrays) -> Arrays:
-        ids, following = (arrays["tokens"][:, part].astype(np.int64) for part in (np.s_[:-1], np.s_[1:]))
-        return {"input_ids": ids, "attention_mask": np.ones_like(ids), "y": following}
+    @property
+    def recipe(self) -> BatchRecipe:
+        return BatchRecipe(self.schema, collate=_shifted)
 
     def _blocks(self, stream_pass: StreamPass, position: Position) -> Chunks:
         """Rows of `length + 1` tokens. Each starts with the last token of the one before."""
@@ -96,13 +98,18 @@ class PackedSource(StreamSource):
         if self._column.is_native:
             tokens, lengths = lines.compact().values, lines.lengths
         else:
-            inputs = text_inputs(self._column, lines)
-            real = inputs["attention_mask"].numpy().astype(bool)
-            tokens, lengths = inputs["input_ids"].numpy()[real].astype(np.int32), real.sum(axis=1)
+            inputs = self._column.inputs(lines)
+            real = inputs["attention_mask"].astype(bool)
+            tokens, lengths = inputs["input_ids"][real].astype(np.int32), real.sum(axis=1)
         return tokens if self._separator is None else np.insert(tokens, np.cumsum(lengths), self._separator)
 
 
-def _with_separator(column: TextColumn) -> tuple[TextColumn, int | None]:
+def _shifted(arrays: Arrays) -> Arrays:
+    ids, following = (arrays["tokens"][:, part].astype(np.int64) for part in (np.s_[:-1], np.s_[1:]))
+    return {"input_ids": ids, "attention_mask": np.ones_like(ids), "y": following}
+
+
+def _with_separator(column: Text) -> tuple[Text, int | None]:
     """The token that ends each line, which rowfeed's own vocabularies gain, and the column that has it."""
     if not column.is_native:
         return column, getattr(column.function, "eos_token_id", None)
@@ -111,15 +118,10 @@ def _with_separator(column: TextColumn) -> tuple[TextColumn, int | None]:
     return column, column.tokens.index(_LINE_END) + 2
 
 
-class _RunsOfLines(StreamSource):
+class _RunsOfLines(OfDataset):
     """A data set in runs of neighbouring rows. A position counts the runs behind."""
 
     seekable = True
-
-    def __init__(self, data: Dataset) -> None:
-        self._data = data
-        self.schema, self.name, self.fingerprint = data.schema, data.source.name, data.fingerprint
-        self.bad_rows, self.files = data.bad_rows, data.source.files
 
     def chunks(self, stream_pass: StreamPass, position: Position) -> Chunks:
         data = self._data
@@ -135,8 +137,8 @@ class _RunsOfLines(StreamSource):
                 run = int(_core.permute(np.array([number]), runs, stream_pass.seed)[0])
             rows = data.view.locate(np.arange(first + run * size, min(first + (run + 1) * size, end)))
             with stage("decode", len(rows)):
-                return Chunk(ArrayRows(data.finisher.gather(rows)), number + 1)
+                return Chunk(ArrayRows(gathered_rows(data.source, rows)), number + 1)
 
         return ordered_map(
-            read, range(position or 0, runs), max(stream_pass.threads, data.source.concurrency)
+            read, range(position or 0, runs), max(stream_pass.threads, data.source.layout.concurrency)
         )

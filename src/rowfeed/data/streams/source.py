@@ -2,19 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Sequence
-from contextlib import closing, nullcontext
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
-from rowfeed.arrays import Arrays, Indices
-from rowfeed.batch.batches import Function, Seeds, Transforms
-from rowfeed.batch.rows import ArrayRows, BatchRows, RowBuffer, SampleRows
-from rowfeed.batch.seeding import random_state_kept, seed_generators
+from rowfeed.batch.batches import BatchRecipe
+from rowfeed.batch.rows import RowBuffer
+from rowfeed.batch.transforms import Function
 from rowfeed.order.seeds import derive
 from rowfeed.order.shares import EvenCut
 from rowfeed.schema.schema import Schema
 from rowfeed.storage.file import File
-from rowfeed.table.source import BadRow
+from rowfeed.table.bad_rows import BadRow
 
 Position: TypeAlias = Any
 """A small JSON value that never changes and holds no rows. None is the start."""
@@ -34,7 +33,7 @@ class Shard(NamedTuple):
 class StreamPass:
     """How to go once through one shard of a stream.
 
-    `seed` is new for each sweep. `share_seed` says which shard gets which rows, so all shards must have
+    `seed` is new for each pass. `share_seed` says which shard gets which rows, so all shards must have
     the same. With `own_random_state`, a user's generator draws from global generators seeded by `seed`.
     """
 
@@ -56,7 +55,7 @@ class StreamPass:
         return replace(self, seed=derive(self.seed, *parts), share_seed=derive(self.share_seed, *parts))
 
     def shuffled_by(self, seed: int | None) -> "StreamPass":
-        """This sweep, for a stream on which `shuffle` may have been called."""
+        """This pass, for a stream on which `shuffle` may have been called."""
         return self if seed is None else replace(self.reseeded("shuffle", seed), shuffle=True)
 
 
@@ -87,31 +86,13 @@ class StreamSource(ABC):
     def chunks(self, stream_pass: StreamPass, position: Position) -> Chunks:
         """The shard's rows from `position` on. Equal arguments give equal chunks, whatever the threads."""
 
-    def batch(
-        self, rows: RowBuffer, steps: Transforms, numbers: Indices, seeds: Seeds, collate_fn: Function | None
-    ) -> Any:
-        """The batch for some of this source's rows. `numbers` only name a row in an error."""
-        if isinstance(rows, ArrayRows):
-            return steps.from_arrays(self.schema, self.inputs(rows.arrays), numbers, seeds, collate_fn)
-        assert isinstance(rows, SampleRows | BatchRows)
-        if steps.transform is not None:
-            return steps.from_samples(rows.samples.__getitem__, numbers, seeds, collate_fn)
-        # Seeding each row would cost more than collating it, and only a transform needs that.
-        with nullcontext() if seeds is None else random_state_kept():
-            if seeds is not None:
-                seed_generators(int(seeds[0]))
-            return steps.mapped(collate_fn(rows.samples) if collate_fn else rows.batch)
-
-    def inputs(self, arrays: Arrays) -> Arrays:
-        """One batch's arrays under the names of a batch, where chunks hold them in a smaller form."""
-        return arrays
+    @property
+    def recipe(self) -> BatchRecipe:
+        """How its rows become batches, but for the stream's own transforms."""
+        return BatchRecipe(self.schema)
 
     def without_augmentation(self) -> "StreamSource":
         return self
-
-    def runs_user_code(self, steps: Transforms) -> bool:
-        """Whether `batch` does."""
-        return steps.needed(self.schema)
 
     def check_ranks(self, world_size: int) -> None:  # noqa: B027
         """Refuse a number of ranks that this source cannot serve."""

@@ -57,7 +57,7 @@ class ChunkedArray(StoredArray):
     def decode(self, rows: Indices, out: NDArray[Any]) -> None:
         bands, within = np.divmod(rows, self.chunk_rows)
         runs = runs_of(bands)
-        chunks = self._chunks(self._table.take(bands[[run.start for run in runs]]).reshape(-1, 3))
+        chunks = self._chunks(self._table[bands[[run.start for run in runs]]].reshape(-1, 3))
         tiles = self._tiles()
         for run in runs:
             for place, extent in tiles:

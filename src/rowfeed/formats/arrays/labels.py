@@ -1,7 +1,6 @@
-"""The labels of arrays: described and encoded once, a run at a time, and then read from the cache."""
+"""Arrays' labels, copied once into the cache, where each is a short read away however it was chunked."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import asdict, replace
+from collections.abc import Iterator
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -10,109 +9,60 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rowfeed.errors import DataError
-from rowfeed.formats.arrays.stored import FlatArray, JoinedArrays, StoredArray
-from rowfeed.schema.features.target import MOST_IMPLIED_CLASSES, describe_labels, encode_labels, y_field
-from rowfeed.schema.parts import Target, Task
+from rowfeed.formats.arrays.stored import FlatArray, JoinedArrays
+from rowfeed.order.views import AllRows
 from rowfeed.storage.cache import cached, check_room
 from rowfeed.storage.files import local_file
-
-RUN_VALUES = 1 << 19
-
-
-def with_statistics(target: Target, runs: Iterable[NDArray[Any]]) -> Target:
-    """A regression target with the mean and deviation of these labels."""
-    mean, std = _moments(runs)
-    return replace(target, mean=tuple(mean.tolist()), std=tuple(std.tolist()))
+from rowfeed.table.media import RUN_VALUES, LabelColumn, Moments, moments
+from rowfeed.table.table import CACHE_VERSION, load_arrays, save_arrays
 
 
-def find_target(labels: JoinedArrays, task: Task | None) -> Target:
-    """The task and classes that these labels stand for."""
-
-    def build(folder: Path) -> None:
-        witnesses = _witnesses(labels, every_value=task == "classification")
-        is_text = witnesses.dtype.kind == "U"
-        mean, std = np.empty((2, 0)) if is_text else _moments(run for _, _, run in _runs(labels))
-        np.savez(folder / "summary.npz", witnesses=witnesses, mean=mean, std=std)
-
-    def load(folder: Path) -> Target:
-        with np.load(folder / "summary.npz") as summary:
-            target = describe_labels(labels.name, summary["witnesses"], task)
-            if target.task != "regression":
-                return target
-            return replace(target, mean=tuple(summary["mean"].tolist()), std=tuple(summary["std"].tolist()))
-
-    return cached("label-summary", [labels.name, task == "classification"], build, load, files=labels.files)
-
-
-def encoded(labels: JoinedArrays, target: Target) -> StoredArray:
-    """`y` for every row. Each label has been checked, and is a short read away however it was chunked."""
-    field = y_field(target)
-    dtype = np.min_scalar_type(len(target.classes)) if target.task == "classification" else field.dtype
-    shape = (len(labels), *field.shape)
+def copied_labels(labels: JoinedArrays) -> tuple[LabelColumn, Moments]:
+    """Text is kept as a number for each row, and has no moments."""
+    is_text = labels.parts[0].dtype.kind not in "biuf"
+    dtype = np.dtype(np.int32) if is_text else np.result_type(*(part.native_dtype for part in labels.parts))
+    shape = (len(labels), *labels.row_shape)
 
     def build(folder: Path) -> None:
         check_room(prod(shape) * dtype.itemsize, f"Keeping the labels of {labels.files[0].name}")
-        with open(folder / "y", "wb") as out:
-            for part, start, run in _runs(labels):
-                try:
-                    out.write(encode_labels(target, run).astype(dtype).tobytes())
-                except DataError as error:
-                    row = None if error.row is None else start + error.row
-                    raise DataError(error.problem, path=part.file.name, row=row, column=labels.name) from None
+        codes: dict[str, int] = {}
 
-    def load(folder: Path) -> StoredArray:
-        return FlatArray(local_file(folder / "y"), labels.name, shape, dtype)
+        def written(run: NDArray[Any]) -> NDArray[Any]:
+            if is_text:
+                texts, places = np.unique(run, return_inverse=True)
+                run = np.array([codes.setdefault(text, len(codes)) for text in texts.tolist()])[places]
+            run.astype(dtype).tofile(out)
+            return run
 
-    key = [labels.name, asdict(replace(target, mean=(), std=()))]
-    return cached("labels", key, build, load, files=labels.files)
+        with open(folder / "values", "wb") as out, np.errstate(all="ignore"):
+            mean, std = moments(map(written, _runs(labels)))
+        save_arrays(folder, mean=mean, std=std, texts=np.array([*codes], str))
+
+    def load(folder: Path) -> tuple[LabelColumn, Moments]:
+        found, values = (
+            load_arrays(folder),
+            FlatArray(local_file(folder / "values"), labels.name, shape, dtype),
+        )
+        return LabelColumn(values, found["texts"].tolist()), (found["mean"], found["std"])
+
+    return cached("labels", [CACHE_VERSION, labels.name], build, load, files=labels.files)
 
 
-def as_text(values: NDArray[Any]) -> NDArray[Any]:
+def _runs(labels: JoinedArrays) -> Iterator[NDArray[Any]]:
+    for part in labels.parts:
+        step = max(1, RUN_VALUES // max(1, prod(part.row_shape) * part.chunk_rows)) * part.chunk_rows
+        for run in map(_as_text, map(part.__getitem__, AllRows(part.rows).runs(step))):
+            if run.dtype.kind not in "biufU" or not run.size or (run.dtype.kind == "U" and run[0].size > 1):
+                raise DataError(
+                    f"labels must be numbers or one text a row, not {part.dtype}{list(part.row_shape)}.",
+                    path=part.file.name,
+                    column=part.name,
+                )
+            yield run
+
+
+def _as_text(values: NDArray[Any]) -> NDArray[Any]:
     """Labels with HDF5's byte strings decoded. Others are returned as they are."""
     if values.dtype.kind == "O" and all(isinstance(value, bytes) for value in values.flat[:1]):
         values = values.astype(bytes)
     return np.char.decode(values, "utf-8", "backslashreplace") if values.dtype.kind == "S" else values
-
-
-def _runs(labels: JoinedArrays) -> Iterator[tuple[StoredArray, int, NDArray[Any]]]:
-    """Runs of labels as `[rows, width]`, each with its array and its first row there."""
-    for part in labels.parts:
-        step = max(1, RUN_VALUES // max(1, prod(part.row_shape) * part.chunk_rows)) * part.chunk_rows
-        for start in range(0, part.rows, step):
-            run = as_text(part.take(np.arange(start, min(start + step, part.rows))))
-            if run.dtype.kind not in "biufU" or not run.size:
-                raise DataError(
-                    f"labels must be numbers or text, not {part.dtype}{list(part.row_shape)}.",
-                    path=part.file.name,
-                    column=part.name,
-                )
-            if run.dtype.kind == "f" and len(bad := np.argwhere(~np.isfinite(run))):
-                row = start + int(bad[0, 0])
-                raise DataError(
-                    "the label is missing or infinite.", path=part.file.name, row=row, column=part.name
-                )
-            yield part, start, run.reshape(len(run), -1)
-
-
-def _witnesses(labels: JoinedArrays, every_value: bool) -> NDArray[Any]:
-    """A few labels that imply the same task and classes as all of them do."""
-    distinct = None
-    for _, _, run in _runs(labels):
-        if run.shape[1] > 1:
-            return run[:1]
-        distinct = np.unique(run) if distinct is None else np.union1d(distinct, run)
-        if len(distinct) > MOST_IMPLIED_CLASSES and not every_value and distinct.dtype.kind != "U":
-            return distinct[: MOST_IMPLIED_CLASSES + 1]
-    assert distinct is not None
-    return distinct
-
-
-def _moments(runs: Iterable[NDArray[Any]]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The mean and deviation by column. A constant column has a deviation of 1."""
-    count, mean, squares = 0, np.zeros(1), np.zeros(1)
-    for run in runs:
-        run = run.reshape(len(run), -1).astype(np.float64)
-        shift, share = run.mean(axis=0) - mean, len(run) / (count + len(run))
-        squares = squares + run.var(axis=0) * len(run) + shift**2 * count * share
-        count, mean = count + len(run), mean + shift * share
-    return mean, np.where(squares, np.sqrt(squares / count), 1.0)

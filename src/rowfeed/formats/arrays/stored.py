@@ -1,7 +1,7 @@
 """Arrays that lie in a file, read by rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from math import prod
 from typing import Any
@@ -13,6 +13,7 @@ from rowfeed import _core
 from rowfeed.arrays import Indices
 from rowfeed.errors import DataError, quoted
 from rowfeed.storage.file import Bytes, File
+from rowfeed.table.table import spans
 
 # How much is fetched at a time: what the processor's cache holds, or enough to hide a network's latency.
 _LOCAL_BYTES, _REMOTE_BYTES = 2 << 20, 16 << 20
@@ -27,7 +28,7 @@ class StoredArray(ABC):
         if not shape:
             raise DataError(f"{quoted(name)} is a single value, and has no rows.", path=file.name)
         self.file, self.name, self.dtype = file, name, dtype
-        self.rows, self.row_shape = shape[0], tuple(shape[1:])
+        self.shape, self.rows, self.row_shape = tuple(shape), shape[0], tuple(shape[1:])
         self.row_bytes = dtype.itemsize * prod(self.row_shape)
         self.fetch_bytes = _REMOTE_BYTES if file.concurrency else _LOCAL_BYTES
 
@@ -39,7 +40,7 @@ class StoredArray(ABC):
     def read(self, rows: Indices, out: NDArray[Any]) -> None:
         """`out[:] = array[rows]`, for rows that ascend and may repeat."""
 
-    def take(self, rows: Indices) -> NDArray[Any]:
+    def __getitem__(self, rows: Indices) -> NDArray[Any]:
         out = np.empty((len(rows), *self.row_shape), self.native_dtype)
         self.read(rows, out)
         return out
@@ -99,28 +100,18 @@ class JoinedArrays:
 
     def __init__(self, parts: Sequence[StoredArray]) -> None:
         self.parts = parts
-        self.starts = np.cumsum([0, *(part.rows for part in parts)])
+        self.ends = np.cumsum([part.rows for part in parts])
         self.name, self.row_shape = parts[0].name, parts[0].row_shape
         self.files = [part.file for part in parts]
 
     def __len__(self) -> int:
-        return int(self.starts[-1])
+        return int(self.ends[-1])
 
     def read(self, rows: Indices, out: NDArray[Any]) -> None:
-        for part, own_rows, place in self._divided(rows):
-            part.read(own_rows, out[place])
-
-    def take(self, rows: Indices) -> NDArray[Any]:
-        """`array[rows]`, for rows in any order."""
-        distinct, inverse = np.unique(rows, return_inverse=True)
-        taken = [part.take(own_rows) for part, own_rows, _ in self._divided(distinct)]
-        return np.concatenate(taken or [self.parts[0].take(distinct)])[inverse]
-
-    def _divided(self, rows: Indices) -> Iterator[tuple[StoredArray, Indices, slice]]:
-        edges = np.searchsorted(rows, self.starts)
-        for index in np.flatnonzero(np.diff(edges)).tolist():
-            place = slice(edges[index], edges[index + 1])
-            yield self.parts[index], rows[place] - self.starts[index], place
+        done = 0
+        for number, own_rows in spans(rows, self.ends):
+            self.parts[number].read(own_rows, out[done : done + len(own_rows)])
+            done += len(own_rows)
 
 
 def runs_of(keys: NDArray[Any]) -> list[slice]:

@@ -12,8 +12,8 @@ from pyarrow import types
 from rowfeed import _core
 from rowfeed.errors import DataError, quoted
 from rowfeed.formats.arrow.leaves import Leaf, misfit
-from rowfeed.schema.infer.roles import StoredType
-from rowfeed.schema.values import forced_portable
+from rowfeed.schema.ops.cells import StoredType, native_rows
+from rowfeed.schema.values import Spelling
 
 _NATIVE = {
     pa.float32().id: "float",
@@ -98,7 +98,7 @@ def core_rows(cells: Mapping[int, pa.Array], count: int, width: int) -> _core.Ro
         )
         first, step = array.offset, len(array) // count
         columns[start : start + step] = [(*parts, first + place, step) for place in range(step)]
-    return _core.arrow_rows(columns, count, ".", "", forced_portable())
+    return native_rows(columns, count, Spelling())
 
 
 def _element(lists: pa.Array, place: int) -> pa.Array:
@@ -140,3 +140,15 @@ def _native(array: pa.Array) -> pa.Array:
         return array.cast(pa.int64())
     # As text, a decimal is rounded once and correctly, a huge integer stays exact, and true is as in a CSV.
     return (array.cast(pa.binary()) if is_bytes(kind) else array).cast(pa.string())
+
+
+def as_dicts(batch: pa.RecordBatch) -> list[dict[str, Any]]:
+    try:
+        return list(batch.to_pylist())
+    except ValueError:
+        # Without pandas, Python's times end at microseconds.
+        fields = [
+            field.with_type(pa.timestamp("us", field.type.tz)) if pa.types.is_timestamp(field.type) else field
+            for field in batch.schema
+        ]
+        return list(batch.cast(pa.schema(fields), safe=False).to_pylist())

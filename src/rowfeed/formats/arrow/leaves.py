@@ -10,7 +10,7 @@ from math import prod
 from typing import NamedTuple
 
 from rowfeed.errors import counted
-from rowfeed.schema.infer.roles import StoredType
+from rowfeed.schema.ops.cells import ColumnType, StoredType
 
 MOST_LIST_VALUES = 1 << 16
 _STRAY_SHARE = 0.05
@@ -114,9 +114,12 @@ class Leaves:
         }
         self.all = list(by_name.values())
         self.starts = [0, *accumulate(leaf.size for leaf in self.all)]
-        self.names = tuple(name for leaf in self.all for name in leaf.column_names)
-        self.types = {name: leaf.stored for leaf in self.all if leaf.stored for name in leaf.column_names}
-        self.unusable = {leaf.name: leaf.unusable for leaf in self.all if leaf.unusable}
+        self.types = {
+            name: ColumnType(leaf.stored, unusable=leaf.unusable)
+            for leaf in self.all
+            for name in leaf.column_names
+        }
+        self.names = tuple(self.types)
 
     def holding(self, columns: Iterable[int]) -> dict[int, Leaf]:
         """The leaves that these columns lie in, each by the position of its first column."""

@@ -1,23 +1,23 @@
-"""Any rows of Parquet files, although a row group can only be decoded from its start."""
+"""Any rows of columnar files, although a row group can only be decoded from its start."""
 
 import os
+from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from math import inf
 from threading import Lock
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from rowfeed.arrays import Indices
 from rowfeed.errors import printable, warn
-from rowfeed.formats.parquet.file import Columns, read_footer, slab_rows, slabs
 from rowfeed.storage.file import File
 from rowfeed.table.table import spans
 
+SLAB_BYTES = 4 << 20
 KEPT_BYTES = 128 << 20
 FEW_ROWS = 2048  # a request for no more is taken as one of many, as from a stock DataLoader
 _UNKEPT_REQUESTS = 8  # opening a table looks at a few rows, which is no reason to keep any
@@ -26,6 +26,33 @@ _IDLE_CURSORS = 2
 _HOPELESS_WASTE = 1000  # rows decoded for each row that is used
 
 Value = TypeVar("Value")
+
+
+Columns: TypeAlias = tuple[str, ...] | None  # dotted paths; None for all
+
+
+class GroupFormat(ABC):
+    """How one kind of file is read a group of rows at a time. A `footer` is whatever says where those lie."""
+
+    name: str
+
+    @abstractmethod
+    def footer(self, file: File) -> Any:
+        """It has a `serialized_size` in bytes."""
+
+    @abstractmethod
+    def contents(self, file: File, footer: Any) -> tuple[pa.Schema, Indices, int]:
+        """The schema, the rows of each group, and their bytes before compression."""
+
+    @abstractmethod
+    def slab_rows(self, file: File, footer: Any, group: int, columns: Columns) -> int:
+        """How many rows of this group are best decoded at once."""
+
+    @abstractmethod
+    def slabs(
+        self, file: File, footer: Any, groups: list[int], columns: Columns, rows: int
+    ) -> Iterator[pa.RecordBatch]:
+        """The groups' rows from the first on, at most `rows` at a time."""
 
 
 class _Recent(Generic[Value]):
@@ -67,7 +94,7 @@ class _Memory:
 
     def __init__(self) -> None:
         self.process, self.lock = os.getpid(), Lock()
-        self.footers = _Recent[pq.FileMetaData](_FOOTER_BYTES)
+        self.footers = _Recent[Any](_FOOTER_BYTES)
         self.slabs = _Recent[tuple[int, pa.RecordBatch]](KEPT_BYTES)
         self.slab_rows = _Recent[int](1024)
         self.cursors: list[_Cursor] = []
@@ -82,8 +109,8 @@ class RowGroups:
     rows also keep what they decode, up to `KEPT_BYTES`.
     """
 
-    def __init__(self, files: Sequence[File], group_rows: Sequence[Indices]) -> None:
-        self.files, self._group_rows = files, group_rows
+    def __init__(self, form: GroupFormat, files: Sequence[File], group_rows: Sequence[Indices]) -> None:
+        self._form, self.files, self._group_rows = form, files, group_rows
         self._group_ends = [np.cumsum(rows) for rows in group_rows]
         self.file_ends = np.cumsum([rows.sum() for rows in group_rows], dtype=np.int64)
         self._remembered: _Memory | None = None
@@ -116,16 +143,16 @@ class RowGroups:
             self._remembered = _Memory()
         return self._remembered
 
-    def _footer(self, number: int) -> pq.FileMetaData:
+    def _footer(self, number: int) -> Any:
         if (footer := self._memory.footers.get(number)) is None:
-            footer = read_footer(self.files[number])
+            footer = self._form.footer(self.files[number])
             self._memory.footers.put(number, footer, footer.serialized_size)
         return footer
 
     def _slab_rows(self, number: int, columns: Columns) -> int:
         if (rows := self._memory.slab_rows.get((number, columns))) is None:
             largest = int(self._group_rows[number].argmax())
-            rows = slab_rows(self.files[number], self._footer(number), largest, columns)
+            rows = self._form.slab_rows(self.files[number], self._footer(number), largest, columns)
             self._memory.slab_rows.put((number, columns), rows, 1)
         return rows
 
@@ -168,8 +195,8 @@ class RowGroups:
         if is_hopeless and memory.slabs.dropped > 8 * KEPT_BYTES and not memory.has_warned:
             memory.has_warned = True
             warn(
-                f"{printable(self.files[number].name)}: reading scattered rows of Parquet is slow, as each "
-                "costs a row group. Use rf.Loader(data, shuffle=True), or data.cache() for any order."
+                f"{printable(self.files[number].name)}: reading scattered rows of {self._form.name} is slow, "
+                "as each costs a row group. Use rf.Loader(data, shuffle=True), or data.cache() for any order."
             )
         # Dictionaries that differ may not fit one index type together.
         if len(parts) > 1 and "dictionary<" not in str(parts[0].schema):
@@ -200,7 +227,9 @@ class RowGroups:
             memory.cursors = [other for other in memory.cursors if other is not cursor]
         if cursor is None:
             size = self._slab_rows(number, columns)
-            cursor = _Cursor(key, slabs(self.files[number], self._footer(number), groups, columns, size))
+            cursor = _Cursor(
+                key, self._form.slabs(self.files[number], self._footer(number), groups, columns, size)
+            )
         while cursor.row <= last:
             start, slab = cursor.row, cursor.unfinished or next(cursor.slabs)
             cursor.row, cursor.unfinished = start + len(slab), None

@@ -1,4 +1,4 @@
-"""The columns of several Parquet files, which may differ in order and in the width of their types."""
+"""The columns of several columnar files, which may differ in order and in the width of their types."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence

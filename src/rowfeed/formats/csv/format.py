@@ -3,7 +3,7 @@
 import re
 from codecs import BOM_UTF8
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -21,6 +21,7 @@ from rowfeed.formats.csv.totals import looks_like_totals
 from rowfeed.formats.lines.format import Head, LineFormat, Syntax
 from rowfeed.schema.infer.alike import names_like
 from rowfeed.schema.naming import ColumnNames, loosely, numbered_names
+from rowfeed.schema.ops.cells import ColumnType
 from rowfeed.schema.schema import Schema
 from rowfeed.schema.summaries import ColumnSummary
 from rowfeed.schema.values import Spelling, tidy
@@ -67,9 +68,9 @@ class CsvFormat(LineFormat):
         }
 
     @property
-    def repeated(self) -> Collection[str]:
+    def column_types(self) -> Mapping[str, ColumnType]:
         counts = Counter(self.syntax.header if self.choices.names is None else ())
-        return {name for name, count in counts.items() if count > 1}
+        return {name: ColumnType(repeated=counts[name] > 1) for name in self.names}
 
     def for_file(self, head: Callable[[], Head], file: File | None = None) -> "CsvFormat":
         if file and self._fits(file):
@@ -86,7 +87,7 @@ class CsvFormat(LineFormat):
                     path=text.path,
                 )
             return replace(other, names=self.names)
-        columns = ColumnNames(other.names, text.path)
+        columns = ColumnNames(dict.fromkeys(other.names, ColumnType()), text.path)
         found = [columns.find(name) for name in self.names]
         lacking = [name for name, match in zip(self.names, found, strict=True) if match is None]
         if lacking or len(other.names) != len(self.names):
@@ -180,7 +181,7 @@ def _spelling(
         if textual.isdisjoint((loosely(name), str(at), str(at - len(names))))
     ]
     columns = [[row.cells[at] for row in body if at < len(row.cells)] for at in judged]
-    expected = Spelling(like.decimal, like.thousands) if like else Spelling()
+    expected = like.spelling if like else Spelling()
     return find_spelling(
         columns, separator, choices.decimal, choices.thousands, usual.spelling if usual else expected
     )

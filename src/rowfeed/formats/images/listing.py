@@ -1,150 +1,164 @@
-"""A table that lists images: a column of paths, and columns of labels."""
+"""A table that lists images, in any format: a column of paths, and columns of labels."""
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from functools import partial
+from math import nan
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute
-import pyarrow.csv
-import pyarrow.json
-import pyarrow.parquet
-from numpy.typing import NDArray
 
 from rowfeed.errors import DataError, listed, printable, quoted, warn
+from rowfeed.formats.arrow.frame import FrameTable
+from rowfeed.formats.arrow.leaves import RequestedColumns
+from rowfeed.formats.arrow.table import GroupedTable
+from rowfeed.formats.csv.dialect import ALIGNED, find_syntax, sample_rows
+from rowfeed.formats.csv.format import CsvChoices, detect_csv
 from rowfeed.formats.images.lists import ImageList, is_image
+from rowfeed.formats.json.format import detect_jsonl
+from rowfeed.formats.lines.format import MAX_ROW_BYTES, Head, LineFormat, Syntax
+from rowfeed.formats.lines.table import IndexedLines, LineFiles, readable_files
+from rowfeed.formats.parquet.format import ParquetFormat
+from rowfeed.order.views import AllRows, usable_rows
+from rowfeed.schema.decoder import Decoder
+from rowfeed.schema.naming import ColumnNames
+from rowfeed.schema.ops.cells import ColumnType
 from rowfeed.schema.schema import Schema
-from rowfeed.storage.file import File
-from rowfeed.storage.files import Options, find_files, spelled
+from rowfeed.schema.summaries import SummaryRequest
+from rowfeed.schema.values import Spelling, tidy
+from rowfeed.storage.files import Options, find_files
 from rowfeed.storage.path_list import PathList
 from rowfeed.storage.remote.urls import redacted
-from rowfeed.storage.unpacking import open_sequential, plain_suffix
+from rowfeed.storage.unpacking import plain_suffix
+from rowfeed.table.bad_rows import Checker
+from rowfeed.table.media import LabelColumn
+from rowfeed.table.queries import read_records
+from rowfeed.table.table import Table
+
+_ROWS_AT_ONCE = 1 << 14
+_PANDAS_INDEX = ("Unnamed: 0", "", "__index_level_0__")
 
 
-def as_table(given: Any, encoding: str | None, storage_options: Options) -> tuple[Any, str, list[File]]:
-    """A data frame or a whole file as an Arrow table, its name and its files.
-
-    It is small beside its images.
-    """
+def open_listing(given: Any, encoding: str | None, skips: bool, storage_options: Options) -> Table:
+    """`given` is a path, a data frame or a dict of columns."""
     if not isinstance(given, str | os.PathLike):
-        return pa.table(given), "the table", []
+        return FrameTable(pa.table(given), "the table")
     files = find_files(given, None, storage_options)
-    return pa.concat_tables([_read(file, encoding) for file in files]), redacted(spelled(given)), files
-
-
-def _read(file: File, encoding: str | None) -> Any:
-    suffix = plain_suffix(file.name)
+    if (suffix := plain_suffix(files[0].name)) == ".parquet":
+        return GroupedTable(ParquetFormat(), files, RequestedColumns())
+    json_lines = partial(detect_jsonl, skip_rows=0, requested=RequestedColumns())
     try:
-        if suffix == ".parquet":
-            with file.open() as stream:
-                return pyarrow.parquet.ParquetFile(stream).read()
-        with open_sequential(file, encoding) as stream:
-            text = stream.read()
-        return pyarrow.json.read_json(pa.BufferReader(text)) if suffix == ".jsonl" else _delimited(text)
-    except (pa.ArrowInvalid, UnicodeDecodeError) as error:
-        raise DataError(f"this table cannot be read ({printable(str(error))}).", path=file.name) from None
+        lines = LineFiles(
+            readable_files(files, encoding), json_lines if suffix == ".jsonl" else _csv, 0, MAX_ROW_BYTES
+        )
+    except DataError as error:
+        raise DataError(
+            f"this table cannot be read: {error.problem}", path=error.path, line=error.line
+        ) from None
+    return lines.scan(SummaryRequest({}, (), lines.spelling), skips)[0]
 
 
-def from_table(
-    table: Any,
-    name: str,
-    *,
-    root: str,
-    features: str | int | Sequence[str] | None,
-    label: str | int | Sequence[str] | None,
-    like: Schema | None,
-    storage_options: Options,
+def listed_images(
+    table: Table, *, root: str, features: Any, label: Any, like: Schema | None, storage_options: Options
 ) -> ImageList:
     """`features` is the column of paths. Without `label`, it is that of `like`, or the only other column."""
-    path_column, *extra = _named(table, features, name) or [_path_column(table, name)]
+    if not len(table):
+        raise DataError("there are no images.", path=table.name)
+    path_column, *extra = _named(table, "features", features) or [_path_column(table)]
     if extra:
         raise ValueError(f"features= names the one column of paths, not {quoted(features)}.")
-    label_columns = _named(table, label, name) or _implied_labels(table, path_column, like, name)
-    paths = PathList(root, _paths(_complete(table, path_column, name)), storage_options)
-    if not label_columns:
-        return ImageList(name, paths)
-    columns = [_complete(table, column, name) for column in label_columns]
-    if len(columns) == 1 and _is_text(columns[0]):
-        coded = pyarrow.compute.utf8_trim_whitespace(columns[0]).combine_chunks().dictionary_encode()
-        return ImageList(
-            name,
-            paths,
-            np.array(coded.dictionary.to_pylist()),
-            coded.indices.to_numpy(),
-            tuple(label_columns),
-        )
-    labels = np.column_stack([_numbers(column) for column in columns])
-    return ImageList(name, paths, labels, label_names=tuple(label_columns))
+    labels: dict[str, list[Any]] = {
+        name: [] for name in _named(table, "label", label) or _implied_labels(table, path_column, like)
+    }
+    explained = Checker(table, Decoder(Schema(), {}), skips=True).explain(table.broken)
+    faults = {row: message.reason for row, (_, message) in zip(table.broken.tolist(), explained, strict=True)}
+
+    def paths() -> Iterator[str]:
+        for rows in AllRows(len(table)).runs(_ROWS_AT_ONCE):
+            for row, record in zip(
+                rows.tolist(), read_records(table, rows, [path_column, *labels]), strict=True
+            ):
+                for name, cells in labels.items():
+                    cells.append(record[name])
+                if not (path := "" if record[path_column] is None else str(record[path_column]).strip()):
+                    faults.setdefault(row, f"the path in {quoted(path_column)} is missing.")
+                yield path
+
+    found = PathList(root, paths(), storage_options)
+    is_typed = not isinstance(table, IndexedLines) or plain_suffix(table.files[0].name) == ".jsonl"
+    columns = {
+        name: LabelColumn.of(cells) if is_typed else _parsed(cells, table.spelling)
+        for name, cells in labels.items()
+    }
+    if len(columns) > 1 and any(column.width > 1 for column in columns.values()):
+        columns = {
+            next(iter(columns)): LabelColumn(np.column_stack([column.values for column in columns.values()]))
+        }
+    return ImageList(table.name, found, columns, table, faults)
 
 
-def _delimited(text: bytes) -> Any:
-    first_line = re.match(rb"[^\r\n]*", text.lstrip()[: 1 << 20])[0].decode()  # type: ignore[index]
-    separator = next((mark for mark in "\t,;| " if mark in first_line), ",")
-    headerless = any(is_image(redacted(field.strip('" '))) for field in first_line.split(separator))
-    table = pyarrow.csv.read_csv(
-        pa.BufferReader(text),
-        pyarrow.csv.ReadOptions(autogenerate_column_names=headerless),
-        pyarrow.csv.ParseOptions(delimiter=separator),
-        pyarrow.csv.ConvertOptions(null_values=[""], strings_can_be_null=True),
+def _csv(head: Head) -> LineFormat:
+    """A list is all text, so it is the name of an image that tells a row from a header."""
+    start = head.after_lines(0, Syntax(lines=False))
+    syntax = find_syntax(head, start, None, None)
+    rows = sample_rows(head, start, syntax)
+    if rows and all(len(row.cells) == 1 and " " in row.cells[0] for row in rows):
+        rows = sample_rows(head, start, syntax := find_syntax(head, start, ALIGNED, None))
+    if rows and any(is_image(redacted(cell)) for cell in rows[0].cells):
+        names = tuple(f"f{number}" for number in range(len(rows[0].cells)))
+        return detect_csv(head, CsvChoices(syntax.separator, header=False, names=names))
+    return detect_csv(head, CsvChoices(syntax.separator, header=True))
+
+
+def _parsed(cells: list[str], spelling: Spelling) -> LabelColumn:
+    """Numbers are held as such, unless their spelling matters, as that of 01 does."""
+    texts = {cell: tidy(cell) for cell in cells}
+    if {text.lower() for text in texts.values()} <= {"true", "false"}:
+        return LabelColumn(np.array([texts[cell].lower() == "true" for cell in cells]))
+    numbers = {cell: spelling.number(text) if text else nan for cell, text in texts.items()}
+    if None in numbers.values() or any(re.match(r"0\d", text) for text in texts.values()):
+        return LabelColumn.of_texts(map(texts.__getitem__, cells), ColumnType())
+    values = np.array([numbers[cell] for cell in cells])
+    return LabelColumn(
+        values.astype(np.int64)
+        if all(re.fullmatch(r"-?\d{1,15}", text) for text in texts.values())
+        else values
     )
-    return table.rename_columns([column.strip() for column in table.column_names])
 
 
-def _is_text(column: Any) -> bool:
-    return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
+def _whole_columns(table: Table) -> list[str]:
+    """The columns' names, with a list as one."""
+    names = (
+        re.sub(r"(\[\d+\])+$", "", name) if kind.stored else name for name, kind in table.columns.items()
+    )
+    return list(dict.fromkeys(names))
 
 
-def _named(table: Any, wanted: str | int | Sequence[str] | None, name: str) -> list[str]:
-    names: list[str] = table.column_names
-    if isinstance(wanted, int) and -len(names) <= wanted < len(names):
-        return [names[wanted]]
-    columns = [str(wanted)] if isinstance(wanted, str | int) else list(wanted or ())
-    if unknown := [column for column in columns if column not in names]:
-        raise DataError(f"there is no column {listed(unknown)}. The table has {listed(names)}.", path=name)
-    return columns
+def _named(table: Table, option: str, given: Any) -> list[str]:
+    whole = ColumnNames(dict.fromkeys(_whole_columns(table), ColumnType()), table.name)
+    return whole.resolve(option, given)
 
 
-def _implied_labels(table: Any, path_column: str, like: Schema | None, name: str) -> list[str]:
-    # pandas saves its index under no name in CSV, and under a dunder name elsewhere.
-    others = [column for column in table.column_names if column not in (path_column, "", "__index_level_0__")]
+def _implied_labels(table: Table, path_column: str, like: Schema | None) -> list[str]:
+    others = [name for name in _whole_columns(table) if name not in (path_column, *_PANDAS_INDEX)]
     if like:
         known = list(like.target.names) if like.target else []
-        present = all(column in others and table[column].null_count < len(table) for column in known)
-        return known if present else []
+        return known if {*known} <= {*others} else []
     if len(others) > 1:
-        warn(f"{printable(name)} is read without labels. Pass one of {listed(others)} as label=.")
+        warn(f"{printable(table.name)} is read without labels. Pass one of {listed(others)} as label=.")
     return others if len(others) == 1 else []
 
 
-def _path_column(table: Any, name: str) -> str:
-    for first_row in table.slice(0, 1).to_pylist():
-        for column, value in first_row.items():
+def _path_column(table: Table) -> str:
+    names = _whole_columns(table)
+    for record in read_records(table, usable_rows(len(table), table.broken).rows()[:1], names):
+        for name, value in record.items():
             if isinstance(value, str) and is_image(redacted(value.strip())):
-                return str(column)
+                return name
     raise DataError(
-        f"none of the columns {listed(table.column_names)} starts with the name of an image file. "
+        f"none of the columns {listed(names)} starts with the name of an image file. "
         "Pass the column of paths as features=.",
-        path=name,
+        path=table.name,
     )
-
-
-def _complete(table: Any, column: str, name: str) -> Any:
-    values = table[column]
-    if values.null_count:
-        row = int(np.argmax(values.is_null().to_numpy()))
-        raise DataError("the value is missing.", path=name, row=row, column=column)
-    if pa.types.is_binary(values.type):
-        raise DataError("the text is not UTF-8. Pass the file's own encoding as encoding=.", path=name)
-    return values.cast(values.type.value_type) if pa.types.is_dictionary(values.type) else values
-
-
-def _paths(column: Any) -> Iterator[str]:
-    for start in range(0, len(column), 1 << 16):
-        yield from (str(path).strip() for path in column.slice(start, 1 << 16).to_pylist())
-
-
-def _numbers(column: Any) -> NDArray[Any]:
-    values: NDArray[Any] = column.to_numpy()
-    return np.stack(list(values)) if pa.types.is_nested(column.type) else values

@@ -3,33 +3,34 @@
 import os
 import re
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rowfeed.errors import DataError, counted, listed, printable, warn
 from rowfeed.schema.features.pictures import SUFFIXES
-from rowfeed.storage.file import File
+from rowfeed.schema.ops.cells import ColumnType
+from rowfeed.schema.values import tidy
 from rowfeed.storage.files import Options, expanded, spelled, walk
 from rowfeed.storage.local import is_hidden
 from rowfeed.storage.path_list import PathList
 from rowfeed.storage.remote.urls import is_url, redacted
+from rowfeed.table.media import LabelColumn
+from rowfeed.table.table import Table
 
 _ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.xz", ".tar.bz2", ".7z", ".rar")
 _SPLIT_NAME = re.compile(r"(train(ing)?|val(id(ation)?)?|test(ing)?|dev)", re.IGNORECASE)
 
 
 class ImageList(NamedTuple):
-    """Image `i` has the label `labels[i]`, or `labels[codes[i]]` where there are `codes`."""
+    """`listing` is the table that names the images, and `faults` say what is wrong with any of its rows."""
 
     name: str
     paths: PathList
-    labels: NDArray[Any] | None = None
-    codes: NDArray[Any] | None = None
-    label_names: tuple[str, ...] = ("label",)  # several where each column of `labels` has its own
-    files: Sequence[File] = ()  # of the table that lists the images
+    labels: Mapping[str, LabelColumn] = {}
+    listing: Table | None = None
+    faults: Mapping[int, str] = {}
 
 
 def is_image(name: str) -> bool:
@@ -70,7 +71,8 @@ def from_folder(folder: str, storage_options: Options, keep_empty: bool) -> Imag
     empty = sorted(set(_subfolders(folder)) - set(numbers)) if keep_empty else []
     if empty:
         warn(f"{printable(shown)}: there are no images in {listed(empty)}, but each folder is a class.")
-    return ImageList(shown, paths, np.array([*numbers, *empty]), np.frombuffer(codes, np.intc))
+    kind = ColumnType("name", tuple(sorted({tidy(name) for name in (*numbers, *empty)})))
+    return ImageList(shown, paths, {"label": LabelColumn(np.frombuffer(codes, np.intc), [*numbers], kind)})
 
 
 def from_pattern(pattern: str, storage_options: Options) -> ImageList:

@@ -20,10 +20,10 @@ from rowfeed.formats.json.lines import JsonLines, spelled_cells
 from rowfeed.formats.json.shape import MOST_KEYS, Shape
 from rowfeed.formats.lines.format import HEAD_BYTES, Head, LineFormat, Syntax, limits_of
 from rowfeed.formats.lines.scan import CHUNK_BYTES
-from rowfeed.schema.infer.roles import StoredType
+from rowfeed.schema.ops.cells import Cells, ColumnType
 from rowfeed.storage.cache import cached
 from rowfeed.storage.file import Bytes, File, overlapped
-from rowfeed.table.table import CACHE_VERSION, Cells
+from rowfeed.table.table import CACHE_VERSION
 from rowfeed.threads import ordered_map, usable_cores
 
 SUFFIXES = (".jsonl", ".ndjson", ".json")
@@ -70,12 +70,8 @@ class JsonlFormat(LineFormat):
     requested: RequestedColumns
 
     @property
-    def types(self) -> Mapping[str, StoredType]:
+    def column_types(self) -> Mapping[str, ColumnType]:
         return self.columns.types
-
-    @property
-    def unusable(self) -> Mapping[str, str]:
-        return self.columns.unusable
 
     @cached_property
     def key(self) -> Any:

@@ -118,7 +118,7 @@ class ChunkReader:
             form.cells(text, starts, limits_of(starts, end), self.summary_request.positions),
             self.summary_request.blank(),
         )
-        faults = sorted([*cells.faults, *(Fault(*fault) for fault in summary.add(cells.rows))])
+        faults = sorted([*cells.faults, *(Fault(*fault) for fault in summary.add(cells.native))])
         return part._replace(summary=summary, faults=tuple(faults))
 
     def _read(self, start: int, stop: int) -> Bytes:

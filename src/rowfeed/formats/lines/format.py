@@ -13,11 +13,10 @@ import xxhash
 from rowfeed import _core
 from rowfeed.arrays import Indices
 from rowfeed.errors import DataError
-from rowfeed.schema.infer.roles import StoredType
+from rowfeed.schema.ops.cells import Cells, ColumnType
 from rowfeed.schema.summaries import ColumnSummary
 from rowfeed.schema.values import Spelling, forced_portable
 from rowfeed.storage.file import Bytes, File
-from rowfeed.table.table import Cells
 
 MAX_ROW_BYTES = 64 << 20
 HEAD_BYTES = 64 << 10
@@ -166,16 +165,8 @@ class LineFormat(ABC):
         return {"skip_rows": self.skip_rows} if self.skip_rows else {}
 
     @property
-    def repeated(self) -> Collection[str]:
-        return ()
-
-    @property
-    def types(self) -> Mapping[str, StoredType]:
-        return {}
-
-    @property
-    def unusable(self) -> Mapping[str, str]:
-        return {}
+    def column_types(self) -> Mapping[str, ColumnType]:
+        return dict.fromkeys(self.names, ColumnType())
 
     @property
     def spelling(self) -> Spelling:

@@ -7,10 +7,12 @@ from rowfeed.formats.lines.format import Head, LineFormat
 from rowfeed.formats.lines.table import LineFiles, readable_files
 from rowfeed.schema.infer.choices import ColumnChoices
 from rowfeed.schema.schema import Schema
-from rowfeed.storage.files import File, Options, Paths, find_files
-from rowfeed.table.opening import OnError, open_table
+from rowfeed.storage.file import File
+from rowfeed.storage.files import Options, Paths, find_files
+from rowfeed.table.bad_rows import OnError
+from rowfeed.table.opening import open_table
+from rowfeed.table.source import TableSource
 from rowfeed.table.table import TableFiles
-from rowfeed.table.table_source import TableSource
 
 
 @dataclass(frozen=True)

@@ -13,15 +13,14 @@ from rowfeed.arrays import Arrays, Indices, allocate, row_bytes, take
 from rowfeed.errors import DataError, DataWarning
 from rowfeed.formats.lines.format import Head, LineFormat, Syntax, limits_of, row_too_long, undecodable
 from rowfeed.formats.lines.reading import LineReading
-from rowfeed.formats.lines.table import LinesTable
+from rowfeed.formats.lines.table import LineColumns
 from rowfeed.order.layout import Layout
-from rowfeed.schema.encoder import TableEncoder
 from rowfeed.schema.faults import Fault, FaultMessage
+from rowfeed.schema.ops.cells import Cells
 from rowfeed.schema.summaries import SummaryRequest
 from rowfeed.storage.file import Bytes
-from rowfeed.table.bad_rows import faults_in, message_of
-from rowfeed.table.opening import OnError
-from rowfeed.table.table import Cells, RowLocation, Table
+from rowfeed.table.bad_rows import OnError
+from rowfeed.table.table import RowLocation, Table
 
 
 class BadLine(NamedTuple):
@@ -43,34 +42,33 @@ class LineDecoder:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Skipped ", DataWarning)
             source = lenient.open(_Sample(form, head, later))
-        self.schema, self._fields = source.schema, source.fields
+        self._decoder, self.schema, self._fields = source.decoder, source.decoder.schema, source.fields
         self.stored_row_bytes = source.layout.stored_row_bytes
         self.expansion = row_bytes(source.fields) / self.stored_row_bytes
-        self._encoder = TableEncoder(source.schema, source.positions)
         self._max_row_bytes = reading.max_row_bytes
         self._classes_are_sampled = reading.like is None and reading.choices.get("classes") is None
 
     def decode(self, form: LineFormat, text: Bytes) -> tuple[Arrays, list[BadLine]]:
         """The good rows of `text`, which starts at a row and ends with one, and what is wrong with the rest.
 
-        `form` is that of the file that the text is from. A `fatal` complaint must not be skipped.
+        `form` is that of the file that the text is from. A `fatal` fault must not be skipped.
         """
         starts, end, _, _ = form.syntax.splitter.find(text, 0, len(text), True)
         limits = limits_of(starts, end)
         unreadable = self._unreadable(form, text, starts, limits)
         if unreadable:
             starts, limits = starts[:0], limits[:0]
-        cells = form.cells(text, starts, limits, self._encoder.columns)
+        cells = form.cells(text, starts, limits, self._decoder.columns)
         arrays = allocate(self._fields, len(starts))
-        faults = faults_in(cells, self._encoder, arrays)
+        faults = self._decoder.decode(cells, arrays)
         arrays = {name: arrays[name] for name in self._fields}
         if not faults:
             return arrays, unreadable
-        bad = [BadLine(int(starts[fault.row]), self._complaint(fault, cells)) for fault in faults]
+        bad = [BadLine(int(starts[fault.row]), self._message(fault, cells)) for fault in faults]
         return take(arrays, np.delete(np.arange(len(starts)), [fault.row for fault in faults])), bad
 
-    def _complaint(self, fault: Fault, cells: Cells) -> FaultMessage:
-        message = message_of(fault, cells, self._encoder)
+    def _message(self, fault: Fault, cells: Cells) -> FaultMessage:
+        message = self._decoder.message(fault, cells)
         if fault.problem != "unseen" or not self._classes_are_sampled:
             return message
         advice = "classes= to list them all, since a stream knows only those of its sample"
@@ -100,19 +98,19 @@ def lines_between(syntax: Syntax, text: bytes, start: int, stop: int) -> int:
     return syntax.count_lines(text[lead:stop]) - syntax.count_lines(text[lead:start])
 
 
-class _Sample(LinesTable):
+class _Sample(LineColumns):
     def __init__(self, form: LineFormat, head: Head, later: bytes) -> None:
         super().__init__(form, head, head.path)
         self._later = later
 
-    def scan(self, summary_request: SummaryRequest, skips: bool) -> tuple[Table, _core.Summary]:
-        stored, summary = _SampleRows(self._form, self._head, self._later), summary_request.blank()
-        if not len(stored) and not self._head.is_whole:
+    def scan(self, request: SummaryRequest, skips: bool) -> tuple[Table, _core.Summary]:
+        table, summary = _SampleRows(self._form, self._head, self._later), request.blank()
+        if not len(table) and not self._head.is_whole:
             raise DataError("no row ends within the first bytes. Is a quote left open?", path=self.name)
-        (cells,) = stored.cells(np.arange(len(stored)), summary_request.positions)
-        faults = {Fault(*fault).row for fault in (*cells.faults, *summary.add(cells.rows))}
-        stored.broken = np.array(sorted(faults), np.int64)
-        return stored, summary
+        (cells,) = table.cells(np.arange(len(table)), request.positions)
+        faults = {fault.row for fault in cells.faults} | {row for row, *_ in summary.add(cells.native)}
+        table.broken = np.array(sorted(faults), np.int64)
+        return table, summary
 
 
 class _SampleRows(Table):
@@ -121,7 +119,7 @@ class _SampleRows(Table):
         self._head_end = whole_rows_end(form, head)
         self._text = Head(head.text[: self._head_end] + b"\n" + later, True, head.path)
         self._starts, self._limits = self._text.rows(form.syntax, form.start)
-        self.files, self.key, self.fingerprint = (), None, ""
+        self.name, self.columns, self.fingerprint = head.path, form.column_types, ""
         self.layout = Layout((len(self),), (len(self),), len(self._text.text) / max(1, len(self)))
 
     def __len__(self) -> int:
@@ -130,10 +128,10 @@ class _SampleRows(Table):
     def cells(self, rows: Indices, columns: Collection[int]) -> Iterator[Cells]:
         yield self._form.cells(self._text.buffer, self._starts[rows], self._limits[rows], columns)
 
-    def records(self, rows: Indices) -> list[dict[str, Any]]:
+    def records(self, rows: Indices, columns: Collection[int] | None = None) -> list[dict[str, Any]]:
         return self._form.records(self._text.buffer, self._starts[rows], self._limits[rows])
 
-    def places(self, rows: Indices) -> list[RowLocation]:
+    def locations(self, rows: Indices) -> list[RowLocation]:
         """The lines of rows beyond the head are unknown."""
         text, count_lines = self._text, self._form.syntax.count_lines
         return [

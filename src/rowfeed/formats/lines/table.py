@@ -14,10 +14,11 @@ from rowfeed.formats.lines.chunks import ChunkReader
 from rowfeed.formats.lines.format import Head, LineFormat, read_head
 from rowfeed.formats.lines.scan import Scanned, entry_groups, forms_key, scan_group
 from rowfeed.order.layout import BLOCK_BYTES, Layout
+from rowfeed.schema.ops.cells import Cells
 from rowfeed.schema.summaries import SummaryRequest
 from rowfeed.storage.file import Bytes, File, overlapped
 from rowfeed.storage.unpacking import readable_in_place
-from rowfeed.table.table import Cells, RowLocation, Table, TableFiles, name_of, spans
+from rowfeed.table.table import RowLocation, Table, TableFiles, name_of, spans
 
 _NEAR_BYTES, _NEAR_REMOTE_BYTES = 2 << 10, 64 << 10
 _PIECE_BYTES = 8 << 20
@@ -35,21 +36,20 @@ def readable_files(files: Sequence[File], encoding: str | None) -> list[File]:
     return [file for file in plain if file.size]
 
 
-class LinesTable(TableFiles):
+class LineColumns(TableFiles):
     """What a file of lines and a sample of a stream have in common."""
 
     def __init__(self, form: LineFormat, head: Head, name: str) -> None:
         self._form, self._head = form, head
-        self.name, self.names, self.description = name, form.names, form.description
-        self.repeated, self.types, self.unusable = form.repeated, form.types, form.unusable
-        self.spelling = form.spelling
+        self.name, self.columns = name, form.column_types
+        self.spelling, self.description = form.spelling, form.description
 
-    def head(self, columns: Collection[int]) -> _core.Rows:
+    def head(self, columns: Collection[int]) -> Cells:
         starts, limits = self._head.rows(self._form.syntax, self._form.start)
-        return self._form.cells(self._head.buffer, starts, limits, columns).rows
+        return self._form.cells(self._head.buffer, starts, limits, columns)
 
 
-class LineFiles(LinesTable):
+class LineFiles(LineColumns):
     """`detect` gives the format of the first file, which the others are matched to."""
 
     def __init__(
@@ -64,12 +64,10 @@ class LineFiles(LinesTable):
         )
         self._forms = [self._form, *others]
 
-    def scan(self, summary_request: SummaryRequest, skips: bool) -> tuple[Table, _core.Summary]:
+    def scan(self, request: SummaryRequest, skips: bool) -> tuple[Table, _core.Summary]:
         pairs = zip(self._files, self._forms, strict=True)
-        readers = [
-            ChunkReader(file, form, summary_request, skips, self._max_row_bytes) for file, form in pairs
-        ]
-        scans, total = [], summary_request.blank()
+        readers = [ChunkReader(file, form, request, skips, self._max_row_bytes) for file, form in pairs]
+        scans, total = [], request.blank()
         for scanned, summary in map(scan_group, entry_groups(readers)):
             scans.append(scanned)
             total.merge(summary)
@@ -79,7 +77,8 @@ class LineFiles(LinesTable):
 class IndexedLines(Table):
     def __init__(self, files: Sequence[File], forms: Sequence[LineFormat], scans: Sequence[Scanned]) -> None:
         self.files, self._forms, self._scans = files, forms, scans
-        self.key = forms_key(forms)
+        self.name, self.columns, self.key = name_of(files), forms[0].column_types, forms_key(forms)
+        self.spelling = forms[0].spelling
         self.fingerprint = xxhash.xxh3_64_hexdigest(b"".join(scan.digests for scan in scans))
         self._ends = np.cumsum(np.concatenate([scan.file_rows for scan in scans]))
         # For each file: its scan, and the rows and bytes that come before it there.
@@ -94,7 +93,8 @@ class IndexedLines(Table):
             first_file, first_row = members.stop, first_row + scan.index.rows
         self.broken = np.concatenate(broken)
         row_bytes = sum(file.size for file in files) / max(1, len(self))
-        self.layout = Layout((len(self),), (max(1, int(BLOCK_BYTES / row_bytes)),), row_bytes)
+        block_rows = max(1, int(BLOCK_BYTES / row_bytes))
+        self.layout = Layout((len(self),), (block_rows,), row_bytes, concurrency=files[0].concurrency)
 
     def __len__(self) -> int:
         return int(self._ends[-1])
@@ -102,16 +102,16 @@ class IndexedLines(Table):
     def cells(self, rows: Indices, columns: Collection[int]) -> Iterator[Cells]:
         return (form.cells(text, starts, limits, columns) for form, text, starts, limits in self._read(rows))
 
-    def records(self, rows: Indices) -> list[dict[str, Any]]:
+    def records(self, rows: Indices, columns: Collection[int] | None = None) -> list[dict[str, Any]]:
         return [
             record
             for form, text, starts, limits in self._read(rows)
             for record in form.records(text, starts, limits)
         ]
 
-    def places(self, rows: Indices) -> list[RowLocation]:
+    def locations(self, rows: Indices) -> list[RowLocation]:
         """Lines are counted from the scan's nearest checkpoint, so the index need not hold them."""
-        places = []
+        locations = []
         for number, own_rows in spans(rows, self._ends):
             file, syntax = self.files[number], self._forms[number].syntax
             home, _, base = self._homes[number].tolist()
@@ -123,8 +123,8 @@ class IndexedLines(Table):
                 line, done = line - syntax.count_lines(text[:lead]), 0
                 for offset in (offsets + lead).tolist():
                     line, done = line + syntax.count_lines(text[done:offset]), offset
-                    places.append(RowLocation(file.name, line))
-        return places
+                    locations.append(RowLocation(file.name, line))
+        return locations
 
     def _read(self, rows: Indices) -> Iterator[tuple[LineFormat, Bytes, Indices, Indices]]:
         step = max(1, int(_PIECE_BYTES / self.layout.stored_row_bytes))

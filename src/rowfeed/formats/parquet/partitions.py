@@ -5,7 +5,8 @@ import re
 from collections.abc import Collection, Sequence
 from urllib.parse import unquote
 
-from rowfeed.storage.files import File, Paths, spelled
+from rowfeed.storage.file import File
+from rowfeed.storage.files import Paths, spelled
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")

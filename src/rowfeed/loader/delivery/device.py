@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
+from rowfeed.batch.batches import apart
 from rowfeed.batch.by_value import is_plain
 from rowfeed.stages import stage
 
@@ -98,11 +99,6 @@ class TensorCopy:
             for place, piece in zip(places, pieces, strict=True):
                 received[place] = piece.view(self._shapes[place])
         return [received[place] for place in range(len(received))]
-
-
-def apart(tensor: torch.Tensor, sizes: list[int]) -> list[torch.Tensor]:
-    """`tensor.split(sizes)`, but autograd does not take a change to one piece for a change to all."""
-    return list(tensor.unsafe_split_with_sizes(sizes))
 
 
 class BatchCopy:

@@ -34,12 +34,12 @@ class DatasetFeed(Feed):
 
     def __init__(self, data: Dataset, settings: Settings) -> None:
         super().__init__(settings)
-        self._data, self._finisher = data, data.finisher
-        self._runs_user_code = data.finisher.runs_user_code or settings.collate_fn is not None
+        self._data = data
+        self._runs_user_code = data.recipe.runs_user_code or settings.collate_fn is not None
         self._warned = False
-        if settings.bucket and "text" not in data.finisher.fields:
+        if settings.bucket and not any(field.ragged for field in data.fields.values()):
             raise ValueError(
-                f"bucket=True groups rows by the length of their text, but {printable(data.source.name)} has "
+                f"bucket=True groups rows by the length of their text, but {printable(data.origin.name)} has "
                 "no text column. Open it with read_text, or with text=."
             )
         sampling = None
@@ -50,7 +50,7 @@ class DatasetFeed(Feed):
         self._plan = Plan(
             data.view,
             data.source.layout,
-            row_bytes(data.finisher.fields),
+            row_bytes(data.fields),
             shuffle=settings.shuffle,
             seed=settings.seed,
             window=settings.window,
@@ -93,13 +93,17 @@ class DatasetFeed(Feed):
     ) -> RowReader:
         """The rows at these positions of an epoch that began on `world_size` ranks. The caller closes it."""
         self._warn_of_a_poor_order(world_size)
-        source, settings = self._data.source, self.settings
+        data, settings = self._data, self.settings
         order = EpochOrder(self._plan, epoch, world_size, group)
         # On a network, a large batch read row by row takes as many requests as a window.
-        early = 0 if source.concurrency and settings.batch_size > ENOUGH_BLOCKS else settings.batch_size
-        seeded = self._runs_user_code or source.augments
+        early = (
+            0
+            if self._plan.layout.concurrency and settings.batch_size > ENOUGH_BLOCKS
+            else settings.batch_size
+        )
+        seeded = self._runs_user_code or data.origin.augments
         requests = order.requests(spans, early)
-        return RowReader(self._finisher, self._plan, order, requests, threads=settings.threads, seeded=seeded)
+        return RowReader(data.source, data.fields, order, requests, threads=settings.threads, seeded=seeded)
 
     def _batches(self, epoch: int, position: Position, ranks: Ranks, copier: DeviceCopier | None) -> Batches:
         size = self.settings.batch_size
@@ -112,13 +116,11 @@ class DatasetFeed(Feed):
             return
         spans = rank_shares.spans(ranks.rank, schedule.start, schedule.stop)
         with closing(self.rows(epoch, spans, rank_shares.first_world_size, part.group)) as reader:
-            runs = batching.runs(reader, schedule, self._plan.row_bytes)
+            groups = batching.groups(reader, schedule, self._plan.row_bytes)
             if self._runs_user_code:
-                batches = batching.user_batches(runs, self._finisher, self.settings)
-            elif copier:
-                batches = batching.device_batches(runs, self._data.schema, copier)
+                batches = batching.user_batches(groups, self._data.recipe, self.settings)
             else:
-                batches = batching.native_batches(runs, self._data.schema)
+                batches = batching.native_batches(groups, self._data.recipe, copier)
             try:
                 for progress in range(
                     rank_shares.progress + size, rank_shares.progress + schedule.steps * size, size
@@ -140,7 +142,7 @@ class DatasetFeed(Feed):
         return f"blocks of {counted(plan.block_rows, 'row')}{grid}, {windows}"
 
     def _warn_of_a_poor_order(self, world_size: int) -> None:
-        plan, name = self._plan, printable(self._data.source.name)
+        plan, name = self._plan, printable(self._data.origin.name)
         if self._warned:
             return
         self._warned = True

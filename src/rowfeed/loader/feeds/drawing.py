@@ -45,7 +45,7 @@ def _classes(data: Dataset) -> tuple[list[Any], NDArray[Any]]:
         )
     if schema.classes:
         # Not `data.labels`, which would keep eight bytes a row for good.
-        names, labels = schema.classes, data.source.labels(data.view)
+        names, labels = schema.classes, data.read_labels()
     else:
         given = data.labels
         if given.size != len(data) or (given.dtype.kind == "f" and (given % 1).any()):

@@ -4,18 +4,21 @@ from abc import abstractmethod
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rowfeed import _core
-from rowfeed.batch.batches import Function
+from rowfeed.batch.batches import BatchGroup
 from rowfeed.batch.rows import RowBuffer
+from rowfeed.batch.transforms import Function
 from rowfeed.data.stream import Stream
 from rowfeed.data.streams.cursor import Cursor, StreamPosition
 from rowfeed.data.streams.source import Shard, StreamPass
 from rowfeed.errors import DataError, printable, warn
+from rowfeed.loader.delivery.batching import one_batch
 from rowfeed.loader.delivery.device import on_device
 from rowfeed.loader.delivery.workers import in_workers
 from rowfeed.loader.feeds import lockstep
@@ -23,7 +26,6 @@ from rowfeed.loader.feeds.feed import Batches, Feed, Position
 from rowfeed.loader.ranks import Ranks
 from rowfeed.loader.settings import Settings
 from rowfeed.order.seeds import derive
-from rowfeed.stages import stage
 from rowfeed.threads import default_threads
 
 
@@ -84,14 +86,21 @@ class PassFeed(Feed):
             workers=settings.num_workers,
             in_workers=self._in_workers,
         ).shuffled_by(stream.shuffle_seed)
-        runs_user_code = stream.source.runs_user_code(stream.steps) or settings.collate_fn is not None
-        finish = _Finishing(stream, settings.collate_fn, derive(seed, ranks.rank) if runs_user_code else None)
+        recipe = stream.recipe
+        runs_user_code = recipe.runs_user_code or settings.collate_fn is not None
+        finish, row_seed = partial(one_batch, recipe, settings.collate_fn), derive(seed, ranks.rank)
         marks: deque[Any] = deque()
 
-        def jobs(steps: Iterator[BatchOfRows]) -> Iterator[tuple[RowBuffer, int]]:
+        def jobs(steps: Iterator[BatchOfRows]) -> Iterator[BatchGroup]:
             for rows, first, mark in steps:
                 marks.append(mark)
-                yield rows, first
+                numbers = np.arange(first, first + len(rows))
+                yield BatchGroup(
+                    rows,
+                    [len(numbers)],
+                    numbers,
+                    _core.hash_indices(numbers, row_seed) if runs_user_code else None,
+                )
 
         with closing(self._steps(stream_pass, position, ranks)) as steps:
             if runs_user_code and settings.num_workers:
@@ -152,22 +161,6 @@ class StreamFeed(PassFeed):
 
     def _in_lockstep(self, ranks: Ranks) -> bool:
         return lockstep.can_communicate(ranks) and not self.settings.evaluation
-
-
-@dataclass(frozen=True)
-class _Finishing:
-    stream: Stream
-    collate_fn: Function | None
-    seed: int | None
-
-    def __call__(self, job: tuple[RowBuffer, int]) -> Any:
-        rows, first = job
-        numbers = np.arange(first, first + len(rows))
-        source, steps = self.stream.source, self.stream.steps
-        if self.seed is None:
-            return source.batch(rows, steps, numbers, None, None)
-        with stage("transform"):
-            return source.batch(rows, steps, numbers, _core.hash_indices(numbers, self.seed), self.collate_fn)
 
 
 def _own_place(position: Position, ranks: Ranks) -> Position:

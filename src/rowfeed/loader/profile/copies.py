@@ -3,13 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
+from dataclasses import replace
 from typing import Any
 
 from torch.utils.data import DataLoader, Subset
 
-from rowfeed.batch.batches import Finisher
-from rowfeed.data.adopt import AdoptedSource
+from rowfeed.batch.transforms import Transforms
 from rowfeed.data.dataset import Dataset
+from rowfeed.data.sources.samples import SampleTable
 from rowfeed.loader.loader import Loader
 from rowfeed.loader.stock import loader_within
 from rowfeed.stages import stage
@@ -41,11 +42,11 @@ class _OwnCopies(LoaderCopies):
     def __init__(self, loader: Loader) -> None:
         self._loader, settings, data = loader, loader.settings, loader.data
         if isinstance(data, Dataset):
-            self.own_dataset = isinstance(data.source, AdoptedSource)
-            runs_user_code, threads = data.finisher.runs_user_code, data.source.concurrency
+            self.own_dataset = isinstance(data.origin.table, SampleTable)
+            runs_user_code, threads = data.recipe.runs_user_code, data.source.layout.concurrency
         else:
             self.own_dataset, self.repeatable = not data.source.from_files, data.source.repeatable
-            runs_user_code, threads = self.own_dataset or data.source.runs_user_code(data.steps), 0
+            runs_user_code, threads = self.own_dataset or data.recipe.runs_user_code, 0
         if runs_user_code or settings.collate_fn:
             self.option, self.count = "num_workers", settings.num_workers
         else:
@@ -95,15 +96,12 @@ def _marked(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _marked_source(data: Dataset) -> Dataset:
     """Where samples are made one by one, set their making apart from the transform that follows."""
-    source: Any = copy(data.source)
-    if isinstance(source, AdoptedSource):
-        source.dataset = _marked_transform(source.dataset)
-        vars(source)["sample"] = _marked("dataset", source.sample)
-    else:
-        vars(source)["originals"] = _marked("decode", source.originals)
-    marked = copy(data)
-    marked.source, marked.finisher = source, Finisher(source, data.finisher.steps)
-    return marked
+    maker, table, name = data.recipe.maker, data.origin.table, "decode"
+    if maker is None:
+        return data
+    if isinstance(table, SampleTable):
+        maker, name = SampleTable(_marked_transform(table.dataset)).maker, "dataset"
+    return data._with(recipe=replace(data.recipe, maker=lambda *rows: _marked(name, maker(*rows))))
 
 
 def _marked_transform(dataset: Any) -> Any:
@@ -111,12 +109,10 @@ def _marked_transform(dataset: Any) -> Any:
     if isinstance(dataset, Subset):
         return Subset(_marked_transform(dataset.dataset), dataset.indices)
     if isinstance(dataset, Dataset):
-        steps = dataset.finisher.steps
+        steps = dataset.recipe.transforms
         transform = steps.transform and _marked("transform", steps.transform)
         maps = tuple(_marked("transform", function) for function in steps.maps)
-        marked = copy(dataset)
-        marked.finisher = Finisher(dataset.source, type(steps)(transform, maps))
-        return marked
+        return dataset._with(recipe=replace(dataset.recipe, transforms=Transforms(transform, maps)))
     attributes = getattr(dataset, "__dict__", {})
     if names := [name for name in ("transform", "transforms") if callable(attributes.get(name))]:
         dataset = copy(dataset)

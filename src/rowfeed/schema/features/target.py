@@ -1,117 +1,139 @@
-"""Which task a label stands for, and how its classes are numbered."""
+"""Labels and sample weights: the `y` and `w` of a batch."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, get_args
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import inf, nan
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rowfeed.arrays import Field
-from rowfeed.errors import DataError, check_choice, listed, quoted, warn
-from rowfeed.schema.parts import Label, Target, Task
+from rowfeed import _core
+from rowfeed.arrays import Arrays, Field, Seeds
+from rowfeed.schema.faults import Fault, FaultMessage, cell_message
+from rowfeed.schema.features.feature import Feature, Positions, VocabularyLimits
+from rowfeed.schema.ops.cells import Cells
+from rowfeed.schema.summaries import TableSummary
+from rowfeed.schema.values import Spelling, tidy
 
-MOST_IMPLIED_CLASSES = 100
-MOST_DOUBTFUL_VALUES = 20
-
-
-def implied_task(name: str, distinct: Sequence[float] | None, tell: Callable[[str], None] = warn) -> Task:
-    """The task of a numeric label, given its sorted values, or None where they are too many to keep."""
-    if distinct is None or len(distinct) > MOST_IMPLIED_CLASSES:
-        return "regression"
-    if list(distinct) == list(range(len(distinct))):
-        return "classification"
-    if len(distinct) <= MOST_DOUBTFUL_VALUES and all(float(value).is_integer() for value in distinct):
-        tell(
-            f"The label {quoted(name)} holds only the whole numbers {listed([int(v) for v in distinct])}, "
-            'and is read as a regression target. Pass task="classification" if they are classes, or '
-            'task="regression" to say that they are amounts.'
-        )
-    return "regression"
+Task: TypeAlias = Literal["classification", "regression", "multilabel"]
+Label: TypeAlias = str | int | float | bool
 
 
-def plain_number(value: float) -> int | float:
-    return int(value) if float(value).is_integer() else float(value)
+@dataclass(frozen=True)
+class Target(Feature, kind="target"):
+    """The label or labels.
+
+    For classification, `classes[i]` is class `i` as the user wrote it. If the file holds numbers,
+    `class_values[i]` is the number that stands for it. For regression, `mean` and `std` describe each
+    label, for a model to scale its output by: `y` itself is never scaled.
+    """
+
+    is_input = False
+
+    names: tuple[str, ...]
+    task: Task
+    classes: tuple[Label, ...] = ()
+    class_values: tuple[float, ...] = ()
+    mean: tuple[float, ...] = ()
+    std: tuple[float, ...] = ()
+    label_map: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.names
+
+    def fields(self, stored_row_bytes: float) -> dict[str, Field]:
+        shape = (len(self.names),) if len(self.names) > 1 or self.task == "multilabel" else ()
+        return {"y": Field(np.dtype(np.int64 if self.task == "classification" else np.float32), shape)}
+
+    def fit(self, summary: TableSummary, limits: VocabularyLimits) -> Self:
+        if self.task != "regression" or self.label_map:
+            return self
+        means, stds = zip(*((summary[n].mean, summary[n].std or 1.0) for n in self.names), strict=True)
+        return replace(self, mean=means, std=stds)
+
+    def add_rules(self, encoder: _core.Encoder, positions: Positions) -> None:
+        if self._lies_in_one_tensor(positions):
+            return
+        encoder.labels_are_classes = self.task == "classification"
+        by_text, by_value = self._outputs()
+        # The range in which any other number stands for itself, and the fault beyond it.
+        bounds = {"classification": (1.0, 0.0, "unseen"), "multilabel": (0.0, 1.0, "not_binary")}
+        rule = [*by_text.items()], [*by_value.items()], *bounds.get(self.task, (-inf, inf, ""))
+        numeric = self.task != "classification" or bool(self.class_values)
+        for name in self.names:
+            encoder.add_label(positions[name], *rule, numeric, is_weight=False)
+
+    def decode(self, cells: Cells, positions: Positions, out: Arrays, seeds: Seeds) -> list[Fault]:
+        position, y = positions[self.names[0]], out["y"]
+        if self._untidy_classes and position in cells.loaders:
+            y[:] = [self._untidy_classes.get(*pair) for pair in zip(cells.values(position), y, strict=True)]
+        if not self._lies_in_one_tensor(positions):
+            return []
+        values = cells.values(position).reshape(y.shape)
+        with np.errstate(over="ignore"):
+            y[...] = values
+        fits = (y >= 0) & (y <= 1) if self.task == "multilabel" else np.isfinite(y)
+        odd = [(int(row), values[row, fits[row].argmin()]) for row in np.flatnonzero(~fits.all(axis=1))]
+        problem = "not_binary" if self.task == "multilabel" else "infinite"
+        return [Fault(row, position, problem if v == v else "no_label", str(v)) for row, v in odd]
+
+    def message(self, fault: Fault, column: str) -> FaultMessage:
+        return cell_message(fault, column, classes=self.classes)
+
+    def traits(self) -> dict[str, Any]:
+        classes = self.class_values or self.classes
+        return {"the task": self.task, "the number of labels": len(self.names), "the classes": classes}
+
+    def _lies_in_one_tensor(self, positions: Positions) -> bool:
+        """Labels such as a mask may be a million wide, and the core reads a column at a time."""
+        return len(self.names) > 1 and positions[self.names[0]] == positions[self.names[1]]
+
+    @cached_property
+    def _untidy_classes(self) -> dict[Label, int]:
+        """A saved schema of images or arrays may tell classes apart by padding or Unicode form alone."""
+        is_tidy = len({tidy(str(label)) for label in self.classes}) == len(self.classes)
+        return {} if is_tidy or self.class_values else {label: n for n, label in enumerate(self.classes)}
+
+    def _outputs(self) -> tuple[dict[str, float], dict[float, float]]:
+        """The `y` for each known text, and for each known value."""
+        number = Spelling().number
+        by_value = {value: float(index) for index, value in enumerate(self.class_values)}
+        by_text = {
+            tidy(str(label)): float(index)
+            for index, label in enumerate(self.classes)
+            if not by_value or number(str(label)) is None
+        }
+
+        def output(label: str) -> float | None:
+            value = number(label)
+            if self.task != "classification":
+                return value
+            return by_text.get(label, by_value.get(nan if value is None else value))
+
+        for old, new in [(old, output(new)) for old, new in self.label_map]:
+            if new is not None:
+                by_text[old] = new
+                if (value := number(old)) is not None:
+                    by_value[value] = new
+        return by_text, by_value
 
 
-def describe_labels(name: str, labels: NDArray[Any], task: Task | None = None) -> Target:
-    """The target for labels that come as one array, of shape `[N]`, `[N, 1]` or `[N, K]`."""
-    check_choice("task", task, (None, *get_args(Task)))
-    labels = _by_column(labels)
-    if labels.dtype.kind == "U":
-        if labels.shape[1] > 1 or task not in (None, "classification"):
-            raise DataError('these labels are text, which suits only task="classification".', column=name)
-        return Target((name,), "classification", tuple(np.unique(labels).tolist()))
-    _check_finite(name, labels, None)
-    if labels.shape[1] == 1 and task in (None, "classification"):
-        distinct = np.unique(labels).astype(np.float64).tolist()
-        if (task or implied_task(name, distinct)) == "classification":
-            classes: list[Label] = [bool(v) if labels.dtype == bool else plain_number(v) for v in distinct]
-            return Target((name,), "classification", tuple(classes), tuple(distinct))
-    if task == "classification":
-        raise DataError(
-            f'each row has {labels.shape[1]} labels, and task="classification" takes one. Pass '
-            'task="multilabel" for 0/1 columns, or store class numbers.',
-            column=name,
-        )
-    names = (name,) if labels.shape[1] == 1 else tuple(f"{name}[{k}]" for k in range(labels.shape[1]))
-    if task == "multilabel":
-        return Target(names, task)
-    mean, std = labels.mean(axis=0, dtype=np.float64), labels.std(axis=0, dtype=np.float64)
-    return Target(names, "regression", mean=tuple(mean.tolist()), std=tuple(np.where(std, std, 1).tolist()))
+@dataclass(frozen=True)
+class Weight(Feature, kind="weight"):
+    is_input = False
 
+    name: str
 
-def encode_labels(target: Target, labels: NDArray[Any], path: str | None = None) -> NDArray[Any]:
-    """`y` for all of `labels`: class numbers as int64, anything else as float32."""
-    labels, name = _by_column(labels), target.names[0]
-    if labels.shape[1] != len(target.names):
-        raise DataError(f"expected {len(target.names)} labels a row, found {labels.shape[1]}.", path=path)
-    if target.task == "classification":
-        by_value = bool(target.class_values) and labels.dtype.kind != "U"
-        known = target.class_values if by_value else [str(label) for label in target.classes]
-        numbers: dict[Any, int] = {label: number for number, label in enumerate(known)}
-        distinct, first, inverse = np.unique(labels[:, 0], return_index=True, return_inverse=True)
-        keys = distinct.tolist() if by_value else [str(label) for label in distinct.tolist()]
-        for key, row in zip(keys, first, strict=True):
-            if key not in numbers:
-                raise DataError(unseen_label(key, target), path=path, row=int(row), column=name)
-        return np.array([numbers[key] for key in keys], np.int64)[inverse]
-    if labels.dtype.kind == "U":
-        raise DataError(f"these labels are text, and the task is {target.task}.", path=path, column=name)
-    with np.errstate(over="ignore"):
-        values = labels.astype(np.float32)
-    _check_finite(name, values, path)
-    if target.task == "multilabel" and ((values < 0) | (values > 1)).any():
-        raise DataError('task="multilabel" needs labels from 0 to 1.', path=path, column=name)
-    return values if y_shape(target) else values[:, 0]
+    @property
+    def columns(self) -> list[str]:
+        return [self.name]
 
+    def fields(self, stored_row_bytes: float) -> dict[str, Field]:
+        return {"w": Field(np.dtype(np.float32))}
 
-def y_shape(target: Target) -> tuple[int, ...]:
-    """The shape of one row's `y`."""
-    return (len(target.names),) if len(target.names) > 1 or target.task == "multilabel" else ()
+    def add_rules(self, encoder: _core.Encoder, positions: Positions) -> None:
+        encoder.add_label(positions[self.name], [], [], 0, inf, "negative", True, is_weight=True)
 
-
-def y_field(target: Target) -> Field:
-    return Field(np.dtype(np.int64 if target.task == "classification" else np.float32), y_shape(target))
-
-
-def unseen_label(label: object, target: Target) -> str:
-    return f"the label {quoted(label)} is not one of the known classes: {listed(target.classes)}."
-
-
-def _by_column(labels: NDArray[Any]) -> NDArray[Any]:
-    labels = np.asarray(labels)
-    if labels.dtype.kind == "O":
-        labels = np.array([v.decode() if isinstance(v, bytes) else v for v in labels.flat]).reshape(
-            labels.shape
-        )
-    if labels.dtype.kind == "S":
-        labels = np.char.decode(labels, "utf-8")
-    return labels.reshape(len(labels), -1)
-
-
-def _check_finite(name: str, labels: NDArray[Any], path: str | None) -> None:
-    if labels.dtype.kind not in "biuf":
-        raise DataError(f"labels must be numbers or text, not {labels.dtype}.", path=path, column=name)
-    bad = np.flatnonzero(~np.isfinite(labels).all(axis=1))
-    if len(bad):
-        raise DataError("the label is missing or infinite.", path=path, row=int(bad[0]), column=name)
+    def traits(self) -> dict[str, Any]:
+        return {}

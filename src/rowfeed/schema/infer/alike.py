@@ -3,11 +3,15 @@
 from dataclasses import replace
 from typing import Any
 
-from rowfeed.errors import quoted
+from rowfeed.errors import DataError, listed, quoted
+from rowfeed.schema.features.target import Target
+from rowfeed.schema.features.text import Text
 from rowfeed.schema.infer.choices import ColumnChoices
 from rowfeed.schema.infer.options import check_choices, date_formats, label_map_of, na_values_of, text_of
 from rowfeed.schema.naming import ColumnNames, as_list
+from rowfeed.schema.ops.cells import ColumnType
 from rowfeed.schema.schema import Schema
+from rowfeed.schema.values import Spelling
 
 
 def names_like(schema: Schema, count: int) -> tuple[str, ...] | None:
@@ -36,26 +40,47 @@ def matched(schema: Schema, choices: ColumnChoices, columns: ColumnNames) -> tup
         elif None in labels:
             raise columns.missing(target.names[labels.index(None)], "like=")
         else:
-            label_map = tuple((dict(target.label_map) | label_map_of(choices)).items())
-            weight = schema.weight if schema.weight and found[schema.weight] not in {None, *dropped} else None
-            schema = replace(schema, target=replace(target, label_map=label_map), weight=weight)
+            target = target_like(target, choices, columns.types[str(labels[0])])
+            has_weight = schema.weight and found[schema.weight] not in {None, *dropped}
+            schema = (schema if has_weight else schema.without_label()).with_feature(target)
     formats = date_formats(choices, columns)
+    numbers = tuple(
+        replace(column, date_format=formats[name]) if column.date_format and name in formats else column
+        for column, name in ((column, found[column.name]) for column in schema.numbers)
+    )
+    schema = schema.with_feature(
+        replace(schema.tabular, numbers=numbers, missing=choices.get("missing", schema.missing))
+    )
     schema = replace(
         schema,
-        numbers=tuple(
-            replace(column, date_format=formats[name]) if column.date_format and name in formats else column
-            for column, name in ((column, found[column.name]) for column in schema.numbers)
-        ),
-        missing=choices.get("missing", schema.missing),
+        features=tuple(_text_like(f, choices) if isinstance(f, Text) else f for f in schema.features),
         na_values=tuple(sorted({*schema.na_values, *na_values_of(choices)})),
     )
-    if text := schema.text:
-        function = text.function or (text_of(text.name, choices).function)
-        lengths: Any = {
-            option: choices.get(option, getattr(text, option)) for option in ("max_length", "pad_to")
-        }
-        schema = replace(schema, text=replace(text, function=function, **lengths))
+    for name in schema.used_columns:
+        columns.check_usable(str(found[name]))
     return schema, {name: columns.positions[str(found[name])] for name in schema.used_columns}
+
+
+def target_like(target: Target, choices: ColumnChoices, kind: ColumnType) -> Target:
+    """`target` for a table whose label has this type, and so may number the same classes in its own way."""
+    label_map = dict(target.label_map) | label_map_of(choices)
+    names = [str(label) for label in kind.classes if kind.stored == "number"]
+    names = [name if Spelling().number(name) is not None else label_map.get(name, name) for name in names]
+    known = [str(label) for label in target.classes]
+    if {*names} & {*known} and (names != known or target.label_map or not target.class_values):
+        if unseen := [name for name in names if name not in known]:
+            raise DataError(
+                f"its label has the classes {listed(unseen)}, which are not among the known ones: "
+                f"{listed(known)}. Pass label_map= to rename them."
+            )
+        cells = dict(zip(known, map(str, target.class_values or known), strict=True))
+        label_map |= {str(number): cells[name] for number, name in enumerate(names)} | label_map_of(choices)
+    return replace(target, label_map=tuple(label_map.items()))
+
+
+def _text_like(text: Text, choices: ColumnChoices) -> Text:
+    lengths: Any = {option: choices.get(option, getattr(text, option)) for option in ("max_length", "pad_to")}
+    return replace(text, function=text.function or text_of(text.name, choices).function, **lengths)
 
 
 def _renamed_labels(
@@ -76,7 +101,7 @@ def _renamed_labels(
 def _check_agrees(schema: Schema, choices: ColumnChoices) -> None:
     """The schema settles the columns. Its choices may be repeated, but not contradicted."""
     inputs = schema.without_label().used_columns
-    if not inputs:
+    if schema.image or schema.array or not inputs:
         raise ValueError("like= was given data that has no columns, such as images or arrays.")
     settled = {"standardize": schema.standardize, "one_hot": schema.one_hot, "task": schema.task}
     clashes = [option for option, ours in settled.items() if choices.get(option) not in (None, ours)]

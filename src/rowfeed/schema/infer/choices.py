@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal, TypeAlias, TypedDict
 
-from rowfeed.schema.parts import Label, Missing, Task
+from rowfeed.schema.features.tabular import Missing
+from rowfeed.schema.features.target import Label, Task
 
 Column: TypeAlias = str | int
 """A column's name, or its position (negative from the end). Digits that name no column are a position."""

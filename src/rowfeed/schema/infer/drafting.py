@@ -1,13 +1,13 @@
 """Between roles and schemas: which columns a schema has, before their statistics are known."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 from rowfeed.errors import DataError, listed, quoted
-from rowfeed.schema.infer.labels import MOST_CLASSES, table_target
-from rowfeed.schema.infer.options import ColumnOptions
-from rowfeed.schema.infer.roles import Role, StoredType, role_of
+from rowfeed.schema.features.tabular import CategoryColumn, NumberColumn
+from rowfeed.schema.infer.labels import table_target
+from rowfeed.schema.infer.options import MOST_CLASSES, ColumnOptions
+from rowfeed.schema.infer.roles import Role, role_of
 from rowfeed.schema.naming import as_list
-from rowfeed.schema.parts import CategoryColumn, NumberColumn
 from rowfeed.schema.schema import Schema
 from rowfeed.schema.summaries import ColumnRequest, TableSummary
 from rowfeed.schema.values import Spelling
@@ -17,21 +17,14 @@ WIDEST_ONE_HOT = 20_000
 _VALUES_COMPARED = 1000
 
 
-def judge_roles(
-    names: Sequence[str],
-    options: ColumnOptions,
-    facts: TableSummary,
-    types: Mapping[str, StoredType],
-    unusable: Mapping[str, str],
-    spelling: Spelling,
-) -> dict[str, Role]:
+def judge_roles(options: ColumnOptions, facts: TableSummary, spelling: Spelling) -> dict[str, Role]:
     """Every column's role, in the order of the file."""
-    roles = dict.fromkeys(names, NOT_CHOSEN)
+    roles = dict.fromkeys(options.types, NOT_CHOSEN)
     for name in options.candidates:
-        if name in unusable:
-            roles[name] = Role("left out", unusable[name])
+        if unusable := options.types[name].unusable:
+            roles[name] = Role("left out", unusable)
         else:
-            roles[name] = role_of(name, facts[name], options, types.get(name), spelling)
+            roles[name] = role_of(name, facts[name], options, spelling)
     roles |= dict.fromkeys(options.labels, Role("label")) | dict.fromkeys(
         as_list(options.weight), Role("weight")
     )
@@ -58,6 +51,7 @@ def draft_schema(
     spelling: Spelling,
     tell: Callable[[str], None],
 ) -> Schema:
+    """Its features are yet to be fitted."""
     kinds = {name: roles[name].kind for name in options.candidates}
     return Schema(
         numbers=tuple(

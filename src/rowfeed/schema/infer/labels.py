@@ -1,6 +1,6 @@
 """A table's target, from the summary of its label columns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import isfinite
 
@@ -8,15 +8,15 @@ import numpy as np
 
 from rowfeed import _core
 from rowfeed.errors import DataError, counted, listed, quoted
-from rowfeed.schema.features.target import implied_task, plain_number
-from rowfeed.schema.infer.options import ColumnOptions
+from rowfeed.schema.features.target import Label, Target, Task
+from rowfeed.schema.infer.options import MOST_CLASSES, ColumnOptions
 from rowfeed.schema.infer.roles import FEWEST_TO_JUDGE, NEARLY_ALL, holds_numbers
 from rowfeed.schema.naming import near_twins
-from rowfeed.schema.parts import Label, Target
 from rowfeed.schema.summaries import ColumnRequest, ColumnSummary, TableSummary
 from rowfeed.schema.values import Spelling
 
-MOST_CLASSES = 100_000
+_MOST_IMPLIED_CLASSES = 100
+_MOST_DOUBTFUL_VALUES = 20
 
 
 @dataclass
@@ -33,7 +33,9 @@ def label_request(head: ColumnSummary, options: ColumnOptions) -> ColumnRequest:
     """Values are counted unless the label is plainly an amount."""
     plain = len(options.labels) > 1 or options.task in ("regression", "multilabel")
     plain = plain or bool(head.fractions and not (options.task or options.classes))
-    return ColumnRequest(head.request.position, 0 if plain and not options.label_map else MOST_CLASSES)
+    return ColumnRequest(
+        head.request.position, 0 if plain and not options.label_map else options.most_classes
+    )
 
 
 def table_target(
@@ -48,13 +50,15 @@ def table_target(
             f'task="classification" takes one label, not {len(names)}. For 0/1 columns, pass '
             'task="multilabel".'
         )
+    if task == "classification" and (named := _named_classes(options, facts[names[0]], tell)):
+        return named
     seen = [_labels(facts[name], options.label_map, spelling) for name in names]
     if len(names) == 1 and task != "regression":
         name, column, labels = names[0], facts[names[0]], seen[0]
         numeric = _is_numeric(column, labels, options.label_map, spelling, forgiving=task is None)
         distinct = sorted({s.value for s in labels if s.value is not None and isfinite(s.value)})
         if numeric and task is None:
-            task = implied_task(name, distinct or None, tell)
+            task = _implied_task(name, distinct or None, tell)
         if task != "regression":
             _check_not_too_many(name, column, labels, numeric or bool(options.classes))
             classes, values = _classes(options.classes, labels, distinct if numeric else None)
@@ -64,6 +68,30 @@ def table_target(
             return replace(target, task="classification", classes=classes, class_values=values)
     moments = [_moments(facts[name], labels) for name, labels in zip(names, seen, strict=True)]
     return replace(target, mean=tuple(m for m, _ in moments), std=tuple(s or 1.0 for _, s in moments))
+
+
+def _named_classes(
+    options: ColumnOptions, column: ColumnSummary, tell: Callable[[str], None]
+) -> Target | None:
+    """The target of a label that the file says is classes, unless `classes=` names them otherwise."""
+    kind, label_map, (name,) = options.label_type, options.label_map, options.labels
+    is_numbered = kind.stored == "number"
+    if options.classes:
+        if not is_numbered or {*options.classes}.isdisjoint(kind.classes):
+            return None
+    elif not (kind.classes or kind.stored == "name"):
+        return None
+    renamed = [label_map.get(str(label), label) for label in kind.classes or column.values]
+    if not is_numbered:
+        classes: tuple[Label, ...] = tuple(dict.fromkeys(renamed if kind.classes else sorted(renamed)))
+        _doubt_classes(name, classes, tell)
+        return Target((name,), "classification", classes, label_map=tuple(label_map.items()))
+    if not (label_map or options.classes):
+        return Target((name,), "classification", kind.classes, tuple(map(float, range(len(renamed)))))
+    renamed = [label_map.get(str(number), label) for number, label in enumerate(renamed)]
+    label_map = label_map | {str(number): str(label) for number, label in enumerate(renamed)}
+    classes = options.classes or tuple(dict.fromkeys(renamed))
+    return Target((name,), "classification", classes, label_map=tuple(label_map.items()))
 
 
 def lone_classes(target: Target, facts: TableSummary, spelling: Spelling) -> list[tuple[str, int]]:
@@ -121,7 +149,7 @@ def _classes(
 def _as_written(text: str, value: float) -> Label:
     if text.isalpha() or (len(text) > 1 and text.isdigit() and text.startswith("0")):
         return text
-    return value if text == repr(value) else plain_number(value)
+    return value if text == repr(value) else int(value) if value.is_integer() else value
 
 
 def _moments(column: ColumnSummary, labels: list[_Seen]) -> tuple[float, float]:
@@ -172,3 +200,18 @@ def _doubt_classes(name: str, classes: tuple[Label, ...], tell: Callable[[str], 
             f"The label {quoted(name)} has the class {quoted(markers[0])}. If that marks a missing label, "
             f'pass na_values=[{quoted(markers[0])}] and on_error="skip".'
         )
+
+
+def _implied_task(name: str, distinct: Sequence[float] | None, tell: Callable[[str], None]) -> Task:
+    """The task of a numeric label, given its sorted values, or None where they are too many to keep."""
+    if distinct is None or len(distinct) > _MOST_IMPLIED_CLASSES:
+        return "regression"
+    if list(distinct) == list(range(len(distinct))):
+        return "classification"
+    if len(distinct) <= _MOST_DOUBTFUL_VALUES and all(float(value).is_integer() for value in distinct):
+        tell(
+            f"The label {quoted(name)} holds only the whole numbers {listed([int(v) for v in distinct])}, "
+            'and is read as a regression target. Pass task="classification" if they are classes, or '
+            'task="regression" to say that they are amounts.'
+        )
+    return "regression"

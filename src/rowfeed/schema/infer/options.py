@@ -3,20 +3,24 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import chain, combinations
 from os import PathLike
 from pathlib import Path
 from typing import get_args
 
 from rowfeed.errors import check_choice, listed, quoted, whole_number
-from rowfeed.schema.features.text import text_column
+from rowfeed.schema.features.feature import VocabularyLimits
+from rowfeed.schema.features.tabular import Missing
+from rowfeed.schema.features.target import Label, Task
+from rowfeed.schema.features.text import Text, text_column
 from rowfeed.schema.infer.choices import ColumnChoices
 from rowfeed.schema.naming import ColumnNames, as_list
-from rowfeed.schema.parts import ISO_DATES, Label, Missing, Task, TextColumn
-from rowfeed.schema.values import tidy
+from rowfeed.schema.ops.cells import ColumnType
+from rowfeed.schema.values import ISO_DATES, tidy
 
 MAX_CATEGORIES = 50_000
 MAX_VOCAB = 50_000
+MOST_CLASSES = 100_000
 _DATE_FORMAT = re.compile(r"[^%]*(%[YymdjHIMSfpbBaAz%][^%]*)+")
 
 
@@ -29,7 +33,7 @@ class ColumnOptions:
     numeric: set[str]
     categorical: set[str]
     dates: dict[str, str]
-    text: TextColumn | None
+    text: Text | None
     labels: list[str]
     weight: str | None
     task: Task | None
@@ -39,9 +43,13 @@ class ColumnOptions:
     one_hot: bool
     missing: Missing
     na_values: tuple[str, ...]
-    min_count: int
-    max_categories: int
-    max_vocab: int
+    limits: VocabularyLimits
+    types: Mapping[str, ColumnType]
+    most_classes: int = MOST_CLASSES
+
+    @property
+    def label_type(self) -> ColumnType:
+        return self.types[self.labels[0]] if len(self.labels) == 1 else ColumnType()
 
 
 def column_options(choices: ColumnChoices, columns: ColumnNames) -> ColumnOptions:
@@ -56,28 +64,35 @@ def column_options(choices: ColumnChoices, columns: ColumnNames) -> ColumnOption
         for option in ("task", "classes", "label_map", "sample_weight"):
             if choices.get(option) is not None:
                 raise ValueError(f"{option}= needs a label. Pass label= too.")
+    for name in chain(*(names for option, names in given.items() if option != "drop")):
+        columns.check_usable(name)
     taken = {*given["label"], *given["drop"], text, weight}
     chosen = columns.names if choices.get("features") is None else given["features"]
+    with_classes = {name for name, kind in columns.types.items() if kind.classes or kind.stored == "name"}
+    categorical = {*given["categorical"]} | (with_classes - {*given["numeric"]})
+    is_one_class = {*given["label"]} & (categorical if len(given["label"]) == 1 else {*given["categorical"]})
     return ColumnOptions(
         candidates=[name for name in chosen if name not in taken],
         named={*given["features"], *given["numeric"], *given["categorical"], *dates},
         numeric=set(given["numeric"]),
-        categorical=set(given["categorical"]) - {*given["label"]},
+        categorical=categorical - {*given["label"]},
         dates=dates,
         text=None if text is None else text_of(text, choices),
         labels=given["label"],
         weight=weight,
-        task=choices.get("task")
-        or ("classification" if {*given["label"]} & {*given["categorical"]} else None),
+        task=choices.get("task") or ("classification" if is_one_class else None),
         classes=_classes(choices.get("classes")),
         label_map=label_map_of(choices),
         standardize=bool(choices.get("standardize")),
         one_hot=bool(choices.get("one_hot")),
         missing=choices.get("missing", "mean"),
         na_values=na_values_of(choices),
-        min_count=choices.get("min_count", 1),
-        max_categories=choices.get("max_categories", MAX_CATEGORIES),
-        max_vocab=choices.get("max_vocab", MAX_VOCAB),
+        limits=VocabularyLimits(
+            choices.get("min_count", 1),
+            choices.get("max_categories", MAX_CATEGORIES),
+            choices.get("max_vocab", MAX_VOCAB),
+        ),
+        types=columns.types,
     )
 
 
@@ -94,7 +109,7 @@ def check_choices(choices: ColumnChoices) -> None:
             raise TypeError(f"{option}= takes a dict, not {type(choices.get(option)).__name__}.")
 
 
-def text_of(name: str, choices: ColumnChoices) -> TextColumn:
+def text_of(name: str, choices: ColumnChoices) -> Text:
     return text_column(
         name, choices.get("tokenizer", "auto"), choices.get("max_length"), choices.get("pad_to")
     )

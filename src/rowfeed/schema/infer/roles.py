@@ -8,9 +8,8 @@ from rowfeed import _core
 from rowfeed.errors import listed, quoted
 from rowfeed.schema.infer.options import ColumnOptions
 from rowfeed.schema.naming import near_twins
-from rowfeed.schema.parts import ISO_DATES
 from rowfeed.schema.summaries import ColumnRequest, ColumnSummary
-from rowfeed.schema.values import Spelling, is_amount, is_grouped_number, is_iso_date
+from rowfeed.schema.values import ISO_DATES, Spelling, is_amount, is_grouped_number, is_iso_date
 
 NEARLY_ALL = 0.9
 FEWEST_TO_JUDGE = 10  # below this many rows, being all distinct says nothing
@@ -36,8 +35,6 @@ TOTAL = re.compile(
     r"(((grand|sub)[- ]?)?totals?|sum|summe|gesamt|totale|合计|总计|小计|合計|итого)[:：]?", re.IGNORECASE
 )
 
-StoredType = Literal["number", "text", "date"]
-
 
 class Role(NamedTuple):
     """`reason` says why a column is left out."""
@@ -50,13 +47,11 @@ def named_like_an_id(name: str) -> bool:
     return bool(_ID_NAME.fullmatch(name) or re.search(r"[a-z]I[dD]$", name))
 
 
-def first_request(
-    name: str, head: ColumnSummary, options: ColumnOptions, stored: StoredType | None
-) -> ColumnRequest:
+def first_request(name: str, head: ColumnSummary, options: ColumnOptions) -> ColumnRequest:
     """What to find out about a candidate, guessed from its first cells."""
-    request = ColumnRequest(head.request.position)
+    request, stored = ColumnRequest(head.request.position), options.types[name].stored
     if name in options.categorical:
-        return request._replace(most_values=options.max_categories)
+        return request._replace(most_values=options.limits.max_categories)
     if name in options.dates or stored == "date":
         return request._replace(date_format=options.dates.get(name, ISO_DATES))
     if head.words.cells and not head.numbers and is_iso_date(head.words.text):
@@ -64,14 +59,14 @@ def first_request(
     if name in options.numeric:
         return request
     if head.words.cells or stored == "text":
-        return request._replace(most_values=options.max_categories)
+        return request._replace(most_values=options.limits.max_categories)
     return request._replace(most_values=_ID_VALUES * named_like_an_id(name))
 
 
 def better_request(name: str, facts: ColumnSummary, options: ColumnOptions) -> ColumnRequest | None:
     """The probe to try again with, where the whole column is not what its first cells suggested."""
     request, words = facts.request, facts.words
-    counting = ColumnRequest(request.position, options.max_categories)
+    counting = ColumnRequest(request.position, options.limits.max_categories)
     if not words.cells or name in options.numeric or name in options.dates or name in options.categorical:
         return None
     if request.date_format:
@@ -82,10 +77,8 @@ def better_request(name: str, facts: ColumnSummary, options: ColumnOptions) -> C
     return None if request == counting or clearly_stray else counting
 
 
-def role_of(
-    name: str, facts: ColumnSummary, options: ColumnOptions, stored: StoredType | None, spelling: Spelling
-) -> Role:
-    named = name in options.named
+def role_of(name: str, facts: ColumnSummary, options: ColumnOptions, spelling: Spelling) -> Role:
+    named, stored = name in options.named, options.types[name].stored
     if name in options.categorical:
         return Role("categorical")
     if not named and facts.filled == facts.markers.cells and not (stored == "text" and facts.filled):

@@ -153,4 +153,4 @@ def _is_sample(item: object) -> bool:
 
 
 def _augments(data: object) -> bool:
-    return isinstance(data, Dataset) and data.source.augments
+    return isinstance(data, Dataset) and data.origin.augments

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from rowfeed.batch.seeding import random_state_kept
 from rowfeed.errors import check_choice, quoted
-from rowfeed.schema.parts import Task
+from rowfeed.schema.features.target import Task
 from rowfeed.train.metrics.scores import USUAL_SCORES, is_yes_or_no
 from rowfeed.train.step.devices import moved
 

@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from rowfeed.errors import counted, listed, printable
-from rowfeed.schema.parts import Task
+from rowfeed.schema.features.target import Task
 from rowfeed.schema.schema import Schema
 from rowfeed.train.metrics.history import RUN_FIGURES
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rowfeed.schema.parts import Task
+from rowfeed.schema.features.target import Task
 
 USUAL_SCORES = {
     "regression": ("rmse", "mae", "r2"),

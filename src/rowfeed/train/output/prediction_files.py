@@ -12,6 +12,7 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import parquet
 
+from rowfeed.data.dataset import Dataset
 from rowfeed.errors import DataError, quoted
 from rowfeed.storage.atomic import replacing
 from rowfeed.train.output.predictions import Columns
@@ -24,8 +25,9 @@ _NUMBER = re.compile(r" *[+-]([0-9][0-9.,]*|[.,][0-9]+)([eE][+-]?[0-9]+)? *")
 def check_destination(path: Path, data: object) -> None:
     if path.suffix.lower() not in (*_SEPARATORS, ".parquet"):
         raise ValueError(f"out= must end in .csv, .tsv or .parquet, not {quoted(path.name)}.")
+    source = data.origin.table if isinstance(data, Dataset) else getattr(data, "source", None)
     # Not a file's `path`, which may be that of a copy in the cache.
-    inputs = (file.location for file in getattr(getattr(data, "source", None), "files", ()))
+    inputs = (file.location for file in getattr(source, "files", ()))
     if path.exists() and any(os.path.exists(place) and path.samefile(place) for place in inputs):
         raise ValueError(f"out= is {path}, which is the input. Choose another file.")
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -12,7 +12,9 @@ from torch import Tensor
 from rowfeed.arrays import Indices
 from rowfeed.data.dataset import Dataset
 from rowfeed.errors import listed, quoted
+from rowfeed.order.views import usable_rows
 from rowfeed.schema.schema import Schema
+from rowfeed.table.queries import read_records
 from rowfeed.train.provenance import Provenance
 
 Columns: TypeAlias = dict[str, Any]
@@ -102,16 +104,13 @@ def input_rows(data: Any, keep: Sequence[str]) -> InputRows | None:
                 "rows. Pass the data set itself, read without streaming=True."
             )
         return None
-    source = data.source
-    if data.view.ascending and len(data) + len(source.skipped) == len(source):
-        return InputRows(len(source), source.skipped, lambda rows: source.records(rows, keep))
-
-    def records(positions: Indices) -> list[Mapping[str, Any]]:
-        rows, places = np.unique(data.view.locate(positions), return_inverse=True)
-        found = source.records(rows, keep)
-        return [found[place] for place in places]
-
-    return InputRows(len(data), _NONE, records)
+    origin, rows = data.origin, data.origin_rows
+    usable = usable_rows(len(origin), origin.skipped)
+    if len(rows) == len(usable) and all(
+        map(np.array_equal, rows.runs(_ROWS_AT_ONCE), usable.runs(_ROWS_AT_ONCE))
+    ):
+        return InputRows(len(origin), origin.skipped, lambda at: read_records(origin.table, at, keep))
+    return InputRows(len(rows), _NONE, lambda at: read_records(origin.table, rows.locate(at), keep))
 
 
 def tables(

@@ -8,7 +8,7 @@ import torch
 
 from rowfeed.data.dataset import Dataset
 from rowfeed.errors import check_choice, listed, quoted
-from rowfeed.schema.parts import Label
+from rowfeed.schema.features.target import Label
 
 ClassWeight: TypeAlias = Literal["balanced"] | Mapping[Any, float] | Sequence[float] | torch.Tensor
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rowfeed.errors import counted, listed
-from rowfeed.schema.parts import Label, Task
+from rowfeed.schema.features.target import Label, Task
 from rowfeed.train.step.calling import with_row_axis
 
 Loss: TypeAlias = Callable[[Tensor, Tensor], Tensor]

@@ -8,9 +8,7 @@ from rowfeed.batch.rows import RowBuffer
 from rowfeed.data.streams.source import Chunk, Chunks, Position
 from rowfeed.errors import warn
 from rowfeed.schema.faults import FaultMessage
-from rowfeed.table.bad_rows import LocatedFault, skipping_report
-from rowfeed.table.opening import OnError
-from rowfeed.table.source import BadRow
+from rowfeed.table.bad_rows import BadRow, LocatedFault, OnError, skipping_report
 from rowfeed.table.table import RowLocation
 
 _MOST_LISTED = 1000

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 
-from rowfeed.batch.batches import Function, Transforms
+from rowfeed.batch.transforms import Function, Transforms
 from rowfeed.data.stream import Stream
 from rowfeed.data.streams.lines.blocks import BlockSource
 from rowfeed.data.streams.lines.pipe import PipeSource

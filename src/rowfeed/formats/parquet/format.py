@@ -11,58 +11,63 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rowfeed import _core
+from rowfeed.arrays import Indices
 from rowfeed.errors import DataError, printable
+from rowfeed.formats.arrow.row_groups import SLAB_BYTES, Columns, GroupFormat
 from rowfeed.storage.file import File
 
-SLAB_BYTES = 4 << 20
+SUFFIXES = (".parquet", ".pq", ".parq")
 _MOST_SLAB_ROWS = 1 << 16  # a dictionary can make a row far larger than the footer says
 _LOCAL_BUFFER_BYTES, _REMOTE_BUFFER_BYTES = 64 << 10, 1 << 20  # for each column
 _PREFETCHED_BYTES = 16 << 20
 _NEAR_BYTES = 8 << 10
 
-Columns = tuple[str, ...] | None  # dotted paths; None for all
 
+class ParquetFormat(GroupFormat):
+    name = "Parquet"
 
-def read_footer(file: File) -> pq.FileMetaData:
-    if not file.size:
-        raise DataError("the file is empty.", path=file.name)
-    with _blaming(file, "this is not a Parquet file, or it was cut short"):
-        return _opened(file, None).metadata
+    def footer(self, file: File) -> pq.FileMetaData:
+        if not file.size:
+            raise DataError("the file is empty.", path=file.name)
+        with _blaming(file, "this is not a Parquet file, or it was cut short"):
+            return _opened(file, None).metadata
 
+    def contents(self, file: File, footer: pq.FileMetaData) -> tuple[pa.Schema, Indices, int]:
+        groups = [footer.row_group(number) for number in range(footer.num_row_groups)]
+        with _blaming(file, "its footer is damaged"):
+            schema = _opened(file, footer).schema_arrow
+            # This decodes the names, and drops metadata that would make equal schemas differ.
+            schema = pa.schema(list(zip(schema.names, schema.types, strict=True)))
+        rows = np.array([group.num_rows for group in groups], np.int64)
+        return schema, rows, sum(group.total_byte_size for group in groups)
 
-def arrow_schema(file: File, footer: pq.FileMetaData) -> pa.Schema:
-    with _blaming(file, "its footer is damaged"):
-        schema = _opened(file, footer).schema_arrow
-        # This decodes the names, and drops metadata that would make equal schemas differ.
-        return pa.schema(list(zip(schema.names, schema.types, strict=True)))
+    def slab_rows(self, file: File, footer: pq.FileMetaData, group: int, columns: Columns) -> int:
+        """How many rows of these columns take about `SLAB_BYTES` once they are decoded."""
+        size = sum(
+            max(c.total_uncompressed_size, 4 * c.num_values) for c in _chunks(file, footer, group, columns)
+        )
+        return int(np.clip(SLAB_BYTES * footer.row_group(group).num_rows // max(1, size), 1, _MOST_SLAB_ROWS))
 
-
-def slab_rows(file: File, footer: pq.FileMetaData, group: int, columns: Columns) -> int:
-    """How many rows of these columns take about `SLAB_BYTES` once they are decoded."""
-    size = sum(
-        max(c.total_uncompressed_size, 4 * c.num_values) for c in _chunks(file, footer, group, columns)
-    )
-    return int(np.clip(SLAB_BYTES * footer.row_group(group).num_rows // max(1, size), 1, _MOST_SLAB_ROWS))
-
-
-def slabs(
-    file: File, footer: pq.FileMetaData, groups: list[int], columns: Columns, rows: int
-) -> Iterator[pa.RecordBatch]:
-    """The groups' rows from the first on, at most `rows` at a time, with only a page a column in memory."""
-    ranges = (
-        [] if file.path else [_extent(c) for group in groups for c in _chunks(file, footer, group, columns)]
-    )
-    problem = f"row group {groups[0]}{' or a later one' * (len(groups) > 1)} is damaged"
-    with _blaming(file, problem):
-        batches = _opened(file, footer, ranges).iter_batches(rows, groups, columns, use_threads=False)
-    left = sum(footer.row_group(group).num_rows for group in groups)
-    while left > 0:
+    def slabs(
+        self, file: File, footer: pq.FileMetaData, groups: list[int], columns: Columns, rows: int
+    ) -> Iterator[pa.RecordBatch]:
+        """Only a page of each column is in memory."""
+        ranges = (
+            []
+            if file.path
+            else [_extent(c) for group in groups for c in _chunks(file, footer, group, columns)]
+        )
+        problem = f"row group {groups[0]}{' or a later one' * (len(groups) > 1)} is damaged"
         with _blaming(file, problem):
-            slab = next(batches, None)
-        if slab is None:
-            raise DataError(f"{problem}: it has fewer rows than the footer says.", path=file.name)
-        left -= len(slab)
-        yield slab
+            batches = _opened(file, footer, ranges).iter_batches(rows, groups, columns, use_threads=False)
+        left = sum(footer.row_group(group).num_rows for group in groups)
+        while left > 0:
+            with _blaming(file, problem):
+                slab = next(batches, None)
+            if slab is None:
+                raise DataError(f"{problem}: it has fewer rows than the footer says.", path=file.name)
+            left -= len(slab)
+            yield slab
 
 
 def _opened(file: File, footer: pq.FileMetaData | None, ranges: Collection[tuple[int, int]] = ()) -> Any:

@@ -1,0 +1,135 @@
+"""Rows that are made one at a time in Python: a user's own samples, and pictures for a user's transform."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+import xxhash
+from numpy.typing import NDArray
+
+from rowfeed.arrays import Indices, Seeds
+from rowfeed.batch.seeding import random_state_kept
+from rowfeed.errors import DataError, listed, quoted
+from rowfeed.order.layout import Layout
+from rowfeed.order.views import RowView
+from rowfeed.schema.naming import ColumnNames
+from rowfeed.schema.ops.cells import Cells, ColumnType, native_rows
+from rowfeed.table.queries import label_source, read_column
+from rowfeed.table.source import TableSource, gathered_rows
+from rowfeed.table.table import RowLocation, Table
+
+_RUN = 4096
+_LABEL_KEYS = ("label", "labels", "target", "y")
+
+
+def is_map_style(candidate: Any) -> bool:
+    indexable = hasattr(candidate, "__len__") and hasattr(candidate, "__getitem__")
+    return indexable and not isinstance(candidate, str | bytes)
+
+
+class SampleTable(Table):
+    """A user's data set. Its columns are the keys of a sample, or its parts, named x, y and w.
+
+    Nothing is known of the content, so the fingerprint is of the class's name and the length.
+    """
+
+    threads = 1  # a user's code need not be safe on any
+
+    def __init__(self, dataset: Any) -> None:
+        self.dataset, self._count, self.name = dataset, len(dataset), type(dataset).__name__
+        self.fingerprint = xxhash.xxh3_64_hexdigest(f"{self.name}:{self._count}".encode())
+        self.layout = Layout((self._count,), (1,), 1.0, by_row=True)
+
+    def __len__(self) -> int:
+        return self._count
+
+    @cached_property
+    def columns(self) -> dict[str, ColumnType]:  # type: ignore[override]
+        """Looked up late, since a data set may open its files at the first sample, in each worker."""
+        return {
+            key: ColumnType("object")
+            for first in self.records(np.arange(min(1, self._count)))
+            for key in first
+            if isinstance(key, str)
+        }
+
+    @cached_property
+    def column_names(self) -> ColumnNames:
+        return _SampleKeys(self.columns, self.name)
+
+    def maker(self, rows: Indices, seeds: Seeds) -> Callable[[int], Any]:
+        return lambda index: self.dataset[int(rows[index])]
+
+    def cells(self, rows: Indices, columns: Collection[int]) -> Iterator[Cells]:
+        yield Cells(
+            native_rows([None], len(rows), self.spelling),
+            loaders={at: lambda _, at=at: self.stored_values(rows, at) for at in columns},
+        )
+
+    def records(self, rows: Indices, columns: Collection[int] | None = None) -> list[dict[str, Any]]:
+        names = None if columns is None else [self.column_names.names[column] for column in columns]
+        with random_state_kept():
+            return [self._record(row, names) for row in rows.tolist()]
+
+    def stored_values(self, rows: Indices, column: int) -> NDArray[Any]:
+        return np.array([np.asarray(*record.values()) for record in self.records(rows, [column])])
+
+    def locations(self, rows: Indices) -> list[RowLocation]:
+        return [RowLocation(self.name, None, row) for row in rows.tolist()]
+
+    def runs(self, rows: RowView, columns: Collection[int]) -> Iterator[Indices]:
+        return rows.runs(_RUN)
+
+    def labels(self, source: TableSource, rows: RowView) -> NDArray[Any]:
+        """From a `targets` or `labels` attribute, as torchvision's data sets have; else from each sample."""
+        for attribute in ("targets", "labels"):
+            known = getattr(self.dataset, attribute, None)
+            if known is not None and is_map_style(known) and len(known) == self._count:
+                return np.asarray(known)[rows.rows()]
+        if key := next((key for key in _LABEL_KEYS if key in self.columns), None):
+            return read_column(source, key, rows)
+        raise ValueError(
+            f"the labels of {self.name} are unknown. Give it a `labels` attribute, or (x, y) samples."
+        )
+
+    def _record(self, row: int, names: Sequence[str] | None) -> dict[str, Any]:
+        sample = self.dataset[row]
+        if not isinstance(sample, Mapping):
+            sample = dict(zip("xyw", sample if isinstance(sample, tuple | list) else [sample], strict=False))
+        for name in names or ():
+            if name not in sample:
+                raise _no_key(self.name, name, sample)
+        return {name: sample[name] for name in (sample if names is None else names)}
+
+
+class _SampleKeys(ColumnNames):
+    def missing(self, name: str, needed_by: str) -> DataError:
+        return _no_key(self.path, name, self.names)
+
+
+def _no_key(owner: str, name: str, keys: Collection[Any]) -> DataError:
+    return DataError(f"the samples of {owner} have no {quoted(name)}, only {listed(keys)}.")
+
+
+class Originals:
+    """Makes samples of pictures as a user's transform gets them. Row `i` is `numbering[i]` of `origin`."""
+
+    def __init__(self, origin: TableSource, numbering: RowView) -> None:
+        self._origin, self._numbering = origin, numbering
+        self._labels = label_source(origin) if origin.decoder.schema.target else None
+
+    def __call__(self, rows: Indices, seeds: Seeds) -> Callable[[int], Any]:
+        origin, rows, image = self._origin, self._numbering.locate(rows), self._origin.decoder.schema.image
+        assert image
+        positions, seeds = origin.decoder.positions, seeds if origin.augments else None
+        labels = torch.from_numpy(gathered_rows(self._labels, rows)["y"]) if self._labels else None
+
+        def make(index: int) -> Any:
+            one = slice(index, index + 1)
+            (cells,) = origin.table.cells(rows[one], [positions[image.name]])
+            picture = image.original(cells, positions, None if seeds is None else seeds[one])
+            return picture if labels is None else (picture, labels[index])
+
+        return make

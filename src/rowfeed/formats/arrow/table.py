@@ -1,0 +1,153 @@
+"""Files of row groups, as Parquet and Arrow have, as a table. Only the columns in use are read."""
+
+import json
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from rowfeed import _core
+from rowfeed.arrays import Indices
+from rowfeed.errors import DataError
+from rowfeed.formats.arrow.columns import array_at, as_dicts, cells_of, core_rows
+from rowfeed.formats.arrow.leaves import Leaf, Leaves, RequestedColumns
+from rowfeed.formats.arrow.row_groups import SLAB_BYTES, Columns, GroupFormat, RowGroups
+from rowfeed.formats.arrow.schemas import ArrowSchemas
+from rowfeed.order.layout import Layout
+from rowfeed.order.views import RowView
+from rowfeed.schema.ops.cells import Cells
+from rowfeed.schema.summaries import SummaryRequest
+from rowfeed.storage.file import File, overlapped
+from rowfeed.storage.fingerprint import sampled_fingerprint
+from rowfeed.table.table import HEAD_ROWS, RowLocation, Table, name_of, row_locations
+from rowfeed.threads import usable_cores
+
+_MOST_RUN_ROWS = 1 << 20
+
+
+class GroupedTable(Table):
+    """`constants` are values that each file gives to all of its rows, as the names of its folders do."""
+
+    def __init__(
+        self,
+        form: GroupFormat,
+        files: Sequence[File],
+        requested: RequestedColumns,
+        constants: Sequence[Mapping[str, Any]] = (),
+    ) -> None:
+        self.name, self._form = name_of(files), form
+        schemas: list[tuple[pa.Schema, str]] = []
+        kept, group_rows, stored_bytes = [], [], 0
+        contents = overlapped(
+            lambda file: form.contents(file, form.footer(file)), files, files[0].concurrency
+        )
+        for number, (schema, rows, size) in enumerate(contents):
+            # Writers leave files without rows, whose types are often guesses.
+            if rows.sum():
+                kept.append(number)
+                group_rows.append(rows)
+                stored_bytes += size
+                if not any(schema.equals(known) for known, _ in schemas):
+                    schemas.append((schema, files[number].name))
+        if not kept:
+            raise DataError("there are no rows of data.", path=self.name)
+        self.files, self._group_rows = [files[number] for number in kept], group_rows
+        found = ArrowSchemas(schemas, lambda keys: self._first_rows((".".join(keys),)))
+        own = {leaf.keys[0] for leaf in found.leaves}
+        self._constants = [
+            {key: value for key, value in (constants[number] if constants else {}).items() if key not in own}
+            for number in kept
+        ]
+        self._leaves = Leaves([*found.leaves, *(Leaf((key,)) for key in self._constants[0])], requested)
+        self.columns, self._conflicts = self._leaves.types, found.conflicts
+        self._groups = RowGroups(form, self.files, group_rows)
+        sizes = np.concatenate(group_rows)
+        self._group_ends = np.cumsum(sizes)
+        self.key = xxhash.xxh3_128_hexdigest(
+            json.dumps([form.name, self._leaves.names, self._constants]).encode()
+        )
+        self.fingerprint = xxhash.xxh3_64_hexdigest(
+            f"{sampled_fingerprint(self.files)}{self._constants}".encode()
+        )
+        runs = [(size, len(list(run))) for size, run in groupby(sizes[sizes > 0].tolist())]
+        self.layout = Layout(
+            segment_rows=tuple(size * count for size, count in runs),
+            block_rows=tuple(size for size, _ in runs),
+            stored_row_bytes=max(stored_bytes / len(self), 4 * len(self.columns)),
+            whole_blocks=True,
+            concurrency=self.files[0].concurrency,
+        )
+
+    def __len__(self) -> int:
+        return int(self._group_ends[-1])
+
+    @property
+    def threads(self) -> int:
+        # Each thread holds a page of every column, which is too much for a network's worth of threads.
+        is_small = max(self.layout.block_rows) * self.layout.stored_row_bytes <= 4 * SLAB_BYTES
+        return super().threads if is_small else usable_cores()
+
+    def head(self, columns: Collection[int]) -> Cells:
+        leaves = self._leaves.holding(columns)
+        if not (paths := self._paths(leaves)):
+            return next(self.cells(np.zeros(1, np.int64), columns))
+        return self._cells(0, next(self._first_rows(paths)), leaves)
+
+    def scan(self, request: SummaryRequest, skips: bool) -> tuple[Table, _core.Summary]:
+        scanned = super().scan(request, skips)
+        pa.default_memory_pool().release_unused()
+        return scanned
+
+    def cells(self, rows: Indices, columns: Collection[int]) -> Iterator[Cells]:
+        leaves = self._leaves.holding(columns)
+        for number, batch in self._groups.read(rows, self._paths(leaves)):
+            yield self._cells(number, batch, leaves)
+
+    def records(self, rows: Indices, columns: Collection[int] | None = None) -> list[dict[str, Any]]:
+        batches = self._groups.read(
+            rows, None if columns is None else self._paths(self._leaves.holding(columns))
+        )
+        return [record | self._constants[number] for number, batch in batches for record in as_dicts(batch)]
+
+    def locations(self, rows: Indices) -> list[RowLocation]:
+        return row_locations(self.files, self._groups.file_ends, rows)
+
+    def runs(self, rows: RowView, columns: Collection[int]) -> Iterator[Indices]:
+        """Cut between row groups, unless one is very long."""
+        usual = int(np.clip(SLAB_BYTES / self.layout.stored_row_bytes, 1, _MOST_RUN_ROWS))
+        reach, start = min(usual + max(self.layout.block_rows), _MOST_RUN_ROWS), 0
+        while start < len(rows):
+            run = rows.locate(np.arange(start, min(start + reach, len(rows))))
+            group = self._group_ends.searchsorted(run[min(usual, len(run)) - 1], "right")
+            run = run[: run.searchsorted(self._group_ends[group])]
+            start += len(run)
+            yield run
+
+    def _first_rows(self, paths: Columns) -> Iterator[pa.RecordBatch]:
+        """All rows in order, a few at a time, for a caller that soon stops."""
+        for file, rows in zip(self.files, self._group_rows, strict=True):
+            footer = self._form.footer(file)
+            for group in np.flatnonzero(rows).tolist():
+                yield from self._form.slabs(file, footer, [group], paths, HEAD_ROWS)
+
+    def _paths(self, leaves: Mapping[int, Leaf]) -> tuple[str, ...]:
+        for leaf in leaves.values():
+            if leaf.keys in self._conflicts:
+                raise self._conflicts[leaf.keys]
+        return tuple(leaf.path for leaf in leaves.values() if leaf.keys[0] not in self._constants[0])
+
+    def _cells(self, number: int, batch: pa.RecordBatch, leaves: Mapping[int, Leaf]) -> Cells:
+        constants, count = self._constants[number], len(batch)
+
+        def array_of(leaf: Leaf) -> pa.Array:
+            key = leaf.keys[0]
+            return pa.repeat(constants[key], count) if key in constants else array_at(batch, leaf.keys)
+
+        try:
+            cells = {start: cells_of(array_of(leaf), leaf) for start, leaf in leaves.items()}
+        except DataError as error:
+            raise DataError(error.problem, path=self.files[number].name, column=error.column) from None
+        return Cells(core_rows(cells, count, len(self.columns)))

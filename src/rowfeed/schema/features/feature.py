@@ -1,0 +1,84 @@
+"""`Feature`: what some columns become, from their cells to their part of a batch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+
+from rowfeed import _core
+from rowfeed.arrays import Arrays, Field, Seeds
+from rowfeed.errors import listed
+from rowfeed.schema.faults import Fault, FaultMessage, cell_message
+from rowfeed.schema.ops.cells import Cells
+from rowfeed.schema.summaries import TableSummary
+
+Positions: TypeAlias = Mapping[str, int]
+"""Each column's place in a table's rows, by the name that the schema has for it."""
+
+KINDS: dict[str, type["Feature"]] = {}
+
+
+class VocabularyLimits(NamedTuple):
+    min_count: int
+    max_categories: int
+    max_vocab: int
+
+
+class Feature(ABC):
+    """A frozen dataclass, whose fields a schema stores under its `kind`. It knows no format.
+
+    It either adds rules to the native encoder, or decodes in Python. The other steps are optional.
+    """
+
+    is_input: ClassVar[bool] = True  # of `x`, and not a label or a weight
+    kind: ClassVar[str]
+
+    def __init_subclass__(cls, kind: str) -> None:
+        cls.kind, KINDS[kind] = kind, cls
+
+    @property
+    @abstractmethod
+    def columns(self) -> Sequence[str]:
+        """The names of those that it reads."""
+
+    @abstractmethod
+    def fields(self, stored_row_bytes: float) -> dict[str, Field]:
+        """The arrays that it is decoded into. A ragged one guesses its size from a stored row's."""
+
+    def fit(self, summary: TableSummary, limits: VocabularyLimits) -> Self:
+        """This feature with its statistics or vocabulary taken from `summary`."""
+        return self
+
+    def uses_statistics(self, summary: TableSummary) -> bool:
+        """Whether any value depends on which rows it was fitted to."""
+        return False
+
+    def add_rules(self, encoder: _core.Encoder, positions: Positions) -> None:  # noqa: B027
+        """Have the core parse its cells, in one pass with those of all other features."""
+
+    def decode(self, cells: Cells, positions: Positions, out: Arrays, seeds: Seeds) -> list[Fault]:
+        """Fill its arrays in `out`, add its ragged ones, and return the bad rows. It runs on any thread."""
+        return []
+
+    def collate(self, arrays: Arrays) -> Arrays:
+        """One batch's arrays, with its own in the form that a batch has them."""
+        return arrays
+
+    def finish(self, tensors: dict[str, Any]) -> dict[str, Any]:
+        """The same for tensors, where the work is better done on their device."""
+        return tensors
+
+    @property
+    def runs_user_code(self) -> bool:
+        """Whether `collate` does, and so must stay off rowfeed's threads."""
+        return False
+
+    def for_checking(self, skips: bool) -> "Feature | None":
+        """The cheapest feature that finds the same bad rows, or None if opening need not look for any."""
+        return self
+
+    def message(self, fault: Fault, column: str) -> FaultMessage:
+        return cell_message(fault, column)
+
+    def traits(self) -> dict[str, Any]:
+        """All that decides its values, each by a phrase, to tell a user how two schemas differ."""
+        return {f"the {self.kind} of {listed(self.columns)}": self}

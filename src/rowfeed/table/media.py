@@ -1,0 +1,221 @@
+"""Tables of one picture or tensor a row, with labels beside it that mean what they do in any table."""
+
+from abc import abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import cycle
+from math import prod
+from numbers import Number
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from rowfeed.arrays import Indices, Ragged
+from rowfeed.errors import DataError, counted
+from rowfeed.order.views import RowView
+from rowfeed.schema.decoder import Decoder
+from rowfeed.schema.features.feature import Feature
+from rowfeed.schema.features.target import Target
+from rowfeed.schema.infer.alike import target_like
+from rowfeed.schema.infer.choices import ColumnChoices
+from rowfeed.schema.infer.drafting import requests_like
+from rowfeed.schema.infer.labels import table_target
+from rowfeed.schema.infer.options import ColumnOptions, check_choices, column_options, na_values_of
+from rowfeed.schema.ops.cells import Cells, ColumnType, NativeColumn, native_rows, number_cells, text_cells
+from rowfeed.schema.schema import Schema
+from rowfeed.table.bad_rows import OnError
+from rowfeed.table.opening import Opening
+from rowfeed.table.queries import label_source
+from rowfeed.table.source import TableSource, gathered_rows
+from rowfeed.table.table import Table
+from rowfeed.table.warnings import label_warnings
+
+RUN_VALUES = 1 << 19
+Moments: TypeAlias = tuple[NDArray[Any], NDArray[Any]]
+
+
+class LabelColumn:
+    """`values` gives the numbers of any rows: the labels themselves, or their places among `texts`."""
+
+    def __init__(self, values: Any, texts: Sequence[str] = (), kind: ColumnType | None = None) -> None:
+        self.values, self.width = values, prod(values.shape[1:])
+        self._texts = np.array(texts, str)
+        self._utf8 = Ragged.of_bytes([text.encode(errors="backslashreplace") for text in texts])
+        numbers = ColumnType("object" if self.width > 1 else "number", (False, True) * (values.dtype == bool))
+        self.type = kind or (ColumnType("name") if texts else numbers)
+        if not self.width or (texts and self.width > 1):
+            raise DataError(f"labels must be numbers or one text a row, not of shape {values.shape[1:]}.")
+
+    @classmethod
+    def of_texts(cls, cells: Iterable[str], kind: ColumnType | None = None) -> Self:
+        codes: dict[str, int] = {}
+        return cls(
+            np.fromiter((codes.setdefault(cell, len(codes)) for cell in cells), np.int32), [*codes], kind
+        )
+
+    @classmethod
+    def of(cls, given: ArrayLike) -> Self:
+        """From a user's numbers or strings, in which None and NaN are gaps."""
+        try:
+            if (values := np.asarray(given)).dtype.kind in "biuf":
+                return cls(values)
+            cells = np.asarray(given, object)
+            if cells.size > len(cells) or all(isinstance(cell, Number | None) for cell in cells.flat):
+                return cls(cells.astype(np.float64))
+        except (ValueError, TypeError):
+            raise DataError("labels must be text, numbers, or lists of equally many numbers.") from None
+        return cls.of_texts(
+            "" if is_gap(cell) else cell.decode() if isinstance(cell, bytes) else str(cell)
+            for cell in cells.flat
+        )
+
+    def take(self, rows: Indices) -> NDArray[Any]:
+        values: NDArray[Any] = self.values[rows]
+        return self._texts[values] if len(self._texts) else values
+
+    def native(self, rows: Indices) -> NativeColumn | None:
+        if len(self._texts):
+            return text_cells(self._utf8[self.values[rows].ravel()].compact())
+        return number_cells(self.values[rows]) if self.width == 1 else None
+
+
+def is_gap(label: object) -> bool:
+    return not isinstance(label, str | bytes | Number) or label != label
+
+
+class MediaTable(Table):
+    """Column 0 is the picture or tensor, and `labels` follow."""
+
+    def __init__(self, name: str, media: str, labels: Mapping[str, LabelColumn]) -> None:
+        self.name, self.labels, self._by_position = name, labels, dict(enumerate(labels.values(), 1))
+        self.columns = {media: ColumnType("object")} | {key: label.type for key, label in labels.items()}
+
+    @abstractmethod
+    def media(self, rows: Indices, out: Any) -> Any:
+        """`Cells.values` of column 0."""
+
+    @abstractmethod
+    def label_moments(self) -> Moments:
+        """The mean and deviation of each label, in all rows."""
+
+    def cells(self, rows: Indices, columns: Collection[int]) -> Iterator[Cells]:
+        labels = {at: label for at, label in self._by_position.items() if at in columns}
+        native = [labels[at].native(rows) if at in labels else None for at in range(1 + len(self.labels))]
+        loaders: dict[int, Any] = {
+            at: lambda _, label=label: label.take(rows) for at, label in labels.items()
+        }
+        yield Cells(
+            native_rows(native, len(rows), self.spelling), loaders=loaders | {0: partial(self.media, rows)}
+        )
+
+    def stored_values(self, rows: Indices, column: int) -> NDArray[Any]:
+        return self._by_position[column].take(rows)
+
+    def records(self, rows: Indices, columns: Collection[int] | None = None) -> list[dict[str, Any]]:
+        records: list[dict[str, Any]] = [{} for _ in rows]
+        for column in range(1 + len(self.labels)) if columns is None else columns:
+            values = self.stored_values(rows, column)
+            for record, value in zip(records, values if values.ndim > 1 else values.tolist(), strict=True):
+                record[self.column_names.names[column]] = value
+        return records
+
+    def runs(self, rows: RowView, columns: Collection[int]) -> Iterator[Indices]:
+        width = sum(label.width for label in self.labels.values())
+        return super().runs(rows, columns) if 0 in columns else rows.runs(max(1, RUN_VALUES // max(1, width)))
+
+
+def open_media(
+    table: MediaTable, feature: Feature, choices: ColumnChoices, like: Schema | None, on_error: OnError
+) -> TableSource:
+    """`feature` reads column 0. `choices` are those about the label."""
+    check_choices(choices)
+    names, known = _label_names(table), like.target if like else None
+    kind = table.columns[next(iter(table.labels))] if names else ColumnType()
+    in_tensor = kind.stored == "object"
+    if in_tensor and (choices.get("label_map") or choices.get("classes") or choices.get("na_values")):
+        raise ValueError(
+            f"label_map=, classes= and na_values= take one label a row, and each has {len(names)}."
+        )
+    gaps = tuple(sorted({*(like.na_values if like else ()), *na_values_of(choices)}))
+    schema = Schema(features=[feature], na_values=gaps)
+    with Opening(table, on_error) as opening:
+        if names and not (known or in_tensor):
+            options = column_options({**choices, "label": names, "features": ()}, table.column_names)
+            if options.task == "classification":  # sets of faces have millions
+                options = replace(options, most_classes=len(table) + 1)
+            decoder = Decoder(_with_inferred_target(schema, options, opening), table.column_names.positions)
+        else:
+            target = _settled_target(names, known, choices, kind)
+            positions = dict(zip(target.names if target else (), cycle(range(1, len(table.labels) + 1))))
+            decoder = Decoder(schema.with_features([feature, target]), {feature.columns[0]: 0, **positions})
+            decoder = opening.checked(decoder, {} if in_tensor else requests_like(decoder.schema, positions))
+    source = opening.source(decoder)
+    if decoder.schema.task != "regression" or known:
+        return source
+    as_stored = all(label.type.stored in ("number", "object") for label in table.labels.values())
+    if as_stored and not (len(source.skipped) or choices.get("label_map")):
+        schema = _scaled(decoder.schema, table.label_moments())
+    else:
+        schema = _refitted(source, opening.good)
+    return replace(source, decoder=decoder.of(schema.features), refit=None if like else _refitted)
+
+
+def _with_inferred_target(schema: Schema, options: ColumnOptions, opening: Opening) -> Schema:
+    opening.scan_for(options)
+    spelling = opening.table.spelling
+    schema = opening.drafted(
+        lambda tell: schema.with_feature(table_target(options, opening.facts, spelling, tell))
+    )
+    opening.warnings += label_warnings(schema, options, opening.facts, opening.table, opening.good)
+    return schema
+
+
+def moments(runs: Iterable[NDArray[Any]]) -> Moments:
+    """The mean and deviation by column."""
+    count, mean, squares = 0, np.zeros(1), np.zeros(1)
+    for run in runs:
+        run = run.reshape(len(run), -1).astype(np.float64)
+        shift, share = run.mean(axis=0) - mean, len(run) / (count + len(run))
+        squares = squares + run.var(axis=0) * len(run) + shift**2 * count * share
+        count, mean = count + len(run), mean + shift * share
+    return mean, np.sqrt(squares / count)
+
+
+def _label_names(table: MediaTable) -> list[str]:
+    return [
+        f"{name}[{k}]" if label.width > 1 else name
+        for name, label in table.labels.items()
+        for k in range(label.width)
+    ]
+
+
+def _settled_target(
+    names: list[str], known: Target | None, choices: ColumnChoices, kind: ColumnType
+) -> Target | None:
+    """The target where the labels' values have no say in it."""
+    if not names:
+        return None
+    if known and len(known.names) != len(names):
+        raise DataError(f"expected {counted(len(known.names), 'label')} a row, found {len(names)}.")
+    if known:
+        return target_like(known, choices, kind)
+    if choices.get("task") == "classification":
+        raise DataError(
+            f'each row has {len(names)} labels, and task="classification" takes one. Pass '
+            'task="multilabel" for 0/1 columns, or store class numbers.'
+        )
+    return Target(tuple(names), choices.get("task") or "regression")
+
+
+def _refitted(source: TableSource, rows: RowView) -> Schema:
+    labels = label_source(source)
+    runs = source.table.runs(rows, labels.decoder.columns)
+    return _scaled(source.decoder.schema, moments(gathered_rows(labels, run)["y"] for run in runs))
+
+
+def _scaled(schema: Schema, found: Moments) -> Schema:
+    assert schema.target
+    mean, std = found[0].tolist(), np.where(found[1], found[1], 1.0).tolist()
+    return schema.with_feature(replace(schema.target, mean=tuple(mean), std=tuple(std)))
