@@ -58,6 +58,14 @@ def parquet_file(folder):
     return folder / "a.parquet"
 
 
+def arrow_file(folder, writer, **options):
+    kinds = pa.array(["bcd"[row % 3] for row in ROWS]).dictionary_encode()
+    table = pa.table({"x": ROWS.astype(float), "kind": kinds, "y": ROWS})
+    with writer(folder / "a.arrow", table.schema, options=pa.ipc.IpcWriteOptions(**options)) as file:
+        file.write_table(table, max_chunksize=7)
+    return folder / "a.arrow"
+
+
 def hdf5_file(folder, **storage):
     with h5py.File(folder / "a.h5", "w") as file:
         file.create_dataset("x", data=np.tile(ROWS[:, None], 2500).astype(">i4"), **storage)
@@ -85,6 +93,8 @@ FORMATS = {
     "text": lambda at: rf.read_text(written(at / "a.txt", sentences()), label=-1, task="regression"),
     "jsonl": lambda at: rf.read_jsonl(written(at / "a.jsonl", objects()), **LABEL),
     "parquet": lambda at: rf.read_parquet(parquet_file(at), **LABEL),
+    "arrow file": lambda at: rf.read_arrow(arrow_file(at, pa.ipc.new_file, compression="lz4"), **LABEL),
+    "arrow stream": lambda at: rf.read_arrow(arrow_file(at, pa.ipc.new_stream), **LABEL),
     "hdf5": lambda at: rf.read_hdf5(hdf5_file(at), features="x", **LABEL),
     "hdf5, gzip": lambda at: rf.read_hdf5(
         hdf5_file(at, chunks=(6, 1000), compression=4), features="x", **LABEL

@@ -23,6 +23,7 @@ _HOMES = {
     "read_text": "readers.lines",
     "read_jsonl": "readers.records",
     "read_parquet": "readers.records",
+    "read_arrow": "readers.records",
     "read_hdf5": "readers.arrays",
     "read_npy": "readers.arrays",
     "read_images": "readers.images",
@@ -58,6 +59,7 @@ __all__ = [
     "predict",
     "profile",
     "read",
+    "read_arrow",
     "read_csv",
     "read_hdf5",
     "read_images",
@@ -81,7 +83,7 @@ if TYPE_CHECKING:
     from rowfeed.readers.arrays import read_hdf5, read_npy
     from rowfeed.readers.images import read_images
     from rowfeed.readers.lines import read_csv, read_text
-    from rowfeed.readers.records import read_jsonl, read_parquet
+    from rowfeed.readers.records import read_arrow, read_jsonl, read_parquet
     from rowfeed.schema.schema import Schema
     from rowfeed.train import callbacks, models
     from rowfeed.train.evaluate import evaluate

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from rowfeed.cli import flag_values as values
 
-FORMATS = ("csv", "text", "jsonl", "parquet", "hdf5", "npy", "images")
+FORMATS = ("csv", "text", "jsonl", "parquet", "arrow", "hdf5", "npy", "images")
 
 
 class Flag(NamedTuple):

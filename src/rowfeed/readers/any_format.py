@@ -20,9 +20,10 @@ from rowfeed.storage.unpacking import open_sequential, plain_suffix
 
 _BY_SUFFIX = {
     "csv": (".csv", ".psv", ".tab", ".tsv"),
-    # Spelled out, because these two modules import pyarrow.
+    # Spelled out, because these modules import pyarrow.
     "jsonl": (".jsonl", ".ndjson", ".json"),
     "parquet": (".parquet", ".pq", ".parq"),
+    "arrow": (".arrow", ".arrows", ".feather", ".ipc"),
     "hdf5": hdf5.SUFFIXES,
     "npy": npy.SUFFIXES,
     "images": pictures.SUFFIXES,
@@ -30,12 +31,15 @@ _BY_SUFFIX = {
 _FORMATS = {suffix: kind for kind, suffixes in _BY_SUFFIX.items() for suffix in suffixes}
 _BY_MAGIC = {
     b"PAR1": "parquet",
+    b"ARROW1": "arrow",
+    b"\xff\xff\xff\xff": "arrow",
     b"\x89HDF": "hdf5",
     b"\x93NUMPY": "npy",
     b"\xff\xd8\xff": "images",
     b"\x89PNG": "images",
 }
 _FILES_LOOKED_AT = 200
+_BESIDE_ARROW = ("state.json", "dataset_info.json", "dataset_dict.json")  # in a Hugging Face folder
 _CSV_ONLY = CsvOptions.__annotations__.keys() - TextOptions.__annotations__.keys()
 
 
@@ -75,6 +79,7 @@ def _sample_name(path: str, storage_options: Options) -> str:
         names = expanded(path, None, storage_options)[:_FILES_LOOKED_AT]
     if not names:
         raise FileNotFoundError(f"{printable(redacted(path))}: the folder has no files.")
+    names = [name for name in names if os.path.basename(name) not in _BESIDE_ARROW] or names
     kinds = [_FORMATS.get(plain_suffix(redacted(name))) for name in names]
     commonest = Counter(filter(None, kinds)).most_common(1)
     return names[kinds.index(commonest[0][0])] if commonest else names[0]

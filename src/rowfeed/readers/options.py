@@ -48,8 +48,8 @@ class JsonlOptions(LineOptions, ColumnChoices, total=False):
     pass
 
 
-class ParquetOptions(FileOptions, ColumnChoices, total=False):
-    """Its reader also takes `pack=`."""
+class ColumnarOptions(FileOptions, ColumnChoices, total=False):
+    """For Parquet and Arrow. Their readers also take `pack=`."""
 
 
 class LabelOptions(TypedDict, total=False):

@@ -1,21 +1,26 @@
-"""`read_jsonl` and `read_parquet`."""
+"""`read_jsonl`, `read_parquet` and `read_arrow`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Literal, Unpack, overload
 
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
 from rowfeed.data.streams.packing import packed
+from rowfeed.formats.arrow import ipc
+from rowfeed.formats.arrow.huggingface import saved_files
 from rowfeed.formats.arrow.leaves import RequestedColumns
+from rowfeed.formats.arrow.row_groups import GroupFormat
 from rowfeed.formats.arrow.table import GroupedTable
 from rowfeed.formats.json import format as jsonl
 from rowfeed.formats.parquet import format as parquet
 from rowfeed.formats.parquet.partitions import partitions_of
 from rowfeed.readers.checks import check_names, choices_of, like_schema, line_reading, on_error_of, read_lines
-from rowfeed.readers.options import JsonlOptions, ParquetOptions
+from rowfeed.readers.options import ColumnarOptions, JsonlOptions
 from rowfeed.schema.naming import as_list
-from rowfeed.storage.files import Paths, find_files
+from rowfeed.storage.file import File
+from rowfeed.storage.files import Paths, all_spelled, find_files
+from rowfeed.storage.unpacking import readable_in_place
 from rowfeed.table.opening import open_table
 
 
@@ -43,10 +48,10 @@ def read_jsonl(
 
 
 @overload
-def read_parquet(path: Paths, *, pack: None = None, **options: Unpack[ParquetOptions]) -> Dataset: ...
+def read_parquet(path: Paths, *, pack: None = None, **options: Unpack[ColumnarOptions]) -> Dataset: ...
 @overload
-def read_parquet(path: Paths, *, pack: int, **options: Unpack[ParquetOptions]) -> Stream: ...
-def read_parquet(path: Paths, *, pack: int | None = None, **options: Unpack[ParquetOptions]) -> Any:
+def read_parquet(path: Paths, *, pack: int, **options: Unpack[ColumnarOptions]) -> Stream: ...
+def read_parquet(path: Paths, *, pack: int | None = None, **options: Unpack[ColumnarOptions]) -> Any:
     """Open Parquet, with the column options of `read_csv`. Only the columns in use are read.
 
     Fields of a struct have dotted names, a list of numbers gives one column for each place, and folders
@@ -54,21 +59,50 @@ def read_parquet(path: Paths, *, pack: int | None = None, **options: Unpack[Parq
 
     >>> train = rf.read_parquet("sales/", label="price", standardize=True)
     """
+    _check_columnar(read_parquet, options)
+    paths = all_spelled(path)
+    files = find_files(paths, parquet.SUFFIXES, options.get("storage_options"))
+    return _read_columnar(parquet.ParquetFormat(), files, paths, options, pack)
+
+
+@overload
+def read_arrow(path: Paths, *, pack: None = None, **options: Unpack[ColumnarOptions]) -> Dataset: ...
+@overload
+def read_arrow(path: Paths, *, pack: int, **options: Unpack[ColumnarOptions]) -> Stream: ...
+def read_arrow(path: Paths, *, pack: int | None = None, **options: Unpack[ColumnarOptions]) -> Any:
+    """Open Arrow IPC or Feather files, or the folder of a Hugging Face `save_to_disk`, as Parquet is opened.
+
+    A `ClassLabel` column's names are the classes, in their order.
+
+    >>> train = rf.read_arrow("imdb/train", text="text", label="label")
+    """
+    _check_columnar(read_arrow, options)
+    paths, storage_options = all_spelled(path), options.get("storage_options")
+    shards = [shard for one in paths for shard in saved_files(one, storage_options)]
+    files = [readable_in_place(file) for file in find_files(shards, ipc.SUFFIXES, storage_options)]
+    return _read_columnar(ipc.IpcFormat(), files, paths, options, pack)
+
+
+def _check_columnar(reader: Callable[..., Any], options: ColumnarOptions) -> None:
     if "streaming" in options:
         raise TypeError(
-            "read_parquet() has no streaming=. Its Dataset is read a row group at a time already."
+            f"{reader.__name__}() has no streaming=. Its Dataset is read a row group at a time already."
         )
-    check_names(read_parquet, options, ParquetOptions)
+    check_names(reader, options, ColumnarOptions)
+
+
+def _read_columnar(
+    form: GroupFormat, files: list[File], paths: list[str], options: ColumnarOptions, pack: int | None
+) -> Dataset | Stream:
     choices, like, on_error = (
         choices_of(options, pack),
         like_schema(options.get("like")),
         on_error_of(options),
     )
-    paths = list(path) if isinstance(path, Iterator) else path
-    files = find_files(paths, parquet.SUFFIXES, options.get("storage_options"))
     requested = _requested(options)
-    partitions = partitions_of(files, paths, {*requested.named, *requested.trained})
-    table = GroupedTable(parquet.ParquetFormat(), files, requested, partitions)
+    table = GroupedTable(
+        form, files, requested, partitions_of(files, paths, {*requested.named, *requested.trained})
+    )
     data = Dataset(open_table(table, choices, like, on_error), transform=options.get("transform"))
     return data if pack is None else packed(data, pack)
 

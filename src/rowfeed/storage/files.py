@@ -15,8 +15,6 @@ from rowfeed.storage.remote.store import READERS, Store
 from rowfeed.storage.remote.urls import is_url, joined_url, redacted
 from rowfeed.storage.unpacking import plain_suffix
 
-__all__ = ["File", "Options", "PathLike", "Paths", "find_files", "local_file", "spelled"]
-
 PathLike: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = PathLike | Iterable[PathLike]
 Options: TypeAlias = Mapping[str, Any] | None
@@ -33,6 +31,15 @@ def spelled(path: object) -> str:
     return os.path.expanduser(os.fspath(path).removeprefix("file://"))
 
 
+def all_spelled(path: Paths) -> list[str]:
+    """One path or several, as a list that is never empty."""
+    several = isinstance(path, Iterable) and not isinstance(path, str | bytes) and not hasattr(path, "read")
+    given = [spelled(item) for item in path] if several else [spelled(path)]  # type: ignore[union-attr]
+    if not given:
+        raise ValueError("The list of files is empty.")
+    return sorted(given) if isinstance(path, set | frozenset) else given
+
+
 def find_files(
     path: Paths, suffixes: Collection[str] | None = None, storage_options: Options = None
 ) -> list[File]:
@@ -41,12 +48,7 @@ def find_files(
     A list keeps its order; globs and folders are sorted. A folder gives the visible files at any depth
     whose `plain_suffix` is in `suffixes`.
     """
-    several = isinstance(path, Iterable) and not isinstance(path, str | bytes) and not hasattr(path, "read")
-    given = [spelled(item) for item in path] if several else [spelled(path)]  # type: ignore[union-attr]
-    if not given:
-        raise ValueError("The list of files is empty.")
-    if isinstance(path, set | frozenset):
-        given.sort()
+    given = all_spelled(path)
     expand = partial(expanded, suffixes=suffixes, storage_options=storage_options)
     names = chain.from_iterable(overlapped(expand, given, READERS if is_url(given[0]) else 0))
     files: list[File] = []

@@ -30,6 +30,7 @@ class Leaf:
     unusable: str = ""
     depth: int = 0  # of lists of numbers, whether or not they have one shape
     place: int | None = None  # the one value to take from lists that differ in length
+    classes: tuple[str, ...] = ()  # that its numbers stand for
 
     @property
     def path(self) -> str:
@@ -115,7 +116,7 @@ class Leaves:
         self.all = list(by_name.values())
         self.starts = [0, *accumulate(leaf.size for leaf in self.all)]
         self.types = {
-            name: ColumnType(leaf.stored, unusable=leaf.unusable)
+            name: ColumnType(leaf.stored, leaf.classes, leaf.unusable)
             for leaf in self.all
             for name in leaf.column_names
         }

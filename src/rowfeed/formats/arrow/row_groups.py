@@ -4,6 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from math import inf
 from threading import Lock
@@ -13,11 +14,12 @@ import numpy as np
 import pyarrow as pa
 
 from rowfeed.arrays import Indices
-from rowfeed.errors import printable, warn
+from rowfeed.errors import DataError, printable, warn
 from rowfeed.storage.file import File
 from rowfeed.table.table import spans
 
 SLAB_BYTES = 4 << 20
+MOST_SLAB_ROWS = 1 << 16  # a dictionary can make a row far larger than the footer says
 KEPT_BYTES = 128 << 20
 FEW_ROWS = 2048  # a request for no more is taken as one of many, as from a stock DataLoader
 _UNKEPT_REQUESTS = 8  # opening a table looks at a few rows, which is no reason to keep any
@@ -53,6 +55,26 @@ class GroupFormat(ABC):
         self, file: File, footer: Any, groups: list[int], columns: Columns, rows: int
     ) -> Iterator[pa.RecordBatch]:
         """The groups' rows from the first on, at most `rows` at a time."""
+
+
+@contextmanager
+def blaming(file: File, problem: str, *others: type[Exception]) -> Iterator[None]:
+    """Turn pyarrow's errors over bad bytes, and `others`, into a `DataError`."""
+    try:
+        yield
+    except DataError:
+        raise
+    except (pa.ArrowException, UnicodeDecodeError, OSError, *others) as error:
+        file.check_unchanged()
+        # pyarrow reports bad bytes as a bare OSError with no number.
+        if isinstance(error, OSError) and (error.errno or type(error) is not OSError):
+            raise
+        raise DataError(f"{problem}: {printable(str(error).strip())}", path=file.name) from None
+
+
+def combined(table: pa.Table) -> pa.Table:
+    """In one batch, unless it has dictionaries: those that differ may not fit one index type together."""
+    return table if "dictionary<" in str(table.schema.types) else table.combine_chunks()
 
 
 class _Recent(Generic[Value]):
@@ -198,10 +220,7 @@ class RowGroups:
                 f"{printable(self.files[number].name)}: reading scattered rows of {self._form.name} is slow, "
                 "as each costs a row group. Use rf.Loader(data, shuffle=True), or data.cache() for any order."
             )
-        # Dictionaries that differ may not fit one index type together.
-        if len(parts) > 1 and "dictionary<" not in str(parts[0].schema):
-            parts = pa.Table.from_batches(parts).combine_chunks().to_batches()
-        return iter(parts)
+        return iter(combined(pa.Table.from_batches(parts)).to_batches() if parts[1:] else parts)
 
     def _slab_with(
         self, number: int, group: int, row: int, columns: Columns, size: int

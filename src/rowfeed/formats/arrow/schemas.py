@@ -1,12 +1,13 @@
 """The columns of several columnar files, which may differ in order and in the width of their types."""
 
+import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 
 import pyarrow as pa
 
-from rowfeed.errors import DataError, printable, quoted
+from rowfeed.errors import DataError, listed, printable, quoted
 from rowfeed.formats.arrow.columns import (
     array_at,
     cells_of,
@@ -20,6 +21,7 @@ from rowfeed.formats.arrow.columns import (
 from rowfeed.formats.arrow.leaves import Leaf, list_leaf
 
 SAMPLE_ROWS = 1024
+CLASSES = b"rowfeed.classes"  # in a field's metadata, a JSON list of what its numbers stand for
 
 Keys = tuple[str, ...]
 Sampler = Callable[[Keys], Iterator[pa.RecordBatch]]
@@ -29,9 +31,9 @@ class ArrowSchemas:
     """`schemas` pairs each different schema with a file that has it. `sample` reads one column in order."""
 
     def __init__(self, schemas: Sequence[tuple[pa.Schema, str]], sample: Sampler) -> None:
-        self._sample = sample
+        self._sample, self._schemas = sample, schemas
         self.conflicts: dict[Keys, DataError] = {}  # raised only if the column is read
-        found = [(list(_fields(schema)), path) for schema, path in schemas]
+        found = [(list(leaf_fields(schema)), path) for schema, path in schemas]
         repeats = Counter[Keys]()
         for fields, _ in found:
             repeats |= Counter(keys for keys, _ in fields)
@@ -68,7 +70,24 @@ class ArrowSchemas:
             return list_leaf(keys, self._lengths(keys, depth))
         if is_bytes(value_type) and not self._is_text(keys):
             return Leaf(keys, unusable="it holds bytes that are not text")
-        return Leaf(keys, stored)
+        return Leaf(
+            keys, stored, classes=self._classes(keys) if pa.types.is_integer(kind) and not keys[1:] else ()
+        )
+
+    def _classes(self, keys: Keys) -> tuple[str, ...]:
+        (first, first_path), *others = [
+            (json.loads((schema.field(keys[0]).metadata or {}).get(CLASSES, "[]")), path)
+            for schema, path in self._schemas
+        ]
+        for classes, path in others:
+            if classes != first:
+                self.conflicts[keys] = DataError(
+                    f"its numbers stand for the classes [{listed(classes)}] here, and for "
+                    f"[{listed(first)}] in {printable(first_path)}. Open the files apart, with like=.",
+                    path=path,
+                    column=keys[0],
+                )
+        return tuple(first)
 
     def _filled(self, keys: Keys) -> Iterator[pa.Array]:
         arrays = (plain(array_at(batch, keys)).drop_null() for batch in self._sample(keys))
@@ -93,11 +112,11 @@ class ArrowSchemas:
         return False
 
 
-def _fields(fields: Iterable[pa.Field], keys: Keys = ()) -> Iterator[tuple[Keys, pa.DataType]]:
+def leaf_fields(fields: Iterable[pa.Field], keys: Keys = ()) -> Iterator[tuple[Keys, pa.DataType]]:
     for field in fields:
         kind = plain_type(field.type)
         if pa.types.is_struct(kind):
-            yield from _fields(kind, (*keys, field.name))
+            yield from leaf_fields(kind, (*keys, field.name))
         else:
             yield (*keys, field.name), kind
 

@@ -50,7 +50,7 @@ class GroupedTable(Table):
                 kept.append(number)
                 group_rows.append(rows)
                 stored_bytes += size
-                if not any(schema.equals(known) for known, _ in schemas):
+                if not any(schema.equals(known, check_metadata=True) for known, _ in schemas):
                     schemas.append((schema, files[number].name))
         if not kept:
             raise DataError("there are no rows of data.", path=self.name)

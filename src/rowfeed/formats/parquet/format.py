@@ -3,7 +3,6 @@
 import io
 from bisect import bisect_right
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,12 +11,11 @@ import pyarrow.parquet as pq
 
 from rowfeed import _core
 from rowfeed.arrays import Indices
-from rowfeed.errors import DataError, printable
-from rowfeed.formats.arrow.row_groups import SLAB_BYTES, Columns, GroupFormat
+from rowfeed.errors import DataError
+from rowfeed.formats.arrow.row_groups import MOST_SLAB_ROWS, SLAB_BYTES, Columns, GroupFormat, blaming
 from rowfeed.storage.file import File
 
 SUFFIXES = (".parquet", ".pq", ".parq")
-_MOST_SLAB_ROWS = 1 << 16  # a dictionary can make a row far larger than the footer says
 _LOCAL_BUFFER_BYTES, _REMOTE_BUFFER_BYTES = 64 << 10, 1 << 20  # for each column
 _PREFETCHED_BYTES = 16 << 20
 _NEAR_BYTES = 8 << 10
@@ -29,12 +27,12 @@ class ParquetFormat(GroupFormat):
     def footer(self, file: File) -> pq.FileMetaData:
         if not file.size:
             raise DataError("the file is empty.", path=file.name)
-        with _blaming(file, "this is not a Parquet file, or it was cut short"):
+        with blaming(file, "this is not a Parquet file, or it was cut short"):
             return _opened(file, None).metadata
 
     def contents(self, file: File, footer: pq.FileMetaData) -> tuple[pa.Schema, Indices, int]:
         groups = [footer.row_group(number) for number in range(footer.num_row_groups)]
-        with _blaming(file, "its footer is damaged"):
+        with blaming(file, "its footer is damaged"):
             schema = _opened(file, footer).schema_arrow
             # This decodes the names, and drops metadata that would make equal schemas differ.
             schema = pa.schema(list(zip(schema.names, schema.types, strict=True)))
@@ -46,7 +44,7 @@ class ParquetFormat(GroupFormat):
         size = sum(
             max(c.total_uncompressed_size, 4 * c.num_values) for c in _chunks(file, footer, group, columns)
         )
-        return int(np.clip(SLAB_BYTES * footer.row_group(group).num_rows // max(1, size), 1, _MOST_SLAB_ROWS))
+        return int(np.clip(SLAB_BYTES * footer.row_group(group).num_rows // max(1, size), 1, MOST_SLAB_ROWS))
 
     def slabs(
         self, file: File, footer: pq.FileMetaData, groups: list[int], columns: Columns, rows: int
@@ -58,11 +56,11 @@ class ParquetFormat(GroupFormat):
             else [_extent(c) for group in groups for c in _chunks(file, footer, group, columns)]
         )
         problem = f"row group {groups[0]}{' or a later one' * (len(groups) > 1)} is damaged"
-        with _blaming(file, problem):
+        with blaming(file, problem):
             batches = _opened(file, footer, ranges).iter_batches(rows, groups, columns, use_threads=False)
         left = sum(footer.row_group(group).num_rows for group in groups)
         while left > 0:
-            with _blaming(file, problem):
+            with blaming(file, problem):
                 slab = next(batches, None)
             if slab is None:
                 raise DataError(f"{problem}: it has fewer rows than the footer says.", path=file.name)
@@ -92,25 +90,13 @@ def _chunks(
     def is_wanted(path: str) -> bool:
         return path in wanted or ("." in path and is_wanted(path.rpartition(".")[0]))
 
-    with _blaming(file, "its footer is damaged"):
+    with blaming(file, "its footer is damaged"):
         return [chunk for chunk in chunks if is_wanted(chunk.path_in_schema)]
 
 
 def _extent(chunk: pq.ColumnChunkMetaData) -> tuple[int, int]:
     start = min(filter(None, (chunk.data_page_offset, chunk.dictionary_page_offset)), default=0)
     return start, start + chunk.total_compressed_size
-
-
-@contextmanager
-def _blaming(file: File, problem: str) -> Iterator[None]:
-    try:
-        yield
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, UnicodeDecodeError, OSError) as error:
-        file.check_unchanged()
-        # pyarrow reports bad bytes as a bare OSError with no number.
-        if isinstance(error, OSError) and (error.errno or type(error) is not OSError):
-            raise
-        raise DataError(f"{problem}: {printable(str(error).strip())}", path=file.name) from None
 
 
 class _RemoteBytes(io.RawIOBase):

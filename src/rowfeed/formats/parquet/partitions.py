@@ -1,12 +1,10 @@
 """Columns that are kept in the names of folders, as in `sales/year=2024/part-0.parquet`."""
 
-import os
 import re
 from collections.abc import Collection, Sequence
 from urllib.parse import unquote
 
 from rowfeed.storage.file import File
-from rowfeed.storage.files import Paths, spelled
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
@@ -14,10 +12,9 @@ _PLAIN_INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
 Partition = dict[str, str | int | None]
 
 
-def partitions_of(files: Sequence[File], path: Paths, requested: Collection[str]) -> list[Partition]:
-    """Each file's values. A folder that `path` names for all files is no column, unless it is `requested`."""
-    paths = [path] if isinstance(path, str | os.PathLike) else path
-    named = {pair for one in paths for pair in _pairs(f"{spelled(one)}/").items()}
+def partitions_of(files: Sequence[File], paths: Sequence[str], requested: Collection[str]) -> list[Partition]:
+    """Each file's values. A folder that `paths` name for all files is no column, unless it is `requested`."""
+    named = {pair for one in paths for pair in _pairs(f"{one}/").items()}
     found = [_pairs(file.name) for file in files]
     partitions: list[Partition] = [{} for _ in files]
     for key in dict.fromkeys(key for pairs in found for key in pairs):

@@ -1,0 +1,213 @@
+"""Arrow IPC, also called Feather, in its file form and its stream form. A record batch is a row group."""
+
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pyarrow import types
+
+from rowfeed.arrays import Indices
+from rowfeed.errors import DataError
+from rowfeed.formats.arrow.columns import is_list
+from rowfeed.formats.arrow.huggingface import class_labels
+from rowfeed.formats.arrow.row_groups import (
+    MOST_SLAB_ROWS,
+    SLAB_BYTES,
+    Columns,
+    GroupFormat,
+    blaming,
+    combined,
+)
+from rowfeed.formats.arrow.schemas import leaf_fields
+from rowfeed.storage.cache import cached
+from rowfeed.storage.file import File
+from rowfeed.table.table import CACHE_VERSION, load_arrays, save_arrays
+
+SUFFIXES = (".arrow", ".arrows", ".feather", ".ipc")
+_FILE_MARK = b"ARROW1"
+_DICTIONARY, _RECORD_BATCH = 2, 3  # kinds of message
+_CONTINUATION = -1
+_HEADER_BYTES = 1024  # which most messages' headers fit in
+_MESSAGE = np.dtype([(name, "<i8") for name in ("start", "stop", "kind", "rows", "dictionary", "extends")])
+
+
+class Contents(NamedTuple):
+    """Where a file's messages lie. The first of a stream is its schema."""
+
+    schema: pa.Schema
+    is_stream: bool
+    messages: NDArray[Any]
+    batches: NDArray[Any]
+
+    @property
+    def serialized_size(self) -> int:
+        return self.messages.nbytes
+
+
+class IpcFormat(GroupFormat):
+    name = "Arrow"
+
+    def footer(self, file: File) -> Contents:
+        start = file.read(0, min(file.size, len(_FILE_MARK))).tobytes()
+        if not start:
+            raise DataError("the file is empty.", path=file.name)
+        if start.startswith(b"FEA1"):
+            raise DataError(
+                "this is Feather version 1. Save it again with a writer from 2020 or later.", path=file.name
+            )
+        is_stream = start != _FILE_MARK
+
+        def build(folder: Path) -> None:
+            found = _stream_messages(file) if is_stream else _file_batches(file)
+            save_arrays(folder, messages=np.fromiter(found, _MESSAGE))
+
+        with blaming(file, "this is not an Arrow file, or it was cut short", struct.error, IndexError):
+            messages = cached("messages", CACHE_VERSION, build, load_arrays, files=[file])["messages"]
+            schema = pa.ipc.read_schema(_read(file, messages[[0]])) if is_stream else _opened(file).schema
+        return Contents(schema, is_stream, messages, messages[messages["kind"] == _RECORD_BATCH])
+
+    def contents(self, file: File, footer: Contents) -> tuple[pa.Schema, Indices, int]:
+        with blaming(file, "its schema is damaged", ValueError):
+            classes = class_labels(footer.schema.metadata)
+            schema = pa.schema(
+                [pa.field(f.name, _plain(f.type), metadata=classes.get(f.name)) for f in footer.schema]
+            )
+            list(leaf_fields(schema))  # which decodes the inner names too
+        return schema, footer.batches["rows"].copy(), file.size
+
+    def slab_rows(self, file: File, footer: Contents, group: int, columns: Columns) -> int:
+        start, stop, _, rows, *_ = footer.batches[group].tolist()
+        return int(np.clip(SLAB_BYTES * rows // (stop - start), 1, MOST_SLAB_ROWS))
+
+    def slabs(
+        self, file: File, footer: Contents, groups: list[int], columns: Columns, rows: int
+    ) -> Iterator[pa.RecordBatch]:
+        """A record batch can only be decoded whole."""
+        paths = [f"{path}." for path in columns or ()]
+        wanted = [
+            at
+            for at, name in enumerate(footer.schema.names)
+            if any(path.startswith(f"{name}.") for path in paths)
+        ]
+        options = pa.ipc.IpcReadOptions(included_fields=wanted, use_threads=False)
+        with blaming(file, f"record batch {groups[0]}{' or a later one' * (len(groups) > 1)} is damaged"):
+            if footer.is_stream:
+                table = pa.ipc.open_stream(_read(file, _needed(footer, groups)), options=options).read_all()
+            else:
+                table = pa.Table.from_batches(map(_opened(file, options).get_batch, groups))
+            table.validate(full=True)  # pyarrow trusts the offsets in a file, and so would the core
+            plain = pa.schema([field.with_type(_plain(field.type)) for field in table.schema])
+            if plain != table.schema:
+                table = pa.table([_plain_column(column) for column in table.columns], schema=plain)
+        yield from filter(len, combined(table).to_batches(rows))
+
+
+def _opened(file: File, options: pa.ipc.IpcReadOptions | None = None) -> pa.ipc.RecordBatchFileReader:
+    return pa.ipc.open_file(pa.OSFile(file.path) if file.path else file.open(), options=options)
+
+
+def _read(file: File, messages: NDArray[Any]) -> pa.Buffer:
+    return pa.py_buffer(file.read_ranges(messages["start"], messages["stop"] - messages["start"]))
+
+
+def _needed(footer: Contents, groups: list[int]) -> NDArray[Any]:
+    """A stream of these batches alone: the schema, and each dictionary from where it was last replaced."""
+    batches, known = footer.batches[groups], footer.messages[footer.messages["kind"] == _DICTIONARY]
+    known = known[known["start"] < batches["start"][-1]]
+    earlier = known[(known["start"] < batches["start"][0]) & (known["extends"] == 0)]
+    since = dict(earlier[["dictionary", "start"]].tolist())
+    known = known[known["start"] >= [since.get(number, 0) for number in known["dictionary"].tolist()]]
+    return np.sort(np.concatenate([footer.messages[:1], known, batches]), order="start")
+
+
+def _plain(kind: pa.DataType) -> pa.DataType:
+    """pyarrow cannot pick rows out of runs, nor out of the views in which polars keeps text."""
+    if types.is_string_view(kind) or types.is_binary_view(kind):
+        return pa.large_string() if types.is_string_view(kind) else pa.large_binary()
+    if types.is_run_end_encoded(kind):
+        return _plain(kind.value_type)
+    if "_view" not in str(kind):
+        return kind
+    if types.is_struct(kind):
+        return pa.struct([field.with_type(_plain(field.type)) for field in kind])
+    if types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, _plain(kind.value_type))
+    if types.is_map(kind):
+        return pa.map_(_plain(kind.key_type), _plain(kind.item_type))
+    return (
+        pa.large_list(_plain(kind.value_type)) if is_list(kind) and "_view" in str(kind.value_type) else kind
+    )
+
+
+def _plain_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return (pc.run_end_decode(column) if types.is_run_end_encoded(column.type) else column).cast(
+        _plain(column.type)
+    )
+
+
+# pyarrow tells neither where a batch lies nor how many rows it has without reading it, so the few numbers
+# that say so are taken from the messages' flatbuffers. Fields are numbered as in Message.fbs and File.fbs.
+
+
+def _stream_messages(file: File) -> Iterator[tuple[int, ...]]:
+    """Without its closing mark, a stream that was cut between two batches would look whole."""
+    start = 0
+    while (message := _message(file, start))[2]:
+        yield message
+        start = message[1]
+    if message[1] != file.size:
+        raise DataError(f"more follows the end of the Arrow stream, at byte {message[1]:,}.", path=file.name)
+
+
+def _file_batches(file: File) -> Iterator[tuple[int, ...]]:
+    footer_size = _opened(file) and _number(file.read(file.size - 10, 4), 0, "<i")
+    footer = file.read(file.size - 10 - footer_size, footer_size)
+    if (blocks := _field(footer, _followed(footer, 0), 3)) is not None:
+        first = _followed(footer, blocks)
+        for at in range(_number(footer, first, "<I")):
+            yield _message(file, _number(footer, first + 4 + 24 * at))
+
+
+def _message(file: File, start: int) -> tuple[int, ...]:
+    """A `_MESSAGE`, whose kind is 0 for a stream's closing mark."""
+    head = file.read(start, min(_HEADER_BYTES, file.size - start)) if 0 <= start < file.size else b""
+    skip = 8 if _number(head, 0, "<i") == _CONTINUATION else 4
+    size, after = _number(head, skip - 4, "<I"), start + skip
+    if not size:
+        return start, after, 0, 0, 0, 0
+    if after + size > file.size:
+        raise IndexError("a message passes the end of the file")
+    header = head[skip:] if skip + size <= len(head) else file.read(after, size)
+    root = _followed(header, 0)
+    kind, body = _value(header, root, 1, "B"), _value(header, root, 3)
+    inner = _followed(header, _field(header, root, 2) or size)
+    first = _value(header, inner, 0) if kind in (_DICTIONARY, _RECORD_BATCH) else 0
+    if not (kind and 0 <= body <= file.size - after - size and first >= 0):
+        raise IndexError("a message passes the end of the file")
+    if kind == _DICTIONARY:
+        return start, after + size + body, kind, 0, first, _value(header, inner, 2, "B")
+    return start, after + size + body, kind, first, 0, 0
+
+
+def _number(buffer: Any, at: int, form: str = "<q") -> int:
+    return int(struct.unpack_from(form, buffer, at)[0])
+
+
+def _followed(buffer: Any, at: int) -> int:
+    return at + _number(buffer, at, "<I")
+
+
+def _field(buffer: Any, table: int, number: int) -> int | None:
+    """Where a table's field lies, unless it was left out for having its default."""
+    slots, slot = table - _number(buffer, table, "<i"), 4 + 2 * number
+    offset = _number(buffer, slots + slot, "<H") if slot < _number(buffer, slots, "<H") else 0
+    return table + offset if offset else None
+
+
+def _value(buffer: Any, table: int, number: int, form: str = "<q") -> int:
+    return 0 if (at := _field(buffer, table, number)) is None else _number(buffer, at, form)
