@@ -14,17 +14,17 @@ nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_STATIC
   cpp/resample.cpp
   cpp/rows.cpp
   cpp/table/arrow.cpp
-  cpp/table/avx2_fields.cpp
-  cpp/table/avx2_numbers.cpp
   cpp/table/counter.cpp
-  cpp/table/dates.cpp
   cpp/table/delimited.cpp
   cpp/table/encoder.cpp
-  cpp/table/kernels.cpp
-  cpp/table/numbers.cpp
   cpp/table/reader.cpp
   cpp/table/summary.cpp
-  cpp/table/unicode.cpp
+  cpp/values/avx2_fields.cpp
+  cpp/values/avx2_numbers.cpp
+  cpp/values/dates.cpp
+  cpp/values/kernels.cpp
+  cpp/values/numbers.cpp
+  cpp/values/unicode.cpp
   cpp/bindings/arrays.cpp
   cpp/bindings/inputs.cpp
   cpp/bindings/sinks.cpp

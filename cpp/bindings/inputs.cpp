@@ -6,8 +6,8 @@
 
 #include "bindings/tables.hpp"
 #include "table/arrow.hpp"
-#include "table/dates.hpp"
 #include "table/delimited.hpp"
+#include "values/dates.hpp"
 
 namespace rowfeed {
 namespace {

@@ -40,8 +40,8 @@ nb::list to_list(Faults faults) {
   return listed;
 }
 
-nb::dict describe(const Summary& summary, size_t probe) {
-  const ColumnSummary& column = summary.columns.at(probe);
+nb::dict describe(const Summary& summary, size_t request) {
+  const ColumnSummary& column = summary.columns.at(request);
   nb::list kinds, values, counts, first_rows;
   for (const auto& seen : column.kinds)
     kinds.append(nb::make_tuple(seen.count, seen.first_row, to_str(seen.first_text)));
@@ -72,10 +72,10 @@ void bind_summary(nb::module_& module) {
   nb::class_<Summary>(module, "Summary")
       .def("__init__",
            [](Summary* self, const std::vector<ProbeParts>& parts, const Conventions& conventions) {
-             std::vector<Probe> probes;
+             std::vector<ColumnRequest> requests;
              for (const auto& [column, most_values, date_format, tokenizer] : parts)
-               probes.push_back({column, most_values, date_format, tokenizer_named(tokenizer)});
-             new (self) Summary(std::move(probes), std::make_shared<Conventions>(conventions));
+               requests.push_back({column, most_values, date_format, tokenizer_named(tokenizer)});
+             new (self) Summary(std::move(requests), std::make_shared<Conventions>(conventions));
            })
       .def_ro("rows", &Summary::rows)
       .def("blank", &Summary::blank)

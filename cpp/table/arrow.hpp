@@ -1,8 +1,8 @@
 // Arrow's buffers as an input.
 #pragma once
 
-#include "table/kernels.hpp"
 #include "table/strip.hpp"
+#include "values/kernels.hpp"
 
 namespace rowfeed {
 

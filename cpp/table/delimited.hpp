@@ -1,8 +1,8 @@
 // Delimited text: finding its rows, and splitting them into cells.
 #pragma once
 
-#include "table/kernels.hpp"
 #include "table/strip.hpp"
+#include "values/kernels.hpp"
 
 namespace rowfeed {
 

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "table/reader.hpp"
-#include "table/unicode.hpp"
+#include "values/unicode.hpp"
 
 namespace rowfeed {
 

@@ -1,7 +1,7 @@
 #include "table/reader.hpp"
 
-#include "table/dates.hpp"
-#include "table/unicode.hpp"
+#include "values/dates.hpp"
+#include "values/unicode.hpp"
 
 namespace rowfeed {
 namespace {

@@ -2,8 +2,8 @@
 // time, column by column, so that each inner loop does one thing on data that is in the processor's cache.
 #pragma once
 
-#include "table/cell.hpp"
-#include "table/numbers.hpp"
+#include "values/cell.hpp"
+#include "values/numbers.hpp"
 
 namespace rowfeed {
 

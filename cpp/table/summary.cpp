@@ -8,9 +8,9 @@ namespace {
 // A token that is rare so far may yet become common, so many more are kept than are wanted.
 constexpr size_t kSpareTokens = 4, kFewestTokensKept = 1 << 16;
 
-void bound(const Probe& probe, Counter& values) {
-  if (probe.tokenizer == Tokenizer::kNone) return values.give_up_beyond(probe.most_values);
-  const size_t kept = std::max(kSpareTokens * probe.most_values, kFewestTokensKept);
+void bound(const ColumnRequest& request, Counter& values) {
+  if (request.tokenizer == Tokenizer::kNone) return values.give_up_beyond(request.most_values);
+  const size_t kept = std::max(kSpareTokens * request.most_values, kFewestTokensKept);
   if (values.entries.size() > 2 * kept) values.keep_commonest(kept);
 }
 
@@ -72,26 +72,26 @@ void Moments::merge(const Moments& other) {
 }
 
 Faults Summary::add(Strip& strip) {
-  for (const Probe& probe : probes_)
-    if (probe.column >= strip.columns) throw std::out_of_range("no such column");
+  for (const ColumnRequest& request : requests_)
+    if (request.column >= strip.columns) throw std::out_of_range("no such column");
   Faults faults;
   ColumnReader reader(strip, *conventions_);
   while (strip.advance(faults))
-    for (size_t k = 0; k < probes_.size(); ++k) {
-      if (probes_[k].tokenizer == Tokenizer::kNone) {
-        add_cells(strip, reader, probes_[k], columns[k]);
+    for (size_t k = 0; k < requests_.size(); ++k) {
+      if (requests_[k].tokenizer == Tokenizer::kNone) {
+        add_cells(strip, reader, requests_[k], columns[k]);
       } else {
-        add_tokens(strip, reader, probes_[k], columns[k]);
+        add_tokens(strip, reader, requests_[k], columns[k]);
       }
-      bound(probes_[k], columns[k].values);
+      bound(requests_[k], columns[k].values);
     }
   rows += strip.total_rows;
   return faults;
 }
 
-void Summary::add_cells(const Strip& strip, ColumnReader& reader, const Probe& probe,
+void Summary::add_cells(const Strip& strip, ColumnReader& reader, const ColumnRequest& request,
                         ColumnSummary& summary) const {
-  reader.read_numbers(probe.column, probe.date_format);
+  reader.read_numbers(request.column, request.date_format);
   double* values = reader.values;
   const size_t size = strip.size;
   size_t numbers = size_t(std::find_if_not(values, values + size, fits_float) - values);
@@ -106,12 +106,12 @@ void Summary::add_cells(const Strip& strip, ColumnReader& reader, const Probe& p
   }
   summary.kinds[kNumber].count += numbers;
   summary.moments.add(values, numbers);
-  if (!probe.most_values) return;
+  if (!request.most_values) return;
   summary.fractions +=
       uint64_t(std::count_if(values, values + numbers, [](double v) { return v != std::floor(v); }));
   // Once a column of stored reals has too many values, spelling out more of them tells nothing.
-  if (summary.values.gave_up() && summary.fractions && !strip.holds_text(probe.column)) return;
-  reader.read_categories(probe.column);
+  if (summary.values.gave_up() && summary.fractions && !strip.holds_text(request.column)) return;
+  reader.read_categories(request.column);
   int64_t before = -1;
   for (size_t i = 0; i < size; ++i) {
     if (reader.texts[i].empty()) continue;
@@ -121,13 +121,13 @@ void Summary::add_cells(const Strip& strip, ColumnReader& reader, const Probe& p
   }
 }
 
-void Summary::add_tokens(Strip& strip, ColumnReader& reader, const Probe& probe,
+void Summary::add_tokens(Strip& strip, ColumnReader& reader, const ColumnRequest& request,
                          ColumnSummary& summary) const {
-  reader.read_prose(probe.column, true);
+  reader.read_prose(request.column, true);
   std::vector<Cell> tokens;
   for (size_t i = 0; i < strip.size; ++i) {
     tokens.clear();
-    tokenize(reader.texts[i], probe.tokenizer, SIZE_MAX, strip.scratch, tokens);
+    tokenize(reader.texts[i], request.tokenizer, SIZE_MAX, strip.scratch, tokens);
     for (const Cell token : tokens) summary.values.add(Key(token), 1, 0);
     ++summary.kinds[tokens.empty() ? kBlank : kWord].count;
   }
@@ -147,7 +147,7 @@ void Summary::merge(const Summary& later) {
     }
     ours.moments.merge(theirs.moments);
     ours.values.merge(theirs.values, rows);
-    bound(probes_[k], ours.values);
+    bound(requests_[k], ours.values);
     ours.fractions += theirs.fractions;
     ours.changes += theirs.changes;
   }

@@ -3,12 +3,12 @@
 
 #include "table/counter.hpp"
 #include "table/reader.hpp"
-#include "table/unicode.hpp"
+#include "values/unicode.hpp"
 
 namespace rowfeed {
 
 // What to find out about one column.
-struct Probe {
+struct ColumnRequest {
   size_t column = 0;
   size_t most_values = 0;  // distinct values or tokens to count; 0 for none
   std::string date_format;
@@ -38,10 +38,10 @@ struct ColumnSummary {
 
 class Summary {
  public:
-  Summary(std::vector<Probe> probes, std::shared_ptr<const Conventions> conventions)
-      : columns(probes.size()), probes_(std::move(probes)), conventions_(std::move(conventions)) {}
+  Summary(std::vector<ColumnRequest> requests, std::shared_ptr<const Conventions> conventions)
+      : columns(requests.size()), requests_(std::move(requests)), conventions_(std::move(conventions)) {}
 
-  Summary blank() const { return {probes_, conventions_}; }
+  Summary blank() const { return {requests_, conventions_}; }
   Faults add(Strip& strip);
   void merge(const Summary& later);
 
@@ -53,10 +53,12 @@ class Summary {
   std::vector<ColumnSummary> columns;
 
  private:
-  void add_cells(const Strip& strip, ColumnReader& reader, const Probe& probe, ColumnSummary& summary) const;
-  void add_tokens(Strip& strip, ColumnReader& reader, const Probe& probe, ColumnSummary& summary) const;
+  void add_cells(const Strip& strip, ColumnReader& reader, const ColumnRequest& request,
+                 ColumnSummary& summary) const;
+  void add_tokens(Strip& strip, ColumnReader& reader, const ColumnRequest& request,
+                  ColumnSummary& summary) const;
 
-  std::vector<Probe> probes_;
+  std::vector<ColumnRequest> requests_;
   std::shared_ptr<const Conventions> conventions_;
 };
 

@@ -68,11 +68,8 @@ def row_bytes(fields: Mapping[str, Field]) -> int:
 
 def allocate(fields: Mapping[str, Field], rows: int) -> Arrays:
     """Empty arrays for the fields of fixed size. Whoever fills them adds the ragged ones."""
-    return {
-        name: np.empty((rows, *field.shape), field.dtype)
-        for name, field in fields.items()
-        if not field.ragged
-    }
+    fixed = ((name, field) for name, field in fields.items() if not field.ragged)
+    return {name: np.empty((rows, *field.shape), field.dtype) for name, field in fixed}
 
 
 def count_rows(arrays: Arrays) -> int:

@@ -25,7 +25,7 @@ def default_threads() -> int:
 
 def ordered_map(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
-) -> Generator[Result, None, None]:
+) -> Generator[Result]:
     """`map` on threads, holding two results a thread at most. No thread outlives the generator."""
     threads = threads or usable_cores()
     pool = ThreadPoolExecutor(threads, thread_name_prefix="rowfeed")
@@ -47,7 +47,7 @@ def shut_down(pool: ThreadPoolExecutor) -> None:
     pool.shutdown(wait=not threading.current_thread().name.startswith("rowfeed"), cancel_futures=True)
 
 
-def read_ahead(items: Iterator[Item], depth: int) -> Generator[Item, None, None]:
+def read_ahead(items: Iterator[Item], depth: int) -> Generator[Item]:
     """`items`, made on another thread up to `depth` before they are needed. None may be None."""
     pool = ThreadPoolExecutor(1, thread_name_prefix="rowfeed-batches")
     try:

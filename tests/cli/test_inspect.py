@@ -7,7 +7,7 @@ from PIL import Image
 
 import rowfeed as rf
 from rowfeed.cli.report import labels, sampling
-from rowfeed.cli.report.call import call_text
+from rowfeed.cli.report.building import call_text
 from rowfeed.cli.report.columns import lookalikes
 from tests.command_line import run
 

@@ -1,6 +1,6 @@
 import numpy as np
 
-from rowfeed.order.buckets import bucketed
+from rowfeed.order.epoch import bucketed
 
 LENGTHS = np.random.default_rng(0).lognormal(3.5, 1, 20_003).clip(1, 512).astype(np.int64)
 

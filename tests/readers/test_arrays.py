@@ -9,8 +9,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import rowfeed as rf
-from rowfeed.formats.arrays import labels as array_labels
 from rowfeed.formats.arrays import stored as stored_arrays
+from rowfeed.formats.arrays import table as array_labels
 from rowfeed.storage.local import LocalFile
 
 X = np.random.default_rng(0).integers(0, 100, (203, 5, 7)).astype(np.int16)

@@ -11,7 +11,7 @@ from PIL import Image
 
 import rowfeed as rf
 from rowfeed.schema.features import image as image_feature
-from rowfeed.schema.features.pictures import crop_picture
+from rowfeed.schema.features.image import crop_picture
 from rowfeed.storage.path_list import PathList
 from tests.schema.features.test_pictures import pillow_recipe
 

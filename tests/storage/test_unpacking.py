@@ -13,8 +13,7 @@ import pytest
 from rowfeed import DataError, DataWarning
 from rowfeed.storage import cache
 from rowfeed.storage.files import local_file
-from rowfeed.storage.transcoding import as_utf8
-from rowfeed.storage.unpacking import open_sequential, plain_suffix, readable_in_place
+from rowfeed.storage.unpacking import as_utf8, open_sequential, plain_suffix, readable_in_place
 
 pytestmark = pytest.mark.filterwarnings("ignore::rowfeed.DataWarning")
 

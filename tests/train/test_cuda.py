@@ -5,7 +5,7 @@ from torch.nn import functional
 from torch.utils.data import TensorDataset
 
 import rowfeed as rf
-from rowfeed.train.metrics.buffer import BUFFERED_BATCHES
+from rowfeed.train.metrics.epoch import BUFFERED_BATCHES
 from tests.sources import numbered
 from tests.train.resuming import AtStep, Crash, fresh_model, train
 from tests.training import batched, network, tensors, untimed, weights

@@ -11,13 +11,12 @@ import numpy as np
 import torch
 
 from rowfeed.arrays import Arrays, Indices, Ragged, Seeds, sliced
+from rowfeed.batch.padding import paddable
 from rowfeed.batch.rows import ArrayRows, BatchRows, MixedRows, RowBuffer, SampleRows, joined
 from rowfeed.batch.samples import as_tensors, stacked, unbatched
 from rowfeed.batch.seeding import random_state_kept, seed_generators
-from rowfeed.batch.text_samples import paddable
 from rowfeed.batch.transforms import Function, Transforms
-from rowfeed.schema.features.collation import assembled, collated
-from rowfeed.schema.features.feature import Feature
+from rowfeed.schema.features.feature import Feature, assembled, collated
 from rowfeed.schema.schema import Schema
 
 SOURCE_ROW = "source row"  # an array that carries each row's number through a stream
@@ -79,16 +78,11 @@ def batches(
     if recipe.runs_user_code or collate_fn or not isinstance(rows, ArrayRows):
         return [_by_user_code(recipe, one, collate_fn) for one in (group.singly() if sizes[1:] else [group])]
     # Ragged rows are padded batch by batch.
-    at_once = not sizes[1:] or (
-        (send or len(sizes) >= _MANY_BATCHES)
-        and not any(isinstance(array, Ragged) for array in rows.arrays.values())
-    )
+    is_ragged = any(isinstance(array, Ragged) for array in rows.arrays.values())
+    at_once = len(sizes) == 1 or (not is_ragged and (send or len(sizes) >= _MANY_BATCHES))
     spans = pairwise(accumulate(sizes, initial=0))
-    pieces = (
-        [recipe.tensors(rows.arrays)]
-        if at_once
-        else [recipe.tensors(sliced(rows.arrays, *span)) for span in spans]
-    )
+    parts = [rows.arrays] if at_once else [sliced(rows.arrays, *span) for span in spans]
+    pieces = [recipe.tensors(arrays) for arrays in parts]
     if send:
         return _received(features, send(pieces), sizes if at_once else None)
     whole = [assembled(features, tensors) for tensors in pieces]
@@ -165,9 +159,8 @@ def _unmixed(recipe: BatchRecipe, rows: MixedRows, group: BatchGroup) -> RowBuff
     """A mix's rows as one kind: arrays where all parts allow it, and else each part's finished samples."""
     order = np.argsort(np.argsort(rows.which, kind="stable"))
     present = [(number, run) for number, run in enumerate(rows.parts) if len(run)]
-    if not any(part.runs_user_code for part in recipe.parts) and all(
-        isinstance(run, ArrayRows) for _, run in present
-    ):
+    are_arrays = all(isinstance(run, ArrayRows) for _, run in present)
+    if are_arrays and not any(part.runs_user_code for part in recipe.parts):
         return cast(ArrayRows, joined(rows.parts)).reordered(order)
     samples: list[Any] = []
     for number, run in present:

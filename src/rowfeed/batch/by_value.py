@@ -40,12 +40,8 @@ def sent_by_value(batch: Any) -> Any:
 
 def is_plain(value: Any) -> bool:
     """Whether `value` is an ordinary tensor on the host, of which a copy of the bytes loses nothing."""
-    return (
-        type(value) is torch.Tensor
-        and value.is_cpu
-        and value.layout is torch.strided
-        and not value.requires_grad
-    )
+    is_dense = type(value) is torch.Tensor and value.layout is torch.strided
+    return is_dense and value.is_cpu and not value.requires_grad
 
 
 def _packed(value: Any) -> Any:

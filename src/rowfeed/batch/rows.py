@@ -166,9 +166,7 @@ class MixedRows(RowBuffer):
 
     def cut(self, start: int, stop: int) -> Self:
         starts, stops = (np.bincount(self.which[:edge], minlength=len(self.parts)) for edge in (start, stop))
-        parts = [
-            rows.cut(*span) for rows, *span in zip(self.parts, starts.tolist(), stops.tolist(), strict=True)
-        ]
+        parts = [rows.cut(int(starts[at]), int(stops[at])) for at, rows in enumerate(self.parts)]
         return type(self)(self.which[start:stop], parts)
 
     def followed_by(self, others: Sequence[Self]) -> Self:

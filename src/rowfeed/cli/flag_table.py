@@ -31,16 +31,12 @@ SECTIONS: dict[str, dict[str, Flag]] = {
         "drop": _columns("Leave these out."),
         "numeric": _columns("Read these as numbers."),
         "categorical": _columns("Read these as categories."),
-        "dates": Flag(
-            list[str], "COLUMN=FORMAT", "Read a column as dates, as in day=%d/%m/%Y.", values.pairs
-        ),
+        "dates": Flag(list[str], "COLUMN=FORMAT", "Read a column as dates: day=%d/%m/%Y.", values.pairs),
         "sample_weight": Flag(str, "COLUMN", "Weigh each row's loss by this column."),
     },
     "Labels": {
         "task": Flag(str, "TASK", "classification, regression or multilabel."),
-        "classes": Flag(
-            list[str], "NAMES", "The names of the classes, or a file of them.", values.list_or_file
-        ),
+        "classes": Flag(list[str], "NAMES", "The classes' names, or a file of them.", values.list_or_file),
         "label_map": Flag(list[str], "OLD=NEW", "Rename labels.", values.pairs),
     },
     "Encoding of values": {

@@ -16,9 +16,7 @@ def items(values: list[str]) -> list[str]:
 
 def names(values: list[str]) -> list[str]:
     """As `items`, but a comma before a space is part of a name, as in `price, net`."""
-    return [
-        name for value in values for name in (items([value]) if '"' in value else re.split(",(?! )", value))
-    ]
+    return [name for one in values for name in (items([one]) if '"' in one else re.split(",(?! )", one))]
 
 
 def one_or_several(values: list[str]) -> str | list[str]:

@@ -11,9 +11,7 @@ import rowfeed
 _FEATURES_FOR_THREADS = 500
 
 DataArgument = Annotated[list[str], typer.Argument(metavar="FILE", help="Files, globs, folders or URLs.")]
-ModelArgument = Annotated[
-    Path, typer.Argument(metavar="DIR", help="The folder that `rowfeed train --out` wrote.")
-]
+ModelArgument = Annotated[Path, typer.Argument(metavar="DIR", help="The folder from `rowfeed train --out`.")]
 BatchSizeFlag = Annotated[int | None, typer.Option(metavar="N", min=1, help="Rows in a batch.")]
 DeviceFlag = Annotated[
     str | None,

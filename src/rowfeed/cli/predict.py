@@ -44,9 +44,8 @@ def predict(
         escape_formulas=escape_formulas,
         batch_size=batch_size,
     )
-    rows, blank = (
-        (len(data.origin), len(data.origin.skipped)) if isinstance(data, rowfeed.Dataset) else (None, None)
-    )
+    origin = data.origin if isinstance(data, rowfeed.Dataset) else None
+    rows, blank = (len(origin), len(origin.skipped)) if origin else (None, None)
     if is_leader() and as_json:
         print_json({"out": str(out), "rows": rows, "skipped": blank})
     elif is_leader():

@@ -11,13 +11,7 @@ import typer
 
 import rowfeed
 from rowfeed.cli.flag_values import items
-from rowfeed.cli.model_flags import (
-    BatchSizeFlag,
-    DataArgument,
-    DeviceFlag,
-    MetricsFlag,
-    limit_threads,
-)
+from rowfeed.cli.model_flags import BatchSizeFlag, DataArgument, DeviceFlag, MetricsFlag, limit_threads
 from rowfeed.cli.output import JsonFlag, print_json
 from rowfeed.cli.reader_flags import open_data, with_reader_flags
 from rowfeed.errors import counted

@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from rowfeed.arrays import Field, Indices, Seeds
 from rowfeed.batch.batches import BatchGroup, BatchRecipe, batches
+from rowfeed.batch.padding import paddable
 from rowfeed.batch.rows import ArrayRows
 from rowfeed.batch.samples import as_samples, plain_sample, stacked
-from rowfeed.batch.text_samples import paddable
 from rowfeed.batch.transforms import Function, Transforms
 from rowfeed.data.sources.decoded import DecodedSource, rows_to_cache
 from rowfeed.data.sources.samples import Originals, SampleTable
@@ -146,12 +146,9 @@ class Dataset(torch.utils.data.Dataset[Any]):
         if not isinstance(seed, Integral):
             raise TypeError(f"seed= must be a whole number, not {quoted(seed)}.")
         sizes = splits.part_sizes(np.array(fractions, object).ravel().tolist(), len(self))
-        first, *others = self._divide(sizes, int(seed), shuffle, stratify, groups)
-        fitted = (
-            self
-            if self._held_out
-            else self._with_origin(self.origin.refitted(self._in_origin(first.in_file_order())))
-        )
+        first, *others = self._parts(sizes, int(seed), shuffle, stratify, groups)
+        training = self._in_origin(first.in_file_order())
+        fitted = self if self._held_out else self._with_origin(self.origin.refitted(training))
         plain = fitted.without_augmentation()
         return (fitted._with(view=first), *(plain._with(view=view, _held_out=True) for view in others))
 
@@ -159,12 +156,9 @@ class Dataset(torch.utils.data.Dataset[Any]):
         """The rows at these indices, in their order, or where a mask is true. The schema stays as it is."""
         if isinstance(indices, slice):
             indices = range(len(self))[indices]
-        if (
-            isinstance(indices, range)
-            and indices.step == 1
-            and 0 <= indices.start <= indices.stop <= len(self)
-        ):
-            return self._with(view=RowRange(self.view, indices.start, indices.stop))
+        run = indices if isinstance(indices, range) and indices.step == 1 else None
+        if run is not None and 0 <= run.start <= run.stop <= len(self):
+            return self._with(view=RowRange(self.view, run.start, run.stop))
         return self._with(view=Listed(self._rows(indices)))
 
     def with_transform(self, transform: Function | None) -> "Dataset":
@@ -245,16 +239,13 @@ class Dataset(torch.utils.data.Dataset[Any]):
         if isinstance(self.origin.table, SampleTable):
             return BatchRecipe(self.schema, transforms, self.origin.table.maker)
         takes_pictures = self.schema.image and transforms.transform is not None
-        return BatchRecipe(
-            self.schema, transforms, Originals(self.origin, self._numbering) if takes_pictures else None
-        )
+        maker = Originals(self.origin, self._numbering) if takes_pictures else None
+        return BatchRecipe(self.schema, transforms, maker)
 
     def _in_origin(self, rows: RowView) -> RowView:
         return rows if isinstance(self._numbering, AllRows) else Within(self._numbering, rows)
 
-    def _divide(
-        self, sizes: list[int], seed: int, shuffle: bool, stratify: Any, groups: Any
-    ) -> list[RowView]:
+    def _parts(self, sizes: list[int], seed: int, shuffle: bool, stratify: Any, groups: Any) -> list[RowView]:
         if stratify is not None and stratify is not False:
             if groups is not None or not shuffle:
                 raise ValueError(

@@ -1,7 +1,6 @@
 """`Stream`: rows of unknown number, read from start to end."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from copy import copy
 from dataclasses import replace
 from operator import index as as_integer
@@ -13,8 +12,7 @@ from torch.utils.data import IterableDataset, get_worker_info
 from rowfeed.batch.batches import BatchGroup, BatchRecipe, samples_of
 from rowfeed.batch.transforms import Function, Transforms
 from rowfeed.data.ranks import in_process_group, rank_and_world_size
-from rowfeed.data.streams.cursor import Cursor
-from rowfeed.data.streams.source import Shard, StreamPass, StreamSource
+from rowfeed.data.streams.source import Cursor, Shard, StreamPass, StreamSource
 from rowfeed.errors import printable
 from rowfeed.order.seeds import derive
 from rowfeed.schema.schema import Schema
@@ -92,12 +90,10 @@ class Stream(IterableDataset[Any]):
 
     def _iterate(self, stream_pass: StreamPass) -> Iterator[Any]:
         recipe = self.recipe
-        with closing(Cursor(self.source.chunks, stream_pass)) as cursor:
+        with Cursor(self.source.chunks, stream_pass) as cursor:
             while rows := cursor.take_ready(_SAMPLES_AT_ONCE):
                 taken = cursor.place.taken
-                yield from samples_of(
-                    recipe, BatchGroup(rows, [len(rows)], np.arange(taken - len(rows), taken))
-                )
+                yield from samples_of(recipe, BatchGroup(rows, [len(rows)], taken + np.arange(-len(rows), 0)))
 
     def _ranks(self) -> tuple[int, int]:
         return self._parent_ranks if self._parent_ranks and get_worker_info() else rank_and_world_size()

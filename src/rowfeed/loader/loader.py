@@ -1,6 +1,7 @@
 """`Loader`: batches of any data, epoch after epoch, from a position that can be saved."""
 
 import atexit
+import inspect
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, suppress
 from copy import copy, deepcopy
@@ -12,16 +13,23 @@ import torch
 from numpy.typing import ArrayLike
 from torch.utils.data import DataLoader
 
+from rowfeed.data.adopt import from_dataset
+from rowfeed.data.dataset import Dataset
+from rowfeed.data.stream import Stream
+from rowfeed.data.streams.generators import from_generator
+from rowfeed.data.streams.source import CountedSource
 from rowfeed.errors import whole_number
 from rowfeed.loader.delivery.device import usable_device
-from rowfeed.loader.feeds.choosing import choose_feed
+from rowfeed.loader.feeds.dataset import DatasetFeed
+from rowfeed.loader.feeds.feed import Feed
+from rowfeed.loader.feeds.stream import MixFeed, StreamFeed
 from rowfeed.loader.ranks import Ranks, find_ranks
 from rowfeed.loader.settings import Settings
 from rowfeed.loader.state import LoaderPosition, restored, stored
 from rowfeed.loader.stock import stock_loader
 from rowfeed.schema.schema import Schema
 
-_OPEN_ITERATORS: WeakKeyDictionary[Generator[Any, None, None], int] = WeakKeyDictionary()
+_OPEN_ITERATORS: WeakKeyDictionary[Generator[Any], int] = WeakKeyDictionary()
 
 
 @atexit.register
@@ -211,7 +219,7 @@ class Loader:
         other._begin(self.data if data is None else data, replace(self.settings, **changes))
         return other
 
-    def _iterate(self) -> Generator[Any, None, None]:
+    def _iterate(self) -> Generator[Any]:
         this = _Pass(self._epoch)
         if self._is_spent():
             self._take_over(this)
@@ -251,3 +259,14 @@ class Loader:
         shuffle = self.settings.shuffle
         order = {"seed": self.settings.seed, "shuffle": shuffle if shuffle == "full" else bool(shuffle)}
         return self._feed.identity() | order
+
+
+def choose_feed(given: Any, settings: Settings) -> tuple[Any, Feed]:
+    """What a user passed as rowfeed's own kind of data, and its feed."""
+    generates = inspect.isgeneratorfunction(given) or inspect.isgenerator(given)
+    data: Dataset | Stream = from_generator(given) if generates else from_dataset(given)
+    if settings.evaluation:
+        data = data.without_augmentation()
+    if isinstance(data, Stream):
+        return data, (MixFeed if isinstance(data.source, CountedSource) else StreamFeed)(data, settings)
+    return data, DatasetFeed(data, settings)

@@ -1,22 +1,24 @@
 """One epoch's map from position to row, handed out as lists of rows that are cheap to read together."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rowfeed import _core
 from rowfeed.arrays import Indices
-from rowfeed.order.buckets import bucketed
+from rowfeed.order.blocks import Blocks
 from rowfeed.order.plan import Plan
 from rowfeed.order.seeds import derive
 from rowfeed.order.shares import EvenCut, Span
-from rowfeed.order.windows import Windows
 
 _GROWTH = 4  # of each request over the one before, so that the first batch comes early
 _MAX_SCATTERED_ROWS = 1 << 16
 _DENSE = 16  # a window then holds one row in so many
+_BLUR = 0.02  # lengths this close count as alike, so that a row has other neighbours in each epoch
 
 
 @dataclass(frozen=True)
@@ -49,9 +51,8 @@ class EpochOrder:
         elif plan.layout.whole_blocks and plan.view.ascending and not (plan.shuffle or plan.sampling):
             aligned = plan.blocks(world_size, None)
         shares = EvenCut(len(plan.view), world_size)
-        self._windows = Windows(
-            shares, plan.window_rows, group or 1, aligned if plan.layout.whole_blocks else None
-        )
+        aligned = aligned if plan.layout.whole_blocks else None
+        self._windows = Windows(shares, plan.window_rows, group or 1, aligned)
 
     def requests(self, spans: Iterable[Span], early: int = 0) -> Iterator[ReadRequest]:
         """Requests for these positions. Where rows can be read alone, the first has only `early` rows."""
@@ -129,3 +130,46 @@ def _sorted(rows: Indices, start: int, wanted: Span) -> ReadRequest:
         ascending = np.sort(rows << bits | picks) & ((1 << bits) - 1) if fits else np.argsort(rows)
         rows, picks[ascending] = rows[ascending], np.arange(len(rows))
     return ReadRequest(rows, picks, start, wanted)
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Each rank's interval in windows of equal size, since a short last one would be poorly mixed.
+
+    They have `rows` at most, unless an edge moves: to a near edge of `blocks`, or to a whole `group`.
+    """
+
+    shares: EvenCut
+    rows: int
+    group: int = 1
+    blocks: Blocks | None = None
+
+    def around(self, position: int) -> Span:
+        """The window that holds `position`."""
+        start, stop = self.shares.span(self.shares.part_at(position))
+        cut = EvenCut(stop - start, -(-(stop - start) // self.rows))
+        edge = partial(self._edge, start, cut)
+        window = bisect_right(range(cut.parts), position, key=edge) - 1
+        return edge(window), edge(window + 1)
+
+    def _edge(self, start: int, cut: EvenCut, window: int) -> int:
+        offset = cut.edge(window)
+        if window in (0, cut.parts):
+            return start + offset
+        if self.blocks:
+            nearest = self.blocks.nearest_edge(start + offset) - start
+            # A block far larger than a window has to be divided.
+            if abs(nearest - offset) <= self.rows // 2:
+                offset = min(max(nearest, 0), cut.total)
+        return start + offset - offset % self.group
+
+
+def bucketed(lengths: Indices, group: int, seed: int) -> Indices:
+    """An order of the rows in which each run of `group` has like lengths, and the runs are shuffled.
+
+    Rows that fill no run stay at the end, whatever their length, so `drop_last` has no bias.
+    """
+    runs = len(lengths) // group
+    noise = _core.hash_indices(np.arange(runs * group), derive(seed, "blur")) * (_BLUR / 2**64)
+    by_length = np.argsort(lengths[: runs * group] * (1 + noise), kind="stable").reshape(runs, group)
+    return np.append(by_length[_core.shuffled(runs, seed)], np.arange(runs * group, len(lengths)))

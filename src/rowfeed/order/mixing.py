@@ -51,6 +51,4 @@ def quotas(shares: Sequence[float], lengths: Sequence[int]) -> list[int]:
     """The rows that each part has given by the time the first runs out."""
     end = min(length / share for share, length in zip(shares, lengths, strict=True))
     # A rounding error must not cost a part its last row.
-    return [
-        min(length, int(share * end * (1 + 1e-12))) for share, length in zip(shares, lengths, strict=True)
-    ]
+    return [min(rows, int(share * end * (1 + 1e-12))) for share, rows in zip(shares, lengths, strict=True)]

@@ -1,4 +1,4 @@
-"""Dealing an epoch's positions to ranks, and cutting each share into equally many batches."""
+"""Sharing an epoch's positions among ranks, and cutting each share into equally many batches."""
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,7 @@ Span: TypeAlias = tuple[int, int]
 """Positions from the first number up to, but without, the second."""
 
 Log: TypeAlias = Sequence[Sequence[int]]
-"""A (world size, progress) pair for each leg of an epoch. Progress counts a longest share's rows."""
+"""A (world size, progress) pair for each part of an epoch. Progress counts a longest share's rows."""
 
 
 @dataclass(frozen=True)
@@ -47,11 +47,11 @@ class EvenCut:
 
 
 class RankShares:
-    """The positions that `log` leaves, dealt to `world_size` ranks.
+    """The positions that `log` leaves, shared among `world_size` ranks.
 
-    They are dealt anew only where the world size has changed, so the same ranks go on as they would have.
+    They are shared anew only where the world size has changed, so the same ranks go on as they would have.
 
-    >>> Deal(10, [(2, 2)], 3).spans(1, 0, 2)
+    >>> RankShares(10, [(2, 2)], 3).spans(1, 0, 2)
     [(4, 5), (7, 8)]
     """
 
@@ -121,17 +121,15 @@ class Schedule:
 
 
 class _Remainder:
-    """What the ranks of one leg left, laid end to end."""
+    """What the ranks of one part of an epoch left, laid end to end."""
 
     def __init__(self, shares: EvenCut, progress: int) -> None:
-        self._spans = [
-            (shares.reached(rank, progress), shares.edge(rank + 1)) for rank in range(shares.parts)
-        ]
+        self._spans = [(shares.reached(n, progress), shares.edge(n + 1)) for n in range(shares.parts)]
         self._offsets = [0, *accumulate(stop - start for start, stop in self._spans)]
         self.total = self._offsets[-1]
 
     def origins(self, start: int, stop: int) -> Iterator[Span]:
-        """Where a range of the remainder lay before that leg."""
+        """Where a range of the remainder lay before that part."""
         while start < stop:
             rank = bisect_right(self._offsets, start) - 1
             end = min(stop, self._offsets[rank + 1])

@@ -12,7 +12,7 @@ from rowfeed.formats.arrays import hdf5, npy
 from rowfeed.formats.csv.dialect import find_syntax, sample_rows, usual_width
 from rowfeed.formats.lines.format import HEAD_BYTES, Head
 from rowfeed.readers.options import CsvOptions, TextOptions
-from rowfeed.schema.features import pictures
+from rowfeed.schema.features import image
 from rowfeed.schema.values import Spelling, is_grouped_number
 from rowfeed.storage.files import Options, Paths, expanded, find_files, is_folder, joined, spelled, walk
 from rowfeed.storage.remote.urls import redacted
@@ -26,7 +26,7 @@ _BY_SUFFIX = {
     "arrow": (".arrow", ".arrows", ".feather", ".ipc"),
     "hdf5": hdf5.SUFFIXES,
     "npy": npy.SUFFIXES,
-    "images": pictures.SUFFIXES,
+    "images": image.SUFFIXES,
 }
 _FORMATS = {suffix: kind for kind, suffixes in _BY_SUFFIX.items() for suffix in suffixes}
 _BY_MAGIC = {

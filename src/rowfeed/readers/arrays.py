@@ -12,8 +12,7 @@ from rowfeed.errors import DataError, quoted
 from rowfeed.formats.arrays import hdf5, npy
 from rowfeed.formats.arrays.stored import StoredArray
 from rowfeed.formats.arrays.table import ArrayTable, tensor_of
-from rowfeed.readers.checks import check_names, choices_of, like_schema, on_error_of
-from rowfeed.readers.options import ArrayOptions, HasSchema
+from rowfeed.readers.options import ArrayOptions, HasSchema, check_names, choices_of, like_schema, on_error_of
 from rowfeed.schema.features.target import Task
 from rowfeed.schema.schema import Schema
 from rowfeed.storage.file import File, overlapped
@@ -57,12 +56,9 @@ def read_hdf5(
         label_key = label_key or _implied_label(shapes, features_key, schema)
     if features_key == label_key:
         raise ValueError(f"features= and label= both name {quoted(label_key)}.")
-    source = _opened(
-        _each(partial(hdf5.open_hdf5, key=features_key), files),
-        _each(partial(hdf5.open_hdf5, key=label_key), files) if label_key else (),
-        schema,
-        {"task": task, **options},
-    )
+    arrays = _each(partial(hdf5.open_hdf5, key=features_key), files)
+    labels = _each(partial(hdf5.open_hdf5, key=label_key), files) if label_key else []
+    source = _opened(arrays, labels, schema, {"task": task, **options})
     return Dataset(source, transform=transform)
 
 
@@ -94,12 +90,9 @@ def read_npy(
     files = [file for file in _found(path, npy.SUFFIXES, storage_options) if file.location not in taken]
     if not files:
         raise ValueError("label= names the same files as the path does.")
-    source = _opened(
-        _each(partial(npy.open_npy, name="features"), files),
-        _each(partial(npy.open_npy, name="label"), label_files),
-        like_schema(like),
-        {"task": task, **options},
-    )
+    arrays = _each(partial(npy.open_npy, name="features"), files)
+    labels = _each(partial(npy.open_npy, name="label"), label_files)
+    source = _opened(arrays, labels, like_schema(like), {"task": task, **options})
     return Dataset(source, transform=transform)
 
 

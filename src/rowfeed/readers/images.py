@@ -14,10 +14,8 @@ from rowfeed.errors import DataError, counted, import_extra, quoted
 from rowfeed.formats.images import lists as image_lists
 from rowfeed.formats.images.lists import ImageList
 from rowfeed.formats.images.table import ImageTable
-from rowfeed.readers.checks import check_names, choices_of, like_schema, on_error_of
-from rowfeed.readers.options import HasSchema, LabelOptions
-from rowfeed.schema.features.image import Image
-from rowfeed.schema.features.pictures import SKIP_HINT
+from rowfeed.readers.options import HasSchema, LabelOptions, check_names, choices_of, like_schema, on_error_of
+from rowfeed.schema.features.image import SKIP_HINT, Image
 from rowfeed.schema.features.target import Task
 from rowfeed.schema.schema import Schema
 from rowfeed.storage.files import PathLike, is_folder, spelled
@@ -121,9 +119,8 @@ def _with_labels(images: ImageList, labels: ArrayLike, skips: bool) -> ImageList
         raise DataError(
             f"there are {counted(len(images.paths), 'image')} and {counted(len(values), 'label')}."
         )
-    for row, value in enumerate(
-        np.asarray(labels, object) if values.dtype.kind in "OU" and values.ndim == 1 else ()
-    ):
+    may_have_gaps = values.dtype.kind in "OU" and values.ndim == 1
+    for row, value in enumerate(np.asarray(labels, object) if may_have_gaps else ()):
         if is_gap(value) and not skips:
             raise DataError(f"its label is missing ({quoted(value)}).", path=images.paths.name(row))
     return images._replace(labels={"label": LabelColumn.of(labels)})
@@ -149,9 +146,7 @@ def _recipe(like: Schema | None, size: Any, mean: Any, std: Any) -> Image:
 
 def _by_channel(option: str, given: Any, above: float) -> tuple[float, ...]:
     values = _repeated(given, 3)
-    if len(values) != 3 or not all(
-        isinstance(value, int | float) and above < value < np.inf for value in values
-    ):
+    if len(values) != 3 or not all(isinstance(n, int | float) and above < n < np.inf for n in values):
         kind = "positive number" if above == 0 else "number"
         raise ValueError(
             f"{option}= must be a {kind}, or one for each of red, green and blue, not {quoted(given)}."

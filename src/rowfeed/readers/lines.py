@@ -9,8 +9,14 @@ from rowfeed.errors import check_choice, listed, quoted
 from rowfeed.formats.csv import format as csv
 from rowfeed.formats.csv.dialect import ALIGNED
 from rowfeed.formats.lines import text
-from rowfeed.readers.checks import check_names, like_schema, line_reading, read_lines
-from rowfeed.readers.options import CsvOptions, TextOptions
+from rowfeed.readers.options import (
+    CsvOptions,
+    TextOptions,
+    check_names,
+    like_schema,
+    line_reading,
+    read_lines,
+)
 from rowfeed.schema.infer.options import na_values_of
 from rowfeed.schema.naming import as_list
 from rowfeed.schema.values import tidy
@@ -95,9 +101,7 @@ def _csv_choices(options: CsvOptions) -> csv.CsvChoices:
             raise ValueError(f'sep= must be the text between two fields, such as ";", not {quoted(sep)}.')
         sep = _SEPARATOR_NAMES.get(sep) or sep.strip(" ") or ALIGNED
     quote = (options["quote"] or "") if "quote" in options else None
-    if quote and not (
-        len(quote) == 1 and quote.isascii() and not quote.isspace() and quote not in (sep or "")
-    ):
+    if quote and (len(quote) != 1 or not quote.isascii() or quote.isspace() or quote in (sep or "")):
         raise ValueError(
             f"quote= must be None or one ASCII character that is not in sep=, not {quoted(quote)}."
         )
@@ -123,9 +127,7 @@ def _csv_choices(options: CsvOptions) -> csv.CsvChoices:
         skip_rows=options.get("skip_rows", 0),
         ragged=bool(options.get("ragged")),
         mentioned=tuple(column for column in mentioned if isinstance(column, str)),
-        textual=tuple(
-            str(column) for option in ("categorical", "text") for column in as_list(options.get(option))
-        ),
+        textual=tuple(str(name) for key in ("categorical", "text") for name in as_list(options.get(key))),
         na_values=na_values_of(options),
         like=like_schema(options.get("like")),
     )

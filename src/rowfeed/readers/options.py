@@ -1,12 +1,37 @@
-"""The options of the table readers, each declared once. `docs/reference.md` gives their meanings."""
+"""The readers' shared options, each declared once, and their checks. `docs/reference.md` has the meanings."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, Protocol, TypedDict
+import inspect
+from collections.abc import Callable, Collection, Mapping, Sequence
+from difflib import get_close_matches
+from numbers import Real
+from typing import Any, Literal, Protocol, TypedDict, cast
 
+from rowfeed.data.dataset import Dataset
+from rowfeed.data.stream import Stream
+from rowfeed.data.streams.lines.opening import stream_lines
+from rowfeed.data.streams.packing import packed
+from rowfeed.errors import check_choice, quoted, whole_number
+from rowfeed.formats.lines.format import MAX_ROW_BYTES, Detect
+from rowfeed.formats.lines.table import LineReading
 from rowfeed.schema.features.target import Label
-from rowfeed.schema.infer.choices import ColumnChoices, TextChoices
+from rowfeed.schema.infer.options import ColumnChoices, TextChoices
 from rowfeed.schema.schema import Schema
-from rowfeed.storage.files import PathLike
+from rowfeed.storage.files import PathLike, Paths
+from rowfeed.table.bad_rows import MAX_BAD_FRACTION, OnError
+
+# What users of pandas and torch reach for first.
+_OTHER_NAMES = {
+    "delimiter": "sep",
+    "skiprows": "skip_rows",
+    "usecols": "features",
+    "columns": "features",
+    "quotechar": "quote",
+    "on_bad_lines": "on_error",
+    "parse_dates": "dates",
+    "target": "label",
+    "normalize": "standardize",
+}
+_LOADER_OPTIONS = ("batch_size", "shuffle", "chunksize", "num_workers")
 
 
 class HasSchema(Protocol):
@@ -63,3 +88,74 @@ class LabelOptions(TypedDict, total=False):
 class ArrayOptions(LabelOptions, total=False):
     on_error: Literal["raise", "skip"]
     max_bad_fraction: float
+
+
+def check_names(reader: Callable[..., Any], options: Mapping[str, Any], declared: Any) -> None:
+    """Refuse an option that the TypedDict `declared` lacks, as Python would for a plain signature."""
+    known = [*declared.__annotations__, *inspect.signature(reader).parameters]
+    for name in options.keys() - declared.__annotations__.keys():
+        close = get_close_matches(name, known, 1)
+        near = [other for other in (_OTHER_NAMES.get(name), *close) if other in known]
+        hint = f" Did you mean {near[0]}=?" if near and near[0] != name else ""
+        if name in _LOADER_OPTIONS:
+            hint = " Batches and their order are options of Loader and fit."
+        raise TypeError(f"{reader.__name__}() got an unexpected keyword argument {name!r}.{hint}")
+
+
+def on_error_of(options: FileOptions) -> OnError:
+    policy, fraction = options.get("on_error", "raise"), options.get("max_bad_fraction", MAX_BAD_FRACTION)
+    check_choice("on_error", policy, ("raise", "skip"))
+    if not isinstance(fraction, Real) or not 0 <= float(fraction) <= 1:
+        raise ValueError(f"max_bad_fraction= must be from 0 to 1, not {quoted(fraction)}.")
+    return OnError(policy == "skip", fraction)
+
+
+def choices_of(options: Mapping[str, Any], pack: int | None) -> ColumnChoices:
+    choices = {name: value for name, value in options.items() if name in ColumnChoices.__annotations__}
+    if pack is not None:
+        whole_number("pack", pack)
+        if cuts := [name for name in ("max_length", "pad_to") if choices.get(name)]:
+            raise ValueError(f"{cuts[0]}= cannot go with pack=, which makes every row {pack} tokens long.")
+        choices |= {"max_length": None, "pad_to": None}
+    return cast(ColumnChoices, choices)
+
+
+def line_reading(
+    detect: Detect, suffixes: Collection[str], options: LineOptions, pack: int | None
+) -> LineReading:
+    skip_rows, max_row_bytes = options.get("skip_rows", 0), options.get("max_row_bytes", MAX_ROW_BYTES)
+    whole_number("skip_rows", skip_rows, 0)
+    whole_number("max_row_bytes", max_row_bytes)
+    return LineReading(
+        detect,
+        suffixes,
+        choices_of(options, pack),
+        like_schema(options.get("like")),
+        on_error_of(options),
+        options.get("encoding"),
+        skip_rows,
+        max_row_bytes,
+        options.get("storage_options"),
+    )
+
+
+def read_lines(
+    path: Paths, reading: LineReading, options: FileOptions, streaming: bool, pack: int | None
+) -> Any:
+    transform = options.get("transform")
+    data: Dataset | Stream
+    if streaming:
+        data = stream_lines(path, reading, transform)
+    elif isinstance(path, str) and path == "-":
+        raise ValueError("Standard input can be read only once, in order. Pass streaming=True.")
+    else:
+        data = Dataset(reading.scanned(path), transform=transform)
+    return data if pack is None else packed(data, pack)
+
+
+def like_schema(like: object) -> Schema | None:
+    """The schema that `like` is, or has."""
+    schema = getattr(like, "schema", like)
+    if schema is not None and not isinstance(schema, Schema):
+        raise TypeError(f"like= takes a data set or a schema, not {type(like).__name__}.")
+    return schema

@@ -15,8 +15,16 @@ from rowfeed.formats.arrow.table import GroupedTable
 from rowfeed.formats.json import format as jsonl
 from rowfeed.formats.parquet import format as parquet
 from rowfeed.formats.parquet.partitions import partitions_of
-from rowfeed.readers.checks import check_names, choices_of, like_schema, line_reading, on_error_of, read_lines
-from rowfeed.readers.options import ColumnarOptions, JsonlOptions
+from rowfeed.readers.options import (
+    ColumnarOptions,
+    JsonlOptions,
+    check_names,
+    choices_of,
+    like_schema,
+    line_reading,
+    on_error_of,
+    read_lines,
+)
 from rowfeed.schema.naming import as_list
 from rowfeed.storage.file import File
 from rowfeed.storage.files import Paths, all_spelled, find_files
@@ -94,15 +102,11 @@ def _check_columnar(reader: Callable[..., Any], options: ColumnarOptions) -> Non
 def _read_columnar(
     form: GroupFormat, files: list[File], paths: list[str], options: ColumnarOptions, pack: int | None
 ) -> Dataset | Stream:
-    choices, like, on_error = (
-        choices_of(options, pack),
-        like_schema(options.get("like")),
-        on_error_of(options),
-    )
+    choices, on_error = choices_of(options, pack), on_error_of(options)
+    like = like_schema(options.get("like"))
     requested = _requested(options)
-    table = GroupedTable(
-        form, files, requested, partitions_of(files, paths, {*requested.named, *requested.trained})
-    )
+    partitions = partitions_of(files, paths, {*requested.named, *requested.trained})
+    table = GroupedTable(form, files, requested, partitions)
     data = Dataset(open_table(table, choices, like, on_error), transform=options.get("transform"))
     return data if pack is None else packed(data, pack)
 
@@ -110,6 +114,4 @@ def _read_columnar(
 def _requested(options: Mapping[str, Any]) -> RequestedColumns:
     given = [name for option in ("label", "features", "numeric") for name in as_list(options.get(option))]
     like = like_schema(options.get("like"))
-    return RequestedColumns(
-        tuple(name for name in given if isinstance(name, str)), like.columns if like else ()
-    )
+    return RequestedColumns(tuple(n for n in given if isinstance(n, str)), like.columns if like else ())

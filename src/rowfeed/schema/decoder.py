@@ -8,8 +8,7 @@ from rowfeed import _core
 from rowfeed.arrays import Arrays, Field, Ragged, Seeds
 from rowfeed.schema.faults import Fault, FaultMessage, row_message
 from rowfeed.schema.features.feature import Feature, Positions
-from rowfeed.schema.ops.cells import Cells
-from rowfeed.schema.ops.op import Op
+from rowfeed.schema.ops.cells import Cells, Op
 from rowfeed.schema.values import conventions
 
 if TYPE_CHECKING:

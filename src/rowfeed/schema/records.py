@@ -83,9 +83,8 @@ class _Record:
 def _spelled(value: Any, decimal: str, date_format: str | None) -> bytes:
     if isinstance(value, bytes | str):
         return value if isinstance(value, bytes) else value.encode(errors="replace")
-    value = (
-        value.item() if getattr(value, "ndim", None) == 0 and not isinstance(value, np.datetime64) else value
-    )
+    if getattr(value, "ndim", None) == 0 and not isinstance(value, np.datetime64):
+        value = value.item()
     if value is None or value is _ABSENT or (isinstance(value, Real | date) and value != value):
         return b""
     if isinstance(value, bool):

@@ -12,8 +12,7 @@ import xxhash
 
 from rowfeed.errors import DataError, listed, quoted
 from rowfeed.schema.decoder import Decoder
-from rowfeed.schema.features.collation import assembled, collated
-from rowfeed.schema.features.feature import Feature
+from rowfeed.schema.features.feature import Feature, assembled, collated
 from rowfeed.schema.features.image import Image
 from rowfeed.schema.features.tabular import CategoryColumn, Missing, NumberColumn, Tabular
 from rowfeed.schema.features.target import Label, Target, Task, Weight
@@ -64,9 +63,8 @@ class Schema:
         usual = _present([tabular, text, image, array, target, Weight(weight) if weight else None])
         others = [feature for feature in _present(features) if type(feature) not in map(type, usual)]
         ordered = tuple(sorted([*usual, *others], key=_place_in_batch))
-        vars(self).update(
-            features=ordered, na_values=na_values, decimal=decimal, thousands=thousands, columns=columns
-        )
+        vars(self).update(features=ordered, na_values=na_values, columns=columns)
+        vars(self).update(decimal=decimal, thousands=thousands)
 
     def feature(self, kind: type[Kind]) -> Kind | None:
         """The first of this kind."""
@@ -77,9 +75,7 @@ class Schema:
 
     def with_feature(self, feature: Feature) -> Self:
         """This schema with `feature` in place of any of its kind."""
-        return self.with_features(
-            [*(other for other in self.features if other.kind != feature.kind), feature]
-        )
+        return self.with_features([*(each for each in self.features if each.kind != feature.kind), feature])
 
     @cached_property
     def tabular(self) -> Tabular:
@@ -205,12 +201,8 @@ class Schema:
     def difference(self, other: "Schema") -> str | None:
         """How `other` encodes differently, as a phrase, or None. A label that one lacks is none."""
         pair = (self, other) if self.target and other.target else (self._inputs, other._inputs)
-        ours, theirs = (
-            dict(
-                trait for feature in (schema.tabular, *schema.features) for trait in feature.traits().items()
-            )
-            for schema in pair
-        )
+        features = ((schema.tabular, *schema.features) for schema in pair)
+        ours, theirs = (dict(trait for each in own for trait in each.traits().items()) for own in features)
         differing = (what for what in (*ours, *theirs) if ours.get(what) != theirs.get(what))
         return next((f"{what}: {_contrast(ours.get(what), theirs.get(what))}" for what in differing), None)
 

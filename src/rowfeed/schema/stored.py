@@ -22,16 +22,12 @@ _PARTS = {
     "array": Tensor,
     "target": Target,
 }
-_NOT_IN_FORMAT_1: dict[type, dict[str, str]] = {
-    Text: {"prefix": ""},
-    Image: {"name": "path"},
-}  # with the values that it implies
+# The fields that format 1 lacks, with the values that it implies.
+_IMPLIED: dict[type, dict[str, str]] = {Text: {"prefix": ""}, Image: {"name": "path"}}
 
 
 def fits_format_1(feature: Feature) -> bool:
-    return all(
-        getattr(feature, name) == value for name, value in _NOT_IN_FORMAT_1.get(type(feature), {}).items()
-    )
+    return all(getattr(feature, key) == value for key, value in _IMPLIED.get(type(feature), {}).items())
 
 
 def written(stored: Mapping[str, Any]) -> str:
@@ -39,9 +35,7 @@ def written(stored: Mapping[str, Any]) -> str:
         values = {field.name: getattr(part, field.name) for field in fields(part) if field.compare}
         if stored["format"] > 1:
             return {"kind": part.kind, **values} if isinstance(part, Feature) else values
-        return {
-            name: value for name, value in values.items() if name not in _NOT_IN_FORMAT_1.get(type(part), ())
-        }
+        return {name: value for name, value in values.items() if name not in _IMPLIED.get(type(part), ())}
 
     return json.dumps(stored, ensure_ascii=False, default=plain)
 

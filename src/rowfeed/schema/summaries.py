@@ -31,7 +31,7 @@ class ColumnSummary:
     """One column's summary. Rows are counted within the rows that were summarised.
 
     Dates and true/false count as `numbers`. `markers` are words such as NA; `blanks` include `na_values`.
-    The fields from `values` on are filled only where the probe counts values. Past its limit the column has
+    The fields from `values` on are filled only where the request counts them. Past its limit the column has
     `overflowed`: it keeps no values, and `distinct` is an estimate.
     """
 
@@ -73,7 +73,7 @@ TableSummary = dict[str, ColumnSummary]
 
 @dataclass(frozen=True)
 class SummaryRequest:
-    """The probes of one pass, by column name."""
+    """The requests of one pass, by column name."""
 
     requests: Mapping[str, ColumnRequest]
     na_values: tuple[str, ...]

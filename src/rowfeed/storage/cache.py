@@ -72,9 +72,9 @@ def cached(
     of the key, and building an entry removes those derived from their earlier versions. `about` is shown
     by `rowfeed cache`.
     """
-    version = _hashed([file.version for file in files])[:16]
-    key_hash = _hashed([key, [file.identity for file in files]])
-    group = _hashed([file.location for file in files]) if files else key_hash
+    version = hashed([file.version for file in files])[:16]
+    key_hash = hashed([key, [file.identity for file in files]])
+    group = hashed([file.location for file in files]) if files else key_hash
     relative = Path(_ENTRIES, group, f"{kind}-{version}-{key_hash}")
     with suppress(DamagedEntry, FileNotFoundError):
         return load(_verified(cache_folder() / relative))
@@ -128,7 +128,7 @@ def clear() -> list[Entry]:
     return [entry for entry in before if not entry.path.exists()]
 
 
-def _hashed(value: Any) -> str:
+def hashed(value: Any) -> str:
     return xxhash.xxh3_128_hexdigest(json.dumps(value, sort_keys=True).encode())
 
 

@@ -77,9 +77,7 @@ def overlapped(
     function: Callable[[Item], Result], items: Sequence[Item], concurrency: int
 ) -> Iterator[Result]:
     """`map`, on threads if the work waits on a network, as a `concurrency` other than 0 says."""
-    return (
-        ordered_map(function, items, concurrency) if concurrency and len(items) > 1 else map(function, items)
-    )
+    return ordered_map(function, items, concurrency) if concurrency and items[1:] else map(function, items)
 
 
 class _Cursor(io.RawIOBase):

@@ -62,9 +62,7 @@ class PathList:
         """A hash of where the files lie, and of the size and version of each as they are now."""
         digest = xxhash.xxh3_128(os.fsencode(self._root) + self._text + self._ends.tobytes())
         for start in range(0, len(self), _STAMPS_AT_ONCE):
-            places = [
-                self._location(index) for index in range(start, min(start + _STAMPS_AT_ONCE, len(self)))
-            ]
+            places = [*map(self._location, range(start, min(start + _STAMPS_AT_ONCE, len(self))))]
             stamps = stamps_of(self._store, places, missing_ok=True) if self._store else map(_stamp, places)
             digest.update(repr(list(stamps)).encode())
         return digest.hexdigest()

@@ -1,6 +1,7 @@
 """Compressed and re-encoded files: read in order as they are, or unpacked once into the cache folder."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
@@ -8,16 +9,15 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from rowfeed.errors import DataError, listed, printable, warn
+from rowfeed.errors import DataError, listed, printable, quoted, warn
 from rowfeed.storage.cache import cache_folder, cached, check_room
 from rowfeed.storage.file import File
 from rowfeed.storage.local import LocalCopy, is_hidden
-from rowfeed.storage.transcoding import as_utf8, codec_name
 
 _SUFFIXES = (".gz", ".gzip", ".bgz", ".zst", ".zstd", ".bz2", ".xz", ".zip")
 # Content decides, since browsers unpack a download and keep its name, and tools pack without renaming.
@@ -78,7 +78,7 @@ def unpacked_stream(stored: BinaryIO, name: str, encoding: str | None = None) ->
 
 
 class _Pieces(io.RawIOBase):
-    def __init__(self, pieces: Generator[bytes, None, None]) -> None:
+    def __init__(self, pieces: Generator[bytes]) -> None:
         self._pieces, self._rest = pieces, memoryview(b"")
 
     def readable(self) -> bool:
@@ -107,7 +107,7 @@ def _file_packing(file: File) -> str | None:
     return _packing(file.read(0, min(_MAGIC_BYTES, file.size)).tobytes())
 
 
-def _plain_pieces(stored: Any, name: str, codec: str) -> Generator[bytes, None, None]:
+def _plain_pieces(stored: Any, name: str, codec: str) -> Generator[bytes]:
     packing = _packing(stored.peek(_MAGIC_BYTES))
     # `read1` hands over what a slow pipe has so far.
     pieces = _unpacked(stored, name, packing) if packing else iter(lambda: stored.read1(_PIECE_BYTES), b"")
@@ -165,3 +165,41 @@ def _only_member(stored: BinaryIO, name: str) -> Any:
         raise DataError(
             "the zip archive has a password, or a compression that Python lacks. Extract it first.", path=name
         ) from None
+
+
+def codec_name(encoding: str | None) -> str:
+    """Python's own name for `encoding`. A BOM is left to the parser, so "utf-8-sig" is "utf-8"."""
+    try:
+        "a".encode(encoding or "utf-8")
+    except LookupError:
+        raise ValueError(
+            f'encoding= must name a text encoding, such as "utf-8", "gbk", "cp1252" or "utf-16", '
+            f"not {quoted(encoding)}."
+        ) from None
+    return codecs.lookup(encoding or "utf-8").name.removesuffix("-sig")
+
+
+def as_utf8(pieces: Iterable[bytes], encoding: str, name: str) -> Iterator[bytes]:
+    """Transcode the pieces of the file `name`. Bytes that do not decode raise `DataError` with their line."""
+    decoder = codecs.getincrementaldecoder(encoding)()
+    line_feeds = returns = 0
+    remaining = iter(pieces)
+    piece = b"start"
+    while piece:
+        piece, state = next(remaining, b""), decoder.getstate()
+        try:
+            text = decoder.decode(piece, final=not piece).encode()
+        except UnicodeError as error:
+            found, good = str(error), ""
+            if isinstance(error, UnicodeDecodeError) and error.reason != "Stream does not start with BOM":
+                found = f"found the bytes {error.object[error.start : error.end].hex(' ')}"
+                decoder.setstate(state)
+                good = decoder.decode(piece[: max(0, error.start + len(piece) - len(error.object))])
+            raise DataError(
+                f"the text is not {encoding} ({found}). Pass the file's own encoding as encoding=.",
+                path=name,
+                line=1 + (line_feeds + good.count("\n") or returns + good.count("\r")),
+            ) from None
+        line_feeds += text.count(b"\n")
+        returns += 0 if line_feeds else text.count(b"\r")
+        yield text

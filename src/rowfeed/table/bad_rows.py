@@ -59,7 +59,7 @@ class Checker:
     def bad_rows(self, facts: TableSummary, everything: RowView) -> Indices:
         """The summary says which rows to try first. Only if one of those is bad are all the rows read."""
         suspects, conclusive = self._suspects(facts)
-        found = np.union1d(self._bad_among(suspects), self._table.broken)
+        found = np.union1d(self._bad_among(suspects if conclusive else suspects[:0]), self._table.broken)
         if conclusive and (not self._skips or len(found) == len(self._table.broken)):
             return found
         return np.union1d(found, self._all_bad(everything))
@@ -79,11 +79,8 @@ class Checker:
             if (column := facts.get(name)) is None:
                 conclusive = False  # pictures and tensors have no summary
                 continue
-            rows += [
-                seen.row
-                for seen in (column.blanks, column.markers, column.words, column.infinite)
-                if seen.cells
-            ]
+            odd_kinds = column.blanks, column.markers, column.words, column.infinite
+            rows += [kind.row for kind in odd_kinds if kind.cells]
             if target and name in target.names:
                 rows += column.first_rows
                 by_lookup = target.task == "classification" or target.label_map
@@ -92,10 +89,9 @@ class Checker:
             elif name == self._schema.weight:
                 conclusive &= column.low >= 0
         for number in self._schema.numbers if self._schema.standardize else ():
-            extremes = (
-                np.array([facts[number.name].low, facts[number.name].high]) - number.origin - number.mean
-            )
-            conclusive &= not facts[number.name].numbers or bool(abs(extremes).max() < 1e38 * number.std)
+            column = facts[number.name]
+            extremes = np.array([column.low, column.high]) - number.origin - number.mean
+            conclusive &= not column.numbers or bool(abs(extremes).max() < 1e38 * number.std)
         return np.unique(np.array(rows, np.int64)), conclusive
 
     def _all_bad(self, everything: RowView) -> Indices:
@@ -139,14 +135,12 @@ class BadRows(Sequence[BadRow]):
         return repr(self[:10]) if len(self) <= 10 else f"{repr(self[:10])[:-1]}, and {len(self) - 10:,} more]"
 
 
-def skipping_report(
-    first: LocatedFault, bad: int, rows: int, max_bad_fraction: float, noun: str = "row"
-) -> str:
+def skipping_report(first: LocatedFault, bad: int, rows: int, allowed: float, noun: str = "row") -> str:
     """The warning for skipped rows. Raises where they are too many."""
-    if bad > max_bad_fraction * rows or bad == rows:
+    if bad > allowed * rows or bad == rows:
         reason = (
             f"{first.message.reason}\n{bad:,} of {counted(rows, noun)} are bad ({bad / rows:.1%}), "
-            f"and max_bad_fraction={max_bad_fraction} allows fewer."
+            f"and max_bad_fraction={allowed} allows fewer."
         )
         remedy = first.message.advice.partition('on_error="skip"')[0].removesuffix(", or ").rstrip(".")
         advice = f"a larger max_bad_fraction= to skip them all{', or ' * bool(remedy)}{remedy}."

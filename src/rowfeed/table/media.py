@@ -19,10 +19,15 @@ from rowfeed.schema.decoder import Decoder
 from rowfeed.schema.features.feature import Feature
 from rowfeed.schema.features.target import Target
 from rowfeed.schema.infer.alike import target_like
-from rowfeed.schema.infer.choices import ColumnChoices
 from rowfeed.schema.infer.drafting import requests_like
 from rowfeed.schema.infer.labels import table_target
-from rowfeed.schema.infer.options import ColumnOptions, check_choices, column_options, na_values_of
+from rowfeed.schema.infer.options import (
+    ColumnChoices,
+    ColumnOptions,
+    check_choices,
+    column_options,
+    na_values_of,
+)
 from rowfeed.schema.ops.cells import Cells, ColumnType, NativeColumn, native_rows, number_cells, text_cells
 from rowfeed.schema.schema import Schema
 from rowfeed.table.bad_rows import OnError
@@ -51,9 +56,8 @@ class LabelColumn:
     @classmethod
     def of_texts(cls, cells: Iterable[str], kind: ColumnType | None = None) -> Self:
         codes: dict[str, int] = {}
-        return cls(
-            np.fromiter((codes.setdefault(cell, len(codes)) for cell in cells), np.int32), [*codes], kind
-        )
+        values = np.fromiter((codes.setdefault(cell, len(codes)) for cell in cells), np.int32)
+        return cls(values, [*codes], kind)
 
     @classmethod
     def of(cls, given: ArrayLike) -> Self:
@@ -66,12 +70,10 @@ class LabelColumn:
                 return cls(cells.astype(np.float64))
         except (ValueError, TypeError):
             raise DataError("labels must be text, numbers, or lists of equally many numbers.") from None
-        return cls.of_texts(
-            "" if is_gap(cell) else cell.decode() if isinstance(cell, bytes) else str(cell)
-            for cell in cells.flat
-        )
+        texts = (cell.decode() if isinstance(cell, bytes) else cell for cell in cells.flat)
+        return cls.of_texts("" if is_gap(text) else str(text) for text in texts)
 
-    def take(self, rows: Indices) -> NDArray[Any]:
+    def take(self, rows: Indices, out: None = None) -> NDArray[Any]:
         values: NDArray[Any] = self.values[rows]
         return self._texts[values] if len(self._texts) else values
 
@@ -103,12 +105,9 @@ class MediaTable(Table):
     def cells(self, rows: Indices, columns: Collection[int]) -> Iterator[Cells]:
         labels = {at: label for at, label in self._by_position.items() if at in columns}
         native = [labels[at].native(rows) if at in labels else None for at in range(1 + len(self.labels))]
-        loaders: dict[int, Any] = {
-            at: lambda _, label=label: label.take(rows) for at, label in labels.items()
-        }
-        yield Cells(
-            native_rows(native, len(rows), self.spelling), loaders=loaders | {0: partial(self.media, rows)}
-        )
+        loaders: dict[int, Any] = {at: partial(label.take, rows) for at, label in labels.items()}
+        loaders[0] = partial(self.media, rows)
+        yield Cells(native_rows(native, len(rows), self.spelling), loaders=loaders)
 
     def stored_values(self, rows: Indices, column: int) -> NDArray[Any]:
         return self._by_position[column].take(rows)
@@ -164,10 +163,8 @@ def open_media(
 
 def _with_inferred_target(schema: Schema, options: ColumnOptions, opening: Opening) -> Schema:
     opening.scan_for(options)
-    spelling = opening.table.spelling
-    schema = opening.drafted(
-        lambda tell: schema.with_feature(table_target(options, opening.facts, spelling, tell))
-    )
+    target, spelling = partial(table_target, options), opening.table.spelling
+    schema = opening.drafted(lambda tell: schema.with_feature(target(opening.facts, spelling, tell)))
     opening.warnings += label_warnings(schema, options, opening.facts, opening.table, opening.good)
     return schema
 
@@ -184,11 +181,8 @@ def moments(runs: Iterable[NDArray[Any]]) -> Moments:
 
 
 def _label_names(table: MediaTable) -> list[str]:
-    return [
-        f"{name}[{k}]" if label.width > 1 else name
-        for name, label in table.labels.items()
-        for k in range(label.width)
-    ]
+    widths = [(name, label.width) for name, label in table.labels.items()]
+    return [f"{name}[{k}]" if width > 1 else name for name, width in widths for k in range(width)]
 
 
 def _settled_target(

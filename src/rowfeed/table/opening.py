@@ -15,10 +15,9 @@ from rowfeed.schema.faults import FaultMessage
 from rowfeed.schema.features.feature import VocabularyLimits
 from rowfeed.schema.features.text import suited_tokenizer
 from rowfeed.schema.infer.alike import matched
-from rowfeed.schema.infer.choices import ColumnChoices
 from rowfeed.schema.infer.drafting import check_one_hot, draft_schema, judge_roles, requests_like, roles_in
-from rowfeed.schema.infer.labels import label_request
-from rowfeed.schema.infer.options import ColumnOptions, column_options
+from rowfeed.schema.infer.labels import Tell, label_request
+from rowfeed.schema.infer.options import ColumnChoices, ColumnOptions, column_options
 from rowfeed.schema.infer.roles import Role, better_request, first_request
 from rowfeed.schema.naming import as_list
 from rowfeed.schema.schema import Schema
@@ -78,19 +77,17 @@ class Opening:
         source = self.source(Decoder(schema, positions), roles)
         if not any(feature.uses_statistics(self.facts) for feature in schema.features):
             return source
-        return replace(source, refit=partial(_refitted, self.request.of(requests), options.limits))
+        return replace(source, refit=partial(_refit, self.request.of(requests), options.limits))
 
     def alike(self, like: Schema, choices: ColumnChoices) -> TableSource:
         schema, positions = matched(like, choices, self.columns)
         decoder = self.checked(Decoder(schema, positions), requests_like(schema, positions))
         self.warnings.append(unseen_warning(self.files.name, decoder.schema, self.facts))
         roles = dict.fromkeys(self.columns.names, Role("left out", "like= does not use it"))
-        roles |= {
-            self.columns.names[positions[name]]: role for name, role in roles_in(decoder.schema).items()
-        }
+        roles |= {self.columns.names[positions[key]]: role for key, role in roles_in(decoder.schema).items()}
         return self.source(decoder, roles)
 
-    def drafted(self, draft: Callable[[Callable[[str], None]], Schema]) -> Schema:
+    def drafted(self, draft: Callable[[Tell], Schema]) -> Schema:
         """Bad rows may change a draft, so it is made twice, and only the second gives warnings."""
         self._settle_bad_rows(Decoder(draft(lambda _: None), self.columns.positions), is_settled=False)
         return draft(self.warnings.append)
@@ -106,10 +103,8 @@ class Opening:
 
     def source(self, decoder: Decoder, roles: Mapping[str, Role] | None = None) -> TableSource:
         facts = {self.columns.names[column.request.position]: column for column in self.facts.values()}
-        report = Report(self.files.description, roles, facts) if roles else None
-        return TableSource(
-            self.table, decoder, self.table.fingerprint, self.skipped, self.bad_rows, report=report
-        )
+        table, report = self.table, Report(self.files.description, roles, facts) if roles else None
+        return TableSource(table, decoder, table.fingerprint, self.skipped, self.bad_rows, report=report)
 
     def scan_for(self, options: ColumnOptions) -> ColumnOptions:
         """Scan for what the first rows suggest, and look again where they misled."""
@@ -139,11 +134,8 @@ class Opening:
         return replace(options, text=text)
 
     def _better_requests(self, candidates: list[str], options: ColumnOptions) -> dict[str, ColumnRequest]:
-        requests = {
-            name: request
-            for name in candidates
-            if (request := better_request(name, self.facts[name], options))
-        }
+        better = {name: better_request(name, self.facts[name], options) for name in candidates}
+        requests = {name: request for name, request in better.items() if request}
         if len(options.labels) == 1 and options.task is None:
             label = self.facts[options.labels[0]]
             if label.words.cells and not label.request.most_values:
@@ -167,12 +159,10 @@ class Opening:
         table, checker = self.table, Checker(self.table, decoder, self.on_error.skips)
         if not len(bad := checker.bad_rows(self.facts, self.good)):
             return
-        (first,) = checker.explain(bad[:1])
+        (first,), allowed = checker.explain(bad[:1]), self.on_error.max_bad_fraction
         if not self.on_error.skips:
             raise self._noted(first.message, int(bad[0]), is_settled).error(*first.location)
-        self.warnings.append(
-            skipping_report(first, len(bad), len(table), self.on_error.max_bad_fraction, table.row_noun)
-        )
+        self.warnings.append(skipping_report(first, len(bad), len(table), allowed, table.row_noun))
         self.skipped, self.bad_rows, self.good = bad, BadRows(checker, bad), usable_rows(len(table), bad)
         self.facts = self.request.facts(table.summarize(self.good, self.request))
 
@@ -190,7 +180,5 @@ def _fitted(schema: Schema, summary: TableSummary, limits: VocabularyLimits) -> 
     return schema.with_features(feature.fit(summary, limits) for feature in schema.features)
 
 
-def _refitted(
-    request: SummaryRequest, limits: VocabularyLimits, source: TableSource, rows: RowView
-) -> Schema:
+def _refit(request: SummaryRequest, limits: VocabularyLimits, source: TableSource, rows: RowView) -> Schema:
     return _fitted(source.decoder.schema, request.facts(source.table.summarize(rows, request)), limits)

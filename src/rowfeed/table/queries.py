@@ -43,20 +43,17 @@ def read_column(source: TableSource, name: str, rows: RowView) -> NDArray[Any]:
         parts = [getattr(cells.native, kind)(position, gaps) for cells in table.cells(run, [position])]
         return None if any(part is None for part in parts) else np.concatenate(parts)
 
-    stored: NDArray[Any] | None = _collected(
-        table, rows, [position], partial(table.stored_values, column=position)
-    )
+    collected = partial(_collected, table, rows, [position])
+    stored: NDArray[Any] | None = collected(partial(table.stored_values, column=position))
     if stored is not None:
         return stored
     is_category = any(source.decoder.positions[category] == position for category in schema.categorical)
-    numbers: NDArray[np.float64] | None = (
-        None if is_category else _collected(table, rows, [position], partial(read, kind="numbers"))
-    )
+    numbers: NDArray[np.float64] | None = None if is_category else collected(partial(read, kind="numbers"))
     if numbers is not None and (numbers != np.floor(numbers)).any():
         return numbers
     if numbers is not None and (abs(numbers) < _EXACT_WHOLE).all():
         return numbers.astype(np.int64)
-    texts: NDArray[np.str_] = _collected(table, rows, [position], partial(read, kind="texts"))
+    texts: NDArray[np.str_] = collected(partial(read, kind="texts"))
     if numbers is None:
         return texts
     try:
@@ -72,13 +69,12 @@ def label_source(source: TableSource) -> TableSource:
 
 def read_labels(source: TableSource, rows: RowView) -> NDArray[Any]:
     labels = label_source(source)
+    columns = labels.decoder.columns
 
     def read(run: Indices) -> Any:
         return gathered_rows(labels, run)["y"]
 
-    y: NDArray[Any] = (
-        _collected(source.table, rows, labels.decoder.columns, read) if len(rows) else read(rows.rows())
-    )
+    y: NDArray[Any] = _collected(source.table, rows, columns, read) if len(rows) else read(rows.rows())
     return y
 
 

@@ -85,13 +85,11 @@ class TableSource:
         return len(self.table)
 
     def read(self, rows: Indices, out: Arrays, seeds: Seeds = None) -> None:
-        decoder, done, ragged = self.decoder, 0, []
+        decoder, done, ragged, seeds = self.decoder, 0, [], seeds if self.augments else None
         for cells in self.table.cells(rows, decoder.columns):
             stop = done + len(cells.native)
             part = sliced(out, done, stop)
-            for fault in decoder.decode(
-                cells, part, seeds[done:stop] if self.augments and seeds is not None else None
-            ):
+            for fault in decoder.decode(cells, part, None if seeds is None else seeds[done:stop]):
                 (location,) = self.table.locations(rows[done + fault.row :][:1])
                 raise located(fault, location, decoder.message(fault, cells)).error()
             ragged.append({name: array for name, array in part.items() if name not in out})

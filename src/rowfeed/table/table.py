@@ -80,8 +80,8 @@ class Table(TableFiles):
     def records(self, rows: Indices, columns: Collection[int] | None = None) -> list[dict[str, Any]]:
         """The rows as the file has them, bad ones as far as they can be read, with at least `columns`."""
 
-    @abstractmethod
-    def locations(self, rows: Indices) -> list[RowLocation]: ...
+    def locations(self, rows: Indices) -> list[RowLocation]:
+        return [RowLocation(self.name, None, row) for row in rows.tolist()]
 
     def stored_values(self, rows: Indices, column: int) -> NDArray[Any] | None:
         """A column that the format holds as an array, and that so needs no parsing."""

@@ -1,7 +1,5 @@
 """What a user should hear about a table that did open."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from rowfeed.errors import counted, listed, place, printable, quoted
@@ -24,7 +22,7 @@ _SHOWN = 8
 
 
 def role_warnings(
-    path: str, roles: Mapping[str, Role], options: ColumnOptions, facts: TableSummary
+    path: str, roles: dict[str, Role], options: ColumnOptions, facts: TableSummary
 ) -> list[str]:
     found, left_out = [], [name for name in options.candidates if roles[name].kind == "left out"]
     if left_out:
@@ -65,9 +63,7 @@ def label_warnings(
         )
     label = facts[name]
     expected_changes = label.filled - sum(count**2 for count in label.counts) / max(1, label.filled)
-    counters = [
-        column for column in schema.numeric if column not in options.named and counts_rows(facts[column])
-    ]
+    counters = [name for name in schema.numeric if name not in options.named and counts_rows(facts[name])]
     if counters and expected_changes >= 5 * FEWEST_TO_JUDGE and label.changes < expected_changes / 10:
         found.append(
             f"{listed(counters)} counts the rows, and the rows are sorted by label, so it gives the label "

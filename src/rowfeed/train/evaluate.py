@@ -50,18 +50,11 @@ def evaluate(
     device = place(model, device)
     task = known.task or (schema.task if schema else None)
     objective = Objective(loss, task, classes_of(schema), known.gives_probabilities)
-    epoch_metrics, rank_group = (
-        EpochMetrics(objective, named_metrics(metrics), training=False),
-        rank_group_for(data),
-    )
+    epoch_metrics = EpochMetrics(objective, named_metrics(metrics), training=False)
+    rank_group = rank_group_for(data)
     with evaluation_batches(data, device, batch_size, num_workers=num_workers) as batches:
-        score(
-            model,
-            batches,
-            Step(objective, device, half_type(mixed_precision, device), step),
-            epoch_metrics,
-            steps,
-        )
+        scoring = Step(objective, device, half_type(mixed_precision, device), step)
+        score(model, batches, scoring, epoch_metrics, steps)
         return checked_figures(epoch_metrics, rank_group, batches, "data")
 
 

@@ -132,10 +132,8 @@ def fit(
             scoring = Step(Objective(loss, task, classes, known.gives_probabilities), device, half, step)
             epoch_metrics = EpochMetrics(scoring.objective, named, training=False)
             validation = Validation(held_out, scoring, epoch_metrics, validation_steps)
-        trainer, position = (
-            Trainer(model, training, recipe, rank_group),
-            Epochs(batches, steps_per_epoch, device),
-        )
+        trainer = Trainer(model, training, recipe, rank_group)
+        position = Epochs(batches, steps_per_epoch, device)
         params = {"epochs": epochs, "steps": position.length, "verbose": verbose}
         run = TrainingRun(
             model=model,

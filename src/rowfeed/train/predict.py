@@ -108,7 +108,7 @@ class _Runner:
         self._model, self._device, self._half = model, device, half
         self._forward = Forward()
 
-    def outputs(self, batches: Iterable[Any]) -> Generator[Tensor, None, None]:
+    def outputs(self, batches: Iterable[Any]) -> Generator[Tensor]:
         """The outputs on the host, many batches to a piece."""
         held: list[Tensor] = []
         values = 0
@@ -127,7 +127,7 @@ class _Runner:
 
     def in_file_order(
         self, data: Any, rank_group: RankGroup, batch_size: int | None, num_workers: int
-    ) -> Generator[Tensor, None, None]:
+    ) -> Generator[Tensor]:
         """All the outputs, on the leader at least."""
         if isinstance(data, DataLoader) and (data.drop_last or isinstance(data.sampler, _RANDOM_SAMPLERS)):
             fault = "drops its last rows" if data.drop_last else "shuffles"

@@ -10,7 +10,7 @@ import torch
 from rowfeed import DataWarning, Loader, from_dataset, read_csv, read_text
 from rowfeed.arrays import Field, Ragged, allocate
 from rowfeed.data.sources import decoded
-from rowfeed.data.sources.decoded_file import DecodedFile, serialized, write_decoded
+from rowfeed.data.sources.decoded import DecodedFile, serialized, write_decoded
 from rowfeed.order.layout import Layout
 from rowfeed.storage.cache import entries
 from rowfeed.storage.files import local_file

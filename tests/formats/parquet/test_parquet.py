@@ -39,7 +39,7 @@ def decoded_rows(monkeypatch):
             sizes.extend([len(slab)] * (arguments[-1] != HEAD_ROWS))
             yield slab
 
-    monkeypatch.setattr(parquet_file, "MOST_SLAB_ROWS", 500)
+    monkeypatch.setattr(row_groups, "MOST_SLAB_ROWS", 500)
     slabs = parquet_file.ParquetFormat.slabs
     monkeypatch.setattr(parquet_file.ParquetFormat, "slabs", counting)
     return sizes

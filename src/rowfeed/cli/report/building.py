@@ -1,26 +1,28 @@
 """Opens the data, past its bad rows if need be, and puts the report together."""
 
+import json
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from rowfeed.cli.reader_flags import Reader, options_of, reader_call
-from rowfeed.cli.report.call import call_text
 from rowfeed.cli.report.columns import describe_columns
 from rowfeed.cli.report.labels import describe_label
 from rowfeed.data.dataset import Dataset
-from rowfeed.errors import DataError, DataWarning
+from rowfeed.errors import DataError, DataWarning, printable
 from rowfeed.formats.arrays import hdf5
 from rowfeed.formats.lines import text
 from rowfeed.readers.lines import read_text
 from rowfeed.storage.files import find_files
+from rowfeed.storage.remote.urls import redacted
 from rowfeed.storage.unpacking import open_sequential
 from rowfeed.table.bad_rows import MAX_BAD_FRACTION
 
 _BAD_ROWS_LISTED = 10
 _HEAD_BYTES = 64 << 10
 _SHOWN_ANYWAY = re.compile("data.bad_rows lists|categories that differ only by")
+_NAMING_COLUMNS = ("label", "features", "drop", "numeric", "categorical", "text", "sample_weight")
 
 
 def build_report(path: str | list[str], flags: dict[str, Any]) -> tuple[dict[str, Any], DataError | None]:
@@ -86,3 +88,28 @@ def _report(
         "warnings": [message for message in messages if not _SHOWN_ANYWAY.search(message)],
         "call": call_text(read.__name__, path, options, data.schema.columns),
     }
+
+
+def call_text(reader: str, path: str | list[str], options: dict[str, Any], columns: Collection[str]) -> str:
+    """Credentials are left out: those in a URL, and all of `storage_options`."""
+    arguments = [_literal(path)]
+    for name, value in options.items():
+        spelled = _with_positions(value, columns) if columns and name in _NAMING_COLUMNS else value
+        arguments.append(f"{name}={'...' if name == 'storage_options' else _literal(spelled)}")
+    return f"rf.{reader}({', '.join(arguments)})"
+
+
+def _with_positions(value: Any, columns: Collection[str]) -> Any:
+    if isinstance(value, list):
+        return [_with_positions(item, columns) for item in value]
+    return int(value) if value not in columns and re.fullmatch(r"-?\d+", str(value)) else value
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, str):
+        return printable(json.dumps(redacted(value), ensure_ascii=False))
+    if isinstance(value, list):
+        return f"[{', '.join(map(_literal, value))}]"
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{_literal(key)}: {_literal(item)}' for key, item in value.items())}}}"
+    return repr(value)

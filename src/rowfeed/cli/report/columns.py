@@ -44,10 +44,8 @@ def lookalikes(values: list[str]) -> list[list[str]]:
 
 def _table_columns(data: Dataset, table: Report) -> list[Column]:
     schema, arrays = data.schema, sample_arrays(data)
-    samples = {
-        number.name: arrays["numeric"][:, k] + np.float64(number.origin)
-        for k, number in enumerate(schema.numbers)
-    }
+    numbers = zip(schema.numbers, arrays["numeric"].T if schema.numbers else (), strict=False)
+    samples = {number.name: values + np.float64(number.origin) for number, values in numbers}
     if schema.target and not schema.classes:
         samples |= zip(schema.target.names, arrays["y"].reshape(len(arrays["y"]), -1).T, strict=True)
     if schema.weight:
@@ -131,15 +129,8 @@ def _label_columns(data: Dataset) -> list[Column]:
         return []
     if target.classes:
         names = [str(label) for label in target.classes]
-        return [
-            {
-                "name": target.names[0],
-                "role": "label",
-                "distinct": len(names),
-                "commonest": [],
-                "lookalikes": lookalikes(names),
-            }
-        ]
+        counts = {"distinct": len(names), "commonest": [], "lookalikes": lookalikes(names)}
+        return [{"name": target.names[0], "role": "label", **counts}]
     labels = data.subset(sample_positions(data)).labels
     return [
         {"name": name, "role": "label", **_spread(values)}

@@ -12,9 +12,8 @@ _MOST_ROWS, _MOST_BYTES = 16_384, 16 << 20
 def sample_positions(data: Dataset) -> Indices:
     """Evenly spaced runs of rows; few of them where each read is costly."""
     source = data.source
-    size = max(
-        1, min(_MOST_ROWS, int(_MOST_BYTES / max(row_bytes(source.fields), source.layout.stored_row_bytes)))
-    )
+    widest = max(row_bytes(source.fields), source.layout.stored_row_bytes)
+    size = max(1, min(_MOST_ROWS, int(_MOST_BYTES / widest)))
     if len(data) <= size:
         return np.arange(len(data))
     runs = min(size, 64 if source.layout.concurrency or source.layout.whole_blocks else 2048)

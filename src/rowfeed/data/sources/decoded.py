@@ -1,19 +1,22 @@
 """The source behind `Dataset.cache()`: another source's rows, decoded once."""
 
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from itertools import accumulate, pairwise
+from math import prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from rowfeed import __version__
-from rowfeed.arrays import Arrays, Indices, Seeds, allocate, row_bytes
-from rowfeed.data.sources.decoded_file import FORMAT_VERSION, DecodedFile, serialized, write_decoded
+from rowfeed import __version__, _core
+from rowfeed.arrays import Arrays, Field, Indices, Ragged, Seeds, allocate, row_bytes
 from rowfeed.order.layout import BLOCK_BYTES, Layout
 from rowfeed.order.views import AllRows, Listed, RowView, usable_rows
-from rowfeed.storage.cache import cached, check_room
+from rowfeed.storage.cache import DamagedEntry, cached, check_room
+from rowfeed.storage.files import local_file
 from rowfeed.table.source import TableSource
 from rowfeed.threads import ordered_map, usable_cores
 
@@ -22,6 +25,10 @@ _BLOCK_BYTES = BLOCK_BYTES // 2
 _BATCH_BYTES = 2 << 20
 _BUILD_BYTES = 128 << 20  # decoded at once, unless a single block of the origin is larger
 _LABEL_RUN = 1 << 20
+FORMAT_VERSION = 1
+_ROWS, _PLACES = "rows.arrows", "places.npy"
+_END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
+_GAP_BYTES = 2048  # reading this much more costs less than another system call
 
 
 def rows_to_cache(origin: TableSource, view: RowView) -> tuple[RowView, RowView]:
@@ -39,9 +46,8 @@ class DecodedSource:
 
     def __init__(self, origin: TableSource, numbering: RowView) -> None:
         self._origin, self._numbering, self.fields = origin, numbering, origin.fields
-        self._stored = (
-            usable_rows(len(self), origin.skipped) if isinstance(numbering, AllRows) else AllRows(len(self))
-        )
+        has_bad_rows = isinstance(numbering, AllRows)
+        self._stored = usable_rows(len(self), origin.skipped) if has_bad_rows else AllRows(len(self))
         size = row_bytes(self.fields)
         self.layout = Layout((len(self),), (max(1, _BLOCK_BYTES // size),), size, by_row=origin.layout.by_row)
         self.key = f"{origin.key}/{numbering.key}/{self._stored.key}"
@@ -96,3 +102,112 @@ class DecodedSource:
         arrays = allocate(self.fields, len(rows))
         self._origin.read(rows, arrays)
         return serialized(arrays)
+
+
+def serialized(arrays: Arrays) -> tuple[pa.Schema, pa.Buffer, list[int]]:
+    """One record batch: its schema, its bytes, and its row count followed by its buffers' offsets."""
+    batch = pa.record_batch({name: _to_arrow(arrays[name]) for name in sorted(arrays)})
+    message = batch.serialize()
+    places = [len(batch)]
+    # Parsing copies nothing, so the buffers' addresses tell where Arrow put them.
+    for column in pa.ipc.read_record_batch(message, batch.schema).columns:
+        bounds = [column.buffers()[1]] if pa.types.is_large_list(column.type) else []
+        buffers = [*bounds, column.buffers()[-1]]
+        places += [buffer.address - message.address if buffer else 0 for buffer in buffers]
+    return batch.schema, message, places
+
+
+def write_decoded(folder: Path, batches: Iterable[tuple[pa.Schema, pa.Buffer, list[int]]]) -> None:
+    table: list[list[int]] = []
+    with (folder / _ROWS).open("wb") as file:
+        for schema, message, (count, *offsets) in batches:
+            if not table:
+                file.write(schema.serialize())
+            table.append([count, *(file.tell() + offset for offset in offsets)])
+            file.write(message)
+        file.write(_END_OF_STREAM)
+    np.save(folder / _PLACES, np.array(table, np.int64))
+
+
+class DecodedFile:
+    """Reads what `write_decoded` wrote. It pickles and is safe on threads."""
+
+    def __init__(self, folder: Path, fields: Mapping[str, Field], count: int) -> None:
+        self._file, self._fields = local_file(folder / _ROWS), fields
+        self._gap = _GAP_BYTES // row_bytes(fields)
+        try:
+            counts, *columns = np.load(folder / _PLACES, allow_pickle=False).T.copy()
+            buffers = [(name, part) for name in sorted(fields) for part in _parts(fields[name])]
+            self._starts: dict[tuple[str, str], Indices] = dict(zip(buffers, columns, strict=True))
+        except (ValueError, EOFError) as error:
+            raise DamagedEntry from error
+        self._edges = np.concatenate([[0], np.cumsum(counts)])
+        if self._edges[-1] != count:
+            raise DamagedEntry
+
+    def read(self, rows: Indices, out: Arrays, names: Iterable[str]) -> None:
+        """Fill `out` with these fields of the ascending `rows`."""
+        starts, lengths, places = _core.coalesce(rows, rows + 1, self._gap)
+        batches, firsts, counts = self._pieces(starts, starts + lengths)
+        is_exact = np.array_equal(places, np.arange(counts.sum()))
+
+        def fill(offsets: Indices, target: NDArray[Any]) -> None:
+            size = target.itemsize * prod(target.shape[1:])
+            spare = target if is_exact else np.empty((counts.sum(), *target.shape[1:]), target.dtype)
+            self._file.read_ranges(offsets[batches] + firsts * size, counts * size, _bytes_of(spare))
+            if not is_exact:
+                _core.gather(spare, places, target)
+
+        for name in names:
+            if self._fields[name].ragged:
+                begins, ends = np.empty((2, len(rows)), np.int64)
+                fill(self._starts[name, "bounds"], begins)
+                fill(self._starts[name, "bounds"] + ends.itemsize, ends)
+                out[name] = self._ragged(name, rows, begins, ends)
+            else:
+                fill(self._starts[name, "values"], out[name])
+
+    def _batches_of(self, rows: Indices) -> Indices:
+        return np.searchsorted(self._edges, rows, side="right") - 1
+
+    def _pieces(self, starts: Indices, stops: Indices) -> tuple[Indices, Indices, Indices]:
+        """Runs of rows, cut at the edges of record batches: each piece's batch, first row there, and size."""
+        first = self._batches_of(starts)
+        spans = self._batches_of(stops - 1) - first + 1
+        batches = _core.expand_ranges(first, spans)
+        low = np.maximum(np.repeat(starts, spans), self._edges[batches])
+        high = np.minimum(np.repeat(stops, spans), self._edges[batches + 1])
+        return batches, low - self._edges[batches], high - low
+
+    def _ragged(self, name: str, rows: Indices, begins: Indices, ends: Indices) -> Ragged:
+        dtype = self._fields[name].dtype
+        base = self._starts[name, "values"][self._batches_of(rows)]
+        # An empty row has nothing to read, and its batch may have no buffer to point into.
+        filled = ends > begins
+        offsets, lengths, places = _core.coalesce(
+            (base + begins * dtype.itemsize)[filled], (base + ends * dtype.itemsize)[filled], 0
+        )
+        starts = np.zeros(len(rows), np.int64)
+        starts[filled] = places // dtype.itemsize
+        return Ragged(self._file.read_ranges(offsets, lengths).view(dtype), starts, ends - begins)
+
+
+def _parts(field: Field) -> tuple[str, ...]:
+    return ("bounds", "values") if field.ragged else ("values",)
+
+
+def _bytes_of(array: NDArray[Any]) -> NDArray[np.uint8]:
+    return array.reshape(-1).view(np.uint8)
+
+
+def _to_arrow(array: Any) -> pa.Array:
+    if isinstance(array, Ragged):
+        packed = array.compact()
+        return pa.LargeListArray.from_arrays(np.append(packed.starts, len(packed.values)), packed.values)
+    # Arrow packs booleans into bits and has no complex numbers, so those are kept as their bytes.
+    values = array.reshape(-1) if array.dtype.kind in "iuf" else _bytes_of(array)
+    if array.ndim == 1 and len(values) == len(array):
+        return pa.array(values)
+    width = len(values) // len(array)
+    kind = pa.list_(pa.from_numpy_dtype(values.dtype), width)
+    return pa.Array.from_buffers(kind, len(array), [None], children=[pa.array(values)])

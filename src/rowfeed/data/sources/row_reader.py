@@ -54,7 +54,6 @@ class RowReader:
         fields: Mapping[str, Field],
         order: EpochOrder,
         requests: Iterator[ReadRequest],
-        *,
         threads: int | None,
         seeded: bool,
     ) -> None:
@@ -90,10 +89,9 @@ class RowReader:
                 rows.append(self._ready.rows[picks])
                 seeds.append(self._ready.seeds[picks])
             done += size
-        arrays = self._in_field_order(out | concatenate(ragged))
-        return (
-            DecodedRows(arrays, np.concatenate(rows), np.concatenate(seeds)) if seeds else DecodedRows(arrays)
-        )
+        out |= concatenate(ragged)
+        arrays = {name: out[name] for name in self._fields}
+        return DecodedRows(arrays, np.hstack(rows), np.hstack(seeds)) if seeds else DecodedRows(arrays)
 
     def close(self) -> None:
         self._is_closed = True
@@ -110,9 +108,7 @@ class RowReader:
         ragged = self._finished(load)
         arrays = sliced(load.buffer, 0, len(load.request.rows)) | ragged
         self._ready = DecodedRows(arrays, load.request.rows, load.seeds)
-        self._picks = self._order.delivery(
-            load.request, next((rows.lengths for rows in ragged.values()), None)
-        )
+        self._picks = self._order.delivery(load.request, next((r.lengths for r in ragged.values()), None))
 
     def _finished(self, load: _Load) -> Arrays:
         """Wait for a request's calls, taking on those that have not begun. Returns its ragged arrays."""
@@ -154,6 +150,3 @@ class RowReader:
             if self._fields:
                 self._source.read(part.rows, out, part.seeds)
         return {name: array for name, array in out.items() if name not in part.arrays}
-
-    def _in_field_order(self, arrays: Arrays) -> Arrays:
-        return {name: arrays[name] for name in self._fields}

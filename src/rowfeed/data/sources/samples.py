@@ -18,7 +18,7 @@ from rowfeed.schema.naming import ColumnNames
 from rowfeed.schema.ops.cells import Cells, ColumnType, native_rows
 from rowfeed.table.queries import label_source, read_column
 from rowfeed.table.source import TableSource, gathered_rows
-from rowfeed.table.table import RowLocation, Table
+from rowfeed.table.table import Table
 
 _RUN = 4096
 _LABEL_KEYS = ("label", "labels", "target", "y")
@@ -48,12 +48,8 @@ class SampleTable(Table):
     @cached_property
     def columns(self) -> dict[str, ColumnType]:  # type: ignore[override]
         """Looked up late, since a data set may open its files at the first sample, in each worker."""
-        return {
-            key: ColumnType("object")
-            for first in self.records(np.arange(min(1, self._count)))
-            for key in first
-            if isinstance(key, str)
-        }
+        (first,) = self.records(np.zeros(1, np.int64)) if self._count else [{}]
+        return {key: ColumnType("object") for key in first if isinstance(key, str)}
 
     @cached_property
     def column_names(self) -> ColumnNames:
@@ -63,10 +59,8 @@ class SampleTable(Table):
         return lambda index: self.dataset[int(rows[index])]
 
     def cells(self, rows: Indices, columns: Collection[int]) -> Iterator[Cells]:
-        yield Cells(
-            native_rows([None], len(rows), self.spelling),
-            loaders={at: lambda _, at=at: self.stored_values(rows, at) for at in columns},
-        )
+        loaders = {at: lambda _, at=at: self.stored_values(rows, at) for at in columns}
+        yield Cells(native_rows([None], len(rows), self.spelling), loaders=loaders)
 
     def records(self, rows: Indices, columns: Collection[int] | None = None) -> list[dict[str, Any]]:
         names = None if columns is None else [self.column_names.names[column] for column in columns]
@@ -75,9 +69,6 @@ class SampleTable(Table):
 
     def stored_values(self, rows: Indices, column: int) -> NDArray[Any]:
         return np.array([np.asarray(*record.values()) for record in self.records(rows, [column])])
-
-    def locations(self, rows: Indices) -> list[RowLocation]:
-        return [RowLocation(self.name, None, row) for row in rows.tolist()]
 
     def runs(self, rows: RowView, columns: Collection[int]) -> Iterator[Indices]:
         return rows.runs(_RUN)

@@ -38,7 +38,7 @@ class DatasetRows(OfDataset, CountedSource):
     def recipe(self) -> BatchRecipe:
         return self._data.recipe
 
-    def span(self, stream_pass: StreamPass, start: int, stop: int) -> Generator[RowBuffer, None, None]:
+    def span(self, stream_pass: StreamPass, start: int, stop: int) -> Generator[RowBuffer]:
         data = self._data
         plan = Plan(
             data.view,
@@ -57,9 +57,7 @@ class DatasetRows(OfDataset, CountedSource):
         order, numbered = EpochOrder(plan, 0), data.recipe.runs_user_code
         requests = order.requests([(start, stop)], stream_pass.chunk_rows)
         threads, seeded = max(stream_pass.threads, plan.layout.concurrency), numbered or data.origin.augments
-        with closing(
-            RowReader(data.source, data.fields, order, requests, threads=threads, seeded=seeded)
-        ) as reader:
+        with closing(RowReader(data.source, data.fields, order, requests, threads, seeded)) as reader:
             while start < stop:
                 count = reader.at_hand()
                 arrays, numbers, _ = reader.take(count)

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import closing, nullcontext
 from copy import deepcopy
 from dataclasses import replace
 from itertools import chain, count, islice
@@ -98,9 +98,7 @@ class GeneratorSource(StreamSource):
         if place == _ENDED:
             return
         seed = derive(stream_pass.seed, "generator", stream_pass.shard.index if self._sharded else "all")
-        random_state: AbstractContextManager[None] = (
-            OwnRandomState(seed) if stream_pass.own_random_state else nullcontext()
-        )
+        random_state = OwnRandomState(seed) if stream_pass.own_random_state else nullcontext()
         made, own_state = place or (0, None)
         with random_state:
             items, keeper = self._started(stream_pass, own_state)
@@ -218,7 +216,5 @@ def _has_shard_parameter(function: Callable[..., Any]) -> bool:
 def _sharding_call(origin: Any) -> str | None:
     """The function that a data set's or generator's own code asks for its worker or rank, if any."""
     functions = [origin, *vars(type(origin)).values()]
-    names = {
-        name for function in functions if inspect.isfunction(function) for name in function.__code__.co_names
-    }
+    names = {name for each in filter(inspect.isfunction, functions) for name in each.__code__.co_names}
     return min(names & {"get_worker_info", "get_rank"}, default=None)

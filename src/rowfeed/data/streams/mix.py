@@ -14,9 +14,16 @@ from rowfeed.batch.batches import BatchRecipe
 from rowfeed.batch.rows import MixedRows, RowBuffer
 from rowfeed.data.adopt import from_dataset
 from rowfeed.data.stream import Stream
-from rowfeed.data.streams.cursor import Cursor
 from rowfeed.data.streams.dataset_rows import as_stream
-from rowfeed.data.streams.source import Chunk, Chunks, CountedSource, Position, StreamPass, StreamSource
+from rowfeed.data.streams.source import (
+    Chunk,
+    Chunks,
+    CountedSource,
+    Cursor,
+    Position,
+    StreamPass,
+    StreamSource,
+)
 from rowfeed.errors import DataError, counted, listed, printable
 from rowfeed.order.mixing import Interleaving, quotas
 from rowfeed.order.seeds import derive
@@ -76,13 +83,9 @@ class Mix(StreamSource):
             cursors = []
             for number, (part, place) in enumerate(zip(self._parts, places, strict=True)):
                 chunks = partial(_repeated, part.source) if self._repeat else part.source.chunks
-                cursors.append(
-                    stack.enter_context(closing(Cursor(chunks, self._pass_of(number, stream_pass), place)))
-                )
+                cursors.append(stack.enter_context(Cursor(chunks, self._pass_of(number, stream_pass), place)))
             while True:
-                which = interleaving.following(
-                    [cursor.place.taken for cursor in cursors], stream_pass.chunk_rows
-                )
+                which = interleaving.following([each.place.taken for each in cursors], stream_pass.chunk_rows)
                 rows = _drawn(which, cursors)
                 if len(rows) < len(which):
                     yield Chunk(rows, "ended")
@@ -116,21 +119,18 @@ class CountedMix(CountedSource, Mix):
     def __len__(self) -> int:
         return sum(self._quotas())
 
-    def span(self, stream_pass: StreamPass, start: int, stop: int) -> Generator[RowBuffer, None, None]:
+    def span(self, stream_pass: StreamPass, start: int, stop: int) -> Generator[RowBuffer]:
         interleaving = Interleaving(self._shares, self._order_seed(stream_pass), self._quotas())
         given, ends = interleaving.given_before(start), interleaving.given_before(stop)
         with ExitStack() as stack:
             cursors = []
             for number, source in enumerate(self._sources()):
                 chunks = partial(source.chunks_between, given[number], ends[number])
-                cursors.append(
-                    stack.enter_context(closing(Cursor(chunks, self._pass_of(number, stream_pass))))
-                )
+                cursors.append(stack.enter_context(Cursor(chunks, self._pass_of(number, stream_pass))))
             for first in range(start, stop, stream_pass.chunk_rows):
                 so_far = [before + cursor.place.taken for before, cursor in zip(given, cursors, strict=True)]
-                yield _drawn(
-                    interleaving.following(so_far, min(stream_pass.chunk_rows, stop - first)), cursors
-                )
+                which = interleaving.following(so_far, min(stream_pass.chunk_rows, stop - first))
+                yield _drawn(which, cursors)
 
     def _sources(self) -> list[CountedSource]:
         return [part.source for part in self._parts if isinstance(part.source, CountedSource)]
@@ -143,11 +143,8 @@ def _drawn(which: Indices, cursors: Sequence[Cursor]) -> MixedRows:
     """The rows that `which` asks for, up to the first that its part cannot give."""
     wanted = np.bincount(which, minlength=len(cursors)).tolist()
     rows = MixedRows(which, [cursor.take(size) for cursor, size in zip(cursors, wanted, strict=True)])
-    lacking = [
-        int(np.flatnonzero(which == number)[len(run)])
-        for number, run in enumerate(rows.parts)
-        if len(run) < wanted[number]
-    ]
+    short = [(number, len(run)) for number, run in enumerate(rows.parts) if len(run) < wanted[number]]
+    lacking = [int(np.flatnonzero(which == number)[given]) for number, given in short]
     return rows.cut(0, min(lacking)) if lacking else rows
 
 

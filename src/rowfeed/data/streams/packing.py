@@ -1,10 +1,10 @@
 """`pack=N`: lines of text laid end to end, and cut into blocks for a model that predicts the next token."""
 
-from contextlib import closing
 from dataclasses import replace
 from numbers import Integral
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from rowfeed import _core
@@ -13,10 +13,9 @@ from rowfeed.batch.batches import BatchRecipe
 from rowfeed.batch.rows import ArrayRows
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
-from rowfeed.data.streams.cursor import Cursor
 from rowfeed.data.streams.dataset_rows import OfDataset
 from rowfeed.data.streams.shuffle_buffer import buffer_warning, shuffled_in_buffers
-from rowfeed.data.streams.source import Chunk, Chunks, Position, StreamPass, StreamSource
+from rowfeed.data.streams.source import Chunk, Chunks, Cursor, Position, StreamPass, StreamSource
 from rowfeed.errors import printable, quoted
 from rowfeed.order.layout import BLOCK_BYTES
 from rowfeed.order.shares import EvenCut
@@ -68,9 +67,8 @@ class PackedSource(StreamSource):
         if not stream_pass.shuffle:
             return self._blocks(stream_pass, position)
         warning = None if self._lines.seekable else buffer_warning(self.name, "leave streaming= out")
-        return shuffled_in_buffers(
-            self._blocks, replace(stream_pass, keep_neighbours=True), position, warning
-        )
+        by_block = replace(stream_pass, keep_neighbours=True)
+        return shuffled_in_buffers(self._blocks, by_block, position, warning)
 
     @property
     def recipe(self) -> BatchRecipe:
@@ -80,16 +78,14 @@ class PackedSource(StreamSource):
         """Rows of `length + 1` tokens. Each starts with the last token of the one before."""
         place, skip = position or (None, 0)
         waiting = np.empty(0, np.int32)
-        with closing(Cursor(self._lines.chunks, stream_pass, place)) as cursor:
+        with Cursor(self._lines.chunks, stream_pass, place) as cursor:
             place = cursor.place
             while lines := cursor.take_ready(_LINES_AT_ONCE):
                 assert isinstance(lines, ArrayRows)
                 tokens = self._tokens(lines.arrays["text"])
                 waiting, skip = np.concatenate([waiting, tokens[skip:]]), max(0, skip - len(tokens))
                 if len(waiting) > self._length:
-                    blocks = np.lib.stride_tricks.sliding_window_view(waiting, self._length + 1)[
-                        :: self._length
-                    ]
+                    blocks = sliding_window_view(waiting, self._length + 1)[:: self._length]
                     waiting = waiting[len(blocks) * self._length :]
                     yield Chunk(ArrayRows({"tokens": blocks.copy()}), (place, len(tokens) - len(waiting)))
                 place = cursor.place
@@ -124,11 +120,9 @@ class _RunsOfLines(OfDataset):
     seekable = True
 
     def chunks(self, stream_pass: StreamPass, position: Position) -> Chunks:
-        data = self._data
+        data, layout = self._data, self._data.source.layout
         first, end = EvenCut(len(data), stream_pass.shard.count).span(stream_pass.shard.index)
-        size = max(
-            1, int((stream_pass.block_size or BLOCK_BYTES) / max(1, data.source.layout.stored_row_bytes))
-        )
+        size = max(1, int((stream_pass.block_size or BLOCK_BYTES) / max(1, layout.stored_row_bytes)))
         runs = -(-(end - first) // size)
 
         def read(number: int) -> Chunk:
@@ -139,6 +133,4 @@ class _RunsOfLines(OfDataset):
             with stage("decode", len(rows)):
                 return Chunk(ArrayRows(gathered_rows(data.source, rows)), number + 1)
 
-        return ordered_map(
-            read, range(position or 0, runs), max(stream_pass.threads, data.source.layout.concurrency)
-        )
+        return ordered_map(read, range(position or 0, runs), max(stream_pass.threads, layout.concurrency))

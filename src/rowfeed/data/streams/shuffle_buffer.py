@@ -42,9 +42,8 @@ def shuffled_in_buffers(
                 if chunk and warning:
                     warn(warning)
                     warning = None
-                for rows, done in _emptied(
-                    held, size, derive(stream_pass.seed, *stream_pass.shard, number), given
-                ):
+                seed = derive(stream_pass.seed, *stream_pass.shard, number)
+                for rows, done in _emptied(held, size, seed, given):
                     yield Chunk(rows, (number + 1, after, 0) if done is None else (number, start, done))
                 number, start, given, size = number + 1, after, 0, 0
             if chunk is None:

@@ -1,13 +1,13 @@
-"""What every kind of stream provides: runs of rows, each with the position from which to go on after it."""
+"""A stream's rows: chunks, each with the position after it, and a cursor that takes any number of them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 from rowfeed.batch.batches import BatchRecipe
-from rowfeed.batch.rows import RowBuffer
+from rowfeed.batch.rows import RowBuffer, SampleRows, joined
 from rowfeed.batch.transforms import Function
 from rowfeed.order.seeds import derive
 from rowfeed.order.shares import EvenCut
@@ -18,7 +18,7 @@ from rowfeed.table.bad_rows import BadRow
 Position: TypeAlias = Any
 """A small JSON value that never changes and holds no rows. None is the start."""
 
-InWorkers: TypeAlias = Callable[[Function, Iterable[Any], int], Generator[Any, None, None]]
+InWorkers: TypeAlias = Callable[[Function, Iterable[Any], int], Generator[Any]]
 """`map` over so many processes, which take the jobs in turn."""
 
 
@@ -66,7 +66,7 @@ class Chunk(NamedTuple):
     after: Position
 
 
-Chunks: TypeAlias = Generator[Chunk, None, None]
+Chunks: TypeAlias = Generator[Chunk]
 
 
 class StreamSource(ABC):
@@ -105,7 +105,7 @@ class CountedSource(StreamSource):
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def span(self, stream_pass: StreamPass, start: int, stop: int) -> Generator[RowBuffer, None, None]:
+    def span(self, stream_pass: StreamPass, start: int, stop: int) -> Generator[RowBuffer]:
         """The rows at these places in the order of the whole, which `stream_pass.share_seed` decides."""
 
     def chunks(self, stream_pass: StreamPass, position: Position) -> Chunks:
@@ -118,3 +118,62 @@ class CountedSource(StreamSource):
             for rows in runs:
                 done += len(rows)
                 yield Chunk(rows, done)
+
+
+class StreamPosition(NamedTuple):
+    """`skip` rows into the chunk that starts at `position`, with `taken` rows behind in all.
+
+    `chunk_rows` is kept so that the same chunks are made again under another batch size.
+    """
+
+    position: Position
+    skip: int
+    taken: int
+    chunk_rows: int
+
+
+class Cursor:
+    """Reads from `place`, which is a `StreamPosition`, its JSON, or None for the start."""
+
+    def __init__(
+        self,
+        chunks: Callable[[StreamPass, Position], Chunks],
+        stream_pass: StreamPass,
+        place: Position = None,
+    ) -> None:
+        start = StreamPosition(*place) if place else StreamPosition(None, 0, 0, stream_pass.chunk_rows)
+        self._position, self._skip, self._taken, self._chunk_rows = start
+        self._chunks = chunks(replace(stream_pass, chunk_rows=self._chunk_rows), self._position)
+        self._chunk: Chunk | None = None
+
+    @property
+    def place(self) -> StreamPosition:
+        return StreamPosition(self._position, self._skip, self._taken, self._chunk_rows)
+
+    def take(self, count: int) -> RowBuffer:
+        """The next `count` rows: fewer only at the end."""
+        runs = []
+        while count and (rows := self.take_ready(count)):
+            runs.append(rows)
+            count -= len(rows)
+        return runs[0] if len(runs) == 1 else joined(runs)
+
+    def take_ready(self, most: int | None = None) -> RowBuffer:
+        """The next rows, from one chunk: none only at the end."""
+        while chunk := self._chunk or next(self._chunks, None):
+            start, length = self._skip, len(chunk.rows)
+            stop = length if most is None else min(length, start + most)
+            if stop < length:
+                self._chunk, self._skip = chunk, stop
+            else:
+                self._chunk, self._position, self._skip = None, chunk.after, max(0, start - length)
+            if start < stop:
+                self._taken += stop - start
+                return chunk.rows if stop - start == length else chunk.rows.cut(start, stop)
+        return SampleRows([])
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._chunks.close()

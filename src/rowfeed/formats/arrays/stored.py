@@ -81,11 +81,8 @@ class FlatArray(StoredArray):
         for part in runs_of(places // max(1, 2 * self.fetch_bytes // self.row_bytes)):
             starts, counts, places = _core.coalesce(rows[part], rows[part] + 1, gap)
             values = self._fetch(starts, counts).view(self.dtype)
-            copy_rows(
-                values.reshape((-1, *self.row_shape), order="F" if self._by_column else "C"),
-                places,
-                out[part],
-            )
+            values = values.reshape((-1, *self.row_shape), order="F" if self._by_column else "C")
+            copy_rows(values, places, out[part])
 
     def _fetch(self, starts: Indices, counts: Indices, out: Bytes | None = None) -> Bytes:
         if not self._by_column:

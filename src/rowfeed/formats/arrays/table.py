@@ -1,8 +1,9 @@
 """HDF5 and NPY arrays as a table."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from math import prod
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,25 +12,24 @@ from numpy.typing import NDArray
 
 from rowfeed.arrays import Indices
 from rowfeed.errors import DataError, counted, quoted
-from rowfeed.formats.arrays.labels import copied_labels
-from rowfeed.formats.arrays.stored import JoinedArrays, StoredArray
+from rowfeed.formats.arrays.stored import FlatArray, JoinedArrays, StoredArray
 from rowfeed.order.layout import BLOCK_BYTES, Layout
+from rowfeed.order.views import AllRows
 from rowfeed.schema.features.tensor import Tensor
 from rowfeed.schema.schema import Schema
+from rowfeed.storage.cache import cached, check_room
+from rowfeed.storage.files import local_file
 from rowfeed.storage.fingerprint import sampled_fingerprint
-from rowfeed.table.media import MediaTable, Moments
-from rowfeed.table.table import RowLocation, row_locations
+from rowfeed.table.media import RUN_VALUES, LabelColumn, MediaTable, Moments, moments
+from rowfeed.table.table import CACHE_VERSION, RowLocation, load_arrays, row_locations, save_arrays
 
 
 class ArrayTable(MediaTable):
     """Row `i` is `features[i]` with `labels[i]`. Each is one array, or the same array of several files."""
 
     def __init__(self, features: Sequence[StoredArray], labels: Sequence[StoredArray]) -> None:
-        first, self._features, self._located = (
-            features[0],
-            JoinedArrays(features),
-            JoinedArrays(labels or features),
-        )
+        first = features[0]
+        self._features, self._located = JoinedArrays(features), JoinedArrays(labels or features)
         name = first.file.name + (f" and {counted(len(features) - 1, 'more file')}" if features[1:] else "")
         if not len(self):
             raise DataError(f"{quoted(first.name)} has no rows.", path=name)
@@ -120,3 +120,52 @@ def _layout(parts: Sequence[StoredArray]) -> Layout:
     parts = [part for part in parts if part.rows]
     in_whole_chunks = tuple(max(1, block_rows // part.chunk_rows) * part.chunk_rows for part in parts)
     return layout(tuple(part.rows for part in parts), in_whole_chunks, whole_blocks=True)
+
+
+def copied_labels(labels: JoinedArrays) -> tuple[LabelColumn, Moments]:
+    """Copied once into the cache, where each is a short read away however it was chunked. Text is coded."""
+    is_text = labels.parts[0].dtype.kind not in "biuf"
+    dtype = np.dtype(np.int32) if is_text else np.result_type(*(part.native_dtype for part in labels.parts))
+    shape = (len(labels), *labels.row_shape)
+
+    def build(folder: Path) -> None:
+        check_room(prod(shape) * dtype.itemsize, f"Keeping the labels of {labels.files[0].name}")
+        codes: dict[str, int] = {}
+
+        def written(run: NDArray[Any]) -> NDArray[Any]:
+            if is_text:
+                texts, places = np.unique(run, return_inverse=True)
+                run = np.array([codes.setdefault(text, len(codes)) for text in texts.tolist()])[places]
+            run.astype(dtype).tofile(out)
+            return run
+
+        with open(folder / "values", "wb") as out, np.errstate(all="ignore"):
+            mean, std = moments(map(written, _runs(labels)))
+        save_arrays(folder, mean=mean, std=std, texts=np.array([*codes], str))
+
+    def load(folder: Path) -> tuple[LabelColumn, Moments]:
+        found = load_arrays(folder)
+        values = FlatArray(local_file(folder / "values"), labels.name, shape, dtype)
+        return LabelColumn(values, found["texts"].tolist()), (found["mean"], found["std"])
+
+    return cached("labels", [CACHE_VERSION, labels.name], build, load, files=labels.files)
+
+
+def _runs(labels: JoinedArrays) -> Iterator[NDArray[Any]]:
+    for part in labels.parts:
+        step = max(1, RUN_VALUES // max(1, prod(part.row_shape) * part.chunk_rows)) * part.chunk_rows
+        for run in map(_as_text, map(part.__getitem__, AllRows(part.rows).runs(step))):
+            if run.dtype.kind not in "biufU" or not run.size or (run.dtype.kind == "U" and run[0].size > 1):
+                raise DataError(
+                    f"labels must be numbers or one text a row, not {part.dtype}{list(part.row_shape)}.",
+                    path=part.file.name,
+                    column=part.name,
+                )
+            yield run
+
+
+def _as_text(values: NDArray[Any]) -> NDArray[Any]:
+    """Labels with HDF5's byte strings decoded. Others are returned as they are."""
+    if values.dtype.kind == "O" and all(isinstance(value, bytes) for value in values.flat[:1]):
+        values = values.astype(bytes)
+    return np.char.decode(values, "utf-8", "backslashreplace") if values.dtype.kind == "S" else values

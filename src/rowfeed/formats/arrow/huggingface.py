@@ -13,10 +13,9 @@ _STATE, _SPLITS = "state.json", "dataset_dict.json"
 
 def class_labels(metadata: Mapping[bytes, bytes] | None) -> dict[str, dict[bytes, str]]:
     """For each `ClassLabel` column, the metadata that gives its field those classes."""
+    described = (metadata or {}).get(b"huggingface", b"{}")
     try:
-        features = (
-            json.loads((metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features") or {}
-        )
+        features = json.loads(described).get("info", {}).get("features") or {}
         return {
             column: {CLASSES: json.dumps([str(name) for name in feature["names"]])}
             for column, feature in features.items()

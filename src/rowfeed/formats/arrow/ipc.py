@@ -15,14 +15,7 @@ from rowfeed.arrays import Indices
 from rowfeed.errors import DataError
 from rowfeed.formats.arrow.columns import is_list
 from rowfeed.formats.arrow.huggingface import class_labels
-from rowfeed.formats.arrow.row_groups import (
-    MOST_SLAB_ROWS,
-    SLAB_BYTES,
-    Columns,
-    GroupFormat,
-    blaming,
-    combined,
-)
+from rowfeed.formats.arrow.row_groups import Columns, GroupFormat, Slabs, blaming, combined, rows_in_slab
 from rowfeed.formats.arrow.schemas import leaf_fields
 from rowfeed.storage.cache import cached
 from rowfeed.storage.file import File
@@ -73,27 +66,20 @@ class IpcFormat(GroupFormat):
 
     def contents(self, file: File, footer: Contents) -> tuple[pa.Schema, Indices, int]:
         with blaming(file, "its schema is damaged", ValueError):
-            classes = class_labels(footer.schema.metadata)
-            schema = pa.schema(
-                [pa.field(f.name, _plain(f.type), metadata=classes.get(f.name)) for f in footer.schema]
-            )
+            stored, classes = footer.schema, class_labels(footer.schema.metadata)
+            schema = pa.schema(pa.field(f.name, _plain(f.type), True, classes.get(f.name)) for f in stored)
             list(leaf_fields(schema))  # which decodes the inner names too
         return schema, footer.batches["rows"].copy(), file.size
 
     def slab_rows(self, file: File, footer: Contents, group: int, columns: Columns) -> int:
         start, stop, _, rows, *_ = footer.batches[group].tolist()
-        return int(np.clip(SLAB_BYTES * rows // (stop - start), 1, MOST_SLAB_ROWS))
+        return rows_in_slab(rows, stop - start)
 
-    def slabs(
-        self, file: File, footer: Contents, groups: list[int], columns: Columns, rows: int
-    ) -> Iterator[pa.RecordBatch]:
+    def slabs(self, file: File, footer: Contents, groups: list[int], columns: Columns, rows: int) -> Slabs:
         """A record batch can only be decoded whole."""
         paths = [f"{path}." for path in columns or ()]
-        wanted = [
-            at
-            for at, name in enumerate(footer.schema.names)
-            if any(path.startswith(f"{name}.") for path in paths)
-        ]
+        names = [f"{name}." for name in footer.schema.names]
+        wanted = [at for at, name in enumerate(names) if any(path.startswith(name) for path in paths)]
         options = pa.ipc.IpcReadOptions(included_fields=wanted, use_threads=False)
         with blaming(file, f"record batch {groups[0]}{' or a later one' * (len(groups) > 1)} is damaged"):
             if footer.is_stream:
@@ -139,15 +125,13 @@ def _plain(kind: pa.DataType) -> pa.DataType:
         return pa.dictionary(kind.index_type, _plain(kind.value_type))
     if types.is_map(kind):
         return pa.map_(_plain(kind.key_type), _plain(kind.item_type))
-    return (
-        pa.large_list(_plain(kind.value_type)) if is_list(kind) and "_view" in str(kind.value_type) else kind
-    )
+    holds_views = is_list(kind) and "_view" in str(kind.value_type)
+    return pa.large_list(_plain(kind.value_type)) if holds_views else kind
 
 
 def _plain_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    return (pc.run_end_decode(column) if types.is_run_end_encoded(column.type) else column).cast(
-        _plain(column.type)
-    )
+    values = pc.run_end_decode(column) if types.is_run_end_encoded(column.type) else column
+    return values.cast(_plain(column.type))
 
 
 # pyarrow tells neither where a batch lies nor how many rows it has without reading it, so the few numbers

@@ -115,11 +115,8 @@ class Leaves:
         }
         self.all = list(by_name.values())
         self.starts = [0, *accumulate(leaf.size for leaf in self.all)]
-        self.types = {
-            name: ColumnType(leaf.stored, leaf.classes, leaf.unusable)
-            for leaf in self.all
-            for name in leaf.column_names
-        }
+        kinds = [(leaf, ColumnType(leaf.stored, leaf.classes, leaf.unusable)) for leaf in self.all]
+        self.types = {name: kind for leaf, kind in kinds for name in leaf.column_names}
         self.names = tuple(self.types)
 
     def holding(self, columns: Iterable[int]) -> dict[int, Leaf]:

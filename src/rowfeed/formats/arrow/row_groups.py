@@ -6,6 +6,7 @@ from collections import OrderedDict
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import repeat
 from math import inf
 from threading import Lock
 from typing import Any, Generic, TypeAlias, TypeVar
@@ -28,8 +29,8 @@ _IDLE_CURSORS = 2
 _HOPELESS_WASTE = 1000  # rows decoded for each row that is used
 
 Value = TypeVar("Value")
-
-
+Slabs: TypeAlias = Iterator[pa.RecordBatch]
+PlacedSlab: TypeAlias = tuple[int, pa.RecordBatch]  # with the number of its file, or of its first row
 Columns: TypeAlias = tuple[str, ...] | None  # dotted paths; None for all
 
 
@@ -51,9 +52,7 @@ class GroupFormat(ABC):
         """How many rows of this group are best decoded at once."""
 
     @abstractmethod
-    def slabs(
-        self, file: File, footer: Any, groups: list[int], columns: Columns, rows: int
-    ) -> Iterator[pa.RecordBatch]:
+    def slabs(self, file: File, footer: Any, groups: list[int], columns: Columns, rows: int) -> Slabs:
         """The groups' rows from the first on, at most `rows` at a time."""
 
 
@@ -70,6 +69,11 @@ def blaming(file: File, problem: str, *others: type[Exception]) -> Iterator[None
         if isinstance(error, OSError) and (error.errno or type(error) is not OSError):
             raise
         raise DataError(f"{problem}: {printable(str(error).strip())}", path=file.name) from None
+
+
+def rows_in_slab(rows: int, size: int) -> int:
+    """How many of these rows, which are `size` bytes, are best decoded at once."""
+    return int(np.clip(SLAB_BYTES * rows // max(1, size), 1, MOST_SLAB_ROWS))
 
 
 def combined(table: pa.Table) -> pa.Table:
@@ -106,7 +110,7 @@ class _Cursor:
     """A row group that has been decoded up to `row`."""
 
     key: Hashable
-    slabs: Iterator[pa.RecordBatch]
+    slabs: Slabs
     row: int = 0
     unfinished: pa.RecordBatch | None = None  # the slab that starts at `row`, if it has been decoded already
 
@@ -117,7 +121,7 @@ class _Memory:
     def __init__(self) -> None:
         self.process, self.lock = os.getpid(), Lock()
         self.footers = _Recent[Any](_FOOTER_BYTES)
-        self.slabs = _Recent[tuple[int, pa.RecordBatch]](KEPT_BYTES)
+        self.slabs = _Recent[PlacedSlab](KEPT_BYTES)
         self.slab_rows = _Recent[int](1024)
         self.cursors: list[_Cursor] = []
         self.small_requests = self.rows_used = self.rows_decoded = 0
@@ -137,7 +141,7 @@ class RowGroups:
         self.file_ends = np.cumsum([rows.sum() for rows in group_rows], dtype=np.int64)
         self._remembered: _Memory | None = None
 
-    def read(self, rows: Indices, columns: Columns) -> Iterator[tuple[int, pa.RecordBatch]]:
+    def read(self, rows: Indices, columns: Columns) -> Iterator[PlacedSlab]:
         """Ascending rows in batches, each with the number of its file."""
         self._memory.small_requests += len(rows) <= FEW_ROWS
         keeps = len(rows) <= FEW_ROWS and self._memory.small_requests > _UNKEPT_REQUESTS
@@ -151,9 +155,7 @@ class RowGroups:
             elif keeps:
                 yield from ((number, batch) for batch in self._read_few(number, own_rows, columns))
             else:
-                yield from (
-                    (number, batch) for batch in self._read_many(number, own_rows, columns, long_group)
-                )
+                yield from zip(repeat(number), self._read_many(number, own_rows, columns, long_group))
             file.check_unchanged()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -178,9 +180,7 @@ class RowGroups:
             self._memory.slab_rows.put((number, columns), rows, 1)
         return rows
 
-    def _read_many(
-        self, number: int, rows: Indices, columns: Columns, long_group: float
-    ) -> Iterator[pa.RecordBatch]:
+    def _read_many(self, number: int, rows: Indices, columns: Columns, long_group: float) -> Slabs:
         """Small groups are decoded several at a time, since each call of pyarrow has its price."""
         sizes, slab = self._group_rows[number], self._slab_rows(number, columns)
         groups: list[int] = []
@@ -197,13 +197,13 @@ class RowGroups:
 
     def _read_through(
         self, number: int, groups: list[int], rows: Indices, columns: Columns, long_group: float
-    ) -> Iterator[pa.RecordBatch]:
+    ) -> Slabs:
         for start, slab in self._decode(number, groups, columns, int(rows[0]), int(rows[-1]), long_group):
             first, stop = rows.searchsorted([start, start + len(slab)])
             if first < stop:
                 yield _picked(slab, rows[first:stop] - start)
 
-    def _read_few(self, number: int, rows: Indices, columns: Columns) -> Iterator[pa.RecordBatch]:
+    def _read_few(self, number: int, rows: Indices, columns: Columns) -> Slabs:
         memory, size, parts = self._memory, self._slab_rows(number, columns), []
         for group, own_rows in spans(rows, self._group_ends[number]):
             while len(own_rows):
@@ -222,9 +222,7 @@ class RowGroups:
             )
         return iter(combined(pa.Table.from_batches(parts)).to_batches() if parts[1:] else parts)
 
-    def _slab_with(
-        self, number: int, group: int, row: int, columns: Columns, size: int
-    ) -> tuple[int, pa.RecordBatch]:
+    def _slab_with(self, number: int, group: int, row: int, columns: Columns, size: int) -> PlacedSlab:
         memory = self._memory
         found = memory.slabs.get((number, group, columns, row // size))
         if found is None or not found[0] <= row < found[0] + len(found[1]):
@@ -237,7 +235,7 @@ class RowGroups:
 
     def _decode(
         self, number: int, groups: list[int], columns: Columns, first: int, last: int, long_group: float = 0
-    ) -> Iterator[tuple[int, pa.RecordBatch]]:
+    ) -> Iterator[PlacedSlab]:
         """Slabs and their first rows, from no later than row `first` of the groups to row `last`."""
         memory, key = self._memory, (number, tuple(groups), columns)
         with memory.lock:
@@ -245,10 +243,8 @@ class RowGroups:
             cursor = max(behind, key=lambda cursor: cursor.row, default=None)
             memory.cursors = [other for other in memory.cursors if other is not cursor]
         if cursor is None:
-            size = self._slab_rows(number, columns)
-            cursor = _Cursor(
-                key, self._form.slabs(self.files[number], self._footer(number), groups, columns, size)
-            )
+            file, size = self.files[number], self._slab_rows(number, columns)
+            cursor = _Cursor(key, self._form.slabs(file, self._footer(number), groups, columns, size))
         while cursor.row <= last:
             start, slab = cursor.row, cursor.unfinished or next(cursor.slabs)
             cursor.row, cursor.unfinished = start + len(slab), None

@@ -46,9 +46,7 @@ class ArrowSchemas:
 
     def _leaf(self, keys: Keys, types: list[tuple[pa.DataType | None, str]], count: int) -> Leaf:
         present = [(kind, path) for kind, path in types if kind is not None]
-        kind, path = next(
-            (pair for pair in present if not pa.types.is_null(_innermost(pair[0])[0])), present[0]
-        )
+        kind, path = min(present, key=lambda pair: pa.types.is_null(_innermost(pair[0])[0]))
         for other, other_path in types:
             if other is None or not _agree(kind, other):
                 name = ".".join(keys)
@@ -70,9 +68,8 @@ class ArrowSchemas:
             return list_leaf(keys, self._lengths(keys, depth))
         if is_bytes(value_type) and not self._is_text(keys):
             return Leaf(keys, unusable="it holds bytes that are not text")
-        return Leaf(
-            keys, stored, classes=self._classes(keys) if pa.types.is_integer(kind) and not keys[1:] else ()
-        )
+        is_code = pa.types.is_integer(kind) and not keys[1:]
+        return Leaf(keys, stored, classes=self._classes(keys) if is_code else ())
 
     def _classes(self, keys: Keys) -> tuple[str, ...]:
         (first, first_path), *others = [

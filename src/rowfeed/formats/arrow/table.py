@@ -1,6 +1,5 @@
-"""Files of row groups, as Parquet and Arrow have, as a table. Only the columns in use are read."""
+"""Arrow data as a table: files of row groups, of which only the columns in use are read, or a frame."""
 
-import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any
@@ -14,12 +13,13 @@ from rowfeed.arrays import Indices
 from rowfeed.errors import DataError
 from rowfeed.formats.arrow.columns import array_at, as_dicts, cells_of, core_rows
 from rowfeed.formats.arrow.leaves import Leaf, Leaves, RequestedColumns
-from rowfeed.formats.arrow.row_groups import SLAB_BYTES, Columns, GroupFormat, RowGroups
+from rowfeed.formats.arrow.row_groups import SLAB_BYTES, Columns, GroupFormat, RowGroups, Slabs
 from rowfeed.formats.arrow.schemas import ArrowSchemas
 from rowfeed.order.layout import Layout
 from rowfeed.order.views import RowView
 from rowfeed.schema.ops.cells import Cells
 from rowfeed.schema.summaries import SummaryRequest
+from rowfeed.storage.cache import hashed
 from rowfeed.storage.file import File, overlapped
 from rowfeed.storage.fingerprint import sampled_fingerprint
 from rowfeed.table.table import HEAD_ROWS, RowLocation, Table, name_of, row_locations
@@ -41,9 +41,7 @@ class GroupedTable(Table):
         self.name, self._form = name_of(files), form
         schemas: list[tuple[pa.Schema, str]] = []
         kept, group_rows, stored_bytes = [], [], 0
-        contents = overlapped(
-            lambda file: form.contents(file, form.footer(file)), files, files[0].concurrency
-        )
+        contents = overlapped(lambda one: form.contents(one, form.footer(one)), files, files[0].concurrency)
         for number, (schema, rows, size) in enumerate(contents):
             # Writers leave files without rows, whose types are often guesses.
             if rows.sum():
@@ -66,12 +64,9 @@ class GroupedTable(Table):
         self._groups = RowGroups(form, self.files, group_rows)
         sizes = np.concatenate(group_rows)
         self._group_ends = np.cumsum(sizes)
-        self.key = xxhash.xxh3_128_hexdigest(
-            json.dumps([form.name, self._leaves.names, self._constants]).encode()
-        )
-        self.fingerprint = xxhash.xxh3_64_hexdigest(
-            f"{sampled_fingerprint(self.files)}{self._constants}".encode()
-        )
+        self.key = hashed([form.name, self._leaves.names, self._constants])
+        content = f"{sampled_fingerprint(self.files)}{self._constants}"
+        self.fingerprint = xxhash.xxh3_64_hexdigest(content.encode())
         runs = [(size, len(list(run))) for size, run in groupby(sizes[sizes > 0].tolist())]
         self.layout = Layout(
             segment_rows=tuple(size * count for size, count in runs),
@@ -107,9 +102,8 @@ class GroupedTable(Table):
             yield self._cells(number, batch, leaves)
 
     def records(self, rows: Indices, columns: Collection[int] | None = None) -> list[dict[str, Any]]:
-        batches = self._groups.read(
-            rows, None if columns is None else self._paths(self._leaves.holding(columns))
-        )
+        paths = None if columns is None else self._paths(self._leaves.holding(columns))
+        batches = self._groups.read(rows, paths)
         return [record | self._constants[number] for number, batch in batches for record in as_dicts(batch)]
 
     def locations(self, rows: Indices) -> list[RowLocation]:
@@ -126,7 +120,7 @@ class GroupedTable(Table):
             start += len(run)
             yield run
 
-    def _first_rows(self, paths: Columns) -> Iterator[pa.RecordBatch]:
+    def _first_rows(self, paths: Columns) -> Slabs:
         """All rows in order, a few at a time, for a caller that soon stops."""
         for file, rows in zip(self.files, self._group_rows, strict=True):
             footer = self._form.footer(file)
@@ -151,3 +145,27 @@ class GroupedTable(Table):
         except DataError as error:
             raise DataError(error.problem, path=self.files[number].name, column=error.column) from None
         return Cells(core_rows(cells, count, len(self.columns)))
+
+
+class FrameTable(Table):
+    def __init__(self, frame: pa.Table, name: str) -> None:
+        self._frame, self.name, self.fingerprint = frame, name, ""
+        found = ArrowSchemas([(frame.schema, name)], lambda _: iter(frame.to_batches(HEAD_ROWS)))
+        self._leaves = Leaves(found.leaves, RequestedColumns())
+        self.columns, self.layout = self._leaves.types, Layout((len(frame),), (1,), 1.0, by_row=True)
+
+    def __len__(self) -> int:
+        return len(self._frame)
+
+    def cells(self, rows: Indices, columns: Collection[int]) -> Iterator[Cells]:
+        leaves = self._leaves.holding(columns)
+        for batch in self._batches(rows, columns):
+            cells = {start: cells_of(array_at(batch, leaf.keys), leaf) for start, leaf in leaves.items()}
+            yield Cells(core_rows(cells, len(batch), len(self.columns)))
+
+    def records(self, rows: Indices, columns: Collection[int] | None = None) -> list[dict[str, Any]]:
+        return [record for batch in self._batches(rows, columns) for record in as_dicts(batch)]
+
+    def _batches(self, rows: Indices, columns: Collection[int] | None) -> Any:
+        keys = {leaf.keys[0] for leaf in self._leaves.holding(columns or ()).values()}
+        return (self._frame.select(sorted(keys)) if keys else self._frame).take(rows).to_batches()

@@ -121,9 +121,7 @@ def find_spelling(
     """
     if decimal is not None and thousands is not None:
         return Spelling(decimal, thousands)
-    options = [
-        way for way in _SPELLINGS if decimal in (None, way.decimal) and thousands in (None, way.thousands)
-    ]
+    options = [s for s in _SPELLINGS if decimal in (None, s.decimal) and thousands in (None, s.thousands)]
     fallback = usual if usual in options else (options or [Spelling(decimal or ".", thousands or "")])[0]
     marked = _marked_numbers(columns)
     if _reads(fallback, marked):

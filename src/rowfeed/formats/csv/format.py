@@ -5,21 +5,16 @@ from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import isclose
 from typing import Any, Literal
 
 from rowfeed.arrays import Indices
 from rowfeed.errors import DataError, counted, listed, printable, quoted, warn
-from rowfeed.formats.csv.dialect import (
-    Row,
-    find_spelling,
-    find_syntax,
-    sample_rows,
-    usual_width,
-)
+from rowfeed.formats.csv.dialect import Row, find_spelling, find_syntax, sample_rows, usual_width
 from rowfeed.formats.csv.header import HeaderFinder, column_names
-from rowfeed.formats.csv.totals import looks_like_totals
 from rowfeed.formats.lines.format import Head, LineFormat, Syntax
 from rowfeed.schema.infer.alike import names_like
+from rowfeed.schema.infer.roles import TOTAL
 from rowfeed.schema.naming import ColumnNames, loosely, numbered_names
 from rowfeed.schema.ops.cells import ColumnType
 from rowfeed.schema.schema import Schema
@@ -30,6 +25,9 @@ from rowfeed.storage.file import Bytes, File
 SUFFIXES = (".csv", ".tsv", ".psv", ".tab", ".txt", ".data", ".dat")
 _SEPARATOR_LINE = re.compile(rb'"?sep=([^\r\n"])"?[,;\t]*(\r\n|\r|\n)', re.IGNORECASE)
 _FIRST_ROW_BYTES = 16 << 10
+_SUMMARY_WORD = re.compile(rf"({TOTAL.pattern}|average|mean|avg)\b.{{0,12}}", re.IGNORECASE)
+_FEWEST_SUMMED = 5
+_COLUMNS_TRIED = 8
 
 
 @dataclass(frozen=True)
@@ -285,3 +283,31 @@ def _end_of(head: Head, syntax: Syntax, header: Row | None) -> int:
     if header is None:
         return len(head.text)
     return syntax.splitter.find(head.buffer, header.start, header.start + 1, head.is_whole)[1]
+
+
+def looks_like_totals(
+    cells: Sequence[str], spelling: Spelling, facts_at: Callable[[int], ColumnSummary | None]
+) -> bool:
+    """Whether a file's last row is named like a total, or is mostly the sums of the rows above it."""
+    values = {position: spelling.number(cell) for position, cell in enumerate(cells) if cell}
+    numbers = [(position, value) for position, value in values.items() if value is not None]
+    sums = [
+        _is_sum_of_others(value, facts)
+        for position, value in numbers[:_COLUMNS_TRIED]
+        if (facts := facts_at(position)) and facts.numbers >= _FEWEST_SUMMED and facts.std
+    ]
+    words = [position for position, value in values.items() if value is None]
+    has_amount = any(value for _, value in numbers)
+    if len(words) == 1 and has_amount and _SUMMARY_WORD.fullmatch(word := cells[words[0]]):
+        seen = facts_at(words[0])
+        if seen and word in seen.values and seen.counts[seen.values.index(word)] > 1:
+            return False
+        return any(sums) or bool(TOTAL.fullmatch(word)) or len(values) < len(cells)
+    return sum(sums) >= 2 and sum(sums) > len(sums) / 2
+
+
+def _is_sum_of_others(value: float, facts: ColumnSummary) -> bool:
+    """The `facts` have `value` in them. To equal one other cell among zeros, as in sparse data, is no sum."""
+    total, squares = facts.numbers * facts.mean, facts.numbers * (facts.std**2 + facts.mean**2)
+    has_one_term = isclose(2 * value**2, squares, rel_tol=1e-9)
+    return bool(value) and isclose(2 * value, total, rel_tol=1e-4) and not has_one_term

@@ -74,11 +74,8 @@ class HeaderFinder:
 
     def _tops_row_names(self, first: Row, body: Sequence[Row]) -> bool:
         """Whether `first` is a header one short, because each row starts with its name, as R writes it."""
-        if (
-            len(body) < 2
-            or usual_width(body) != len(first.cells) + 1
-            or not any(row.cells[-1] for row in body)
-        ):
+        is_one_short = len(body) >= 2 and usual_width(body) == len(first.cells) + 1
+        if not (is_one_short and any(row.cells[-1] for row in body)):
             return False
         names = [row.cells[0] for row in body]
         if len(set(names)) < len(names) or not all(first.cells) or named_like_an_id(first.cells[0]):
@@ -157,9 +154,7 @@ class HeaderFinder:
     def _holds_known(self, cells: Sequence[str]) -> bool:
         """A small number may be a column's position, and says nothing."""
         names = [cell for cell in cells if loosely(cell) in self.known]
-        return any(
-            not is_number(name) or (name.isdecimal() and int(name) > max(999, len(cells))) for name in names
-        )
+        return any(not is_number(n) or (n.isdecimal() and int(n) > max(999, len(cells))) for n in names)
 
     def _is_gap(self, cell: str) -> bool:
         return not cell or cell in self.na_values or _core.is_marker(cell)

@@ -11,9 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from rowfeed.errors import DataError, listed, printable, quoted, warn
-from rowfeed.formats.arrow.frame import FrameTable
 from rowfeed.formats.arrow.leaves import RequestedColumns
-from rowfeed.formats.arrow.table import GroupedTable
+from rowfeed.formats.arrow.table import FrameTable, GroupedTable
 from rowfeed.formats.csv.dialect import ALIGNED, find_syntax, sample_rows
 from rowfeed.formats.csv.format import CsvChoices, detect_csv
 from rowfeed.formats.images.lists import ImageList, is_image
@@ -38,6 +37,7 @@ from rowfeed.table.queries import read_records
 from rowfeed.table.table import Table
 
 _ROWS_AT_ONCE = 1 << 14
+_PLACES = re.compile(r"(\[\d+\])+$")
 _PANDAS_INDEX = ("Unnamed: 0", "", "__index_level_0__")
 
 
@@ -50,9 +50,8 @@ def open_listing(given: Any, encoding: str | None, skips: bool, storage_options:
         return GroupedTable(ParquetFormat(), files, RequestedColumns())
     json_lines = partial(detect_jsonl, skip_rows=0, requested=RequestedColumns())
     try:
-        lines = LineFiles(
-            readable_files(files, encoding), json_lines if suffix == ".jsonl" else _csv, 0, MAX_ROW_BYTES
-        )
+        detect = json_lines if suffix == ".jsonl" else _csv
+        lines = LineFiles(readable_files(files, encoding), detect, 0, MAX_ROW_BYTES)
     except DataError as error:
         raise DataError(
             f"this table cannot be read: {error.problem}", path=error.path, line=error.line
@@ -77,9 +76,7 @@ def listed_images(
 
     def paths() -> Iterator[str]:
         for rows in AllRows(len(table)).runs(_ROWS_AT_ONCE):
-            for row, record in zip(
-                rows.tolist(), read_records(table, rows, [path_column, *labels]), strict=True
-            ):
+            for row, record in enumerate(read_records(table, rows, [path_column, *labels]), int(rows[0])):
                 for name, cells in labels.items():
                     cells.append(record[name])
                 if not (path := "" if record[path_column] is None else str(record[path_column]).strip()):
@@ -88,14 +85,10 @@ def listed_images(
 
     found = PathList(root, paths(), storage_options)
     is_typed = not isinstance(table, IndexedLines) or plain_suffix(table.files[0].name) == ".jsonl"
-    columns = {
-        name: LabelColumn.of(cells) if is_typed else _parsed(cells, table.spelling)
-        for name, cells in labels.items()
-    }
+    column_of = LabelColumn.of if is_typed else partial(_parsed, spelling=table.spelling)
+    columns = {name: column_of(cells) for name, cells in labels.items()}
     if len(columns) > 1 and any(column.width > 1 for column in columns.values()):
-        columns = {
-            next(iter(columns)): LabelColumn(np.column_stack([column.values for column in columns.values()]))
-        }
+        columns = {next(iter(columns)): LabelColumn(np.column_stack([c.values for c in columns.values()]))}
     return ImageList(table.name, found, columns, table, faults)
 
 
@@ -121,18 +114,13 @@ def _parsed(cells: list[str], spelling: Spelling) -> LabelColumn:
     if None in numbers.values() or any(re.match(r"0\d", text) for text in texts.values()):
         return LabelColumn.of_texts(map(texts.__getitem__, cells), ColumnType())
     values = np.array([numbers[cell] for cell in cells])
-    return LabelColumn(
-        values.astype(np.int64)
-        if all(re.fullmatch(r"-?\d{1,15}", text) for text in texts.values())
-        else values
-    )
+    are_whole = all(re.fullmatch(r"-?\d{1,15}", text) for text in texts.values())
+    return LabelColumn(values.astype(np.int64) if are_whole else values)
 
 
 def _whole_columns(table: Table) -> list[str]:
     """The columns' names, with a list as one."""
-    names = (
-        re.sub(r"(\[\d+\])+$", "", name) if kind.stored else name for name, kind in table.columns.items()
-    )
+    names = (_PLACES.sub("", name) if kind.stored else name for name, kind in table.columns.items())
     return list(dict.fromkeys(names))
 
 

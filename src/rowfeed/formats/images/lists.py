@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rowfeed.errors import DataError, counted, listed, printable, warn
-from rowfeed.schema.features.pictures import SUFFIXES
+from rowfeed.schema.features.image import SUFFIXES
 from rowfeed.schema.ops.cells import ColumnType
 from rowfeed.schema.values import tidy
 from rowfeed.storage.files import Options, expanded, spelled, walk
@@ -58,9 +58,8 @@ def from_folder(folder: str, storage_options: Options, keep_empty: bool) -> Imag
             raise FileNotFoundError(
                 f"{printable(shown)}: no file in the folder ends in {listed(SUFFIXES, 6)}."
             )
-        return ImageList(
-            shown, PathList(folder, filter(is_image, walk(folder, storage_options)), storage_options)
-        )
+        everything = filter(is_image, walk(folder, storage_options))
+        return ImageList(shown, PathList(folder, everything, storage_options))
     if loose:
         warn(f"{printable(shown)}: {counted(loose, 'image')} outside the class folders will be left out.")
     if all(_SPLIT_NAME.fullmatch(name) for name in numbers):

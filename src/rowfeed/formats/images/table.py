@@ -15,7 +15,7 @@ from rowfeed.order.layout import Layout
 from rowfeed.order.views import AllRows, Listed
 from rowfeed.schema.decoder import Decoder
 from rowfeed.schema.faults import Fault
-from rowfeed.schema.features.pictures import pixel_limit
+from rowfeed.schema.features.image import pixel_limit
 from rowfeed.schema.ops.cells import Cells, ColumnType
 from rowfeed.schema.schema import Schema
 from rowfeed.storage.fingerprint import evenly_spaced
@@ -35,15 +35,11 @@ class ImageTable(MediaTable):
         self._paths, self._listing, self._faults = images.paths, images.listing, images.faults
         if not len(self):
             raise DataError("there are no images.", path=self.name)
-        if self._listing:
-            others = {
-                name: ColumnType("object") for name in self._listing.columns if name not in self.columns
-            }
-            self.columns, self.files = {**self.columns, **others}, self._listing.files
-            self.spelling, self.broken = self._listing.spelling, np.array(sorted(self._faults), np.int64)
-        sample = [
-            content or b"" for content in self._paths.contents(evenly_spaced(len(self), _SAMPLED_IMAGES))
-        ]
+        if listing := images.listing:
+            others = {name: ColumnType("object") for name in listing.columns if name not in self.columns}
+            self.columns, self.files = {**self.columns, **others}, listing.files
+            self.spelling, self.broken = listing.spelling, np.array(sorted(self._faults), np.int64)
+        sample = [data or b"" for data in self._paths.contents(evenly_spaced(len(self), _SAMPLED_IMAGES))]
         size = max(1, sum(map(len, sample)) / len(sample))
         self.layout = Layout((len(self),), (1,), size, by_row=True, concurrency=self._paths.concurrency)
         self.fingerprint, self._sample = "", b"".join([self._paths.names_hash, *sample])
@@ -67,7 +63,7 @@ class ImageTable(MediaTable):
         digest, labels = xxhash.xxh3_128(self._sample), decoder.of([decoder.schema.target])
         for rows in self.runs(AllRows(len(self)), ()) if labels.columns else ():
             out = allocate(labels.fields(), len(rows))
-            labels.decode(next(self.cells(rows, labels.columns)), out)
+            out["y"][[fault.row for fault in labels.decode(next(self.cells(rows, labels.columns)), out)]] = 0
             digest.update(out["y"].tobytes())
         self.fingerprint, self._sample = digest.hexdigest(), b""
         return self.fingerprint

@@ -105,10 +105,8 @@ class JsonlFormat(LineFormat):
         if (batch := lines.as_batch(schema, other_keys="ignore")) is not None:
             arrays = {at: cells_of(array_at(batch, leaf.keys), leaf) for at, leaf in leaves.items()}
             return Cells(core_rows(arrays, len(starts), len(self.names)))
-        objects, faults = lines.as_objects()
-        arrays = {
-            at: spelled_cells(objects, leaf, self.columns.holds_floats(leaf)) for at, leaf in leaves.items()
-        }
+        (objects, faults), holds_floats = lines.as_objects(), self.columns.holds_floats
+        arrays = {at: spelled_cells(objects, leaf, holds_floats(leaf)) for at, leaf in leaves.items()}
         return Cells(core_rows(arrays, len(starts), len(self.names)), faults)
 
     def records(self, text: Bytes, starts: Indices, limits: Indices) -> list[dict[str, Any]]:
@@ -132,15 +130,8 @@ def detect_jsonl(head: Head, skip_rows: int, requested: RequestedColumns) -> Jso
         line = 1 + _SYNTAX.count_lines(head.text[: lines.starts[0]])
         raise DataError(f"{faults[0].text}\nEach line must be one JSON object.", path=head.path, line=line)
     columns = JsonColumns(Shape.of_values(objects), requested, head.path)
-    return JsonlFormat(
-        syntax=_SYNTAX,
-        names=columns.names,
-        columns=columns,
-        requested=requested,
-        start=start,
-        first_line=skip_rows + 1,
-        skip_rows=skip_rows,
-    )
+    start_at: Any = {"start": start, "first_line": skip_rows + 1, "skip_rows": skip_rows}
+    return JsonlFormat(syntax=_SYNTAX, names=columns.names, columns=columns, requested=requested, **start_at)
 
 
 def _file_shape(file: File, start: int, max_row_bytes: int) -> Shape:
@@ -150,11 +141,9 @@ def _file_shape(file: File, start: int, max_row_bytes: int) -> Shape:
         begin, stop, schema = task
         lines = _lines_between(file, begin, stop, begin == start, max_row_bytes)
         batch = lines.as_batch(schema, other_keys="error")
-        return (
-            Shape.of_values(lines.as_objects()[0])
-            if batch is None
-            else Shape.of_array(batch.to_struct_array())
-        )
+        if batch is None:
+            return Shape.of_values(lines.as_objects()[0])
+        return Shape.of_array(batch.to_struct_array())
 
     def tasks() -> Iterator[tuple[int, int, pa.Schema]]:
         for begin in range(start + HEAD_BYTES, file.size, CHUNK_BYTES):

@@ -77,28 +77,14 @@ class Shape:
     def from_json(cls, stored: list[Any]) -> Self:
         scalars, words, types, objects, fields, lengths, element = stored
         inner = {key: Shape.from_json(shape) for key, shape in fields.items()}
-        return cls(
-            scalars,
-            words,
-            {*types},
-            objects,
-            inner,
-            Counter(dict(lengths)),
-            element and cls.from_json(element),
-        )
+        element = element and cls.from_json(element)
+        return cls(scalars, words, {*types}, objects, inner, Counter(dict(lengths)), element)
 
     def to_json(self) -> list[Any]:
         fields = {key: shape.to_json() for key, shape in self.fields.items()}
         element = self.element and self.element.to_json()
-        return [
-            self.scalars,
-            self.words,
-            sorted(self.types),
-            self.objects,
-            fields,
-            [*self.lengths.items()],
-            element,
-        ]
+        lengths = [*self.lengths.items()]
+        return [self.scalars, self.words, sorted(self.types), self.objects, fields, lengths, element]
 
     def merge(self, later: "Shape", depth: int = 0) -> None:
         self.scalars += later.scalars

@@ -94,9 +94,7 @@ class ChunkReader:
 
     def _facts_at(self, summary: _core.Summary, position: int) -> ColumnSummary | None:
         requests = enumerate(self.summary_request.requests.values())
-        return next(
-            (column_summary(summary, *pair) for pair in requests if pair[1].position == position), None
-        )
+        return next((column_summary(summary, at, r) for at, r in requests if r.position == position), None)
 
     def _parse(self, begin: int, stop: int, longest: int, text: Bytes | None = None) -> Part:
         """`text` starts a byte early, to tell the LF of a CRLF from a line end of its own."""
@@ -114,10 +112,8 @@ class ChunkReader:
         part = Part(begin, text[lead:], starts - lead, end - lead, lines, in_quotes)
         if not is_done or undecodable(text[lead:end].data, "", 0, form.syntax):
             return part
-        cells, summary = (
-            form.cells(text, starts, limits_of(starts, end), self.summary_request.positions),
-            self.summary_request.blank(),
-        )
+        cells = form.cells(text, starts, limits_of(starts, end), self.summary_request.positions)
+        summary = self.summary_request.blank()
         faults = sorted([*cells.faults, *(Fault(*fault) for fault in summary.add(cells.native))])
         return part._replace(summary=summary, faults=tuple(faults))
 

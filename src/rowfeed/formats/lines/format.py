@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import xxhash
@@ -89,6 +89,9 @@ class Head(NamedTuple):
         rest = self.text[start:]
         skipped = rest.split(b"\n", count)[:count] if syntax.lines else rest.splitlines(keepends=True)[:count]
         return min(len(self.text), start + sum(map(len, skipped)) + count * syntax.lines)
+
+
+Detect: TypeAlias = Callable[[Head], "LineFormat"]  # from the first file of a table
 
 
 def read_head(file: File, skip_rows: int = 0, max_row_bytes: int = MAX_ROW_BYTES) -> Head:

@@ -53,9 +53,8 @@ def runs_of(
         window = np.frombuffer(text, np.uint8)[: lead + wanted]
         starts, end, lines, in_quotes = syntax.splitter.find(window, lead, len(window), ended)
         if end > lead:
-            run = LineRun(
-                form, path, offset - lead, line - syntax.count_lines(text[:lead]), text, starts, end
-            )
+            first_line = line - syntax.count_lines(text[:lead])
+            run = LineRun(form, path, offset - lead, first_line, text, starts, end)
             offset, line = offset + end - lead, line + lines
             yield run, (offset, line)
             text, lead, wanted = text[end - 1 :], 1, size

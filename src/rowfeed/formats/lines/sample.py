@@ -12,8 +12,7 @@ from rowfeed import _core
 from rowfeed.arrays import Arrays, Indices, allocate, row_bytes, take
 from rowfeed.errors import DataError, DataWarning
 from rowfeed.formats.lines.format import Head, LineFormat, Syntax, limits_of, row_too_long, undecodable
-from rowfeed.formats.lines.reading import LineReading
-from rowfeed.formats.lines.table import LineColumns
+from rowfeed.formats.lines.table import LineColumns, LineReading
 from rowfeed.order.layout import Layout
 from rowfeed.schema.faults import Fault, FaultMessage
 from rowfeed.schema.ops.cells import Cells
@@ -98,29 +97,21 @@ def lines_between(syntax: Syntax, text: bytes, start: int, stop: int) -> int:
     return syntax.count_lines(text[lead:stop]) - syntax.count_lines(text[lead:start])
 
 
-class _Sample(LineColumns):
+class _Sample(LineColumns, Table):
     def __init__(self, form: LineFormat, head: Head, later: bytes) -> None:
         super().__init__(form, head, head.path)
-        self._later = later
-
-    def scan(self, request: SummaryRequest, skips: bool) -> tuple[Table, _core.Summary]:
-        table, summary = _SampleRows(self._form, self._head, self._later), request.blank()
-        if not len(table) and not self._head.is_whole:
-            raise DataError("no row ends within the first bytes. Is a quote left open?", path=self.name)
-        (cells,) = table.cells(np.arange(len(table)), request.positions)
-        faults = {fault.row for fault in cells.faults} | {row for row, *_ in summary.add(cells.native)}
-        table.broken = np.array(sorted(faults), np.int64)
-        return table, summary
-
-
-class _SampleRows(Table):
-    def __init__(self, form: LineFormat, head: Head, later: bytes) -> None:
-        self._form = form
-        self._head_end = whole_rows_end(form, head)
+        self._head_end, self.fingerprint = whole_rows_end(form, head), ""
         self._text = Head(head.text[: self._head_end] + b"\n" + later, True, head.path)
         self._starts, self._limits = self._text.rows(form.syntax, form.start)
-        self.name, self.columns, self.fingerprint = head.path, form.column_types, ""
         self.layout = Layout((len(self),), (len(self),), len(self._text.text) / max(1, len(self)))
+
+    def scan(self, request: SummaryRequest, skips: bool) -> tuple[Table, _core.Summary]:
+        if not len(self) and not self._head.is_whole:
+            raise DataError("no row ends within the first bytes. Is a quote left open?", path=self.name)
+        (cells,), summary = self.cells(np.arange(len(self)), request.positions), request.blank()
+        faults = {fault.row for fault in cells.faults} | {row for row, *_ in summary.add(cells.native)}
+        self.broken = np.array(sorted(faults), np.int64)
+        return self, summary
 
     def __len__(self) -> int:
         return len(self._starts)

@@ -80,10 +80,8 @@ class _Scan:
             for start in range(0, reader.file.size, CHUNK_BYTES)
         )
         threads = max(usable_cores(), readers[0].file.concurrency)
-        with (
-            self._index,
-            closing(ordered_map(lambda chunk: ChunkReader.guess(*chunk), chunks, threads)) as guesses,
-        ):
+        guesses = ordered_map(lambda chunk: ChunkReader.guess(*chunk), chunks, threads)
+        with self._index, closing(guesses):
             for reader in readers:
                 summary = self._add_file(
                     reader, islice(guesses, -(-reader.file.size // CHUNK_BYTES)), total.rows
@@ -112,9 +110,7 @@ class _Scan:
             part = reader.confirm(guess, begin, line)
             assert part.summary
             if part.faults:
-                self._broken.append(
-                    np.array([fault.row for fault in part.faults]) + rows_before + summary.rows
-                )
+                self._broken.append(rows_before + summary.rows + np.array([f.row for f in part.faults]))
             summary.merge(part.summary)
             self._index.extend(part.starts + (self._base + begin))
             self._checkpoints.extend((self._base + begin, line))

@@ -1,6 +1,7 @@
 """Files of lines as a table: scanned once, then read by range."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -11,13 +12,19 @@ from rowfeed import _core
 from rowfeed.arrays import Indices
 from rowfeed.errors import DataError, counted, listed, warn
 from rowfeed.formats.lines.chunks import ChunkReader
-from rowfeed.formats.lines.format import Head, LineFormat, read_head
+from rowfeed.formats.lines.format import Detect, Head, LineFormat, read_head
 from rowfeed.formats.lines.scan import Scanned, entry_groups, forms_key, scan_group
 from rowfeed.order.layout import BLOCK_BYTES, Layout
+from rowfeed.schema.infer.options import ColumnChoices
 from rowfeed.schema.ops.cells import Cells
+from rowfeed.schema.schema import Schema
 from rowfeed.schema.summaries import SummaryRequest
 from rowfeed.storage.file import Bytes, File, overlapped
+from rowfeed.storage.files import Options, Paths, find_files
 from rowfeed.storage.unpacking import readable_in_place
+from rowfeed.table.bad_rows import OnError
+from rowfeed.table.opening import open_table
+from rowfeed.table.source import TableSource
 from rowfeed.table.table import RowLocation, Table, TableFiles, name_of, spans
 
 _NEAR_BYTES, _NEAR_REMOTE_BYTES = 2 << 10, 64 << 10
@@ -52,16 +59,13 @@ class LineColumns(TableFiles):
 class LineFiles(LineColumns):
     """`detect` gives the format of the first file, which the others are matched to."""
 
-    def __init__(
-        self, files: Sequence[File], detect: Callable[[Head], LineFormat], skip_rows: int, max_row_bytes: int
-    ) -> None:
+    def __init__(self, files: Sequence[File], detect: Detect, skip_rows: int, max_row_bytes: int) -> None:
         head_of = partial(read_head, skip_rows=skip_rows, max_row_bytes=max_row_bytes)
         head = head_of(files[0])
-        super().__init__(detect(head).for_all(files, head_of, max_row_bytes), head, name_of(files))
+        form = detect(head).for_all(files, head_of, max_row_bytes)
+        super().__init__(form, head, name_of(files))
         self._files, self._max_row_bytes = files, max_row_bytes
-        others = overlapped(
-            lambda f: self._form.for_file(partial(head_of, f), f), files[1:], files[0].concurrency
-        )
+        others = overlapped(lambda f: form.for_file(partial(head_of, f), f), files[1:], files[0].concurrency)
         self._forms = [self._form, *others]
 
     def scan(self, request: SummaryRequest, skips: bool) -> tuple[Table, _core.Summary]:
@@ -103,11 +107,8 @@ class IndexedLines(Table):
         return (form.cells(text, starts, limits, columns) for form, text, starts, limits in self._read(rows))
 
     def records(self, rows: Indices, columns: Collection[int] | None = None) -> list[dict[str, Any]]:
-        return [
-            record
-            for form, text, starts, limits in self._read(rows)
-            for record in form.records(text, starts, limits)
-        ]
+        parts = (form.records(text, starts, limits) for form, text, starts, limits in self._read(rows))
+        return [record for part in parts for record in part]
 
     def locations(self, rows: Indices) -> list[RowLocation]:
         """Lines are counted from the scan's nearest checkpoint, so the index need not hold them."""
@@ -128,9 +129,7 @@ class IndexedLines(Table):
 
     def _read(self, rows: Indices) -> Iterator[tuple[LineFormat, Bytes, Indices, Indices]]:
         step = max(1, int(_PIECE_BYTES / self.layout.stored_row_bytes))
-        parts = [
-            (n, own[at : at + step]) for n, own in spans(rows, self._ends) for at in range(0, len(own), step)
-        ]
+        parts = [(n, r[i : i + step]) for n, r in spans(rows, self._ends) for i in range(0, len(r), step)]
         return overlapped(self._read_part, parts, self.files[0].concurrency)
 
     def _read_part(self, part: tuple[int, Indices]) -> tuple[LineFormat, Bytes, Indices, Indices]:
@@ -139,12 +138,8 @@ class IndexedLines(Table):
         starts, limits = self._extents(number, rows)
         near = _NEAR_REMOTE_BYTES if file.concurrency else _NEAR_BYTES
         offsets, lengths, positions = _core.coalesce(starts, limits, near)
-        return (
-            self._forms[number],
-            file.read_ranges(offsets, lengths),
-            positions,
-            positions + (limits - starts),
-        )
+        text = file.read_ranges(offsets, lengths)
+        return self._forms[number], text, positions, positions + (limits - starts)
 
     def _extents(self, number: int, rows: Indices) -> tuple[Indices, Indices]:
         """Where these rows of one file start in it, and where they end at the latest."""
@@ -152,3 +147,31 @@ class IndexedLines(Table):
         rows = rows + rows_before if rows_before else rows
         size, keep = self.files[number].size, len(self) <= _MOST_ROWS_KEPT
         return self._scans[int(home)].index.extents(rows, base, size, keep=keep)
+
+
+@dataclass(frozen=True)
+class LineReading:
+    """`detect` gives the first file's format. `suffixes` choose among the files of a folder."""
+
+    detect: Detect
+    suffixes: Collection[str]
+    choices: ColumnChoices
+    like: Schema | None
+    on_error: OnError
+    encoding: str | None
+    skip_rows: int
+    max_row_bytes: int
+    storage_options: Options
+
+    def files(self, path: Paths) -> list[File]:
+        return find_files(path, self.suffixes, self.storage_options)
+
+    def head(self, file: File) -> Head:
+        return read_head(file, self.skip_rows, self.max_row_bytes)
+
+    def open(self, table: TableFiles) -> TableSource:
+        return open_table(table, self.choices, self.like, self.on_error)
+
+    def scanned(self, path: Paths) -> TableSource:
+        files = readable_files(self.files(path), self.encoding)
+        return self.open(LineFiles(files, self.detect, self.skip_rows, self.max_row_bytes))

@@ -2,8 +2,8 @@
 
 import io
 from bisect import bisect_right
-from collections.abc import Collection, Iterator
-from typing import Any
+from collections.abc import Collection
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -12,25 +12,32 @@ import pyarrow.parquet as pq
 from rowfeed import _core
 from rowfeed.arrays import Indices
 from rowfeed.errors import DataError
-from rowfeed.formats.arrow.row_groups import MOST_SLAB_ROWS, SLAB_BYTES, Columns, GroupFormat, blaming
+from rowfeed.formats.arrow.row_groups import (
+    Columns,
+    GroupFormat,
+    Slabs,
+    blaming,
+    rows_in_slab,
+)
 from rowfeed.storage.file import File
 
 SUFFIXES = (".parquet", ".pq", ".parq")
 _LOCAL_BUFFER_BYTES, _REMOTE_BUFFER_BYTES = 64 << 10, 1 << 20  # for each column
 _PREFETCHED_BYTES = 16 << 20
 _NEAR_BYTES = 8 << 10
+Footer: TypeAlias = pq.FileMetaData
 
 
 class ParquetFormat(GroupFormat):
     name = "Parquet"
 
-    def footer(self, file: File) -> pq.FileMetaData:
+    def footer(self, file: File) -> Footer:
         if not file.size:
             raise DataError("the file is empty.", path=file.name)
         with blaming(file, "this is not a Parquet file, or it was cut short"):
             return _opened(file, None).metadata
 
-    def contents(self, file: File, footer: pq.FileMetaData) -> tuple[pa.Schema, Indices, int]:
+    def contents(self, file: File, footer: Footer) -> tuple[pa.Schema, Indices, int]:
         groups = [footer.row_group(number) for number in range(footer.num_row_groups)]
         with blaming(file, "its footer is damaged"):
             schema = _opened(file, footer).schema_arrow
@@ -39,22 +46,15 @@ class ParquetFormat(GroupFormat):
         rows = np.array([group.num_rows for group in groups], np.int64)
         return schema, rows, sum(group.total_byte_size for group in groups)
 
-    def slab_rows(self, file: File, footer: pq.FileMetaData, group: int, columns: Columns) -> int:
-        """How many rows of these columns take about `SLAB_BYTES` once they are decoded."""
-        size = sum(
-            max(c.total_uncompressed_size, 4 * c.num_values) for c in _chunks(file, footer, group, columns)
-        )
-        return int(np.clip(SLAB_BYTES * footer.row_group(group).num_rows // max(1, size), 1, MOST_SLAB_ROWS))
+    def slab_rows(self, file: File, footer: Footer, group: int, columns: Columns) -> int:
+        chunks = _chunks(file, footer, group, columns)
+        size = sum(max(chunk.total_uncompressed_size, 4 * chunk.num_values) for chunk in chunks)
+        return rows_in_slab(footer.row_group(group).num_rows, size)
 
-    def slabs(
-        self, file: File, footer: pq.FileMetaData, groups: list[int], columns: Columns, rows: int
-    ) -> Iterator[pa.RecordBatch]:
+    def slabs(self, file: File, footer: Footer, groups: list[int], columns: Columns, rows: int) -> Slabs:
         """Only a page of each column is in memory."""
-        ranges = (
-            []
-            if file.path
-            else [_extent(c) for group in groups for c in _chunks(file, footer, group, columns)]
-        )
+        fetched = [] if file.path else groups
+        ranges = [_extent(chunk) for group in fetched for chunk in _chunks(file, footer, group, columns)]
         problem = f"row group {groups[0]}{' or a later one' * (len(groups) > 1)} is damaged"
         with blaming(file, problem):
             batches = _opened(file, footer, ranges).iter_batches(rows, groups, columns, use_threads=False)
@@ -68,7 +68,7 @@ class ParquetFormat(GroupFormat):
             yield slab
 
 
-def _opened(file: File, footer: pq.FileMetaData | None, ranges: Collection[tuple[int, int]] = ()) -> Any:
+def _opened(file: File, footer: Footer | None, ranges: Collection[tuple[int, int]] = ()) -> Any:
     return pq.ParquetFile(
         pa.OSFile(file.path) if file.path else _RemoteBytes(file, ranges),
         metadata=footer,
@@ -79,9 +79,7 @@ def _opened(file: File, footer: pq.FileMetaData | None, ranges: Collection[tuple
     )
 
 
-def _chunks(
-    file: File, footer: pq.FileMetaData, group: int, columns: Columns
-) -> list[pq.ColumnChunkMetaData]:
+def _chunks(file: File, footer: Footer, group: int, columns: Columns) -> list[Any]:
     chunks = map(footer.row_group(group).column, range(footer.num_columns))
     if columns is None:
         return list(chunks)

@@ -34,7 +34,7 @@ def groups(reader: RowReader, schedule: Schedule, row_bytes: int) -> Iterator[Ba
 
 def native_batches(
     groups: Iterator[BatchGroup], recipe: BatchRecipe, copier: DeviceCopier | None
-) -> Generator[Any, None, None]:
+) -> Generator[Any]:
     """Batches that need none of a user's code, and so can be made ahead on another thread."""
 
     def made(group: BatchGroup) -> Iterable[Any]:
@@ -46,9 +46,7 @@ def native_batches(
             yield from ready
 
 
-def user_batches(
-    groups: Iterator[BatchGroup], recipe: BatchRecipe, settings: Settings
-) -> Generator[Any, None, None]:
+def user_batches(groups: Iterator[BatchGroup], recipe: BatchRecipe, settings: Settings) -> Generator[Any]:
     """Batches that a user's code makes: in workers or on this thread, since it draws on global generators."""
     finish = partial(one_batch, recipe, settings.collate_fn)
     with closing(read_ahead(groups, _GROUPS_AHEAD)) as ahead:

@@ -51,9 +51,7 @@ class DeviceCopier:
         with stage("transfer"):
             buffers = [self._copy([tensors[place] for place in alike]) for alike in places.values()]
             arrival = self._stream.record_event() if self._stream else None
-        return TensorCopy(
-            buffers, list(places.values()), [tensor.shape for tensor in tensors], self.device, arrival
-        )
+        return TensorCopy(buffers, [*places.values()], [each.shape for each in tensors], self.device, arrival)
 
     def _copy(self, tensors: list[torch.Tensor]) -> torch.Tensor:
         flat = [tensor.reshape(-1) for tensor in tensors]
@@ -120,8 +118,8 @@ class BatchCopy:
 
 
 def on_device(
-    batches: Generator[tuple[Any, Any], None, None], device: torch.device, *, grouped: bool = True
-) -> Generator[tuple[Any, Any], None, None]:
+    batches: Generator[tuple[Any, Any]], device: torch.device, *, grouped: bool = True
+) -> Generator[tuple[Any, Any]]:
     """Move the first of each pair. A group is sent before the one ahead of it is handed over.
 
     How far groups read ahead depends on timing. Where ranks must read in step, pass `grouped=False`.

@@ -19,9 +19,7 @@ def unchanged(batch: Any) -> Any:
     return batch
 
 
-def in_workers(
-    function: Callable[[Any], Any], jobs: Iterable[Any], settings: Settings
-) -> Generator[Any, None, None]:
+def in_workers(function: Callable[[Any], Any], jobs: Iterable[Any], settings: Settings) -> Generator[Any]:
     """`map` in `settings.num_workers` processes, which end with the generator.
 
     Each has its own copy of `function`, and the jobs go round from the first worker.

@@ -1,6 +1,5 @@
 """The feed of a `Dataset`: joins the order, the ranks' shares, decoding and batching."""
 
-from collections.abc import Iterable
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -11,8 +10,7 @@ from rowfeed.errors import counted, printable, warn
 from rowfeed.loader.delivery import batching
 from rowfeed.loader.delivery.device import DeviceCopier
 from rowfeed.loader.feeds import drawing
-from rowfeed.loader.feeds.feed import Batches, Feed, Position
-from rowfeed.loader.feeds.scheduling import scheduled
+from rowfeed.loader.feeds.feed import Batches, Feed, Position, scheduled
 from rowfeed.loader.ranks import Ranks
 from rowfeed.loader.settings import Settings
 from rowfeed.loader.state import check_same
@@ -25,7 +23,7 @@ from rowfeed.order.shares import RankShares, Span
 class _EpochPart(NamedTuple):
     """The part of an epoch that one set of ranks works through."""
 
-    rank_shares: RankShares
+    shares: RankShares
     group: int | None  # the batch size that bucketing began the epoch with
 
 
@@ -75,7 +73,7 @@ class DatasetFeed(Feed):
 
     def position(self, mark: tuple[_EpochPart, int]) -> Position:
         part, progress = mark
-        return {"log": part.rank_shares.log(progress), "group": part.group, "layout": self._layout()}
+        return {"log": part.shares.log(progress), "group": part.group, "layout": self._layout()}
 
     def check(self, position: Position) -> None:
         check_same({"block layout": position["layout"]}, {"block layout": self._layout()})
@@ -88,43 +86,34 @@ class DatasetFeed(Feed):
             return self._batches(epoch, position, ranks, DeviceCopier(self.settings.device))
         return super().delivered(epoch, position, ranks)
 
-    def rows(
-        self, epoch: int, spans: Iterable[Span], world_size: int = 1, group: int | None = None
-    ) -> RowReader:
+    def _reader(self, epoch: int, spans: list[Span], world_size: int, group: int | None) -> RowReader:
         """The rows at these positions of an epoch that began on `world_size` ranks. The caller closes it."""
         self._warn_of_a_poor_order(world_size)
         data, settings = self._data, self.settings
         order = EpochOrder(self._plan, epoch, world_size, group)
         # On a network, a large batch read row by row takes as many requests as a window.
-        early = (
-            0
-            if self._plan.layout.concurrency and settings.batch_size > ENOUGH_BLOCKS
-            else settings.batch_size
-        )
+        waits = self._plan.layout.concurrency
+        early = 0 if waits and settings.batch_size > ENOUGH_BLOCKS else settings.batch_size
         seeded = self._runs_user_code or data.origin.augments
         requests = order.requests(spans, early)
-        return RowReader(data.source, data.fields, order, requests, threads=settings.threads, seeded=seeded)
+        return RowReader(data.source, data.fields, order, requests, settings.threads, seeded)
 
     def _batches(self, epoch: int, position: Position, ranks: Ranks, copier: DeviceCopier | None) -> Batches:
         size = self.settings.batch_size
-        rank_shares = RankShares(len(self._data), position["log"] if position else [], ranks.world_size)
-        part = _EpochPart(
-            rank_shares, position["group"] if position else size if self.settings.bucket else None
-        )
-        schedule = scheduled(rank_shares, ranks.rank, self.settings)
+        shares = RankShares(len(self._data), position["log"] if position else [], ranks.world_size)
+        part = _EpochPart(shares, position["group"] if position else size if self.settings.bucket else None)
+        schedule = scheduled(shares, ranks.rank, self.settings)
         if not schedule.steps:
             return
-        spans = rank_shares.spans(ranks.rank, schedule.start, schedule.stop)
-        with closing(self.rows(epoch, spans, rank_shares.first_world_size, part.group)) as reader:
+        spans = shares.spans(ranks.rank, schedule.start, schedule.stop)
+        with closing(self._reader(epoch, [*spans], shares.first_world_size, part.group)) as reader:
             groups = batching.groups(reader, schedule, self._plan.row_bytes)
             if self._runs_user_code:
                 batches = batching.user_batches(groups, self._data.recipe, self.settings)
             else:
                 batches = batching.native_batches(groups, self._data.recipe, copier)
             try:
-                for progress in range(
-                    rank_shares.progress + size, rank_shares.progress + schedule.steps * size, size
-                ):
+                for progress in range(shares.progress + size, shares.progress + schedule.steps * size, size):
                     yield next(batches), (part, progress)
                 yield next(batches), None
             finally:

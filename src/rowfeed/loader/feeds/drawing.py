@@ -55,9 +55,7 @@ def _classes(data: Dataset) -> tuple[list[Any], NDArray[Any]]:
     return names, labels.astype(np.min_scalar_type(len(names)))
 
 
-def _shares(
-    balance: Mapping[Any, float], names: list[Any], present: NDArray[np.bool_]
-) -> NDArray[np.float64]:
+def _shares(balance: Mapping[Any, Any], names: list[Any], present: NDArray[np.bool_]) -> NDArray[np.float64]:
     numbers = {name: number for number, name in enumerate(names)}
     if not set(balance) <= set(numbers) and all(isinstance(name, str) for name in names):
         numbers |= {number: number for number in range(len(names))}

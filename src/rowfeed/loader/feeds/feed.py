@@ -4,14 +4,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator
 from typing import Any, TypeAlias
 
+from rowfeed.errors import counted, warn
 from rowfeed.loader.delivery.device import on_device
 from rowfeed.loader.ranks import Ranks
 from rowfeed.loader.settings import Settings
+from rowfeed.order.shares import RankShares, Schedule
 
 Position: TypeAlias = Any
 """How far an epoch has come: a small JSON value, the same on all ranks. None is the epoch's start."""
 
-Batches: TypeAlias = Generator[tuple[Any, Any], None, None]
+Batches: TypeAlias = Generator[tuple[Any, Any]]
 """Each batch with a mark: any object that never changes, from which `Feed.position` tells the position
 after that batch. A batch that is known to be its epoch's last has the mark None."""
 
@@ -52,3 +54,20 @@ class Feed(ABC):
     def position(self, mark: Any) -> Position:
         """Marks are made for every batch and so must be cheap; this is called only to save a state."""
         return mark
+
+
+def scheduled(rank_shares: RankShares, rank: int, settings: Settings) -> Schedule:
+    """This rank's remaining batches. Rows that cannot go round are refused, or after a resume left out."""
+    shares = rank_shares.shares
+    if settings.evaluation:
+        return rank_shares.unequal_schedule(rank, settings.batch_size)
+    if not settings.drop_last and not rank_shares.goes_round(settings.batch_size):
+        extra = counted(shares.total % shares.parts, "row")
+        if not rank_shares.past and not rank_shares.progress:
+            raise ValueError(
+                f"{counted(shares.total, 'row')} in batches of {settings.batch_size} cannot give "
+                f"{shares.parts} ranks equally many steps. Pass drop_last=True to leave {extra} out, "
+                f"or use {'larger batches' if shares.shortest else 'fewer ranks'}."
+            )
+        warn(f"This epoch's last {extra} cannot go round {shares.parts} ranks, and will be left out.")
+    return rank_shares.schedule(rank, settings.batch_size, drop_last=settings.drop_last)

@@ -21,9 +21,7 @@ def can_communicate(ranks: Ranks) -> bool:
     return ranks.world_size > 1 and in_process_group() and distributed.get_world_size() >= ranks.world_size
 
 
-def together(
-    steps: Iterator[Step], rows_in: Callable[[Step], int], ranks: Ranks
-) -> Generator[Step, None, None]:
+def together(steps: Iterator[Step], rows_in: Callable[[Step], int], ranks: Ranks) -> Generator[Step]:
     """`steps`, for as long as every rank has one. A warning counts the rows that are then left."""
     while True:
         ready = list(islice(steps, _STEPS_AGREED_AT_ONCE))

@@ -1,4 +1,4 @@
-"""The feed of a `Stream`."""
+"""The feeds of a `Stream`, and of one that mixes data sets."""
 
 from abc import abstractmethod
 from collections import deque
@@ -15,17 +15,17 @@ from rowfeed.batch.batches import BatchGroup
 from rowfeed.batch.rows import RowBuffer
 from rowfeed.batch.transforms import Function
 from rowfeed.data.stream import Stream
-from rowfeed.data.streams.cursor import Cursor, StreamPosition
-from rowfeed.data.streams.source import Shard, StreamPass
+from rowfeed.data.streams.source import Chunks, CountedSource, Cursor, Shard, StreamPass, StreamPosition
 from rowfeed.errors import DataError, printable, warn
 from rowfeed.loader.delivery.batching import one_batch
 from rowfeed.loader.delivery.device import on_device
 from rowfeed.loader.delivery.workers import in_workers
 from rowfeed.loader.feeds import lockstep
-from rowfeed.loader.feeds.feed import Batches, Feed, Position
+from rowfeed.loader.feeds.feed import Batches, Feed, Position, scheduled
 from rowfeed.loader.ranks import Ranks
 from rowfeed.loader.settings import Settings
 from rowfeed.order.seeds import derive
+from rowfeed.order.shares import RankShares
 from rowfeed.threads import default_threads
 
 
@@ -56,9 +56,7 @@ class PassFeed(Feed):
             )
 
     @abstractmethod
-    def _steps(
-        self, stream_pass: StreamPass, position: Position, ranks: Ranks
-    ) -> Generator[BatchOfRows, None, None]: ...
+    def _steps(self, stream_pass: StreamPass, position: Position, ranks: Ranks) -> Generator[BatchOfRows]: ...
 
     def identity(self) -> dict[str, Any]:
         return {
@@ -95,12 +93,8 @@ class PassFeed(Feed):
             for rows, first, mark in steps:
                 marks.append(mark)
                 numbers = np.arange(first, first + len(rows))
-                yield BatchGroup(
-                    rows,
-                    [len(numbers)],
-                    numbers,
-                    _core.hash_indices(numbers, row_seed) if runs_user_code else None,
-                )
+                seeds = _core.hash_indices(numbers, row_seed) if runs_user_code else None
+                yield BatchGroup(rows, [len(numbers)], numbers, seeds)
 
         with closing(self._steps(stream_pass, position, ranks)) as steps:
             if runs_user_code and settings.num_workers:
@@ -111,7 +105,7 @@ class PassFeed(Feed):
                 for batch in batches:
                     yield batch, marks.popleft()
 
-    def _in_workers(self, function: Function, jobs: Iterable[Any], count: int) -> Generator[Any, None, None]:
+    def _in_workers(self, function: Function, jobs: Iterable[Any], count: int) -> Generator[Any]:
         return in_workers(function, jobs, replace(self.settings, num_workers=count))
 
 
@@ -132,11 +126,9 @@ class StreamFeed(PassFeed):
             return on_device(self.batches(epoch, position, ranks), self.settings.device, grouped=False)
         return super().delivered(epoch, position, ranks)
 
-    def _steps(
-        self, stream_pass: StreamPass, position: Position, ranks: Ranks
-    ) -> Generator[BatchOfRows, None, None]:
+    def _steps(self, stream_pass: StreamPass, position: Position, ranks: Ranks) -> Generator[BatchOfRows]:
         source, settings = self._stream.source, self.settings
-        with closing(Cursor(source.chunks, stream_pass, _own_place(position, ranks))) as cursor:
+        with Cursor(source.chunks, stream_pass, _own_place(position, ranks)) as cursor:
             keeps_batches = settings.keeps_batches and source.batched and not stream_pass.shuffle
             steps = self._taken(cursor, ranks, keeps_batches)
             if self._in_lockstep(ranks):
@@ -190,3 +182,33 @@ def _with_last_marked(steps: Iterator[BatchOfRows]) -> Iterator[BatchOfRows]:
 def _as_json(place: Any) -> Any:
     """Tuples as the lists that JSON would make of them. A generator's own state is left as it is."""
     return [_as_json(part) for part in place] if isinstance(place, tuple | list) else place
+
+
+class MixFeed(PassFeed):
+    """Its length is known, so ranks share it as they do a `Dataset`: by a log of (world size, progress)."""
+
+    def __init__(self, stream: Stream, settings: Settings) -> None:
+        super().__init__(stream, settings)
+        assert isinstance(stream.source, CountedSource)
+        self._source = stream.source
+
+    def steps(self, ranks: Ranks) -> int:
+        return scheduled(RankShares(len(self._source), [], ranks.world_size), ranks.rank, self.settings).steps
+
+    def position(self, mark: tuple[RankShares, int]) -> Position:
+        rank_shares, progress = mark
+        return rank_shares.log(progress)
+
+    def _steps(self, stream_pass: StreamPass, position: Position, ranks: Ranks) -> Generator[BatchOfRows]:
+        rank_shares = RankShares(len(self._source), position or [], ranks.world_size)
+        schedule = scheduled(rank_shares, ranks.rank, self.settings)
+
+        def chunks(stream_pass: StreamPass, _: Position) -> Chunks:
+            for start, stop in rank_shares.spans(ranks.rank, schedule.start, schedule.stop):
+                yield from self._source.chunks_between(start, stop, stream_pass, None)
+
+        with Cursor(chunks, stream_pass) as cursor:
+            for step in range(1, schedule.steps + 1):
+                (size,), first = schedule.sizes(step - 1, step), schedule.start + cursor.place.taken
+                mark = rank_shares, rank_shares.progress + step * schedule.batch_size
+                yield BatchOfRows(cursor.take(size), first, mark if step < schedule.steps else None)

@@ -76,10 +76,8 @@ class _StockCopies(LoaderCopies):
         return other
 
     def marked(self) -> Iterator[Any]:
-        dataset, collate = (
-            _marked_transform(self._loader.dataset),
-            _marked("collate", self._loader.collate_fn),
-        )
+        dataset = _marked_transform(self._loader.dataset)
+        collate = _marked("collate", self._loader.collate_fn)
         batches = self.with_count(0, dataset=dataset, collate_fn=collate)
         return _marked_fetches("dataset" if self.own_dataset else "decode", batches)
 

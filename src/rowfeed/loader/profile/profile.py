@@ -115,9 +115,7 @@ def _conclude(subject: LoaderCopies, spent: Costs, trials: dict[int, float]) -> 
     stages = {kind: spent.inline[kind] + spent.background[kind] for kind in KINDS}
     # The verdict is on the loader as it stands, whose workers share what was timed here on one thread.
     workers = max(1, subject.count) if subject.option == "num_workers" else 1
-    loading = {
-        kind: spent.inline[kind] / workers + spent.background[kind] for kind in KINDS if kind != "step"
-    }
+    loading = {k: spent.inline[k] / workers + spent.background[k] for k in KINDS if k != "step"}
     inline = (sum(spent.inline.values()) - stages["step"]) / workers
     keeps_up = stages["step"] > max(inline, sum(spent.background.values()))
     bottleneck = "step" if keeps_up else max(loading, key=lambda kind: loading[kind])

@@ -4,6 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
+import numpy as np
+import torch
+
 from rowfeed import _core
 from rowfeed.arrays import Arrays, Field, Seeds
 from rowfeed.errors import listed
@@ -82,3 +85,21 @@ class Feature(ABC):
     def traits(self) -> dict[str, Any]:
         """All that decides its values, each by a phrase, to tell a user how two schemas differ."""
         return {f"the {self.kind} of {listed(self.columns)}": self}
+
+
+def collated(features: Sequence[Feature], arrays: Arrays) -> dict[str, Any]:
+    """One batch's arrays as tensors that share their memory."""
+    for feature in features:
+        arrays = feature.collate(arrays)
+    return {name: torch.from_numpy(a) if isinstance(a, np.ndarray) else a for name, a in arrays.items()}
+
+
+def assembled(features: Sequence[Feature], tensors: dict[str, Any]) -> Any:
+    """`x`, `(x, y)` or `(x, y, w)`, on the device of `tensors`, which this uses up."""
+    for feature in features:
+        tensors = feature.finish(tensors)
+    y, w = tensors.pop("y", None), tensors.pop("w", None)
+    x = next(iter(tensors.values())) if len(tensors) == 1 else tensors
+    if y is None:
+        return x
+    return (x, y) if w is None else (x, y, w)

@@ -1,18 +1,61 @@
-"""A picture: cropped to bytes on a thread, and normalised once its batch is whole."""
+"""A picture: cropped to bytes on a thread, with no work on the rest, and normalised with its batch."""
 
+import io
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from random import Random
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 
 from rowfeed import _core
 from rowfeed.arrays import Arrays, Field, Seeds
-from rowfeed.errors import DataError
+from rowfeed.errors import DataError, import_extra, printable
 from rowfeed.schema.faults import Fault, FaultMessage
 from rowfeed.schema.features.feature import Feature, Positions
-from rowfeed.schema.features.pictures import SKIP_HINT, crop_picture, random_picture, whole_picture
 from rowfeed.schema.ops.cells import Cells
+from rowfeed.storage.file import Bytes
+
+MARGIN = 256 / 224
+AREAS = (0.08, 1.0)
+WIDEST = 4 / 3
+JITTER = 0.2
+# A JPEG's own reduction is a poor filter, so it must leave this much for the good one to do.
+_OVERSAMPLING = 2
+_LUMA = (0.299, 0.587, 0.114)
+SUFFIXES: tuple[str, ...] = (
+    ".jpg",
+    ".jpeg",
+    ".jpe",
+    ".jfif",
+    ".png",
+    ".gif",
+    ".bmp",
+    ".webp",
+    ".tif",
+    ".tiff",
+)
+SUFFIXES += (".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".avif")
+SKIP_HINT = ' Pass on_error="skip" to leave such files out.'
+# Pillow would try every format that it knows, and for EPS that means running another program.
+_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "PPM", "WEBP", "TIFF", "JPEG2000", "AVIF")
+_ORIENTATION_TAG = 0x0112
+# For each EXIF orientation: the `Image.Transpose` that rights it, whether that swaps the axes, and
+# whether it reverses the stored x and y.
+_TURNS = {
+    2: (0, False, True, False),
+    3: (3, False, True, True),
+    4: (1, False, False, True),
+    5: (5, True, False, False),
+    6: (4, True, False, True),
+    7: (6, True, True, True),
+    8: (2, True, True, False),
+}
+_UPRIGHT = (None, False, False, False)
+_WHITE = {"I": 65535, "F": 1}
 
 
 @dataclass(frozen=True)
@@ -74,3 +117,176 @@ class Image(Feature, kind="image"):
         for channel in range(3):
             images[:, channel].mul_(scale[channel]).add_(shift[channel])
         return images
+
+
+# In a crop, sizes are (width, height).
+
+
+class CropSide(NamedTuple):
+    """From `start` to `stop`, in fractions of one side of a picture, as `pixels`. It may run backwards."""
+
+    start: float
+    stop: float
+    pixels: int
+
+    def mirrored(self) -> "CropSide":
+        """The same span, measured from the other edge."""
+        return CropSide(1 - self.start, 1 - self.stop, self.pixels)
+
+    def least_size(self) -> int:
+        """How many pixels the whole side needs to have."""
+        return math.ceil(_OVERSAMPLING * self.pixels / abs(self.stop - self.start))
+
+    def reach(self, size: float) -> tuple[int, int]:
+        """The pixels of a side of `size` that resampling looks at."""
+        low, high = sorted((self.start * size, self.stop * size))
+        beyond = max(1, (high - low) / self.pixels)
+        return max(0, math.floor(low - beyond)), math.ceil(min(size, high + beyond))
+
+
+class Crop(NamedTuple):
+    across: CropSide
+    down: CropSide
+    colours: list[list[float]] | None = None  # a 3 x 4 affine map of red, green and blue
+
+
+def centre_crop(size: tuple[int, int], wanted: tuple[int, int]) -> Crop:
+    """What is left after resizing to cover `wanted` with a margin, and cropping, both in whole pixels."""
+    (width, height), (least_width, least_height) = size, (round(side * MARGIN) for side in wanted)
+    return Crop(
+        _middle(max(least_width, least_height * width // height), wanted[0]),
+        _middle(max(least_height, least_width * height // width), wanted[1]),
+    )
+
+
+def random_crop(size: tuple[int, int], wanted: tuple[int, int], seed: int) -> Crop:
+    """A random share of the area in nearly the wanted shape, mirrored half the time, in jittered colours."""
+    random = Random(seed)
+    across, down = centre_crop(size, wanted)[:2]
+    for _ in range(10):
+        area = random.uniform(*AREAS)
+        shape = WIDEST ** random.uniform(-1, 1) * wanted[0] / wanted[1] * size[1] / size[0]
+        width, height = math.sqrt(area * shape), math.sqrt(area / shape)
+        if width <= 1 and height <= 1:
+            across, down = _anywhere(width, wanted[0], random), _anywhere(height, wanted[1], random)
+            break
+    if random.random() < 0.5:
+        across = CropSide(across.stop, across.start, across.pixels)
+    return Crop(across, down, _jitter(random))
+
+
+def _middle(side: int, count: int) -> CropSide:
+    start = round((side - count) / 2)
+    return CropSide(start / side, (start + count) / side, count)
+
+
+def _anywhere(share: float, count: int, random: Random) -> CropSide:
+    start = random.uniform(0, 1 - share)
+    return CropSide(start, min(1, start + share), count)
+
+
+def _jitter(random: Random) -> list[list[float]]:
+    """Saturation, contrast about middle grey, and brightness are all affine, so one map does the three."""
+    saturation, contrast, brightness = (random.uniform(1 - JITTER, 1 + JITTER) for _ in range(3))
+    gain, constant = brightness * contrast, brightness * (1 - contrast) * 127.5
+    return [
+        [*(gain * (saturation * (old == new) + (1 - saturation) * _LUMA[old]) for old in range(3)), constant]
+        for new in range(3)
+    ]
+
+
+def pixel_limit() -> float:
+    return import_extra("PIL.Image", "images").MAX_IMAGE_PIXELS or math.inf
+
+
+def whole_picture(content: bytes | None, name: str) -> Any:
+    """The picture at its full size, as an upright RGB `PIL.Image`."""
+    with _opened(content, name) as image:
+        turn = _turn_of(image)[0]
+        image.load()
+        image = _as_rgb(image)
+        return image if turn is None else image.transpose(turn)
+
+
+def random_picture(content: bytes | None, name: str, size: tuple[int, int], seed: int) -> Any:
+    """What `crop_picture` makes with this seed, as a `PIL.Image`."""
+    pixels = np.empty((*size, 3), np.uint8)
+    crop_picture(content, name, pixels, seed)
+    return import_extra("PIL.Image", "images").fromarray(pixels)
+
+
+def crop_picture(content: bytes | None, name: str, out: Bytes, seed: int | None = None) -> None:
+    """Fill `out`, `[H, W, 3]`, with the upright picture's centre or, with `seed`, a random variant of it."""
+    with _opened(content, name) as image:
+        _, swapped, reversed_x, reversed_y = _turn_of(image)
+        size, wanted = image.size[::-1] if swapped else image.size, (out.shape[1], out.shape[0])
+        across, down, colours = centre_crop(size, wanted) if seed is None else random_crop(size, wanted, seed)
+        if swapped:
+            across, down = down, across
+        across, down = across.mirrored() if reversed_x else across, down.mirrored() if reversed_y else down
+        # A JPEG decodes at a half, a quarter or an eighth of its size, where that leaves enough pixels.
+        drafted = image.draft(None, (across.least_size(), down.least_size()))
+        width, height = drafted[1][2:] if drafted else image.size
+        (left, right), (top, bottom) = across.reach(width), down.reach(height)
+        part = _as_rgb(image.crop((left, top, right, bottom)))
+        pixels = np.frombuffer(part.tobytes(), np.uint8).reshape(part.height, part.width, 3)
+    edges = (
+        across.start * width - left,
+        down.start * height - top,
+        across.stop * width - left,
+        down.stop * height - top,
+    )
+    _core.resample(pixels, edges, colours, swapped, out)
+
+
+@contextmanager
+def _opened(content: bytes | None, name: str) -> Iterator[Any]:
+    pillow = import_extra("PIL.Image", "images")
+    try:
+        if not content:
+            raise _Unusable("the file does not exist" if content is None else "the file is empty")
+        image = pillow.open(io.BytesIO(content), formats=_FORMATS)
+        if image.width * image.height > pixel_limit():
+            raise pillow.DecompressionBombError
+        if image.mode in ("I", "F"):
+            (low, high), white = image.getextrema(), _WHITE[image.mode]
+            if not 0 <= low <= high <= white:
+                raise _Unusable(f"its values run from {low:g} to {high:g}, and not within 0 to {white}")
+        yield image
+    except (pillow.DecompressionBombError, pillow.DecompressionBombWarning):
+        problem = f"the image is too large: over {pixel_limit():,} pixels (PIL.Image.MAX_IMAGE_PIXELS)"
+    except _Unusable as error:
+        problem = str(error)
+    except (pillow.UnidentifiedImageError, KeyError):
+        problem = "this is not an image in a known format"
+    # A damaged file can make Pillow raise nearly anything.
+    except Exception as error:
+        problem = f"the image is broken ({printable(str(error))})"
+    else:
+        return
+    raise DataError(f"{problem}.{SKIP_HINT}", path=name)
+
+
+class _Unusable(Exception):
+    pass
+
+
+def _turn_of(image: Any) -> tuple[int | None, bool, bool, bool]:
+    if image.format not in ("JPEG", "MPO"):
+        # Pillow rights a TIFF as it loads it, and a PNG may hold its EXIF after the pixels.
+        image.load()
+    try:
+        return _TURNS.get(image.getexif().get(_ORIENTATION_TAG), _UPRIGHT)
+    except (SyntaxError, ValueError, OSError):
+        return _UPRIGHT
+
+
+def _as_rgb(image: Any) -> Any:
+    """Transparency is dropped, as torchvision's loader does."""
+    if image.mode == "P":
+        image = image.convert("RGBA")
+    elif image.mode[0] in "IF":
+        # `convert` would clip these at 255.
+        levels = np.nan_to_num(np.asarray(image) * np.float32(255 / _WHITE[image.mode[0]]) + 0.5)
+        image = import_extra("PIL.Image", "images").fromarray(levels.astype(np.uint8))
+    return image if image.mode == "RGB" else image.convert("RGB")

@@ -113,9 +113,7 @@ class Text(Feature, kind="text"):
 def text_column(name: str, tokenizer: Any, max_length: int | None, pad_to: int | None) -> Text:
     """The column for a user's `tokenizer=`. A native one has no vocabulary yet, and may still be "auto"."""
     if isinstance(tokenizer, str | Path) and str(tokenizer).endswith(".json"):
-        tokenizer = import_extra("tokenizers", "tokenizers").Tokenizer.from_str(
-            Path(tokenizer).read_text("utf-8")
-        )
+        tokenizer = _from_json(Path(tokenizer).read_text("utf-8"))
     if tokenizer is None or isinstance(tokenizer, str):
         check_choice("tokenizer", tokenizer, ("auto", "char", "word", None))
         return Text(name, tokenizer, max_length=max_length, pad_to=pad_to)
@@ -162,9 +160,13 @@ def _token_rows(column: Text, texts: list[str]) -> Ragged:
     return Ragged.packed(np.fromiter(chain.from_iterable(sequences), np.int32), lengths)
 
 
+def _from_json(definition: str) -> Any:
+    return import_extra("tokenizers", "tokenizers").Tokenizer.from_str(definition)
+
+
 @lru_cache(maxsize=8)
 def _huggingface(definition: str, most_tokens: int | None) -> Any:
-    tokenizer = import_extra("tokenizers", "tokenizers").Tokenizer.from_str(definition)
+    tokenizer = _from_json(definition)
     if most_tokens:
         tokenizer.enable_truncation(most_tokens)  # which, unlike a slice, keeps the closing special token
     return tokenizer
@@ -180,9 +182,7 @@ def _called(column: Text, texts: list[str]) -> list[list[int]]:
     if isinstance(result, Mapping):
         result, masks = result["input_ids"], result.get("attention_mask")
     rows = [np.asarray(getattr(row, "ids", row)) for row in result]
-    if len(rows) != len(texts) or any(
-        row.ndim != 1 or (row.size and row.dtype.kind not in "iu") for row in rows
-    ):
+    if len(rows) != len(texts) or any(r.ndim != 1 or (r.size and r.dtype.kind not in "iu") for r in rows):
         raise TypeError(
             f"tokenizer= is called with a list of {len(texts)} strings, and must return as many lists of "
             'token ids, or a dict that has them under "input_ids".'

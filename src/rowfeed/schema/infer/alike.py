@@ -6,8 +6,14 @@ from typing import Any
 from rowfeed.errors import DataError, listed, quoted
 from rowfeed.schema.features.target import Target
 from rowfeed.schema.features.text import Text
-from rowfeed.schema.infer.choices import ColumnChoices
-from rowfeed.schema.infer.options import check_choices, date_formats, label_map_of, na_values_of, text_of
+from rowfeed.schema.infer.options import (
+    ColumnChoices,
+    check_choices,
+    date_formats,
+    label_map_of,
+    na_values_of,
+    text_of,
+)
 from rowfeed.schema.naming import ColumnNames, as_list
 from rowfeed.schema.ops.cells import ColumnType
 from rowfeed.schema.schema import Schema
@@ -48,9 +54,8 @@ def matched(schema: Schema, choices: ColumnChoices, columns: ColumnNames) -> tup
         replace(column, date_format=formats[name]) if column.date_format and name in formats else column
         for column, name in ((column, found[column.name]) for column in schema.numbers)
     )
-    schema = schema.with_feature(
-        replace(schema.tabular, numbers=numbers, missing=choices.get("missing", schema.missing))
-    )
+    missing = choices.get("missing", schema.missing)
+    schema = schema.with_feature(replace(schema.tabular, numbers=numbers, missing=missing))
     schema = replace(
         schema,
         features=tuple(_text_like(f, choices) if isinstance(f, Text) else f for f in schema.features),
@@ -91,11 +96,8 @@ def _renamed_labels(
     if given == list(names):
         return {}
     labels = columns.resolve("label", given)
-    return (
-        dict(zip(names, labels, strict=True))
-        if len(labels) == len(names) and taken.isdisjoint(labels)
-        else {}
-    )
+    fit = len(labels) == len(names) and taken.isdisjoint(labels)
+    return dict(zip(names, labels, strict=True)) if fit else {}
 
 
 def _check_agrees(schema: Schema, choices: ColumnChoices) -> None:
@@ -113,9 +115,7 @@ def _check_agrees(schema: Schema, choices: ColumnChoices) -> None:
         "numeric": set(schema.categorical),
         "categorical": set(schema.numeric),
     }
-    clashes += [
-        option for option, names in forbidden.items() if names.intersection(as_list(choices.get(option)))
-    ]
+    clashes += [option for option, names in forbidden.items() if names & {*as_list(choices.get(option))}]
     if clashes:
         raise ValueError(
             f"{clashes[0]}={quoted(choices.get(clashes[0]))} contradicts like=, which reads the file as the "

@@ -1,10 +1,11 @@
 """Between roles and schemas: which columns a schema has, before their statistics are known."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from typing import Any
 
 from rowfeed.errors import DataError, listed, quoted
 from rowfeed.schema.features.tabular import CategoryColumn, NumberColumn
-from rowfeed.schema.infer.labels import table_target
+from rowfeed.schema.infer.labels import Tell, table_target
 from rowfeed.schema.infer.options import MOST_CLASSES, ColumnOptions
 from rowfeed.schema.infer.roles import Role, role_of
 from rowfeed.schema.naming import as_list
@@ -25,9 +26,7 @@ def judge_roles(options: ColumnOptions, facts: TableSummary, spelling: Spelling)
             roles[name] = Role("left out", unusable)
         else:
             roles[name] = role_of(name, facts[name], options, spelling)
-    roles |= dict.fromkeys(options.labels, Role("label")) | dict.fromkeys(
-        as_list(options.weight), Role("weight")
-    )
+    roles |= _each(options.labels, "label") | _each(options.weight, "weight")
     if options.text:
         roles[options.text.name] = Role("text")
     elif all(roles[name].kind == "left out" for name in options.candidates):
@@ -49,7 +48,7 @@ def draft_schema(
     options: ColumnOptions,
     facts: TableSummary,
     spelling: Spelling,
-    tell: Callable[[str], None],
+    tell: Tell,
 ) -> Schema:
     """Its features are yet to be fitted."""
     kinds = {name: roles[name].kind for name in options.candidates}
@@ -90,26 +89,19 @@ def check_one_hot(schema: Schema) -> None:
 
 def roles_in(schema: Schema) -> dict[str, Role]:
     roles = {column.name: Role("date" if column.date_format else "numeric") for column in schema.numbers}
-    roles |= dict.fromkeys(schema.categorical, Role("categorical"))
-    roles |= dict.fromkeys(as_list(schema.text and schema.text.name), Role("text"))
-    return (
-        roles
-        | dict.fromkeys(as_list(schema.label), Role("label"))
-        | dict.fromkeys(as_list(schema.weight), Role("weight"))
-    )
+    roles |= _each(schema.categorical, "categorical") | _each(schema.text and schema.text.name, "text")
+    return roles | _each(schema.label, "label") | _each(schema.weight, "weight")
+
+
+def _each(names: Any, kind: Any) -> dict[str, Role]:
+    return dict.fromkeys(as_list(names), Role(kind))
 
 
 def requests_like(schema: Schema, positions: Mapping[str, int]) -> dict[str, ColumnRequest]:
     """What shows whether another table fits `schema`."""
-    requests = {
-        name: ColumnRequest(positions[name]) for name in (*as_list(schema.label), *as_list(schema.weight))
-    }
-    requests |= {
-        c.name: ColumnRequest(positions[c.name], date_format=c.date_format or "") for c in schema.numbers
-    }
-    requests |= {
-        c.name: ColumnRequest(positions[c.name], _VALUES_COMPARED) for c in schema.categories if c.values
-    }
-    if schema.target and (schema.target.classes or schema.target.label_map):
-        requests |= {name: ColumnRequest(positions[name], MOST_CLASSES) for name in schema.target.names}
-    return requests
+    by_lookup = schema.target and (schema.target.classes or schema.target.label_map)
+    wanted = dict.fromkeys(as_list(schema.label), (MOST_CLASSES if by_lookup else 0, ""))
+    wanted |= dict.fromkeys(as_list(schema.weight), (0, ""))
+    wanted |= {column.name: (0, column.date_format or "") for column in schema.numbers}
+    wanted |= {column.name: (_VALUES_COMPARED, "") for column in schema.categories if column.values}
+    return {name: ColumnRequest(positions[name], *request) for name, request in wanted.items()}

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import isfinite
+from typing import TypeAlias
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from rowfeed.schema.values import Spelling
 
 _MOST_IMPLIED_CLASSES = 100
 _MOST_DOUBTFUL_VALUES = 20
+Tell: TypeAlias = Callable[[str], None]  # takes a warning
 
 
 @dataclass
@@ -33,14 +35,11 @@ def label_request(head: ColumnSummary, options: ColumnOptions) -> ColumnRequest:
     """Values are counted unless the label is plainly an amount."""
     plain = len(options.labels) > 1 or options.task in ("regression", "multilabel")
     plain = plain or bool(head.fractions and not (options.task or options.classes))
-    return ColumnRequest(
-        head.request.position, 0 if plain and not options.label_map else options.most_classes
-    )
+    most_values = 0 if plain and not options.label_map else options.most_classes
+    return ColumnRequest(head.request.position, most_values)
 
 
-def table_target(
-    options: ColumnOptions, facts: TableSummary, spelling: Spelling, tell: Callable[[str], None]
-) -> Target:
+def table_target(options: ColumnOptions, facts: TableSummary, spelling: Spelling, tell: Tell) -> Target:
     names, task = tuple(options.labels), options.task or ("classification" if options.classes else None)
     target = Target(names, "regression", label_map=tuple(options.label_map.items()))
     if task == "multilabel":
@@ -70,9 +69,7 @@ def table_target(
     return replace(target, mean=tuple(m for m, _ in moments), std=tuple(s or 1.0 for _, s in moments))
 
 
-def _named_classes(
-    options: ColumnOptions, column: ColumnSummary, tell: Callable[[str], None]
-) -> Target | None:
+def _named_classes(options: ColumnOptions, column: ColumnSummary, tell: Tell) -> Target | None:
     """The target of a label that the file says is classes, unless `classes=` names them otherwise."""
     kind, label_map, (name,) = options.label_type, options.label_map, options.labels
     is_numbered = kind.stored == "number"
@@ -174,7 +171,7 @@ def _check_not_too_many(name: str, column: ColumnSummary, labels: list[_Seen], m
         )
 
 
-def _doubt_spellings(name: str, labels: list[_Seen], tell: Callable[[str], None]) -> None:
+def _doubt_spellings(name: str, labels: list[_Seen], tell: Tell) -> None:
     """Classes that are numbers go by value, which is wrong for codes such as 3.1 and 3.10."""
     spellings: dict[float, str] = {}
     for label in labels:
@@ -188,7 +185,7 @@ def _doubt_spellings(name: str, labels: list[_Seen], tell: Callable[[str], None]
             return
 
 
-def _doubt_classes(name: str, classes: tuple[Label, ...], tell: Callable[[str], None]) -> None:
+def _doubt_classes(name: str, classes: tuple[Label, ...], tell: Tell) -> None:
     words = [label for label in classes if isinstance(label, str)]
     if twins := near_twins(words):
         tell(
@@ -202,7 +199,7 @@ def _doubt_classes(name: str, classes: tuple[Label, ...], tell: Callable[[str], 
         )
 
 
-def _implied_task(name: str, distinct: Sequence[float] | None, tell: Callable[[str], None]) -> Task:
+def _implied_task(name: str, distinct: Sequence[float] | None, tell: Tell) -> Task:
     """The task of a numeric label, given its sorted values, or None where they are too many to keep."""
     if distinct is None or len(distinct) > _MOST_IMPLIED_CLASSES:
         return "regression"

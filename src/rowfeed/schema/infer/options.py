@@ -1,27 +1,61 @@
-"""A user's choices, checked, and with every column resolved to its name."""
+"""What a user may say about a table's columns, and the same checked, with every column resolved."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, combinations
 from os import PathLike
 from pathlib import Path
-from typing import get_args
+from typing import Any, Literal, TypeAlias, TypedDict, get_args
 
 from rowfeed.errors import check_choice, listed, quoted, whole_number
 from rowfeed.schema.features.feature import VocabularyLimits
 from rowfeed.schema.features.tabular import Missing
 from rowfeed.schema.features.target import Label, Task
 from rowfeed.schema.features.text import Text, text_column
-from rowfeed.schema.infer.choices import ColumnChoices
 from rowfeed.schema.naming import ColumnNames, as_list
 from rowfeed.schema.ops.cells import ColumnType
 from rowfeed.schema.values import ISO_DATES, tidy
 
+Column: TypeAlias = str | int
+"""A column's name, or its position (negative from the end). Digits that name no column are a position."""
+
+Columns: TypeAlias = Column | Sequence[Column]
 MAX_CATEGORIES = 50_000
 MAX_VOCAB = 50_000
 MOST_CLASSES = 100_000
 _DATE_FORMAT = re.compile(r"[^%]*(%[YymdjHIMSfpbBaAz%][^%]*)+")
+
+
+class TextChoices(TypedDict, total=False):
+    """How text and its label are encoded."""
+
+    task: Task | None
+    classes: Sequence[Label] | str | PathLike[str] | None
+    label_map: Mapping[Any, Label] | None
+    tokenizer: Literal["auto", "char", "word"] | Callable[..., Any] | Any | None
+    max_vocab: int
+    min_count: int
+    max_length: int | None
+    pad_to: int | None
+
+
+class ColumnChoices(TextChoices, total=False):
+    """Which columns are used, and how."""
+
+    label: Columns | None
+    features: Columns | None
+    drop: Columns | None
+    numeric: Columns | None
+    categorical: Columns | None
+    text: Column | None
+    dates: Mapping[Column, str] | None
+    sample_weight: Column | None
+    standardize: bool
+    one_hot: bool
+    missing: Missing
+    na_values: str | float | Sequence[str | float] | None
+    max_categories: int
 
 
 @dataclass(frozen=True)
@@ -110,9 +144,8 @@ def check_choices(choices: ColumnChoices) -> None:
 
 
 def text_of(name: str, choices: ColumnChoices) -> Text:
-    return text_column(
-        name, choices.get("tokenizer", "auto"), choices.get("max_length"), choices.get("pad_to")
-    )
+    tokenizer = choices.get("tokenizer", "auto")
+    return text_column(name, tokenizer, choices.get("max_length"), choices.get("pad_to"))
 
 
 def date_formats(choices: ColumnChoices, columns: ColumnNames) -> dict[str, str]:
@@ -140,9 +173,8 @@ def na_values_of(choices: ColumnChoices) -> tuple[str, ...]:
 def _classes(given: Sequence[Label] | str | PathLike[str] | None) -> tuple[Label, ...]:
     if isinstance(given, str | PathLike):
         given = [line for line in Path(given).expanduser().read_text("utf-8-sig").split("\n") if line.strip()]
-    classes = tuple(
-        tidy(c) if isinstance(c, str) else getattr(c, "item", lambda c=c: c)() for c in as_list(given)
-    )
+    plain = (label.item() if hasattr(label, "item") else label for label in as_list(given))
+    classes = tuple(tidy(label) if isinstance(label, str) else label for label in plain)
     if len(set(classes)) < len(classes):
         raise ValueError(f"classes= names a class twice: {listed(classes)}.")
     return classes
@@ -151,12 +183,8 @@ def _classes(given: Sequence[Label] | str | PathLike[str] | None) -> tuple[Label
 def _check_overlaps(given: dict[str, list[str]]) -> None:
     compatible = [{"features", other} for other in ("numeric", "categorical", "dates", "text", "drop")]
     compatible += [{"drop", other} for other in ("numeric", "categorical", "dates", "label", "sample_weight")]
-    compatible += [
-        {"label", "numeric"},
-        {"label", "categorical"},
-        {"numeric", "dates"},
-        {"numeric", "sample_weight"},
-    ]
+    compatible += [{"label", "numeric"}, {"label", "categorical"}]
+    compatible += [{"numeric", "dates"}, {"numeric", "sample_weight"}]
     for first, second in combinations(given, 2):
         if {first, second} not in compatible and (both := sorted({*given[first]} & {*given[second]})):
             raise ValueError(f"{listed(both)} cannot be in both {first}= and {second}=.")

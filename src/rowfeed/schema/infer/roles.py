@@ -64,7 +64,7 @@ def first_request(name: str, head: ColumnSummary, options: ColumnOptions) -> Col
 
 
 def better_request(name: str, facts: ColumnSummary, options: ColumnOptions) -> ColumnRequest | None:
-    """The probe to try again with, where the whole column is not what its first cells suggested."""
+    """The request to try again with, where the whole column is not what its first cells suggested."""
     request, words = facts.request, facts.words
     counting = ColumnRequest(request.position, options.limits.max_categories)
     if not words.cells or name in options.numeric or name in options.dates or name in options.categorical:
@@ -169,11 +169,8 @@ def looks_like_dates(facts: ColumnSummary) -> bool:
 def counts_rows(facts: ColumnSummary) -> bool:
     """Whether the numbers have just the range, mean and spread of a run such as 1..n."""
     count = facts.numbers
-    return (
-        count >= FEWEST_TO_JUDGE
-        and facts.high - facts.low + 1 == count
-        and abs(facts.std**2 * 12 / (count**2 - 1) - 1) < 1e-9
-    )
+    is_run = count >= FEWEST_TO_JUDGE and facts.high - facts.low + 1 == count
+    return is_run and abs(facts.std**2 * 12 / (count**2 - 1) - 1) < 1e-9
 
 
 def _has_few_words(facts: ColumnSummary) -> bool:

@@ -1,7 +1,7 @@
-"""`Cells`: the one form in which every format hands its rows over."""
+"""`Cells`, the one form in which every format hands its rows over, and `Op`, a step that works on them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,3 +62,16 @@ def text_cells(texts: Ragged) -> NativeColumn:
     """`texts` are UTF-8, and lie end to end."""
     offsets = np.append(texts.starts, len(texts.values)).astype(np.int32)
     return "string", offsets.view(np.uint8), np.append(texts.values, np.uint8(0)), None, 0, 1
+
+
+class Op(Protocol):
+    """Adds columns to cells. It is never a user's Python, so it runs on any thread.
+
+    `needs` and `adds` name columns, whose places are in the decoder's `positions`.
+    """
+
+    key: str  # differs wherever the result could
+    needs: Sequence[str]
+    adds: Mapping[str, ColumnType]
+
+    def __call__(self, cells: Cells) -> Cells: ...

@@ -66,10 +66,8 @@ class RankGroup:
             return value
         result = self.close_vote()
         highest = torch.tensor(value)
-        self._pending_vote = (
-            distributed.all_reduce(highest, distributed.ReduceOp.MAX, self._group, True),
-            highest,
-        )
+        pending = distributed.all_reduce(highest, distributed.ReduceOp.MAX, self._group, True)
+        self._pending_vote = pending, highest
         return result
 
     def close_vote(self) -> int:

@@ -69,12 +69,8 @@ class RunState:
         """From its first step on, the model refuses data that is encoded differently."""
         known, given = provenance_of(self.model), self.step.objective.gives_probabilities
         schema = self.schema or known.schema
-        remember(
-            self.model,
-            replace(
-                known, schema=schema, task=self.step.objective.task, gives_probabilities=given, trained=True
-            ),
-        )
+        known = replace(known, schema=schema, task=self.step.objective.task, gives_probabilities=given)
+        remember(self.model, replace(known, trained=True))
 
     def weights(self) -> list[Any]:
         """A lazy layer has none before its first batch."""

@@ -1,19 +1,60 @@
 """An epoch's running figures, kept without waiting on the device each step."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from rowfeed.train.loop.ranks import RankGroup
-from rowfeed.train.metrics.buffer import BUFFERED_BATCHES, ScoreBuffer
 from rowfeed.train.metrics.metrics import Metrics, check_task
 from rowfeed.train.metrics.scores import USUAL_SCORES, added, is_yes_or_no, score_sums, scores
 from rowfeed.train.step.objective import Objective, Outcome
 
+BUFFERED_BATCHES = 32
+HELD_VALUES = 1 << 17
 _MASS = ""  # a key that no figure has
+
+
+class ScoreBuffer:
+    """Gives `score` the rows of many batches at once, in buffers that it then writes over.
+
+    On small batches, scoring each by itself would cost a tenth of the step.
+
+    Keeping the batches' own tensors instead would fragment the heap, which slows the model's next steps.
+    """
+
+    def __init__(self, score: Callable[[Tensor, Tensor], None]) -> None:
+        self._score = score
+        self._form: object = None
+        self._buffers: list[Tensor] = []
+        self._slots: list[tuple[Tensor, Tensor]] = []
+        self._count = 0
+
+    def add(self, output: Tensor, y: Tensor) -> None:
+        output, y = output.detach(), y.detach() if y.requires_grad else y
+        form = output.shape, y.shape, y.dtype
+        if form != self._form or not self._slots:
+            self.flush()
+            room = min(BUFFERED_BATCHES, HELD_VALUES // max(1, output.numel()))
+            is_repeat, self._form, self._slots = form == self._form, form, []
+            if room < 2 or not is_repeat:
+                self._score(output, y)
+                return
+            self._buffers = [part.new_empty((room, *part.shape)) for part in (output, y)]
+            self._slots = list(zip(*map(torch.unbind, self._buffers), strict=True))
+        output_slot, y_slot = self._slots[self._count]
+        output_slot.copy_(output)
+        y_slot.copy_(y)
+        self._count += 1
+        if self._count == len(self._slots):
+            self.flush()
+
+    def flush(self) -> None:
+        if count := self._count:
+            self._count = 0
+            self._score(*(buffer[:count].flatten(0, 1) for buffer in self._buffers))
 
 
 class EpochMetrics:
@@ -83,7 +124,7 @@ class EpochMetrics:
                 self._sums = added(self._sums, state["sums"])
 
     def figures(self, rank_group: RankGroup) -> dict[str, float]:
-        """The figures over all ranks, or none if no rank had a batch. The tally then starts again."""
+        """The figures over all ranks, or none if no rank had a batch. The sums then start again."""
         self.load(rank_group.share(self.state_dict()))
         if not self._batches:
             return {}

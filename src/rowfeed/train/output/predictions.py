@@ -52,9 +52,9 @@ class OutputDecoder:
             columns = {self._names[0]: pa.array(classes).take(chances.argmax(1).numpy())}
         else:
             return _columns(self._names_for(output), output)
-        return columns | (
-            _columns([f"probability_{name}" for name in names], chances) if self._probabilities else {}
-        )
+        if self._probabilities:
+            columns |= _columns([f"probability_{name}" for name in names], chances)
+        return columns
 
     def _chances(self, output: Tensor) -> Tensor:
         """One for each class, even from one logit; or one for each label."""
@@ -106,9 +106,8 @@ def input_rows(data: Any, keep: Sequence[str]) -> InputRows | None:
         return None
     origin, rows = data.origin, data.origin_rows
     usable = usable_rows(len(origin), origin.skipped)
-    if len(rows) == len(usable) and all(
-        map(np.array_equal, rows.runs(_ROWS_AT_ONCE), usable.runs(_ROWS_AT_ONCE))
-    ):
+    runs = rows.runs(_ROWS_AT_ONCE), usable.runs(_ROWS_AT_ONCE)
+    if len(rows) == len(usable) and all(map(np.array_equal, *runs)):
         return InputRows(len(origin), origin.skipped, lambda at: read_records(origin.table, at, keep))
     return InputRows(len(rows), _NONE, lambda at: read_records(origin.table, rows.locate(at), keep))
 

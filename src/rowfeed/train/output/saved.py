@@ -93,9 +93,7 @@ def save_run(folder: Path, model: nn.Module, history: History) -> None:
 def copied_weights(model: nn.Module) -> dict[str, Tensor]:
     """Copies on the host. Tied weights come apart, as safetensors needs."""
     weights = unwrapped(model).state_dict().items()
-    return {
-        name: part.to("cpu", copy=True).contiguous() for name, part in weights if isinstance(part, Tensor)
-    }
+    return {key: part.to("cpu", copy=True).contiguous() for key, part in weights if isinstance(part, Tensor)}
 
 
 def _read(file: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:

@@ -61,9 +61,7 @@ class Step:
             return Outcome(result.mean() if result.ndim else result, rows, rows)
         if isinstance(result, Mapping) and isinstance(loss := result.get("loss"), Tensor):
             extras = {
-                name: _detached(value)
-                for name, value in result.items()
-                if name != "loss" and _is_number(value)
+                key: _detached(part) for key, part in result.items() if key != "loss" and _is_number(part)
             }
             return Outcome(loss.mean(), rows, rows, extras=extras)
         if isinstance(result, tuple) and len(result) == 3:

@@ -11,14 +11,13 @@ import numpy as np
 from rowfeed import _core
 from rowfeed.arrays import Indices
 from rowfeed.batch.rows import ArrayRows, joined
-from rowfeed.data.streams.lines.late_faults import Decoded, LateFault
-from rowfeed.data.streams.lines.source import SAMPLE_BYTES, LineSource
+from rowfeed.data.streams.lines.source import SAMPLE_BYTES, Decoded, LateFault, LineSource
 from rowfeed.data.streams.source import Position, StreamPass
 from rowfeed.errors import DataError, counted, printable, warn
-from rowfeed.formats.lines.format import Head, LineFormat, read_head, undecodable
+from rowfeed.formats.lines.format import Head, LineFormat, undecodable
 from rowfeed.formats.lines.ranges import CutFile
-from rowfeed.formats.lines.reading import LineReading
 from rowfeed.formats.lines.sample import whole_rows_end
+from rowfeed.formats.lines.table import LineReading
 from rowfeed.order.layout import BLOCK_BYTES
 from rowfeed.order.plan import TOO_FEW_BLOCKS
 from rowfeed.order.seeds import derive
@@ -57,9 +56,8 @@ class _Blocks:
         blocks = np.sort(blocks)
         files = np.searchsorted(self._firsts, blocks, "right") - 1
         ranges: list[_Range] = []
-        for file, start in zip(
-            files.tolist(), ((blocks - self._firsts[files]) * self.size).tolist(), strict=True
-        ):
+        starts = (blocks - self._firsts[files]) * self.size
+        for file, start in zip(files.tolist(), starts.tolist(), strict=True):
             last = ranges[-1] if ranges else None
             if last and (last.file, last.stop) == (file, start) and start - last.start < _RANGE_BYTES:
                 ranges[-1] = last._replace(stop=start + self.size)
@@ -84,7 +82,7 @@ class BlockSource(LineSource):
         later = b"" if reading.like else self._sample_after(whole_rows_end(form, head))
         super().__init__(form, head, later, reading, sampled_fingerprint(files))
 
-    def _pieces(self, stream_pass: StreamPass, position: Position) -> Generator[Decoded, None, None]:
+    def _pieces(self, stream_pass: StreamPass, position: Position) -> Generator[Decoded]:
         blocks, window_blocks = self._layout(stream_pass)
         first, end = EvenCut(blocks.count, stream_pass.shard.count).span(stream_pass.shard.index)
         windows = EvenCut(end - first, max(1, -(-(end - first) // window_blocks)))
@@ -93,9 +91,8 @@ class BlockSource(LineSource):
                 f"{printable(self.name)}: a shuffle window holds only {counted(window_blocks, 'block')}, so "
                 "batches are poorly mixed if the file is sorted. Raise window=, or lower block_size=."
             )
-        threads = max(
-            stream_pass.threads, self._requests if stream_pass.shuffle else self.files[0].concurrency
-        )
+        waiting = self._requests if stream_pass.shuffle else self.files[0].concurrency
+        threads = max(stream_pass.threads, waiting)
 
         def window(number: int) -> Decoded:
             slots = first + np.arange(*windows.span(number))
@@ -119,11 +116,8 @@ class BlockSource(LineSource):
         expansion, share = self._decoder.expansion, self._bytes / stream_pass.shard.count
         usual = _WINDOW_BYTES / max(1, expansion)
         size = stream_pass.block_size or max(1, int(min(share, usual) / _WINDOW_BLOCKS))
-        window = (
-            (stream_pass.window / expansion if stream_pass.window else usual)
-            if stream_pass.shuffle
-            else _RANGE_BYTES
-        )
+        shuffled = stream_pass.window / expansion if stream_pass.window else usual
+        window = shuffled if stream_pass.shuffle else _RANGE_BYTES
         if stream_pass.shuffle and share <= window:
             return _Blocks(self.files, size), max(1, self._bytes)
         return _Blocks(self.files, size), max(1, int(window / size))
@@ -137,8 +131,7 @@ class BlockSource(LineSource):
         with stage("decode", int(len(text) / self._decoder.stored_row_bytes)):
             arrays, bad = self._decoder.decode(cut.form, text)
         faults = [
-            LateFault(cut.file.name, begin + offset, partial(_line_at, cut, begin + offset), message)
-            for offset, message in bad
+            LateFault(cut.file.name, begin + n, partial(_line_at, cut, begin + n), why) for n, why in bad
         ]
         return Decoded(ArrayRows(arrays), faults, None)
 
@@ -146,9 +139,7 @@ class BlockSource(LineSource):
         """Headers are read as files are reached, so that the first batch does not wait for them all."""
         if number not in self._cut:
             file, reading = self.files[number], self._reading
-            form = self._form.for_file(
-                partial(read_head, file, reading.skip_rows, reading.max_row_bytes), file
-            )
+            form = self._form.for_file(partial(reading.head, file), file)
             self._cut[number] = CutFile(file, form, reading.max_row_bytes, exact=self._exact)
         return self._cut[number]
 
@@ -158,14 +149,12 @@ class BlockSource(LineSource):
         count = min(blocks.count, _SAMPLED_RANGES)
 
         def sampled(span: _Range) -> bytes:
-            cut = self._cut_file(span.file)
+            cut, syntax = self._cut_file(span.file), self._form.syntax
             try:
                 _, text = cut.rows(max(span.start, head_bytes * (span.file == 0)), span.stop, span.block_size)
             except DataError:
                 return b""  # it is raised again when the stream gets there
-            alike = cut.form.syntax == self._form.syntax and not undecodable(
-                text.data, "", 0, cut.form.syntax
-            )
+            alike = cut.form.syntax == syntax and not undecodable(text.data, "", 0, syntax)
             return text.tobytes() if alike else b""
 
         ranges = blocks.ranges((2 * np.arange(count) + 1) * blocks.count // (2 * count))

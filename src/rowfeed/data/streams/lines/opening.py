@@ -10,12 +10,11 @@ from rowfeed.data.streams.lines.pipe import PipeSource
 from rowfeed.data.streams.lines.sequential import SequentialSource
 from rowfeed.data.streams.source import StreamSource
 from rowfeed.errors import DataError
-from rowfeed.formats.lines.format import Head, LineFormat, read_head
-from rowfeed.formats.lines.reading import LineReading
+from rowfeed.formats.lines.format import Head, LineFormat
+from rowfeed.formats.lines.table import LineReading
 from rowfeed.storage.file import File, overlapped
 from rowfeed.storage.files import Paths, spelled
-from rowfeed.storage.transcoding import codec_name
-from rowfeed.storage.unpacking import is_packed
+from rowfeed.storage.unpacking import codec_name, is_packed
 
 EXACT_BYTES = 128 << 20  # up to this size, following every quote is quick enough for the first batch
 
@@ -36,7 +35,7 @@ def _is_pipe(path: str) -> bool:
 def _file_source(files: Sequence[File], reading: LineReading) -> StreamSource:
     if codec_name(reading.encoding) != "utf-8" or any(overlapped(is_packed, files, files[0].concurrency)):
         return SequentialSource(files, reading)
-    head = read_head(files[0], reading.skip_rows, reading.max_row_bytes)
+    head = reading.head(files[0])
     form = reading.detect(head)
     exact = sum(file.size for file in files) <= EXACT_BYTES and not files[0].concurrency
     if not exact and _has_quoted_line_break(form, head):
@@ -45,9 +44,6 @@ def _file_source(files: Sequence[File], reading: LineReading) -> StreamSource:
 
 
 def _has_quoted_line_break(form: LineFormat, head: Head) -> bool:
-    rows = (
-        form.syntax.splitter.fields(head.buffer, *head.rows(form.syntax, form.start))
-        if form.syntax.quote
-        else []
-    )
+    syntax = form.syntax
+    rows = syntax.splitter.fields(head.buffer, *head.rows(syntax, form.start)) if syntax.quote else []
     return any("\n" in cell or "\r" in cell for cells, _ in rows for cell in cells)

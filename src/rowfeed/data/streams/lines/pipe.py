@@ -9,14 +9,13 @@ import time
 from collections.abc import Generator
 from typing import Any, BinaryIO
 
-from rowfeed.data.streams.lines.late_faults import Decoded
 from rowfeed.data.streams.lines.sequential import OrderedSource, discard
-from rowfeed.data.streams.lines.source import SAMPLE_BYTES
+from rowfeed.data.streams.lines.source import SAMPLE_BYTES, Decoded
 from rowfeed.data.streams.source import Position, StreamPass
 from rowfeed.errors import DataError
 from rowfeed.formats.lines.format import Head
-from rowfeed.formats.lines.reading import LineReading
 from rowfeed.formats.lines.runs import head_from
+from rowfeed.formats.lines.table import LineReading
 from rowfeed.storage.unpacking import unpacked_stream
 
 _SAMPLE_SECONDS = 0.5  # a live pipe may take for ever to fill a whole sample
@@ -52,7 +51,7 @@ class PipeSource(OrderedSource):
                 path=self.name,
             )
 
-    def _pieces(self, stream_pass: StreamPass, position: Position) -> Generator[Decoded, None, None]:
+    def _pieces(self, stream_pass: StreamPass, position: Position) -> Generator[Decoded]:
         """Of several workers, the first reads it all."""
         if stream_pass.shard.index:
             return

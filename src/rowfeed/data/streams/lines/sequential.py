@@ -2,23 +2,22 @@
 
 import heapq
 from collections import deque
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from typing import Any, BinaryIO, TypeAlias
 
 from rowfeed import _core
-from rowfeed.data.streams.lines.late_faults import Decoded
-from rowfeed.data.streams.lines.source import SAMPLE_BYTES, LineSource
+from rowfeed.data.streams.lines.source import SAMPLE_BYTES, Decoded, LineSource
 from rowfeed.data.streams.shuffle_buffer import buffer_warning, shuffled_in_buffers
 from rowfeed.data.streams.source import Chunks, Position, Shard, StreamPass
 from rowfeed.formats.lines.format import HEAD_BYTES, Head, LineFormat
-from rowfeed.formats.lines.reading import LineReading
 from rowfeed.formats.lines.runs import LineRun, Read, head_from, runs_of
 from rowfeed.formats.lines.sample import whole_rows_end
+from rowfeed.formats.lines.table import LineReading
 from rowfeed.storage.file import File
 from rowfeed.storage.fingerprint import evenly_spaced, sampled_fingerprint
-from rowfeed.storage.transcoding import codec_name
-from rowfeed.storage.unpacking import is_packed, open_sequential
+from rowfeed.storage.unpacking import codec_name, is_packed, open_sequential
 from rowfeed.table.table import name_of
 from rowfeed.threads import ordered_map
 
@@ -27,7 +26,7 @@ _RUNS_IN_A_WINDOW = 16
 _FILES_AT_ONCE = 8
 _EVEN_ENOUGH = 1.05
 
-Runs: TypeAlias = Generator[tuple[LineRun, Position], None, None]
+Runs: TypeAlias = Generator[tuple[LineRun, Position]]
 
 
 class OrderedSource(LineSource):
@@ -38,13 +37,10 @@ class OrderedSource(LineSource):
     def chunks(self, stream_pass: StreamPass, position: Position) -> Chunks:
         if not stream_pass.shuffle or stream_pass.keep_neighbours:
             return super().chunks(stream_pass, position)
-        return shuffled_in_buffers(
-            super().chunks, stream_pass, position, buffer_warning(self.name, self._remedy)
-        )
+        warning = buffer_warning(self.name, self._remedy)
+        return shuffled_in_buffers(super().chunks, stream_pass, position, warning)
 
-    def _runs(
-        self, read: Read, form: LineFormat, path: str, start: Position, stream_pass: StreamPass
-    ) -> Runs:
+    def _runs(self, read: Read, form: LineFormat, path: str, start: Any, stream_pass: StreamPass) -> Runs:
         """The runs from `start`, an offset and its line. `read` must stand one byte before."""
         size = stream_pass.block_size or _RUN_BYTES
         if stream_pass.window and not stream_pass.block_size:
@@ -66,14 +62,14 @@ class SequentialSource(OrderedSource):
         later = b"\n".join(_rows_alike(other, form) for other in others)
         super().__init__(form, head, later, reading, sampled_fingerprint(files))
 
-    def _pieces(self, stream_pass: StreamPass, position: Position) -> Generator[Decoded, None, None]:
+    def _pieces(self, stream_pass: StreamPass, position: Position) -> Generator[Decoded]:
         own = _whole_files(self.files, stream_pass.shard)
         numbers, shard = (range(len(self.files)), stream_pass.shard) if own is None else (own, Shard(0, 1))
         if stream_pass.shuffle:
             numbers = [numbers[index] for index in _core.shuffled(len(numbers), stream_pass.share_seed)]
         files_position, passed = position or (None, 0)
 
-        def jobs(runs: Runs, passed: int) -> Generator[tuple[Any, ...], None, None]:
+        def jobs(runs: Runs, passed: int) -> Iterator[Callable[[], Decoded]]:
             for run, after in runs:
                 # Each shard gets as many of a run's rows as dealing them singly would give it, in one range.
                 sizes = [
@@ -81,19 +77,15 @@ class SequentialSource(OrderedSource):
                     for index in range(shard.index + 1)
                 ]
                 passed += len(run.starts)
-                yield run, sum(sizes[:-1]), sum(sizes), (after, passed)
+                yield partial(self._decoded_run, run, sum(sizes[:-1]), sum(sizes), (after, passed))
 
         with closing(self._interleaved(numbers, stream_pass, files_position)) as runs:
-            yield from ordered_map(
-                lambda job: self._decoded_run(*job), jobs(runs, passed), stream_pass.threads
-            )
+            yield from ordered_map(lambda job: job(), jobs(runs, passed), stream_pass.threads)
 
     def _interleaved(self, numbers: Sequence[int], stream_pass: StreamPass, position: Position) -> Runs:
         """A run from each open file in turn."""
         begun, places = position or (0, ())
-        turns = deque(
-            (number, start, self._file_runs(number, start, stream_pass)) for number, start in places
-        )
+        turns = deque((number, at, self._file_runs(number, at, stream_pass)) for number, at in places)
         try:
             while turns or begun < len(numbers):
                 while len(turns) < (_FILES_AT_ONCE if stream_pass.shuffle else 1) and begun < len(numbers):
@@ -124,10 +116,9 @@ class SequentialSource(OrderedSource):
         return content
 
     def _head(self, file: File, size: int) -> Head:
-        with open_sequential(file, self._reading.encoding) as content:
-            return head_from(
-                content.read, file.name, size, self._reading.skip_rows + 3, self._reading.max_row_bytes
-            )
+        reading = self._reading
+        with open_sequential(file, reading.encoding) as content:
+            return head_from(content.read, file.name, size, reading.skip_rows + 3, reading.max_row_bytes)
 
 
 def discard(read: Read, count: int) -> None:

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bits.hpp"
-#include "table/cell.hpp"
+#include "values/cell.hpp"
 
 namespace rowfeed {
 

@@ -7,7 +7,7 @@ import sys
 from contextlib import redirect_stdout, suppress
 from unittest.mock import patch
 
-from tests.released.signatures import REQUIRED, UNSTATED
+from tests.released.interface.signatures import REQUIRED, UNSTATED
 
 COMMANDS = ["", "inspect", "train", "evaluate", "predict", "profile", "cache", "cache list", "cache clear"]
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "table/cell.hpp"
+#include "values/cell.hpp"
 
 namespace rowfeed {
 

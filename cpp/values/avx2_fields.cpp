@@ -1,5 +1,5 @@
 // Finding separators, quotes and line ends with AVX2.
-#include "table/avx2.hpp"
+#include "values/avx2.hpp"
 
 #ifdef ROWFEED_X86
 namespace rowfeed {

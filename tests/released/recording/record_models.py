@@ -7,9 +7,9 @@ from pathlib import Path
 import torch
 
 import rowfeed as rf
-from tests.released.frozen_inputs import pack
 from tests.released.networks import weights_of
 from tests.released.recorded import FIXTURES, store
+from tests.released.recording.frozen_inputs import pack
 from tests.released.snapshots import snapshot
 from tests.released.trained import PICKLED, RUNS, SAVED, STEPS_BEFORE_THE_STOP, Steps, Stopped, fit
 

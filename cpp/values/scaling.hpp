@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bits.hpp"
-#include "table/numbers.hpp"
+#include "values/numbers.hpp"
 
 namespace rowfeed {
 

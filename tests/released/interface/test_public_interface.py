@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.released.flags import flags_of
+from tests.released.interface.flags import flags_of
+from tests.released.interface.signatures import breaks, parameters, public_signatures
 from tests.released.recorded import recorded
-from tests.released.signatures import breaks, parameters, public_signatures
 
 
 def test_no_name_or_parameter_is_broken():

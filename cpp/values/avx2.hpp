@@ -1,7 +1,7 @@
 // The kernels for x86 processors with AVX2. Only these functions are compiled for it.
 #pragma once
 
-#include "table/kernels.hpp"
+#include "values/kernels.hpp"
 
 #if defined(__x86_64__) || defined(_M_X64)
 #define ROWFEED_X86

@@ -1,6 +1,6 @@
 // Parsing numbers with AVX2.
-#include "table/avx2.hpp"
-#include "table/scaling.hpp"
+#include "values/avx2.hpp"
+#include "values/scaling.hpp"
 
 #ifdef ROWFEED_X86
 namespace rowfeed {

@@ -1,7 +1,7 @@
 // The little of Unicode that categories and tokens need. Full normalisation is left to the caller's library.
 #pragma once
 
-#include "table/cell.hpp"
+#include "values/cell.hpp"
 
 namespace rowfeed {
 

@@ -1,4 +1,4 @@
-#include "table/unicode.hpp"
+#include "values/unicode.hpp"
 
 #include "bits.hpp"
 

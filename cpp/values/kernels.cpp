@@ -1,7 +1,7 @@
-#include "table/kernels.hpp"
+#include "values/kernels.hpp"
 
-#include "table/avx2.hpp"
-#include "table/numbers.hpp"
+#include "values/avx2.hpp"
+#include "values/numbers.hpp"
 
 namespace rowfeed {
 namespace {

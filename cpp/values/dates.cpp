@@ -1,6 +1,6 @@
-#include "table/dates.hpp"
+#include "values/dates.hpp"
 
-#include "table/numbers.hpp"
+#include "values/numbers.hpp"
 
 namespace rowfeed {
 namespace {

@@ -1,9 +1,9 @@
-#include "table/numbers.hpp"
+#include "values/numbers.hpp"
 
 #include <cstdlib>
 #include <iterator>
 
-#include "table/scaling.hpp"
+#include "values/scaling.hpp"
 
 namespace rowfeed {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <limits>
 
-#include "table/cell.hpp"
+#include "values/cell.hpp"
 
 namespace rowfeed {
 

@@ -1,4 +1,4 @@
-"""Writes the fixtures: `python -m tests.released.record`, with release 0.1.0 installed.
+"""Writes the fixtures: `python -m tests.released.recording.record`, with release 0.1.0 installed.
 
 They say what that release did. Recording them again with a later build would make the tests prove nothing.
 """
@@ -15,12 +15,12 @@ import torch
 import rowfeed as rf
 from tests.released import observing
 from tests.released.cases import KINDS, LABEL_SPELLINGS
-from tests.released.flags import COMMANDS, flags_of
-from tests.released.frozen_inputs import freeze_inputs
 from tests.released.inputs import write_inputs
-from tests.released.record_models import record_models
+from tests.released.interface.flags import COMMANDS, flags_of
+from tests.released.interface.signatures import public_signatures
 from tests.released.recorded import FIXTURES, store
-from tests.released.signatures import public_signatures
+from tests.released.recording.frozen_inputs import freeze_inputs
+from tests.released.recording.record_models import record_models
 from tests.released.snapshots import snapshot
 
 
