@@ -13,8 +13,10 @@ export PATH := $(BIN):$(PATH):$(CURDIR)/.tools/bin
 demo: .venv/.with-dev
 	.venv/bin/python examples/demo.py
 
+# Many tests start a process, which should find bytecode. A file's tests stay together to share fixtures.
 test: .venv/.with-dev
-	.venv/bin/pytest --numprocesses auto --maxprocesses 4
+	.venv/bin/python -m compileall -q src
+	.venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-trainers: .venv/.with-dev .venv/.with-trainers
 	.venv/bin/pytest -m trainers
