@@ -44,6 +44,12 @@ def test_labels_come_from_an_attribute_or_else_from_the_samples():
         rf.from_dataset(own).column("z")
 
 
+def test_a_column_is_read_from_the_chosen_samples_alone():
+    data = rf.from_dataset([{}, {"group": 4, 1: 0.5}, {"group": 3, 1: 1.5}]).subset([2, 1])
+    assert (data.column("group").tolist(), data.column(1).tolist()) == ([3, 4], [1.5, 0.5])
+    assert not len(data.subset([]).column("group"))
+
+
 class Counting(IterableDataset):
     def __iter__(self):
         return iter(range(3))

@@ -261,3 +261,11 @@ def test_npy_refusals_name_the_cause_alone(tmp_path):
         rf.read_npy(tmp_path / "both.npz")
     with pytest.raises(TypeError, match="label= takes the path"):
         rf.read_npy(tmp_path / "x.npy", label=np.ones(3))
+
+
+def test_like_data_without_a_label_may_be_given_one_under_other_keys(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["train_x"], file["test_x"], file["test_y"] = np.zeros((3, 2)), np.ones((4, 2)), [0, 1, 0, 1]
+    train = rf.read_hdf5(tmp_path / "a.h5", features="train_x")
+    x, y = rf.read_hdf5(tmp_path / "a.h5", features="test_x", label="test_y", like=train)[:]
+    assert (x.sum(), y.tolist()) == (8, [0, 1, 0, 1])

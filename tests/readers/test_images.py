@@ -1,5 +1,7 @@
+import os
 import pickle
 import shutil
+import sys
 import tracemalloc
 
 import numpy as np
@@ -223,3 +225,71 @@ def test_an_archive_is_not_taken_for_one_image(folder, tmp_path):
         rf.read_images(archive)
     zipped, plain = rf.read_images(f"zip://::{archive}", **RAW), rf.read_images(folder, **RAW)
     assert all(map(torch.equal, zipped[:], plain[:]))
+
+
+@pytest.fixture
+def six(folder):
+    return [str(folder / NAMES[row % 5]) for row in range(6)]
+
+
+@pytest.mark.parametrize("form", [np.array, torch.tensor])
+def test_labels_are_copied(six, form):
+    data = rf.read_images(six, labels=(given := form([0, 1] * 3)), **RAW)
+    given += 5
+    assert data.labels.tolist() == [0, 1] * 3
+
+
+@pytest.mark.parametrize("name", ["path", "y[0]"])
+def test_a_label_may_have_any_name(six, name):
+    data = rf.read_images({"file": six, name: [1, 0] * 3}, **RAW)
+    assert (data.schema.label, data[:][1].tolist(), data.column(name).tolist()) == (
+        name,
+        [1, 0] * 3,
+        [1, 0] * 3,
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "labels"), [("{},{},0,0", ["$10", "$20"]), ("{},{},0,0", ["7", "x"]), ("{} {}", ["a", "b,c"])]
+)
+def test_words_in_a_table_are_classes(six, write, line, labels):
+    header = "file,y,unused,unused\n" * ("," in line)
+    path = write(header + "".join(line.format(file, labels[row % 2]) + "\n" for row, file in enumerate(six)))
+    assert rf.read_images(path, label=1, **RAW).schema.classes == labels
+
+
+def test_like_matches_classes_of_text_as_they_are_spelled(six, write):
+    train = rf.read_images(six, labels=["1,5", "2,50"] * 3, **RAW)
+    path = write(f"file;label\n{six[0]};2,50\n{six[1]};1,5\n")
+    assert rf.read_images(path, like=train).labels.tolist() == [1, 0]
+
+
+def test_true_and_false_labels(six):
+    both = rf.read_images(six, labels=np.array([True, False] * 3, object), **RAW)
+    assert repr(both.schema.classes) == "[False, True]"
+    assert rf.read_images(six, labels=[True] * 6, like=both).labels.tolist() == [1] * 6
+    only_false = rf.read_images(six, labels=[False] * 6, **RAW)
+    with pytest.warns(rf.DataWarning, match="Skipped 3"):
+        rest = rf.read_images(
+            six, labels=[True, False] * 3, like=only_false, on_error="skip", max_bad_fraction=1
+        )
+    assert rest.labels.tolist() == [0] * 3
+
+
+def test_classes_that_a_double_would_merge_are_refused(six):
+    with pytest.raises(rf.DataError, match="as text"):
+        rf.read_images(six, labels=[2**60, 2**60 + 1] * 3, task="classification", **RAW)
+
+
+def test_several_labels_are_a_list_in_a_record(six):
+    assert rf.read_images(six, labels=[[[0.5], [1]]] * 6, **RAW).records([0]) == [
+        {"path": six[0], "label": [0.5, 1]}
+    ]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_the_name_of_a_class_folder_need_not_be_unicode(folder):
+    (folder / "B").rename(folder / os.fsdecode(b"\xe9t"))
+    data = rf.read_images(folder, **RAW)
+    assert data.schema.classes[-1] == "\\udce9t"
+    assert rf.read_images(folder, like=data).labels.tolist() == data.labels.tolist()

@@ -74,12 +74,12 @@ def _need_columns(options: Mapping[str, Any]) -> bool:
 def _sample_name(path: str, storage_options: Options) -> str:
     """A file that stands for a folder or a glob: the first of the commonest known format."""
     if is_folder(path, storage_options):
-        names = [joined(path, name) for name in islice(walk(path, storage_options), _FILES_LOOKED_AT)]
+        found = islice(walk(path, storage_options), _FILES_LOOKED_AT)
+        names = [joined(path, name) for name in found if os.path.basename(name) not in _BESIDE_ARROW]
     else:
         names = expanded(path, None, storage_options)[:_FILES_LOOKED_AT]
     if not names:
         raise FileNotFoundError(f"{printable(redacted(path))}: the folder has no files.")
-    names = [name for name in names if os.path.basename(name) not in _BESIDE_ARROW] or names
     kinds = [_FORMATS.get(plain_suffix(redacted(name))) for name in names]
     commonest = Counter(filter(None, kinds)).most_common(1)
     return names[kinds.index(commonest[0][0])] if commonest else names[0]

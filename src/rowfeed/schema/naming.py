@@ -47,7 +47,7 @@ class ColumnNames:
         self.positions = {name: position for position, name in enumerate(types)}
         self._alike = defaultdict(list)
         for name in types:
-            self._alike[loosely(name)].append(name)
+            self._alike[loosely(str(name))].append(name)  # the keys of a user's samples may be numbers
 
     def find(self, name: str) -> str | None:
         """The column of this name, whatever its case or padding where that leaves no doubt."""

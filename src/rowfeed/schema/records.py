@@ -98,5 +98,5 @@ def _spelled(value: Any, decimal: str, date_format: str | None) -> bytes:
 
 def value_at(record: Mapping[str, Any], name: str) -> Any:
     """A record's value for a column, which may lie inside its lists and objects; None if it has none."""
-    value = _Record(record).look_up(name)
+    value = record[name] if name in record else _Record(record).look_up(name)
     return None if value is _ABSENT else value

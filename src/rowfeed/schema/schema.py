@@ -196,7 +196,7 @@ class Schema:
     @cached_property
     def digest(self) -> str:
         """A short hash of the whole schema."""
-        return xxhash.xxh3_64_hexdigest(self.to_json().encode())
+        return xxhash.xxh3_64_hexdigest(self.to_json().encode(errors="surrogatepass"))
 
     def difference(self, other: "Schema") -> str | None:
         """How `other` encodes differently, as a phrase, or None. A label that one lacks is none."""

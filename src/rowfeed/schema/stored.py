@@ -23,7 +23,7 @@ _PARTS = {
     "target": Target,
 }
 # The fields that format 1 lacks, with the values that it implies.
-_IMPLIED: dict[type, dict[str, str]] = {Text: {"prefix": ""}, Image: {"name": "path"}}
+_IMPLIED: dict[type, dict[str, str]] = {Text: {"prefix": ""}, Image: {"name": Image.name}}
 
 
 def fits_format_1(feature: Feature) -> bool:

@@ -12,6 +12,7 @@ import numpy as np
 from rowfeed import _core
 
 ISO_DATES = "iso"
+EXACT_WHOLE = 2.0**53  # from here on, a double cannot hold every whole number
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _FLOAT32_LIMIT = float(np.finfo(np.float32).max)
 _DIGITS = r"\d[\d.,'’\s]*"
@@ -34,6 +35,7 @@ class Spelling(NamedTuple):
 
 def tidy(text: str) -> str:
     """A name or a value as it is compared: trimmed, and in Unicode NFC."""
+    text = text.encode(errors="backslashreplace").decode()  # a file's name need not be Unicode
     return unicodedata.normalize("NFC", text.strip(" \t\n\v\f\r\xa0\u3000\ufeff"))
 
 

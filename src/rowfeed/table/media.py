@@ -30,6 +30,7 @@ from rowfeed.schema.infer.options import (
 )
 from rowfeed.schema.ops.cells import Cells, ColumnType, NativeColumn, native_rows, number_cells, text_cells
 from rowfeed.schema.schema import Schema
+from rowfeed.schema.values import EXACT_WHOLE
 from rowfeed.table.bad_rows import OnError
 from rowfeed.table.opening import Opening
 from rowfeed.table.queries import label_source
@@ -38,6 +39,7 @@ from rowfeed.table.table import Table
 from rowfeed.table.warnings import label_warnings
 
 RUN_VALUES = 1 << 19
+TRUE_OR_FALSE = ColumnType("number", (False, True))
 Moments: TypeAlias = tuple[NDArray[Any], NDArray[Any]]
 
 
@@ -48,8 +50,7 @@ class LabelColumn:
         self.values, self.width = values, prod(values.shape[1:])
         self._texts = np.array(texts, str)
         self._utf8 = Ragged.of_bytes([text.encode(errors="backslashreplace") for text in texts])
-        numbers = ColumnType("object" if self.width > 1 else "number", (False, True) * (values.dtype == bool))
-        self.type = kind or (ColumnType("name") if texts else numbers)
+        self.type = kind or ColumnType("name" if texts else "object" if self.width > 1 else "number")
         if not self.width or (texts and self.width > 1):
             raise DataError(f"labels must be numbers or one text a row, not of shape {values.shape[1:]}.")
 
@@ -63,8 +64,17 @@ class LabelColumn:
     def of(cls, given: ArrayLike) -> Self:
         """From a user's numbers or strings, in which None and NaN are gaps."""
         try:
-            if (values := np.asarray(given)).dtype.kind in "biuf":
-                return cls(values)
+            values = np.asarray(given)
+            if (
+                values := np.array(values.tolist() if values.dtype == object else values)
+            ).dtype.kind in "biuf":
+                values = values.reshape(len(values), -1) if values.size > len(values) else values.ravel()
+                return cls(
+                    values,
+                    kind=TRUE_OR_FALSE
+                    if values.ndim == 1 and values.dtype == bool and values.std()
+                    else None,
+                )
             cells = np.asarray(given, object)
             if cells.size > len(cells) or all(isinstance(cell, Number | None) for cell in cells.flat):
                 return cls(cells.astype(np.float64))
@@ -90,8 +100,11 @@ def is_gap(label: object) -> bool:
 class MediaTable(Table):
     """Column 0 is the picture or tensor, and `labels` follow."""
 
+    holds_arrays = False  # then a record has them as such, and not as lists
+
     def __init__(self, name: str, media: str, labels: Mapping[str, LabelColumn]) -> None:
         self.name, self.labels, self._by_position = name, labels, dict(enumerate(labels.values(), 1))
+        media = f"<{media}>" if media in labels else media
         self.columns = {media: ColumnType("object")} | {key: label.type for key, label in labels.items()}
 
     @abstractmethod
@@ -116,7 +129,8 @@ class MediaTable(Table):
         records: list[dict[str, Any]] = [{} for _ in rows]
         for column in range(1 + len(self.labels)) if columns is None else columns:
             values = self.stored_values(rows, column)
-            for record, value in zip(records, values if values.ndim > 1 else values.tolist(), strict=True):
+            as_arrays = values.ndim > 1 and self.holds_arrays
+            for record, value in zip(records, values if as_arrays else values.tolist(), strict=True):
                 record[self.column_names.names[column]] = value
         return records
 
@@ -140,11 +154,12 @@ def open_media(
     gaps = tuple(sorted({*(like.na_values if like else ()), *na_values_of(choices)}))
     schema = Schema(features=[feature], na_values=gaps)
     with Opening(table, on_error) as opening:
+        opening.positions = opening.positions | {feature.columns[0]: 0}
         if names and not (known or in_tensor):
             options = column_options({**choices, "label": names, "features": ()}, table.column_names)
             if options.task == "classification":  # sets of faces have millions
                 options = replace(options, most_classes=len(table) + 1)
-            decoder = Decoder(_with_inferred_target(schema, options, opening), table.column_names.positions)
+            decoder = Decoder(_with_inferred_target(schema, options, opening), opening.positions)
         else:
             target = _settled_target(names, known, choices, kind)
             positions = dict(zip(target.names if target else (), cycle(range(1, len(table.labels) + 1))))
@@ -165,6 +180,8 @@ def _with_inferred_target(schema: Schema, options: ColumnOptions, opening: Openi
     opening.scan_for(options)
     target, spelling = partial(table_target, options), opening.table.spelling
     schema = opening.drafted(lambda tell: schema.with_feature(target(opening.facts, spelling, tell)))
+    if schema.target and max(map(abs, schema.target.class_values), default=0) >= EXACT_WHOLE:
+        raise DataError("numbers from 2^53 on cannot be told apart as classes. Give the labels as text.")
     opening.warnings += label_warnings(schema, options, opening.facts, opening.table, opening.good)
     return schema
 

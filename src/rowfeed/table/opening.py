@@ -49,6 +49,7 @@ class Opening:
 
     def __init__(self, files: TableFiles, on_error: OnError) -> None:
         self.files, self.columns, self.on_error = files, files.column_names, on_error
+        self.positions = self.columns.positions
         self.warnings: list[str] = []
         self.skipped: Indices = np.empty(0, np.int64)
         self.bad_rows: Sequence[BadRow] = []
@@ -63,7 +64,7 @@ class Opening:
             warn(message)
 
     def fresh(self, choices: ColumnChoices) -> TableSource:
-        files, positions = self.files, self.columns.positions
+        files, positions = self.files, self.positions
         options = self.scan_for(column_options(choices, self.columns))
         roles = judge_roles(options, self.facts, files.spelling)
         draft = self.drafted(lambda tell: draft_schema(roles, options, self.facts, files.spelling, tell))
@@ -89,7 +90,7 @@ class Opening:
 
     def drafted(self, draft: Callable[[Tell], Schema]) -> Schema:
         """Bad rows may change a draft, so it is made twice, and only the second gives warnings."""
-        self._settle_bad_rows(Decoder(draft(lambda _: None), self.columns.positions), is_settled=False)
+        self._settle_bad_rows(Decoder(draft(lambda _: None), self.positions), is_settled=False)
         return draft(self.warnings.append)
 
     def checked(self, decoder: Decoder, requests: Mapping[str, ColumnRequest]) -> Decoder:
@@ -108,7 +109,7 @@ class Opening:
 
     def scan_for(self, options: ColumnOptions) -> ColumnOptions:
         """Scan for what the first rows suggest, and look again where they misled."""
-        files, positions, text = self.files, self.columns.positions, options.text
+        files, positions, text = self.files, self.positions, options.text
         candidates = [name for name in options.candidates if not options.types[name].unusable]
         plain = {name: ColumnRequest(positions[name]) for name in (*candidates, *as_list(options.weight))}
         labels = {name: ColumnRequest(positions[name], 1) for name in options.labels}

@@ -12,11 +12,9 @@ from rowfeed.arrays import Indices
 from rowfeed.order.views import RowView
 from rowfeed.schema.naming import ColumnNames
 from rowfeed.schema.records import value_at
-from rowfeed.schema.values import conventions
+from rowfeed.schema.values import EXACT_WHOLE, conventions
 from rowfeed.table.source import TableSource, gathered_rows
 from rowfeed.table.table import Table
-
-_EXACT_WHOLE = 2.0**53
 
 
 def read_records(table: Table, rows: Indices, names: Sequence[str] | None = None) -> list[dict[str, Any]]:
@@ -25,6 +23,7 @@ def read_records(table: Table, rows: Indices, names: Sequence[str] | None = None
     if names is None:
         found = table.records(distinct) if len(rows) else []
         return [dict(found[place]) for place in places]
+    table = table.having(names)
     columns = table.column_names
     found = table.records(distinct, [columns.positions[name] for name in columns.resolve("keep", names)])
     keys = {name: _record_key(columns, name) for name in names}
@@ -33,8 +32,8 @@ def read_records(table: Table, rows: Indices, names: Sequence[str] | None = None
 
 def read_column(source: TableSource, name: str, rows: RowView) -> NDArray[Any]:
     """Whole numbers come as int64, other numbers as float64 with NaN for gaps, and text as strings."""
-    table, schema = source.table, source.decoder.schema
-    names = table.column_names.resolve("column", name)
+    table, schema = source.table.having([name]), source.decoder.schema
+    names = table.column_names.resolve("column", name) if table is source.table else [name]
     if len(names) > 1:
         return np.stack([read_column(source, inner, rows) for inner in names], axis=1)
     position, gaps = table.column_names.positions[names[0]], conventions(schema.na_values, schema.spelling)
@@ -51,7 +50,7 @@ def read_column(source: TableSource, name: str, rows: RowView) -> NDArray[Any]:
     numbers: NDArray[np.float64] | None = None if is_category else collected(partial(read, kind="numbers"))
     if numbers is not None and (numbers != np.floor(numbers)).any():
         return numbers
-    if numbers is not None and (abs(numbers) < _EXACT_WHOLE).all():
+    if numbers is not None and (abs(numbers) < EXACT_WHOLE).all():
         return numbers.astype(np.int64)
     texts: NDArray[np.str_] = collected(partial(read, kind="texts"))
     if numbers is None:

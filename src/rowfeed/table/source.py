@@ -90,7 +90,8 @@ class TableSource:
             stop = done + len(cells.native)
             part = sliced(out, done, stop)
             for fault in decoder.decode(cells, part, None if seeds is None else seeds[done:stop]):
-                (location,) = self.table.locations(rows[done + fault.row :][:1])
+                row = rows[done + fault.row :][:1]
+                (location,) = Table.locations(self.table, row) if fault.path else self.table.locations(row)
                 raise located(fault, location, decoder.message(fault, cells)).error()
             ragged.append({name: array for name, array in part.items() if name not in out})
             done = stop

@@ -83,6 +83,10 @@ class Table(TableFiles):
     def locations(self, rows: Indices) -> list[RowLocation]:
         return [RowLocation(self.name, None, row) for row in rows.tolist()]
 
+    def having(self, names: Sequence[str]) -> "Table":
+        """A table whose rows may have any key gives itself with these as its columns."""
+        return self
+
     def stored_values(self, rows: Indices, column: int) -> NDArray[Any] | None:
         """A column that the format holds as an array, and that so needs no parsing."""
         return None

@@ -145,6 +145,16 @@ def test_damage_gives_a_data_error_and_no_other(save, form, compression):
     assert refused > 10
 
 
+def test_a_footer_that_lost_a_batch_is_refused(save):
+    path = save(TABLE.select(["x"]).slice(0, 33), pa.ipc.new_file, rows=3)
+    whole, eleven = path.read_bytes(), (11).to_bytes(4, "little")
+    before, _, after = whole.rpartition(eleven)
+    path.write_bytes(before + (10).to_bytes(4, "little") + after)
+    assert pa.ipc.open_file(path).num_record_batches == 10
+    with pytest.raises(rf.DataError, match="does not list"):
+        rf.read_arrow(path)
+
+
 def test_other_files_are_named_for_what_they_are(save, write):
     path = save(TABLE)
     for content, problem in [

@@ -1,7 +1,6 @@
 """Rows that are made one at a time in Python: a user's own samples, and pictures for a user's transform."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,9 @@ from numpy.typing import NDArray
 
 from rowfeed.arrays import Indices, Seeds
 from rowfeed.batch.seeding import random_state_kept
-from rowfeed.errors import DataError, listed, quoted
+from rowfeed.errors import listed, quoted
 from rowfeed.order.layout import Layout
 from rowfeed.order.views import RowView
-from rowfeed.schema.naming import ColumnNames
 from rowfeed.schema.ops.cells import Cells, ColumnType, native_rows
 from rowfeed.table.queries import label_source, read_column
 from rowfeed.table.source import TableSource, gathered_rows
@@ -30,14 +28,15 @@ def is_map_style(candidate: Any) -> bool:
 
 
 class SampleTable(Table):
-    """A user's data set. Its columns are the keys of a sample, or its parts, named x, y and w.
+    """A user's data set. A column is any key of its samples, or one of their parts, named x, y and w.
 
     Nothing is known of the content, so the fingerprint is of the class's name and the length.
     """
 
     threads = 1  # a user's code need not be safe on any
 
-    def __init__(self, dataset: Any) -> None:
+    def __init__(self, dataset: Any, keys: Sequence[str] = ()) -> None:
+        self.columns = dict.fromkeys(keys, ColumnType("object"))
         self.dataset, self._count, self.name = dataset, len(dataset), type(dataset).__name__
         self.fingerprint = xxhash.xxh3_64_hexdigest(f"{self.name}:{self._count}".encode())
         self.layout = Layout((self._count,), (1,), 1.0, by_row=True)
@@ -45,15 +44,8 @@ class SampleTable(Table):
     def __len__(self) -> int:
         return self._count
 
-    @cached_property
-    def columns(self) -> dict[str, ColumnType]:  # type: ignore[override]
-        """Looked up late, since a data set may open its files at the first sample, in each worker."""
-        (first,) = self.records(np.zeros(1, np.int64)) if self._count else [{}]
-        return {key: ColumnType("object") for key in first if isinstance(key, str)}
-
-    @cached_property
-    def column_names(self) -> ColumnNames:
-        return _SampleKeys(self.columns, self.name)
+    def having(self, names: Sequence[str]) -> Table:
+        return SampleTable(self.dataset, names)
 
     def maker(self, rows: Indices, seeds: Seeds) -> Callable[[int], Any]:
         return lambda index: self.dataset[int(rows[index])]
@@ -79,7 +71,8 @@ class SampleTable(Table):
             known = getattr(self.dataset, attribute, None)
             if known is not None and is_map_style(known) and len(known) == self._count:
                 return np.asarray(known)[rows.rows()]
-        if key := next((key for key in _LABEL_KEYS if key in self.columns), None):
+        (first,) = self.records(np.zeros(1, np.int64))
+        if key := next((key for key in _LABEL_KEYS if key in first), None):
             return read_column(source, key, rows)
         raise ValueError(
             f"the labels of {self.name} are unknown. Give it a `labels` attribute, or (x, y) samples."
@@ -91,17 +84,8 @@ class SampleTable(Table):
             sample = dict(zip("xyw", sample if isinstance(sample, tuple | list) else [sample], strict=False))
         for name in names or ():
             if name not in sample:
-                raise _no_key(self.name, name, sample)
+                raise ValueError(f"the samples of {self.name} have no {quoted(name)}, only {listed(sample)}.")
         return {name: sample[name] for name in (sample if names is None else names)}
-
-
-class _SampleKeys(ColumnNames):
-    def missing(self, name: str, needed_by: str) -> DataError:
-        return _no_key(self.path, name, self.names)
-
-
-def _no_key(owner: str, name: str, keys: Collection[Any]) -> DataError:
-    return DataError(f"the samples of {owner} have no {quoted(name)}, only {listed(keys)}.")
 
 
 class Originals:

@@ -20,12 +20,14 @@ from rowfeed.schema.schema import Schema
 from rowfeed.storage.cache import cached, check_room
 from rowfeed.storage.files import local_file
 from rowfeed.storage.fingerprint import sampled_fingerprint
-from rowfeed.table.media import RUN_VALUES, LabelColumn, MediaTable, Moments, moments
+from rowfeed.table.media import RUN_VALUES, TRUE_OR_FALSE, LabelColumn, MediaTable, Moments, moments
 from rowfeed.table.table import CACHE_VERSION, RowLocation, load_arrays, row_locations, save_arrays
 
 
 class ArrayTable(MediaTable):
     """Row `i` is `features[i]` with `labels[i]`. Each is one array, or the same array of several files."""
+
+    holds_arrays = True
 
     def __init__(self, features: Sequence[StoredArray], labels: Sequence[StoredArray]) -> None:
         first = features[0]
@@ -146,7 +148,8 @@ def copied_labels(labels: JoinedArrays) -> tuple[LabelColumn, Moments]:
     def load(folder: Path) -> tuple[LabelColumn, Moments]:
         found = load_arrays(folder)
         values = FlatArray(local_file(folder / "values"), labels.name, shape, dtype)
-        return LabelColumn(values, found["texts"].tolist()), (found["mean"], found["std"])
+        kind = TRUE_OR_FALSE if dtype == np.bool_ and found["std"].size == 1 and found["std"].any() else None
+        return LabelColumn(values, found["texts"].tolist(), kind), (found["mean"], found["std"])
 
     return cached("labels", [CACHE_VERSION, labels.name], build, load, files=labels.files)
 

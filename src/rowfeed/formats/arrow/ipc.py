@@ -2,8 +2,12 @@
 
 import struct
 from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from threading import Lock
+from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pyarrow as pa
@@ -25,17 +29,22 @@ SUFFIXES = (".arrow", ".arrows", ".feather", ".ipc")
 _FILE_MARK = b"ARROW1"
 _DICTIONARY, _RECORD_BATCH = 2, 3  # kinds of message
 _CONTINUATION = -1
+_HUGE_BYTES = 64 << 20
+_MOST_PADDING = 72  # with the closing mark
 _HEADER_BYTES = 1024  # which most messages' headers fit in
 _MESSAGE = np.dtype([(name, "<i8") for name in ("start", "stop", "kind", "rows", "dictionary", "extends")])
 
 
-class Contents(NamedTuple):
+@dataclass(frozen=True)
+class Contents:
     """Where a file's messages lie. The first of a stream is its schema."""
 
     schema: pa.Schema
     is_stream: bool
     messages: NDArray[Any]
     batches: NDArray[Any]
+    in_use: WeakValueDictionary[Any, pa.Table] = field(default_factory=WeakValueDictionary)
+    lock: Any = field(default_factory=Lock)
 
     @property
     def serialized_size(self) -> int:
@@ -56,7 +65,7 @@ class IpcFormat(GroupFormat):
         is_stream = start != _FILE_MARK
 
         def build(folder: Path) -> None:
-            found = _stream_messages(file) if is_stream else _file_batches(file)
+            found = _stream_messages(file) if is_stream else _file_messages(file)
             save_arrays(folder, messages=np.fromiter(found, _MESSAGE))
 
         with blaming(file, "this is not an Arrow file, or it was cut short", struct.error, IndexError):
@@ -76,21 +85,29 @@ class IpcFormat(GroupFormat):
         return rows_in_slab(rows, stop - start)
 
     def slabs(self, file: File, footer: Contents, groups: list[int], columns: Columns, rows: int) -> Slabs:
-        """A record batch can only be decoded whole."""
-        paths = [f"{path}." for path in columns or ()]
-        names = [f"{name}." for name in footer.schema.names]
-        wanted = [at for at, name in enumerate(names) if any(path.startswith(name) for path in paths)]
-        options = pa.ipc.IpcReadOptions(included_fields=wanted, use_threads=False)
-        with blaming(file, f"record batch {groups[0]}{' or a later one' * (len(groups) > 1)} is damaged"):
-            if footer.is_stream:
-                table = pa.ipc.open_stream(_read(file, _needed(footer, groups)), options=options).read_all()
-            else:
-                table = pa.Table.from_batches(map(_opened(file, options).get_batch, groups))
-            table.validate(full=True)  # pyarrow trusts the offsets in a file, and so would the core
-            plain = pa.schema([field.with_type(_plain(field.type)) for field in table.schema])
-            if plain != table.schema:
-                table = pa.table([_plain_column(column) for column in table.columns], schema=plain)
-        yield from filter(len, combined(table).to_batches(rows))
+        """A record batch can only be decoded whole, so threads that need a huge one share it."""
+        first, key = footer.batches[groups[0]], (*groups, columns)
+        with footer.lock if first["stop"] - first["start"] > _HUGE_BYTES else nullcontext():
+            if (table := footer.in_use.get(key)) is None:
+                table = footer.in_use[key] = _decoded(file, footer, groups, columns)
+        yield from filter(len, table.to_batches(rows))
+
+
+def _decoded(file: File, footer: Contents, groups: list[int], columns: Columns) -> pa.Table:
+    paths = [f"{path}." for path in columns or ()]
+    names = [f"{name}." for name in footer.schema.names]
+    wanted = [at for at, name in enumerate(names) if any(path.startswith(name) for path in paths)]
+    options = pa.ipc.IpcReadOptions(included_fields=wanted, use_threads=False)
+    with blaming(file, f"record batch {groups[0]}{' or a later one' * (len(groups) > 1)} is damaged"):
+        if footer.is_stream:
+            table = pa.ipc.open_stream(_read(file, _needed(footer, groups)), options=options).read_all()
+        else:
+            table = pa.Table.from_batches(map(_opened(file, options).get_batch, groups))
+        table.validate(full=True)  # pyarrow trusts the offsets in a file, and so would the core
+        plain = pa.schema([part.with_type(_plain(part.type)) for part in table.schema])
+        if plain != table.schema:
+            table = pa.table([_plain_column(column) for column in table.columns], schema=plain)
+    return combined(table)
 
 
 def _opened(file: File, options: pa.ipc.IpcReadOptions | None = None) -> pa.ipc.RecordBatchFileReader:
@@ -120,7 +137,7 @@ def _plain(kind: pa.DataType) -> pa.DataType:
     if "_view" not in str(kind):
         return kind
     if types.is_struct(kind):
-        return pa.struct([field.with_type(_plain(field.type)) for field in kind])
+        return pa.struct([part.with_type(_plain(part.type)) for part in kind])
     if types.is_dictionary(kind):
         return pa.dictionary(kind.index_type, _plain(kind.value_type))
     if types.is_map(kind):
@@ -148,13 +165,18 @@ def _stream_messages(file: File) -> Iterator[tuple[int, ...]]:
         raise DataError(f"more follows the end of the Arrow stream, at byte {message[1]:,}.", path=file.name)
 
 
-def _file_batches(file: File) -> Iterator[tuple[int, ...]]:
-    footer_size = _opened(file) and _number(file.read(file.size - 10, 4), 0, "<i")
-    footer = file.read(file.size - 10 - footer_size, footer_size)
-    if (blocks := _field(footer, _followed(footer, 0), 3)) is not None:
+def _file_messages(file: File) -> list[tuple[int, ...]]:
+    """The dictionaries and batches that the footer lists. Only padding may lie between them and it."""
+    _opened(file)  # which checks the footer
+    size = _number(file.read(file.size - 10, 4), 0, "<i")
+    footer, messages = file.read(file.size - 10 - size, size), []
+    for blocks in filter(None, (_field(footer, _followed(footer, 0), number) for number in (2, 3))):
         first = _followed(footer, blocks)
-        for at in range(_number(footer, first, "<I")):
-            yield _message(file, _number(footer, first + 4 + 24 * at))
+        starts = (_number(footer, first + 4 + 24 * at) for at in range(_number(footer, first, "<I")))
+        messages += [_message(file, start) for start in starts]
+    if messages and max(stop for _, stop, *_ in messages) < file.size - 10 - size - _MOST_PADDING:
+        raise DataError("its footer is damaged: it does not list the last batches.", path=file.name)
+    return messages
 
 
 def _message(file: File, start: int) -> tuple[int, ...]:
@@ -165,14 +187,14 @@ def _message(file: File, start: int) -> tuple[int, ...]:
     if not size:
         return start, after, 0, 0, 0, 0
     if after + size > file.size:
-        raise IndexError("a message passes the end of the file")
+        raise IndexError(f"the message at byte {start:,} is not whole")
     header = head[skip:] if skip + size <= len(head) else file.read(after, size)
     root = _followed(header, 0)
     kind, body = _value(header, root, 1, "B"), _value(header, root, 3)
     inner = _followed(header, _field(header, root, 2) or size)
     first = _value(header, inner, 0) if kind in (_DICTIONARY, _RECORD_BATCH) else 0
-    if not (kind and 0 <= body <= file.size - after - size and first >= 0):
-        raise IndexError("a message passes the end of the file")
+    if not (0 < kind <= _RECORD_BATCH and 0 <= body <= file.size - after - size and first >= 0):
+        raise IndexError(f"the message at byte {start:,} is not whole")
     if kind == _DICTIONARY:
         return start, after + size + body, kind, 0, first, _value(header, inner, 2, "B")
     return start, after + size + body, kind, first, 0, 0

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from rowfeed import _core
 from rowfeed.errors import DataError, listed, printable, quoted, warn
 from rowfeed.formats.arrow.leaves import RequestedColumns
 from rowfeed.formats.arrow.table import FrameTable, GroupedTable
@@ -24,6 +25,7 @@ from rowfeed.order.views import AllRows, usable_rows
 from rowfeed.schema.decoder import Decoder
 from rowfeed.schema.naming import ColumnNames
 from rowfeed.schema.ops.cells import ColumnType
+from rowfeed.schema.records import value_at
 from rowfeed.schema.schema import Schema
 from rowfeed.schema.summaries import SummaryRequest
 from rowfeed.schema.values import Spelling, tidy
@@ -85,7 +87,7 @@ def listed_images(
 
     found = PathList(root, paths(), storage_options)
     is_typed = not isinstance(table, IndexedLines) or plain_suffix(table.files[0].name) == ".jsonl"
-    column_of = LabelColumn.of if is_typed else partial(_parsed, spelling=table.spelling)
+    column_of = LabelColumn.of if is_typed else partial(_parsed, spelling=table.spelling, like=like)
     columns = {name: column_of(cells) for name, cells in labels.items()}
     if len(columns) > 1 and any(column.width > 1 for column in columns.values()):
         columns = {next(iter(columns)): LabelColumn(np.column_stack([c.values for c in columns.values()]))}
@@ -95,33 +97,42 @@ def listed_images(
 def _csv(head: Head) -> LineFormat:
     """A list is all text, so it is the name of an image that tells a row from a header."""
     start = head.after_lines(0, Syntax(lines=False))
-    syntax = find_syntax(head, start, None, None)
-    rows = sample_rows(head, start, syntax)
-    if rows and all(len(row.cells) == 1 and " " in row.cells[0] for row in rows):
-        rows = sample_rows(head, start, syntax := find_syntax(head, start, ALIGNED, None))
+    sep, rows = None, sample_rows(head, start, find_syntax(head, start, None, None))
+    spaced = [len(row.cells) == 1 and " " in row.cells[0] for row in rows]
+    if any(spaced[:1]) and (all(spaced) or is_image(rows[0].cells[0].split()[0])):
+        sep, rows = ALIGNED, sample_rows(head, start, find_syntax(head, start, ALIGNED, None))
     if rows and any(is_image(redacted(cell)) for cell in rows[0].cells):
         names = tuple(f"f{number}" for number in range(len(rows[0].cells)))
-        return detect_csv(head, CsvChoices(syntax.separator, header=False, names=names))
-    return detect_csv(head, CsvChoices(syntax.separator, header=True))
+        return detect_csv(head, CsvChoices(sep, header=False, names=names))
+    return detect_csv(head, CsvChoices(sep, header=True))
 
 
-def _parsed(cells: list[str], spelling: Spelling) -> LabelColumn:
-    """Numbers are held as such, unless their spelling matters, as that of 01 does."""
-    texts = {cell: tidy(cell) for cell in cells}
-    if {text.lower() for text in texts.values()} <= {"true", "false"}:
-        return LabelColumn(np.array([texts[cell].lower() == "true" for cell in cells]))
+def _parsed(cells: list[str], spelling: Spelling, like: Schema | None) -> LabelColumn:
+    """Numbers are held as such, unless their spelling matters, as that of 01 does. Words are classes."""
+    texts = {cell: tidy(cell) for cell in set(cells)}
     numbers = {cell: spelling.number(text) if text else nan for cell, text in texts.items()}
-    if None in numbers.values() or any(re.match(r"0\d", text) for text in texts.values()):
-        return LabelColumn.of_texts(map(texts.__getitem__, cells), ColumnType())
-    values = np.array([numbers[cell] for cell in cells])
+    words = [texts[cell] for cell, number in numbers.items() if number is None]
+    by_text = like and like.target and like.target.classes and not like.target.class_values
+    if words or by_text or any(re.match(r"0\d", text) for text in texts.values()):
+        kind = ColumnType(None if all(map(_core.is_marker, words)) else "name")
+        return LabelColumn.of_texts(map(texts.__getitem__, cells), kind)
+    values = np.fromiter(map(numbers.__getitem__, cells), np.float64, len(cells))
+    if {text.lower() for text in texts.values()} <= {"true", "false"}:
+        return LabelColumn.of(values.astype(bool))
     are_whole = all(re.fullmatch(r"-?\d{1,15}", text) for text in texts.values())
     return LabelColumn(values.astype(np.int64) if are_whole else values)
 
 
+def _first_record(table: Table) -> dict[str, Any]:
+    return next(
+        iter(table.records(next(usable_rows(len(table), table.broken).runs(1), table.broken[:0]))), {}
+    )
+
+
 def _whole_columns(table: Table) -> list[str]:
     """The columns' names, with a list as one."""
-    names = (_PLACES.sub("", name) if kind.stored else name for name, kind in table.columns.items())
-    return list(dict.fromkeys(names))
+    first = _first_record(table)
+    return list(dict.fromkeys(name if name in first else _PLACES.sub("", name) for name in table.columns))
 
 
 def _named(table: Table, option: str, given: Any) -> list[str]:
@@ -140,11 +151,10 @@ def _implied_labels(table: Table, path_column: str, like: Schema | None) -> list
 
 
 def _path_column(table: Table) -> str:
-    names = _whole_columns(table)
-    for record in read_records(table, usable_rows(len(table), table.broken).rows()[:1], names):
-        for name, value in record.items():
-            if isinstance(value, str) and is_image(redacted(value.strip())):
-                return name
+    names, first = _whole_columns(table), _first_record(table)
+    for name in names:
+        if isinstance(value := value_at(first, name), str) and is_image(redacted(value.strip())):
+            return name
     raise DataError(
         f"none of the columns {listed(names)} starts with the name of an image file. "
         "Pass the column of paths as features=.",

@@ -2,8 +2,10 @@
 
 import os
 import re
+import unicodedata
 from array import array
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,7 +72,8 @@ def from_folder(folder: str, storage_options: Options, keep_empty: bool) -> Imag
     empty = sorted(set(_subfolders(folder)) - set(numbers)) if keep_empty else []
     if empty:
         warn(f"{printable(shown)}: there are no images in {listed(empty)}, but each folder is a class.")
-    kind = ColumnType("name", tuple(sorted({tidy(name) for name in (*numbers, *empty)})))
+    in_order = sorted([*numbers, *empty], key=partial(unicodedata.normalize, "NFC"))
+    kind = ColumnType("name", tuple(dict.fromkeys(map(tidy, in_order))))
     return ImageList(shown, paths, {"label": LabelColumn(np.frombuffer(codes, np.intc), [*numbers], kind)})
 
 

@@ -65,7 +65,7 @@ class Image(Feature, kind="image"):
     size: tuple[int, int]
     mean: tuple[float, ...]
     std: tuple[float, ...]
-    name: str = field(default="path", repr=False)
+    name: str = field(default="<image>", repr=False)  # no label has this name
 
     @property
     def columns(self) -> list[str]:

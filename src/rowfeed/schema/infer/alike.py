@@ -73,13 +73,14 @@ def target_like(target: Target, choices: ColumnChoices, kind: ColumnType) -> Tar
     names = [name if Spelling().number(name) is not None else label_map.get(name, name) for name in names]
     known = [str(label) for label in target.classes]
     if {*names} & {*known} and (names != known or target.label_map or not target.class_values):
-        if unseen := [name for name in names if name not in known]:
+        if isinstance(kind.classes[0], str) and (unseen := [name for name in names if name not in known]):
             raise DataError(
                 f"its label has the classes {listed(unseen)}, which are not among the known ones: "
                 f"{listed(known)}. Pass label_map= to rename them."
             )
         cells = dict(zip(known, map(str, target.class_values or known), strict=True))
-        label_map |= {str(number): cells[name] for number, name in enumerate(names)} | label_map_of(choices)
+        label_map |= {str(number): cells[name] for number, name in enumerate(names) if name in cells}
+        label_map |= label_map_of(choices)
     return replace(target, label_map=tuple(label_map.items()))
 
 
