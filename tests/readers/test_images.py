@@ -293,3 +293,9 @@ def test_the_name_of_a_class_folder_need_not_be_unicode(folder):
     data = rf.read_images(folder, **RAW)
     assert data.schema.classes[-1] == "\\udce9t"
     assert rf.read_images(folder, like=data).labels.tolist() == data.labels.tolist()
+
+
+@pytest.mark.parametrize("labels", [[True, False], [1.0, 0.5]])
+def test_like_finds_numbers_among_classes_of_text(six, labels):
+    train = rf.read_images(six, labels=[str(label) for label in labels] * 3, **RAW)
+    assert rf.read_images(six, labels=labels * 3, like=train).labels.tolist() == [1, 0] * 3

@@ -100,7 +100,9 @@ class Checker:
             return b"".join(rows.tobytes() for rows in runs)
 
         key = [self._schema.digest, self._decoder.positions]
-        return np.frombuffer(self._table.remembered("bad-rows", key, compute), np.int64)
+        return np.frombuffer(
+            self._table.remembered("bad-rows", key, self._decoder.columns, compute), np.int64
+        )
 
     def _bad_among(self, rows: Indices) -> Indices:
         return rows[[index for index, _, _ in self._faults(rows)]]

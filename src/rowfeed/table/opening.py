@@ -89,9 +89,11 @@ class Opening:
         return self.source(decoder, roles)
 
     def drafted(self, draft: Callable[[Tell], Schema]) -> Schema:
-        """Bad rows may change a draft, so it is made twice, and only the second gives warnings."""
-        self._settle_bad_rows(Decoder(draft(lambda _: None), self.positions), is_settled=False)
-        return draft(self.warnings.append)
+        """Bad rows may change a draft, and its warnings."""
+        told: list[str] = []
+        self._settle_bad_rows(Decoder(schema := draft(told.append), self.positions), is_settled=False)
+        self.warnings += () if len(self.skipped) else told
+        return draft(self.warnings.append) if len(self.skipped) else schema
 
     def checked(self, decoder: Decoder, requests: Mapping[str, ColumnRequest]) -> Decoder:
         """Scan for a schema that is settled. A test set's labels may all be blank, and are then left out."""

@@ -127,11 +127,13 @@ class Table(TableFiles):
                 summary.merge(part)
             return summary.dump()
 
-        summary.load(self.remembered("summary", [rows.key, request.key], compute))
+        summary.load(self.remembered("summary", [rows.key, request.key], columns, compute))
         return summary
 
-    def remembered(self, kind: str, key: Any, compute: Callable[[], bytes]) -> bytes:
-        """`compute()`, once for these files and this `key`."""
+    def remembered(
+        self, kind: str, key: Any, columns: Collection[int], compute: Callable[[], bytes]
+    ) -> bytes:
+        """`compute()`, which reads `columns`, once for these files and this `key`."""
         if self.key is None:
             return compute()
         return cached(

@@ -35,10 +35,9 @@ from rowfeed.storage.remote.urls import redacted
 from rowfeed.storage.unpacking import plain_suffix
 from rowfeed.table.bad_rows import Checker
 from rowfeed.table.media import LabelColumn
-from rowfeed.table.queries import read_records
 from rowfeed.table.table import Table
 
-_ROWS_AT_ONCE = 1 << 14
+_BYTES_AT_ONCE = 64 << 10  # as stored; their Python objects then stay in the processor's cache
 _PLACES = re.compile(r"(\[\d+\])+$")
 _PANDAS_INDEX = ("Unnamed: 0", "", "__index_level_0__")
 
@@ -77,11 +76,14 @@ def listed_images(
     faults = {row: message.reason for row, (_, message) in zip(table.broken.tolist(), explained, strict=True)}
 
     def paths() -> Iterator[str]:
-        for rows in AllRows(len(table)).runs(_ROWS_AT_ONCE):
-            for row, record in enumerate(read_records(table, rows, [path_column, *labels]), int(rows[0])):
-                for name, cells in labels.items():
-                    cells.append(record[name])
-                if not (path := "" if record[path_column] is None else str(record[path_column]).strip()):
+        names = table.column_names
+        wanted = [names.positions[name] for name in names.resolve("label", [path_column, *labels])]
+        for rows in AllRows(len(table)).runs(max(256, int(_BYTES_AT_ONCE / table.layout.stored_row_bytes))):
+            records = table.records(rows, wanted)
+            for name, cells in labels.items():
+                cells += [record[name] if name in record else value_at(record, name) for record in records]
+            for row, record in enumerate(records, int(rows[0])):
+                if not (path := "" if (cell := value_at(record, path_column)) is None else str(cell).strip()):
                     faults.setdefault(row, f"the path in {quoted(path_column)} is missing.")
                 yield path
 

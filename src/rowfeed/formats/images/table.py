@@ -55,8 +55,10 @@ class ImageTable(MediaTable):
             digest.update(label.take(np.arange(len(self))).tobytes())
         return digest.hexdigest()
 
-    def remembered(self, kind: str, key: Any, compute: Callable[[], bytes]) -> bytes:
-        return compute() if kind == "summary" else super().remembered(kind, key, compute)
+    def remembered(
+        self, kind: str, key: Any, columns: Collection[int], compute: Callable[[], bytes]
+    ) -> bytes:
+        return super().remembered(kind, key, columns, compute) if 0 in columns else compute()
 
     def identify(self, decoder: Decoder) -> str:
         """The fingerprint, which holds every row's `y` and so has to wait for the schema."""

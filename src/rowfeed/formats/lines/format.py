@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property, lru_cache
+from operator import itemgetter
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -189,11 +190,10 @@ class LineFormat(ABC):
         return Cells(self.syntax.splitter.rows(text, starts, limits), (), self.syntax.written_fields)
 
     def records(self, text: Bytes, starts: Indices, limits: Indices) -> list[dict[str, Any]]:
-        columns = list(zip(self.names, self.syntax.order, strict=True))
-        return [
-            {name: fields[at] if 0 <= at < len(fields) else "" for name, at in columns}
-            for fields, _ in self.syntax.splitter.fields(text, starts, limits)
-        ]
+        order, rows = self.syntax.order, self.syntax.splitter.fields(text, starts, limits)
+        padding = [""] * (max(order) + 2)  # for the fields that a row lacks, and for -1
+        picked = itemgetter(*order, -1)
+        return [dict(zip(self.names, picked(fields + padding), strict=False)) for fields, _ in rows]
 
     def is_totals_row(
         self, text: Bytes, starts: Indices, limits: Indices, facts_at: Callable[[int], ColumnSummary | None]

@@ -102,7 +102,7 @@ class Target(Feature, kind="target"):
         by_text = {
             tidy(str(label)): float(index)
             for index, label in enumerate(self.classes)
-            if not by_value or number(str(label)) is None
+            if not by_value or (isinstance(label, str) and number(label) is None)
         }
 
         def output(label: str) -> float | None:

@@ -72,6 +72,10 @@ def target_like(target: Target, choices: ColumnChoices, kind: ColumnType) -> Tar
     names = [str(label) for label in kind.classes if kind.stored == "number"]
     names = [name if Spelling().number(name) is not None else label_map.get(name, name) for name in names]
     known = [str(label) for label in target.classes]
+    if kind.stored == "number" and not target.class_values:  # the class "1.0" or "True" is then the number 1
+        label_map = {
+            name: name for name in known if not name.isdigit() and Spelling().number(name) is not None
+        } | label_map
     if {*names} & {*known} and (names != known or target.label_map or not target.class_values):
         if isinstance(kind.classes[0], str) and (unseen := [name for name in names if name not in known]):
             raise DataError(
