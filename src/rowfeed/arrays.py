@@ -72,10 +72,6 @@ def allocate(fields: Mapping[str, Field], rows: int) -> Arrays:
     return {name: np.empty((rows, *field.shape), field.dtype) for name, field in fixed}
 
 
-def count_rows(arrays: Arrays) -> int:
-    return len(next(iter(arrays.values())))
-
-
 def sliced(arrays: Arrays, start: int, stop: int) -> Arrays:
     """Views of a range of rows."""
     return {name: array[start:stop] for name, array in arrays.items()}

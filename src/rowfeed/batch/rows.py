@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from rowfeed.arrays import Arrays, Indices, Ragged, concatenate, count_rows, sliced, take
+from rowfeed.arrays import Arrays, Indices, Ragged, concatenate, sliced, take
 from rowfeed.batch.samples import stacked, unbatched
 from rowfeed.errors import DataError
 
@@ -49,7 +49,7 @@ class ArrayRows(ReorderableRows):
     arrays: Arrays
 
     def __len__(self) -> int:
-        return count_rows(self.arrays)
+        return len(next(iter(self.arrays.values())))
 
     def cut(self, start: int, stop: int) -> Self:
         return type(self)(sliced(self.arrays, start, stop))

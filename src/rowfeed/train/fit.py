@@ -11,7 +11,7 @@ from torch.utils.data import IterableDataset
 
 from rowfeed.errors import whole_number
 from rowfeed.loader.stock import loader_within
-from rowfeed.train.callbacks import Callback
+from rowfeed.train.callbacks import Callback, Hooks
 from rowfeed.train.loop.batches import (
     check_labelled,
     evaluation_batches,
@@ -20,7 +20,6 @@ from rowfeed.train.loop.batches import (
     training_batches,
 )
 from rowfeed.train.loop.epochs import Epochs
-from rowfeed.train.loop.hooks import Hooks
 from rowfeed.train.loop.interrupts import Interrupts
 from rowfeed.train.loop.ranks import RankGroup
 from rowfeed.train.loop.run import TrainingRun, Validation
