@@ -1,5 +1,7 @@
+import gc
 import os
 import signal
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -19,6 +21,11 @@ torch.set_num_threads(1)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_collection_finish():
+    """Each full collection would otherwise walk all of torch, and a fork would copy it."""
+    gc.freeze()
+
+
 def pytest_make_parametrize_id(val, argname):
     """Packed bytes hold the time, and every test process must arrive at the same names."""
     return argname if isinstance(val, bytes) else None
@@ -29,12 +36,12 @@ def session_cache_folder(tmp_path_factory):
     """Keeps fixtures of wider scope out of the user's own cache folder."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ROWFEED_CACHE", str(tmp_path_factory.mktemp("cache")))
-        yield
+        yield tmp_path_factory.mktemp("caches")
 
 
 @pytest.fixture(autouse=True)
-def cache_folder(tmp_path_factory, monkeypatch):
-    folder = tmp_path_factory.mktemp("cache")
+def cache_folder(session_cache_folder, monkeypatch):
+    folder = Path(tempfile.mkdtemp(dir=session_cache_folder))  # pytest's own would list all earlier ones
     monkeypatch.setenv("ROWFEED_CACHE", str(folder))
     return folder
 

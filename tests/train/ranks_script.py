@@ -94,4 +94,5 @@ def main(folder):
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a forked rank has its launcher's
     main(Path(sys.argv[1]))

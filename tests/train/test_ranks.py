@@ -7,6 +7,7 @@ import torch
 import rowfeed as rf
 from tests.sources import numbered
 from tests.torchrun import torchrun
+from tests.train import ranks_script
 from tests.train.ranks_script import METRICS, one_update, opened, relay
 from tests.train.resuming import fresh_model
 from tests.training import read_rows
@@ -22,7 +23,7 @@ def jobs(tmp_path_factory):
     for name, rows in [("a", range(70)), ("b", range(70, 73)), ("c", range(73, ROWS))]:
         lines = "".join(f"{row},{row * 7 % 11},{row * 5 % 13},{row % 3}\n" for row in rows)
         (folder / "data" / f"{name}.csv").write_text(f"number,a,b,y\n{lines}")
-    done = {size: torchrun(size, "-m", "tests.train.ranks_script", folder) for size in (2, 3)}
+    done = {size: torchrun(size, ranks_script.__file__, folder, forked=True) for size in (2, 3)}
     seen = {
         size: [json.loads((folder / f"seen-{size}-{rank}.json").read_text()) for rank in range(size)]
         for size in done

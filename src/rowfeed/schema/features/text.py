@@ -83,7 +83,8 @@ class Text(Feature, kind="text"):
     def collate(self, arrays: Arrays) -> Arrays:
         others = dict(arrays)
         inputs = self.inputs(others.pop(f"{self.prefix}text"))
-        return others | {self.prefix + name: value for name, value in inputs.items()}
+        others.update({self.prefix + name: part for name, part in inputs.items()} if self.prefix else inputs)
+        return others
 
     def inputs(self, rows: Ragged) -> dict[str, Any]:
         """`input_ids` and `attention_mask`, or `text` (a list of strings) where there is no tokenizer."""
