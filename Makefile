@@ -16,7 +16,7 @@ demo: .venv/.with-dev
 # Many tests start a process, which should find bytecode. A file's tests stay together to share fixtures.
 test: .venv/.with-dev
 	.venv/bin/python -m compileall -q src
-	.venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	.venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 test-trainers: .venv/.with-dev .venv/.with-trainers
 	.venv/bin/pytest -m trainers

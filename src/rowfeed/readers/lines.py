@@ -22,14 +22,8 @@ from rowfeed.schema.naming import as_list
 from rowfeed.schema.values import tidy
 from rowfeed.storage.files import Paths
 
-_SEPARATOR_NAMES = {
-    r"\t": "\t",
-    "tab": "\t",
-    r"\s+": ALIGNED,
-    "whitespace": ALIGNED,
-    "space": ALIGNED,
-    r"\|": "|",
-}
+_SEPARATOR_NAMES = {r"\t": "\t", "tab": "\t", r"\|": "|"}
+_SEPARATOR_NAMES |= dict.fromkeys((r"\s+", "whitespace", "space"), ALIGNED)
 _COLUMN_OPTIONS = ("label", "features", "drop", "numeric", "categorical", "text", "dates", "sample_weight")
 
 

@@ -69,12 +69,8 @@ class LabelColumn:
                 values := np.array(values.tolist() if values.dtype == object else values)
             ).dtype.kind in "biuf":
                 values = values.reshape(len(values), -1) if values.size > len(values) else values.ravel()
-                return cls(
-                    values,
-                    kind=TRUE_OR_FALSE
-                    if values.ndim == 1 and values.dtype == bool and values.std()
-                    else None,
-                )
+                has_both = values.ndim == 1 and values.dtype == bool and values.std()
+                return cls(values, kind=TRUE_OR_FALSE if has_both else None)
             cells = np.asarray(given, object)
             if cells.size > len(cells) or all(isinstance(cell, Number | None) for cell in cells.flat):
                 return cls(cells.astype(np.float64))

@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import accumulate, product
 from math import prod
 from typing import NamedTuple
@@ -107,12 +108,9 @@ class Leaves:
     def __init__(self, found: Iterable[Leaf], requested: RequestedColumns) -> None:
         leaves = list(requested.adapted(found))
         counts = Counter(name for leaf in leaves for name in leaf.column_names)
-        by_name = {
-            leaf.name: leaf
-            if all(counts[name] == 1 for name in leaf.column_names)
-            else Leaf(leaf.keys, unusable="several columns have this name")
-            for leaf in leaves
-        }
+        shared = {leaf.name for leaf in leaves if any(counts[name] > 1 for name in leaf.column_names)}
+        unusable = partial(Leaf, unusable="several columns have this name")
+        by_name = {leaf.name: unusable(leaf.keys) if leaf.name in shared else leaf for leaf in leaves}
         self.all = list(by_name.values())
         self.starts = [0, *accumulate(leaf.size for leaf in self.all)]
         kinds = [(leaf, ColumnType(leaf.stored, leaf.classes, leaf.unusable)) for leaf in self.all]

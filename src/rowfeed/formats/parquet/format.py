@@ -12,13 +12,7 @@ import pyarrow.parquet as pq
 from rowfeed import _core
 from rowfeed.arrays import Indices
 from rowfeed.errors import DataError
-from rowfeed.formats.arrow.row_groups import (
-    Columns,
-    GroupFormat,
-    Slabs,
-    blaming,
-    rows_in_slab,
-)
+from rowfeed.formats.arrow.row_groups import Columns, GroupFormat, Slabs, blaming, rows_in_slab
 from rowfeed.storage.file import File
 
 SUFFIXES = (".parquet", ".pq", ".parq")
