@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 
-from rowfeed.arrays import Field, Indices, Seeds
+from rowfeed.arrays import Field, Indices, Seeds, row_bytes
 from rowfeed.batch.batches import BatchGroup, BatchRecipe, batches
 from rowfeed.batch.padding import paddable
 from rowfeed.batch.rows import ArrayRows
@@ -20,6 +20,7 @@ from rowfeed.data.sources.decoded import DecodedSource, rows_to_cache
 from rowfeed.data.sources.samples import Originals, SampleTable
 from rowfeed.errors import counted, printable, quoted, warn
 from rowfeed.order import splits
+from rowfeed.order.plan import Plan
 from rowfeed.order.views import AllRows, Listed, RowRange, RowView, Within, fingerprint_of, usable_rows
 from rowfeed.schema.schema import Schema
 from rowfeed.table.bad_rows import BadRow
@@ -68,6 +69,10 @@ class Dataset(torch.utils.data.Dataset[Any]):
     @property
     def origin_rows(self) -> RowView:
         return self._in_origin(self.view)
+
+    def plan(self, **order: Any) -> Plan:
+        """The order of these rows, under the options of `Plan`."""
+        return Plan(self.view, self.source.layout, row_bytes(self.fields), **order)
 
     @cached_property
     def labels(self) -> NDArray[Any]:

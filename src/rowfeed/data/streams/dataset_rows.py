@@ -3,7 +3,6 @@
 from collections.abc import Generator
 from contextlib import closing
 
-from rowfeed.arrays import row_bytes
 from rowfeed.batch.batches import SOURCE_ROW, BatchRecipe
 from rowfeed.batch.rows import ArrayRows, RowBuffer
 from rowfeed.data.dataset import Dataset
@@ -12,7 +11,6 @@ from rowfeed.data.stream import Stream
 from rowfeed.data.streams.source import CountedSource, StreamPass, StreamSource
 from rowfeed.errors import counted, printable, warn
 from rowfeed.order.epoch import EpochOrder
-from rowfeed.order.plan import Plan
 
 
 def as_stream(data: Dataset) -> Stream:
@@ -40,10 +38,7 @@ class DatasetRows(OfDataset, CountedSource):
 
     def span(self, stream_pass: StreamPass, start: int, stop: int) -> Generator[RowBuffer]:
         data = self._data
-        plan = Plan(
-            data.view,
-            data.source.layout,
-            row_bytes(data.fields),
+        plan = data.plan(
             shuffle=stream_pass.shuffle,
             seed=stream_pass.share_seed,
             window=stream_pass.window,

@@ -3,7 +3,6 @@
 from contextlib import closing
 from typing import Any, NamedTuple
 
-from rowfeed.arrays import row_bytes
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.sources.row_reader import RowReader
 from rowfeed.errors import counted, printable, warn
@@ -15,7 +14,7 @@ from rowfeed.loader.ranks import Ranks
 from rowfeed.loader.settings import Settings
 from rowfeed.loader.state import check_same
 from rowfeed.order.epoch import EpochOrder
-from rowfeed.order.plan import ENOUGH_BLOCKS, Plan
+from rowfeed.order.plan import ENOUGH_BLOCKS
 from rowfeed.order.seeds import derive
 from rowfeed.order.shares import RankShares, Span
 
@@ -45,10 +44,7 @@ class DatasetFeed(Feed):
             sampling = drawing.by_weight(data, settings.weights)
         elif settings.balance:
             sampling = drawing.by_class(data, settings.balance)
-        self._plan = Plan(
-            data.view,
-            data.source.layout,
-            row_bytes(data.fields),
+        self._plan = data.plan(
             shuffle=settings.shuffle,
             seed=settings.seed,
             window=settings.window,
