@@ -9,6 +9,8 @@ import pytest
 import torch
 
 import rowfeed as rf
+from rowfeed.formats.arrow.ipc import IpcFormat
+from rowfeed.storage.files import local_file
 from tests.storage.http_server import FaultyServer
 
 COUNT = 60
@@ -204,3 +206,18 @@ def test_splits_and_other_classes_are_not_joined(save_to_disk, tmp_path):
     with pytest.raises(rf.DataError, match=r'"neg", "pos"\] here'):
         rf.read_arrow(parts, label="label")
     assert len(rf.read_arrow(parts, drop="label")) == 4
+
+
+@pytest.mark.parametrize("suffix", [".arrow", ".arrows", ".feather", ".ipc"])
+def test_the_suffix_chooses_the_reader_and_a_folders_files(save, write, suffix):
+    with pytest.raises(rf.DataError, match="not an Arrow file"):
+        rf.read(write("x,y\n1,2\n3,4\n", f"text{suffix}"))
+    write("no data", "folder/notes.md")
+    assert len(rf.read(save(TABLE, name=f"folder/a{suffix}").parent)) == COUNT
+
+
+def test_readers_of_one_batch_share_it(save):
+    form, file = IpcFormat(), local_file(save(TABLE, rows=COUNT))
+    footer = form.footer(file)
+    readers = [form.slabs(file, footer, [0], ("x",), 10) for _ in range(2)]
+    assert len({next(reader)["x"].buffers()[1].address for reader in readers}) == 1

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Lock
@@ -68,13 +68,13 @@ class IpcFormat(GroupFormat):
             found = _stream_messages(file) if is_stream else _file_messages(file)
             save_arrays(folder, messages=np.fromiter(found, _MESSAGE))
 
-        with blaming(file, "this is not an Arrow file, or it was cut short", struct.error, IndexError):
+        with _blaming(file, "this is not an Arrow file, or it was cut short", struct.error, IndexError):
             messages = cached("messages", CACHE_VERSION, build, load_arrays, files=[file])["messages"]
             schema = pa.ipc.read_schema(_read(file, messages[[0]])) if is_stream else _opened(file).schema
         return Contents(schema, is_stream, messages, messages[messages["kind"] == _RECORD_BATCH])
 
     def contents(self, file: File, footer: Contents) -> tuple[pa.Schema, Indices, int]:
-        with blaming(file, "its schema is damaged", ValueError):
+        with _blaming(file, "its schema is damaged", ValueError):
             stored, classes = footer.schema, class_labels(footer.schema.metadata)
             schema = pa.schema(pa.field(f.name, _plain(f.type), True, classes.get(f.name)) for f in stored)
             list(leaf_fields(schema))  # which decodes the inner names too
@@ -98,7 +98,7 @@ def _decoded(file: File, footer: Contents, groups: list[int], columns: Columns) 
     names = [f"{name}." for name in footer.schema.names]
     wanted = [at for at, name in enumerate(names) if any(path.startswith(name) for path in paths)]
     options = pa.ipc.IpcReadOptions(included_fields=wanted, use_threads=False)
-    with blaming(file, f"record batch {groups[0]}{' or a later one' * (len(groups) > 1)} is damaged"):
+    with _blaming(file, f"record batch {groups[0]}{' or a later one' * (len(groups) > 1)} is damaged"):
         if footer.is_stream:
             table = pa.ipc.open_stream(_read(file, _needed(footer, groups)), options=options).read_all()
         else:
@@ -108,6 +108,11 @@ def _decoded(file: File, footer: Contents, groups: list[int], columns: Columns) 
         if plain != table.schema:
             table = pa.table([_plain_column(column) for column in table.columns], schema=plain)
     return combined(table)
+
+
+def _blaming(file: File, problem: str, *others: type[Exception]) -> AbstractContextManager[None]:
+    """Bad bytes give errors of every kind here: a damaged size even looks like a lack of memory."""
+    return blaming(file, problem, pa.ArrowException, *others)
 
 
 def _opened(file: File, options: pa.ipc.IpcReadOptions | None = None) -> pa.ipc.RecordBatchFileReader:

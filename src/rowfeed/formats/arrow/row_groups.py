@@ -63,7 +63,7 @@ def blaming(file: File, problem: str, *others: type[Exception]) -> Iterator[None
         yield
     except DataError:
         raise
-    except (pa.ArrowException, UnicodeDecodeError, OSError, *others) as error:
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, UnicodeDecodeError, OSError, *others) as error:
         file.check_unchanged()
         # pyarrow reports bad bytes as a bare OSError with no number.
         if isinstance(error, OSError) and (error.errno or type(error) is not OSError):
