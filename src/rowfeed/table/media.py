@@ -65,9 +65,8 @@ class LabelColumn:
         """From a user's numbers or strings, in which None and NaN are gaps."""
         try:
             values = np.asarray(given)
-            if (
-                values := np.array(values.tolist() if values.dtype == object else values)
-            ).dtype.kind in "biuf":
+            values = np.array(values.tolist() if values.dtype == object else values)  # a copy
+            if values.dtype.kind in "biuf":
                 values = values.reshape(len(values), -1) if values.size > len(values) else values.ravel()
                 has_both = values.ndim == 1 and values.dtype == bool and values.std()
                 return cls(values, kind=TRUE_OR_FALSE if has_both else None)

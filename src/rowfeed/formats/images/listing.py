@@ -66,11 +66,14 @@ def listed_images(
     """`features` is the column of paths. Without `label`, it is that of `like`, or the only other column."""
     if not len(table):
         raise DataError("there are no images.", path=table.name)
-    path_column, *extra = _named(table, "features", features) or [_path_column(table)]
+    usable = usable_rows(len(table), table.broken)
+    first = table.records(usable.locate(np.zeros(1, np.int64)))[0] if len(usable) else {}
+    whole = _whole_columns(table, first)
+    path_column, *extra = whole.resolve("features", features) or [_path_column(whole, first)]
     if extra:
         raise ValueError(f"features= names the one column of paths, not {quoted(features)}.")
     labels: dict[str, list[Any]] = {
-        name: [] for name in _named(table, "label", label) or _implied_labels(table, path_column, like)
+        name: [] for name in whole.resolve("label", label) or _implied_labels(whole, path_column, like)
     }
     explained = Checker(table, Decoder(Schema(), {}), skips=True).explain(table.broken)
     faults = {row: message.reason for row, (_, message) in zip(table.broken.tolist(), explained, strict=True)}
@@ -125,40 +128,28 @@ def _parsed(cells: list[str], spelling: Spelling, like: Schema | None) -> LabelC
     return LabelColumn(values.astype(np.int64) if are_whole else values)
 
 
-def _first_record(table: Table) -> dict[str, Any]:
-    return next(
-        iter(table.records(next(usable_rows(len(table), table.broken).runs(1), table.broken[:0]))), {}
-    )
+def _whole_columns(table: Table, first: dict[str, Any]) -> ColumnNames:
+    """The columns, with a list as one. The `first` record tells a list's place from a name like it."""
+    names = (name if name in first else _PLACES.sub("", name) for name in table.columns)
+    return ColumnNames(dict.fromkeys(names, ColumnType()), table.name)
 
 
-def _whole_columns(table: Table) -> list[str]:
-    """The columns' names, with a list as one."""
-    first = _first_record(table)
-    return list(dict.fromkeys(name if name in first else _PLACES.sub("", name) for name in table.columns))
-
-
-def _named(table: Table, option: str, given: Any) -> list[str]:
-    whole = ColumnNames(dict.fromkeys(_whole_columns(table), ColumnType()), table.name)
-    return whole.resolve(option, given)
-
-
-def _implied_labels(table: Table, path_column: str, like: Schema | None) -> list[str]:
-    others = [name for name in _whole_columns(table) if name not in (path_column, *_PANDAS_INDEX)]
+def _implied_labels(columns: ColumnNames, path_column: str, like: Schema | None) -> list[str]:
+    others = [name for name in columns.names if name not in (path_column, *_PANDAS_INDEX)]
     if like:
         known = list(like.target.names) if like.target else []
         return known if {*known} <= {*others} else []
     if len(others) > 1:
-        warn(f"{printable(table.name)} is read without labels. Pass one of {listed(others)} as label=.")
+        warn(f"{printable(columns.path)} is read without labels. Pass one of {listed(others)} as label=.")
     return others if len(others) == 1 else []
 
 
-def _path_column(table: Table) -> str:
-    names, first = _whole_columns(table), _first_record(table)
-    for name in names:
+def _path_column(columns: ColumnNames, first: dict[str, Any]) -> str:
+    for name in columns.names:
         if isinstance(value := value_at(first, name), str) and is_image(redacted(value.strip())):
             return name
     raise DataError(
-        f"none of the columns {listed(names)} starts with the name of an image file. "
+        f"none of the columns {listed(columns.names)} starts with the name of an image file. "
         "Pass the column of paths as features=.",
-        path=table.name,
+        path=columns.path,
     )
