@@ -1,4 +1,4 @@
-"""A finished batch of any structure: its size, and its samples, as a stock `DataLoader` expects them."""
+"""See a finished batch as the list of samples that a stock `DataLoader` expects, without taking it apart."""
 
 from collections import UserList
 from collections.abc import Mapping, Sequence
@@ -149,16 +149,3 @@ def _collate_samples(samples: Any, *, collate_fn_map: Any = None) -> Any:
 
 
 default_collate_fn_map.update(dict.fromkeys(_MARKERS.values(), _collate_samples))
-
-
-def count_rows(batch: Any) -> int:
-    """The length of the batch's first tensor, or of its first list of strings."""
-    if isinstance(batch, Mapping):
-        parts = list(batch.values())
-    elif isinstance(batch, tuple | list):
-        if batch and isinstance(batch[0], str):
-            return len(batch)
-        parts = list(batch)
-    else:
-        return len(batch) if getattr(batch, "ndim", 0) else 1
-    return count_rows(parts[0]) if parts else 1

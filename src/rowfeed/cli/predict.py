@@ -35,8 +35,15 @@ def predict(
 
     model, schema = load_model(folder, device)
     data = _open_inputs(path, reader, schema)
-    options: dict[str, Any] = {"probabilities": probabilities, "escape_formulas": escape_formulas}
-    rowfeed.predict(model, data, out=out, keep=names(keep or []), batch_size=batch_size, **options)
+    rowfeed.predict(
+        model,
+        data,
+        out=out,
+        keep=names(keep or []),
+        probabilities=probabilities,
+        escape_formulas=escape_formulas,
+        batch_size=batch_size,
+    )
     origin = data.origin if isinstance(data, rowfeed.Dataset) else None
     rows, blank = (len(origin), len(origin.skipped)) if origin else (None, None)
     if is_leader() and as_json:

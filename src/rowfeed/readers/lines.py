@@ -22,8 +22,14 @@ from rowfeed.schema.naming import as_list
 from rowfeed.schema.values import tidy
 from rowfeed.storage.files import Paths
 
-_SEPARATOR_NAMES = {r"\t": "\t", "tab": "\t", r"\|": "|"}
-_SEPARATOR_NAMES |= dict.fromkeys((r"\s+", "whitespace", "space"), ALIGNED)
+_SEPARATOR_NAMES = {
+    r"\t": "\t",
+    "tab": "\t",
+    r"\s+": ALIGNED,
+    "whitespace": ALIGNED,
+    "space": ALIGNED,
+    r"\|": "|",
+}
 _COLUMN_OPTIONS = ("label", "features", "drop", "numeric", "categorical", "text", "dates", "sample_weight")
 
 

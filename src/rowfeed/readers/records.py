@@ -11,9 +11,10 @@ from rowfeed.formats.arrow import ipc
 from rowfeed.formats.arrow.huggingface import saved_files
 from rowfeed.formats.arrow.leaves import RequestedColumns
 from rowfeed.formats.arrow.row_groups import GroupFormat
-from rowfeed.formats.arrow.table import GroupedTable, partitions_of
+from rowfeed.formats.arrow.table import GroupedTable
 from rowfeed.formats.json import format as jsonl
 from rowfeed.formats.parquet import format as parquet
+from rowfeed.formats.parquet.partitions import partitions_of
 from rowfeed.readers.options import (
     ColumnarOptions,
     JsonlOptions,

@@ -1,7 +1,6 @@
 """`Schema`: all that is needed to encode new data as the training data was."""
 
 import inspect
-import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -11,29 +10,19 @@ from typing import Any, Self, TypeVar
 
 import xxhash
 
-from rowfeed.errors import DataError, check_format, listed, quoted
+from rowfeed.errors import DataError, listed, quoted
 from rowfeed.schema.decoder import Decoder
-from rowfeed.schema.features.feature import KINDS, Feature, assembled, collated
+from rowfeed.schema.features.feature import Feature, assembled, collated
 from rowfeed.schema.features.image import Image
 from rowfeed.schema.features.tabular import CategoryColumn, Missing, NumberColumn, Tabular
 from rowfeed.schema.features.target import Label, Target, Task, Weight
 from rowfeed.schema.features.tensor import Tensor
 from rowfeed.schema.features.text import Text
 from rowfeed.schema.records import encode_records
+from rowfeed.schema.stored import fits_format_1, parsed, written
 from rowfeed.schema.values import Spelling
 
 Kind = TypeVar("Kind", bound=Feature)
-NEWEST_FORMAT = 2
-_PARTS = {
-    "numbers": NumberColumn,
-    "categories": CategoryColumn,
-    "text": Text,
-    "image": Image,
-    "array": Tensor,
-    "target": Target,
-}
-# The fields that format 1 lacks, with the values that it implies.
-_IMPLIED: dict[type, dict[str, str]] = {Text: {"prefix": ""}, Image: {"name": Image.name}}
 
 
 @dataclass(frozen=True, repr=False, init=False)
@@ -220,14 +209,14 @@ class Schema:
     def to_json(self) -> str:
         """Format 1 wherever that can hold the schema, since the states of streams hold a hash of this."""
         usual = {name: getattr(self, name) for name in _FORMAT_1}
-        in_format_1 = Schema(**usual) == self and all(map(_fits_format_1, self.features))
+        in_format_1 = Schema(**usual) == self and all(map(fits_format_1, self.features))
         stored = {"format": 1, **usual} if in_format_1 else {"format": 2, **self.__getstate__()}
-        return _written(stored)
+        return written(stored)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
         try:
-            return cls(**_parsed(text))
+            return cls(**parsed(text))
         except DataError:
             raise
         except (ValueError, KeyError, TypeError, AttributeError) as error:
@@ -271,36 +260,3 @@ def _contrast(ours: Any, theirs: Any) -> str:
     agreed = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(ours, theirs, strict=False)))
     start = agreed if agreed >= 6 else 0
     return " against ".join(f"[{'..., ' * bool(start)}{listed(side[start:], 6)}]" for side in (ours, theirs))
-
-
-def _fits_format_1(feature: Feature) -> bool:
-    return all(getattr(feature, key) == value for key, value in _IMPLIED.get(type(feature), {}).items())
-
-
-def _written(stored: Mapping[str, Any]) -> str:
-    def plain(part: Any) -> dict[str, Any]:
-        values = {field.name: getattr(part, field.name) for field in fields(part) if field.compare}
-        if stored["format"] > 1:
-            return {"kind": part.kind, **values} if isinstance(part, Feature) else values
-        return {name: value for name, value in values.items() if name not in _IMPLIED.get(type(part), ())}
-
-    return json.dumps(stored, ensure_ascii=False, default=plain)
-
-
-def _parsed(text: str | bytes) -> dict[str, Any]:
-    """The arguments of the `Schema`."""
-    stored = json.loads(text)
-    if (version := stored.pop("format")) != 1:
-        check_format("schema", version, NEWEST_FORMAT)
-    return {name: _restored(value, name) for name, value in stored.items()}
-
-
-def _restored(value: Any, key: str) -> Any:
-    if isinstance(value, list):
-        return tuple(_restored(item, key) if isinstance(item, list | dict) else item for item in value)
-    if not isinstance(value, dict):
-        return value
-    if key == "features" and value["kind"] not in KINDS:
-        raise DataError(f"this schema has a feature of the kind {quoted(value['kind'])}. Upgrade rowfeed.")
-    part: Any = KINDS[value.pop("kind")] if key == "features" else _PARTS[key]
-    return part(**{name: _restored(item, name) for name, item in value.items()})

@@ -3,7 +3,6 @@
 import csv
 import math
 import os
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -21,7 +20,6 @@ Mode: TypeAlias = Literal["auto", "min", "max"]
 
 _BETTER_HIGH = ("acc", "auc", "auroc", "f1", "precision", "recall", "r2", "specificity", "per_second")
 _BETTER_LOW = ("loss", "error", "mse", "mae")
-_BATCH_HOOKS = ("on_batch_begin", "on_batch_end", "on_train_batch_begin", "on_train_batch_end")
 
 
 class Callback:
@@ -237,38 +235,3 @@ class TensorBoard(Callback):
             for name, value in logs.items():
                 if name != "epoch":
                     writer.add_scalar(name, value, epoch + 1)
-
-
-class Hooks:
-    """`each_batch` says whether any callback listens to batches. Most do not."""
-
-    def __init__(self, callbacks: Iterable[Callback], **attributes: Any) -> None:
-        self._callbacks = [callbacks] if isinstance(callbacks, Callback) else list(callbacks)
-        for callback in self._callbacks:
-            if not isinstance(callback, Callback):
-                raise TypeError(f"callbacks= takes instances of rf.callbacks.Callback, not {callback!r}.")
-            vars(callback).update(attributes)
-        self.each_batch = any(
-            getattr(getattr(callback, hook), "__func__", None) is not getattr(Callback, hook)
-            for callback in self._callbacks
-            for hook in _BATCH_HOOKS
-        )
-
-    def call(self, hook: str, *arguments: Any) -> None:
-        for callback in self._callbacks:
-            getattr(callback, hook)(*arguments)
-
-    def state_dict(self) -> dict[str, list[dict[str, Any]]]:
-        return {name: [callback.state_dict() for callback in kind] for name, kind in self._by_kind().items()}
-
-    def load_state_dict(self, state: dict[str, list[dict[str, Any]]]) -> None:
-        """Callbacks are matched by class and order, so a resumed run may add or leave out some."""
-        for name, kind in self._by_kind().items():
-            for callback, saved in zip(kind, state.get(name, ()), strict=False):
-                callback.load_state_dict(saved)
-
-    def _by_kind(self) -> dict[str, list[Callback]]:
-        kinds: dict[str, list[Callback]] = {}
-        for callback in self._callbacks:
-            kinds.setdefault(type(callback).__name__, []).append(callback)
-        return kinds

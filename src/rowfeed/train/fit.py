@@ -11,7 +11,7 @@ from torch.utils.data import IterableDataset
 
 from rowfeed.errors import whole_number
 from rowfeed.loader.stock import loader_within
-from rowfeed.train.callbacks import Callback, Hooks
+from rowfeed.train.callbacks import Callback
 from rowfeed.train.loop.batches import (
     check_labelled,
     evaluation_batches,
@@ -20,6 +20,7 @@ from rowfeed.train.loop.batches import (
     training_batches,
 )
 from rowfeed.train.loop.epochs import Epochs
+from rowfeed.train.loop.hooks import Hooks
 from rowfeed.train.loop.interrupts import Interrupts
 from rowfeed.train.loop.ranks import RankGroup
 from rowfeed.train.loop.run import TrainingRun, Validation
@@ -29,10 +30,16 @@ from rowfeed.train.metrics.metrics import MetricChoices, named_metrics
 from rowfeed.train.metrics.monitor import Monitor
 from rowfeed.train.metrics.progress import Progress
 from rowfeed.train.provenance import check_encoding, classes_of, provenance_of
-from rowfeed.train.step import optimization
 from rowfeed.train.step.class_weights import ClassWeight, class_weights
 from rowfeed.train.step.devices import Device, Precision, best_device, device_of, half_type, place
 from rowfeed.train.step.objective import Loss, Objective
+from rowfeed.train.step.optimization import (
+    Interval,
+    OptimizerChoice,
+    OptimizerOptions,
+    SchedulerChoice,
+    Trainer,
+)
 from rowfeed.train.step.step import Step, UserStep
 
 _RETRAINING = " To train the model on a new encoding on purpose, first: del model.rowfeed_provenance"
@@ -54,10 +61,10 @@ def fit(
     class_weight: ClassWeight | None = None,
     metrics: MetricChoices = (),
     step: UserStep | None = None,
-    optimizer: optimization.OptimizerChoice = None,
+    optimizer: OptimizerChoice = None,
     learning_rate: float | None = None,
-    scheduler: optimization.SchedulerChoice = None,
-    scheduler_interval: optimization.Interval = None,
+    scheduler: SchedulerChoice = None,
+    scheduler_interval: Interval = None,
     gradient_accumulation_steps: int = 1,
     clipnorm: float | None = None,
     device: Device = None,
@@ -104,7 +111,7 @@ def fit(
     check_encoding(schema or known.schema, schema_of(val), "the validation data")
     if step is None:
         check_labelled(schema, val, "The validation data")
-    recipe = optimization.OptimizerOptions(
+    recipe = OptimizerOptions(
         optimizer, learning_rate, scheduler, scheduler_interval, gradient_accumulation_steps, clipnorm
     )
     device = place(model, device or (best_device() if device_of(model).type == "cpu" else None))
@@ -125,7 +132,7 @@ def fit(
             scoring = Step(Objective(loss, task, classes, known.gives_probabilities), device, half, step)
             epoch_metrics = EpochMetrics(scoring.objective, named, training=False)
             validation = Validation(held_out, scoring, epoch_metrics, validation_steps)
-        trainer = optimization.Trainer(model, training, recipe, rank_group)
+        trainer = Trainer(model, training, recipe, rank_group)
         position = Epochs(batches, steps_per_epoch, device)
         params = {"epochs": epochs, "steps": position.length, "verbose": verbose}
         run = TrainingRun(

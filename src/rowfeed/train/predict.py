@@ -17,9 +17,9 @@ from torch.utils.data import (
     WeightedRandomSampler,
 )
 
-from rowfeed.batch.samples import count_rows
 from rowfeed.data.adopt import from_dataset
 from rowfeed.data.dataset import Dataset
+from rowfeed.loader.delivery.counting import count_rows
 from rowfeed.loader.loader import Loader
 from rowfeed.loader.stock import loader_within
 from rowfeed.schema.schema import Schema

@@ -8,7 +8,16 @@ from contextlib import suppress
 import pyarrow as pa
 
 from rowfeed.errors import DataError, listed, printable, quoted
-from rowfeed.formats.arrow import columns
+from rowfeed.formats.arrow.columns import (
+    array_at,
+    cells_of,
+    is_bytes,
+    is_list,
+    length_counts,
+    plain,
+    plain_type,
+    stored_type,
+)
 from rowfeed.formats.arrow.leaves import Leaf, list_leaf
 
 SAMPLE_ROWS = 1024
@@ -50,14 +59,14 @@ class ArrowSchemas:
                 )
                 return Leaf(keys)
         value_type, depth = _innermost(kind)
-        stored = columns.stored_type(value_type)
+        stored = stored_type(value_type)
         if count > 1 or pa.types.is_null(value_type):
             return Leaf(keys, unusable="it is empty" if depth else "")
         if stored is None or (depth and stored != "number"):
             return Leaf(keys, unusable=f"its type is {printable(str(kind))[:80]}")
         if depth:
             return list_leaf(keys, self._lengths(keys, depth))
-        if columns.is_bytes(value_type) and not self._is_text(keys):
+        if is_bytes(value_type) and not self._is_text(keys):
             return Leaf(keys, unusable="it holds bytes that are not text")
         is_code = pa.types.is_integer(kind) and not keys[1:]
         return Leaf(keys, stored, classes=self._classes(keys) if is_code else ())
@@ -78,7 +87,7 @@ class ArrowSchemas:
         return tuple(first)
 
     def _filled(self, keys: Keys) -> Iterator[pa.Array]:
-        arrays = (columns.plain(columns.array_at(batch, keys)).drop_null() for batch in self._sample(keys))
+        arrays = (plain(array_at(batch, keys)).drop_null() for batch in self._sample(keys))
         return (array for array in arrays if len(array))
 
     def _lengths(self, keys: Keys, depth: int) -> list[Counter[int]]:
@@ -86,8 +95,8 @@ class ArrowSchemas:
         lengths = [Counter[int]() for _ in range(depth)]
         for array in self._filled(keys):
             for counts in lengths:
-                counts += columns.length_counts(array)
-                array = columns.plain(array.flatten())
+                counts += length_counts(array)
+                array = plain(array.flatten())
             if lengths[0].total() - lengths[0][0] >= SAMPLE_ROWS:
                 break
         return lengths
@@ -95,14 +104,14 @@ class ArrowSchemas:
     def _is_text(self, keys: Keys) -> bool:
         with suppress(DataError):
             if (first := next(self._filled(keys), None)) is not None:
-                columns.cells_of(first, Leaf(keys))
+                cells_of(first, Leaf(keys))
             return True
         return False
 
 
 def leaf_fields(fields: Iterable[pa.Field], keys: Keys = ()) -> Iterator[tuple[Keys, pa.DataType]]:
     for field in fields:
-        kind = columns.plain_type(field.type)
+        kind = plain_type(field.type)
         if pa.types.is_struct(kind):
             yield from leaf_fields(kind, (*keys, field.name))
         else:
@@ -112,8 +121,8 @@ def leaf_fields(fields: Iterable[pa.Field], keys: Keys = ()) -> Iterator[tuple[K
 def _innermost(kind: pa.DataType) -> tuple[pa.DataType, int]:
     """The type within any lists, and how deep it lies."""
     depth = 0
-    while columns.is_list(kind):
-        kind, depth = columns.plain_type(kind.value_type), depth + 1
+    while is_list(kind):
+        kind, depth = plain_type(kind.value_type), depth + 1
     return kind, depth
 
 
@@ -121,4 +130,4 @@ def _agree(kind: pa.DataType, other: pa.DataType) -> bool:
     (ours, our_depth), (theirs, their_depth) = _innermost(kind), _innermost(other)
     if pa.types.is_null(theirs):
         return their_depth in (0, our_depth)
-    return our_depth == their_depth and columns.stored_type(ours) == columns.stored_type(theirs)
+    return our_depth == their_depth and stored_type(ours) == stored_type(theirs)

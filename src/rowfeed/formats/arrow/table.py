@@ -1,10 +1,8 @@
 """Arrow data as a table: files of row groups, of which only the columns in use are read, or a frame."""
 
-import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any
-from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -28,10 +26,6 @@ from rowfeed.table.table import HEAD_ROWS, RowLocation, Table, name_of, row_loca
 from rowfeed.threads import usable_cores
 
 _MOST_RUN_ROWS = 1 << 20
-_NULL = "__HIVE_DEFAULT_PARTITION__"
-_PLAIN_INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
-
-Partition = dict[str, str | int | None]
 
 
 class GroupedTable(Table):
@@ -175,26 +169,3 @@ class FrameTable(Table):
     def _batches(self, rows: Indices, columns: Collection[int] | None) -> Any:
         keys = {leaf.keys[0] for leaf in self._leaves.holding(columns or ()).values()}
         return (self._frame.select(sorted(keys)) if keys else self._frame).take(rows).to_batches()
-
-
-def partitions_of(files: Sequence[File], paths: Sequence[str], requested: Collection[str]) -> list[Partition]:
-    """Each file's values. A folder that `paths` name for all files is no column, unless it is `requested`.
-
-    The values are kept in the names of folders, as in `sales/year=2024/part-0.parquet`.
-    """
-    named = {pair for one in paths for pair in _pairs(f"{one}/").items()}
-    found = [_pairs(file.name) for file in files]
-    partitions: list[Partition] = [{} for _ in files]
-    for key in dict.fromkeys(key for pairs in found for key in pairs):
-        values = {pairs.get(key, _NULL) for pairs in found}
-        if len(values) == 1 and (key, *values) in named and key not in requested:
-            continue
-        kind = int if all(map(_PLAIN_INTEGER.fullmatch, values - {_NULL})) else str
-        for partition, pairs in zip(partitions, found, strict=True):
-            partition[key] = None if pairs.get(key, _NULL) == _NULL else kind(pairs[key])
-    return partitions
-
-
-def _pairs(path: str) -> dict[str, str]:
-    folders = [folder.partition("=") for folder in re.split(r"[/\\]", path)[:-1]]
-    return {unquote(key): unquote(value) for key, equals, value in folders if key and equals}

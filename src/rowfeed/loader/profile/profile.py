@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import torch
 
-from rowfeed.batch.samples import count_rows
 from rowfeed.batch.seeding import random_state_kept
+from rowfeed.loader.delivery.counting import count_rows
 from rowfeed.loader.profile.copies import LoaderCopies, copies_of
 from rowfeed.loader.profile.costs import KINDS, Costs, costs
 from rowfeed.loader.profile.report import Profile, explained

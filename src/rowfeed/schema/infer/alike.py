@@ -6,7 +6,14 @@ from typing import Any
 from rowfeed.errors import DataError, listed, quoted
 from rowfeed.schema.features.target import Target
 from rowfeed.schema.features.text import Text
-from rowfeed.schema.infer import options
+from rowfeed.schema.infer.options import (
+    ColumnChoices,
+    check_choices,
+    date_formats,
+    label_map_of,
+    na_values_of,
+    text_of,
+)
 from rowfeed.schema.naming import ColumnNames, as_list
 from rowfeed.schema.ops.cells import ColumnType
 from rowfeed.schema.schema import Schema
@@ -22,11 +29,9 @@ def names_like(schema: Schema, count: int) -> tuple[str, ...] | None:
     return None
 
 
-def matched(
-    schema: Schema, choices: options.ColumnChoices, columns: ColumnNames
-) -> tuple[Schema, dict[str, int]]:
+def matched(schema: Schema, choices: ColumnChoices, columns: ColumnNames) -> tuple[Schema, dict[str, int]]:
     """`schema` less any label and weight that the table lacks, and the positions of its columns."""
-    options.check_choices(choices)
+    check_choices(choices)
     _check_agrees(schema, choices)
     found = {name: columns.find(name) for name in schema.used_columns}
     if absent := [name for name in schema.without_label().used_columns if found[name] is None]:
@@ -44,7 +49,7 @@ def matched(
             target = target_like(target, choices, columns.types[str(labels[0])])
             has_weight = schema.weight and found[schema.weight] not in {None, *dropped}
             schema = (schema if has_weight else schema.without_label()).with_feature(target)
-    formats = options.date_formats(choices, columns)
+    formats = date_formats(choices, columns)
     numbers = tuple(
         replace(column, date_format=formats[name]) if column.date_format and name in formats else column
         for column, name in ((column, found[column.name]) for column in schema.numbers)
@@ -54,16 +59,16 @@ def matched(
     schema = replace(
         schema,
         features=tuple(_text_like(f, choices) if isinstance(f, Text) else f for f in schema.features),
-        na_values=tuple(sorted({*schema.na_values, *options.na_values_of(choices)})),
+        na_values=tuple(sorted({*schema.na_values, *na_values_of(choices)})),
     )
     for name in schema.used_columns:
         columns.check_usable(str(found[name]))
     return schema, {name: columns.positions[str(found[name])] for name in schema.used_columns}
 
 
-def target_like(target: Target, choices: options.ColumnChoices, kind: ColumnType) -> Target:
+def target_like(target: Target, choices: ColumnChoices, kind: ColumnType) -> Target:
     """`target` for a table whose label has this type, and so may number the same classes in its own way."""
-    label_map = dict(target.label_map) | options.label_map_of(choices)
+    label_map = dict(target.label_map) | label_map_of(choices)
     names = [str(label) for label in kind.classes if kind.stored == "number"]
     names = [name if Spelling().number(name) is not None else label_map.get(name, name) for name in names]
     known = [str(label) for label in target.classes]
@@ -79,17 +84,17 @@ def target_like(target: Target, choices: options.ColumnChoices, kind: ColumnType
             )
         cells = dict(zip(known, map(str, target.class_values or known), strict=True))
         label_map |= {str(number): cells[name] for number, name in enumerate(names) if name in cells}
-        label_map |= options.label_map_of(choices)
+        label_map |= label_map_of(choices)
     return replace(target, label_map=tuple(label_map.items()))
 
 
-def _text_like(text: Text, choices: options.ColumnChoices) -> Text:
+def _text_like(text: Text, choices: ColumnChoices) -> Text:
     lengths: Any = {option: choices.get(option, getattr(text, option)) for option in ("max_length", "pad_to")}
-    return replace(text, function=text.function or options.text_of(text.name, choices).function, **lengths)
+    return replace(text, function=text.function or text_of(text.name, choices).function, **lengths)
 
 
 def _renamed_labels(
-    names: tuple[str, ...], choices: options.ColumnChoices, columns: ColumnNames, taken: set[str | None]
+    names: tuple[str, ...], choices: ColumnChoices, columns: ColumnNames, taken: set[str | None]
 ) -> dict[str, str]:
     """The columns that `label=` names, where the labels go by other names in this table."""
     given = as_list(choices.get("label"))
@@ -100,7 +105,7 @@ def _renamed_labels(
     return dict(zip(names, labels, strict=True)) if fit else {}
 
 
-def _check_agrees(schema: Schema, choices: options.ColumnChoices) -> None:
+def _check_agrees(schema: Schema, choices: ColumnChoices) -> None:
     """The schema settles the columns. Its choices may be repeated, but not contradicted."""
     inputs = schema.without_label().used_columns
     if schema.image or schema.array or not inputs:

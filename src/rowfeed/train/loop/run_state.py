@@ -8,8 +8,8 @@ from torch.nn.parameter import is_lazy
 
 from rowfeed.errors import DataError, quoted
 from rowfeed.schema.schema import Schema
-from rowfeed.train.callbacks import Hooks
 from rowfeed.train.loop.epochs import Epochs
+from rowfeed.train.loop.hooks import Hooks
 from rowfeed.train.loop.randomness import random_state, seed_all, set_random_state
 from rowfeed.train.loop.ranks import RankGroup
 from rowfeed.train.metrics.epoch import EpochMetrics
@@ -19,8 +19,9 @@ from rowfeed.train.output.checkpoint import prepare_folder, read_checkpoint, wri
 from rowfeed.train.output.saved import save_run
 from rowfeed.train.provenance import provenance_of, remember
 from rowfeed.train.step.calling import unwrapped
+from rowfeed.train.step.divergence import likely_cause
 from rowfeed.train.step.optimization import Trainer
-from rowfeed.train.step.step import Step, likely_cause
+from rowfeed.train.step.step import Step
 
 
 @dataclass(kw_only=True)

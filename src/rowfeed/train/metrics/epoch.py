@@ -8,15 +8,8 @@ import torch
 from torch import Tensor
 
 from rowfeed.train.loop.ranks import RankGroup
-from rowfeed.train.metrics.metrics import (
-    USUAL_SCORES,
-    Metrics,
-    added,
-    check_task,
-    is_yes_or_no,
-    score_sums,
-    scores,
-)
+from rowfeed.train.metrics.metrics import Metrics, check_task
+from rowfeed.train.metrics.scores import USUAL_SCORES, added, is_yes_or_no, score_sums, scores
 from rowfeed.train.step.objective import Objective, Outcome
 
 BUFFERED_BATCHES = 32

@@ -13,8 +13,8 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.parallel import DistributedDataParallel
 from torch.optim import Optimizer, lr_scheduler
 
-from rowfeed.batch.samples import count_rows
 from rowfeed.errors import check_choice, whole_number
+from rowfeed.loader.delivery.counting import count_rows
 from rowfeed.train.loop.ranks import RankGroup
 from rowfeed.train.step import updating
 from rowfeed.train.step.objective import Outcome

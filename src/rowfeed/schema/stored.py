@@ -1,0 +1,59 @@
+"""A schema's JSON. Format 1 has a key for each usual kind of feature, and format 2 a list of any."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+from rowfeed.errors import DataError, check_format, quoted
+from rowfeed.schema.features.feature import KINDS, Feature
+from rowfeed.schema.features.image import Image
+from rowfeed.schema.features.tabular import CategoryColumn, NumberColumn
+from rowfeed.schema.features.target import Target
+from rowfeed.schema.features.tensor import Tensor
+from rowfeed.schema.features.text import Text
+
+NEWEST_FORMAT = 2
+_PARTS = {
+    "numbers": NumberColumn,
+    "categories": CategoryColumn,
+    "text": Text,
+    "image": Image,
+    "array": Tensor,
+    "target": Target,
+}
+# The fields that format 1 lacks, with the values that it implies.
+_IMPLIED: dict[type, dict[str, str]] = {Text: {"prefix": ""}, Image: {"name": Image.name}}
+
+
+def fits_format_1(feature: Feature) -> bool:
+    return all(getattr(feature, key) == value for key, value in _IMPLIED.get(type(feature), {}).items())
+
+
+def written(stored: Mapping[str, Any]) -> str:
+    def plain(part: Any) -> dict[str, Any]:
+        values = {field.name: getattr(part, field.name) for field in fields(part) if field.compare}
+        if stored["format"] > 1:
+            return {"kind": part.kind, **values} if isinstance(part, Feature) else values
+        return {name: value for name, value in values.items() if name not in _IMPLIED.get(type(part), ())}
+
+    return json.dumps(stored, ensure_ascii=False, default=plain)
+
+
+def parsed(text: str | bytes) -> dict[str, Any]:
+    """The arguments of the `Schema`."""
+    stored = json.loads(text)
+    if (version := stored.pop("format")) != 1:
+        check_format("schema", version, NEWEST_FORMAT)
+    return {name: _restored(value, name) for name, value in stored.items()}
+
+
+def _restored(value: Any, key: str) -> Any:
+    if isinstance(value, list):
+        return tuple(_restored(item, key) if isinstance(item, list | dict) else item for item in value)
+    if not isinstance(value, dict):
+        return value
+    if key == "features" and value["kind"] not in KINDS:
+        raise DataError(f"this schema has a feature of the kind {quoted(value['kind'])}. Upgrade rowfeed.")
+    part: Any = KINDS[value.pop("kind")] if key == "features" else _PARTS[key]
+    return part(**{name: _restored(item, name) for name, item in value.items()})
