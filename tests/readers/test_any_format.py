@@ -30,5 +30,11 @@ def test_a_folder_is_judged_by_its_commonest_format(write):
     assert reader_for(folder) is rf.read_images
 
 
+@pytest.mark.parametrize("name", ["state.json", "dataset_info.json"])
+def test_a_folders_only_file_is_read_whatever_its_name(write, name):
+    path = write('{"a": 1, "y": 0}\n{"a": 2, "y": 1}\n', f"folder/{name}")
+    assert rf.read(path.parent).column("a").tolist() == [1, 2]
+
+
 def test_an_option_of_csv_settles_a_doubt(write):
     assert rf.read(write("red\t1.5\nblue\t2.5\n", "a.txt"), features=[1])[:].tolist() == [[1.5], [2.5]]

@@ -74,8 +74,8 @@ def _need_columns(options: Mapping[str, Any]) -> bool:
 def _sample_name(path: str, storage_options: Options) -> str:
     """A file that stands for a folder or a glob: the first of the commonest known format."""
     if is_folder(path, storage_options):
-        found = islice(walk(path, storage_options), _FILES_LOOKED_AT)
-        names = [joined(path, name) for name in found if os.path.basename(name) not in _BESIDE_ARROW]
+        names = [joined(path, name) for name in islice(walk(path, storage_options), _FILES_LOOKED_AT)]
+        names = [name for name in names if os.path.basename(name) not in _BESIDE_ARROW] or names
     else:
         names = expanded(path, None, storage_options)[:_FILES_LOOKED_AT]
     if not names:
