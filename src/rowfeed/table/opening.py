@@ -91,9 +91,12 @@ class Opening:
     def drafted(self, draft: Callable[[Tell], Schema]) -> Schema:
         """Bad rows may change a draft, and its warnings."""
         told: list[str] = []
-        self._settle_bad_rows(Decoder(schema := draft(told.append), self.positions), is_settled=False)
-        self.warnings += () if len(self.skipped) else told
-        return draft(self.warnings.append) if len(self.skipped) else schema
+        schema = draft(told.append)
+        self._settle_bad_rows(Decoder(schema, self.positions), is_settled=False)
+        if len(self.skipped):
+            return draft(self.warnings.append)
+        self.warnings += told
+        return schema
 
     def checked(self, decoder: Decoder, requests: Mapping[str, ColumnRequest]) -> Decoder:
         """Scan for a schema that is settled. A test set's labels may all be blank, and are then left out."""

@@ -83,7 +83,7 @@ def listed_images(
         wanted = [names.positions[name] for name in names.resolve("label", [path_column, *labels])]
         for rows in AllRows(len(table)).runs(max(256, int(_BYTES_AT_ONCE / table.layout.stored_row_bytes))):
             records = table.records(rows, wanted)
-            for name, cells in labels.items():
+            for name, cells in labels.items():  # a call for each cell would slow a wide list
                 cells += [record[name] if name in record else value_at(record, name) for record in records]
             for row, record in enumerate(records, int(rows[0])):
                 if not (path := "" if (cell := value_at(record, path_column)) is None else str(cell).strip()):
