@@ -9,6 +9,9 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SK
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_STATIC
+  cpp/json/shape.cpp
+  cpp/json/strip.cpp
+  cpp/json/tokens.cpp
   cpp/order.cpp
   cpp/ranges.cpp
   cpp/resample.cpp
@@ -16,6 +19,7 @@ nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_STATIC
   cpp/table/arrow.cpp
   cpp/table/counter.cpp
   cpp/table/delimited.cpp
+  cpp/table/dictionary.cpp
   cpp/table/encoder.cpp
   cpp/table/reader.cpp
   cpp/table/summary.cpp
@@ -27,6 +31,7 @@ nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_STATIC
   cpp/values/unicode.cpp
   cpp/bindings/arrays.cpp
   cpp/bindings/inputs.cpp
+  cpp/bindings/json.cpp
   cpp/bindings/sinks.cpp
   cpp/bindings/module.cpp
   cpp/bindings/pictures.cpp

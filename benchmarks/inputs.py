@@ -2,9 +2,12 @@
 
 import shutil
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+
+from benchmarks.mixed_tables import COLUMNS, FORMATS, write_table
 
 FEATURES = [f"x{column}" for column in range(28)]
 CLASSES = 10
@@ -177,6 +180,7 @@ def _hdf5(inputs, path):
 
 
 _MAKERS = {
+    **{f"{table}.{suffix}": partial(write_table, table, suffix) for table in COLUMNS for suffix in FORMATS},
     "dense.csv": _dense,
     "tenfold.csv": lambda inputs, path: _repeat(inputs.path("dense.csv"), path, 10),
     "huge.csv": _larger_than_memory,

@@ -11,6 +11,7 @@ import torch
 
 from benchmarks.inputs import CRITEO_CATEGORIES
 from benchmarks.measuring import rate, with_workers
+from benchmarks.mixed_tables import COLUMNS
 
 BUCKETS = 1 << 18
 CHUNK_VALUES = 2_000_000
@@ -47,8 +48,8 @@ def _polars_encoded(frame):
     return frame.with_columns(pl.col(pl.Int32).fill_null(0).cast(pl.Float32), hashed)
 
 
-def _polars_tensors(frame):
-    codes = [name for name in frame.columns if name in CRITEO_CATEGORIES]
+def _polars_tensors(frame, categories=CRITEO_CATEGORIES):
+    codes = [name for name in frame.columns if name in categories]
     groups = [frame.drop("label", *codes), *([frame.select(codes)] if codes else [])]
     x, *categories = (torch.from_numpy(group.to_numpy(order="c")) for group in groups)
     return [x.float(), *categories, torch.from_numpy(frame["label"].to_numpy().astype(np.int64))]
@@ -62,6 +63,30 @@ def polars(path, batch_size=1024):
         frame = _polars_encoded(frame) if pa.string() in types.types else frame
         chunks = frame.collect_batches(chunk_size=CHUNK_VALUES // len(types), maintain_order=False)
         return batches_of(map(_polars_tensors, chunks), batch_size)
+
+    return rate(start)
+
+
+def polars_mixed(path, chunk_rows=50_000, parses_times=True):
+    """One of the mixed tables, in any format, with categories hashed and times as days."""
+    categories, times = COLUMNS[path.stem]
+    scan = {".csv": pl.scan_csv, ".jsonl": pl.scan_ndjson, ".parquet": pl.scan_parquet}[path.suffix]
+    kinds = {"label": pl.Int64} | dict.fromkeys(categories, pl.String) | dict.fromkeys(times, pl.String if parses_times else pl.Datetime("ms"))
+    types = {name: kinds.get(name, pl.Float32) for name in scan(path).collect_schema()}
+    numbers = [name for name in types if name not in kinds]
+
+    def start():
+        frame = scan(path) if path.suffix == ".parquet" else scan(path, schema=types)
+        if path.suffix != ".parquet" and parses_times:
+            frame = frame.with_columns(pl.col(times).str.to_datetime("%Y-%m-%d %H:%M:%S", time_unit="ms", cache=False))
+        frame = frame.select(
+            pl.col(numbers).cast(pl.Float32).fill_null(0),
+            (pl.col(times).to_physical() / 86_400_000).cast(pl.Float32),
+            (pl.col(categories).hash() % BUCKETS).cast(pl.Int64),
+            "label",
+        )
+        chunks = frame.collect_batches(chunk_size=chunk_rows, maintain_order=False)
+        return batches_of((_polars_tensors(chunk, categories) for chunk in chunks), 1024)
 
     return rate(start)
 

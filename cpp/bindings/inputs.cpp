@@ -13,21 +13,10 @@ namespace rowfeed {
 namespace {
 
 using namespace nb::literals;
-using Bytes = Vector<const uint8_t>;
 
-std::string_view view(const Bytes& bytes) {
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-}
 char only_byte(const std::string& text) {
   require(text.size() <= 1, "expected one ASCII character");
   return text[0];
-}
-
-void check_rows(const Bytes& text, const Indices& starts, const Indices& limits) {
-  require(starts.size() == limits.size(), "starts and limits differ in size");
-  for (size_t i = 0; i < starts.size(); ++i)
-    require(0 <= starts(i) && starts(i) <= limits(i) && size_t(limits(i)) <= text.size(),
-            "a row is out of range");
 }
 
 void bind_delimited(nb::module_& module) {
@@ -93,33 +82,45 @@ void bind_delimited(nb::module_& module) {
            });
 }
 
-using ArrowParts = std::tuple<std::string, Bytes, std::optional<Bytes>, std::optional<Bytes>, size_t, size_t>;
+// The type's name, the values, a string's bytes, the validity, `first`, `step`, and a dictionary's indices.
+using ArrowParts =
+    std::tuple<std::string, Bytes, std::optional<Bytes>, std::optional<Bytes>, size_t, size_t, std::optional<Bytes>>;
 
 ArrowColumn arrow_column(const ArrowParts& parts, size_t count) {
-  const auto& [type, values, bytes, validity, first, step] = parts;
+  const auto& [type, values, bytes, validity, first, step, indices] = parts;
   const std::string_view names[] = {"", "float", "double", "int32", "int64", "string"};
   const size_t widths[] = {0, 4, 8, 4, 8, 4}, kind = size_t(std::find(names + 1, names + 6, type) - names);
   require(kind < 6, "unknown Arrow type");
   const size_t elements = count ? first + (count - 1) * step + 1 : 0;
-  require((elements + (count && kind == ArrowColumn::kString)) * widths[kind] <= values.size(),
-          "too few values");
+  if (indices) {
+    require(kind == ArrowColumn::kString && values.size() >= 4 && 4 * elements <= indices->size(), "bad dictionary");
+  } else {
+    require((elements + (count && kind == ArrowColumn::kString)) * widths[kind] <= values.size(), "too few values");
+  }
   require(!validity || elements <= 8 * validity->size(), "too few validity bits");
   return {ArrowColumn::Type(kind),
           view(values).data(),
           bytes ? view(*bytes) : kEmptyCell,
           validity ? validity->data() : nullptr,
           first,
-          step};
+          step,
+          indices ? view(*indices).data() : nullptr,
+          indices ? values.size() / 4 - 1 : 0};
 }
 
-Rows arrow_rows(const std::vector<std::optional<ArrowParts>>& columns, size_t count,
-                const std::string& decimal, const std::string& thousands, bool portable) {
+// The arrays hold `stored` rows, of which `picks` may choose some.
+Rows arrow_rows(const std::vector<std::optional<ArrowParts>>& columns, size_t stored,
+                const std::optional<Indices>& picks, const std::string& decimal, const std::string& thousands,
+                bool portable) {
   const NumberFormat format{only_byte(decimal), only_byte(thousands)};
   auto arrays = std::make_shared<std::vector<ArrowColumn>>();
-  for (const auto& parts : columns) arrays->push_back(parts ? arrow_column(*parts, count) : ArrowColumn{});
+  for (const auto& parts : columns) arrays->push_back(parts ? arrow_column(*parts, stored) : ArrowColumn{});
+  const size_t count = picks ? picks->size() : stored;
+  const auto is_stored = [&](int64_t row) { return uint64_t(row) < stored; };
+  require(!picks || std::all_of(picks->data(), picks->data() + count, is_stored), "a row is out of range");
   // `columns` is captured to keep the buffers alive.
-  return {count, [columns, arrays, count, format, portable] {
-            return std::make_unique<ArrowStrip>(*arrays, count, format, portable);
+  return {count, [columns, arrays, picks, count, format, portable] {
+            return std::make_unique<ArrowStrip>(*arrays, picks ? picks->data() : nullptr, count, format, portable);
           }};
 }
 
@@ -163,7 +164,8 @@ void bind_inputs(nb::module_& module) {
       .def("numbers", column_numbers)
       .def("texts", column_texts);
   bind_delimited(module);
-  module.def("arrow_rows", arrow_rows);
+  bind_json(module);
+  module.def("arrow_rows", arrow_rows, "columns"_a, "stored"_a, "picks"_a.none(), "decimal"_a, "thousands"_a, "portable"_a);
   module.def("has_avx2", has_avx2);
   module.def("is_marker", [](const std::string& text) { return is_marker(text); });
   module.def("parse_date",

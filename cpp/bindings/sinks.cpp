@@ -57,6 +57,7 @@ nb::dict describe(const Summary& summary, size_t request) {
   facts["std"] = moments.low < moments.high ? std::sqrt(moments.squares / moments.count) : 0.0;
   facts["low"] = moments.low;
   facts["high"] = moments.high;
+  facts["on_first_day"] = column.on_first_day;
   facts["values"] = values;
   facts["counts"] = counts;
   facts["first_rows"] = first_rows;

@@ -1,4 +1,4 @@
-// The Python object that holds some rows of either input, for either sink.
+// The Python object that holds some rows of any input, for either sink.
 #pragma once
 
 #include <functional>
@@ -13,6 +13,19 @@ struct Rows {
   std::function<std::unique_ptr<Strip>()> open;
 };
 
+using Bytes = Vector<const uint8_t>;
+
+inline std::string_view view(const Bytes& bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+inline void check_rows(const Bytes& text, const Indices& starts, const Indices& limits) {
+  require(starts.size() == limits.size(), "starts and limits differ in size");
+  for (size_t i = 0; i < starts.size(); ++i)
+    require(0 <= starts(i) && starts(i) <= limits(i) && size_t(limits(i)) <= text.size(),
+            "a row is out of range");
+}
+
 // Bytes that are not UTF-8, as where an excerpt was cut, become U+FFFD.
 inline nb::str to_str(std::string_view text) {
   PyObject* made = PyUnicode_DecodeUTF8(text.data(), Py_ssize_t(text.size()), "replace");
@@ -21,6 +34,7 @@ inline nb::str to_str(std::string_view text) {
 }
 
 void bind_inputs(nb::module_& module);
+void bind_json(nb::module_& module);
 void bind_sinks(nb::module_& module);
 
 }  // namespace rowfeed

@@ -1,54 +1,26 @@
 #include "table/arrow.hpp"
 
-#include <charconv>
-#include <cmath>
-#include <cstdio>
+#include <numeric>
 #include <stdexcept>
+
+#include "values/spelling.hpp"
 
 namespace rowfeed {
 namespace {
 
 template <class T>
-T element_of(const ArrowColumn& array, size_t element) {
-  return load<T>(array.values + element * sizeof(T));
+T element_of(const char* values, size_t element) {
+  return load<T>(values + element * sizeof(T));
 }
 
-bool is_null(const ArrowColumn& array, size_t element) {
-  return array.validity && !(array.validity[element / 8] >> element % 8 & 1);
-}
-
-template <class T>
-void widen(const ArrowColumn& array, size_t first, size_t count, double* out) {
-  if (array.step == 1) {
-    for (size_t i = 0; i < count; ++i) out[i] = double(element_of<T>(array, first + i));
-  } else {
-    for (size_t i = 0; i < count; ++i) out[i] = double(element_of<T>(array, first + i * array.step));
-  }
-}
-
-Cell spelled(int64_t value, Scratch& scratch) {
-  char text[24];
-  return scratch.keep({text, size_t(std::to_chars(text, text + sizeof text, value).ptr - text)});
-}
-
-template <class Real>
-Cell spelled_real(Real value, Scratch& scratch) {
-  if (value != value) return kEmptyCell;
-  if (std::fabs(value) < 1e18 && value == std::trunc(value)) return spelled(int64_t(value), scratch);
-  char text[32];
-  for (int digits = std::numeric_limits<Real>::digits10;; ++digits) {
-    const Cell cell(text, size_t(std::snprintf(text, sizeof text, "%.*g", digits, double(value))));
-    std::replace(text, text + cell.size(), ',', '.');  // the locale's decimal mark
-    if (digits == std::numeric_limits<Real>::max_digits10 || Real(parse_number(cell, '.')) == value)
-      return scratch.keep(cell);
-  }
-}
+// Nulls come at random, so this is for arithmetic and not for a branch.
+size_t valid_bit(const uint8_t* validity, size_t element) { return validity[element / 8] >> element % 8 & 1; }
 
 }  // namespace
 
-ArrowStrip::ArrowStrip(const std::vector<ArrowColumn>& arrays, size_t count, NumberFormat spelling,
-                       bool portable)
-    : arrays_(arrays), kernels_(choose_kernels(portable)) {
+ArrowStrip::ArrowStrip(const std::vector<ArrowColumn>& arrays, const int64_t* picks, size_t count,
+                       NumberFormat spelling, bool portable)
+    : arrays_(arrays), picks_(picks), kernels_(choose_kernels(portable)) {
   columns = arrays.size();
   total_rows = count;
   format = spelling;
@@ -58,64 +30,99 @@ bool ArrowStrip::advance(Faults&) {
   scratch.clear();
   first_row_ += size;
   size = std::min(kStripRows, total_rows - first_row_);
-  for (size_t i = 0; i < size; ++i) rows[i] = first_row_ + i;
+  std::iota(rows, rows + size, first_row_);
+  if (picks_) {
+    std::copy_n(picks_ + first_row_, size, stored_rows_);
+  } else {
+    std::copy_n(rows, size, stored_rows_);
+  }
   return size > 0;
+}
+
+template <class T>
+void ArrowStrip::widen(const ArrowColumn& array, double* out) const {
+  const size_t count = size, first = element(array, 0);
+  if (array.step == 1 && !picks_) {
+    for (size_t i = 0; i < count; ++i) out[i] = double(element_of<T>(array.values, first + i));
+  } else {
+    for (size_t i = 0; i < count; ++i) out[i] = double(element_of<T>(array.values, element(array, i)));
+  }
+  if (!array.validity) return;
+  for (size_t i = 0; i < count; ++i) {
+    const uint64_t bits = load<uint64_t>(out + i) | (valid_bit(array.validity, element(array, i)) - 1);
+    out[i] = load<double>(&bits);  // all ones are NaN
+  }
 }
 
 void ArrowStrip::numbers(size_t column, double* out) {
   const ArrowColumn& array = arrays_[column];
-  const size_t first = array.first + first_row_ * array.step;
   switch (array.type) {
     case ArrowColumn::kAbsent:
-      std::fill_n(out, size, kNotANumber);
-      break;
+      return void(std::fill_n(out, size, kNotANumber));
     case ArrowColumn::kFloat32:
-      widen<float>(array, first, size, out);
-      break;
+      return widen<float>(array, out);
     case ArrowColumn::kFloat64:
-      widen<double>(array, first, size, out);
-      break;
+      return widen<double>(array, out);
     case ArrowColumn::kInt32:
-      widen<int32_t>(array, first, size, out);
-      break;
+      return widen<int32_t>(array, out);
     case ArrowColumn::kInt64:
-      widen<int64_t>(array, first, size, out);
-      break;
+      return widen<int64_t>(array, out);
     case ArrowColumn::kString:
       Cell texts[kStripRows];
-      cells(column, texts);
+      strings(column, texts);
       return kernels_.parse(texts, 1, size, format.decimal, out);
   }
-  if (array.validity)
-    for (size_t i = 0; i < size; ++i) out[i] = is_null(array, first + i * array.step) ? kNotANumber : out[i];
 }
 
 void ArrowStrip::cells(size_t column, Cell* out) {
   const ArrowColumn& array = arrays_[column];
-  for (size_t i = 0; i < size; ++i) out[i] = cell(array, array.first + rows[i] * array.step);
+  if (array.type == ArrowColumn::kString) return strings(column, out);
+  for (size_t i = 0; i < size; ++i) out[i] = spelled_number(array, element(array, i));
 }
 
-Cell ArrowStrip::cell(const ArrowColumn& array, size_t element) {
-  if (is_null(array, element)) return kEmptyCell;
-  switch (array.type) {
-    case ArrowColumn::kAbsent:
-      return kEmptyCell;
-    case ArrowColumn::kFloat32:
-      return spelled_real(element_of<float>(array, element), scratch);
-    case ArrowColumn::kFloat64:
-      return spelled_real(element_of<double>(array, element), scratch);
-    case ArrowColumn::kInt32:
-      return spelled(element_of<int32_t>(array, element), scratch);
-    case ArrowColumn::kInt64:
-      return spelled(element_of<int64_t>(array, element), scratch);
-    case ArrowColumn::kString:
-      break;
+// A null gets the index after the last entry's.
+size_t ArrowStrip::indices(size_t column, uint32_t* out) {
+  const ArrowColumn array = arrays_[column];
+  if (!array.indices) return 0;
+  const size_t count = size;
+  const auto null = uint32_t(array.entries);
+  for (size_t i = 0; i < count; ++i) out[i] = element_of<uint32_t>(array.indices, element(array, i));
+  for (size_t i = 0; array.validity && i < count; ++i)
+    out[i] = null ^ ((out[i] ^ null) & -uint32_t(valid_bit(array.validity, element(array, i))));
+  uint32_t outside = 0;
+  for (size_t i = 0; i < count; ++i) outside |= out[i] > null;
+  if (outside) throw std::invalid_argument("an index lies outside its dictionary");
+  return array.entries + 1;
+}
+
+void ArrowStrip::strings(size_t column, Cell* out) {
+  const ArrowColumn array = arrays_[column];
+  uint32_t entries[kStripRows];
+  indices(column, entries);
+  for (size_t i = 0, count = size; i < count; ++i) {
+    const size_t at = array.indices ? entries[i] : element(array, i);
+    const size_t is_filled = array.indices ? at < array.entries : !array.validity || valid_bit(array.validity, at);
+    const size_t begin = element_of<uint32_t>(array.values, at), end = element_of<uint32_t>(array.values, at + is_filled);
+    if (begin > end || end > array.bytes.size()) throw std::invalid_argument("a string lies outside its buffer");
+    out[i] = Cell(array.bytes.data() + begin, end - begin);
+    if (end + kSlack > array.bytes.size()) out[i] = scratch.keep(out[i]);
   }
-  const size_t begin = element_of<uint32_t>(array, element), end = element_of<uint32_t>(array, element + 1);
-  if (begin > end || end > array.bytes.size())
-    throw std::invalid_argument("a string lies outside its buffer");
-  const Cell text = array.bytes.substr(begin, end - begin);
-  return end + kSlack > array.bytes.size() ? scratch.keep(text) : text;
+}
+
+Cell ArrowStrip::spelled_number(const ArrowColumn& array, size_t element) {
+  if (array.validity && !valid_bit(array.validity, element)) return kEmptyCell;
+  switch (array.type) {
+    case ArrowColumn::kFloat32:
+      return spelled_real(element_of<float>(array.values, element), scratch);
+    case ArrowColumn::kFloat64:
+      return spelled_real(element_of<double>(array.values, element), scratch);
+    case ArrowColumn::kInt32:
+      return spelled(element_of<int32_t>(array.values, element), scratch);
+    case ArrowColumn::kInt64:
+      return spelled(element_of<int64_t>(array.values, element), scratch);
+    default:
+      return kEmptyCell;
+  }
 }
 
 }  // namespace rowfeed

@@ -14,23 +14,34 @@ struct ArrowColumn {
   std::string_view bytes;
   const uint8_t* validity = nullptr;
   size_t first = 0, step = 1;
+  // With `indices`, an element is a 32-bit index into the `entries` strings of `values`.
+  const char* indices = nullptr;
+  size_t entries = 0;
 };
 
+// Its rows are the arrays' first `count`, or those that `picks` names.
 class ArrowStrip final : public Strip {
  public:
-  ArrowStrip(const std::vector<ArrowColumn>& arrays, size_t count, NumberFormat spelling, bool portable);
+  ArrowStrip(const std::vector<ArrowColumn>& arrays, const int64_t* picks, size_t count, NumberFormat spelling, bool portable);
 
   bool advance(Faults& faults) override;
   void numbers(size_t column, double* out) override;
   void cells(size_t column, Cell* out) override;
+  size_t indices(size_t column, uint32_t* out) override;
   bool holds_text(size_t column) const override { return arrays_[column].type == ArrowColumn::kString; }
 
  private:
-  Cell cell(const ArrowColumn& array, size_t element);
+  template <class T>
+  void widen(const ArrowColumn& array, double* out) const;
+  void strings(size_t column, Cell* out);
+  Cell spelled_number(const ArrowColumn& array, size_t element);
+  size_t element(const ArrowColumn& array, size_t slot) const { return array.first + stored_rows_[slot] * array.step; }
 
   const std::vector<ArrowColumn>& arrays_;
+  const int64_t* picks_;
   const Kernels& kernels_;
   size_t first_row_ = 0;
+  size_t stored_rows_[kStripRows];
 };
 
 }  // namespace rowfeed

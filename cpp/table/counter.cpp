@@ -5,27 +5,32 @@
 
 namespace rowfeed {
 
-int64_t Counter::add(const Key& key, uint64_t count, uint64_t row) {
+int32_t Counter::add(Cell text, uint64_t count, uint64_t row) {
   if (gave_up()) {
-    sketch_hash(key.hash);
-    return -1;
+    add_to_sketch(text);
+    return Dictionary::kAbsent;
   }
-  const int64_t number = texts.find(key);
-  if (number >= 0) {
-    entries[size_t(number)].count += count;
-    return number;
-  }
-  texts.add(key.text);
-  entries.push_back({count, row});
-  return int64_t(entries.size()) - 1;
+  const int32_t number = texts.find_or_add(text);
+  if (size_t(number) == entries.size()) entries.push_back({0, row});
+  entries[size_t(number)].count += count;
+  return number;
 }
 
 void Counter::merge(const Counter& later, uint64_t row_shift) {
   if (entries.empty() && !gave_up() && row_shift == 0) return void(*this = later);
   if (later.gave_up()) start_sketch();
   for (size_t k = 0; k < later.sketch.size(); ++k) sketch[k] = std::max(sketch[k], later.sketch[k]);
-  for (size_t k = 0; k < later.entries.size(); ++k)
-    add(Key(later.texts[k]), later.entries[k].count, later.entries[k].first_row + row_shift);
+  std::vector<Cell> theirs(later.entries.size());
+  std::vector<int32_t> numbers(theirs.size());
+  for (size_t k = 0; k < theirs.size(); ++k) theirs[k] = later.texts[k];
+  texts.find_all(theirs.data(), theirs.size(), numbers.data());
+  for (size_t k = 0; k < theirs.size(); ++k) {
+    if (numbers[k] == Dictionary::kAbsent) {
+      add(theirs[k], later.entries[k].count, later.entries[k].first_row + row_shift);
+    } else {
+      entries[size_t(numbers[k])].count += later.entries[k].count;
+    }
+  }
 }
 
 void Counter::give_up_beyond(size_t most) {
@@ -39,7 +44,7 @@ void Counter::keep_commonest(size_t most) {
                    [&](size_t a, size_t b) { return entries[a].count > entries[b].count; });
   order.resize(std::min(most, order.size()));
   Counter kept;
-  for (const size_t k : order) kept.add(Key(texts[k]), entries[k].count, entries[k].first_row);
+  for (const size_t k : order) kept.add(texts[k], entries[k].count, entries[k].first_row);
   *this = std::move(kept);
 }
 
@@ -54,12 +59,13 @@ uint64_t Counter::distinct() const {
 
 void Counter::start_sketch() {
   sketch.resize(size_t(1) << kSketchBits);
-  for (size_t k = 0; k < entries.size(); ++k) sketch_hash(Key(texts[k]).hash);
+  for (size_t k = 0; k < entries.size(); ++k) add_to_sketch(texts[k]);
   texts = {};
   entries = {};
 }
 
-void Counter::sketch_hash(uint64_t hash) {
+void Counter::add_to_sketch(Cell text) {
+  const uint64_t hash = stable_hash(text);
   uint8_t& rank = sketch[hash >> (64 - kSketchBits)];
   rank = std::max(rank, uint8_t(1 + trailing_zeros(hash | uint64_t(1) << (64 - kSketchBits))));
 }

@@ -11,8 +11,8 @@ class Counter {
     uint64_t count, first_row;
   };
 
-  // Returns the text's number, or -1 once the texts are no longer kept.
-  int64_t add(const Key& key, uint64_t count, uint64_t row);
+  // Returns the text's number, or `Dictionary::kAbsent` once the texts are no longer kept.
+  int32_t add(Cell text, uint64_t count, uint64_t row);
   void merge(const Counter& later, uint64_t row_shift);
 
   // Past `most` texts, forgets them all and goes on with an estimate of how many there are.
@@ -30,7 +30,7 @@ class Counter {
 
  private:
   void start_sketch();
-  void sketch_hash(uint64_t hash);
+  void add_to_sketch(Cell text);
 };
 
 }  // namespace rowfeed

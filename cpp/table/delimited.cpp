@@ -12,6 +12,8 @@ bool is_aligned(const Dialect& dialect) {
 char quote_or_line_end(const Dialect& dialect) { return dialect.quote ? dialect.quote : '\n'; }
 Cell between(const char* begin, const char* end) { return {begin, size_t(end - begin)}; }
 
+bool starts_with_space(Cell cell) { return (cell.data()[0] == ' ') & !cell.empty(); }
+
 bool is_padding(char byte, const Dialect& dialect) {
   return (byte == ' ' || byte == '\t') && byte != dialect.separator[0];
 }
@@ -125,7 +127,18 @@ bool DelimitedStrip::advance(Faults& faults) {
 void DelimitedStrip::numbers(size_t column, double* out) {
   const int64_t field = dialect_.order[column];
   if (field < 0) return void(std::fill_n(out, size, kNotANumber));
-  kernels_.parse(&cells_[size_t(field)], stride_, size, format.decimal, out);
+  if (!starts_with_space(cells_[size_t(field)]))
+    return kernels_.parse(&cells_[size_t(field)], stride_, size, format.decimal, out);
+  Cell bare[kStripRows];
+  names(column, bare);
+  kernels_.parse(bare, 1, size, format.decimal, out);
+}
+
+// Many files have a space after each separator.
+void DelimitedStrip::names(size_t column, Cell* out) {
+  cells(column, out);
+  if (!trims_text || !starts_with_space(out[0])) return;
+  for (size_t i = 0, count = size; i < count; ++i) out[i].remove_prefix(starts_with_space(out[i]));
 }
 
 void DelimitedStrip::cells(size_t column, Cell* out) {

@@ -40,6 +40,7 @@ class DelimitedStrip final : public Strip {
   bool advance(Faults& faults) override;
   void numbers(size_t column, double* out) override;
   void cells(size_t column, Cell* out) override;
+  void names(size_t column, Cell* out) override;
   bool holds_text(size_t) const override { return true; }
 
   // One row's fields, however many it has, and what is wrong with its quotes, if anything.

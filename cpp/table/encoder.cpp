@@ -72,19 +72,24 @@ class StripEncoder {
 
   template <class Store>
   void categories(const CategoryRule& rule, Store store) {
-    reader_.read_categories(checked(rule.column));
     const size_t size = strip_.size;
-    Cell* texts = reader_.texts;
-    for (size_t i = 0; rule.all_numbers && i < size; ++i)
-      texts[i] = is_marker(texts[i]) ? kEmptyCell : without_zero_fraction(texts[i]);
+    const Cell* texts = reader_.texts;
+    const auto category = [&](size_t i) {
+      return !rule.all_numbers ? texts[i] : is_marker(texts[i]) ? kEmptyCell : without_zero_fraction(texts[i]);
+    };
     if (const uint64_t buckets = rule.buckets) {
-      for (size_t i = 0; i < size; ++i)
-        store(strip_.rows[i], int64_t(multiply_high(Key(texts[i]).hash, buckets) + 1) * !texts[i].empty());
+      reader_.read_categories(checked(rule.column));
+      for (size_t i = 0; i < size; ++i) {
+        const Cell text = category(i);
+        store(strip_.rows[i], int64_t(multiply_high(stable_hash(text), buckets) + 1) * !text.empty());
+      }
       return;
     }
-    for (size_t i = 0; i < size; ++i) rule.values.expect(keys_[i] = Key(texts[i]));
-    // No category is empty, so a gap is not found.
-    for (size_t i = 0; i < size; ++i) store(strip_.rows[i], rule.values.find(keys_[i]) + 1);
+    reader_.look_up(checked(rule.column), rule.values);
+    int32_t* codes = reader_.codes;
+    for (size_t i = 0; rule.all_numbers && i < size; ++i)
+      if (codes[i] == Dictionary::kAbsent) codes[i] = rule.values.find(category(i));
+    for (size_t i = 0; i < size; ++i) store(strip_.rows[i], std::max(codes[i] + 1, 0));
   }
 
   void text(const TextRule& rule, TextOutput& out) {
@@ -101,21 +106,21 @@ class StripEncoder {
       tokenize(text, rule.tokenizer, rule.most_tokens, strip_.scratch, tokens_);
       // An unknown token is found at -1, and so gets id 1.
       for (const Cell token : tokens_)
-        out.token_ids.push_back(int32_t(rule.tokens.find(Key(token))) + kFirstTokenId);
+        out.token_ids.push_back(rule.tokens.find(token) + kFirstTokenId);
       length = int64_t(tokens_.size());
     }
   }
 
   template <class T>
   void labels(const LabelRule& rule, T* out, size_t stride) {
+    const size_t size = strip_.size;
+    const int32_t* codes = reader_.codes;
     const bool by_text = rule.texts.size() > 0;
-    reader_.read_numbers(checked(rule.column), {});
-    if (by_text) reader_.read_categories(rule.column);
-    for (size_t i = 0; i < strip_.size; ++i) {
-      const int64_t number = by_text ? rule.texts.find(Key(reader_.texts[i])) : -1;
+    if (by_text) reader_.look_up(checked(rule.column), rule.texts);
+    if (!by_text || *std::min_element(codes, codes + size) < 0) reader_.read_numbers(checked(rule.column), {});
+    for (size_t i = 0; i < size; ++i)
       out[strip_.rows[i] * stride] =
-          T(number >= 0 ? rule.text_outputs[size_t(number)] : label_by_value(rule, i));
-    }
+          T(by_text && codes[i] >= 0 ? rule.text_outputs[size_t(codes[i])] : label_by_value(rule, i));
   }
 
  private:
@@ -162,7 +167,6 @@ class StripEncoder {
   Strip& strip_;
   ColumnReader reader_;
   Faults& faults_;
-  Key keys_[kStripRows];
   std::vector<Cell> tokens_;
 };
 

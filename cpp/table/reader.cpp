@@ -1,5 +1,7 @@
 #include "table/reader.hpp"
 
+#include <array>
+
 #include "values/dates.hpp"
 #include "values/unicode.hpp"
 
@@ -22,29 +24,38 @@ constexpr std::string_view kMarkers[] = {
 constexpr std::string_view kInfinities[] = {"inf", "+inf", "-inf", "infinity", "+infinity", "-infinity"};
 constexpr std::string_view kTrue[] = {"true"}, kFalse[] = {"false"};
 
+// Spares most words the comparison with each of those above.
+bool may_be_special(Cell text) {
+  static constexpr auto kStarts = [] {
+    std::array<bool, 256> starts{};
+    for (const char byte : std::string_view("nNiItTfF+-?<#\\")) starts[uint8_t(byte)] = true;
+    return starts;
+  }();
+  return text.size() <= 9 && kStarts[uint8_t(text[0])];
+}
+
 // Whether a cell is ASCII with no space at either end. Gaps come at random, so they take no branch.
 bool is_plain(Cell cell) {
   const size_t size = cell.size();
-  uint64_t seen = first_bytes(cell.data(), size);
-  for (size_t at = 8; at < size; at += 8) seen |= first_bytes(cell.data() + at, size - at);
+  uint64_t seen = word_of(cell, 0) | word_of(cell, 1) | word_of(cell, 2) | word_of(cell, 3);
+  for (size_t at = kSlack; at < size; at += 8) seen |= first_bytes(cell.data() + at, size - at);
   const bool bare = (cell.data()[0] > ' ') & (cell.data()[size - (size > 0)] > ' ');
   return ((seen & 0x8080808080808080) == 0) & (bare | (size == 0));
 }
 
 }  // namespace
 
-bool is_marker(Cell text) { return is_among(text, kMarkers); }
+bool is_marker(Cell text) { return !text.empty() && may_be_special(text) && is_among(text, kMarkers); }
 
 void ColumnReader::read_numbers(size_t column, const std::string& date_format) {
-  column_ = column;
-  has_raw_ = false;
+  turn_to(column);
   is_date_ = !date_format.empty();
   if (is_date_ && strip_.holds_text(column)) {
-    const Cell* cells = raw_cells();
-    for (size_t i = 0; i < strip_.size; ++i) {
-      const Cell text = trimmed(cells[i]);
-      values[i] = is_missing(text) ? kNotANumber : parse_date(text, date_format);
-    }
+    strip_.names(column, raw_);
+    has_raw_ = true;
+    for (size_t i = 0; i < strip_.size; ++i) values[i] = parse_date(trimmed(raw_[i]), date_format);
+    for (size_t i = 0; has_missing() && i < strip_.size; ++i)
+      values[i] = is_missing(trimmed(raw_[i])) ? kNotANumber : values[i];
     return;
   }
   strip_.numbers(column, values);
@@ -58,52 +69,112 @@ Kind ColumnReader::look_closer(size_t slot) {
   const Cell text = trimmed(raw_cells()[slot]);
   if (text.empty() || is_missing(text)) return kBlank;
   if (is_date_) return is_marker(text) ? kMarker : kWord;
-  const double value = values[slot] = parse_formatted(text, strip_.format);
-  if (value == value) return fits_float(value) ? kNumber : kInfinite;
-  if (is_marker(text)) return kMarker;
-  if (is_among(text, kInfinities)) return kInfinite;
-  const bool truth = is_among(text, kTrue);
-  if (!truth && !is_among(text, kFalse)) return kWord;
-  values[slot] = truth;
-  return kNumber;
+  const Meaning found = meaning(text);
+  values[slot] = found.value;
+  return found.kind;
+}
+
+Meaning ColumnReader::meaning(Cell text) const {
+  const double value = parse_formatted(text, strip_.format);
+  if (value == value) return {fits_float(value) ? kNumber : kInfinite, value};
+  if (!may_be_special(text)) return {kWord, value};
+  if (is_among(text, kTrue)) return {kNumber, 1};
+  if (is_among(text, kFalse)) return {kNumber, 0};
+  if (is_among(text, kInfinities)) return {kInfinite, text[0] == '-' ? -HUGE_VAL : HUGE_VAL};
+  return {is_among(text, kMarkers) ? kMarker : kWord, value};
 }
 
 void ColumnReader::read_categories(size_t column) {
-  strip_.cells(column, texts);
+  turn_to(column);
+  strip_.names(column, texts);
+  tidy(texts, strip_.size);
+}
+
+void ColumnReader::look_up(size_t column, const Dictionary& known) {
+  turn_to(column);
+  uint32_t indices[kStripRows];
+  const size_t size = strip_.size, bound = strip_.indices(column, indices);
+  if (!bound) return look_up_texts(known);
+  std::vector<int32_t>& by_index = codes_by_index_[&known];
+  by_index.resize(bound, Dictionary::kAbsent);
+  bool lacks_some = false;
+  for (size_t i = 0; i < size; ++i) lacks_some |= (codes[i] = by_index[indices[i]]) == Dictionary::kAbsent;
+  if (!lacks_some) return;
+  look_up_texts(known);
+  for (size_t i = 0; i < size; ++i) by_index[indices[i]] = codes[i];
+}
+
+// What is known is tidy already, so only the cells that are not found are tidied.
+void ColumnReader::look_up_texts(const Dictionary& known) {
   const size_t size = strip_.size;
-  bool all_plain = true;
-  for (size_t i = 0; i < size; ++i) all_plain &= is_plain(texts[i]);
-  if (!all_plain) {
-    std::transform(texts, texts + size, texts, trimmed);
-    normalize();
+  strip_.names(column_, texts);
+  known.find_all(texts, size, codes);
+  size_t slots[kStripRows], count = 0;
+  for (size_t i = 0; i < size; ++i) {
+    const int32_t is_empty = texts[i].empty();
+    codes[i] = (codes[i] | -is_empty) - is_empty;
+    slots[count] = i;
+    count += codes[i] == Dictionary::kAbsent;
   }
-  if (conventions_.missing_words.size() || !conventions_.missing_numbers.empty())
-    for (size_t i = 0; i < strip_.size; ++i) texts[i] = is_missing(texts[i]) ? kEmptyCell : texts[i];
+  if (!count) return;
+  Cell others[kStripRows];
+  for (size_t k = 0; k < count; ++k) others[k] = texts[slots[k]];
+  if (!tidy(others, count)) return;
+  int32_t found[kStripRows];
+  known.find_all(others, count, found);
+  for (size_t k = 0; k < count; ++k) {
+    texts[slots[k]] = others[k];
+    codes[slots[k]] = others[k].empty() ? kGap : found[k];
+  }
 }
 
 void ColumnReader::read_prose(size_t column, bool normalized) {
-  strip_.cells(column, texts);
+  // What is handed on whole keeps the spaces round it.
+  if (!normalized && strip_.trims_text) return strip_.cells(column, texts);
+  strip_.names(column, texts);
   if (!normalized) return;
   if (strip_.trims_text) std::transform(texts, texts + strip_.size, texts, trimmed);
-  normalize();
+  normalize(texts, strip_.size);
 }
 
 std::string ColumnReader::excerpt(size_t slot) {
   return std::string(trimmed(raw_cells()[slot]).substr(0, kExcerptBytes));
 }
 
+void ColumnReader::turn_to(size_t column) {
+  column_ = column;
+  has_raw_ = is_date_ = false;
+}
+
+// False if nothing can have changed.
+bool ColumnReader::tidy(Cell* cells, size_t count) {
+  bool all_plain = true;
+  for (size_t i = 0; i < count; ++i) all_plain &= is_plain(cells[i]);
+  if (!all_plain) {
+    std::transform(cells, cells + count, cells, trimmed);
+    normalize(cells, count);
+  }
+  if (!has_missing()) return !all_plain;
+  for (size_t i = 0; i < count; ++i) cells[i] = is_missing(cells[i]) ? kEmptyCell : cells[i];
+  return true;
+}
+
 // One call for the whole strip, since the caller's function has to take a lock.
-void ColumnReader::normalize() {
+void ColumnReader::normalize(Cell* cells, size_t count) {
   std::vector<size_t> slots;
   std::vector<std::string> doubtful;
-  for (size_t i = 0; i < strip_.size; ++i) {
-    if (surely_normalized(texts[i])) continue;
+  for (size_t i = 0; i < count; ++i) {
+    if (surely_normalized(cells[i])) continue;
     slots.push_back(i);
-    doubtful.emplace_back(texts[i]);
+    doubtful.emplace_back(cells[i]);
   }
   if (slots.empty()) return;
   conventions_.normalize(doubtful);
-  for (size_t k = 0; k < slots.size(); ++k) texts[slots[k]] = strip_.scratch.keep(doubtful.at(k));
+  for (size_t k = 0; k < slots.size(); ++k) cells[slots[k]] = strip_.scratch.keep(doubtful.at(k));
+}
+
+bool ColumnReader::has_missing() const {
+  return conventions_.missing_words.size() || !conventions_.missing_numbers.empty();
 }
 
 bool ColumnReader::is_missing(double value) const {
@@ -112,7 +183,7 @@ bool ColumnReader::is_missing(double value) const {
 }
 
 bool ColumnReader::is_missing(Cell text) const {
-  return (conventions_.missing_words.size() && conventions_.missing_words.find(Key(text)) >= 0) ||
+  return (conventions_.missing_words.size() && conventions_.missing_words.find(text) >= 0) ||
          (!conventions_.missing_numbers.empty() && is_missing(parse_formatted(text, strip_.format)));
 }
 

@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <functional>
+#include <unordered_map>
 
 #include "table/dictionary.hpp"
 #include "table/strip.hpp"
@@ -11,6 +12,11 @@ namespace rowfeed {
 
 // A marker is a word such as NA: a gap among numbers, and an ordinary word among words.
 enum Kind { kNumber, kBlank, kMarker, kWord, kInfinite, kKinds };
+
+struct Meaning {
+  Kind kind;
+  double value;
+};
 
 // False for NaN too.
 inline bool fits_float(double value) { return std::fabs(value) < 0x1.ffffffp127; }
@@ -32,6 +38,11 @@ class ColumnReader {
 
   // Fills `texts` with categories: trimmed, in NFC, and empty where the user calls them missing.
   void read_categories(size_t column);
+  // Fills `codes` with the categories' numbers in `known`, or `kGap`. Where it is `Dictionary::kAbsent`,
+  // `texts` has the category. `known` must stay at its address, and may only grow.
+  void look_up(size_t column, const Dictionary& known);
+  // What a category would be in a column of numbers.
+  Meaning meaning(Cell category) const;
   // Fills `texts` with free text.
   void read_prose(size_t column, bool normalized);
 
@@ -40,9 +51,15 @@ class ColumnReader {
 
   double values[kStripRows];
   Cell texts[kStripRows];
+  int32_t codes[kStripRows];
+  static constexpr int32_t kGap = -2;
 
  private:
-  void normalize();
+  void turn_to(size_t column);
+  void look_up_texts(const Dictionary& known);
+  bool tidy(Cell* cells, size_t count);
+  void normalize(Cell* cells, size_t count);
+  bool has_missing() const;
   bool is_missing(double value) const;
   bool is_missing(Cell text) const;
   const Cell* raw_cells();
@@ -52,6 +69,7 @@ class ColumnReader {
   size_t column_ = 0;
   bool has_raw_ = false, is_date_ = false;
   Cell raw_[kStripRows];
+  std::unordered_map<const Dictionary*, std::vector<int32_t>> codes_by_index_;
 };
 
 // Whether the trimmed text is one of the usual spellings of a missing number.

@@ -1,4 +1,4 @@
-// What the two inputs (delimited text, Arrow) offer the two sinks (summary, encoder): a few hundred rows at a
+// What the inputs (delimited text, JSON, Arrow) offer the sinks (summary, encoder): a few hundred rows at a
 // time, column by column, so that each inner loop does one thing on data that is in the processor's cache.
 #pragma once
 
@@ -19,6 +19,10 @@ class Strip {
   virtual void numbers(size_t column, double* out) = 0;
   // Cells stay valid until `advance`. Stored numbers are spelled out, and a null is empty.
   virtual void cells(size_t column, Cell* out) = 0;
+  // The cells in the form in which they are compared, where the input has several for one value.
+  virtual void names(size_t column, Cell* out) { cells(column, out); }
+  // Where cells are stored as indices into a list: those, and a bound on them. Otherwise 0.
+  virtual size_t indices(size_t, uint32_t*) { return 0; }
   virtual bool holds_text(size_t column) const = 0;
 
   size_t columns = 0, total_rows = 0;

@@ -30,6 +30,7 @@ struct ColumnSummary {
   };
   Sighting kinds[kKinds];
   Moments moments;
+  uint64_t on_first_day = 0;  // dates that share the day of the earliest
   // Only where values are counted:
   Counter values;
   uint64_t fractions = 0;  // numbers that are not whole
@@ -53,11 +54,6 @@ class Summary {
   std::vector<ColumnSummary> columns;
 
  private:
-  void add_cells(const Strip& strip, ColumnReader& reader, const ColumnRequest& request,
-                 ColumnSummary& summary) const;
-  void add_tokens(Strip& strip, ColumnReader& reader, const ColumnRequest& request,
-                  ColumnSummary& summary) const;
-
   std::vector<ColumnRequest> requests_;
   std::shared_ptr<const Conventions> conventions_;
 };

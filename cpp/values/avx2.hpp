@@ -10,7 +10,7 @@
 #ifdef _MSC_VER
 #define ROWFEED_AVX2
 #else
-#define ROWFEED_AVX2 __attribute__((target("avx2,bmi,bmi2,popcnt")))
+#define ROWFEED_AVX2 __attribute__((target("avx2,bmi,bmi2,fma,popcnt")))
 #endif
 
 namespace rowfeed {

@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "bits.hpp"
+
 namespace rowfeed {
 
 // `kSlack` bytes after a cell's end can always be read, so that words and vectors are loaded unchecked.
@@ -16,6 +18,15 @@ using Cell = std::string_view;
 inline constexpr size_t kSlack = 32;
 inline constexpr char kZeros[kSlack] = {};
 inline constexpr Cell kEmptyCell{kZeros, 0};
+
+// For eight of a cell's first `kSlack` bytes: ones for those that lie within `size`.
+inline uint64_t word_mask(size_t size, size_t word) {
+  static constexpr uint64_t kMasks[2 * kSlack / 8] = {~0ull, ~0ull, ~0ull, ~0ull};
+  return load<uint64_t>(reinterpret_cast<const char*>(kMasks) + kSlack - std::min(size, kSlack) + 8 * word);
+}
+inline uint64_t word_of(Cell text, size_t word) {
+  return load<uint64_t>(text.data() + 8 * word) & word_mask(text.size(), word);
+}
 
 inline bool is_digit(char byte) { return uint8_t(byte - '0') < 10; }
 inline char ascii_lower(char byte) { return uint8_t(byte - 'A') < 26 ? char(byte + 32) : byte; }

@@ -1,5 +1,6 @@
 #include "values/dates.hpp"
 
+#include "bits.hpp"
 #include "values/numbers.hpp"
 
 namespace rowfeed {
@@ -17,14 +18,16 @@ class DateParser {
   explicit DateParser(Cell text) : rest_(text) {}
 
   bool iso() {
-    if (!(number(4, 4, year_) && skip("-") && number(2, 2, month_) && skip("-") && number(2, 2, day_)))
-      return false;
-    if (rest_.empty()) return true;
-    if (!((skip("t") || skip(" ")) && number(1, 2, hour_) && skip(":") && number(2, 2, minute_)))
-      return false;
-    if (skip(":") && !(number(2, 2, second_) && (!skip(".") || fraction()))) return false;
-    skip(" ");
-    return rest_.empty() || zone();
+    if (!whole_seconds()) {
+      if (!(number(4, 4, year_) && skip("-") && number(2, 2, month_) && skip("-") && number(2, 2, day_)))
+        return false;
+      if (rest_.empty()) return true;
+      if (!((skip("t") || skip(" ")) && number(1, 2, hour_) && skip(":") && number(2, 2, minute_)))
+        return false;
+      if (!skip(":")) return zone_or_end();
+      if (!number(2, 2, second_)) return false;
+    }
+    return rest_.empty() || ((!skip(".") || fraction()) && zone_or_end());
   }
 
   bool follow(std::string_view format) {
@@ -39,8 +42,8 @@ class DateParser {
 
   double days() const {
     if (!rest_.empty() || year_ < 1 || month_ < 1 || month_ > 12) return kNotANumber;
-    const bool leap = year_ % 4 == 0 && (year_ % 100 != 0 || year_ % 400 == 0);
-    const auto before = [leap](int month) { return kDaysBeforeMonth[month - 1] + (leap && month > 2); };
+    const bool leap = (year_ % 4 == 0) & ((year_ % 100 != 0) | (year_ % 400 == 0));
+    const auto before = [leap](int month) { return kDaysBeforeMonth[month - 1] + (leap & (month > 2)); };
     const int last_day = by_ordinal_ ? before(13) : before(month_ + 1) - before(month_);
     if (day_ < 1 || day_ > last_day || hour_ > 23 || minute_ > 59 || second_ > 61) return kNotANumber;
     const int years = year_ - 1, kDaysBefore1970 = 719162;
@@ -51,6 +54,32 @@ class DateParser {
   }
 
  private:
+  // The usual start, 2024-03-10 08:30:00, a word at a time.
+  bool whole_seconds() {
+    if (rest_.size() < 19 || (rest_[10] != ' ' && rest_[10] != 'T')) return false;
+    // Digits become their values, and the marks between them nought.
+    const uint64_t date = load<uint64_t>(&rest_[0]) ^ load<uint64_t>("0000-00-"),
+                   day = load<uint16_t>(&rest_[8]) ^ load<uint16_t>("00"),
+                   time = load<uint64_t>(&rest_[11]) ^ load<uint64_t>("00:00:00");
+    const auto over_nine = [](uint64_t word) { return (word | (word + 0x7676767676767676)) & 0x8080808080808080; };
+    if (over_nine(date) | over_nine(day) | over_nine(time) | (date & 0xff0000ff00000000) | (time & 0xff0000ff0000))
+      return false;
+    const auto pair = [](uint64_t word, int byte) { return int((word * 10 + (word >> 8)) >> 8 * byte & 0xff); };
+    year_ = 100 * pair(date, 0) + pair(date, 2);
+    month_ = pair(date, 5);
+    day_ = pair(day, 0);
+    hour_ = pair(time, 0);
+    minute_ = pair(time, 3);
+    second_ = pair(time, 6);
+    rest_.remove_prefix(19);
+    return true;
+  }
+
+  bool zone_or_end() {
+    skip(" ");
+    return rest_.empty() || zone();
+  }
+
   bool directive(char letter) {
     switch (letter) {
       case 'Y':

@@ -11,6 +11,7 @@ struct Powers {
   static constexpr int kReach = 80;
   uint64_t top[2 * kReach + 1] = {};
   int exponent[2 * kReach + 1] = {};
+  double pair[2 * kReach + 1][2] = {};  // whose sum is right to 95 bits
 
   constexpr Powers() {
     for (const int step : {1, -1}) {
@@ -18,6 +19,10 @@ struct Powers {
       for (int k = 0, twos = 0; k <= kReach; ++k) {
         top[kReach + step * k] = limbs[3] << 32 | limbs[2];
         exponent[kReach + step * k] = twos;
+        double unit = 0x1p-95;
+        for (int n = 0; n != twos; n += step) unit *= step > 0 ? 2 : 0.5;
+        pair[kReach + step * k][0] = double(limbs[3] << 21 | limbs[2] >> 11) * 0x1p43 * unit;
+        pair[kReach + step * k][1] = double((limbs[2] & 0x7ff) << 32 | limbs[1]) * unit;
         if (step > 0) {
           multiply(limbs, 10);
         } else {

@@ -1,6 +1,6 @@
 """The native core. Arrays are C-contiguous, and every call that loops releases the GIL."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -68,7 +68,7 @@ def choose_rows(indices: _Indices, total: int, chosen: int, seed: int, rest: boo
     """
 
 _Fault: TypeAlias = tuple[int, int, str, str]
-_ArrowColumn: TypeAlias = tuple[str, _Bytes, _Bytes | None, _Bytes | None, int, int]
+_ArrowColumn: TypeAlias = tuple[str, _Bytes, _Bytes | None, _Bytes | None, int, int, _Bytes | None]
 
 def has_avx2() -> bool: ...
 def is_marker(text: str, /) -> bool:
@@ -96,12 +96,47 @@ class Rows:
         """The column as categories are compared: trimmed and in NFC, with "" for gaps."""
 
 def arrow_rows(
-    columns: Sequence[_ArrowColumn | None], count: int, decimal: str, thousands: str, portable: bool, /
+    columns: Sequence[_ArrowColumn | None],
+    stored: int,
+    picks: _Indices | None,
+    decimal: str,
+    thousands: str,
+    portable: bool,
+    /,
 ) -> Rows:
-    """Each column is (type, values or offsets, string bytes, validity bits, first element, step).
+    """The `stored` rows of these columns, or those of them that `picks` names.
 
-    The type is "float", "double", "int32", "int64" or "string". None stands for a column of nulls.
+    Each column is (type, values or offsets, string bytes, validity bits, first element, step, indices).
+    The type is "float", "double", "int32", "int64" or "string". With 32-bit indices, the strings are a
+    dictionary. None stands for a column of nulls.
     """
+
+def json_rows(
+    text: _Bytes,
+    starts: _Indices,
+    limits: _Indices,
+    width: int,
+    leaves: Sequence[tuple[int, Sequence[str], Sequence[int], int | None, bool]],
+    read_odd: Callable[[list[int]], Sequence[tuple[Sequence[str], str]]],
+    portable: bool,
+    /,
+) -> Rows:
+    """Each leaf is (first column, keys, shape, place, whether whole numbers are rounded to doubles).
+
+    `read_odd` gets the lines that the core leaves alone, and gives each one's cells and its problem or "".
+    """
+
+def json_shape(
+    text: _Bytes,
+    starts: _Indices,
+    limits: _Indices,
+    most_keys: int,
+    most_inner_keys: int,
+    deepest: int,
+    portable: bool,
+    /,
+) -> tuple[tuple[Any, ...], _Indices]:
+    """What the lines hold, in the form of `Shape.to_json`, and the lines that this leaves out."""
 
 class Splitter:
     """One dialect of delimited text. `cpp/table/delimited.hpp` explains the arguments."""

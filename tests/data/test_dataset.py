@@ -134,7 +134,7 @@ def test_impossible_splits_are_explained(fractions, options, message):
         numbered(10).split(*fractions, **options)
 
 
-def mean_row(source, rows):
+def mean_row(source, rows, others):
     numbers = rows.rows()
     assert (np.diff(numbers) >= 0).all()
     return replace(source.decoder.schema, numbers=(NumberColumn("x0", mean=numbers.mean()),))

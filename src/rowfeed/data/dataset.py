@@ -152,8 +152,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
             raise TypeError(f"seed= must be a whole number, not {quoted(seed)}.")
         sizes = splits.part_sizes(np.array(fractions, object).ravel().tolist(), len(self))
         first, *others = self._parts(sizes, int(seed), shuffle, stratify, groups)
-        training = self._in_origin(first.in_file_order())
-        fitted = self if self._held_out else self._with_origin(self.origin.refitted(training))
+        fitted = self if self._held_out else self._fitted_to(first, others)
         plain = fitted.without_augmentation()
         return (fitted._with(view=first), *(plain._with(view=view, _held_out=True) for view in others))
 
@@ -230,6 +229,12 @@ class Dataset(torch.utils.data.Dataset[Any]):
         changed = Dataset.__new__(Dataset)
         vars(changed).update(self.__getstate__(), **changes)
         return changed
+
+    def _fitted_to(self, first: RowView, others: list[RowView]) -> "Dataset":
+        origin = self.origin
+        is_whole = self.origin_rows.key == usable_rows(len(origin), origin.skipped).key
+        training = self._in_origin(first.in_file_order())
+        return self._with_origin(origin.refitted(training, others if is_whole else ()))
 
     def _with_origin(self, origin: TableSource) -> "Dataset":
         source: Source = origin

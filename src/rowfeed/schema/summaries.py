@@ -45,6 +45,7 @@ class ColumnSummary:
     std: float
     low: float
     high: float
+    on_first_day: int  # dates that share the day of the earliest
     values: list[str]
     counts: list[int]
     first_rows: list[int]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Self
 
 import numpy as np
@@ -12,7 +11,6 @@ from rowfeed.errors import DataError, warn
 from rowfeed.order.views import AllRows, RowView, usable_rows
 from rowfeed.schema.decoder import Decoder
 from rowfeed.schema.faults import FaultMessage
-from rowfeed.schema.features.feature import VocabularyLimits
 from rowfeed.schema.features.text import suited_tokenizer
 from rowfeed.schema.infer.alike import matched
 from rowfeed.schema.infer.drafting import check_one_hot, draft_schema, judge_roles, requests_like, roles_in
@@ -24,6 +22,7 @@ from rowfeed.schema.schema import Schema
 from rowfeed.schema.summaries import ColumnRequest, SummaryRequest, TableSummary
 from rowfeed.schema.values import conventions
 from rowfeed.table.bad_rows import BadRow, BadRows, Checker, OnError, skipping_report
+from rowfeed.table.refitting import Refit, fitted
 from rowfeed.table.source import Report, TableSource
 from rowfeed.table.table import Table, TableFiles
 from rowfeed.table.warnings import gap_warning, label_warnings, role_warnings, unseen_warning
@@ -68,7 +67,7 @@ class Opening:
         options = self.scan_for(column_options(choices, self.columns))
         roles = judge_roles(options, self.facts, files.spelling)
         draft = self.drafted(lambda tell: draft_schema(roles, options, self.facts, files.spelling, tell))
-        schema = _fitted(draft, self.facts, options.limits)
+        schema = fitted(draft, self.facts, options.limits)
         check_one_hot(schema)
         self.warnings += role_warnings(files.name, roles, options, self.facts)
         self.warnings += label_warnings(schema, options, self.facts, self.table, self.good)
@@ -78,7 +77,8 @@ class Opening:
         source = self.source(Decoder(schema, positions), roles)
         if not any(feature.uses_statistics(self.facts) for feature in schema.features):
             return source
-        return replace(source, refit=partial(_refit, self.request.of(requests), options.limits))
+        whole = {name: self.facts[name] for name in requests}
+        return replace(source, refit=Refit(self.request.of(requests), options.limits, whole))
 
     def alike(self, like: Schema, choices: ColumnChoices) -> TableSource:
         schema, positions = matched(like, choices, self.columns)
@@ -180,11 +180,3 @@ class Opening:
         if row == 0 and message.note and sum(words.row == 0 for words in stray) > 1:
             return message._replace(note="This looks like a row of units or of names, not of data.")
         return message
-
-
-def _fitted(schema: Schema, summary: TableSummary, limits: VocabularyLimits) -> Schema:
-    return schema.with_features(feature.fit(summary, limits) for feature in schema.features)
-
-
-def _refit(request: SummaryRequest, limits: VocabularyLimits, source: TableSource, rows: RowView) -> Schema:
-    return _fitted(source.decoder.schema, request.facts(source.table.summarize(rows, request)), limits)

@@ -59,7 +59,7 @@ class TableSource:
     fingerprint: str
     skipped: Indices = field(default_factory=lambda: np.empty(0, np.int64))
     bad_rows: Sequence[BadRow] = ()
-    refit: Callable[["TableSource", RowView], Schema] | None = None
+    refit: Callable[["TableSource", RowView, Sequence[RowView]], Schema] | None = None
     augments: bool = False  # whether `read` uses its seeds
     report: Report | None = None
 
@@ -97,11 +97,14 @@ class TableSource:
             done = stop
         out.update(concatenate(ragged) if ragged else {})
 
-    def refitted(self, rows: RowView) -> Self:
-        """This source with statistics and vocabularies taken from ascending `rows` alone."""
+    def refitted(self, rows: RowView, others: Sequence[RowView]) -> Self:
+        """This source with statistics and vocabularies taken from ascending `rows` alone.
+
+        `others` are none, or all the good rows that are left, which may be quicker to go through.
+        """
         if self.refit is None or not len(rows):
             return self
-        return replace(self, decoder=self.decoder.of(self.refit(self, rows).features))
+        return replace(self, decoder=self.decoder.of(self.refit(self, rows, others).features))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"report": None}

@@ -99,7 +99,7 @@ def core_rows(cells: Mapping[int, pa.Array], count: int, width: int) -> _core.Ro
             np.frombuffer(validity, np.uint8) if array.null_count else None,
         )
         first, step = array.offset, len(array) // count
-        columns[start : start + step] = [(*parts, first + place, step) for place in range(step)]
+        columns[start : start + step] = [(*parts, first + place, step, None) for place in range(step)]
     return native_rows(columns, count, Spelling())
 
 

@@ -1,124 +1,104 @@
-"""Lines of JSON: parsed together by pyarrow where they are as expected, and singly by `json` if not."""
+"""Lines of JSON. The core reads those that are as expected, and leaves the others to Python's `json`."""
 
 import json
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
+from functools import partial
 from math import prod
 from typing import Any, NamedTuple
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.json
-
+from rowfeed import _core
 from rowfeed.arrays import Indices
 from rowfeed.errors import quoted
 from rowfeed.formats.arrow.leaves import Leaf, misfit
-from rowfeed.schema.faults import Fault
+from rowfeed.formats.json.shape import DEEPEST, MOST_INNER_KEYS, MOST_KEYS, Shape
+from rowfeed.schema.values import forced_portable
 from rowfeed.storage.file import Bytes
 
 _LARGEST_SPELLED_WHOLE = 1e18  # as the core spells a stored number
 
 
+class JsonLeaf(NamedTuple):
+    leaf: Leaf
+    as_floats: bool  # whether any of its numbers is a float, which makes floats of all
+
+
+class ParsedLine(NamedTuple):
+    """A line that is not an object gives an empty one, and a `problem`."""
+
+    value: dict[str, Any]
+    problem: str = ""
+
+
 class JsonLines(NamedTuple):
-    """Line `i` starts at `starts[i]`, and only blank lines lie between its end and `limits[i]`."""
+    """Line `i` starts at `starts[i]`, and ends at its line end, no later than `limits[i]`."""
 
     text: Bytes
     starts: Indices
     limits: Indices
 
-    def as_batch(self, schema: pa.Schema, *, other_keys: str) -> pa.RecordBatch | None:
-        """None unless each line is one object that fits `schema`. `other_keys` is "ignore" or "error"."""
-        if not len(self.starts) or not len(schema):
-            return None
-        lines = pc.ascii_trim_whitespace(self._strings())
-        # pyarrow pays no heed to line ends. With these braces, and as many objects as lines, they agree.
-        if not (pc.all(pc.starts_with(lines, "{")).as_py() and pc.all(pc.ends_with(lines, "}")).as_py()):
-            return None
-        _, offsets, joined = lines.buffers()
-        size = int(np.frombuffer(offsets, np.int64)[len(lines)])
-        with suppress(pa.ArrowInvalid):
-            table = pyarrow.json.read_json(
-                pa.BufferReader(joined.slice(0, size)),
-                pyarrow.json.ReadOptions(use_threads=False, block_size=size + 1),
-                pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior=other_keys),
-            )
-            if len(table) == len(lines):
-                return table.combine_chunks().to_batches()[0]
-        return None
+    def parsed(self, lines: Sequence[int] | slice = slice(None)) -> list[ParsedLine]:
+        spans = zip(self.starts[lines].tolist(), self.limits[lines].tolist(), strict=True)
+        return [_parsed(self.text.data[start:limit].tobytes().splitlines()[0]) for start, limit in spans]
 
-    def as_objects(self) -> tuple[list[dict[str, Any]], list[Fault]]:
-        """A line that is not an object gives an empty one, and a fault."""
-        objects, faults = [], []
-        for row, line in enumerate(self._lines()):
-            value, problem = _parsed(line)
-            objects.append(value)
-            if problem:
-                faults.append(Fault(row, -1, "json", problem))
-        return objects, faults
+    def shape(self) -> Shape:
+        found, odd = _core.json_shape(*self, MOST_KEYS + 1, MOST_INNER_KEYS + 1, DEEPEST, forced_portable())
+        if all(line.problem for line in self.parsed(odd.tolist())):
+            return Shape.from_json(found)
+        # All of them, since keys are in the order in which they first appear.
+        return Shape.of_values([line.value for line in self.parsed() if not line.problem])
 
-    def _strings(self) -> pa.Array:
-        edges = np.append(self.starts, self.limits[-1])
-        every = None
-        if (self.limits[:-1] != self.starts[1:]).any():
-            edges = np.union1d(self.starts, self.limits)
-            every = edges.searchsorted(self.starts)
-        spans = pa.LargeStringArray.from_buffers(len(edges) - 1, pa.py_buffer(edges), pa.py_buffer(self.text))
-        return spans if every is None else spans.take(every)
+    def native_rows(self, leaves: Mapping[int, JsonLeaf], width: int) -> _core.Rows:
+        """Each of `leaves` is by its first column. The other columns are empty."""
+        parts = [(at, leaf.keys, leaf.shape, leaf.place, floats) for at, (leaf, floats) in leaves.items()]
+        return _core.json_rows(*self, width, parts, partial(self._spelled_lines, leaves), forced_portable())
 
-    def _lines(self) -> Iterator[str]:
-        for start, limit in zip(self.starts.tolist(), self.limits.tolist(), strict=True):
-            # Files that were joined have a byte order mark at each seam.
-            yield str(self.text.data[start:limit], "utf-8", "replace").removeprefix("\ufeff").strip()
+    def _spelled_lines(self, leaves: Mapping[int, JsonLeaf], lines: list[int]) -> list[tuple[list[str], str]]:
+        return [
+            ([cell for leaf in leaves.values() for cell in _cells(value, *leaf)], problem)
+            for value, problem in self.parsed(lines)
+        ]
 
 
-def spelled_cells(objects: list[dict[str, Any]], leaf: Leaf, as_floats: bool) -> pa.Array:
-    """What `cells_of` would give, as text. A value of the wrong form fills each cell that it displaces."""
-    cells: list[bytes | None] = []
-
-    def add(value: Any, shape: tuple[int, ...]) -> None:
-        if not shape or not isinstance(value, list):
-            cells.extend([_spelled(value, as_floats)] * prod(shape))
-        elif len(value) == shape[0]:
-            for element in value:
-                add(element, shape[1:])
-        else:
-            cells.extend([misfit(len(value), shape[0]).encode() if value else None] * prod(shape))
-
-    value: Any
-    for value in objects:
-        for key in leaf.keys:
-            value = value.get(key) if isinstance(value, dict) else value
-        if leaf.place is not None and isinstance(value, list):
-            value = value[leaf.place] if leaf.place < len(value) else None
-        add(value, leaf.shape)
-    return pa.array(cells, pa.binary()).view(pa.string())
-
-
-def _parsed(line: str) -> tuple[dict[str, Any], str]:
+def _parsed(raw: bytes) -> ParsedLine:
+    # Files that were joined have a byte order mark at each seam.
+    line = str(raw, "utf-8", "replace").removeprefix("\ufeff").strip()
     try:
         value = json.loads(line)
     except json.JSONDecodeError as error:
         found = quoted(line[error.pos :], 30) if error.pos < len(line) else "the end of the line"
-        return (
-            {},
-            f"this is not valid JSON. {error.msg.removesuffix(' at')} at character {error.pos + 1}: {found}.",
-        )
+        reason = f"{error.msg.removesuffix(' at')} at character {error.pos + 1}: {found}."
+        return ParsedLine({}, f"this is not valid JSON. {reason}")
     except (RecursionError, ValueError):
-        return {}, "this JSON is nested too deeply, or has a number that is too long."
+        return ParsedLine({}, "this JSON is nested too deeply, or has a number that is too long.")
     if isinstance(value, dict):
-        return value, ""
-    return {}, f"expected a JSON object, found {quoted(line)}."
+        return ParsedLine(value)
+    return ParsedLine({}, f"expected a JSON object, found {quoted(line)}.")
 
 
-def _spelled(value: Any, as_floats: bool) -> bytes | None:
+def _cells(value: Any, leaf: Leaf, as_floats: bool) -> list[str]:
+    for key in leaf.keys:
+        value = value.get(key) if isinstance(value, dict) else value
+    if leaf.place is not None and isinstance(value, list):
+        value = value[leaf.place] if leaf.place < len(value) else None
+    return _flattened(value, leaf.shape, as_floats)
+
+
+def _flattened(value: Any, shape: tuple[int, ...], as_floats: bool) -> list[str]:
+    """A value of the wrong form fills each cell that it displaces."""
+    if not shape or not isinstance(value, list):
+        return [_spelled(value, as_floats).encode(errors="replace").decode()] * prod(shape)
+    if len(value) == shape[0]:
+        return [cell for element in value for cell in _flattened(element, shape[1:], as_floats)]
+    return [misfit(len(value), shape[0]) if value else ""] * prod(shape)
+
+
+def _spelled(value: Any, as_floats: bool) -> str:
     if isinstance(value, str):
-        return value.encode(errors="replace")
+        return value
     if value is None or value != value or value in ([], {}):
-        return None
+        return ""
     if as_floats and type(value) is int:
         value = float(str(value))
     if isinstance(value, float) and value.is_integer() and abs(value) < _LARGEST_SPELLED_WHOLE:
         value = int(value)
-    text = repr(value) if type(value) in (int, float) else json.dumps(value, ensure_ascii=False)
-    return text.encode(errors="replace")
+    return repr(value) if type(value) in (int, float) else json.dumps(value, ensure_ascii=False)

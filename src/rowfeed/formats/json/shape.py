@@ -1,25 +1,17 @@
 """What the objects of a JSON Lines file hold: their keys, types and lengths of lists."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from math import isnan
 from typing import Any, Self
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from rowfeed.formats.arrow.columns import length_counts
+from rowfeed import _core
 from rowfeed.formats.arrow.leaves import Leaf, list_leaf
 
 MOST_KEYS = 20_000
 MOST_INNER_KEYS = 1_000  # beyond this, an object's keys are data and not names
 DEEPEST = 32
-_NUMERAL = re.compile(r"^[-+]?[.0-9]+([eE][-+]?[0-9]+)?$")
-
-# The first of these that a key ever has is what pyarrow is told to expect there.
-ARROW_TYPES = {"float": pa.float64(), "int": pa.int64(), "str": pa.string(), "bool": pa.bool_()}
-_TYPE_NAMES = {kind: name for name, kind in ARROW_TYPES.items()}
 
 
 @dataclass
@@ -27,7 +19,7 @@ class Shape:
     """All the values met in one place, counted. Nulls are not."""
 
     scalars: int = 0
-    words: int = 0  # those scalars that are strings, and spell no number
+    words: int = 0  # of a list's elements, the strings that spell no number
     types: set[str] = field(default_factory=set)
     objects: int = 0
     fields: dict[str, "Shape"] = field(default_factory=dict)
@@ -52,29 +44,16 @@ class Shape:
                 elements += value
             elif value is not None:
                 shape.scalars += 1
-                shape.words += isinstance(value, str) and not _NUMERAL.match(value)
                 shape.types.add(type(value).__name__)
         kept = list(by_key)[: _most_keys(depth) + 1]
         shape.fields = {key: cls.of_values(by_key[key], depth + 1) for key in kept}
-        shape.element = cls.of_values(elements, depth + 1) if elements else None
+        if elements:
+            shape.element = cls.of_values(elements, depth + 1)
+            shape.element.words = sum(map(_is_word, elements))
         return shape
 
     @classmethod
-    def of_array(cls, array: pa.Array) -> Self:
-        """The same, from what pyarrow has read."""
-        filled = len(array) - array.null_count
-        if pa.types.is_struct(array.type):
-            inner = zip(array.type, array.flatten(), strict=True)
-            return cls(objects=filled, fields={key.name: cls.of_array(values) for key, values in inner})
-        if pa.types.is_list(array.type):
-            return cls(lengths=length_counts(array), element=cls.of_array(array.flatten()))
-        words = 0
-        if array.type == pa.string():
-            words = pc.match_substring_regex(array, _NUMERAL.pattern).false_count
-        return cls(scalars=filled, words=words, types={_TYPE_NAMES[array.type]} if filled else set())
-
-    @classmethod
-    def from_json(cls, stored: list[Any]) -> Self:
+    def from_json(cls, stored: Sequence[Any]) -> Self:
         scalars, words, types, objects, fields, lengths, element = stored
         inner = {key: Shape.from_json(shape) for key, shape in fields.items()}
         element = element and cls.from_json(element)
@@ -106,22 +85,18 @@ class Shape:
         return max(counts, key=counts.__getitem__)
 
     @property
-    def arrow_type(self) -> pa.DataType:
-        if self.form is dict:
-            return pa.struct({_sound(key): inner.arrow_type for key, inner in self.fields.items()})
-        if self.form is list:
-            return pa.list_((self.element or Shape()).arrow_type)
-        return next((kind for name, kind in ARROW_TYPES.items() if name in self.types), pa.bool_())
+    def holds_floats(self) -> bool:
+        return (self.element or Shape()).holds_floats if self.form is list else "float" in self.types
 
-    def leaves(self, keys: tuple[str, ...] = ()) -> Iterator[tuple[Leaf, pa.DataType]]:
+    def leaves(self, keys: tuple[str, ...] = ()) -> Iterator[tuple[Leaf, "Shape"]]:
         if keys and self.form is dict and not 0 < len(self.fields) <= MOST_INNER_KEYS:
             reason = f"its objects have over {MOST_INNER_KEYS:,} keys" if self.fields else "it is empty"
-            yield Leaf(keys, unusable=reason), pa.null()
+            yield Leaf(keys, unusable=reason), Shape()
         elif self.form is dict:
             for key, inner in self.fields.items():
                 yield from inner.leaves((*keys, _sound(key)))
         else:
-            yield self._list_leaf(keys) if self.form is list else Leaf(keys), self.arrow_type
+            yield self._list_leaf(keys) if self.form is list else Leaf(keys), self
 
     def _list_leaf(self, keys: tuple[str, ...]) -> Leaf:
         lengths, inner = [], self
@@ -135,6 +110,10 @@ class Shape:
 
 def _most_keys(depth: int) -> int:
     return MOST_INNER_KEYS if depth else MOST_KEYS
+
+
+def _is_word(value: Any) -> bool:
+    return isinstance(value, str) and isnan(_core.parse_number(value if value.isascii() else "", ".", ""))
 
 
 def _sound(key: str) -> str:

@@ -114,8 +114,8 @@ class ChunkReader:
             return part
         cells = form.cells(text, starts, limits_of(starts, end), self.summary_request.positions)
         summary = self.summary_request.blank()
-        faults = sorted([*cells.faults, *(Fault(*fault) for fault in summary.add(cells.native))])
-        return part._replace(summary=summary, faults=tuple(faults))
+        faults = tuple(Fault(*fault) for fault in summary.add(cells.native))
+        return part._replace(summary=summary, faults=faults)
 
     def _read(self, start: int, stop: int) -> Bytes:
         return self.file.read(start, min(stop, self.file.size) - start)

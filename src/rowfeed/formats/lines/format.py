@@ -117,6 +117,8 @@ def undecodable(
     text: Any, path: str, first_line: int, syntax: Syntax, is_whole: bool = True
 ) -> DataError | None:
     """The error for the first bytes of `text` that are not UTF-8, if it has any."""
+    if np.frombuffer(text, np.uint8).max(initial=0) < 0x80:  # several times quicker, and without the GIL
+        return None
     try:
         codecs.utf_8_decode(text, "strict", is_whole)
     except UnicodeDecodeError as error:
@@ -187,7 +189,7 @@ class LineFormat(ABC):
 
     def cells(self, text: Bytes, starts: Indices, limits: Indices, columns: Collection[int]) -> Cells:
         """Row `i` starts at `starts[i]`, and ends at its line end, no later than `limits[i]`."""
-        return Cells(self.syntax.splitter.rows(text, starts, limits), (), self.syntax.written_fields)
+        return Cells(self.syntax.splitter.rows(text, starts, limits), field_count=self.syntax.written_fields)
 
     def records(self, text: Bytes, starts: Indices, limits: Indices) -> list[dict[str, Any]]:
         order, rows = self.syntax.order, self.syntax.splitter.fields(text, starts, limits)

@@ -109,8 +109,7 @@ class _Sample(LineColumns, Table):
         if not len(self) and not self._head.is_whole:
             raise DataError("no row ends within the first bytes. Is a quote left open?", path=self.name)
         (cells,), summary = self.cells(np.arange(len(self)), request.positions), request.blank()
-        faults = {fault.row for fault in cells.faults} | {row for row, *_ in summary.add(cells.native)}
-        self.broken = np.array(sorted(faults), np.int64)
+        self.broken = np.array([row for row, *_ in summary.add(cells.native)], np.int64)
         return self, summary
 
     def __len__(self) -> int:

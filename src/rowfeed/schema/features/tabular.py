@@ -20,6 +20,23 @@ from rowfeed.schema.summaries import ColumnSummary, TableSummary
 Missing: TypeAlias = Literal["mean", "zero", "nan", "error"]
 
 
+@dataclass(frozen=True, eq=False)
+class _Scaling:
+    """The last digits of a statistic depend on the order of its sums, and do not reach a float32."""
+
+    mean: float
+    std: float
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, _Scaling):
+            return False
+        noise = 1e-9 * self.std + 1e-14 * abs(self.mean)
+        return abs(self.mean - other.mean) <= noise and abs(self.std - other.std) <= noise
+
+    def __repr__(self) -> str:
+        return repr((self.mean, self.std))
+
+
 @dataclass(frozen=True)
 class NumberColumn:
     """A numeric feature. A date is a count of days since `origin`, itself in days since 1970."""
@@ -128,7 +145,8 @@ class Tabular(Feature, kind="tabular"):
         for number in self.numbers:
             traits[f"the date origin of {quoted(number.name, None)}"] = number.origin
             if self.standardize:
-                traits[f"the mean and deviation of {quoted(number.name, None)}"] = number.mean, number.std
+                scaling = _Scaling(number.mean, number.std)
+                traits[f"the mean and deviation of {quoted(number.name, None)}"] = scaling
         for category in self.categories:
             traits[f"the hash buckets of {quoted(category.name, None)}"] = category.buckets
             traits[f"the categories of {quoted(category.name, None)}"] = category.values

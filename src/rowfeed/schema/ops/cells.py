@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rowfeed import _core
-from rowfeed.arrays import Ragged
+from rowfeed.arrays import Indices, Ragged
 from rowfeed.schema.faults import Fault
 from rowfeed.schema.values import Spelling, forced_portable
 
-NativeColumn: TypeAlias = tuple[str, Any, Any, Any, int, int]
+NativeColumn: TypeAlias = tuple[str, Any, Any, Any, int, int, Any]
 """One column of `_core.arrow_rows`."""
 
 
@@ -34,7 +34,7 @@ class ColumnType(NamedTuple):
 class Cells(NamedTuple):
     """Some rows, not parsed yet, with every column at its position in the table.
 
-    `faults` are those that the format itself found, such as invalid JSON; such rows are all null in `native`.
+    `faults` are those that the format itself found, such as a bad line in a list of images.
     `loaders` give the columns that the format holds as arrays or objects.
     """
 
@@ -48,20 +48,23 @@ class Cells(NamedTuple):
         return self.loaders[column](out)
 
 
-def native_rows(columns: Sequence[NativeColumn | None], count: int, spelling: Spelling) -> _core.Rows:
-    return _core.arrow_rows(columns, count, *spelling, forced_portable())
+def native_rows(
+    columns: Sequence[NativeColumn | None], count: int, spelling: Spelling, picks: Indices | None = None
+) -> _core.Rows:
+    """The columns' `count` rows, or those of them that `picks` names."""
+    return _core.arrow_rows(columns, count, picks, *spelling, forced_portable())
 
 
 def number_cells(values: NDArray[Any]) -> NativeColumn:
     """NaN is a gap."""
     name, dtype = ("int64", np.int64) if np.can_cast(values.dtype, np.int64) else ("double", np.float64)
-    return name, np.ascontiguousarray(values, dtype).reshape(-1).view(np.uint8), None, None, 0, 1
+    return name, np.ascontiguousarray(values, dtype).reshape(-1).view(np.uint8), None, None, 0, 1, None
 
 
 def text_cells(texts: Ragged) -> NativeColumn:
     """`texts` are UTF-8, and lie end to end."""
     offsets = np.append(texts.starts, len(texts.values)).astype(np.int32)
-    return "string", offsets.view(np.uint8), np.append(texts.values, np.uint8(0)), None, 0, 1
+    return "string", offsets.view(np.uint8), np.append(texts.values, np.uint8(0)), None, 0, 1, None
 
 
 class Op(Protocol):

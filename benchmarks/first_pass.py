@@ -1,0 +1,42 @@
+"""rowfeed over a table that it has not met before, and over streams and mixes of it."""
+
+import math
+
+from benchmarks.measuring import empty_cache, rate
+from rowfeed import Loader, mix, read
+
+
+def opened(path, **options):
+    return read(path, label="label", standardize=True, **options)
+
+
+def training_part(path):
+    return opened(path).split(0.9, 0.1)[0]
+
+
+def _shuffled(data):
+    return Loader(data, 1024, shuffle=True)
+
+
+def first_epoch(path):
+    def batches():
+        with empty_cache():
+            yield from _shuffled(training_part(path))
+
+    return rate(batches, math.inf)
+
+
+def later_epoch(path):
+    loader = _shuffled(training_part(path))
+    return rate(lambda: loader, math.inf)
+
+
+def streamed_epoch(path):
+    return rate(lambda: _shuffled(opened(path, streaming=True)), math.inf)
+
+
+def open_epoch(path, streaming=False, parts=1):
+    """An epoch of all the rows, once they are open. With `parts`, of a mix of so many copies."""
+    data = opened(path, streaming=streaming)
+    loader = _shuffled(mix([data] * parts) if parts > 1 else data)
+    return rate(lambda: loader, math.inf)

@@ -1,0 +1,73 @@
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/tables.hpp"
+#include "json/shape.hpp"
+#include "json/strip.hpp"
+
+namespace rowfeed {
+namespace {
+
+using LeafParts = std::tuple<size_t, std::vector<std::string>, std::vector<size_t>, std::optional<size_t>, bool>;
+
+// In the form of `Shape.to_json`.
+nb::tuple described(const json::Shape& shape) {
+  const char* names[json::Shape::kTypes] = {"float", "int", "str", "bool"};
+  uint64_t scalars = 0;
+  nb::list types, lengths;
+  for (int type = 0; type < json::Shape::kTypes; ++type) {
+    scalars += shape.scalars[type];
+    if (shape.scalars[type]) types.append(names[type]);
+  }
+  nb::dict fields;
+  for (size_t k = 0; k < shape.fields.size(); ++k) fields[to_str(shape.keys->names[k])] = described(shape.fields[k]);
+  for (const auto& [length, count] : shape.lengths) lengths.append(nb::make_tuple(length, count));
+  const nb::object element = shape.element ? nb::object(described(*shape.element)) : nb::none();
+  return nb::make_tuple(scalars, shape.words, types, shape.objects, fields, lengths, element);
+}
+
+nb::tuple json_shape(const Bytes& text, const Indices& starts, const Indices& limits, size_t most_keys,
+                     size_t most_inner_keys, int deepest, bool portable) {
+  check_rows(text, starts, limits);
+  json::FoundShape found;
+  {
+    const nb::gil_scoped_release released;
+    found = json::find_shape(view(text), starts.data(), limits.data(), starts.size(),
+                             {most_keys, most_inner_keys, deepest}, portable);
+  }
+  return nb::make_tuple(described(found.shape), to_numpy(std::move(found.odd_lines)));
+}
+
+std::vector<json::OddLine> odd_lines(const nb::callable& read, const std::vector<int64_t>& lines) {
+  const nb::gil_scoped_acquire held;
+  std::vector<json::OddLine> found;
+  for (auto& [cells, problem] : nb::cast<std::vector<std::pair<std::vector<std::string>, std::string>>>(read(lines)))
+    found.push_back({std::move(cells), std::move(problem)});
+  return found;
+}
+
+Rows json_rows(const Bytes& text, const Indices& starts, const Indices& limits, size_t width,
+               const std::vector<LeafParts>& leaves, const nb::callable& read_odd, bool portable) {
+  check_rows(text, starts, limits);
+  json::Columns wanted{width, {}, [read_odd](const auto& lines) { return odd_lines(read_odd, lines); }, portable};
+  for (const auto& [column, keys, shape, place, as_floats] : leaves) {
+    wanted.leaves.push_back({column, keys, shape, place ? int64_t(*place) : -1, as_floats});
+    require(!keys.empty() && wanted.leaves.back().size(), "a leaf is empty");
+  }
+  return {starts.size(), [text, starts, limits, wanted = std::move(wanted)] {
+            return std::make_unique<json::JsonStrip>(view(text), starts.data(), limits.data(), starts.size(),
+                                                     wanted);
+          }};
+}
+
+}  // namespace
+
+void bind_json(nb::module_& module) {
+  module.def("json_shape", json_shape);
+  module.def("json_rows", json_rows);
+}
+
+}  // namespace rowfeed

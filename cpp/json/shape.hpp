@@ -1,0 +1,34 @@
+// What lines of JSON hold: the counts of `rowfeed.formats.json.shape.Shape`.
+#pragma once
+
+#include <map>
+
+#include "json/keys.hpp"
+
+namespace rowfeed::json {
+
+struct Shape {
+  enum Type { kFloat, kInt, kString, kBool, kTypes };
+
+  uint64_t scalars[kTypes] = {}, words = 0, objects = 0;
+  std::unique_ptr<Keys> keys;
+  std::vector<Shape> fields;  // by the number of their key
+  std::map<size_t, uint64_t> lengths;
+  std::unique_ptr<Shape> element;
+};
+
+struct ShapeLimits {
+  size_t keys, inner_keys;
+  int depth;
+};
+
+struct FoundShape {
+  Shape shape;
+  std::vector<int64_t> odd_lines;  // which it leaves out
+};
+
+// Line `i` starts at `starts[i]`, and ends at a line end or at `limits[i]`.
+FoundShape find_shape(std::string_view text, const int64_t* starts, const int64_t* limits, size_t count,
+                      ShapeLimits most, bool portable);
+
+}  // namespace rowfeed::json
