@@ -70,3 +70,12 @@ def disk(path, cold=True):
         while file.readinto(buffer) and perf_counter() - began < 10:
             pass
         return {"MB/s": file.tell() / 1e6 / (perf_counter() - began)}
+
+
+def first_pass_memory(path, streaming=False):
+    first_pass = import_module("benchmarks.first_pass")
+    with empty_cache():
+        data = first_pass.opened(path, streaming=True) if streaming else first_pass.training_part(path)
+        for _ in range(2):
+            epoch_rate(lambda: tables.Loader(data, 1024, shuffle=True))
+    return {"peak MB": peak_mb() - BASELINE_MB}

@@ -91,9 +91,9 @@ def check_choice(option: str, value: object, allowed: Iterable[object]) -> None:
 
 def check_format(what: str, found: object, known: int, path: str | None = None) -> None:
     """Refuse something that was stored in a format version that this release does not read."""
-    if found != known:
+    if found not in range(1, known + 1):
         raise DataError(
-            f"this {what} has format {quoted(found)}, and this rowfeed reads format {known}. "
+            f"this {what} has format {quoted(found)}, and this rowfeed reads {'up to ' * (known > 1)}format {known}. "
             "Upgrade rowfeed.",
             path=path,
         )

@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
 from typing import TypeVar
 
 from rowfeed.stages import stage
@@ -47,13 +48,16 @@ def shut_down(pool: ThreadPoolExecutor) -> None:
     pool.shutdown(wait=not threading.current_thread().name.startswith("rowfeed"), cancel_futures=True)
 
 
-def read_ahead(items: Iterator[Item], depth: int) -> Generator[Item]:
-    """`items`, made on another thread up to `depth` before they are needed. None may be None."""
+def read_ahead(items: Iterator[Item], depth: int, waiting: str | None = "wait") -> Generator[Item]:
+    """`items`, made on another thread up to `depth` before they are needed. None may be None.
+
+    `waiting` is the stage that a wait for one counts as.
+    """
     pool = ThreadPoolExecutor(1, thread_name_prefix="rowfeed-batches")
     try:
         pending = deque(pool.submit(next, items, None) for _ in range(depth))
         while True:
-            with stage("wait"):
+            with stage(waiting) if waiting else nullcontext():
                 item = pending.popleft().result()
             if item is None:
                 return

@@ -179,13 +179,17 @@ class Loader:
             place = LoaderPosition(self._pass.epoch + 1, just_ended=True)
         else:
             place = LoaderPosition(self._pass.epoch, self._feed.position(self._pass.mark))
-        return deepcopy(stored(place, self._identity()))
+        return deepcopy(stored(place, self._identity(), self._feed.order_format))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next iterator go on from `state`. The batch size and the world size may have changed."""
         place = restored(deepcopy(state), self._identity())
+        feed = self._feed
+        if state["format"] != feed.order_format:
+            _, feed = choose_feed(self.data, replace(self.settings, order_format=state["format"]))
         if place.position is not None:
-            self._feed.check(place.position)
+            feed.check(place.position)
+        self._feed, self.settings = feed, feed.settings
         self._epoch, self._loaded, self._pass = place.epoch, place, None
 
     def as_dataloader(self) -> DataLoader[Any]:

@@ -8,6 +8,7 @@ import torch
 from numpy.typing import ArrayLike
 
 from rowfeed.errors import check_choice, whole_number
+from rowfeed.order.plan import ORDER_FORMAT
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,6 +16,7 @@ class Settings:
     """`Loader` says what each means.
 
     With `evaluation`, ranks need not take equal steps. `keeps_batches` says that no batch size was given.
+    `order_format` is that of a loaded state.
     """
 
     batch_size: int = 32
@@ -34,6 +36,7 @@ class Settings:
     device: torch.device | None = None
     evaluation: bool = False
     keeps_batches: bool = False
+    order_format: int = ORDER_FORMAT
 
     def __post_init__(self) -> None:
         check_choice("shuffle", self.shuffle, (False, True, "full"))

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 from rowfeed.errors import DataError, check_format, quoted
 from rowfeed.loader.feeds.feed import Position
-
-FORMAT_VERSION = 1
+from rowfeed.order.plan import ORDER_FORMAT
 
 
 class LoaderPosition(NamedTuple):
@@ -17,14 +16,14 @@ class LoaderPosition(NamedTuple):
     just_ended: bool = False
 
 
-def stored(place: LoaderPosition, identity: dict[str, Any]) -> dict[str, Any]:
-    return {"format": FORMAT_VERSION, **place._asdict(), "order": identity}
+def stored(place: LoaderPosition, identity: dict[str, Any], order_format: int) -> dict[str, Any]:
+    return {"format": order_format, **place._asdict(), "order": identity}
 
 
 def restored(state: Any, identity: dict[str, Any]) -> LoaderPosition:
     """The place in `state`, if it was saved from the same data and options."""
     if isinstance(state, Mapping):
-        check_format("loader state", state.get("format", FORMAT_VERSION), FORMAT_VERSION)
+        check_format("loader state", state.get("format", ORDER_FORMAT), ORDER_FORMAT)
     if not (isinstance(state, Mapping) and {"format", "order", *LoaderPosition._fields} <= set(state)):
         raise DataError(
             "this is not a loader's state. Pass the whole dict that Loader.state_dict() returned."

@@ -52,7 +52,7 @@ class EpochOrder:
             aligned = plan.blocks(world_size, None)
         shares = EvenCut(len(plan.view), world_size)
         aligned = aligned if plan.layout.whole_blocks else None
-        self._windows = Windows(shares, plan.window_rows, group or 1, aligned)
+        self._windows = Windows(shares, plan.window_rows, group or 1, aligned, plan.part_rows)
 
     def requests(self, spans: Iterable[Span], early: int = 0) -> Iterator[ReadRequest]:
         """Requests for these positions. Where rows can be read alone, the first has only `early` rows."""
@@ -137,12 +137,14 @@ class Windows:
     """Each rank's interval in windows of equal size, since a short last one would be poorly mixed.
 
     They have `rows` at most, unless an edge moves: to a near edge of `blocks`, or to a whole `group`.
+    With `part_rows`, each is divided again.
     """
 
     shares: EvenCut
     rows: int
     group: int = 1
     blocks: Blocks | None = None
+    part_rows: int | None = None
 
     def around(self, position: int) -> Span:
         """The window that holds `position`."""
@@ -150,7 +152,12 @@ class Windows:
         cut = EvenCut(stop - start, -(-(stop - start) // self.rows))
         edge = partial(self._edge, start, cut)
         window = bisect_right(range(cut.parts), position, key=edge) - 1
-        return edge(window), edge(window + 1)
+        first, last = edge(window), edge(window + 1)
+        if self.part_rows is None:
+            return first, last
+        parts = Windows(EvenCut(last - first, 1), self.part_rows, self.group)
+        start, stop = parts.around(position - first)
+        return first + start, first + stop
 
     def _edge(self, start: int, cut: EvenCut, window: int) -> int:
         offset = cut.edge(window)

@@ -13,7 +13,8 @@ class Layout:
     `block_rows[i]`; its last block may be short. Text is one segment, however many files it has.
 
     With `whole_blocks`, one row costs as much as its whole block (a Parquet row group, a compressed
-    chunk), so a block should not be divided among reads. With `by_row`, neighbours are no cheaper than
+    chunk), so a block should not be divided among reads, unless a read `continues` from where the last
+    one stopped. With `by_row`, neighbours are no cheaper than
     strangers (image files), so a shuffle should be a full one. `concurrency` counts the reads that
     are worth having in flight where they mostly wait, as on a network.
     """
@@ -24,3 +25,4 @@ class Layout:
     whole_blocks: bool = False
     by_row: bool = False
     concurrency: int = 0
+    continues: bool = False

@@ -12,6 +12,7 @@ from rowfeed.order.layout import Layout
 from rowfeed.order.sampling import Sampling
 from rowfeed.order.views import RowView
 
+ORDER_FORMAT = 2  # of a loader's state; an older one selects the order that it was saved in
 WINDOW_BLOCKS = 1024
 ENOUGH_BLOCKS = 256  # in a window; rowfeed makes its own blocks smaller to reach this
 TOO_FEW_BLOCKS = 64  # with fewer, batches from a file sorted into ten classes lose over 3% of their entropy
@@ -19,6 +20,7 @@ _MIB = 1 << 20
 # Data this large comes from the disk, whose count of requests a second is the limit. The size is fixed, since
 # the order must not depend on the machine.
 _HUGE_BYTES, _HUGE_BLOCK_FACTOR = 16 << 30, 4
+_PART_BYTES = 36 * _MIB
 _MAX_WINDOW_ROWS = 1 << 20  # each row also takes a row number and a place in the permutation
 
 
@@ -34,6 +36,7 @@ class Plan:
     window: int | None = None
     block_size: int | None = None
     sampling: Sampling | None = None
+    order_format: int = ORDER_FORMAT
 
     @cached_property
     def block_rows(self) -> int:
@@ -60,6 +63,15 @@ class Plan:
             # A block that is divided between windows is decoded once for each.
             size = max(size, min(block_bytes, 128 * _MIB))
         return max(1, min(size // self.row_bytes, _MAX_WINDOW_ROWS))
+
+    @cached_property
+    def part_rows(self) -> int | None:
+        """Where large blocks make windows large, each is taken in parts of at most so many rows."""
+        if self.order_format < 2 or self.window or self.sampling or self.shuffle == "full":
+            return None
+        # Data that fits the memory of two windows keeps its better shuffle.
+        is_large = self.block_rows * self.row_bytes > 16 * _MIB and len(self.view) * self.row_bytes > 128 * _MIB
+        return max(1, _PART_BYTES // self.row_bytes) if self.layout.continues and is_large else None
 
     def by_blocks(self, world_size: int) -> bool:
         """Whether to shuffle blocks and then windows, and not single rows."""

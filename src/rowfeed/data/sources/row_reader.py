@@ -101,14 +101,19 @@ class RowReader:
         """Start a request in the buffer that was just used up, and then wait for the one before it."""
         spent = self._loads.popleft().buffer if self._loads else {}
         self._ready = DecodedRows({})
-        while len(self._loads) < 2 and (request := next(self._requests, None)):
-            self._loads.append(self._start(request, spent))
-            spent = {}
+        # A request that goes on within the last one's block would otherwise decode it again from its start.
+        self._fill(1 if self._order.plan.part_rows else 2, spent)
         load = self._loads[0]
         ragged = self._finished(load)
+        self._fill(2, spent)
         arrays = sliced(load.buffer, 0, len(load.request.rows)) | ragged
         self._ready = DecodedRows(arrays, load.request.rows, load.seeds)
         self._picks = self._order.delivery(load.request, next((r.lengths for r in ragged.values()), None))
+
+    def _fill(self, count: int, spare: Arrays) -> None:
+        """Start requests until there are `count`. The first takes the arrays out of `spare`."""
+        while len(self._loads) < count and (request := next(self._requests, None)):
+            self._loads.append(self._start(request, {name: spare.pop(name) for name in list(spare)}))
 
     def _finished(self, load: _Load) -> Arrays:
         """Wait for a request's calls, taking on those that have not begun. Returns its ragged arrays."""

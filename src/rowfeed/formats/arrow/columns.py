@@ -10,10 +10,12 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from rowfeed import _core
+from rowfeed.arrays import Indices
 from rowfeed.errors import DataError, quoted
 from rowfeed.formats.arrow.leaves import Leaf, misfit
 from rowfeed.schema.ops.cells import StoredType, native_rows
 from rowfeed.schema.values import Spelling
+from rowfeed.storage.file import Bytes
 
 _NATIVE = {
     pa.float32().id: "float",
@@ -22,6 +24,7 @@ _NATIVE = {
     pa.int64().id: "int64",
     pa.string().id: "string",
 }
+_CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _SECONDS_A_DAY = 86_400
 
@@ -75,7 +78,9 @@ def cells_of(array: pa.Array, leaf: Leaf) -> pa.Array:
     """`leaf.size` cells for each row of `array`, row after row, in a type that the core reads."""
     if leaf.classes:  # -1 is the label of a row that has none
         array = pc.if_else(pc.less(array, 0), None, array)
-    if not leaf.shape and array.type.id in _NATIVE:
+    if isinstance(array, pa.DictionaryArray) and array.type.value_type in (pa.string(), pa.large_string()):
+        array = array if array.type == _CODED_TEXT else array.cast(_CODED_TEXT)
+    if not leaf.shape and (array.type.id in _NATIVE or _is_coded_text(array)):
         return array
     if array.null_count == len(array):
         return pa.nulls(len(array) * leaf.size, pa.float32())
@@ -87,20 +92,34 @@ def cells_of(array: pa.Array, leaf: Leaf) -> pa.Array:
         ) from None
 
 
-def core_rows(cells: Mapping[int, pa.Array], count: int, width: int) -> _core.Rows:
+def core_rows(
+    cells: Mapping[int, pa.Array], count: int, width: int, picks: Indices | None = None
+) -> _core.Rows:
     """`cells` are those of some leaves, each by its first column. The other columns are null."""
     columns: list[Any] = [None] * width
     for start, array in cells.items() if count else ():
-        validity, values, *text = array.buffers()
-        parts = (
-            _NATIVE[array.type.id],
-            np.frombuffer(values, np.uint8),
-            np.frombuffer(text[0], np.uint8) if text and text[0] else None,
-            np.frombuffer(validity, np.uint8) if array.null_count else None,
-        )
+        validity, values, *text = (np.frombuffer(buffer or b"", np.uint8) for buffer in array.buffers())
+        kind, indices = array.type, None
+        if isinstance(array, pa.DictionaryArray):
+            kind, indices, (values, *text) = pa.string(), values, _entries(array.dictionary)
+        parts = _NATIVE[kind.id], values, text[0] if text else None, validity if array.null_count else None
         first, step = array.offset, len(array) // count
-        columns[start : start + step] = [(*parts, first + place, step, None) for place in range(step)]
-    return native_rows(columns, count, Spelling())
+        columns[start : start + step] = [(*parts, first + place, step, indices) for place in range(step)]
+    return native_rows(columns, count, Spelling(), picks)
+
+
+def _is_coded_text(array: pa.Array) -> bool:
+    """Whether it has a dictionary that is worth keeping, so that each text is looked up once."""
+    if array.type != _CODED_TEXT:
+        return False
+    return 0 < len(array.dictionary) <= 4 * len(array) and not array.dictionary.null_count
+
+
+def _entries(strings: pa.Array) -> tuple[Bytes, Bytes]:
+    """Their offsets and their bytes, with the room after them that spares the core a copy of each."""
+    _, offsets, text = strings.buffers()
+    own = np.frombuffer(offsets, np.uint8, 4 * (len(strings) + 1), 4 * strings.offset)
+    return own, np.append(np.frombuffer(text or b"", np.uint8), np.zeros(32, np.uint8))
 
 
 def _element(lists: pa.Array, place: int) -> pa.Array:
@@ -131,11 +150,13 @@ def _native(array: pa.Array) -> pa.Array:
     if kind.id in _NATIVE:
         return array
     if types.is_temporal(kind):
-        ticks = array.view(pa.int32() if kind.bit_width == 32 else pa.int64()).cast(pa.float64(), safe=False)
         if types.is_date32(kind):
-            return ticks
-        per_second = _PER_SECOND[getattr(kind, "unit", "ms")]
-        return pc.divide(ticks, float(per_second * (_SECONDS_A_DAY if stored_type(kind) == "date" else 1)))
+            return array.view(pa.int32())
+        per_unit = _PER_SECOND[getattr(kind, "unit", "ms")] * (_SECONDS_A_DAY if stored_type(kind) == "date" else 1)
+        # In NumPy, since pyarrow imports pandas to make a scalar of a Python number.
+        ticks = np.frombuffer(array.buffers()[1] or b"", f"i{kind.bit_width // 8}", len(array), array.offset * kind.bit_width // 8)
+        valid = array.is_valid().buffers()[1] if array.null_count else None
+        return pa.Array.from_buffers(pa.float64(), len(array), [valid, pa.py_buffer(ticks / float(per_unit))])
     if types.is_float16(kind):
         return array.cast(pa.float32())
     if types.is_integer(kind) and (kind.bit_width < 64 or (pc.max(array).as_py() or 0) < 2**63):

@@ -3,13 +3,11 @@
 import os
 from abc import ABC, abstractmethod
 from collections import OrderedDict
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Hashable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from itertools import repeat
-from math import inf
 from threading import Lock
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +15,8 @@ import pyarrow as pa
 from rowfeed.arrays import Indices
 from rowfeed.errors import DataError, printable, warn
 from rowfeed.storage.file import File
-from rowfeed.table.table import spans
+from rowfeed.table.table import HEAD_ROWS, spans
+from rowfeed.threads import read_ahead
 
 SLAB_BYTES = 4 << 20
 MOST_SLAB_ROWS = 1 << 16  # a dictionary can make a row far larger than the footer says
@@ -26,12 +25,25 @@ FEW_ROWS = 2048  # a request for no more is taken as one of many, as from a stoc
 _UNKEPT_REQUESTS = 8  # opening a table looks at a few rows, which is no reason to keep any
 _FOOTER_BYTES = 4 << 20  # as stored; they take about ten times that in memory
 _IDLE_CURSORS = 2
+LONG_SLABS = 4  # a request for more is worth a thread of its own
+_MOST_UNPICKED = 16  # rows for each that is picked
 _HOPELESS_WASTE = 1000  # rows decoded for each row that is used
 
 Value = TypeVar("Value")
 Slabs: TypeAlias = Iterator[pa.RecordBatch]
-PlacedSlab: TypeAlias = tuple[int, pa.RecordBatch]  # with the number of its file, or of its first row
+PlacedSlab: TypeAlias = tuple[int, pa.RecordBatch]  # with the number of its first row
 Columns: TypeAlias = tuple[str, ...] | None  # dotted paths; None for all
+
+
+class PickedRows(NamedTuple):
+    """The rows of `batch` that `picks` names, or all of them, from the file of this `number`."""
+
+    number: int
+    batch: pa.RecordBatch
+    picks: Indices | None = None
+
+    def copied(self) -> pa.RecordBatch:
+        return self.batch if self.picks is None else _taken(self.batch, self.picks)
 
 
 class GroupFormat(ABC):
@@ -54,6 +66,10 @@ class GroupFormat(ABC):
     @abstractmethod
     def slabs(self, file: File, footer: Any, groups: list[int], columns: Columns, rows: int) -> Slabs:
         """The groups' rows from the first on, at most `rows` at a time."""
+
+    def coded_slabs(self, file: File, footer: Any, groups: list[int], columns: Columns, rows: int) -> Slabs:
+        """The same, with text left as indices into a dictionary where it is stored so."""
+        return self.slabs(file, footer, groups, columns, rows)
 
 
 @contextmanager
@@ -105,6 +121,19 @@ class _Recent(Generic[Value]):
                 self._used, self.dropped = self._used - freed, self.dropped + freed
 
 
+class Footers:
+    """Those that were used last."""
+
+    def __init__(self, form: GroupFormat) -> None:
+        self._form, self._recent = form, _Recent[Any](_FOOTER_BYTES)
+
+    def of(self, file: File) -> Any:
+        if (footer := self._recent.get(file.identity)) is None:
+            footer = self._form.footer(file)
+            self._recent.put(file.identity, footer, footer.serialized_size)
+        return footer
+
+
 @dataclass
 class _Cursor:
     """A row group that has been decoded up to `row`."""
@@ -118,9 +147,9 @@ class _Cursor:
 class _Memory:
     """What one process remembers between requests."""
 
-    def __init__(self) -> None:
+    def __init__(self, footers: Footers) -> None:
         self.process, self.lock = os.getpid(), Lock()
-        self.footers = _Recent[Any](_FOOTER_BYTES)
+        self.footers = footers
         self.slabs = _Recent[PlacedSlab](KEPT_BYTES)
         self.slab_rows = _Recent[int](1024)
         self.cursors: list[_Cursor] = []
@@ -135,28 +164,32 @@ class RowGroups:
     rows also keep what they decode, up to `KEPT_BYTES`.
     """
 
-    def __init__(self, form: GroupFormat, files: Sequence[File], group_rows: Sequence[Indices]) -> None:
+    def __init__(self, form: GroupFormat, files: Sequence[File], group_rows: Sequence[Indices], footers: Footers) -> None:
         self._form, self.files, self._group_rows = form, files, group_rows
         self._group_ends = [np.cumsum(rows) for rows in group_rows]
         self.file_ends = np.cumsum([rows.sum() for rows in group_rows], dtype=np.int64)
-        self._remembered: _Memory | None = None
+        self._remembered: _Memory | None = _Memory(footers)
 
-    def read(self, rows: Indices, columns: Columns) -> Iterator[PlacedSlab]:
-        """Ascending rows in batches, each with the number of its file."""
+    def read(self, rows: Indices, columns: Columns) -> Iterator[PickedRows]:
+        """Ascending rows, in batches."""
         self._memory.small_requests += len(rows) <= FEW_ROWS
         keeps = len(rows) <= FEW_ROWS and self._memory.small_requests > _UNKEPT_REQUESTS
-        # A cursor holds a page of each column, so it is left only in a group that takes many such requests.
-        long_group = 2 * len(rows) if len(rows) > FEW_ROWS else inf
         for number, own_rows in spans(rows, self.file_ends):
             file = self.files[number]
             file.check_unchanged()
             if columns == ():
-                yield number, pa.record_batch({"": pa.nulls(len(own_rows))}).select([])
+                yield PickedRows(number, pa.record_batch({"": pa.nulls(len(own_rows))}).select([]))
             elif keeps:
-                yield from ((number, batch) for batch in self._read_few(number, own_rows, columns))
+                yield from (PickedRows(number, batch) for batch in self._read_few(number, own_rows, columns))
             else:
-                yield from zip(repeat(number), self._read_many(number, own_rows, columns, long_group))
+                yield from self._read_many(number, own_rows, columns, in_bulk=len(rows) > FEW_ROWS)
             file.check_unchanged()
+
+    def first_rows(self, columns: Columns) -> Slabs:
+        """All rows in order, a few at a time, for a caller that soon stops."""
+        for number, (file, rows) in enumerate(zip(self.files, self._group_rows, strict=True)):
+            for group in np.flatnonzero(rows).tolist():
+                yield from self._form.slabs(file, self._footer(number), [group], columns, HEAD_ROWS)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_remembered": None}
@@ -164,14 +197,11 @@ class RowGroups:
     @property
     def _memory(self) -> _Memory:
         if self._remembered is None or self._remembered.process != os.getpid():
-            self._remembered = _Memory()
+            self._remembered = _Memory(Footers(self._form))
         return self._remembered
 
     def _footer(self, number: int) -> Any:
-        if (footer := self._memory.footers.get(number)) is None:
-            footer = self._form.footer(self.files[number])
-            self._memory.footers.put(number, footer, footer.serialized_size)
-        return footer
+        return self._memory.footers.of(self.files[number])
 
     def _slab_rows(self, number: int, columns: Columns) -> int:
         if (rows := self._memory.slab_rows.get((number, columns))) is None:
@@ -180,7 +210,7 @@ class RowGroups:
             self._memory.slab_rows.put((number, columns), rows, 1)
         return rows
 
-    def _read_many(self, number: int, rows: Indices, columns: Columns, long_group: float) -> Slabs:
+    def _read_many(self, number: int, rows: Indices, columns: Columns, in_bulk: bool) -> Iterator[PickedRows]:
         """Small groups are decoded several at a time, since each call of pyarrow has its price."""
         sizes, slab = self._group_rows[number], self._slab_rows(number, columns)
         groups: list[int] = []
@@ -188,20 +218,25 @@ class RowGroups:
         held = 0
         for group, own_rows in spans(rows, self._group_ends[number]):
             if groups and held + sizes[group] > slab:
-                yield from self._read_through(number, groups, np.concatenate(picks), columns, long_group)
+                yield from self._read_through(number, groups, np.concatenate(picks), columns, in_bulk)
                 groups, picks, held = [], [], 0
             groups.append(group)
             picks.append(own_rows + held)
             held += int(sizes[group])
-        yield from self._read_through(number, groups, np.concatenate(picks), columns, long_group)
+        yield from self._read_through(number, groups, np.concatenate(picks), columns, in_bulk)
 
     def _read_through(
-        self, number: int, groups: list[int], rows: Indices, columns: Columns, long_group: float
-    ) -> Slabs:
-        for start, slab in self._decode(number, groups, columns, int(rows[0]), int(rows[-1]), long_group):
-            first, stop = rows.searchsorted([start, start + len(slab)])
-            if first < stop:
-                yield _picked(slab, rows[first:stop] - start)
+        self, number: int, groups: list[int], rows: Indices, columns: Columns, in_bulk: bool
+    ) -> Iterator[PickedRows]:
+        slabs = self._decode(number, groups, columns, int(rows[0]), int(rows[-1]), in_bulk=in_bulk, stays=in_bulk)
+        if rows[-1] - rows[0] > LONG_SLABS * self._slab_rows(number, columns):
+            # One group cannot be divided among threads, but its decoding can overlap with the caller's work.
+            slabs = read_ahead(slabs, 1, waiting=None)
+        with closing(slabs):
+            for start, slab in slabs:
+                first, stop = rows.searchsorted([start, start + len(slab)])
+                if first < stop:
+                    yield _picked(number, slab, rows[first:stop] - start)
 
     def _read_few(self, number: int, rows: Indices, columns: Columns) -> Slabs:
         memory, size, parts = self._memory, self._slab_rows(number, columns), []
@@ -234,31 +269,38 @@ class RowGroups:
         return found
 
     def _decode(
-        self, number: int, groups: list[int], columns: Columns, first: int, last: int, long_group: float = 0
-    ) -> Iterator[PlacedSlab]:
-        """Slabs and their first rows, from no later than row `first` of the groups to row `last`."""
-        memory, key = self._memory, (number, tuple(groups), columns)
+        self, number: int, groups: list[int], columns: Columns, first: int, last: int, *, in_bulk: bool = False, stays: bool = True
+    ) -> Generator[PlacedSlab]:
+        """Slabs and their first rows, from no later than row `first` of the groups to row `last`.
+
+        A cursor holds a page of each column, so it `stays` only where another request is likely to follow.
+        """
+        memory, key = self._memory, (number, tuple(groups), columns, in_bulk)
         with memory.lock:
             behind = [cursor for cursor in memory.cursors if cursor.key == key and cursor.row <= first]
             cursor = max(behind, key=lambda cursor: cursor.row, default=None)
             memory.cursors = [other for other in memory.cursors if other is not cursor]
         if cursor is None:
             file, size = self.files[number], self._slab_rows(number, columns)
-            cursor = _Cursor(key, self._form.slabs(file, self._footer(number), groups, columns, size))
+            slabs = self._form.coded_slabs if in_bulk else self._form.slabs
+            cursor = _Cursor(key, slabs(file, self._footer(number), groups, columns, size))
         while cursor.row <= last:
             start, slab = cursor.row, cursor.unfinished or next(cursor.slabs)
             cursor.row, cursor.unfinished = start + len(slab), None
             yield start, slab
-        if self._group_rows[number][groups].sum() > max(last + 1, len(slab), long_group):
+        if stays and self._group_rows[number][groups].sum() > max(last + 1 + FEW_ROWS * in_bulk, len(slab)):
             # The next request is likely to start within the last slab.
             cursor.row, cursor.unfinished = start, slab
             with memory.lock:
                 memory.cursors = [*memory.cursors, cursor][-_IDLE_CURSORS:]
 
 
-def _picked(slab: pa.RecordBatch, rows: Indices) -> pa.RecordBatch:
-    is_run = rows[-1] - rows[0] + 1 == len(rows) and (rows[1:] > rows[:-1]).all()
-    return slab.slice(int(rows[0]), len(rows)) if is_run else _taken(slab, rows)
+def _picked(number: int, slab: pa.RecordBatch, rows: Indices) -> PickedRows:
+    if rows[-1] - rows[0] + 1 == len(rows) and (rows[1:] > rows[:-1]).all():
+        return PickedRows(number, slab.slice(int(rows[0]), len(rows)))
+    # Some columns are converted before the core picks from them, which is a waste if it picks hardly any.
+    is_sparse = _MOST_UNPICKED * len(rows) < len(slab)
+    return PickedRows(number, _taken(slab, rows)) if is_sparse else PickedRows(number, slab, rows)
 
 
 def _taken(slab: pa.RecordBatch, rows: Indices) -> pa.RecordBatch:

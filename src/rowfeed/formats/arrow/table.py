@@ -13,7 +13,7 @@ from rowfeed.arrays import Indices
 from rowfeed.errors import DataError
 from rowfeed.formats.arrow.columns import array_at, as_dicts, cells_of, core_rows
 from rowfeed.formats.arrow.leaves import Leaf, Leaves, RequestedColumns
-from rowfeed.formats.arrow.row_groups import SLAB_BYTES, Columns, GroupFormat, RowGroups, Slabs
+from rowfeed.formats.arrow.row_groups import LONG_SLABS, SLAB_BYTES, Footers, GroupFormat, PickedRows, RowGroups
 from rowfeed.formats.arrow.schemas import ArrowSchemas
 from rowfeed.order.layout import Layout
 from rowfeed.order.views import RowView
@@ -38,10 +38,11 @@ class GroupedTable(Table):
         requested: RequestedColumns,
         constants: Sequence[Mapping[str, Any]] = (),
     ) -> None:
-        self.name, self._form = name_of(files), form
+        self.name = name_of(files)
         schemas: list[tuple[pa.Schema, str]] = []
         kept, group_rows, stored_bytes = [], [], 0
-        contents = overlapped(lambda one: form.contents(one, form.footer(one)), files, files[0].concurrency)
+        footers = Footers(form)
+        contents = overlapped(lambda one: form.contents(one, footers.of(one)), files, files[0].concurrency)
         for number, (schema, rows, size) in enumerate(contents):
             # Writers leave files without rows, whose types are often guesses.
             if rows.sum():
@@ -52,8 +53,9 @@ class GroupedTable(Table):
                     schemas.append((schema, files[number].name))
         if not kept:
             raise DataError("there are no rows of data.", path=self.name)
-        self.files, self._group_rows = [files[number] for number in kept], group_rows
-        found = ArrowSchemas(schemas, lambda keys: self._first_rows((".".join(keys),)))
+        self.files = [files[number] for number in kept]
+        self._groups = RowGroups(form, self.files, group_rows, footers)
+        found = ArrowSchemas(schemas, lambda keys: self._groups.first_rows((".".join(keys),)))
         own = {leaf.keys[0] for leaf in found.leaves}
         self._constants = [
             {key: value for key, value in (constants[number] if constants else {}).items() if key not in own}
@@ -61,7 +63,6 @@ class GroupedTable(Table):
         ]
         self._leaves = Leaves([*found.leaves, *(Leaf((key,)) for key in self._constants[0])], requested)
         self.columns, self._conflicts = self._leaves.types, found.conflicts
-        self._groups = RowGroups(form, self.files, group_rows)
         sizes = np.concatenate(group_rows)
         self._group_ends = np.cumsum(sizes)
         self.key = hashed([form.name, self._leaves.names, self._constants])
@@ -73,6 +74,7 @@ class GroupedTable(Table):
             block_rows=tuple(size for size, _ in runs),
             stored_row_bytes=max(stored_bytes / len(self), 4 * len(self.columns)),
             whole_blocks=True,
+            continues=True,
             concurrency=self.files[0].concurrency,
         )
 
@@ -81,30 +83,31 @@ class GroupedTable(Table):
 
     @property
     def threads(self) -> int:
-        # Each thread holds a page of every column, which is too much for a network's worth of threads.
-        is_small = max(self.layout.block_rows) * self.layout.stored_row_bytes <= 4 * SLAB_BYTES
-        return super().threads if is_small else usable_cores()
+        # Each thread holds a page of every column, which is too much for a network's worth of threads, and
+        # a long group is decoded on one more thread beside it.
+        is_small = max(self.layout.block_rows) * self.layout.stored_row_bytes <= LONG_SLABS * SLAB_BYTES
+        return super().threads if is_small else max(1, usable_cores() // 2)
 
     def head(self, columns: Collection[int]) -> Cells:
         leaves = self._leaves.holding(columns)
         if not (paths := self._paths(leaves)):
             return next(self.cells(np.zeros(1, np.int64), columns))
-        return self._cells(0, next(self._first_rows(paths)), leaves)
+        return self._cells(PickedRows(0, next(self._groups.first_rows(paths))), leaves)
 
-    def scan(self, request: SummaryRequest, skips: bool) -> tuple[Table, _core.Summary]:
-        scanned = super().scan(request, skips)
+    def summarize(self, rows: RowView, request: SummaryRequest) -> _core.Summary:
+        summary = super().summarize(rows, request)
         pa.default_memory_pool().release_unused()
-        return scanned
+        return summary
 
     def cells(self, rows: Indices, columns: Collection[int]) -> Iterator[Cells]:
         leaves = self._leaves.holding(columns)
-        for number, batch in self._groups.read(rows, self._paths(leaves)):
-            yield self._cells(number, batch, leaves)
+        for part in self._groups.read(rows, self._paths(leaves)):
+            yield self._cells(part, leaves)
 
     def records(self, rows: Indices, columns: Collection[int] | None = None) -> list[dict[str, Any]]:
         paths = None if columns is None else self._paths(self._leaves.holding(columns))
-        batches = self._groups.read(rows, paths)
-        return [record | self._constants[number] for number, batch in batches for record in as_dicts(batch)]
+        parts = self._groups.read(rows, paths)
+        return [record | self._constants[part.number] for part in parts for record in as_dicts(part.copied())]
 
     def locations(self, rows: Indices) -> list[RowLocation]:
         return row_locations(self.files, self._groups.file_ends, rows)
@@ -120,20 +123,14 @@ class GroupedTable(Table):
             start += len(run)
             yield run
 
-    def _first_rows(self, paths: Columns) -> Slabs:
-        """All rows in order, a few at a time, for a caller that soon stops."""
-        for file, rows in zip(self.files, self._group_rows, strict=True):
-            footer = self._form.footer(file)
-            for group in np.flatnonzero(rows).tolist():
-                yield from self._form.slabs(file, footer, [group], paths, HEAD_ROWS)
-
     def _paths(self, leaves: Mapping[int, Leaf]) -> tuple[str, ...]:
         for leaf in leaves.values():
             if leaf.keys in self._conflicts:
                 raise self._conflicts[leaf.keys]
         return tuple(leaf.path for leaf in leaves.values() if leaf.keys[0] not in self._constants[0])
 
-    def _cells(self, number: int, batch: pa.RecordBatch, leaves: Mapping[int, Leaf]) -> Cells:
+    def _cells(self, part: PickedRows, leaves: Mapping[int, Leaf]) -> Cells:
+        number, batch, picks = part
         constants, count = self._constants[number], len(batch)
 
         def array_of(leaf: Leaf) -> pa.Array:
@@ -144,7 +141,7 @@ class GroupedTable(Table):
             cells = {start: cells_of(array_of(leaf), leaf) for start, leaf in leaves.items()}
         except DataError as error:
             raise DataError(error.problem, path=self.files[number].name, column=error.column) from None
-        return Cells(core_rows(cells, count, len(self.columns)))
+        return Cells(core_rows(cells, count, len(self.columns), picks))
 
 
 class FrameTable(Table):

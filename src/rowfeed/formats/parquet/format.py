@@ -46,12 +46,21 @@ class ParquetFormat(GroupFormat):
         return rows_in_slab(footer.row_group(group).num_rows, size)
 
     def slabs(self, file: File, footer: Footer, groups: list[int], columns: Columns, rows: int) -> Slabs:
+        return self._slabs(file, footer, groups, columns, rows, [])
+
+    def coded_slabs(self, file: File, footer: Footer, groups: list[int], columns: Columns, rows: int) -> Slabs:
+        coded = [chunk.path_in_schema for chunk in _chunks(file, footer, groups[0], columns) if _is_coded(chunk)]
+        return self._slabs(file, footer, groups, columns, rows, coded)
+
+    def _slabs(
+        self, file: File, footer: Footer, groups: list[int], columns: Columns, rows: int, coded: list[str]
+    ) -> Slabs:
         """Only a page of each column is in memory."""
         fetched = [] if file.path else groups
         ranges = [_extent(chunk) for group in fetched for chunk in _chunks(file, footer, group, columns)]
         problem = f"row group {groups[0]}{' or a later one' * (len(groups) > 1)} is damaged"
         with blaming(file, problem):
-            batches = _opened(file, footer, ranges).iter_batches(rows, groups, columns, use_threads=False)
+            batches = _opened(file, footer, ranges, coded).iter_batches(rows, groups, columns, use_threads=False)
         left = sum(footer.row_group(group).num_rows for group in groups)
         while left > 0:
             with blaming(file, problem):
@@ -62,10 +71,11 @@ class ParquetFormat(GroupFormat):
             yield slab
 
 
-def _opened(file: File, footer: Footer | None, ranges: Collection[tuple[int, int]] = ()) -> Any:
+def _opened(file: File, footer: Footer | None, ranges: Collection[tuple[int, int]] = (), coded: Collection[str] = ()) -> Any:
     return pq.ParquetFile(
         pa.OSFile(file.path) if file.path else _RemoteBytes(file, ranges),
         metadata=footer,
+        read_dictionary=coded,
         pre_buffer=False,
         buffer_size=_LOCAL_BUFFER_BYTES if file.path else _REMOTE_BUFFER_BYTES,
         coerce_int96_timestamp_unit="us",  # nanoseconds would wrap round after the year 2262
@@ -84,6 +94,12 @@ def _chunks(file: File, footer: Footer, group: int, columns: Columns) -> list[An
 
     with blaming(file, "its footer is damaged"):
         return [chunk for chunk in chunks if is_wanted(chunk.path_in_schema)]
+
+
+def _is_coded(chunk: pq.ColumnChunkMetaData) -> bool:
+    """A writer gives a dictionary up once it is large, and plain text takes four bytes a value and more."""
+    is_text = chunk.physical_type == "BYTE_ARRAY" and "." not in chunk.path_in_schema
+    return is_text and chunk.has_dictionary_page and chunk.total_uncompressed_size < 4 * chunk.num_values
 
 
 def _extent(chunk: pq.ColumnChunkMetaData) -> tuple[int, int]:

@@ -50,6 +50,7 @@ class DatasetFeed(Feed):
             window=settings.window,
             block_size=settings.block_size,
             sampling=sampling,
+            order_format=settings.order_format,
         )
 
     def identity(self) -> dict[str, Any]:
@@ -63,6 +64,10 @@ class DatasetFeed(Feed):
             "balance": drawn if isinstance(settings.balance, dict) else bool(settings.balance),
             "weights": None if settings.weights is None else drawn,
         }
+
+    @property
+    def order_format(self) -> int:
+        return 2 if self._plan.part_rows else 1
 
     def steps(self, ranks: Ranks) -> int:
         return scheduled(RankShares(len(self._data), [], ranks.world_size), ranks.rank, self.settings).steps

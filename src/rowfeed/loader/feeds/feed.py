@@ -32,6 +32,11 @@ class Feed(ABC):
         A state that disagrees on any is refused. `Loader` adds `seed` and `shuffle`.
         """
 
+    @property
+    @abstractmethod
+    def order_format(self) -> int:
+        """The oldest format of state that gives this order."""
+
     @abstractmethod
     def steps(self, ranks: Ranks) -> int | None:
         """The batches in this rank's whole epoch, or None where that is unknown."""

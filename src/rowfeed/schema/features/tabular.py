@@ -34,7 +34,7 @@ class _Scaling:
         return abs(self.mean - other.mean) <= noise and abs(self.std - other.std) <= noise
 
     def __repr__(self) -> str:
-        return repr((self.mean, self.std))
+        return f"[{self.mean}, {self.std}]"
 
 
 @dataclass(frozen=True)
