@@ -9,16 +9,23 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SK
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_STATIC
-  cpp/json/shape.cpp
-  cpp/json/strip.cpp
-  cpp/json/tokens.cpp
+  cpp/bindings/arrays.cpp
+  cpp/bindings/inputs.cpp
+  cpp/bindings/json.cpp
+  cpp/bindings/module.cpp
+  cpp/bindings/pictures.cpp
+  cpp/bindings/sinks.cpp
+  cpp/inputs/arrow.cpp
+  cpp/inputs/cutting.cpp
+  cpp/inputs/delimited.cpp
+  cpp/inputs/json/shape.cpp
+  cpp/inputs/json/strip.cpp
+  cpp/inputs/json/tokens.cpp
   cpp/order.cpp
   cpp/ranges.cpp
   cpp/resample.cpp
   cpp/rows.cpp
-  cpp/table/arrow.cpp
   cpp/table/counter.cpp
-  cpp/table/delimited.cpp
   cpp/table/dictionary.cpp
   cpp/table/encoder.cpp
   cpp/table/reader.cpp
@@ -29,12 +36,6 @@ nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_STATIC
   cpp/values/kernels.cpp
   cpp/values/numbers.cpp
   cpp/values/unicode.cpp
-  cpp/bindings/arrays.cpp
-  cpp/bindings/inputs.cpp
-  cpp/bindings/json.cpp
-  cpp/bindings/sinks.cpp
-  cpp/bindings/module.cpp
-  cpp/bindings/pictures.cpp
 )
 target_include_directories(_core PRIVATE cpp)
 

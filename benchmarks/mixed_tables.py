@@ -34,7 +34,9 @@ def _mixed(scale):
     columns |= {f"x{column}": random.standard_normal(count) for column in range(8)}
     columns |= {f"n{column}": random.integers(0, 10 ** (column + 2), count) for column in range(4)}
     for name, size in _CATEGORY_SIZES.items():
-        columns[name] = pl.Series([f"{name[0]}{n}" for n in range(size)]).gather(random.integers(0, size, count))
+        columns[name] = pl.Series([f"{name[0]}{n}" for n in range(size)]).gather(
+            random.integers(0, size, count)
+        )
     seconds = 1_700_000_000 + random.integers(0, 365 * 86_400, count)
     return pl.DataFrame(columns | {"time": (1000 * seconds).astype("datetime64[ms]")})
 

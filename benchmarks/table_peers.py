@@ -67,18 +67,21 @@ def polars(path, batch_size=1024):
     return rate(start)
 
 
-def polars_mixed(path, chunk_rows=50_000, parses_times=True):
+def polars_mixed(path, chunk_rows=120_000):
     """One of the mixed tables, in any format, with categories hashed and times as days."""
     categories, times = COLUMNS[path.stem]
     scan = {".csv": pl.scan_csv, ".jsonl": pl.scan_ndjson, ".parquet": pl.scan_parquet}[path.suffix]
-    kinds = {"label": pl.Int64} | dict.fromkeys(categories, pl.String) | dict.fromkeys(times, pl.String if parses_times else pl.Datetime("ms"))
+    kinds = {"label": pl.Int64} | dict.fromkeys([*categories, *times], pl.String)
     types = {name: kinds.get(name, pl.Float32) for name in scan(path).collect_schema()}
     numbers = [name for name in types if name not in kinds]
 
     def start():
         frame = scan(path) if path.suffix == ".parquet" else scan(path, schema=types)
-        if path.suffix != ".parquet" and parses_times:
-            frame = frame.with_columns(pl.col(times).str.to_datetime("%Y-%m-%d %H:%M:%S", time_unit="ms", cache=False))
+        if path.suffix != ".parquet":
+            # Far quicker than a Datetime in the schema.
+            frame = frame.with_columns(
+                pl.col(times).str.to_datetime("%Y-%m-%d %H:%M:%S", time_unit="ms", cache=False)
+            )
         frame = frame.select(
             pl.col(numbers).cast(pl.Float32).fill_null(0),
             (pl.col(times).to_physical() / 86_400_000).cast(pl.Float32),

@@ -5,8 +5,8 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/tables.hpp"
-#include "table/arrow.hpp"
-#include "table/delimited.hpp"
+#include "inputs/arrow.hpp"
+#include "inputs/cutting.hpp"
 #include "values/dates.hpp"
 
 namespace rowfeed {
@@ -17,6 +17,25 @@ using namespace nb::literals;
 char only_byte(const std::string& text) {
   require(text.size() <= 1, "expected one ASCII character");
   return text[0];
+}
+
+nb::tuple cut_pieces(const Dialect& dialect, const Vector<uint8_t>& text, const Array<const int64_t>& table,
+                     const std::string& name) {
+  const Proof proof = name == "unquoted" ? Proof::kUnquoted : name == "whole lines" ? Proof::kWholeLines : Proof::kNone;
+  require(table.ndim() == 2 && table.shape(1) * sizeof(int64_t) == sizeof(Piece), "wrong shape");
+  std::vector<Piece> pieces(table.shape(0));
+  for (size_t i = 0; i < pieces.size(); ++i) {
+    const Piece& piece = pieces[i] = load<Piece>(table.data() + i * table.shape(1));
+    require(0 <= piece.first && piece.first <= piece.start && piece.start < piece.stop && piece.stop <= piece.last &&
+                size_t(piece.last) <= text.size(),
+            "a piece is out of range");
+  }
+  CutRows cut;
+  {
+    const nb::gil_scoped_release released;
+    cut = cut_rows(reinterpret_cast<char*>(text.data()), pieces.data(), pieces.size(), proof, dialect);
+  }
+  return nb::make_tuple(to_numpy(std::move(cut.starts)), to_numpy(std::move(cut.limits)), to_numpy(std::move(cut.counts)));
 }
 
 void bind_delimited(nb::module_& module) {
@@ -57,6 +76,7 @@ void bind_delimited(nb::module_& module) {
              return nb::make_tuple(to_numpy(std::move(found.starts)), found.end, found.lines,
                                    found.in_quotes);
            })
+      .def("cut", cut_pieces, "text"_a.noconvert(), "pieces"_a, "proof"_a)
       .def(
           "rows",
           [](const Dialect& self, const Bytes& text, const Indices& starts, const Indices& limits) {

@@ -5,8 +5,8 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/tables.hpp"
-#include "json/shape.hpp"
-#include "json/strip.hpp"
+#include "inputs/json/shape.hpp"
+#include "inputs/json/strip.hpp"
 
 namespace rowfeed {
 namespace {

@@ -139,7 +139,7 @@ def json_shape(
     """What the lines hold, in the form of `Shape.to_json`, and the lines that this leaves out."""
 
 class Splitter:
-    """One dialect of delimited text. `cpp/table/delimited.hpp` explains the arguments."""
+    """One dialect of delimited text. `cpp/inputs/delimited.hpp` explains the arguments."""
 
     def __init__(
         self,
@@ -162,6 +162,14 @@ class Splitter:
 
         Returns their starts, where the next row starts, the line ends before that, and whether the text
         ran out inside quotes.
+        """
+
+    def cut(self, text: _Bytes, pieces: _Indices, proof: str) -> tuple[_Indices, _Indices, _Indices]:
+        """The starts and limits of the rows that start in some ranges, and each range's count of them.
+
+        Each piece is (first, start, stop, last, whether a row starts at first, whether the file ends at
+        last). The count is -1 where the piece lacks the end of its last row, or the `proof`: "whole lines",
+        "unquoted" or "" (see `cpp/inputs/cutting.hpp`). All other bytes of `text` become spaces.
         """
 
     def rows(self, text: _Bytes, starts: _Indices, limits: _Indices, /) -> Rows:

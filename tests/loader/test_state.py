@@ -98,8 +98,8 @@ def test_between_epochs_the_block_layout_may_change():
 
 def test_what_is_not_a_state_of_this_format_is_refused():
     loader = rf.Loader(numbered(10))
-    with pytest.raises(rf.DataError, match=r"format 2.*format 1"):
-        loader.load_state_dict({**loader.state_dict(), "format": 2})
+    with pytest.raises(rf.DataError, match=r"format 3.*up to format 2"):
+        loader.load_state_dict({**loader.state_dict(), "format": 3})
     for wrong in ({}, None, {"model": torch.ones(1)}):
         with pytest.raises(rf.DataError, match="not a loader's state"):
             loader.load_state_dict(wrong)

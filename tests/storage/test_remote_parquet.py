@@ -6,6 +6,7 @@ import torch
 
 import rowfeed as rf
 from rowfeed.formats.parquet import format as parquet_file
+from rowfeed.formats.parquet import remote
 from rowfeed.storage.file import File
 
 pytestmark = pytest.mark.filterwarnings("ignore::rowfeed.DataWarning")
@@ -27,7 +28,9 @@ def test_remote_parquet_fetches_only_the_needed_columns(server, tmp_path, monkey
         fetched.append(np.sum(lengths))
         return read_ranges(file, offsets, lengths, out)
 
-    monkeypatch.setattr(parquet_file, "_PREFETCHED_BYTES", prefetched)
+    monkeypatch.setattr(remote, "_HELD_BYTES", prefetched)
+    monkeypatch.setattr(remote, "_LEAST_PIECE_BYTES", 3000)
+    monkeypatch.setattr(parquet_file, "_BUFFER_BYTES", 1000)
     near, far = (rf.read_parquet(at, features=["b", "g"]) for at in (path, f"{server.url()}a.parquet"))
     monkeypatch.setattr(File, "read_ranges", counting)
     assert torch.equal(epoch(far), epoch(near))

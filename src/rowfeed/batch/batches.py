@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias, cast
 import numpy as np
 import torch
 
-from rowfeed.arrays import Arrays, Indices, Ragged, Seeds, sliced
+from rowfeed.arrays import Arrays, Indices, Ragged, Seeds, row_bytes, sliced
 from rowfeed.batch.padding import paddable
 from rowfeed.batch.rows import ArrayRows, BatchRows, MixedRows, RowBuffer, SampleRows, joined
 from rowfeed.batch.samples import as_tensors, stacked, unbatched
@@ -20,6 +20,8 @@ from rowfeed.schema.features.feature import Feature, assembled, collated
 from rowfeed.schema.schema import Schema
 
 SOURCE_ROW = "source row"  # an array that carries each row's number through a stream
+GROUP_BYTES = 2 << 20  # a batch that a user keeps holds on to its whole group
+_GROUP_BATCHES = 512
 _BATCH_SALT = 0x9E3779B97F4A7C15  # keeps a batch's draws apart from those of its first row
 _MANY_BATCHES = 32
 
@@ -43,6 +45,14 @@ class BatchRecipe:
         own = self.maker is not None or self.transforms != Transforms()
         return own or any(each.runs_user_code for each in inner)
 
+    def batches_at_once(self, batch_size: int) -> int:
+        """How many of a stream's batches to make together. A user's code, and padding, go one at a time."""
+        fields = [field for feature in self.schema.features for field in feature.fields(0).items()]
+        is_plain = fields and not self.runs_user_code and not any(field.ragged for _, field in fields)
+        if not is_plain or any(part.batches_at_once(1) == 1 for part in self.parts):
+            return 1
+        return group_batches(row_bytes(dict(fields)), batch_size)
+
     def tensors(self, arrays: Arrays) -> dict[str, Any]:
         return collated((), self.collate(arrays)) if self.collate else collated(self.schema.features, arrays)
 
@@ -62,6 +72,10 @@ class BatchGroup(NamedTuple):
         for start, stop in pairwise(accumulate(self.sizes, initial=0)):
             seeds = None if self.seeds is None else self.seeds[start:stop]
             yield BatchGroup(self.rows.cut(start, stop), [stop - start], self.numbers[start:stop], seeds)
+
+
+def group_batches(row_size: int, batch_size: int) -> int:
+    return max(1, min(_GROUP_BATCHES, GROUP_BYTES // (row_size * batch_size)))
 
 
 def batches(
@@ -157,7 +171,11 @@ def _seed_batch(seeds: Seeds, salt: int) -> None:
 
 def _unmixed(recipe: BatchRecipe, rows: MixedRows, group: BatchGroup) -> RowBuffer:
     """A mix's rows as one kind: arrays where all parts allow it, and else each part's finished samples."""
-    order = np.argsort(np.argsort(rows.which, kind="stable"))
+    order = np.empty(len(rows), np.int64)
+    # NumPy sorts narrow integers in linear time.
+    order[np.argsort(rows.which.astype(np.min_scalar_type(len(rows.parts))), kind="stable")] = np.arange(
+        len(rows)
+    )
     present = [(number, run) for number, run in enumerate(rows.parts) if len(run)]
     are_arrays = all(isinstance(run, ArrayRows) for _, run in present)
     if are_arrays and not any(part.runs_user_code for part in recipe.parts):

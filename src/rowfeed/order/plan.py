@@ -70,8 +70,15 @@ class Plan:
         if self.order_format < 2 or self.window or self.sampling or self.shuffle == "full":
             return None
         # Data that fits the memory of two windows keeps its better shuffle.
-        is_large = self.block_rows * self.row_bytes > 16 * _MIB and len(self.view) * self.row_bytes > 128 * _MIB
+        is_large = (
+            self.block_rows * self.row_bytes > 16 * _MIB and len(self.view) * self.row_bytes > 128 * _MIB
+        )
         return max(1, _PART_BYTES // self.row_bytes) if self.layout.continues and is_large else None
+
+    @property
+    def oldest_format(self) -> int:
+        """Of the states that give this order."""
+        return 2 if self.part_rows else 1
 
     def by_blocks(self, world_size: int) -> bool:
         """Whether to shuffle blocks and then windows, and not single rows."""

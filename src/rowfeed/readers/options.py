@@ -74,7 +74,7 @@ class JsonlOptions(LineOptions, ColumnChoices, total=False):
 
 
 class ColumnarOptions(FileOptions, ColumnChoices, total=False):
-    """For Parquet and Arrow. Their readers also take `pack=`."""
+    """For Parquet and Arrow. Their readers also take `streaming=` and `pack=`."""
 
 
 class LabelOptions(TypedDict, total=False):

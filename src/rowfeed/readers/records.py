@@ -1,12 +1,14 @@
 """`read_jsonl`, `read_parquet` and `read_arrow`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, Literal, Unpack, overload
 
+from rowfeed.batch.transforms import Transforms
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
 from rowfeed.data.streams.packing import packed
+from rowfeed.data.streams.row_groups import GroupSource
 from rowfeed.formats.arrow import ipc
 from rowfeed.formats.arrow.huggingface import saved_files
 from rowfeed.formats.arrow.leaves import RequestedColumns
@@ -56,58 +58,71 @@ def read_jsonl(
 
 
 @overload
-def read_parquet(path: Paths, *, pack: None = None, **options: Unpack[ColumnarOptions]) -> Dataset: ...
+def read_parquet(
+    path: Paths, *, streaming: Literal[False] = False, pack: None = None, **options: Unpack[ColumnarOptions]
+) -> Dataset: ...
 @overload
-def read_parquet(path: Paths, *, pack: int, **options: Unpack[ColumnarOptions]) -> Stream: ...
-def read_parquet(path: Paths, *, pack: int | None = None, **options: Unpack[ColumnarOptions]) -> Any:
+def read_parquet(
+    path: Paths, *, streaming: bool = False, pack: int | None = None, **options: Unpack[ColumnarOptions]
+) -> Stream: ...
+def read_parquet(
+    path: Paths, *, streaming: bool = False, pack: int | None = None, **options: Unpack[ColumnarOptions]
+) -> Any:
     """Open Parquet, with the column options of `read_csv`. Only the columns in use are read.
 
     Fields of a struct have dotted names, a list of numbers gives one column for each place, and folders
-    named `key=value` are columns too.
+    named `key=value` are columns too. `streaming=True` gives a `Stream`, without a scan.
 
     >>> train = rf.read_parquet("sales/", label="price", standardize=True)
     """
-    _check_columnar(read_parquet, options)
+    check_names(read_parquet, options, ColumnarOptions)
     paths = all_spelled(path)
     files = find_files(paths, parquet.SUFFIXES, options.get("storage_options"))
-    return _read_columnar(parquet.ParquetFormat(), files, paths, options, pack)
+    return _read_columnar(parquet.ParquetFormat(), files, paths, options, streaming, pack)
 
 
 @overload
-def read_arrow(path: Paths, *, pack: None = None, **options: Unpack[ColumnarOptions]) -> Dataset: ...
+def read_arrow(
+    path: Paths, *, streaming: Literal[False] = False, pack: None = None, **options: Unpack[ColumnarOptions]
+) -> Dataset: ...
 @overload
-def read_arrow(path: Paths, *, pack: int, **options: Unpack[ColumnarOptions]) -> Stream: ...
-def read_arrow(path: Paths, *, pack: int | None = None, **options: Unpack[ColumnarOptions]) -> Any:
+def read_arrow(
+    path: Paths, *, streaming: bool = False, pack: int | None = None, **options: Unpack[ColumnarOptions]
+) -> Stream: ...
+def read_arrow(
+    path: Paths, *, streaming: bool = False, pack: int | None = None, **options: Unpack[ColumnarOptions]
+) -> Any:
     """Open Arrow IPC or Feather files, or the folder of a Hugging Face `save_to_disk`, as Parquet is opened.
 
     A `ClassLabel` column's names are the classes, in their order.
 
     >>> train = rf.read_arrow("imdb/train", text="text", label="label")
     """
-    _check_columnar(read_arrow, options)
+    check_names(read_arrow, options, ColumnarOptions)
     paths, storage_options = all_spelled(path), options.get("storage_options")
     shards = [shard for one in paths for shard in saved_files(one, storage_options)]
     files = [readable_in_place(file) for file in find_files(shards, ipc.SUFFIXES, storage_options)]
-    return _read_columnar(ipc.IpcFormat(), files, paths, options, pack)
-
-
-def _check_columnar(reader: Callable[..., Any], options: ColumnarOptions) -> None:
-    if "streaming" in options:
-        raise TypeError(
-            f"{reader.__name__}() has no streaming=. Its Dataset is read a row group at a time already."
-        )
-    check_names(reader, options, ColumnarOptions)
+    return _read_columnar(ipc.IpcFormat(), files, paths, options, streaming, pack)
 
 
 def _read_columnar(
-    form: GroupFormat, files: list[File], paths: list[str], options: ColumnarOptions, pack: int | None
+    form: GroupFormat,
+    files: list[File],
+    paths: list[str],
+    options: ColumnarOptions,
+    streaming: bool,
+    pack: int | None,
 ) -> Dataset | Stream:
     choices, on_error = choices_of(options, pack), on_error_of(options)
     like = like_schema(options.get("like"))
     requested = _requested(options)
     partitions = partitions_of(files, paths, {*requested.named, *requested.trained})
     table = GroupedTable(form, files, requested, partitions)
-    data = Dataset(open_table(table, choices, like, on_error), transform=options.get("transform"))
+    data: Dataset | Stream
+    if streaming:
+        data = Stream(GroupSource(table, choices, like, on_error), Transforms(options.get("transform")))
+    else:
+        data = Dataset(open_table(table, choices, like, on_error), transform=options.get("transform"))
     return data if pack is None else packed(data, pack)
 
 

@@ -3,6 +3,7 @@
 import io
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from operator import call
 from typing import Any, BinaryIO, TypeAlias, TypeVar
 
 import numpy as np
@@ -78,6 +79,12 @@ def overlapped(
 ) -> Iterator[Result]:
     """`map`, on threads if the work waits on a network, as a `concurrency` other than 0 says."""
     return ordered_map(function, items, concurrency) if concurrency and items[1:] else map(function, items)
+
+
+def beside(first: Callable[[], Item], second: Callable[[], Result], concurrency: int) -> tuple[Item, Result]:
+    """The results of two calls, which run at once if they wait on a network."""
+    both: Any = tuple(overlapped(call, [first, second], concurrency))
+    return both[0], both[1]
 
 
 class _Cursor(io.RawIOBase):

@@ -215,7 +215,7 @@ def _settled_target(
     return Target(tuple(names), choices.get("task") or "regression")
 
 
-def _refitted(source: TableSource, rows: RowView) -> Schema:
+def _refitted(source: TableSource, rows: RowView, _others: Sequence[RowView] = ()) -> Schema:
     labels = label_source(source)
     runs = source.table.runs(rows, labels.decoder.columns)
     return _scaled(source.decoder.schema, moments(gathered_rows(labels, run)["y"] for run in runs))

@@ -216,8 +216,6 @@ def test_what_is_not_parquet_is_refused(save, write):
             rf.read_parquet(write(content, "bad.parquet"))
     with pytest.raises(rf.DataError, match="no rows"):
         rf.read_parquet(save({"a": pa.array([], pa.int8())}))
-    with pytest.raises(TypeError, match="no streaming="):
-        rf.read_parquet("data.parquet", streaming=True)
 
 
 def test_a_sorted_file_with_large_groups_warns_and_shuffles_once_cached(save):

@@ -3,7 +3,7 @@
 from collections.abc import Generator
 from contextlib import closing
 
-from rowfeed.batch.batches import SOURCE_ROW, BatchRecipe
+from rowfeed.batch.batches import GROUP_BYTES, SOURCE_ROW, BatchRecipe
 from rowfeed.batch.rows import ArrayRows, RowBuffer
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.sources.row_reader import RowReader
@@ -29,6 +29,10 @@ class OfDataset(StreamSource):
 class DatasetRows(OfDataset, CountedSource):
     """Rows come in the order that a `Loader` on one rank would give them."""
 
+    def __init__(self, data: Dataset) -> None:
+        super().__init__(data)
+        self.order_format = data.plan().oldest_format
+
     def __len__(self) -> int:
         return len(self._data)
 
@@ -43,6 +47,7 @@ class DatasetRows(OfDataset, CountedSource):
             seed=stream_pass.share_seed,
             window=stream_pass.window,
             block_size=stream_pass.block_size,
+            order_format=stream_pass.order_format,
         )
         if blocks := plan.poorly_mixed(1):
             warn(
@@ -54,7 +59,7 @@ class DatasetRows(OfDataset, CountedSource):
         threads, seeded = max(stream_pass.threads, plan.layout.concurrency), numbered or data.origin.augments
         with closing(RowReader(data.source, data.fields, order, requests, threads, seeded)) as reader:
             while start < stop:
-                count = reader.at_hand()
+                count = min(reader.at_hand(), max(stream_pass.chunk_rows, GROUP_BYTES // plan.row_bytes))
                 arrays, numbers, _ = reader.take(count)
                 start += count
                 yield ArrayRows(arrays | {SOURCE_ROW: numbers} if numbered else arrays)

@@ -1,9 +1,9 @@
 """`mix`: several data sets or streams as one."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
-from itertools import count
+from itertools import count, cycle
 from math import isfinite
 from typing import Any
 
@@ -28,6 +28,8 @@ from rowfeed.errors import DataError, counted, listed, printable
 from rowfeed.order.mixing import Interleaving, quotas
 from rowfeed.order.seeds import derive
 from rowfeed.schema.schema import Schema
+
+_EARLY_ROWS = 1024
 
 
 def mix(
@@ -72,6 +74,7 @@ class Mix(StreamSource):
         self.fingerprint = f"{contents:016x} mixed {proportions} by seed {seed}{' and repeated' * repeat}"
         self.files = [file for source in sources for file in source.files]
         self.from_files = any(source.from_files for source in sources)
+        self.order_format = max(source.order_format for source in sources)
         self.repeatable = all(source.repeatable for source in sources)
 
     def chunks(self, stream_pass: StreamPass, position: Position) -> Chunks:
@@ -84,8 +87,8 @@ class Mix(StreamSource):
             for number, (part, place) in enumerate(zip(self._parts, places, strict=True)):
                 chunks = partial(_repeated, part.source) if self._repeat else part.source.chunks
                 cursors.append(stack.enter_context(Cursor(chunks, self._pass_of(number, stream_pass), place)))
-            while True:
-                which = interleaving.following([each.place.taken for each in cursors], stream_pass.chunk_rows)
+            for size in self._chunk_sizes(stream_pass):
+                which = interleaving.following([each.place.taken for each in cursors], size)
                 rows = _drawn(which, cursors)
                 if len(rows) < len(which):
                     yield Chunk(rows, "ended")
@@ -104,6 +107,12 @@ class Mix(StreamSource):
     def without_augmentation(self) -> StreamSource:
         parts = [part.without_augmentation() for part in self._parts]
         return type(self)(parts, self._shares, self._seed, self._repeat)
+
+    def _chunk_sizes(self, stream_pass: StreamPass) -> Iterator[int]:
+        """The first rows come at once. Later ones come in bulk, unless drawing them runs a user's code."""
+        small = stream_pass.chunk_rows
+        yield from [small] * -(-_EARLY_ROWS // small)
+        yield from cycle([small * (self.recipe.batches_at_once(small) if self.repeatable else 1)])
 
     def _order_seed(self, stream_pass: StreamPass) -> int:
         return derive(self._seed, stream_pass.share_seed if stream_pass.shuffle else 0)
@@ -127,9 +136,11 @@ class CountedMix(CountedSource, Mix):
             for number, source in enumerate(self._sources()):
                 chunks = partial(source.chunks_between, given[number], ends[number])
                 cursors.append(stack.enter_context(Cursor(chunks, self._pass_of(number, stream_pass))))
-            for first in range(start, stop, stream_pass.chunk_rows):
+            sizes = self._chunk_sizes(stream_pass)
+            while start < stop:
                 so_far = [before + cursor.place.taken for before, cursor in zip(given, cursors, strict=True)]
-                which = interleaving.following(so_far, min(stream_pass.chunk_rows, stop - first))
+                which = interleaving.following(so_far, min(next(sizes), stop - start))
+                start += len(which)
                 yield _drawn(which, cursors)
 
     def _sources(self) -> list[CountedSource]:

@@ -56,7 +56,7 @@ class PackedSource(StreamSource):
         column, self._separator = _with_separator(self._column)
         self.schema = Schema(text=replace(column, pad_to=length), columns=lines.schema.columns)
         self.name, self.repeatable, self.bad_rows = lines.name, lines.repeatable, lines.bad_rows
-        self.files = lines.files
+        self.files, self.order_format = lines.files, lines.order_format
         self.fingerprint = f"{lines.fingerprint} packed by {length}, vocabulary {self.schema.digest}"
 
     def check_ranks(self, world_size: int) -> None:

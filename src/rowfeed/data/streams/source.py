@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 from rowfeed.batch.batches import BatchRecipe
 from rowfeed.batch.rows import RowBuffer, SampleRows, joined
 from rowfeed.batch.transforms import Function
+from rowfeed.order.plan import ORDER_FORMAT
 from rowfeed.order.seeds import derive
 from rowfeed.order.shares import EvenCut
 from rowfeed.schema.schema import Schema
@@ -50,6 +51,7 @@ class StreamPass:
     threads: int = 1
     workers: int = 0
     in_workers: InWorkers | None = None
+    order_format: int = ORDER_FORMAT
 
     def reseeded(self, *parts: int | str) -> "StreamPass":
         return replace(self, seed=derive(self.seed, *parts), share_seed=derive(self.share_seed, *parts))
@@ -80,6 +82,7 @@ class StreamSource(ABC):
     repeatable: bool = True  # a pipe or a generator object can be read only once
     seekable: bool = False  # whether a shuffle can take blocks from anywhere
     batched: bool = False  # whether each chunk is a batch that a user made
+    order_format: int = 1  # the oldest format of state that gives its newest order
     bad_rows: Sequence[BadRow] = ()
 
     @abstractmethod
@@ -131,6 +134,10 @@ class StreamPosition(NamedTuple):
     taken: int
     chunk_rows: int
 
+    def earlier(self, rows: int) -> "StreamPosition":
+        """So many rows back, in the same chunk."""
+        return self._replace(skip=self.skip - rows, taken=self.taken - rows)
+
 
 class Cursor:
     """Reads from `place`, which is a `StreamPosition`, its JSON, or None for the start."""
@@ -149,6 +156,11 @@ class Cursor:
     @property
     def place(self) -> StreamPosition:
         return StreamPosition(self._position, self._skip, self._taken, self._chunk_rows)
+
+    @property
+    def ready(self) -> int:
+        """The rows that are left in the chunk at hand."""
+        return len(self._chunk.rows) - self._skip if self._chunk else 0
 
     def take(self, count: int) -> RowBuffer:
         """The next `count` rows: fewer only at the end."""

@@ -1,7 +1,7 @@
 """Arrow arrays of any type, as the few types that the core reads."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -92,6 +92,15 @@ def cells_of(array: pa.Array, leaf: Leaf) -> pa.Array:
         ) from None
 
 
+def joined_cells(parts: Sequence[pa.Array]) -> pa.Array:
+    """Results of `cells_of` for one leaf, whose types may differ from file to file."""
+    arrays = [plain(part) for part in parts]
+    if len(kinds := {array.type for array in arrays}) > 1:
+        common = pa.string() if pa.string() in kinds else pa.float64()
+        arrays = [array.cast(common, safe=False) for array in arrays]
+    return pa.concat_arrays(arrays)
+
+
 def core_rows(
     cells: Mapping[int, pa.Array], count: int, width: int, picks: Indices | None = None
 ) -> _core.Rows:
@@ -152,9 +161,16 @@ def _native(array: pa.Array) -> pa.Array:
     if types.is_temporal(kind):
         if types.is_date32(kind):
             return array.view(pa.int32())
-        per_unit = _PER_SECOND[getattr(kind, "unit", "ms")] * (_SECONDS_A_DAY if stored_type(kind) == "date" else 1)
+        per_unit = _PER_SECOND[getattr(kind, "unit", "ms")] * (
+            _SECONDS_A_DAY if stored_type(kind) == "date" else 1
+        )
         # In NumPy, since pyarrow imports pandas to make a scalar of a Python number.
-        ticks = np.frombuffer(array.buffers()[1] or b"", f"i{kind.bit_width // 8}", len(array), array.offset * kind.bit_width // 8)
+        ticks = np.frombuffer(
+            array.buffers()[1] or b"",
+            f"i{kind.bit_width // 8}",
+            len(array),
+            array.offset * kind.bit_width // 8,
+        )
         valid = array.is_valid().buffers()[1] if array.null_count else None
         return pa.Array.from_buffers(pa.float64(), len(array), [valid, pa.py_buffer(ticks / float(per_unit))])
     if types.is_float16(kind):

@@ -84,7 +84,9 @@ class IpcFormat(GroupFormat):
         start, stop, _, rows, *_ = footer.batches[group].tolist()
         return rows_in_slab(rows, stop - start)
 
-    def slabs(self, file: File, footer: Contents, groups: list[int], columns: Columns, rows: int) -> Slabs:
+    def slabs(
+        self, file: File, footer: Contents, groups: list[int], columns: Columns, rows: int, coded: bool
+    ) -> Slabs:
         """A record batch can only be decoded whole, so threads that need a huge one share it."""
         first, key = footer.batches[groups[0]], (*groups, columns)
         with footer.lock if first["stop"] - first["start"] > _HUGE_BYTES else nullcontext():

@@ -64,12 +64,13 @@ class GroupFormat(ABC):
         """How many rows of this group are best decoded at once."""
 
     @abstractmethod
-    def slabs(self, file: File, footer: Any, groups: list[int], columns: Columns, rows: int) -> Slabs:
-        """The groups' rows from the first on, at most `rows` at a time."""
+    def slabs(
+        self, file: File, footer: Any, groups: list[int], columns: Columns, rows: int, coded: bool
+    ) -> Slabs:
+        """The groups' rows from the first on, at most `rows` at a time.
 
-    def coded_slabs(self, file: File, footer: Any, groups: list[int], columns: Columns, rows: int) -> Slabs:
-        """The same, with text left as indices into a dictionary where it is stored so."""
-        return self.slabs(file, footer, groups, columns, rows)
+        With `coded`, text that is stored as indices into a dictionary is best left so.
+        """
 
 
 @contextmanager
@@ -164,7 +165,9 @@ class RowGroups:
     rows also keep what they decode, up to `KEPT_BYTES`.
     """
 
-    def __init__(self, form: GroupFormat, files: Sequence[File], group_rows: Sequence[Indices], footers: Footers) -> None:
+    def __init__(
+        self, form: GroupFormat, files: Sequence[File], group_rows: Sequence[Indices], footers: Footers
+    ) -> None:
         self._form, self.files, self._group_rows = form, files, group_rows
         self._group_ends = [np.cumsum(rows) for rows in group_rows]
         self.file_ends = np.cumsum([rows.sum() for rows in group_rows], dtype=np.int64)
@@ -189,7 +192,7 @@ class RowGroups:
         """All rows in order, a few at a time, for a caller that soon stops."""
         for number, (file, rows) in enumerate(zip(self.files, self._group_rows, strict=True)):
             for group in np.flatnonzero(rows).tolist():
-                yield from self._form.slabs(file, self._footer(number), [group], columns, HEAD_ROWS)
+                yield from self._form.slabs(file, self._footer(number), [group], columns, HEAD_ROWS, False)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_remembered": None}
@@ -228,7 +231,9 @@ class RowGroups:
     def _read_through(
         self, number: int, groups: list[int], rows: Indices, columns: Columns, in_bulk: bool
     ) -> Iterator[PickedRows]:
-        slabs = self._decode(number, groups, columns, int(rows[0]), int(rows[-1]), in_bulk=in_bulk, stays=in_bulk)
+        slabs = self._decode(
+            number, groups, columns, int(rows[0]), int(rows[-1]), in_bulk=in_bulk, stays=in_bulk
+        )
         if rows[-1] - rows[0] > LONG_SLABS * self._slab_rows(number, columns):
             # One group cannot be divided among threads, but its decoding can overlap with the caller's work.
             slabs = read_ahead(slabs, 1, waiting=None)
@@ -269,7 +274,15 @@ class RowGroups:
         return found
 
     def _decode(
-        self, number: int, groups: list[int], columns: Columns, first: int, last: int, *, in_bulk: bool = False, stays: bool = True
+        self,
+        number: int,
+        groups: list[int],
+        columns: Columns,
+        first: int,
+        last: int,
+        *,
+        in_bulk: bool = False,
+        stays: bool = True,
     ) -> Generator[PlacedSlab]:
         """Slabs and their first rows, from no later than row `first` of the groups to row `last`.
 
@@ -282,8 +295,9 @@ class RowGroups:
             memory.cursors = [other for other in memory.cursors if other is not cursor]
         if cursor is None:
             file, size = self.files[number], self._slab_rows(number, columns)
-            slabs = self._form.coded_slabs if in_bulk else self._form.slabs
-            cursor = _Cursor(key, slabs(file, self._footer(number), groups, columns, size))
+            cursor = _Cursor(
+                key, self._form.slabs(file, self._footer(number), groups, columns, size, in_bulk)
+            )
         while cursor.row <= last:
             start, slab = cursor.row, cursor.unfinished or next(cursor.slabs)
             cursor.row, cursor.unfinished = start + len(slab), None

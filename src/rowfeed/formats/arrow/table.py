@@ -13,7 +13,14 @@ from rowfeed.arrays import Indices
 from rowfeed.errors import DataError
 from rowfeed.formats.arrow.columns import array_at, as_dicts, cells_of, core_rows
 from rowfeed.formats.arrow.leaves import Leaf, Leaves, RequestedColumns
-from rowfeed.formats.arrow.row_groups import LONG_SLABS, SLAB_BYTES, Footers, GroupFormat, PickedRows, RowGroups
+from rowfeed.formats.arrow.row_groups import (
+    LONG_SLABS,
+    SLAB_BYTES,
+    Footers,
+    GroupFormat,
+    PickedRows,
+    RowGroups,
+)
 from rowfeed.formats.arrow.schemas import ArrowSchemas
 from rowfeed.order.layout import Layout
 from rowfeed.order.views import RowView
@@ -61,11 +68,11 @@ class GroupedTable(Table):
             {key: value for key, value in (constants[number] if constants else {}).items() if key not in own}
             for number in kept
         ]
-        self._leaves = Leaves([*found.leaves, *(Leaf((key,)) for key in self._constants[0])], requested)
-        self.columns, self._conflicts = self._leaves.types, found.conflicts
+        self.leaves = Leaves([*found.leaves, *(Leaf((key,)) for key in self._constants[0])], requested)
+        self.columns, self._conflicts = self.leaves.types, found.conflicts
         sizes = np.concatenate(group_rows)
-        self._group_ends = np.cumsum(sizes)
-        self.key = hashed([form.name, self._leaves.names, self._constants])
+        self.group_ends = np.cumsum(sizes)
+        self.key = hashed([form.name, self.leaves.names, self._constants])
         content = f"{sampled_fingerprint(self.files)}{self._constants}"
         self.fingerprint = xxhash.xxh3_64_hexdigest(content.encode())
         runs = [(size, len(list(run))) for size, run in groupby(sizes[sizes > 0].tolist())]
@@ -79,7 +86,7 @@ class GroupedTable(Table):
         )
 
     def __len__(self) -> int:
-        return int(self._group_ends[-1])
+        return int(self.group_ends[-1])
 
     @property
     def threads(self) -> int:
@@ -89,7 +96,7 @@ class GroupedTable(Table):
         return super().threads if is_small else max(1, usable_cores() // 2)
 
     def head(self, columns: Collection[int]) -> Cells:
-        leaves = self._leaves.holding(columns)
+        leaves = self.leaves.holding(columns)
         if not (paths := self._paths(leaves)):
             return next(self.cells(np.zeros(1, np.int64), columns))
         return self._cells(PickedRows(0, next(self._groups.first_rows(paths))), leaves)
@@ -100,12 +107,18 @@ class GroupedTable(Table):
         return summary
 
     def cells(self, rows: Indices, columns: Collection[int]) -> Iterator[Cells]:
-        leaves = self._leaves.holding(columns)
+        leaves = self.leaves.holding(columns)
         for part in self._groups.read(rows, self._paths(leaves)):
             yield self._cells(part, leaves)
 
+    def arrays(self, rows: Indices, columns: Collection[int]) -> Iterator[dict[int, pa.Array]]:
+        """What `cells` gives, as the arrays of `cells_of`, each by its leaf's first column."""
+        leaves = self.leaves.holding(columns)
+        for part in self._groups.read(rows, self._paths(leaves)):
+            yield self._arrays(part.number, part.copied(), leaves)
+
     def records(self, rows: Indices, columns: Collection[int] | None = None) -> list[dict[str, Any]]:
-        paths = None if columns is None else self._paths(self._leaves.holding(columns))
+        paths = None if columns is None else self._paths(self.leaves.holding(columns))
         parts = self._groups.read(rows, paths)
         return [record | self._constants[part.number] for part in parts for record in as_dicts(part.copied())]
 
@@ -118,8 +131,8 @@ class GroupedTable(Table):
         reach, start = min(usual + max(self.layout.block_rows), _MOST_RUN_ROWS), 0
         while start < len(rows):
             run = rows.locate(np.arange(start, min(start + reach, len(rows))))
-            group = self._group_ends.searchsorted(run[min(usual, len(run)) - 1], "right")
-            run = run[: run.searchsorted(self._group_ends[group])]
+            group = self.group_ends.searchsorted(run[min(usual, len(run)) - 1], "right")
+            run = run[: run.searchsorted(self.group_ends[group])]
             start += len(run)
             yield run
 
@@ -130,18 +143,20 @@ class GroupedTable(Table):
         return tuple(leaf.path for leaf in leaves.values() if leaf.keys[0] not in self._constants[0])
 
     def _cells(self, part: PickedRows, leaves: Mapping[int, Leaf]) -> Cells:
-        number, batch, picks = part
-        constants, count = self._constants[number], len(batch)
+        arrays = self._arrays(part.number, part.batch, leaves)
+        return Cells(core_rows(arrays, len(part.batch), len(self.columns), part.picks))
+
+    def _arrays(self, number: int, batch: pa.RecordBatch, leaves: Mapping[int, Leaf]) -> dict[int, pa.Array]:
+        constants = self._constants[number]
 
         def array_of(leaf: Leaf) -> pa.Array:
             key = leaf.keys[0]
-            return pa.repeat(constants[key], count) if key in constants else array_at(batch, leaf.keys)
+            return pa.repeat(constants[key], len(batch)) if key in constants else array_at(batch, leaf.keys)
 
         try:
-            cells = {start: cells_of(array_of(leaf), leaf) for start, leaf in leaves.items()}
+            return {start: cells_of(array_of(leaf), leaf) for start, leaf in leaves.items()}
         except DataError as error:
             raise DataError(error.problem, path=self.files[number].name, column=error.column) from None
-        return Cells(core_rows(cells, count, len(self.columns), picks))
 
 
 class FrameTable(Table):

@@ -82,7 +82,9 @@ class JsonlFormat(LineFormat):
         return replace(self, columns=columns, names=columns.names)
 
     def cells(self, text: Bytes, starts: Indices, limits: Indices, columns: Collection[int]) -> Cells:
-        return Cells(JsonLines(text, starts, limits).native_rows(self.columns.wanted(columns), len(self.names)))
+        return Cells(
+            JsonLines(text, starts, limits).native_rows(self.columns.wanted(columns), len(self.names))
+        )
 
     def records(self, text: Bytes, starts: Indices, limits: Indices) -> list[dict[str, Any]]:
         return [line.value for line in JsonLines(text, starts, limits).parsed()]

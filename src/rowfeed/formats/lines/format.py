@@ -113,23 +113,29 @@ def limits_of(starts: Indices, end: int) -> Indices:
     return np.append(starts[1:], end) if len(starts) else starts
 
 
-def undecodable(
-    text: Any, path: str, first_line: int, syntax: Syntax, is_whole: bool = True
-) -> DataError | None:
-    """The error for the first bytes of `text` that are not UTF-8, if it has any."""
+def first_undecodable(text: Any, is_whole: bool = True) -> int | None:
+    """Where the first bytes of `text` that are not UTF-8 lie, if it has any."""
     if np.frombuffer(text, np.uint8).max(initial=0) < 0x80:  # several times quicker, and without the GIL
         return None
     try:
         codecs.utf_8_decode(text, "strict", is_whole)
     except UnicodeDecodeError as error:
-        return DataError(
-            f"the bytes {error.object[error.start : error.start + 2].hex(' ')} are not UTF-8. Pass "
-            "encoding= with "
-            'the one that the file was saved in, such as "cp1252", "gbk" or "utf-16".',
-            path=path,
-            line=first_line + syntax.count_lines(error.object[: error.start]),
-        )
+        return error.start
     return None
+
+
+def undecodable(
+    text: Any, path: str, first_line: int, syntax: Syntax, is_whole: bool = True
+) -> DataError | None:
+    """The error for the first bytes of `text` that are not UTF-8, if it has any."""
+    if (start := first_undecodable(text, is_whole)) is None:
+        return None
+    return DataError(
+        f"the bytes {bytes(text[start : start + 2]).hex(' ')} are not UTF-8. Pass encoding= with the one that "
+        'the file was saved in, such as "cp1252", "gbk" or "utf-16".',
+        path=path,
+        line=first_line + syntax.count_lines(bytes(text[:start])),
+    )
 
 
 def row_too_long(path: str, line: int, limit: int, in_quotes: bool = False) -> DataError:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,10 +13,13 @@ from rowfeed.errors import DataError
 from rowfeed.formats.lines.format import LineFormat, Syntax, limits_of, row_too_long
 from rowfeed.formats.lines.runs import runs_of
 from rowfeed.formats.lines.sample import lines_between
-from rowfeed.storage.file import Bytes, File
+from rowfeed.storage.file import Bytes, File, overlapped
+from rowfeed.threads import usable_cores
 
 _LOOK_BACK_BYTES = 8 << 10
 _OVERLAP_BYTES = 4 << 10
+_LONG_OVERLAP_BYTES = 64 << 10
+_ROWS_IN_OVERLAP = 4
 _ANCHOR_BYTES = 2 << 10
 _PIECE_BYTES = 1 << 20
 _LINE_ENDS = {True: re.compile(rb"\n"), False: re.compile(rb"[\r\n]")}
@@ -33,19 +37,51 @@ class _Text(NamedTuple):
         return self.origin + len(self.content)
 
 
+class RangeRows(NamedTuple):
+    """Rows in `text`, whose other bytes are spaces. `offsets` are their places in the file."""
+
+    text: Bytes
+    starts: Indices
+    limits: Indices
+    offsets: Indices
+
+
 class CutFile:
     """A row belongs to the range in which it starts.
 
-    Whether a line break ends a row depends on the quotes before it. With `exact`, one pass notes some rows
-    to start from. Otherwise the bytes around a cut decide, and more of them are read while there is doubt.
+    Whether a line break ends a row depends on the quotes before it. With `exact`, one pass shows that no quote
+    holds one, or else notes some rows to start from. Otherwise the bytes around a cut decide, and more of
+    them are read while there is doubt.
     """
 
     def __init__(self, file: File, form: LineFormat, max_row_bytes: int, *, exact: bool) -> None:
         self.file, self.form, self._max_row_bytes = file, form, max_row_bytes
         self._quote, self._quotes = form.syntax.quote.encode(), QuoteContext(form.syntax)
+        if exact and self._quote and self._every_line_is_a_row():
+            self._quote, self._quotes = b"", QuoteContext(replace(form.syntax, quote=""))
         self._exact = exact and bool(self._quote)
         self._look_back = _LOOK_BACK_BYTES if self._quote else 0
         self._lines_before_piece = [0]
+
+    def rows_in(self, starts: Indices, stops: Indices, block_size: int, row_bytes: float) -> RangeRows:
+        """The rows that start in some ranges of whole blocks. The core settles most, and `rows` the others."""
+        starts, stops = np.maximum(starts, self.form.start), np.minimum(stops, self.file.size)
+        starts, stops = starts[starts < stops], stops[starts < stops]
+        if self._exact:
+            origins = self._anchors[np.searchsorted(self._anchors, starts, "right") - 1]
+        else:
+            origins = np.maximum(starts - 1 - self._look_back, self.form.start)
+        ends = stops + max(_OVERLAP_BYTES, int(_ROWS_IN_OVERLAP * row_bytes))
+        proof = "unquoted" if self._quote and not self._exact else ""
+        found, counts = self._settled((origins, starts, stops, ends), proof, from_rows=self._exact)
+        if counts.min(initial=0) >= 0:
+            return found
+        parts, doubted = [found], zip(starts[counts < 0].tolist(), stops[counts < 0].tolist(), strict=True)
+        for start, stop in doubted:
+            begin, text = self.rows(start, stop, block_size)
+            own, end, _, _ = self.form.syntax.splitter.find(text, 0, len(text), True)
+            parts.append(RangeRows(text, own, limits_of(own, end), begin + own))
+        return _in_file_order(parts)
 
     def rows(self, start: int, stop: int, block_size: int) -> tuple[int, Bytes]:
         """The offset and the bytes of the rows that start in a range of whole blocks."""
@@ -71,6 +107,30 @@ class CutFile:
             counts[piece + 1 :] = [counts[piece] + self._lines_in(piece * _PIECE_BYTES, _PIECE_BYTES)]
         piece, rest = divmod(offset, _PIECE_BYTES)
         return 1 + counts[piece] + self._lines_in(offset - rest, rest)
+
+    def _settled(
+        self, edges: tuple[Indices, ...], proof: str, *, from_rows: bool
+    ) -> tuple[RangeRows, Indices]:
+        """`edges` are those of ranges, with a margin before and after. `from_rows` says that rows start at the first."""
+        origins, ends = edges[0], np.minimum(edges[3], self.file.size)
+        text = self.file.read_ranges(origins, ends - origins)
+        shifts = ends - np.cumsum(ends - origins)
+        places = [edge - shifts for edge in (*edges[:3], ends)]
+        pieces = np.column_stack([*places, from_rows | (origins == self.form.start), ends == self.file.size])
+        starts, limits, counts = self.form.syntax.splitter.cut(text, pieces, proof)
+        return RangeRows(text, starts, limits, starts + np.repeat(shifts, np.maximum(counts, 0))), counts
+
+    def _every_line_is_a_row(self) -> bool:
+        """Each piece shows that the next one's first line end is not inside quotes."""
+
+        def is_plain(start: int) -> bool:
+            stop = min(start + _PIECE_BYTES, self.file.size)
+            edges = max(start - 1, self.form.start), start, stop, stop + _LONG_OVERLAP_BYTES
+            _, counts = self._settled(tuple(np.array([edges]).T), "whole lines", from_rows=False)
+            return bool(counts[0] >= 0)
+
+        starts = range(self.form.start, self.file.size, _PIECE_BYTES)
+        return all(overlapped(is_plain, starts, usable_cores()))
 
     def _lines_in(self, start: int, length: int) -> int:
         lead = min(1, start)
@@ -166,6 +226,14 @@ class CutFile:
             np.frombuffer(text.content, np.uint8), begin - text.origin, len(text.content), False
         )
         return row_too_long(self.file.name, self.line_at(text.origin + row), self._max_row_bytes, in_quotes)
+
+
+def _in_file_order(parts: list[RangeRows]) -> RangeRows:
+    shifts = np.cumsum([0, *(len(part.text) for part in parts[:-1])])
+    moved = [(text, own + by, ends + by, at) for (text, own, ends, at), by in zip(parts, shifts, strict=True)]
+    text, starts, limits, offsets = map(np.concatenate, zip(*moved, strict=True))
+    order = np.argsort(offsets, kind="stable")
+    return RangeRows(text, starts[order], limits[order], offsets[order])
 
 
 class QuoteContext:

@@ -19,6 +19,7 @@ from rowfeed.storage.local import LocalCopy
 
 _NAME = "row-starts"
 _BITS, _WIDTH, _WORD = 24, 3, 8
+_ENTRY = np.dtype([("low", "<u2"), ("high", "u1")])
 _NEAR_BYTES = 2048
 _FEW_READS = 8
 
@@ -38,7 +39,9 @@ class IndexWriter:
         if len(starts):
             passed = np.arange(len(self.wraps) + 1, (starts[-1] >> _BITS) + 1) << _BITS
             self.wraps += (self._rows + starts.searchsorted(passed)).tolist()
-            self._out.write(starts.astype("<i8").view(np.uint8).reshape(-1, _WORD)[:, :_WIDTH].tobytes())
+            stored = np.empty(len(starts), _ENTRY)
+            stored["low"], stored["high"] = starts, starts >> 16
+            self._out.write(stored.tobytes())
             self._rows += len(starts)
 
     def __exit__(self, *_: Any) -> None:

@@ -1,7 +1,5 @@
 """One Parquet file: its footer, and its row groups decoded a slab of rows at a time."""
 
-import io
-from bisect import bisect_right
 from collections.abc import Collection
 from typing import Any, TypeAlias
 
@@ -9,16 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rowfeed import _core
 from rowfeed.arrays import Indices
 from rowfeed.errors import DataError
 from rowfeed.formats.arrow.row_groups import Columns, GroupFormat, Slabs, blaming, rows_in_slab
+from rowfeed.formats.parquet.remote import RemoteBytes
 from rowfeed.storage.file import File
 
 SUFFIXES = (".parquet", ".pq", ".parq")
-_LOCAL_BUFFER_BYTES, _REMOTE_BUFFER_BYTES = 64 << 10, 1 << 20  # for each column
-_PREFETCHED_BYTES = 16 << 20
-_NEAR_BYTES = 8 << 10
+_BUFFER_BYTES = 64 << 10  # for each column
 Footer: TypeAlias = pq.FileMetaData
 
 
@@ -45,22 +41,19 @@ class ParquetFormat(GroupFormat):
         size = sum(max(chunk.total_uncompressed_size, 4 * chunk.num_values) for chunk in chunks)
         return rows_in_slab(footer.row_group(group).num_rows, size)
 
-    def slabs(self, file: File, footer: Footer, groups: list[int], columns: Columns, rows: int) -> Slabs:
-        return self._slabs(file, footer, groups, columns, rows, [])
-
-    def coded_slabs(self, file: File, footer: Footer, groups: list[int], columns: Columns, rows: int) -> Slabs:
-        coded = [chunk.path_in_schema for chunk in _chunks(file, footer, groups[0], columns) if _is_coded(chunk)]
-        return self._slabs(file, footer, groups, columns, rows, coded)
-
-    def _slabs(
-        self, file: File, footer: Footer, groups: list[int], columns: Columns, rows: int, coded: list[str]
+    def slabs(
+        self, file: File, footer: Footer, groups: list[int], columns: Columns, rows: int, coded: bool
     ) -> Slabs:
         """Only a page of each column is in memory."""
+        chunks = _chunks(file, footer, groups[0], columns) if coded else []
+        dictionaries = [chunk.path_in_schema for chunk in chunks if _is_coded(chunk)]
         fetched = [] if file.path else groups
         ranges = [_extent(chunk) for group in fetched for chunk in _chunks(file, footer, group, columns)]
         problem = f"row group {groups[0]}{' or a later one' * (len(groups) > 1)} is damaged"
         with blaming(file, problem):
-            batches = _opened(file, footer, ranges, coded).iter_batches(rows, groups, columns, use_threads=False)
+            batches = _opened(file, footer, ranges, dictionaries).iter_batches(
+                rows, groups, columns, use_threads=False
+            )
         left = sum(footer.row_group(group).num_rows for group in groups)
         while left > 0:
             with blaming(file, problem):
@@ -71,13 +64,18 @@ class ParquetFormat(GroupFormat):
             yield slab
 
 
-def _opened(file: File, footer: Footer | None, ranges: Collection[tuple[int, int]] = (), coded: Collection[str] = ()) -> Any:
+def _opened(
+    file: File,
+    footer: Footer | None,
+    ranges: Collection[tuple[int, int]] = (),
+    dictionaries: Collection[str] = (),
+) -> Any:
     return pq.ParquetFile(
-        pa.OSFile(file.path) if file.path else _RemoteBytes(file, ranges),
+        pa.OSFile(file.path) if file.path else RemoteBytes(file, ranges),
         metadata=footer,
-        read_dictionary=coded,
+        read_dictionary=dictionaries,
         pre_buffer=False,
-        buffer_size=_LOCAL_BUFFER_BYTES if file.path else _REMOTE_BUFFER_BYTES,
+        buffer_size=_BUFFER_BYTES,
         coerce_int96_timestamp_unit="us",  # nanoseconds would wrap round after the year 2262
         page_checksum_verification=True,
     )
@@ -105,33 +103,3 @@ def _is_coded(chunk: pq.ColumnChunkMetaData) -> bool:
 def _extent(chunk: pq.ColumnChunkMetaData) -> tuple[int, int]:
     start = min(filter(None, (chunk.data_page_offset, chunk.dictionary_page_offset)), default=0)
     return start, start + chunk.total_compressed_size
-
-
-class _RemoteBytes(io.RawIOBase):
-    """A remote file for pyarrow. Small `ranges` are fetched together, in place of one request each."""
-
-    def __init__(self, file: File, ranges: Collection[tuple[int, int]]) -> None:
-        self._file, self._position = file, 0
-        self._held: list[tuple[int, Any]] = []
-        if ranges and sum(stop - start for start, stop in ranges) <= _PREFETCHED_BYTES:
-            starts, stops = np.array(sorted(ranges), np.int64).T.clip(0, file.size).copy()
-            offsets, lengths, _ = _core.coalesce(starts, stops, _NEAR_BYTES)
-            parts = np.split(file.read_ranges(offsets, lengths), np.cumsum(lengths)[:-1])
-            self._held = list(zip(offsets.tolist(), parts, strict=True))
-
-    def readable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._file.size)[whence]
-        return self._position
-
-    def read(self, size: int = -1) -> bytes:
-        start, left = self._position, max(0, self._file.size - self._position)
-        size = left if size < 0 else min(size, left)
-        self._position += size
-        if after := bisect_right(self._held, start, key=lambda held: held[0]):
-            offset, part = self._held[after - 1]
-            if start + size <= offset + len(part):
-                return bytes(part[start - offset :][:size])
-        return self._file.read(start, size).tobytes()

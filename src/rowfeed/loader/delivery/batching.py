@@ -5,7 +5,7 @@ from contextlib import closing, nullcontext
 from functools import partial
 from typing import Any
 
-from rowfeed.batch.batches import BatchGroup, BatchRecipe, batches
+from rowfeed.batch.batches import BatchGroup, BatchRecipe, batches, group_batches
 from rowfeed.batch.rows import ArrayRows
 from rowfeed.batch.transforms import Function
 from rowfeed.data.sources.row_reader import RowReader
@@ -16,13 +16,11 @@ from rowfeed.order.shares import Schedule
 from rowfeed.stages import stage
 from rowfeed.threads import read_ahead
 
-_GROUP_BYTES = 2 << 20  # a batch that a user keeps holds on to its whole group
-_GROUP_BATCHES = 512
 _GROUPS_AHEAD = 3
 
 
 def groups(reader: RowReader, schedule: Schedule, row_bytes: int) -> Iterator[BatchGroup]:
-    most = max(1, min(_GROUP_BATCHES, _GROUP_BYTES // (row_bytes * schedule.batch_size)))
+    most = group_batches(row_bytes, schedule.batch_size)
     step = 0
     while step < schedule.steps:
         count = min(most, schedule.steps - step, max(1, reader.at_hand() // schedule.batch_size))

@@ -67,7 +67,7 @@ class DatasetFeed(Feed):
 
     @property
     def order_format(self) -> int:
-        return 2 if self._plan.part_rows else 1
+        return self._plan.oldest_format
 
     def steps(self, ranks: Ranks) -> int:
         return scheduled(RankShares(len(self._data), [], ranks.world_size), ranks.rank, self.settings).steps

@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rowfeed import _core
-from rowfeed.batch.batches import BatchGroup
-from rowfeed.batch.rows import RowBuffer
+from rowfeed.batch.batches import BatchGroup, batches
 from rowfeed.batch.transforms import Function
 from rowfeed.data.stream import Stream
 from rowfeed.data.streams.source import Chunks, CountedSource, Cursor, Shard, StreamPass, StreamPosition
@@ -29,11 +28,11 @@ from rowfeed.order.shares import RankShares
 from rowfeed.threads import default_threads
 
 
-class BatchOfRows(NamedTuple):
-    """One batch's rows, the number of the first, and the mark after them."""
+class Step(NamedTuple):
+    """Batch number `batch` of a group of rows, and the mark after it."""
 
-    rows: RowBuffer
-    first: int
+    group: BatchGroup
+    batch: int
     mark: Any
 
 
@@ -43,6 +42,7 @@ class PassFeed(Feed):
     def __init__(self, stream: Stream, settings: Settings) -> None:
         super().__init__(settings)
         self._stream = stream
+        self._at_once = 1 if settings.collate_fn else stream.recipe.batches_at_once(settings.batch_size)
         by_row = {
             'shuffle="full"': settings.shuffle == "full",
             "balance=": settings.balance,
@@ -56,7 +56,7 @@ class PassFeed(Feed):
             )
 
     @abstractmethod
-    def _steps(self, stream_pass: StreamPass, position: Position, ranks: Ranks) -> Generator[BatchOfRows]: ...
+    def _steps(self, stream_pass: StreamPass, position: Position, ranks: Ranks) -> Generator[Step]: ...
 
     def identity(self) -> dict[str, Any]:
         return {
@@ -65,6 +65,11 @@ class PassFeed(Feed):
             "block_size": self.settings.block_size,
             "the stream's own shuffle seed": self._stream.shuffle_seed,
         }
+
+    @property
+    def order_format(self) -> int:
+        settings, stream = self.settings, self._stream
+        return 1 if settings.window else min(settings.order_format, stream.source.order_format)
 
     def batches(self, epoch: int, position: Position, ranks: Ranks) -> Batches:
         stream, settings = self._stream, self.settings
@@ -83,27 +88,38 @@ class PassFeed(Feed):
             threads=settings.threads or default_threads(),
             workers=settings.num_workers,
             in_workers=self._in_workers,
+            order_format=settings.order_format,
         ).shuffled_by(stream.shuffle_seed)
-        recipe = stream.recipe
-        runs_user_code = recipe.runs_user_code or settings.collate_fn is not None
-        finish, row_seed = partial(one_batch, recipe, settings.collate_fn), derive(seed, ranks.rank)
+        with closing(self._steps(stream_pass, position, ranks)) as steps:
+            if stream.recipe.runs_user_code or settings.collate_fn:
+                yield from self._by_user_code(steps, derive(seed, ranks.rank))
+                return
+            recipe, made = stream.recipe, []
+            for group, batch, mark in steps:
+                if batch == 0:
+                    made = list(batches(recipe, group))
+                yield made[batch], mark
+
+    def _by_user_code(self, steps: Iterator[Step], row_seed: int) -> Batches:
+        settings = self.settings
+        finish = partial(one_batch, self._stream.recipe, settings.collate_fn)
         marks: deque[Any] = deque()
 
-        def jobs(steps: Iterator[BatchOfRows]) -> Iterator[BatchGroup]:
-            for rows, first, mark in steps:
+        def jobs() -> Iterator[BatchGroup]:
+            for group, _, mark in steps:
                 marks.append(mark)
-                numbers = np.arange(first, first + len(rows))
-                seeds = _core.hash_indices(numbers, row_seed) if runs_user_code else None
-                yield BatchGroup(rows, [len(numbers)], numbers, seeds)
+                yield group._replace(seeds=_core.hash_indices(group.numbers, row_seed))
 
-        with closing(self._steps(stream_pass, position, ranks)) as steps:
-            if runs_user_code and settings.num_workers:
-                batches = in_workers(finish, jobs(steps), settings)
-            else:
-                batches = (finish(job) for job in jobs(steps))
-            with closing(batches):
-                for batch in batches:
-                    yield batch, marks.popleft()
+        made = (
+            in_workers(finish, jobs(), settings) if settings.num_workers else (finish(job) for job in jobs())
+        )
+        with closing(made):
+            for batch in made:
+                yield batch, marks.popleft()
+
+    def _batches_ready(self, cursor: Cursor) -> int:
+        """How many batches to take together: more than one only from within the chunk at hand."""
+        return max(1, min(self._at_once, (cursor.ready - 1) // self.settings.batch_size))
 
     def _in_workers(self, function: Function, jobs: Iterable[Any], count: int) -> Generator[Any]:
         return in_workers(function, jobs, replace(self.settings, num_workers=count))
@@ -115,8 +131,9 @@ class StreamFeed(PassFeed):
     def steps(self, ranks: Ranks) -> None:
         return None
 
-    def position(self, mark: tuple[Ranks, StreamPosition]) -> Position:
-        ranks, place = mark
+    def position(self, mark: tuple[Ranks, StreamPosition, int]) -> Position:
+        ranks, after_group, rows_left = mark
+        place = after_group.earlier(rows_left)
         places = lockstep.gathered(place, ranks) if self._in_lockstep(ranks) else {ranks.rank: place}
         return [_as_json(places.get(rank)) for rank in range(ranks.world_size)]
 
@@ -126,13 +143,13 @@ class StreamFeed(PassFeed):
             return on_device(self.batches(epoch, position, ranks), self.settings.device, grouped=False)
         return super().delivered(epoch, position, ranks)
 
-    def _steps(self, stream_pass: StreamPass, position: Position, ranks: Ranks) -> Generator[BatchOfRows]:
+    def _steps(self, stream_pass: StreamPass, position: Position, ranks: Ranks) -> Generator[Step]:
         source, settings = self._stream.source, self.settings
         with Cursor(source.chunks, stream_pass, _own_place(position, ranks)) as cursor:
             keeps_batches = settings.keeps_batches and source.batched and not stream_pass.shuffle
             steps = self._taken(cursor, ranks, keeps_batches)
             if self._in_lockstep(ranks):
-                steps = lockstep.together(steps, lambda step: len(step.rows), ranks)
+                steps = lockstep.together(steps, lambda step: step.group.sizes[step.batch], ranks)
             elif ranks.world_size > 1 and not settings.evaluation:
                 warn(
                     "The ranks of a stream can stop together only in a process group, so they may take "
@@ -141,15 +158,20 @@ class StreamFeed(PassFeed):
             # Looking ahead would hold a live pipe's rows back, and it has no next epoch to tell apart.
             yield from _with_last_marked(steps) if source.repeatable else steps
 
-    def _taken(self, cursor: Cursor, ranks: Ranks, keeps_batches: bool) -> Iterator[BatchOfRows]:
+    def _taken(self, cursor: Cursor, ranks: Ranks, keeps_batches: bool) -> Iterator[Step]:
         size = self.settings.batch_size
         least = size if self.settings.drop_last and not keeps_batches else 1
         while True:
-            rows = cursor.take_ready() if keeps_batches else cursor.take(size)
+            count = self._batches_ready(cursor)
+            rows = cursor.take_ready() if keeps_batches else cursor.take(count * size)
             if len(rows) < least:
                 return
             place = cursor.place
-            yield BatchOfRows(rows, place.taken - len(rows), (ranks, place))
+            group = BatchGroup(
+                rows, [len(rows) // count] * count, np.arange(place.taken - len(rows), place.taken)
+            )
+            for batch in range(count):
+                yield Step(group, batch, (ranks, place, (count - 1 - batch) * size))
 
     def _in_lockstep(self, ranks: Ranks) -> bool:
         return lockstep.can_communicate(ranks) and not self.settings.evaluation
@@ -171,7 +193,7 @@ def _own_place(position: Position, ranks: Ranks) -> Position:
     return position[ranks.rank]
 
 
-def _with_last_marked(steps: Iterator[BatchOfRows]) -> Iterator[BatchOfRows]:
+def _with_last_marked(steps: Iterator[Step]) -> Iterator[Step]:
     step = next(steps, None)
     while step:
         following = next(steps, None)
@@ -199,7 +221,7 @@ class MixFeed(PassFeed):
         rank_shares, progress = mark
         return rank_shares.log(progress)
 
-    def _steps(self, stream_pass: StreamPass, position: Position, ranks: Ranks) -> Generator[BatchOfRows]:
+    def _steps(self, stream_pass: StreamPass, position: Position, ranks: Ranks) -> Generator[Step]:
         rank_shares = RankShares(len(self._source), position or [], ranks.world_size)
         schedule = scheduled(rank_shares, ranks.rank, self.settings)
 
@@ -208,7 +230,12 @@ class MixFeed(PassFeed):
                 yield from self._source.chunks_between(start, stop, stream_pass, None)
 
         with Cursor(chunks, stream_pass) as cursor:
-            for step in range(1, schedule.steps + 1):
-                (size,), first = schedule.sizes(step - 1, step), schedule.start + cursor.place.taken
-                mark = rank_shares, rank_shares.progress + step * schedule.batch_size
-                yield BatchOfRows(cursor.take(size), first, mark if step < schedule.steps else None)
+            done = 0
+            while done < schedule.steps:
+                sizes = schedule.sizes(done, min(done + self._batches_ready(cursor), schedule.steps))
+                numbers = schedule.start + cursor.place.taken + np.arange(sum(sizes))
+                group = BatchGroup(cursor.take(len(numbers)), sizes, numbers)
+                for batch in range(len(sizes)):
+                    done += 1
+                    mark = rank_shares, rank_shares.progress + done * schedule.batch_size
+                    yield Step(group, batch, mark if done < schedule.steps else None)

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable
+from itertools import filterfalse, islice
+from math import ceil
 from typing import Literal, NamedTuple
 
 from rowfeed import _core
@@ -143,7 +145,7 @@ def doubts(name: str, facts: ColumnSummary) -> list[str]:
             f"Column {column} has categories that differ only by case or a dot, and they are kept apart: "
             f"{listed(twins[0])}. Mend the file if they are one, or pass categorical=[{column}]."
         )
-    spanning = [value for value in facts.values if _SWALLOWED_ROWS.search(value)]
+    spanning = [value for value in facts.values if "\n" in value and _SWALLOWED_ROWS.search(value)]
     if facts.filled >= FEWEST_TO_JUDGE and 0 < len(spanning) <= 2:
         found.append(
             f"Column {column} has a category that spans lines: {quoted(spanning[0])}. If a stray quote took "
@@ -154,7 +156,7 @@ def doubts(name: str, facts: ColumnSummary) -> list[str]:
 
 def totals_doubts(name: str, facts: ColumnSummary, silenced_by: str) -> list[str]:
     """A warning for a column of text that holds a word such as Total."""
-    totals = [value for value in facts.values if len(value) < _LONGEST_WORD and TOTAL.fullmatch(value)]
+    totals = list(filter(TOTAL.fullmatch, facts.values))
     return [
         f"Column {quoted(name)} holds {quoted(total)}. If those rows are totals, remove them from the "
         f"file; if not, pass {silenced_by}=[{quoted(name)}]."
@@ -188,4 +190,5 @@ def _may_be_numbers(facts: ColumnSummary) -> bool:
 
 
 def _mostly(values: list[str], test: Callable[[str], object]) -> bool:
-    return sum(bool(test(value)) for value in values) >= NEARLY_ALL * len(values)
+    allowed = len(values) - ceil(NEARLY_ALL * len(values))
+    return next(islice(filterfalse(test, values), allowed, None), None) is None

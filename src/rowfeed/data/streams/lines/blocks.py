@@ -1,18 +1,19 @@
 """Plain files as a stream: blocks of bytes, dealt to the shards and shuffled in windows."""
 
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Generator, Sequence
 from functools import partial
-from itertools import chain
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from rowfeed import _core
 from rowfeed.arrays import Indices
-from rowfeed.batch.rows import ArrayRows, joined
-from rowfeed.data.streams.lines.source import SAMPLE_BYTES, Decoded, LateFault, LineSource
+from rowfeed.batch.rows import ArrayRows
+from rowfeed.data.streams.late_faults import Decoded
+from rowfeed.data.streams.lines.source import LineSource, line_fault
 from rowfeed.data.streams.source import Position, StreamPass
+from rowfeed.data.streams.windows import WINDOW_BYTES, Window, WindowEdges, decoded_windows
 from rowfeed.errors import DataError, counted, printable, warn
 from rowfeed.formats.lines.format import Head, LineFormat, undecodable
 from rowfeed.formats.lines.ranges import CutFile
@@ -23,13 +24,13 @@ from rowfeed.order.plan import TOO_FEW_BLOCKS
 from rowfeed.order.seeds import derive
 from rowfeed.order.shares import EvenCut
 from rowfeed.stages import stage
-from rowfeed.storage.file import File, overlapped
+from rowfeed.storage.file import File, beside, overlapped
 from rowfeed.storage.fingerprint import sampled_fingerprint
+from rowfeed.table.sampled import SAMPLE_BYTES
 from rowfeed.table.table import name_of
-from rowfeed.threads import ordered_map
 
-_WINDOW_BLOCKS = 512
-_WINDOW_BYTES = _WINDOW_BLOCKS * BLOCK_BYTES  # stored or decoded, whichever is more
+_WINDOW_BLOCKS = WINDOW_BYTES // BLOCK_BYTES
+_TASK_BYTES = 2 << 20
 _RANGE_BYTES = 1 << 20
 _SAMPLED_RANGES = 128
 _REQUESTS_A_READER = 4  # a store expects each reader to ask for several ranges at once, and a block is one
@@ -79,42 +80,49 @@ class BlockSource(LineSource):
         self._bytes = sum(file.size for file in files)
         self._requests = _REQUESTS_A_READER * files[0].concurrency
         self.name = name_of(files)
-        later = b"" if reading.like else self._sample_after(whole_rows_end(form, head))
-        super().__init__(form, head, later, reading, sampled_fingerprint(files))
+        sample = bytes if reading.like else partial(self._sample_after, whole_rows_end(form, head))
+        later, digest = beside(sample, partial(sampled_fingerprint, files), files[0].concurrency)
+        super().__init__(form, head, later, reading, digest)
+        self._usual_window = WINDOW_BYTES / max(
+            1, self._decoder.expansion
+        )  # stored or decoded, whichever is more
+        self.order_format = 2 if self._bytes > self._usual_window else 1
 
     def _pieces(self, stream_pass: StreamPass, position: Position) -> Generator[Decoded]:
         blocks, window_blocks = self._layout(stream_pass)
         first, end = EvenCut(blocks.count, stream_pass.shard.count).span(stream_pass.shard.index)
-        windows = EvenCut(end - first, max(1, -(-(end - first) // window_blocks)))
-        if stream_pass.shuffle and windows.parts > 1 and window_blocks < TOO_FEW_BLOCKS:
+        starts_small = stream_pass.order_format > 1 and stream_pass.shuffle and not stream_pass.window
+        windows = WindowEdges(end - first, window_blocks, TOO_FEW_BLOCKS if starts_small else window_blocks)
+        if stream_pass.shuffle and len(windows) > 1 and window_blocks < TOO_FEW_BLOCKS:
             warn(
                 f"{printable(self.name)}: a shuffle window holds only {counted(window_blocks, 'block')}, so "
                 "batches are poorly mixed if the file is sorted. Raise window=, or lower block_size=."
             )
-        waiting = self._requests if stream_pass.shuffle else self.files[0].concurrency
+
+        waiting = self.files[0].concurrency
+        if waiting and stream_pass.shuffle:
+            # A task asks for all its ranges at once, but for those of one file at a time.
+            waiting = min(self._requests, _REQUESTS_A_READER * len(self.files))
         threads = max(stream_pass.threads, waiting)
 
-        def window(number: int) -> Decoded:
+        def window(number: int) -> Window:
             slots = first + np.arange(*windows.span(number))
-            if not stream_pass.shuffle:
-                return self._decoded(blocks.ranges(slots), number + 1)
-            ranges = blocks.ranges(_core.permute(slots, blocks.count, stream_pass.share_seed))
-            tasks = EvenCut(len(ranges), min(max(1, len(ranges)), 4 * threads))
+            if stream_pass.shuffle:
+                slots = _core.permute(slots, blocks.count, stream_pass.share_seed)
+            ranges = blocks.ranges(slots)
+            wanted = max(-(-len(slots) * blocks.size // _TASK_BYTES), 2 * threads)
+            tasks = EvenCut(len(ranges), max(1, min(len(ranges), wanted)))
             shares = (ranges[slice(*tasks.span(task))] for task in range(tasks.parts))
-            with closing(ordered_map(self._decoded, shares, threads)) as parts:
-                rows, faults, _ = _together(parts)
-            if isinstance(rows, ArrayRows) and not stream_pass.keep_neighbours:
-                with stage("shuffle", len(rows)):
-                    rows = rows.reordered(_core.shuffled(len(rows), derive(stream_pass.seed, first, number)))
-            return Decoded(rows, faults, number + 1)
+            mixes = stream_pass.shuffle and not stream_pass.keep_neighbours
+            seed = derive(stream_pass.seed, first, number) if mixes else None
+            return Window([partial(self._decoded, share) for share in shares], seed)
 
-        # A shuffled window keeps all threads busy by itself, and is too large to hold one for each.
-        return ordered_map(window, range(position or 0, windows.parts), 1 if stream_pass.shuffle else threads)
+        return decoded_windows(window, range(position or 0, len(windows)), threads)
 
     def _layout(self, stream_pass: StreamPass) -> tuple[_Blocks, int]:
         """The blocks, and how many make a window. Small data needs small blocks to mix and divide."""
         expansion, share = self._decoder.expansion, self._bytes / stream_pass.shard.count
-        usual = _WINDOW_BYTES / max(1, expansion)
+        usual = self._usual_window
         size = stream_pass.block_size or max(1, int(min(share, usual) / _WINDOW_BLOCKS))
         shuffled = stream_pass.window / expansion if stream_pass.window else usual
         window = shuffled if stream_pass.shuffle else _RANGE_BYTES
@@ -122,17 +130,16 @@ class BlockSource(LineSource):
             return _Blocks(self.files, size), max(1, self._bytes)
         return _Blocks(self.files, size), max(1, int(window / size))
 
-    def _decoded(self, ranges: Sequence[_Range], after: Position = None) -> Decoded:
-        return _together(map(self._decoded_range, ranges))._replace(after=after)
+    def _decoded(self, ranges: Sequence[_Range]) -> list[Decoded]:
+        return [self._decoded_in(file, [*own]) for file, own in groupby(ranges, lambda span: span.file)]
 
-    def _decoded_range(self, span: _Range) -> Decoded:
-        cut = self._cut_file(span.file)
-        begin, text = cut.rows(span.start, span.stop, span.block_size)
-        with stage("decode", int(len(text) / self._decoder.stored_row_bytes)):
-            arrays, bad = self._decoder.decode(cut.form, text)
-        faults = [
-            LateFault(cut.file.name, begin + n, partial(_line_at, cut, begin + n), why) for n, why in bad
-        ]
+    def _decoded_in(self, number: int, ranges: list[_Range]) -> Decoded:
+        cut, (_, starts, stops, _) = self._cut_file(number), np.array(ranges).T
+        found = cut.rows_in(starts, stops, ranges[0].block_size, self._decoder.stored_row_bytes)
+        with stage("decode", len(found.starts)):
+            arrays, bad = self._decoder.decode(cut.form, found.text, found.starts, found.limits)
+        placed = ((int(found.offsets[row]) + offset, message) for row, offset, message in bad)
+        faults = [line_fault(cut.file.name, at, partial(_line_at, cut, at), why) for at, why in placed]
         return Decoded(ArrayRows(arrays), faults, None)
 
     def _cut_file(self, number: int) -> CutFile:
@@ -159,11 +166,6 @@ class BlockSource(LineSource):
 
         ranges = blocks.ranges((2 * np.arange(count) + 1) * blocks.count // (2 * count))
         return b"\n".join(overlapped(sampled, ranges, self._requests))
-
-
-def _together(parts: Iterator[Decoded]) -> Decoded:
-    decoded = list(parts)
-    return Decoded(joined(part.rows for part in decoded), [*chain(*(part.faults for part in decoded))], None)
 
 
 def _line_at(cut: CutFile, offset: int) -> int | None:

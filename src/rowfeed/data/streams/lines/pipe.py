@@ -9,14 +9,15 @@ import time
 from collections.abc import Generator
 from typing import Any, BinaryIO
 
+from rowfeed.data.streams.late_faults import Decoded
 from rowfeed.data.streams.lines.sequential import OrderedSource, discard
-from rowfeed.data.streams.lines.source import SAMPLE_BYTES, Decoded
 from rowfeed.data.streams.source import Position, StreamPass
 from rowfeed.errors import DataError
 from rowfeed.formats.lines.format import Head
 from rowfeed.formats.lines.runs import head_from
 from rowfeed.formats.lines.table import LineReading
 from rowfeed.storage.unpacking import unpacked_stream
+from rowfeed.table.sampled import SAMPLE_BYTES
 
 _SAMPLE_SECONDS = 0.5  # a live pipe may take for ever to fill a whole sample
 _FEWEST_SAMPLED_LINES = 50

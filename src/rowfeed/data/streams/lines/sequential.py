@@ -8,7 +8,8 @@ from functools import partial
 from typing import Any, BinaryIO, TypeAlias
 
 from rowfeed import _core
-from rowfeed.data.streams.lines.source import SAMPLE_BYTES, Decoded, LineSource
+from rowfeed.data.streams.late_faults import Decoded
+from rowfeed.data.streams.lines.source import LineSource
 from rowfeed.data.streams.shuffle_buffer import buffer_warning, shuffled_in_buffers
 from rowfeed.data.streams.source import Chunks, Position, Shard, StreamPass
 from rowfeed.formats.lines.format import HEAD_BYTES, Head, LineFormat
@@ -18,6 +19,7 @@ from rowfeed.formats.lines.table import LineReading
 from rowfeed.storage.file import File
 from rowfeed.storage.fingerprint import evenly_spaced, sampled_fingerprint
 from rowfeed.storage.unpacking import codec_name, is_packed, open_sequential
+from rowfeed.table.sampled import SAMPLE_BYTES
 from rowfeed.table.table import name_of
 from rowfeed.threads import ordered_map
 

@@ -1,4 +1,4 @@
-#include "table/delimited.hpp"
+#include "inputs/delimited.hpp"
 
 namespace rowfeed {
 namespace {
@@ -20,6 +20,10 @@ bool is_padding(char byte, const Dialect& dialect) {
 
 bool only_padding(const char* begin, const char* end, const Dialect& dialect) {
   return std::all_of(begin, end, [&](char byte) { return is_padding(byte, dialect); });
+}
+
+bool may_end_field(char byte, const Dialect& dialect) {
+  return byte == dialect.separator[0] || is_line_end(byte) || byte == ' ' || byte == '\t';
 }
 
 // A quote is special only at the start of a field: 5'10" is plain text.
@@ -65,15 +69,19 @@ FoundRows find_rows(std::string_view text, size_t begin, size_t stop, bool is_fi
     } else if (!is_line_end(*at)) {
       if (!found.in_quotes) {
         found.in_quotes = opens_field(row, at, dialect);
+        found.quotes.stray |= !found.in_quotes;
+        found.quotes.surely_open |= at + 1 != end && at[1] != quote && !may_end_field(at[1], dialect);
       } else if (at + 1 != end && at[1] == quote) {
         marks.next();
       } else {
         found.in_quotes = false;
+        found.quotes.stray |= at + 1 != end && !may_end_field(at[1], dialect);
       }
       continue;
     } else {
       if (dialect.lines && *at == '\r') continue;
       lines += dialect.lines || *at == '\r' || at == base || at[-1] != '\r';
+      found.quotes.hold_line_end |= found.in_quotes;
       if (found.in_quotes) continue;
     }
     if (!is_blank(between(row, at), dialect)) found.starts.push_back(row - base);

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "json/keys.hpp"
+#include "inputs/json/keys.hpp"
 #include "table/strip.hpp"
 #include "values/kernels.hpp"
 

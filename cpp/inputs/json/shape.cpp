@@ -1,4 +1,4 @@
-#include "json/shape.hpp"
+#include "inputs/json/shape.hpp"
 
 #include <cmath>
 

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "json/keys.hpp"
+#include "inputs/json/keys.hpp"
 
 namespace rowfeed::json {
 

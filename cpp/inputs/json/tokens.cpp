@@ -1,4 +1,4 @@
-#include "json/tokens.hpp"
+#include "inputs/json/tokens.hpp"
 
 namespace rowfeed::json {
 namespace {

@@ -1,4 +1,4 @@
-#include "json/strip.hpp"
+#include "inputs/json/strip.hpp"
 
 #include <numeric>
 

@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "json/tokens.hpp"
+#include "inputs/json/tokens.hpp"
 #include "table/dictionary.hpp"
 
 namespace rowfeed::json {

@@ -1,4 +1,4 @@
-#include "table/arrow.hpp"
+#include "inputs/arrow.hpp"
 
 #include <numeric>
 #include <stdexcept>

@@ -26,6 +26,11 @@ struct FoundRows {
   size_t end = 0;               // where the first row that was not taken starts
   size_t lines = 0;             // line ends before `end`
   bool in_quotes = false;       // whether the text ran out inside quotes
+  struct {
+    bool hold_line_end = false;
+    bool stray = false;        // one is neither at the start of a field nor at its end
+    bool surely_open = false;  // one is followed by what cannot follow a closing one
+  } quotes;
 };
 
 // The rows that start from `begin` up to `stop`. A row that `text` cuts short is taken only if `is_final`.

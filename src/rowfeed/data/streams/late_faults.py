@@ -1,0 +1,77 @@
+"""The bad rows that a stream meets only as it goes, since nothing has scanned it."""
+
+from collections.abc import Callable, Generator
+from contextlib import closing
+from typing import NamedTuple
+
+from rowfeed.batch.rows import RowBuffer
+from rowfeed.data.streams.source import Chunk, Chunks, Position, StreamPass
+from rowfeed.errors import warn
+from rowfeed.schema.faults import FaultMessage
+from rowfeed.table.bad_rows import BadRow, LocatedFault, OnError, skipping_report
+
+_MOST_LISTED = 1000
+_ROWS_BEFORE_JUDGING = 100_000  # a bad patch at the start says little of the whole
+
+
+class LateFault(NamedTuple):
+    """`place` tells it from the others. It is `located` only on request, which may take much reading."""
+
+    place: tuple[str, int]
+    message: FaultMessage
+    locate: Callable[[FaultMessage], LocatedFault]
+
+    def located(self) -> LocatedFault:
+        return self.locate(self.message)
+
+
+class Decoded(NamedTuple):
+    """A chunk, with the faults of the rows that were left out of it."""
+
+    rows: RowBuffer
+    faults: list[LateFault]
+    after: Position
+
+
+class FaultLog:
+    """`bad_rows` grows as rows are skipped, and holds each once however many epochs meet it."""
+
+    def __init__(self, on_error: OnError) -> None:
+        self._on_error = on_error
+        self.bad_rows: list[BadRow] = []
+        self._listed: set[tuple[str, int]] = set()
+
+    def settled(self, pieces: Generator[Decoded], stream_pass: StreamPass, position: Position) -> Chunks:
+        """Raise for bad rows, or warn at the first and count them at the end."""
+        is_whole = position is None and stream_pass.shard.count == 1  # then the share of bad rows is final
+        first, allowed = None, self._on_error.max_bad_fraction
+        seen = bad = reported = 0
+        with closing(pieces):
+            for rows, faults, after in pieces:
+                self.refuse(faults)
+                self._list(faults)
+                seen, bad = seen + len(rows) + len(faults), bad + len(faults)
+                first = first or (faults[0].located() if faults else None)
+                if first and bad > allowed * max(seen, _ROWS_BEFORE_JUDGING):
+                    skipping_report(first, bad, seen, allowed)
+                if first and not reported and bad < seen:
+                    reported = bad
+                    warn(skipping_report(first, bad, seen, 1))
+                yield Chunk(rows, after)
+        if first and (is_whole or bad < seen):
+            report = skipping_report(first, bad, seen, allowed if is_whole else 1)
+            if bad > reported:
+                warn(report)
+
+    def refuse(self, faults: list[LateFault]) -> None:
+        """Raise for the first fault that may not be skipped."""
+        for fault in faults:
+            if fault.message.fatal or not self._on_error.skips:
+                raise fault.located().error()
+
+    def _list(self, faults: list[LateFault]) -> None:
+        for fault in faults[:_MOST_LISTED]:
+            if len(self._listed) < _MOST_LISTED and fault.place not in self._listed:
+                self._listed.add(fault.place)
+                place, message = fault.located()
+                self.bad_rows.append(BadRow(*place, message.column, message.reason))

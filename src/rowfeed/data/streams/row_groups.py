@@ -1,0 +1,104 @@
+"""Parquet and Arrow as a stream: row groups dealt to the shards, and shuffled in windows."""
+
+from collections.abc import Generator
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from rowfeed.arrays import Indices, row_bytes
+from rowfeed.batch.rows import ArrayRows
+from rowfeed.data.streams.late_faults import Decoded, FaultLog, LateFault
+from rowfeed.data.streams.source import Chunks, Position, StreamPass, StreamSource
+from rowfeed.data.streams.windows import WINDOW_BYTES, Window, WindowEdges, decoded_windows
+from rowfeed.errors import counted, printable, warn
+from rowfeed.formats.arrow.row_groups import SLAB_BYTES
+from rowfeed.formats.arrow.sample import GroupSample
+from rowfeed.formats.arrow.table import GroupedTable
+from rowfeed.order.plan import TOO_FEW_BLOCKS, Plan
+from rowfeed.order.seeds import derive
+from rowfeed.order.shares import EvenCut
+from rowfeed.order.views import AllRows
+from rowfeed.schema.faults import FaultMessage
+from rowfeed.schema.infer.options import ColumnChoices
+from rowfeed.schema.schema import Schema
+from rowfeed.stages import stage
+from rowfeed.table.bad_rows import LocatedFault, OnError
+from rowfeed.table.sampled import SampledDecoder
+
+_FIRST_WINDOW_SHARE = 8
+_MOST_WINDOW_ROWS = 1 << 20
+
+
+class GroupSource(StreamSource):
+    """Shards get equal intervals of the shuffled groups' rows. A position counts the windows behind."""
+
+    seekable = True
+
+    def __init__(
+        self, table: GroupedTable, choices: ColumnChoices, like: Schema | None, on_error: OnError
+    ) -> None:
+        names = table.column_names
+        labels = [] if like else names.resolve("label", choices.get("label"))
+        sample = GroupSample(table, names.positions[labels[0]] if len(labels) == 1 else None)
+        self._table, self._decoder = table, SampledDecoder(sample, choices, like)
+        self._faults = FaultLog(on_error)
+        self.name, self.files = table.name, table.files
+        self.schema, self.bad_rows = self._decoder.schema, self._faults.bad_rows
+        self.fingerprint = f"{table.fingerprint}, schema {self.schema.digest}"
+
+    def chunks(self, stream_pass: StreamPass, position: Position) -> Chunks:
+        return self._faults.settled(self._pieces(stream_pass, position), stream_pass, position)
+
+    def _pieces(self, stream_pass: StreamPass, position: Position) -> Generator[Decoded]:
+        table, size = self._table, row_bytes(self._decoder.fields)
+        plan = Plan(AllRows(len(table)), table.layout, size, block_size=stream_pass.block_size)
+        blocks = plan.blocks(1, stream_pass.share_seed if stream_pass.shuffle else None)
+        first, end = EvenCut(len(table), stream_pass.shard.count).span(stream_pass.shard.index)
+        window_rows = int(np.clip((stream_pass.window or WINDOW_BYTES) // size, 1, _MOST_WINDOW_ROWS))
+        windows = WindowEdges(end - first, window_rows, self._first_rows(plan, stream_pass, window_rows))
+
+        def window(number: int) -> Window:
+            start, stop = windows.span(number)
+            rows = blocks.rows(first + start, first + stop)
+            cuts = plan.cuts(rows, max(1, int(len(rows) * table.layout.stored_row_bytes / SLAB_BYTES)))
+            mixes = stream_pass.shuffle and not stream_pass.keep_neighbours
+            seed = derive(stream_pass.seed, first, number) if mixes else None
+            return Window([partial(self._decoded, rows[a:b]) for a, b in pairwise(cuts)], seed)
+
+        # A window that goes on within the last one's group would otherwise decode it again from its start.
+        threads = (
+            1 if 2 * plan.block_rows > window_rows else max(stream_pass.threads, table.layout.concurrency)
+        )
+        return decoded_windows(window, range(position or 0, len(windows) * (first < end)), threads)
+
+    def _first_rows(self, plan: Plan, stream_pass: StreamPass, window_rows: int) -> int:
+        """The first window is small, unless that would spoil a shuffle that is otherwise good."""
+        held = max(1, window_rows * plan.grid.count // len(self._table))
+        is_poor = held < TOO_FEW_BLOCKS
+        if stream_pass.shuffle and is_poor and len(self._table) > window_rows:
+            warn(
+                f"{printable(self.name)}: a shuffle window holds only {counted(held, 'row group')}, so "
+                "batches are poorly mixed if the file is sorted. Raise window= (in bytes), or leave "
+                "streaming= out and call .cache()."
+            )
+        if stream_pass.window:
+            return window_rows
+        least = window_rows * TOO_FEW_BLOCKS // held if stream_pass.shuffle and not is_poor else 1
+        return max(window_rows // _FIRST_WINDOW_SHARE, least)
+
+    def _decoded(self, rows: Indices) -> list[Decoded]:
+        parts, done = [], 0
+        with stage("decode", len(rows)):
+            for cells in self._table.cells(rows, self._decoder.decoder.columns):
+                arrays, bad = self._decoder.good_rows(cells)
+                faults = [self._fault(int(rows[done + row]), message) for row, message in bad]
+                parts.append(Decoded(ArrayRows(arrays), faults, None))
+                done += len(cells.native)
+        return parts
+
+    def _fault(self, row: int, message: FaultMessage) -> LateFault:
+        def locate(message: FaultMessage) -> LocatedFault:
+            return LocatedFault(self._table.locations(np.array([row]))[0], message)
+
+        return LateFault((self.name, row), message, locate)

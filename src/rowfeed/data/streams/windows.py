@@ -1,0 +1,83 @@
+"""Streams that can be read from anywhere: their rows are decoded on threads, and shuffled a window at a time."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from itertools import chain, islice
+from operator import call
+from typing import NamedTuple, TypeAlias
+
+from rowfeed import _core
+from rowfeed.batch.rows import ArrayRows, joined
+from rowfeed.data.streams.late_faults import Decoded
+from rowfeed.order.shares import EvenCut, Span
+from rowfeed.stages import stage
+from rowfeed.threads import ordered_map, read_ahead
+
+WINDOW_BYTES = 32 << 20
+
+Task: TypeAlias = Callable[[], list[Decoded]]
+
+
+class Window(NamedTuple):
+    """Each of one or more tasks decodes some of its rows. Without a `seed` they stay in order."""
+
+    tasks: Sequence[Task]
+    seed: int | None
+
+
+class WindowEdges:
+    """Equal windows of up to `size` over `total` places. Before them come some that double from `first`.
+
+    A window's first batch has to wait for all of it.
+    """
+
+    def __init__(self, total: int, size: int, first: int) -> None:
+        self._early = [0]
+        while first < size < total and self._early[-1] + 2 * first <= total:
+            self._early.append(self._early[-1] + first)
+            first *= 2
+        rest = total - self._early[-1]
+        self._later = EvenCut(rest, max(1, -(-rest // size)))
+
+    def __len__(self) -> int:
+        return len(self._early) - 1 + self._later.parts
+
+    def span(self, number: int) -> Span:
+        if number + 1 < len(self._early):
+            return self._early[number], self._early[number + 1]
+        start, stop = self._later.span(number + 1 - len(self._early))
+        return self._early[-1] + start, self._early[-1] + stop
+
+
+def decoded_windows(window_at: Callable[[int], Window], numbers: range, threads: int) -> Generator[Decoded]:
+    """A chunk for each window, whose position counts the windows behind."""
+
+    def whole_windows() -> Generator[Decoded]:
+        # The threads go on to the next window's tasks while this one's rows are shuffled.
+        begun: deque[tuple[int, int | None]] = deque()
+
+        def tasks() -> Iterator[Task]:
+            for window in map(window_at, numbers):
+                begun.append((len(window.tasks), window.seed))
+                yield from window.tasks
+
+        with closing(ordered_map(call, tasks(), threads)) as results:
+            for number in numbers:
+                parts = next(results)
+                count, seed = begun.popleft()
+                parts += chain.from_iterable(islice(results, count - 1))
+                yield _whole(parts, seed, number + 1)
+
+    with closing(whole_windows()) as whole, closing(read_ahead(whole, 1)) as ready:
+        yield from ready
+
+
+def _whole(parts: list[Decoded], seed: int | None, after: int) -> Decoded:
+    """It empties `parts`, so that the rows are in memory twice at most."""
+    rows, faults = joined(part.rows for part in parts), [fault for part in parts for fault in part.faults]
+    parts.clear()
+    if seed is not None and isinstance(rows, ArrayRows):
+        with stage("shuffle", len(rows)):
+            rows = rows.reordered(_core.shuffled(len(rows), seed))
+    return Decoded(rows, faults, after)
