@@ -18,6 +18,7 @@ from benchmarks.measuring import (
 
 BASELINE_MB, ANONYMOUS_BASELINE_MB = resident_mb(), anonymous_mb()
 tables = import_module("benchmarks.tables")  # after the baseline, so that importing rowfeed counts
+first_pass = import_module("benchmarks.first_pass")
 
 
 def _evict(path):
@@ -73,7 +74,6 @@ def disk(path, cold=True):
 
 
 def first_pass_memory(path, streaming=False):
-    first_pass = import_module("benchmarks.first_pass")
     with empty_cache():
         data = first_pass.opened(path, streaming=True) if streaming else first_pass.training_part(path)
         for _ in range(2):

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 
+from benchmarks.mixed_tables import FORMATS, PUBLIC_DATA
+
 
 def warm(*paths):
     """A system may drop idle pages, and then whichever trial came first would pay for the disk."""
@@ -100,7 +102,65 @@ def parquet(title, file):
     return Workload(title, trials, [times("rowfeed", ["pyarrow, unshuffled"], least) for least in (0.8, 1)])
 
 
+# The least multiple of polars in each of `FORMATS`.
+PASSES = {
+    "first pass": ("first_pass.first_epoch", (1, 1, 0.35)),
+    "later epoch": ("first_pass.later_epoch", (3, 2.5, 0.8)),
+    "stream": ("first_pass.streamed_epoch", (2, 2, 0.7)),
+}
+
+
+def in_every_format(title, table, share=1):
+    trials, targets = {}, []
+    for place, (suffix, form) in enumerate(FORMATS.items()):
+        trials[f"{form}, polars"] = trial("table_peers.polars_mixed", f"{table}.{suffix}")
+        for name, (function, bounds) in PASSES.items():
+            trials[f"{form}, {name}"] = trial(function, f"{table}.{suffix}")
+            targets.append(times(f"{form}, {name}", [f"{form}, polars"], round(share * bounds[place], 2)))
+    return Workload(title, trials, targets)
+
+
+def streams_and_mixes():
+    kinds = {
+        "Dataset": {},
+        "stream": {"streaming": True},
+        "mix of two": {"parts": 2},
+        "mix of two streams": {"parts": 2, "streaming": True},
+    }
+    trials = {
+        f"{form}, {name}": trial("first_pass.open_epoch", f"mixed.{suffix}", **options)
+        for suffix, form in FORMATS.items()
+        for name, options in kinds.items()
+    }
+    pairs = {"stream": "Dataset", "mix of two": "Dataset", "mix of two streams": "stream"}
+    targets = [
+        times(f"{form}, {a}", [f"{form}, {b}"], 0.8) for form in FORMATS.values() for a, b in pairs.items()
+    ]
+    return Workload("The mixed table, once it is open, as a stream and in a mix", trials, targets)
+
+
+def first_pass_memory():
+    files = [f"mixed.{suffix}" for suffix in FORMATS] + ["dense.csv", "dense.parquet", "small-groups.parquet"]
+    trials = {
+        f"{file}{', stream' * streaming}": trial("growth.first_pass_memory", file, streaming=streaming)
+        for file in files
+        for streaming in (False, True)
+    }
+    targets = [at_most(name, "peak MB", 300 if ".parquet" in name else 200) for name in trials]
+    return Workload(
+        "Opening, splitting and two epochs, above `import torch`", trials, targets, once=True, fresh=True
+    )
+
+
+REMOTE_STREAMS = [f"mixed.{suffix}" for suffix in FORMATS] + ["dense.csv", "dense.parquet"]
+
 WORKLOADS = {
+    "mixed": in_every_format(
+        "Numbers, categories and a time, standardized, in shuffled batches of 1,024", "mixed"
+    ),
+    "adult": in_every_format("The same for Adult, repeated to 100 MB", "adult", 0.8),
+    "criteo-real": in_every_format("The same for rows of Criteo, repeated to 100 MB", "criteo", 0.8),
+    "mixes": streams_and_mixes(),
     "dense": Workload(
         "CSV of 28 floats and a label, shuffled, batches of 1,024",
         {
@@ -114,7 +174,7 @@ WORKLOADS = {
             "offset list in DataLoader": trial("table_peers.offset_list", "dense.csv"),
         },
         [
-            times("rowfeed", ["polars"], 2.5),
+            times("rowfeed", ["polars"], 4.5),
             times("rowfeed", STREAMERS, 4),
             times("rowfeed, first open", ["polars"], 1.2),
             times("rowfeed, first open", STREAMERS, 1.7),
@@ -268,6 +328,11 @@ WORKLOADS = {
         ],
         once=True,
     ),
+    "remote-start": Workload(
+        "A stream's first shuffled batch over HTTP, with 30 ms added to each request",
+        {file: trial("remote.stream_start", file) for file in REMOTE_STREAMS},
+        [at_most(file, "first batch ms", 500) for file in REMOTE_STREAMS],
+    ),
     "order": Workload(
         "10^10 rows on 1,024 ranks, through ten changes of world size",
         {"rank": trial("simulation.ten_billion_rows")},
@@ -291,6 +356,7 @@ WORKLOADS = {
         once=True,
         fresh=True,
     ),
+    "formats-memory": first_pass_memory(),
     "files": Workload(
         "Folders of small files",
         {size: trial("growth.scan_and_epoch", f"{size}-files") for size in ("some", "many")},
@@ -320,4 +386,4 @@ WORKLOADS = {
         fresh=True,
     ),
 }
-OPT_IN = ["huge"]
+OPT_IN = ["huge", *([] if PUBLIC_DATA.is_dir() else ["adult", "criteo-real"])]

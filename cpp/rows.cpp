@@ -8,7 +8,7 @@
 namespace rowfeed {
 namespace {
 
-constexpr size_t kRowsAhead = 16, kCacheLine = 64, kBytesAhead = 256;
+constexpr size_t kRowsAhead = 32, kCacheLine = 64, kBytesAhead = 256;
 
 template <class Copy>
 void copy_rows(const uint8_t* source, size_t row_bytes, const int64_t* rows, size_t count, uint8_t* out,
@@ -37,6 +37,12 @@ void gather(const uint8_t* source, size_t source_rows, size_t row_bytes, const i
   if (row_bytes == 0) return;
   if (row_bytes == 4) return copy_words<4>(source, rows, count, out);
   if (row_bytes == 8) return copy_words<8>(source, rows, count, out);
+  // A call of memcpy costs more than a short row does.
+  if (row_bytes >= 16 && row_bytes <= kBytesAhead)
+    return copy_rows(source, row_bytes, rows, count, out, [last = row_bytes - 16](uint8_t* to, const uint8_t* from) {
+      for (size_t at = 0; at < kBytesAhead && at < last; at += 16) std::memcpy(to + at, from + at, 16);
+      std::memcpy(to + last, from + last, 16);
+    });
   copy_rows(source, row_bytes, rows, count, out,
             [row_bytes](uint8_t* to, const uint8_t* from) { std::memcpy(to, from, row_bytes); });
 }

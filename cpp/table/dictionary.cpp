@@ -9,26 +9,27 @@ constexpr size_t kSparseSlots = 4096;
 
 uint64_t folded(uint64_t word, uint64_t factor) { return multiply_high(word, factor) ^ word * factor; }
 
-// Lengths vary at random, so the first `kSlack` bytes take no branch. A word of zeros adds nothing, which
-// lets `kShort` leave those out.
-template <bool kShort>
-uint64_t quick_hash(Cell text) {
+// Lengths vary at random, so the first `kWords` words of a text take no branch. A word of zeros adds nothing,
+// so every `kWords` that a text fits gives the same hash. With `kAnyLength`, any text fits.
+constexpr size_t kAnyLength = kSlack / 8;
+
+template <size_t kWords>
+inline uint64_t quick_hash(Cell text) {
+  constexpr uint64_t kFactors[] = {0, 0xbf58476d1ce4e5b9, 0x94d049bb133111eb, 0xd6e8feb86659fd93};
   uint64_t hash = word_of(text, 0) + text.size();
-  if constexpr (!kShort) {
-    hash += folded(word_of(text, 1), 0xbf58476d1ce4e5b9) + folded(word_of(text, 2), 0x94d049bb133111eb) +
-            folded(word_of(text, 3), 0xd6e8feb86659fd93);
-    for (size_t at = kSlack; at < text.size(); at += 8)
-      hash = folded(hash, kGoldenRatio) ^ first_bytes(text.data() + at, text.size() - at);
-  }
+  for (size_t word = 1; word < kWords; ++word) hash += folded(word_of(text, word), kFactors[word]);
+  for (size_t at = kSlack; kWords == kAnyLength && at < text.size(); at += 8)
+    hash = folded(hash, kGoldenRatio) ^ first_bytes(text.data() + at, text.size() - at);
   return folded(hash, kGoldenRatio) * kGoldenRatio >> 32;
 }
 
 // For texts of one size that begin with the same word.
-bool same_rest(Cell text, const char* other) {
-  const Cell twin(other, text.size());
+template <size_t kWords>
+inline bool same_rest(Cell text, const char* other) {
   uint64_t differs = 0;
-  for (size_t word = 1; word < kSlack / 8; ++word) differs |= word_of(text, word) ^ word_of(twin, word);
-  return !differs && (text.size() <= kSlack || text == twin);
+  for (size_t word = 1; word < kWords; ++word)
+    differs |= (load<uint64_t>(text.data() + 8 * word) ^ load<uint64_t>(other + 8 * word)) & word_mask(text.size(), word);
+  return !differs && (kWords != kAnyLength || text.size() <= kSlack || text == Cell(other, text.size()));
 }
 
 }  // namespace
@@ -45,46 +46,47 @@ void Dictionary::reserve(size_t count) {
   for (size_t number = 0; number < size(); ++number) enter(number, place((*this)[number]));
 }
 
-template <bool kShort>
-size_t Dictionary::place(Cell text, uint64_t hash) const {
+template <size_t kWords>
+inline size_t Dictionary::place(Cell text, uint64_t hash) const {
   const uint64_t head = word_of(text, 0);
   for (size_t at = hash;; ++at) {
     const Slot& slot = slots_[at &= slots_.size() - 1];
     // Found and absent end the search by one branch, which is then easy to predict.
     const uint64_t differs = (slot.head ^ head) | (slot.size ^ text.size());
     if (std::min<uint64_t>(differs, slot.number_plus_one)) continue;
-    if (kShort || !slot.number_plus_one || same_rest(text, &bytes_[ends_[slot.number_plus_one - 1]])) return at;
+    if (kWords == 1 || !slot.number_plus_one) return at;
+    if (same_rest<kWords>(text, &bytes_[ends_[slot.number_plus_one - 1]])) return at;
   }
 }
 
 size_t Dictionary::place(Cell text) const {
-  return text.size() <= 8 ? place<true>(text, quick_hash<true>(text))
-                          : place<false>(text, quick_hash<false>(text));
+  return text.size() <= 8 ? place<1>(text, quick_hash<1>(text))
+                          : place<kAnyLength>(text, quick_hash<kAnyLength>(text));
 }
 
 int32_t Dictionary::find(Cell text) const { return int32_t(slots_[place(text)].number_plus_one) - 1; }
 
-template <bool kShort>
+template <size_t kWords>
 void Dictionary::find_some(const Cell* texts, size_t count, int32_t* numbers) const {
   uint64_t hashes[kAtOnce];
   for (size_t i = 0; i < count; ++i) {
-    hashes[i] = quick_hash<kShort>(texts[i]);
+    hashes[i] = quick_hash<kWords>(texts[i]);
     prefetch(&slots_[hashes[i] & (slots_.size() - 1)]);
   }
   for (size_t i = 0; i < count; ++i)
-    numbers[i] = int32_t(slots_[place<kShort>(texts[i], hashes[i])].number_plus_one) - 1;
+    numbers[i] = int32_t(slots_[place<kWords>(texts[i], hashes[i])].number_plus_one) - 1;
 }
 
 void Dictionary::find_all(const Cell* texts, size_t count, int32_t* numbers) const {
   for (size_t done = 0; done < count; done += kAtOnce) {
     const size_t some = std::min(kAtOnce, count - done);
-    size_t sizes = 0;
-    for (size_t i = 0; i < some; ++i) sizes |= texts[done + i].size() + 7;
-    if (sizes < 16) {
-      find_some<true>(texts + done, some, numbers + done);
-    } else {
-      find_some<false>(texts + done, some, numbers + done);
-    }
+    size_t longest = 0;
+    for (size_t i = 0; i < some; ++i) longest = std::max(longest, texts[done + i].size());
+    const auto find = longest <= 8    ? &Dictionary::find_some<1>
+                      : longest <= 16 ? &Dictionary::find_some<2>
+                      : longest <= 24 ? &Dictionary::find_some<3>
+                                      : &Dictionary::find_some<kAnyLength>;
+    (this->*find)(texts + done, some, numbers + done);
   }
 }
 

@@ -43,9 +43,9 @@ class Dictionary {
     uint32_t size = 0, number_plus_one = 0;
   };
 
-  template <bool kShort>
+  template <size_t kWords>
   size_t place(Cell text, uint64_t hash) const;
-  template <bool kShort>
+  template <size_t kWords>
   void find_some(const Cell* texts, size_t count, int32_t* numbers) const;
   size_t place(Cell text) const;
   void append(std::string_view text);

@@ -114,9 +114,12 @@ class StripEncoder {
   template <class T>
   void labels(const LabelRule& rule, T* out, size_t stride) {
     const size_t size = strip_.size;
-    const int32_t* codes = reader_.codes;
+    int32_t* codes = reader_.codes;
     const bool by_text = rule.texts.size() > 0;
-    if (by_text) reader_.look_up(checked(rule.column), rule.texts);
+    if (by_text) {
+      reader_.look_up(checked(rule.column), rule.texts);
+      std::replace(codes, codes + size, ColumnReader::kGap, rule.texts.find(kEmptyCell));  // a map may name it
+    }
     if (!by_text || *std::min_element(codes, codes + size) < 0) reader_.read_numbers(checked(rule.column), {});
     for (size_t i = 0; i < size; ++i)
       out[strip_.rows[i] * stride] =

@@ -1,6 +1,7 @@
 #include "table/reader.hpp"
 
 #include <array>
+#include <numeric>
 
 #include "values/dates.hpp"
 #include "values/unicode.hpp"
@@ -109,6 +110,7 @@ void ColumnReader::look_up_texts(const Dictionary& known) {
   const size_t size = strip_.size;
   strip_.names(column_, texts);
   known.find_all(texts, size, codes);
+  if (std::accumulate(codes, codes + size, 0, std::bit_or()) >= 0) return;
   size_t slots[kStripRows], count = 0;
   for (size_t i = 0; i < size; ++i) {
     const int32_t is_empty = texts[i].empty();

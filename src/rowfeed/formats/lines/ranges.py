@@ -123,6 +123,10 @@ class CutFile:
     def _every_line_is_a_row(self) -> bool:
         """Each piece shows that the next one's first line end is not inside quotes."""
 
+        def has_quote(start: int) -> bool:
+            text = self.file.read(start, min(_PIECE_BYTES, self.file.size - start))
+            return bool((text == self._quote[0]).any())
+
         def is_plain(start: int) -> bool:
             stop = min(start + _PIECE_BYTES, self.file.size)
             edges = max(start - 1, self.form.start), start, stop, stop + _LONG_OVERLAP_BYTES
@@ -130,6 +134,8 @@ class CutFile:
             return bool(counts[0] >= 0)
 
         starts = range(self.form.start, self.file.size, _PIECE_BYTES)
+        if not any(overlapped(has_quote, starts, usable_cores())):
+            return True
         return all(overlapped(is_plain, starts, usable_cores()))
 
     def _lines_in(self, start: int, length: int) -> int:
