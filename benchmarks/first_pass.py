@@ -3,11 +3,13 @@
 import math
 
 from benchmarks.measuring import empty_cache, rate
-from rowfeed import Loader, mix, read
+from rowfeed import Loader, mix, read_csv, read_jsonl, read_parquet
+
+READERS = {"csv": read_csv, "jsonl": read_jsonl, "parquet": read_parquet}
 
 
 def opened(path, **options):
-    return read(path, label="label", standardize=True, **options)
+    return READERS[str(path).rpartition(".")[2]](path, label="label", standardize=True, **options)
 
 
 def training_part(path):

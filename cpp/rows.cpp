@@ -10,41 +10,50 @@ namespace {
 
 constexpr size_t kRowsAhead = 32, kCacheLine = 64, kBytesAhead = 256;
 
+// Calls `copy(place, row)` with the offsets of each row in order, and at random within `scattered`.
 template <class Copy>
-void copy_rows(const uint8_t* source, size_t row_bytes, const int64_t* rows, size_t count, uint8_t* out,
-               Copy copy) {
+void each_row(const uint8_t* scattered, size_t row_bytes, const int64_t* rows, size_t count, Copy copy) {
   const size_t reach = std::min(row_bytes, kBytesAhead) - 1;
   for (size_t i = 0; i < count; ++i) {
-    const uint8_t* ahead = source + size_t(rows[std::min(i + kRowsAhead, count - 1)]) * row_bytes;
+    const uint8_t* ahead = scattered + size_t(rows[std::min(i + kRowsAhead, count - 1)]) * row_bytes;
     for (size_t byte = 0; byte < reach; byte += kCacheLine) prefetch(ahead + byte);
     prefetch(ahead + reach);
-    copy(out + i * row_bytes, source + size_t(rows[i]) * row_bytes);
+    copy(i * row_bytes, size_t(rows[i]) * row_bytes);
   }
 }
 
-template <size_t kBytes>
-void copy_words(const uint8_t* source, const int64_t* rows, size_t count, uint8_t* out) {
-  copy_rows(source, kBytes, rows, count, out,
-            [](uint8_t* to, const uint8_t* from) { std::memcpy(to, from, kBytes); });
+template <bool kScatters>
+void copy_rows(const uint8_t* source, uint8_t* out, size_t row_bytes, const int64_t* rows, size_t count,
+               size_t bound) {
+  for (size_t i = 0; i < count; ++i)
+    if (uint64_t(rows[i]) >= bound) throw std::out_of_range("row out of range");
+  const auto by = [=](auto copy) {
+    each_row(kScatters ? out : source, row_bytes, rows, count, [=](size_t in_order, size_t at_random) {
+      copy(out + (kScatters ? at_random : in_order), source + (kScatters ? in_order : at_random));
+    });
+  };
+  if (row_bytes == 0) return;
+  if (row_bytes == 4) return by([](uint8_t* to, const uint8_t* from) { std::memcpy(to, from, 4); });
+  if (row_bytes == 8) return by([](uint8_t* to, const uint8_t* from) { std::memcpy(to, from, 8); });
+  if (row_bytes < 16 || row_bytes > kBytesAhead)
+    return by([=](uint8_t* to, const uint8_t* from) { std::memcpy(to, from, row_bytes); });
+  // A call of memcpy costs more than a short row does.
+  by([last = row_bytes - 16](uint8_t* to, const uint8_t* from) {
+    for (size_t at = 0; at < kBytesAhead && at < last; at += 16) std::memcpy(to + at, from + at, 16);
+    std::memcpy(to + last, from + last, 16);
+  });
 }
 
 }  // namespace
 
 void gather(const uint8_t* source, size_t source_rows, size_t row_bytes, const int64_t* rows, size_t count,
             uint8_t* out) {
-  for (size_t i = 0; i < count; ++i)
-    if (uint64_t(rows[i]) >= source_rows) throw std::out_of_range("row out of range");
-  if (row_bytes == 0) return;
-  if (row_bytes == 4) return copy_words<4>(source, rows, count, out);
-  if (row_bytes == 8) return copy_words<8>(source, rows, count, out);
-  // A call of memcpy costs more than a short row does.
-  if (row_bytes >= 16 && row_bytes <= kBytesAhead)
-    return copy_rows(source, row_bytes, rows, count, out, [last = row_bytes - 16](uint8_t* to, const uint8_t* from) {
-      for (size_t at = 0; at < kBytesAhead && at < last; at += 16) std::memcpy(to + at, from + at, 16);
-      std::memcpy(to + last, from + last, 16);
-    });
-  copy_rows(source, row_bytes, rows, count, out,
-            [row_bytes](uint8_t* to, const uint8_t* from) { std::memcpy(to, from, row_bytes); });
+  copy_rows<false>(source, out, row_bytes, rows, count, source_rows);
+}
+
+void scatter(const uint8_t* source, size_t out_rows, size_t row_bytes, const int64_t* places, size_t count,
+             uint8_t* out) {
+  copy_rows<true>(source, out, row_bytes, places, count, out_rows);
 }
 
 void pad(const int32_t* values, const int64_t* starts, const int64_t* lengths, size_t count, size_t width,

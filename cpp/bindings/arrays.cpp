@@ -98,6 +98,15 @@ void bind_rows(nb::module_& module) {
       },
       "source"_a, "rows"_a, "out"_a);
   module.def(
+      "scatter",
+      [](nb::handle source, const Indices& places, nb::handle out) {
+        const Buffer from(source, 0), to(out, PyBUF_WRITABLE);
+        require(from.rows() == places.size() && to.row_bytes() == from.row_bytes(), "`out` has the wrong shape");
+        const nb::gil_scoped_release released;
+        scatter(from.data(), to.rows(), from.row_bytes(), places.data(), places.size(), to.data());
+      },
+      "source"_a, "places"_a, "out"_a);
+  module.def(
       "pad",
       [](const Vector<const int32_t>& values, const Indices& starts, const Indices& lengths, int64_t pad_id,
          const Array<int64_t>& ids, const Array<int64_t>& mask) {

@@ -90,6 +90,7 @@ void bind_summary(nb::module_& module) {
              return to_list(std::move(faults));
            })
       .def("merge", &Summary::merge, Released())
+      .def("adopt", &Summary::adopt, Released())
       .def("describe", describe)
       .def("dump",
            [](const Summary& self) {

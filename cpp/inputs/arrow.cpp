@@ -8,6 +8,8 @@
 namespace rowfeed {
 namespace {
 
+constexpr size_t kSmallWholes = 1024;
+
 template <class T>
 T element_of(const char* values, size_t element) {
   return load<T>(values + element * sizeof(T));
@@ -80,10 +82,21 @@ void ArrowStrip::cells(size_t column, Cell* out) {
   for (size_t i = 0; i < size; ++i) out[i] = spelled_number(array, element(array, i));
 }
 
-// A null gets the index after the last entry's.
 size_t ArrowStrip::indices(size_t column, uint32_t* out) {
-  const ArrowColumn array = arrays_[column];
-  if (!array.indices) return 0;
+  const ArrowColumn& array = arrays_[column];
+  if (array.indices) return entries(array, out);
+  if (array.type != ArrowColumn::kInt32 && array.type != ArrowColumn::kInt64) return 0;
+  // Small whole numbers, such as classes, are their own indices.
+  double values[kStripRows];
+  numbers(column, values);
+  const auto is_small = [](double value) { return value >= 0 && value < kSmallWholes; };
+  if (!std::all_of(values, values + size, is_small)) return 0;
+  std::transform(values, values + size, out, [](double value) { return uint32_t(value); });
+  return kSmallWholes;
+}
+
+// A null gets the index after the last entry's.
+size_t ArrowStrip::entries(const ArrowColumn array, uint32_t* out) const {
   const size_t count = size;
   const auto null = uint32_t(array.entries);
   for (size_t i = 0; i < count; ++i) out[i] = element_of<uint32_t>(array.indices, element(array, i));
@@ -97,10 +110,10 @@ size_t ArrowStrip::indices(size_t column, uint32_t* out) {
 
 void ArrowStrip::strings(size_t column, Cell* out) {
   const ArrowColumn array = arrays_[column];
-  uint32_t entries[kStripRows];
-  indices(column, entries);
+  uint32_t chosen[kStripRows];
+  if (array.indices) entries(array, chosen);
   for (size_t i = 0, count = size; i < count; ++i) {
-    const size_t at = array.indices ? entries[i] : element(array, i);
+    const size_t at = array.indices ? chosen[i] : element(array, i);
     const size_t is_filled = array.indices ? at < array.entries : !array.validity || valid_bit(array.validity, at);
     const size_t begin = element_of<uint32_t>(array.values, at), end = element_of<uint32_t>(array.values, at + is_filled);
     if (begin > end || end > array.bytes.size()) throw std::invalid_argument("a string lies outside its buffer");

@@ -33,6 +33,7 @@ class ArrowStrip final : public Strip {
  private:
   template <class T>
   void widen(const ArrowColumn& array, double* out) const;
+  size_t entries(ArrowColumn array, uint32_t* out) const;
   void strings(size_t column, Cell* out);
   Cell spelled_number(const ArrowColumn& array, size_t element);
   size_t element(const ArrowColumn& array, size_t slot) const { return array.first + stored_rows_[slot] * array.step; }

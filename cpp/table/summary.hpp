@@ -35,6 +35,13 @@ struct ColumnSummary {
   Counter values;
   uint64_t fractions = 0;  // numbers that are not whole
   uint64_t changes = 0;    // rows that differ from the row before, roughly
+  // Of the values, by code from `ColumnReader::kGap` on. `kKinds` is one that has not been worked out.
+  std::vector<Meaning> meanings;
+
+  // Keeps `values` within the request's limit.
+  void bound(const ColumnRequest& request);
+  // Before the moments are merged.
+  void merge_first_days(double low, uint64_t count);
 };
 
 class Summary {
@@ -45,6 +52,8 @@ class Summary {
   Summary blank() const { return {requests_, conventions_}; }
   Faults add(Strip& strip);
   void merge(const Summary& later);
+  // Takes in a summary of the same rows for some of the requests, whose numbers `places` gives.
+  void adopt(const Summary& part, const std::vector<size_t>& places);
 
   std::string dump() const;
   // Throws std::invalid_argument unless `bytes` is the dump of a summary with as many columns.

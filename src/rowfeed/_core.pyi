@@ -30,6 +30,9 @@ def expand_ranges(starts: _Indices, lengths: _Indices) -> _Indices:
 def gather(source: NDArray[Any], rows: _Indices, out: NDArray[Any]) -> None:
     """`out[:] = source[rows]`."""
 
+def scatter(source: NDArray[Any], places: _Indices, out: NDArray[Any]) -> None:
+    """`out[places] = source`, along the first axis."""
+
 def pad(
     values: NDArray[np.int32], starts: _Indices, lengths: _Indices, pad_id: int, ids: _Indices, mask: _Indices
 ) -> None:
@@ -191,6 +194,9 @@ class Summary:
         """Returns (row, column, problem, text) for each row that cannot be split into columns."""
 
     def merge(self, later: Summary, /) -> None: ...
+    def adopt(self, part: Summary, places: Sequence[int], /) -> None:
+        """Take in a summary of the same rows for some of the requests, whose numbers `places` gives."""
+
     def describe(self, request: int, /) -> dict[str, Any]: ...
     def dump(self) -> bytes: ...
     def load(self, dumped: bytes, /) -> None: ...

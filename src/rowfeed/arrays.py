@@ -97,6 +97,26 @@ def concatenate(parts: Sequence[Arrays]) -> Arrays:
     return {name: _joined([part[name] for part in parts]) for name in parts[0]}
 
 
+def interleaved(parts: Sequence[Arrays], places: Indices) -> Arrays:
+    """The rows of all parts, one after another, each copied to its place. `places` is a permutation."""
+    made: Arrays = {}
+    for name, first in parts[0].items():
+        if isinstance(first, Ragged):
+            made[name] = _joined([part[name] for part in parts])[inverse(places)]
+            continue
+        made[name], done = np.empty((len(places), *first.shape[1:]), first.dtype), 0
+        for array in (part[name] for part in parts):
+            _core.scatter(array, places[done : done + len(array)], made[name])
+            done += len(array)
+    return made
+
+
+def inverse(permutation: Indices) -> Indices:
+    places = np.empty_like(permutation)
+    places[permutation] = np.arange(len(permutation))
+    return places
+
+
 def _joined(parts: list[Any]) -> Any:
     if not isinstance(parts[0], Ragged):
         return np.concatenate(parts)

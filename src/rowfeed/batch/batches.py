@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias, cast
 import numpy as np
 import torch
 
-from rowfeed.arrays import Arrays, Indices, Ragged, Seeds, row_bytes, sliced
+from rowfeed.arrays import Arrays, Indices, Ragged, Seeds, interleaved, inverse, row_bytes, sliced
 from rowfeed.batch.padding import paddable
 from rowfeed.batch.rows import ArrayRows, BatchRows, MixedRows, RowBuffer, SampleRows, joined
 from rowfeed.batch.samples import as_tensors, stacked, unbatched
@@ -171,15 +171,12 @@ def _seed_batch(seeds: Seeds, salt: int) -> None:
 
 def _unmixed(recipe: BatchRecipe, rows: MixedRows, group: BatchGroup) -> RowBuffer:
     """A mix's rows as one kind: arrays where all parts allow it, and else each part's finished samples."""
-    order = np.empty(len(rows), np.int64)
     # NumPy sorts narrow integers in linear time.
-    order[np.argsort(rows.which.astype(np.min_scalar_type(len(rows.parts))), kind="stable")] = np.arange(
-        len(rows)
-    )
+    places = np.argsort(rows.which.astype(np.min_scalar_type(len(rows.parts))), kind="stable")
     present = [(number, run) for number, run in enumerate(rows.parts) if len(run)]
     are_arrays = all(isinstance(run, ArrayRows) for _, run in present)
     if are_arrays and not any(part.runs_user_code for part in recipe.parts):
-        return cast(ArrayRows, joined(rows.parts)).reordered(order)
+        return ArrayRows(interleaved([cast(ArrayRows, run).arrays for _, run in present], places))
     samples: list[Any] = []
     for number, run in present:
         part, own = recipe.parts[number], rows.which == number
@@ -187,4 +184,4 @@ def _unmixed(recipe: BatchRecipe, rows: MixedRows, group: BatchGroup) -> RowBuff
         seeds = None if group.seeds is None else ~group.seeds[own]
         made = samples_of(part, BatchGroup(run, [len(run)], group.numbers[own], seeds))
         samples += map(as_tensors, made) if part.schema == Schema() != recipe.schema else made
-    return SampleRows(samples).reordered(order)
+    return SampleRows(samples).reordered(inverse(places))

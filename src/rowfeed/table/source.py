@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from rowfeed.arrays import Arrays, Field, Indices, Seeds, allocate, concatenate, sliced, take
+from rowfeed.arrays import Arrays, Field, Indices, Seeds, allocate, concatenate, inverse, sliced, take
 from rowfeed.order.layout import Layout
 from rowfeed.order.views import RowView
 from rowfeed.schema.decoder import Decoder
@@ -118,6 +118,4 @@ def gathered_rows(source: Source, rows: Indices, seeds: Seeds = None) -> Arrays:
         return arrays
     order = np.argsort(rows)
     source.read(rows[order], arrays, None if seeds is None else seeds[order])
-    places = np.empty_like(order)
-    places[order] = np.arange(len(order))
-    return take(arrays, places)
+    return take(arrays, inverse(order))

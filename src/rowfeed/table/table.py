@@ -114,6 +114,14 @@ class Table(TableFiles):
 
     def summarize(self, rows: RowView, request: SummaryRequest) -> _core.Summary:
         """One more pass, over some rows. It is kept in the cache."""
+        def compute() -> bytes:
+            return self._summarized(rows, request).dump()
+
+        summary = request.blank()
+        summary.load(self.remembered("summary", [rows.key, request.key], request.positions, compute))
+        return summary
+
+    def _summarized(self, rows: RowView, request: SummaryRequest) -> _core.Summary:
         summary, columns = request.blank(), request.positions
 
         def summarize_run(run: Indices) -> _core.Summary:
@@ -122,12 +130,8 @@ class Table(TableFiles):
                 part.add(cells.native)
             return part
 
-        def compute() -> bytes:
-            for part in self.map_runs(summarize_run, rows, columns):
-                summary.merge(part)
-            return summary.dump()
-
-        summary.load(self.remembered("summary", [rows.key, request.key], columns, compute))
+        for part in self.map_runs(summarize_run, rows, columns):
+            summary.merge(part)
         return summary
 
     def remembered(

@@ -2,7 +2,6 @@
 
 from collections.abc import Generator
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 
@@ -42,6 +41,7 @@ class GroupSource(StreamSource):
         labels = [] if like else names.resolve("label", choices.get("label"))
         sample = GroupSample(table, names.positions[labels[0]] if len(labels) == 1 else None)
         self._table, self._decoder = table, SampledDecoder(sample, choices, like)
+        table.free_memory()
         self._faults = FaultLog(on_error)
         self.name, self.files = table.name, table.files
         self.schema, self.bad_rows = self._decoder.schema, self._faults.bad_rows
@@ -55,22 +55,29 @@ class GroupSource(StreamSource):
         plan = Plan(AllRows(len(table)), table.layout, size, block_size=stream_pass.block_size)
         blocks = plan.blocks(1, stream_pass.share_seed if stream_pass.shuffle else None)
         first, end = EvenCut(len(table), stream_pass.shard.count).span(stream_pass.shard.index)
-        window_rows = int(np.clip((stream_pass.window or WINDOW_BYTES) // size, 1, _MOST_WINDOW_ROWS))
+        # A group that no window holds is mixed poorly in any case, and its pages need the room.
+        usual = WINDOW_BYTES // (2 if plan.block_rows * size > WINDOW_BYTES else 1)
+        window_rows = int(np.clip((stream_pass.window or usual) // size, 1, _MOST_WINDOW_ROWS))
         windows = WindowEdges(end - first, window_rows, self._first_rows(plan, stream_pass, window_rows))
 
         def window(number: int) -> Window:
             start, stop = windows.span(number)
             rows = blocks.rows(first + start, first + stop)
-            cuts = plan.cuts(rows, max(1, int(len(rows) * table.layout.stored_row_bytes / SLAB_BYTES)))
             mixes = stream_pass.shuffle and not stream_pass.keep_neighbours
             seed = derive(stream_pass.seed, first, number) if mixes else None
-            return Window([partial(self._decoded, rows[a:b]) for a, b in pairwise(cuts)], seed)
+            return Window([partial(self._decoded, run) for run in self._runs(plan, rows)], seed)
 
-        # A window that goes on within the last one's group would otherwise decode it again from its start.
-        threads = (
-            1 if 2 * plan.block_rows > window_rows else max(stream_pass.threads, table.layout.concurrency)
-        )
+        threads = max(stream_pass.threads, table.layout.concurrency)
+        if 2 * plan.block_rows > window_rows:
+            threads = 1  # or a window that goes on within the last one's group would decode it from its start
         return decoded_windows(window, range(position or 0, len(windows) * (first < end)), threads)
+
+    def _runs(self, plan: Plan, rows: Indices) -> list[Indices]:
+        """A window's rows, in whole groups. The one that the last window began is finished first."""
+        shortest = max(1, int(SLAB_BYTES / plan.layout.stored_row_bytes))
+        firsts = plan.grid.block_starts(np.append(rows[::shortest], rows[-1]))
+        runs = np.split(rows, np.unique(rows.searchsorted(firsts))[1:])
+        return sorted(runs, key=lambda run: plan.grid.block_starts(run[:1])[0] == run[0])
 
     def _first_rows(self, plan: Plan, stream_pass: StreamPass, window_rows: int) -> int:
         """The first window is small, unless that would spoil a shuffle that is otherwise good."""

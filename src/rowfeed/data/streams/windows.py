@@ -5,9 +5,10 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from itertools import chain, islice
 from operator import call
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 from rowfeed import _core
+from rowfeed.arrays import interleaved, inverse
 from rowfeed.batch.rows import ArrayRows, joined
 from rowfeed.data.streams.late_faults import Decoded
 from rowfeed.order.shares import EvenCut, Span
@@ -62,7 +63,8 @@ def decoded_windows(window_at: Callable[[int], Window], numbers: range, threads:
                 begun.append((len(window.tasks), window.seed))
                 yield from window.tasks
 
-        with closing(ordered_map(call, tasks(), threads)) as results:
+        results = ordered_map(call, tasks(), threads) if threads > 1 else (task() for task in tasks())
+        with closing(results):
             for number in numbers:
                 parts = next(results)
                 count, seed = begun.popleft()
@@ -74,10 +76,11 @@ def decoded_windows(window_at: Callable[[int], Window], numbers: range, threads:
 
 
 def _whole(parts: list[Decoded], seed: int | None, after: int) -> Decoded:
-    """It empties `parts`, so that the rows are in memory twice at most."""
-    rows, faults = joined(part.rows for part in parts), [fault for part in parts for fault in part.faults]
+    """It empties `parts`, whose rows are not to stay in memory."""
+    runs, faults = [part.rows for part in parts], [fault for part in parts for fault in part.faults]
     parts.clear()
-    if seed is not None and isinstance(rows, ArrayRows):
-        with stage("shuffle", len(rows)):
-            rows = rows.reordered(_core.shuffled(len(rows), seed))
-    return Decoded(rows, faults, after)
+    if seed is None or not (count := sum(map(len, runs))):
+        return Decoded(joined(runs), faults, after)
+    with stage("shuffle", count):
+        places = inverse(_core.shuffled(count, seed))
+        return Decoded(ArrayRows(interleaved([cast(ArrayRows, run).arrays for run in runs], places)), faults, after)

@@ -119,5 +119,8 @@ class Leaves:
 
     def holding(self, columns: Iterable[int]) -> dict[int, Leaf]:
         """The leaves that these columns lie in, each by the position of its first column."""
-        numbers = sorted({bisect_right(self.starts, column) - 1 for column in columns})
+        numbers = sorted(set(map(self.number_of, columns)))
         return {self.starts[number]: self.all[number] for number in numbers}
+
+    def number_of(self, column: int) -> int:
+        return bisect_right(self.starts, column) - 1

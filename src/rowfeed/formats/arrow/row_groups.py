@@ -194,6 +194,9 @@ class RowGroups:
             for group in np.flatnonzero(rows).tolist():
                 yield from self._form.slabs(file, self._footer(number), [group], columns, HEAD_ROWS, False)
 
+    def forget_cursors(self) -> None:
+        self._memory.cursors = []
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_remembered": None}
 
@@ -234,7 +237,7 @@ class RowGroups:
         slabs = self._decode(
             number, groups, columns, int(rows[0]), int(rows[-1]), in_bulk=in_bulk, stays=in_bulk
         )
-        if rows[-1] - rows[0] > LONG_SLABS * self._slab_rows(number, columns):
+        if rows[-1] > LONG_SLABS * self._slab_rows(number, columns):
             # One group cannot be divided among threads, but its decoding can overlap with the caller's work.
             slabs = read_ahead(slabs, 1, waiting=None)
         with closing(slabs):
@@ -293,14 +296,16 @@ class RowGroups:
             behind = [cursor for cursor in memory.cursors if cursor.key == key and cursor.row <= first]
             cursor = max(behind, key=lambda cursor: cursor.row, default=None)
             memory.cursors = [other for other in memory.cursors if other is not cursor]
+        file, size = self.files[number], self._slab_rows(number, columns)
         if cursor is None:
-            file, size = self.files[number], self._slab_rows(number, columns)
             cursor = _Cursor(
                 key, self._form.slabs(file, self._footer(number), groups, columns, size, in_bulk)
             )
         while cursor.row <= last:
             start, slab = cursor.row, cursor.unfinished or next(cursor.slabs)
             cursor.row, cursor.unfinished = start + len(slab), None
+            if start // size % LONG_SLABS == LONG_SLABS - 1:
+                pa.default_memory_pool().release_unused()  # or it would keep twice what is in use
             yield start, slab
         if stays and self._group_rows[number][groups].sum() > max(last + 1 + FEW_ROWS * in_bulk, len(slab)):
             # The next request is likely to start within the last slab.

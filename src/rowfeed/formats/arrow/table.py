@@ -33,6 +33,7 @@ from rowfeed.table.table import HEAD_ROWS, RowLocation, Table, name_of, row_loca
 from rowfeed.threads import usable_cores
 
 _MOST_RUN_ROWS = 1 << 20
+_COLUMN_SHARES = 4  # of which two are under way, each on half of the cores
 
 
 class GroupedTable(Table):
@@ -92,19 +93,13 @@ class GroupedTable(Table):
     def threads(self) -> int:
         # Each thread holds a page of every column, which is too much for a network's worth of threads, and
         # a long group is decoded on one more thread beside it.
-        is_small = max(self.layout.block_rows) * self.layout.stored_row_bytes <= LONG_SLABS * SLAB_BYTES
-        return super().threads if is_small else max(1, usable_cores() // 2)
+        return max(1, usable_cores() // 2) if self._has_long_groups else super().threads
 
     def head(self, columns: Collection[int]) -> Cells:
         leaves = self.leaves.holding(columns)
         if not (paths := self._paths(leaves)):
             return next(self.cells(np.zeros(1, np.int64), columns))
         return self._cells(PickedRows(0, next(self._groups.first_rows(paths))), leaves)
-
-    def summarize(self, rows: RowView, request: SummaryRequest) -> _core.Summary:
-        summary = super().summarize(rows, request)
-        pa.default_memory_pool().release_unused()
-        return summary
 
     def cells(self, rows: Indices, columns: Collection[int]) -> Iterator[Cells]:
         leaves = self.leaves.holding(columns)
@@ -116,6 +111,12 @@ class GroupedTable(Table):
         leaves = self.leaves.holding(columns)
         for part in self._groups.read(rows, self._paths(leaves)):
             yield self._arrays(part.number, part.copied(), leaves)
+
+    def free_memory(self) -> None:
+        """Free what reading has left behind, but a cursor in the only row group, which is read next."""
+        if len(self.group_ends) > 1:
+            self._groups.forget_cursors()
+        pa.default_memory_pool().release_unused()
 
     def records(self, rows: Indices, columns: Collection[int] | None = None) -> list[dict[str, Any]]:
         paths = None if columns is None else self._paths(self.leaves.holding(columns))
@@ -135,6 +136,27 @@ class GroupedTable(Table):
             run = run[: run.searchsorted(self.group_ends[group])]
             start += len(run)
             yield run
+
+    @property
+    def _has_long_groups(self) -> bool:
+        return max(self.layout.block_rows) * self.layout.stored_row_bytes > LONG_SLABS * SLAB_BYTES
+
+    def _summarized(self, rows: RowView, request: SummaryRequest) -> _core.Summary:
+        """A long group cannot be divided by rows, so threads divide its columns."""
+        named, summarized = list(request.requests.items()), super()._summarized
+        shares: dict[int, list[int]] = {}
+        for place, (_, column) in enumerate(named):
+            share = self.leaves.number_of(column.position) % _COLUMN_SHARES if self._has_long_groups else 0
+            shares.setdefault(share, []).append(place)
+
+        def of_share(places: list[int]) -> _core.Summary:
+            return summarized(rows, request.of(dict(named[place] for place in places)))
+
+        summary, everyone = request.blank(), [*shares.values()] or [[]]
+        for places, part in zip(everyone, overlapped(of_share, everyone, 2), strict=True):
+            summary.adopt(part, places)
+        self.free_memory()
+        return summary
 
     def _paths(self, leaves: Mapping[int, Leaf]) -> tuple[str, ...]:
         for leaf in leaves.values():
