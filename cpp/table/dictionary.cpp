@@ -3,7 +3,7 @@
 namespace rowfeed {
 namespace {
 
-constexpr size_t kAtOnce = 64;
+constexpr size_t kAtOnce = 256;
 // A collision costs a wrong guess of the processor's, so few slots are filled while room is cheap.
 constexpr size_t kSparseSlots = 4096;
 

@@ -67,7 +67,12 @@ class StripEncoder {
       }
       for (size_t k = 0; k < count; ++k) narrowed[odd[k]] = float(odd_number(rule, odd[k]));
     }
-    for (size_t i = 0; i < size; ++i) out[strip_.rows[i] * stride] = narrowed[i];
+    const size_t* rows = strip_.rows;
+    size_t i = 0;
+    if (rows[size - 1] - rows[0] == size - 1)
+      for (float* at = out + rows[0] * stride; i + 4 < size; i += 4, at += 4 * stride)
+        for (size_t k = 0; k < 4; ++k) at[k * stride] = narrowed[i + k];
+    for (; i < size; ++i) out[rows[i] * stride] = narrowed[i];
   }
 
   template <class Store>

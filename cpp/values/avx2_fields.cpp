@@ -36,7 +36,7 @@ struct Quoting {
   uint64_t open = 0, after_closing = 0, after_separator = 1;  // how the last 64 bytes ended
 };
 
-// Separators are written down six at a time, however many there are, so that few branches depend on them.
+// Separators are written down eight at a time, however many there are, so that few branches depend on them.
 // A row starts again with `kQuoted` at its first quote, so that rows without one pay nothing for them.
 template <bool kQuoted>
 ROWFEED_AVX2 RegularRow split(const char* row, size_t size, char separator, char quote, uint32_t* starts,
@@ -58,7 +58,7 @@ ROWFEED_AVX2 RegularRow split(const char* row, size_t size, char separator, char
     uint32_t* next = starts + count;
     count += size_t(_mm_popcnt_u64(separators));
     do {
-      for (int k = 0; k < 6; ++k, separators = _blsr_u64(separators))
+      for (int k = 0; k < 8; ++k, separators = _blsr_u64(separators))
         *next++ = at + 1 + uint32_t(_tzcnt_u64(separators));
     } while (separators);
     if (count >= room) return {};

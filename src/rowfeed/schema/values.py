@@ -35,8 +35,11 @@ class Spelling(NamedTuple):
 
 def tidy(text: str) -> str:
     """A name or a value as it is compared: trimmed, and in Unicode NFC."""
-    text = text.encode(errors="backslashreplace").decode()  # a file's name need not be Unicode
-    return unicodedata.normalize("NFC", text.strip(" \t\n\v\f\r\xa0\u3000\ufeff"))
+    text = text.strip(" \t\n\v\f\r\xa0\u3000\ufeff")
+    if text.isascii():
+        return text
+    # A file's name need not be Unicode.
+    return unicodedata.normalize("NFC", text.encode(errors="backslashreplace").decode())
 
 
 def is_iso_date(text: str) -> bool:

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress, repeat
 from math import sqrt
+from operator import sub
 
 from rowfeed.order.views import RowView
 from rowfeed.schema.features.feature import VocabularyLimits
@@ -72,6 +74,5 @@ def _without_values(whole: ColumnSummary, part: ColumnSummary) -> ColumnSummary 
         fewest = whole.distinct * (1 - _ESTIMATE_ERROR) - part.distinct * (1 + _ESTIMATE_ERROR)
         return whole if fewest > whole.request.most_values else None
     taken = dict(zip(part.values, part.counts, strict=True))
-    pairs = zip(whole.values, whole.counts, strict=True)
-    left = {value: rest for value, count in pairs if (rest := count - taken.get(value, 0))}
-    return replace(whole, values=list(left), counts=list(left.values()))
+    counts = list(map(sub, whole.counts, map(taken.get, whole.values, repeat(0))))
+    return replace(whole, values=list(compress(whole.values, counts)), counts=list(filter(None, counts)))

@@ -105,8 +105,8 @@ def holds_numbers(facts: ColumnSummary, spelling: Spelling) -> bool:
     word_cells, first = facts.words.cells, facts.words.text
     if not word_cells:
         return True
-    values = [value for value in facts.values[:2000] if not _core.is_marker(value)]
-    words = [value for value in values if spelling.number(value) is None] or [first]
+    values = list(filterfalse(_core.is_marker, facts.values[:2000]))
+    words = [value for value in values if not facts.numbers or spelling.number(value) is None] or [first]
     if _HASH.fullmatch(first) and _mostly(
         values or words, lambda v: len(v) == len(first) and _HASH.fullmatch(v)
     ):
