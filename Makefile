@@ -45,7 +45,8 @@ sanitize: .venv/.with-dev
 		--config-settings cmake.build-type=RelWithDebInfo --config-settings cmake.define.ROWFEED_SANITIZE=ON
 	LD_PRELOAD="$(RUNTIMES)" ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 \
 		PYTHONPATH="$(CURDIR)/$(SANITIZED)/site:$(LIBRARIES)" \
-		.venv/bin/python -S -m pytest --capture=sys tests/native tests/formats/csv/test_properties.py
+		.venv/bin/python -S -m pytest --capture=sys tests/native tests/formats/csv/test_properties.py \
+		tests/formats/json tests/formats/parquet
 
 bench: .venv-bench/.installed
 	.venv-bench/bin/python -m benchmarks $(ARGS)

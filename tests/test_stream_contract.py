@@ -7,11 +7,15 @@ import random
 import threading
 from functools import partial
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import torch
+from pyarrow.feather import write_feather
 from torch.utils.data import DataLoader
 
 import rowfeed as rf
+from rowfeed.data.streams import mix as mixing
 from tests import streams
 from tests.sources import numbered, row_numbers, rows_of
 
@@ -45,6 +49,12 @@ def jsonl_stream(write):
     return rf.read_jsonl(write(text, "rows.jsonl"), label="y", streaming=True)
 
 
+def columnar_stream(write, reader, save):
+    table = pa.table({"x0": EVERY_ROW, "x1": [row + 1 for row in EVERY_ROW], "y": [0, 1] * (ROWS // 2)})
+    save(table, content := pa.BufferOutputStream())
+    return reader(write(content.getvalue().to_pybytes(), "rows"), label="y", streaming=True)
+
+
 def numbers_from_text(batch):
     return torch.tensor([[float(text), 0] for text in batch[0]]), batch[1]
 
@@ -66,6 +76,11 @@ KINDS = {
     "gzip": lambda write: csv_stream(write(gzipped(csv_text(EVERY_ROW).encode()), "rows.csv.gz")),
     "gzip files": lambda write: csv_stream(thirds(write, ".csv.gz", gzipped)),
     "jsonl": jsonl_stream,
+    "parquet": lambda write: columnar_stream(
+        write, rf.read_parquet, partial(pq.write_table, row_group_size=7)
+    ),
+    "parquet, one group": lambda write: columnar_stream(write, rf.read_parquet, pq.write_table),
+    "arrow": lambda write: columnar_stream(write, rf.read_arrow, partial(write_feather, chunksize=7)),
     "text": text_stream,
     "generator": lambda _: rf.from_generator(partial(streams.samples, ROWS)),
     "batched generator": lambda _: rf.from_generator(partial(streams.batches, ROWS), batched=True),
@@ -177,6 +192,20 @@ def test_a_resume_from_any_step_is_exact(make, options):
             assert values(resumed) == batches[step:]
         if step >= len(states) - 1:
             assert values(resumed) == next_epoch
+
+
+@kinds(without=SHARD_THEMSELVES)
+def test_batches_that_are_made_together_resume_from_any_step(make, monkeypatch):
+    monkeypatch.setattr(mixing, "_EARLY_ROWS", 20)
+    stream = make()
+    loader, resumed = (rf.Loader(stream, 13, **SHUFFLED) for _ in range(2))
+    steps = [(row_numbers(x), loader.state_dict()) for x, _ in loader]
+    assert [rows for rows, _ in steps] == [
+        row_numbers(x) for x, _ in rf.Loader(stream.map(tuple), 13, **SHUFFLED)
+    ]
+    for step in range(1, len(steps), 3):
+        resumed.load_state_dict(steps[step - 1][1])
+        assert rows_of(resumed) == [row for rows, _ in steps[step:] for row in rows]
 
 
 @kinds()

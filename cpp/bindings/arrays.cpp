@@ -101,7 +101,8 @@ void bind_rows(nb::module_& module) {
       "scatter",
       [](nb::handle source, const Indices& places, nb::handle out) {
         const Buffer from(source, 0), to(out, PyBUF_WRITABLE);
-        require(from.rows() == places.size() && to.row_bytes() == from.row_bytes(), "`out` has the wrong shape");
+        require(from.rows() == places.size() && to.row_bytes() == from.row_bytes(),
+                "`out` has the wrong shape");
         const nb::gil_scoped_release released;
         scatter(from.data(), to.rows(), from.row_bytes(), places.data(), places.size(), to.data());
       },

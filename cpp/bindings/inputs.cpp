@@ -21,13 +21,15 @@ char only_byte(const std::string& text) {
 
 nb::tuple cut_pieces(const Dialect& dialect, const Vector<uint8_t>& text, const Array<const int64_t>& table,
                      const std::string& name) {
-  const Proof proof = name == "unquoted" ? Proof::kUnquoted : name == "whole lines" ? Proof::kWholeLines : Proof::kNone;
+  const Proof proof = name == "unquoted"      ? Proof::kUnquoted
+                      : name == "whole lines" ? Proof::kWholeLines
+                                              : Proof::kNone;
   require(table.ndim() == 2 && table.shape(1) * sizeof(int64_t) == sizeof(Piece), "wrong shape");
   std::vector<Piece> pieces(table.shape(0));
   for (size_t i = 0; i < pieces.size(); ++i) {
     const Piece& piece = pieces[i] = load<Piece>(table.data() + i * table.shape(1));
-    require(0 <= piece.first && piece.first <= piece.start && piece.start < piece.stop && piece.stop <= piece.last &&
-                size_t(piece.last) <= text.size(),
+    require(0 <= piece.first && piece.first <= piece.start && piece.start < piece.stop &&
+                piece.stop <= piece.last && size_t(piece.last) <= text.size(),
             "a piece is out of range");
   }
   CutRows cut;
@@ -35,7 +37,8 @@ nb::tuple cut_pieces(const Dialect& dialect, const Vector<uint8_t>& text, const 
     const nb::gil_scoped_release released;
     cut = cut_rows(reinterpret_cast<char*>(text.data()), pieces.data(), pieces.size(), proof, dialect);
   }
-  return nb::make_tuple(to_numpy(std::move(cut.starts)), to_numpy(std::move(cut.limits)), to_numpy(std::move(cut.counts)));
+  return nb::make_tuple(to_numpy(std::move(cut.starts)), to_numpy(std::move(cut.limits)),
+                        to_numpy(std::move(cut.counts)));
 }
 
 void bind_delimited(nb::module_& module) {
@@ -103,8 +106,8 @@ void bind_delimited(nb::module_& module) {
 }
 
 // The type's name, the values, a string's bytes, the validity, `first`, `step`, and a dictionary's indices.
-using ArrowParts =
-    std::tuple<std::string, Bytes, std::optional<Bytes>, std::optional<Bytes>, size_t, size_t, std::optional<Bytes>>;
+using ArrowParts = std::tuple<std::string, Bytes, std::optional<Bytes>, std::optional<Bytes>, size_t, size_t,
+                              std::optional<Bytes>>;
 
 ArrowColumn arrow_column(const ArrowParts& parts, size_t count) {
   const auto& [type, values, bytes, validity, first, step, indices] = parts;
@@ -113,9 +116,11 @@ ArrowColumn arrow_column(const ArrowParts& parts, size_t count) {
   require(kind < 6, "unknown Arrow type");
   const size_t elements = count ? first + (count - 1) * step + 1 : 0;
   if (indices) {
-    require(kind == ArrowColumn::kString && values.size() >= 4 && 4 * elements <= indices->size(), "bad dictionary");
+    require(kind == ArrowColumn::kString && values.size() >= 4 && 4 * elements <= indices->size(),
+            "bad dictionary");
   } else {
-    require((elements + (count && kind == ArrowColumn::kString)) * widths[kind] <= values.size(), "too few values");
+    require((elements + (count && kind == ArrowColumn::kString)) * widths[kind] <= values.size(),
+            "too few values");
   }
   require(!validity || elements <= 8 * validity->size(), "too few validity bits");
   return {ArrowColumn::Type(kind),
@@ -140,7 +145,8 @@ Rows arrow_rows(const std::vector<std::optional<ArrowParts>>& columns, size_t st
   require(!picks || std::all_of(picks->data(), picks->data() + count, is_stored), "a row is out of range");
   // `columns` is captured to keep the buffers alive.
   return {count, [columns, arrays, picks, count, format, portable] {
-            return std::make_unique<ArrowStrip>(*arrays, picks ? picks->data() : nullptr, count, format, portable);
+            return std::make_unique<ArrowStrip>(*arrays, picks ? picks->data() : nullptr, count, format,
+                                                portable);
           }};
 }
 
@@ -185,7 +191,8 @@ void bind_inputs(nb::module_& module) {
       .def("texts", column_texts);
   bind_delimited(module);
   bind_json(module);
-  module.def("arrow_rows", arrow_rows, "columns"_a, "stored"_a, "picks"_a.none(), "decimal"_a, "thousands"_a, "portable"_a);
+  module.def("arrow_rows", arrow_rows, "columns"_a, "stored"_a, "picks"_a.none(), "decimal"_a, "thousands"_a,
+             "portable"_a);
   module.def("has_avx2", has_avx2);
   module.def("is_marker", [](const std::string& text) { return is_marker(text); });
   module.def("parse_date",

@@ -11,7 +11,8 @@
 namespace rowfeed {
 namespace {
 
-using LeafParts = std::tuple<size_t, std::vector<std::string>, std::vector<size_t>, std::optional<size_t>, bool>;
+using LeafParts =
+    std::tuple<size_t, std::vector<std::string>, std::vector<size_t>, std::optional<size_t>, bool>;
 
 // In the form of `Shape.to_json`.
 nb::tuple described(const json::Shape& shape) {
@@ -23,7 +24,8 @@ nb::tuple described(const json::Shape& shape) {
     if (shape.scalars[type]) types.append(names[type]);
   }
   nb::dict fields;
-  for (size_t k = 0; k < shape.fields.size(); ++k) fields[to_str(shape.keys->names[k])] = described(shape.fields[k]);
+  for (size_t k = 0; k < shape.fields.size(); ++k)
+    fields[to_str(shape.keys->names[k])] = described(shape.fields[k]);
   for (const auto& [length, count] : shape.lengths) lengths.append(nb::make_tuple(length, count));
   const nb::object element = shape.element ? nb::object(described(*shape.element)) : nb::none();
   return nb::make_tuple(scalars, shape.words, types, shape.objects, fields, lengths, element);
@@ -44,7 +46,8 @@ nb::tuple json_shape(const Bytes& text, const Indices& starts, const Indices& li
 std::vector<json::OddLine> odd_lines(const nb::callable& read, const std::vector<int64_t>& lines) {
   const nb::gil_scoped_acquire held;
   std::vector<json::OddLine> found;
-  for (auto& [cells, problem] : nb::cast<std::vector<std::pair<std::vector<std::string>, std::string>>>(read(lines)))
+  for (auto& [cells, problem] :
+       nb::cast<std::vector<std::pair<std::vector<std::string>, std::string>>>(read(lines)))
     found.push_back({std::move(cells), std::move(problem)});
   return found;
 }
@@ -52,7 +55,8 @@ std::vector<json::OddLine> odd_lines(const nb::callable& read, const std::vector
 Rows json_rows(const Bytes& text, const Indices& starts, const Indices& limits, size_t width,
                const std::vector<LeafParts>& leaves, const nb::callable& read_odd, bool portable) {
   check_rows(text, starts, limits);
-  json::Columns wanted{width, {}, [read_odd](const auto& lines) { return odd_lines(read_odd, lines); }, portable};
+  json::Columns wanted{
+      width, {}, [read_odd](const auto& lines) { return odd_lines(read_odd, lines); }, portable};
   for (const auto& [column, keys, shape, place, as_floats] : leaves) {
     wanted.leaves.push_back({column, keys, shape, place ? int64_t(*place) : -1, as_floats});
     require(!keys.empty() && wanted.leaves.back().size(), "a leaf is empty");

@@ -97,7 +97,9 @@ void bind_summary(nb::module_& module) {
              const std::string bytes = self.dump();
              return nb::bytes(bytes.data(), bytes.size());
            })
-      .def("load", [](Summary& self, const nb::bytes& bytes) { self.load({bytes.c_str(), bytes.size()}); });
+      .def("load", [](Summary& self, const nb::bytes& bytes) {
+        self.load({bytes.c_str(), bytes.size()});
+      });
 }
 
 template <class T>

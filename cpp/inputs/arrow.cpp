@@ -114,9 +114,12 @@ void ArrowStrip::strings(size_t column, Cell* out) {
   if (array.indices) entries(array, chosen);
   for (size_t i = 0, count = size; i < count; ++i) {
     const size_t at = array.indices ? chosen[i] : element(array, i);
-    const size_t is_filled = array.indices ? at < array.entries : !array.validity || valid_bit(array.validity, at);
-    const size_t begin = element_of<uint32_t>(array.values, at), end = element_of<uint32_t>(array.values, at + is_filled);
-    if (begin > end || end > array.bytes.size()) throw std::invalid_argument("a string lies outside its buffer");
+    const size_t is_filled =
+        array.indices ? at < array.entries : !array.validity || valid_bit(array.validity, at);
+    const size_t begin = element_of<uint32_t>(array.values, at),
+                 end = element_of<uint32_t>(array.values, at + is_filled);
+    if (begin > end || end > array.bytes.size())
+      throw std::invalid_argument("a string lies outside its buffer");
     out[i] = Cell(array.bytes.data() + begin, end - begin);
     if (end + kSlack > array.bytes.size()) out[i] = scratch.keep(out[i]);
   }

@@ -22,7 +22,8 @@ struct ArrowColumn {
 // Its rows are the arrays' first `count`, or those that `picks` names.
 class ArrowStrip final : public Strip {
  public:
-  ArrowStrip(const std::vector<ArrowColumn>& arrays, const int64_t* picks, size_t count, NumberFormat spelling, bool portable);
+  ArrowStrip(const std::vector<ArrowColumn>& arrays, const int64_t* picks, size_t count,
+             NumberFormat spelling, bool portable);
 
   bool advance(Faults& faults) override;
   void numbers(size_t column, double* out) override;
@@ -36,7 +37,9 @@ class ArrowStrip final : public Strip {
   size_t entries(ArrowColumn array, uint32_t* out) const;
   void strings(size_t column, Cell* out);
   Cell spelled_number(const ArrowColumn& array, size_t element);
-  size_t element(const ArrowColumn& array, size_t slot) const { return array.first + stored_rows_[slot] * array.step; }
+  size_t element(const ArrowColumn& array, size_t slot) const {
+    return array.first + stored_rows_[slot] * array.step;
+  }
 
   const std::vector<ArrowColumn>& arrays_;
   const int64_t* picks_;

@@ -20,15 +20,16 @@ size_t occurrences(Cell text, char byte) {
   return count;
 }
 
-// Whether the rows up to the end of the margin before, and as far again, have the separators that they should.
+// Whether the rows up to the end of the margin before, and as far again, have the separators that they
+// should.
 bool look_like_rows(Cell text, const FoundRows& found, const Piece& piece, const Dialect& dialect) {
   const auto& starts = found.starts;
   const auto after = std::upper_bound(starts.begin(), starts.end(), 2 * piece.start - piece.first);
   if (after == starts.begin()) return false;
   const auto begin = size_t(starts.front()), end = after == starts.end() ? found.end : size_t(*after);
   const size_t each = (dialect.written_fields - 1) * occurrences(dialect.separator, dialect.separator[0]);
-  return dialect.ragged ||
-         occurrences(text.substr(begin, end - begin), dialect.separator[0]) == each * size_t(after - starts.begin());
+  return dialect.ragged || occurrences(text.substr(begin, end - begin), dialect.separator[0]) ==
+                               each * size_t(after - starts.begin());
 }
 
 bool is_settled(Cell text, const FoundRows& found, const Piece& piece, Proof proof, const Dialect& dialect) {

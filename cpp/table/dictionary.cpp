@@ -28,7 +28,8 @@ template <size_t kWords>
 inline bool same_rest(Cell text, const char* other) {
   uint64_t differs = 0;
   for (size_t word = 1; word < kWords; ++word)
-    differs |= (load<uint64_t>(text.data() + 8 * word) ^ load<uint64_t>(other + 8 * word)) & word_mask(text.size(), word);
+    differs |= (load<uint64_t>(text.data() + 8 * word) ^ load<uint64_t>(other + 8 * word)) &
+               word_mask(text.size(), word);
   return !differs && (kWords != kAnyLength || text.size() <= kSlack || text == Cell(other, text.size()));
 }
 

@@ -80,7 +80,9 @@ class StripEncoder {
     const size_t size = strip_.size;
     const Cell* texts = reader_.texts;
     const auto category = [&](size_t i) {
-      return !rule.all_numbers ? texts[i] : is_marker(texts[i]) ? kEmptyCell : without_zero_fraction(texts[i]);
+      return !rule.all_numbers     ? texts[i]
+             : is_marker(texts[i]) ? kEmptyCell
+                                   : without_zero_fraction(texts[i]);
     };
     if (const uint64_t buckets = rule.buckets) {
       reader_.read_categories(checked(rule.column));
@@ -110,8 +112,7 @@ class StripEncoder {
       tokens_.clear();
       tokenize(text, rule.tokenizer, rule.most_tokens, strip_.scratch, tokens_);
       // An unknown token is found at -1, and so gets id 1.
-      for (const Cell token : tokens_)
-        out.token_ids.push_back(rule.tokens.find(token) + kFirstTokenId);
+      for (const Cell token : tokens_) out.token_ids.push_back(rule.tokens.find(token) + kFirstTokenId);
       length = int64_t(tokens_.size());
     }
   }
@@ -123,9 +124,11 @@ class StripEncoder {
     const bool by_text = rule.texts.size() > 0;
     if (by_text) {
       reader_.look_up(checked(rule.column), rule.texts);
-      std::replace(codes, codes + size, ColumnReader::kGap, rule.texts.find(kEmptyCell));  // a map may name it
+      std::replace(codes, codes + size, ColumnReader::kGap,
+                   rule.texts.find(kEmptyCell));  // a map may name it
     }
-    if (!by_text || *std::min_element(codes, codes + size) < 0) reader_.read_numbers(checked(rule.column), {});
+    if (!by_text || *std::min_element(codes, codes + size) < 0)
+      reader_.read_numbers(checked(rule.column), {});
     for (size_t i = 0; i < size; ++i)
       out[strip_.rows[i] * stride] =
           T(by_text && codes[i] >= 0 ? rule.text_outputs[size_t(codes[i])] : label_by_value(rule, i));

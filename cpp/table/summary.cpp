@@ -84,7 +84,8 @@ Faults Summary::add(Strip& strip) {
   Faults faults;
   ColumnReader reader(strip, *conventions_);
   std::vector<Tally> tallies;
-  for (size_t k = 0; k < requests_.size(); ++k) tallies.emplace_back(strip, reader, requests_[k], rows, columns[k]);
+  for (size_t k = 0; k < requests_.size(); ++k)
+    tallies.emplace_back(strip, reader, requests_[k], rows, columns[k]);
   while (strip.advance(faults))
     for (Tally& tally : tallies) tally.add();
   rows += strip.total_rows;

@@ -35,7 +35,8 @@ class Tally {
     summary_.kinds[kNumber].count += uint64_t(end - begin);
     if (!request_.date_format.empty() && begin != end) {
       const double day = std::floor(*std::min_element(begin, end));
-      summary_.merge_first_days(day, uint64_t(std::count_if(begin, end, [&](double v) { return v < day + 1; })));
+      summary_.merge_first_days(day,
+                                uint64_t(std::count_if(begin, end, [&](double v) { return v < day + 1; })));
     }
     summary_.moments.add(begin, size_t(end - begin));
     if (request_.most_values) summary_.fractions += uint64_t(std::count_if(begin, end, is_fraction));
@@ -57,7 +58,8 @@ class Tally {
       fresh[count] = i;
       count += codes[i] == Dictionary::kAbsent;
     }
-    for (size_t k = 0; k < count; ++k) codes[fresh[k]] = values.add(reader_.texts[fresh[k]], 0, row(fresh[k]));
+    for (size_t k = 0; k < count; ++k)
+      codes[fresh[k]] = values.add(reader_.texts[fresh[k]], 0, row(fresh[k]));
     int32_t filled[kStripRows];
     count = 0;
     for (size_t i = 0; i < size; ++i) {
@@ -75,7 +77,8 @@ class Tally {
   size_t kinds_by_parsing() {
     reader_.read_numbers(request_.column, request_.date_format);
     double* values = reader_.values;
-    const size_t size = strip_.size, first = size_t(std::find_if_not(values, values + size, fits_float) - values);
+    const size_t size = strip_.size,
+                 first = size_t(std::find_if_not(values, values + size, fits_float) - values);
     // Gaps come at random, so they are listed, and then left out, without a branch.
     size_t odd[kStripRows], count = 0, numbers = first;
     for (size_t i = first; i < size; ++i) {

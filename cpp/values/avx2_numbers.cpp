@@ -140,10 +140,13 @@ struct LongAlignments {
   constexpr LongAlignments() {
     for (int size = 0; size < kSizes; ++size)
       for (int point = 0; point <= size; ++point) {
-        const int tail = std::min(size, 16), head = size - tail, tail_point = point < head ? tail : point - head;
+        const int tail = std::min(size, 16), head = size - tail,
+                  tail_point = point < head ? tail : point - head;
         entries[size][point] = {uint16_t(17 * head + std::min(point, head)), uint16_t(17 * tail + tail_point),
                                 int16_t(head), int16_t(std::max(0, size - point - 1)),
-                                size == (point < size) ? kNotANumber : tail_point < tail ? 1e7 : 1e8};
+                                size == (point < size) ? kNotANumber
+                                : tail_point < tail    ? 1e7
+                                                       : 1e8};
       }
   }
 };
@@ -201,7 +204,8 @@ class LongNumbers {
     __m256d middles, lows;
     halves(ab, cd, middles, lows);
     const __m256i fours = groups_of_four(heads);
-    const __m256i eights = _mm256_madd_epi16(_mm256_packus_epi32(fours, fours), _mm256_set1_epi32(0x00012710));
+    const __m256i eights =
+        _mm256_madd_epi16(_mm256_packus_epi32(fours, fours), _mm256_set1_epi32(0x00012710));
     const __m256d firsts = _mm256_cvtepi32_pd(_mm256_castsi256_si128(_mm256_permute4x64_epi64(eights, 0x08)));
     const __m256d tops = _mm256_fmadd_pd(firsts, _mm256_loadu_pd(head_places_ + i), middles);
     const __m256d shift = _mm256_set1_pd(1e8), digits = _mm256_fmadd_pd(tops, shift, lows);
@@ -215,7 +219,8 @@ class LongNumbers {
         digits, power_rest, _mm256_fmadd_pd(digits_rest, power, _mm256_fmsub_pd(digits, power, product)));
     const __m256d most = _mm256_add_pd(product, _mm256_fmadd_pd(product, doubt, rest)),
                   least = _mm256_add_pd(product, _mm256_fnmadd_pd(product, doubt, rest));
-    _mm256_storeu_pd(out, _mm256_or_pd(most, _mm256_castsi256_pd(_mm256_slli_epi64(vector_at(negatives_ + i), 63))));
+    _mm256_storeu_pd(
+        out, _mm256_or_pd(most, _mm256_castsi256_pd(_mm256_slli_epi64(vector_at(negatives_ + i), 63))));
 
     const uint64_t unsettled = uint64_t(_mm256_movemask_pd(_mm256_cmp_pd(most, least, _CMP_NEQ_OQ)));
     return non_digits(_mm256_max_epu8(_mm256_max_epu8(ab, cd), heads)) ? 0b1111 : unsettled;

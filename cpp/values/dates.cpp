@@ -61,10 +61,15 @@ class DateParser {
     const uint64_t date = load<uint64_t>(&rest_[0]) ^ load<uint64_t>("0000-00-"),
                    day = load<uint16_t>(&rest_[8]) ^ load<uint16_t>("00"),
                    time = load<uint64_t>(&rest_[11]) ^ load<uint64_t>("00:00:00");
-    const auto over_nine = [](uint64_t word) { return (word | (word + 0x7676767676767676)) & 0x8080808080808080; };
-    if (over_nine(date) | over_nine(day) | over_nine(time) | (date & 0xff0000ff00000000) | (time & 0xff0000ff0000))
+    const auto over_nine = [](uint64_t word) {
+      return (word | (word + 0x7676767676767676)) & 0x8080808080808080;
+    };
+    if (over_nine(date) | over_nine(day) | over_nine(time) | (date & 0xff0000ff00000000) |
+        (time & 0xff0000ff0000))
       return false;
-    const auto pair = [](uint64_t word, int byte) { return int((word * 10 + (word >> 8)) >> 8 * byte & 0xff); };
+    const auto pair = [](uint64_t word, int byte) {
+      return int((word * 10 + (word >> 8)) >> 8 * byte & 0xff);
+    };
     year_ = 100 * pair(date, 0) + pair(date, 2);
     month_ = pair(date, 5);
     day_ = pair(day, 0);

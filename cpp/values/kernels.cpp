@@ -41,9 +41,11 @@ bool has_avx2() {
   __cpuid(basic, 1);
   __cpuidex(extended, 7, 0);
   constexpr int kFmaSavesVectors = 1 << 12 | 1 << 27, kBmiAvx2Bmi2 = 1 << 3 | 1 << 5 | 1 << 8;
-  return (basic[2] & kFmaSavesVectors) == kFmaSavesVectors && (_xgetbv(0) & 6) == 6 && (extended[1] & kBmiAvx2Bmi2) == kBmiAvx2Bmi2;
+  return (basic[2] & kFmaSavesVectors) == kFmaSavesVectors && (_xgetbv(0) & 6) == 6 &&
+         (extended[1] & kBmiAvx2Bmi2) == kBmiAvx2Bmi2;
 #else
-  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("fma");
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2") &&
+         __builtin_cpu_supports("fma");
 #endif
 }
 

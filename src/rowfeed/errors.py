@@ -92,9 +92,9 @@ def check_choice(option: str, value: object, allowed: Iterable[object]) -> None:
 def check_format(what: str, found: object, known: int, path: str | None = None) -> None:
     """Refuse something that was stored in a format version that this release does not read."""
     if found not in range(1, known + 1):
+        read = f"{'up to ' * (known > 1)}format {known}"
         raise DataError(
-            f"this {what} has format {quoted(found)}, and this rowfeed reads {'up to ' * (known > 1)}format {known}. "
-            "Upgrade rowfeed.",
+            f"this {what} has format {quoted(found)}, and this rowfeed reads {read}. Upgrade rowfeed.",
             path=path,
         )
 

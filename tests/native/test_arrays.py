@@ -70,3 +70,16 @@ def test_a_row_index_gives_back_the_offsets_it_was_given(longest, tmp_path):
         starts, limits = _core.row_extents(stored, 3 * rows, rows, np.array(writer.wraps), 1, size)
         assert np.array_equal(starts, offsets[rows] - 1)
         assert np.array_equal(limits, np.minimum(offsets[rows + 1] - 1, size))
+
+
+@pytest.mark.parametrize("width", [0, 1, 4, 8, 15, 16, 17, 100, 256, 257])
+def test_rows_of_any_width_are_gathered_and_scattered(width):
+    random = np.random.default_rng(width)
+    source, order = random.integers(0, 256, (70, width), np.uint8), random.permutation(70)
+    gathered, back = np.empty_like(source), np.empty_like(source)
+    _core.gather(source, order, gathered)
+    _core.scatter(gathered, order, back)
+    assert np.array_equal(gathered, source[order])
+    assert np.array_equal(back, source)
+    with pytest.raises(IndexError):
+        _core.scatter(source, order + 1, back)

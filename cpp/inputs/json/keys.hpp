@@ -38,7 +38,8 @@ class Keys {
         Cell key;
         if (!(at = tokens.after_key(before ? after_blanks(mark + 1) : mark, key))) return nullptr;
         number = number_of(key);
-        if (size_t(at - start) <= kSlack) members_[before].next = Lead(Cell(start, size_t(at - start)), number);
+        if (size_t(at - start) <= kSlack)
+          members_[before].next = Lead(Cell(start, size_t(at - start)), number);
       }
       before = number + 1;
       if (std::exchange(members_[before].object, object) == object && number != most_) return nullptr;

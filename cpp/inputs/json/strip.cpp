@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-
 #include "values/spelling.hpp"
 
 namespace rowfeed::json {
@@ -13,7 +12,8 @@ constexpr size_t kExactDigits = 15;
 
 // As a stored number is spelled, so that 1.50 and 15e-1 are one category.
 Cell respelled(Cell number, bool is_whole, bool as_floats, Scratch& scratch) {
-  if (is_whole && (!as_floats || number.size() <= kExactDigits)) return number == "-0" ? number.substr(1) : number;
+  if (is_whole && (!as_floats || number.size() <= kExactDigits))
+    return number == "-0" ? number.substr(1) : number;
   const double value = parse_number(number, '.');
   if (number.size() > kExactDigits || std::fabs(value) < 1e-3 || number.find_first_of("eE") != Cell::npos)
     return spelled_real(value, scratch);
@@ -23,7 +23,9 @@ Cell respelled(Cell number, bool is_whole, bool as_floats, Scratch& scratch) {
 
 }  // namespace
 
-size_t Leaf::size() const { return std::accumulate(shape.begin(), shape.end(), size_t(1), std::multiplies()); }
+size_t Leaf::size() const {
+  return std::accumulate(shape.begin(), shape.end(), size_t(1), std::multiplies());
+}
 
 JsonStrip::JsonStrip(std::string_view text, const int64_t* starts, const int64_t* limits, size_t count,
                      const Columns& wanted)
@@ -41,7 +43,8 @@ JsonStrip::JsonStrip(std::string_view text, const int64_t* starts, const int64_t
   size_t cell = stride_;
   for (const Leaf& leaf : wanted.leaves) {
     add(leaf, cell);
-    for (size_t k = 0; k < leaf.size(); ++k, cell += stride_) columns_.at(leaf.column + k) = {cell, leaf.as_floats};
+    for (size_t k = 0; k < leaf.size(); ++k, cell += stride_)
+      columns_.at(leaf.column + k) = {cell, leaf.as_floats};
   }
   cells_.resize(cell);
   written_as_.resize(cell);
@@ -74,7 +77,8 @@ bool JsonStrip::advance(Faults& faults) {
   for (size_t slot = 0; slot < size; ++slot) {
     const size_t row = rows[slot] = first_row_ + slot;
     const auto object = [&](const char* at) { return after_object(at, root_, slot); };
-    if (!read_line(tokens_.line(text_, starts_[row], limits_[row]), object)) odd_lines.push_back(int64_t(row));
+    if (!read_line(tokens_.line(text_, starts_[row], limits_[row]), object))
+      odd_lines.push_back(int64_t(row));
   }
   if (!odd_lines.empty()) fill_odd(odd_lines, faults);
   return true;
@@ -104,7 +108,8 @@ const char* JsonStrip::after_object(const char* at, Node& node, size_t slot) {
   return node.keys->after_object(at, tokens_, [=](size_t number, const char* value) {
     if (number >= count) return tokens_.after_value(value);
     Node& field = fields[number];
-    return field.form == Node::kScalar ? after_scalar(value, field.cell + slot) : after_nested(value, field, slot);
+    return field.form == Node::kScalar ? after_scalar(value, field.cell + slot)
+                                       : after_nested(value, field, slot);
   });
 }
 
@@ -122,7 +127,8 @@ const char* JsonStrip::after_nested(const char* at, Node& node, size_t slot) {
 }
 
 // A list along one axis of a leaf's shape, which holds `size` cells in all. An empty one is a gap.
-const char* JsonStrip::after_numbers(const char* at, const Leaf& leaf, size_t axis, size_t size, size_t cell) {
+const char* JsonStrip::after_numbers(const char* at, const Leaf& leaf, size_t axis, size_t size,
+                                     size_t cell) {
   if (*at != '[') return after_word(at, "null");
   const size_t wanted = leaf.shape[axis], inner = size / wanted;
   const bool is_last = axis + 1 == leaf.shape.size();

@@ -104,7 +104,8 @@ const char* Tokens::after_value(const char* at, int depth) {
     case '{':
       if (*after_blanks(at + 1) == '}') return after_blanks(at + 1) + 1;
       do {
-        if (!(at = after_key(after_blanks(at + 1), text)) || !(at = after_value(at, depth + 1))) return nullptr;
+        if (!(at = after_key(after_blanks(at + 1), text)) || !(at = after_value(at, depth + 1)))
+          return nullptr;
         at = after_blanks(at);
       } while (*at == ',');
       return *at == '}' ? at + 1 : nullptr;

@@ -105,7 +105,8 @@ class Tokens {
   const char* next_special(const char* at) const {
 #ifdef ROWFEED_SSE2
     for (; !portable_; at += 32)
-      if (const uint64_t found = specials_at(at) | specials_at(at + 16) << 16) return at + trailing_zeros(found);
+      if (const uint64_t found = specials_at(at) | specials_at(at + 16) << 16)
+        return at + trailing_zeros(found);
 #endif
     while (*at != '"' && *at != '\\' && uint8_t(*at) >= ' ') ++at;
     return at;

@@ -12,7 +12,7 @@ import torch
 
 from rowfeed.arrays import Arrays, Indices, Ragged, Seeds, interleaved, inverse, row_bytes, sliced
 from rowfeed.batch.padding import paddable
-from rowfeed.batch.rows import ArrayRows, BatchRows, MixedRows, RowBuffer, SampleRows, joined
+from rowfeed.batch.rows import ArrayRows, BatchRows, MixedRows, RowBuffer, SampleRows
 from rowfeed.batch.samples import as_tensors, stacked, unbatched
 from rowfeed.batch.seeding import random_state_kept, seed_generators
 from rowfeed.batch.transforms import Function, Transforms

@@ -75,6 +75,9 @@ class Loader:
         rank, world_size: By default, from `torch.distributed` or `torchrun` when an epoch starts.
     """
 
+    data: Any
+    settings: Settings
+    _feed: Feed
     _pass: _Pass | None
 
     def __init__(

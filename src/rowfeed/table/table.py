@@ -114,6 +114,7 @@ class Table(TableFiles):
 
     def summarize(self, rows: RowView, request: SummaryRequest) -> _core.Summary:
         """One more pass, over some rows. It is kept in the cache."""
+
         def compute() -> bytes:
             return self._summarized(rows, request).dump()
 

@@ -4,6 +4,7 @@ import csv
 import io
 import struct
 import unicodedata
+from collections import Counter
 from datetime import UTC, datetime
 from decimal import Decimal, localcontext
 from itertools import product
@@ -74,12 +75,29 @@ def test_short_cells_are_numbers_just_where_pythons_are(decimal):
             assert parsed(cells).tobytes() == expected.tobytes(), cell
 
 
+def test_long_cells_are_numbers_just_where_pythons_are():
+    """Among long neighbours, any cell takes the path for long numbers."""
+    random, long = np.random.default_rng(0), ["-0.12345678901234567", "1.234567890123456789e-05"] * 2
+    odd = ["".join(cell) for size in range(1, 5) for cell in product("-.07e", repeat=size)]
+    for size in random.integers(5, 30, 3000):
+        cell = random.choice([*"0123456789.-ex"], size, p=[0.094] * 10 + [0.045, 0.005, 0.005, 0.005])
+        odd.append("".join(cell) + random.choice(["", "", "e-07", "E+30", "e-55", "e-56", "e,01", "e+1x"]))
+    for number, cell in enumerate(odd):
+        cells = [*long[: number % 4], cell, *long]
+        try:
+            expected = np.array(list(map(float, cells)))
+        except ValueError:
+            assert first_column(cells).numbers(0, NO_GAPS) is None, cell
+        else:
+            assert first_column(cells).numbers(0, NO_GAPS).tobytes() == expected.tobytes(), cell
+
+
 def test_numbers_between_two_doubles_round_as_pythons_do():
     texts = []
     with localcontext(prec=200):
         for value in np.random.default_rng(1).lognormal(0, 20, 5000).tolist():
             middle = (Decimal(value) + Decimal(np.nextafter(value, np.inf))) / 2
-            texts += [f"{middle:.17e}", f"{middle:.18e}", f"{middle:e}"]
+            texts += [f"{middle:.17e}", f"{middle:.18e}", f"{middle:.21e}", f"{middle:e}"]
     assert_parsed_exactly(texts)
 
 
@@ -122,6 +140,58 @@ def test_dates_equal_pythons(moment, pattern):
     assert _core.parse_date(text, pattern) == pytest.approx(
         moment.replace(tzinfo=UTC).timestamp() / 86400, abs=1e-9
     )
+
+
+def test_a_damaged_time_is_one_just_where_pythons_is():
+    good = "2024-02-29 23:59:58"
+    for text in (good[:at] + mark + good[at + 1 :] for at in range(len(good)) for mark in "0135/;x"):
+        try:
+            expected = datetime.strptime(text, "%Y-%m-%d %H:%M:%S").replace(tzinfo=UTC).timestamp() / 86400
+        except ValueError:
+            expected = np.nan
+        assert _core.parse_date(text, "iso") == pytest.approx(expected, abs=1e-9, nan_ok=True), text
+
+
+@with_files
+@given(
+    st.lists(
+        st.sampled_from([3, 9, 17, 25, 33, 50]).flatmap(lambda n: st.text("ab", min_size=n - 2, max_size=n)),
+        min_size=1,
+    )
+)
+def test_texts_of_any_length_are_counted_as_python_counts_them(texts):
+    texts += [text[:-1] + "c" for text in texts]
+    total = _core.Summary([(0, 10_000, "", "")], NO_GAPS)
+    for part in (texts, sorted(texts, key=len)[:3]):
+        summary = total.blank()
+        summary.add(first_column(part))
+        total.merge(summary)
+    facts = total.describe(0)
+    assert dict(zip(facts["values"], facts["counts"], strict=True)) == Counter(
+        texts + sorted(texts, key=len)[:3]
+    )
+
+
+@with_files
+@given(
+    st.lists(st.tuples(st.text('a,"\n ', max_size=4) | st.just("a"), st.just("b")), min_size=1, max_size=30),
+    st.sampled_from(["\n", "\r\n"]),
+    st.data(),
+)
+def test_a_range_that_the_core_settles_has_pythons_rows(rows, line_end, data):
+    lines = []
+    for row in rows:
+        csv.writer(out := io.StringIO()).writerow(row)
+        lines.append(out.getvalue().removesuffix("\r\n") + line_end)
+    text, starts = "".join(lines).encode(), np.cumsum([0, *map(len, lines)])[:-1]
+    start = data.draw(st.integers(0, len(text) - 1))
+    stop = data.draw(st.integers(start + 1, len(text)))
+    first, last = max(0, start - 12), min(len(text), stop + 12)
+    splitter = Syntax(",", '"', lines=False, fields=2, written_fields=2, order=(0, 1)).splitter
+    piece = np.array([[0, start - first, stop - first, last - first, first == 0, last == len(text)]])
+    found, _, (count,) = splitter.cut(np.frombuffer(text[first:last], np.uint8).copy(), piece, "unquoted")
+    assert count < 0 or (found + first).tolist() == [at for at in starts if start <= at < stop]
+    assert count >= 0 or b'"' in text[first:last]
 
 
 def test_every_character_comes_out_in_nfc():

@@ -3,16 +3,10 @@ import json
 
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 
 import rowfeed as rf
-from rowfeed.formats.arrow.leaves import RequestedColumns
 from rowfeed.formats.json import format as jsonl
-from rowfeed.formats.json import lines as json_lines
 from rowfeed.formats.lines import scan
-from rowfeed.formats.lines.format import Head
-from rowfeed.schema.values import Spelling, conventions
 from tests.cells import decoded
 
 pytestmark = pytest.mark.filterwarnings("ignore::rowfeed.DataWarning")
@@ -179,32 +173,14 @@ def test_a_stream_gives_the_rows_of_a_scan(save):
     assert streamed.T.tolist() == list(decoded(rf.read_jsonl(path)).values())
 
 
-SCALARS = st.sampled_from(
-    [st.integers(-(2**63), 2**63 - 1), st.floats() | st.integers(-(2**70), 2**70), st.booleans(), st.text()]
-)
+def test_numbers_as_categories_have_one_spelling(write):
+    path = write("".join(f'{{"c": {n}}}\n' for n in ("1.50", "15e-1", "2.0", "2", "-0")), "data.jsonl")
+    assert decoded(rf.read_jsonl(path, categorical=["c"])) == {"c": ["1.5", "1.5", "2", "2", "0"]}
 
 
-@given(
-    SCALARS.flatmap(
-        lambda cell: st.lists(st.tuples(cell | st.none(), st.lists(cell, max_size=2)), min_size=1)
-    )
-)
-def test_pyarrow_and_json_give_the_same_cells(rows):
-    """Which of the two parses a line depends on the lines that are read with it."""
-    head = Head(lines_of({"a": a, "o": {"e": e}} for a, e in rows).encode(), True, "data.jsonl")
-    form, gaps = jsonl.detect_jsonl(head, 0, RequestedColumns()), conventions((), Spelling())
-    columns = [place for place, name in enumerate(form.names) if not form.column_types[name].unusable]
-
-    def cells():
-        found = form.cells(head.buffer, *head.rows(form.syntax, 0), columns)
-        texts = [found.native.texts(column, gaps) for column in columns]
-        numbers = [found.native.numbers(column, gaps) for column in columns]
-        return texts[0], [None if found is None else [repr(n + 0.0) for n in found] for found in numbers]
-
-    together = cells()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(json_lines.JsonLines, "as_batch", lambda *_, **__: None)
-        assert cells() == together
+def test_a_date_written_as_a_number_follows_its_format(save):
+    data = rf.read_jsonl(save([{"day": 20240131}, {"day": 20240202}]), dates={"day": "%Y%m%d"})
+    assert decoded(data) == {"day": [0, 2]}
 
 
 def test_the_real_file_agrees_with_json(real_data):

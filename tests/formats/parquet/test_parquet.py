@@ -10,6 +10,7 @@ import torch
 
 import rowfeed as rf
 from rowfeed.formats.arrow import row_groups
+from rowfeed.formats.arrow import table as arrow_table
 from rowfeed.formats.parquet import format as parquet_file
 from rowfeed.table.queries import read_records
 from rowfeed.table.table import HEAD_ROWS
@@ -36,7 +37,7 @@ def decoded_rows(monkeypatch):
 
     def counting(*arguments):
         for slab in slabs(*arguments):
-            sizes.extend([len(slab)] * (arguments[-1] != HEAD_ROWS))
+            sizes.extend([len(slab)] * (arguments[-2] != HEAD_ROWS))
             yield slab
 
     monkeypatch.setattr(row_groups, "MOST_SLAB_ROWS", 500)
@@ -243,6 +244,27 @@ def test_any_rows_come_right_whatever_the_size_of_groups(save, decoded_rows, gro
         assert decoded(pickle.loads(pickle.dumps(data)).subset(rows))["v"] == (rows + 0.5).tolist()
         assert data.subset(rows).column("v").tolist() == (rows + 0.5).tolist()
     assert max(decoded_rows) <= 500
+
+
+@pytest.mark.parametrize("options", [{}, {"max_categories": 5}, {"na_values": ["c 1"], "one_hot": True}])
+def test_coded_text_in_a_long_group_reads_as_a_csv_does(save, write, decoded_rows, monkeypatch, options):
+    monkeypatch.setattr(arrow_table, "SLAB_BYTES", 1000)
+    random = np.random.default_rng(0)
+    words = random.choice(
+        ["c 1", " c 1", "e\u0301", "é", "", "x" * 40, "NA", "7", "a", "b", None], 6000
+    ).tolist()
+    columns = {
+        "c": words,
+        "n": random.integers(-2, 1100, 6000).tolist(),
+        "y": random.integers(0, 3, 6000).tolist(),
+    }
+    text = "c,n,y\n" + "".join(f"{c or ''},{n},{y}\n" for c, n, y in zip(*columns.values(), strict=True))
+    parts = [
+        read(path, label="y", categorical=["c", "n"], **options).split(0.9, 0.1)[0]
+        for read, path in ((rf.read_parquet, save(columns)), (rf.read_csv, write(text)))
+    ]
+    assert parts[0].schema == parts[1].schema
+    torch.testing.assert_close(*(next(iter(rf.Loader(part, len(part)))) for part in parts))
 
 
 def test_one_huge_group_is_not_decoded_again_for_each_window(save, decoded_rows):

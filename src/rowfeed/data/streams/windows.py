@@ -1,4 +1,4 @@
-"""Streams that can be read from anywhere: their rows are decoded on threads, and shuffled a window at a time."""
+"""Streams that can be read from anywhere: decoded on threads, and shuffled a window at a time."""
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -83,4 +83,6 @@ def _whole(parts: list[Decoded], seed: int | None, after: int) -> Decoded:
         return Decoded(joined(runs), faults, after)
     with stage("shuffle", count):
         places = inverse(_core.shuffled(count, seed))
-        return Decoded(ArrayRows(interleaved([cast(ArrayRows, run).arrays for run in runs], places)), faults, after)
+        return Decoded(
+            ArrayRows(interleaved([cast(ArrayRows, run).arrays for run in runs], places)), faults, after
+        )

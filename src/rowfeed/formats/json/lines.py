@@ -14,7 +14,7 @@ from rowfeed.formats.json.shape import DEEPEST, MOST_INNER_KEYS, MOST_KEYS, Shap
 from rowfeed.schema.values import forced_portable
 from rowfeed.storage.file import Bytes
 
-_LARGEST_SPELLED_WHOLE = 1e18  # as the core spells a stored number
+_LARGEST_SPELLED_WHOLE = 1e18
 
 
 class JsonLeaf(NamedTuple):
@@ -50,9 +50,10 @@ class JsonLines(NamedTuple):
     def native_rows(self, leaves: Mapping[int, JsonLeaf], width: int) -> _core.Rows:
         """Each of `leaves` is by its first column. The other columns are empty."""
         parts = [(at, leaf.keys, leaf.shape, leaf.place, floats) for at, (leaf, floats) in leaves.items()]
-        return _core.json_rows(*self, width, parts, partial(self._spelled_lines, leaves), forced_portable())
+        return _core.json_rows(*self, width, parts, partial(self.spelled, leaves), forced_portable())
 
-    def _spelled_lines(self, leaves: Mapping[int, JsonLeaf], lines: list[int]) -> list[tuple[list[str], str]]:
+    def spelled(self, leaves: Mapping[int, JsonLeaf], lines: list[int]) -> list[tuple[list[str], str]]:
+        """The cells of some lines, read in Python, each with its problem."""
         return [
             ([cell for leaf in leaves.values() for cell in _cells(value, *leaf)], problem)
             for value, problem in self.parsed(lines)
@@ -99,6 +100,9 @@ def _spelled(value: Any, as_floats: bool) -> str:
         return ""
     if as_floats and type(value) is int:
         value = float(str(value))
-    if isinstance(value, float) and value.is_integer() and abs(value) < _LARGEST_SPELLED_WHOLE:
-        value = int(value)
-    return repr(value) if type(value) in (int, float) else json.dumps(value, ensure_ascii=False)
+    if not isinstance(value, float):
+        return json.dumps(value, ensure_ascii=False)
+    # As the core spells a stored number.
+    if value.is_integer() and abs(value) < _LARGEST_SPELLED_WHOLE:
+        return str(int(value))
+    return next(text for digits in (15, 16, 17) if float(text := f"{value:.{digits}g}") == value)

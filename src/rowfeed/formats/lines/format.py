@@ -131,8 +131,8 @@ def undecodable(
     if (start := first_undecodable(text, is_whole)) is None:
         return None
     return DataError(
-        f"the bytes {bytes(text[start : start + 2]).hex(' ')} are not UTF-8. Pass encoding= with the one that "
-        'the file was saved in, such as "cp1252", "gbk" or "utf-16".',
+        f"the bytes {bytes(text[start : start + 2]).hex(' ')} are not UTF-8. Pass encoding= with the one "
+        'that the file was saved in, such as "cp1252", "gbk" or "utf-16".',
         path=path,
         line=first_line + syntax.count_lines(bytes(text[:start])),
     )

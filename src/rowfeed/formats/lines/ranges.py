@@ -49,9 +49,9 @@ class RangeRows(NamedTuple):
 class CutFile:
     """A row belongs to the range in which it starts.
 
-    Whether a line break ends a row depends on the quotes before it. With `exact`, one pass shows that no quote
-    holds one, or else notes some rows to start from. Otherwise the bytes around a cut decide, and more of
-    them are read while there is doubt.
+    Whether a line break ends a row depends on the quotes before it. With `exact`, one pass shows that no
+    quote holds one, or else notes some rows to start from. Otherwise the bytes around a cut decide, and
+    more of them are read while there is doubt.
     """
 
     def __init__(self, file: File, form: LineFormat, max_row_bytes: int, *, exact: bool) -> None:
@@ -64,7 +64,7 @@ class CutFile:
         self._lines_before_piece = [0]
 
     def rows_in(self, starts: Indices, stops: Indices, block_size: int, row_bytes: float) -> RangeRows:
-        """The rows that start in some ranges of whole blocks. The core settles most, and `rows` the others."""
+        """The rows that start in some ranges of whole blocks. What the core doubts goes to `rows`."""
         starts, stops = np.maximum(starts, self.form.start), np.minimum(stops, self.file.size)
         starts, stops = starts[starts < stops], stops[starts < stops]
         if self._exact:
@@ -111,7 +111,7 @@ class CutFile:
     def _settled(
         self, edges: tuple[Indices, ...], proof: str, *, from_rows: bool
     ) -> tuple[RangeRows, Indices]:
-        """`edges` are those of ranges, with a margin before and after. `from_rows` says that rows start at the first."""
+        """`edges` are those of ranges and of their margins. With `from_rows`, a row starts at each first."""
         origins, ends = edges[0], np.minimum(edges[3], self.file.size)
         text = self.file.read_ranges(origins, ends - origins)
         shifts = ends - np.cumsum(ends - origins)
