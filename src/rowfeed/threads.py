@@ -60,6 +60,7 @@ def read_ahead(items: Iterator[Item], depth: int, waiting: str | None = "wait") 
             with stage(waiting) if waiting else nullcontext():
                 item = pending.popleft().result()
             if item is None:
+                pool.shutdown()  # which any thread may wait for, as nothing is left to do
                 return
             pending.append(pool.submit(next, items, None))
             yield item

@@ -20,7 +20,7 @@ _MIB = 1 << 20
 # Data this large comes from the disk, whose count of requests a second is the limit. The size is fixed, since
 # the order must not depend on the machine.
 _HUGE_BYTES, _HUGE_BLOCK_FACTOR = 16 << 30, 4
-_PART_BYTES = 36 * _MIB
+_PART_BYTES = 32 * _MIB
 _MAX_WINDOW_ROWS = 1 << 20  # each row also takes a row number and a place in the permutation
 
 

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import chain, islice
 from operator import call
 from typing import NamedTuple, TypeAlias, cast
@@ -71,8 +71,12 @@ def decoded_windows(window_at: Callable[[int], Window], numbers: range, threads:
                 parts += chain.from_iterable(islice(results, count - 1))
                 yield _whole(parts, seed, number + 1)
 
-    with closing(whole_windows()) as whole, closing(read_ahead(whole, 1)) as ready:
-        yield from ready
+    whole = whole_windows()
+    try:
+        yield from read_ahead(whole, 1)
+    finally:
+        with suppress(ValueError):  # it may still be running, if the garbage collector closed this
+            whole.close()
 
 
 def _whole(parts: list[Decoded], seed: int | None, after: int) -> Decoded:
@@ -82,7 +86,5 @@ def _whole(parts: list[Decoded], seed: int | None, after: int) -> Decoded:
     if seed is None or not (count := sum(map(len, runs))):
         return Decoded(joined(runs), faults, after)
     with stage("shuffle", count):
-        places = inverse(_core.shuffled(count, seed))
-        return Decoded(
-            ArrayRows(interleaved([cast(ArrayRows, run).arrays for run in runs], places)), faults, after
-        )
+        arrays = [cast(ArrayRows, run).arrays for run in runs]
+        return Decoded(ArrayRows(interleaved(arrays, inverse(_core.shuffled(count, seed)))), faults, after)

@@ -6,6 +6,7 @@ from collections import OrderedDict
 from collections.abc import Generator, Hashable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from math import inf
 from threading import Lock
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
@@ -14,6 +15,7 @@ import pyarrow as pa
 
 from rowfeed.arrays import Indices
 from rowfeed.errors import DataError, printable, warn
+from rowfeed.order.shares import Span
 from rowfeed.storage.file import File
 from rowfeed.table.table import HEAD_ROWS, spans
 from rowfeed.threads import read_ahead
@@ -234,9 +236,8 @@ class RowGroups:
     def _read_through(
         self, number: int, groups: list[int], rows: Indices, columns: Columns, in_bulk: bool
     ) -> Iterator[PickedRows]:
-        slabs = self._decode(
-            number, groups, columns, int(rows[0]), int(rows[-1]), in_bulk=in_bulk, stays=in_bulk
-        )
+        least_left = FEW_ROWS if in_bulk else inf
+        slabs = self._decode(number, groups, columns, (int(rows[0]), int(rows[-1])), in_bulk, least_left)
         if rows[-1] > LONG_SLABS * self._slab_rows(number, columns):
             # One group cannot be divided among threads, but its decoding can overlap with the caller's work.
             slabs = read_ahead(slabs, 1, waiting=None)
@@ -269,7 +270,7 @@ class RowGroups:
         memory = self._memory
         found = memory.slabs.get((number, group, columns, row // size))
         if found is None or not found[0] <= row < found[0] + len(found[1]):
-            for found in self._decode(number, [group], columns, row, row):
+            for found in self._decode(number, [group], columns, (row, row), coded=False, least_left=0):
                 start, slab = found
                 memory.slabs.put((number, group, columns, start // size), found, slab.get_total_buffer_size())
                 memory.rows_decoded += len(slab)
@@ -277,37 +278,27 @@ class RowGroups:
         return found
 
     def _decode(
-        self,
-        number: int,
-        groups: list[int],
-        columns: Columns,
-        first: int,
-        last: int,
-        *,
-        in_bulk: bool = False,
-        stays: bool = True,
+        self, number: int, groups: list[int], columns: Columns, span: Span, coded: bool, least_left: float
     ) -> Generator[PlacedSlab]:
-        """Slabs and their first rows, from no later than row `first` of the groups to row `last`.
+        """Slabs and their first rows, from no later than the first row of `span` to its last.
 
-        A cursor holds a page of each column, so it `stays` only where another request is likely to follow.
+        A cursor holds a page of each column, so it stays only if more than `least_left` rows are to come.
         """
-        memory, key = self._memory, (number, tuple(groups), columns, in_bulk)
+        (first, last), memory, key = span, self._memory, (number, tuple(groups), columns, coded)
         with memory.lock:
             behind = [cursor for cursor in memory.cursors if cursor.key == key and cursor.row <= first]
             cursor = max(behind, key=lambda cursor: cursor.row, default=None)
             memory.cursors = [other for other in memory.cursors if other is not cursor]
         file, size = self.files[number], self._slab_rows(number, columns)
         if cursor is None:
-            cursor = _Cursor(
-                key, self._form.slabs(file, self._footer(number), groups, columns, size, in_bulk)
-            )
+            cursor = _Cursor(key, self._form.slabs(file, self._footer(number), groups, columns, size, coded))
         while cursor.row <= last:
             start, slab = cursor.row, cursor.unfinished or next(cursor.slabs)
             cursor.row, cursor.unfinished = start + len(slab), None
             if start // size % LONG_SLABS == LONG_SLABS - 1:
                 pa.default_memory_pool().release_unused()  # or it would keep twice what is in use
             yield start, slab
-        if stays and self._group_rows[number][groups].sum() > max(last + 1 + FEW_ROWS * in_bulk, len(slab)):
+        if self._group_rows[number][groups].sum() > max(last + 1 + least_left, len(slab)):
             # The next request is likely to start within the last slab.
             cursor.row, cursor.unfinished = start, slab
             with memory.lock:

@@ -83,9 +83,8 @@ class BlockSource(LineSource):
         sample = bytes if reading.like else partial(self._sample_after, whole_rows_end(form, head))
         later, digest = beside(sample, partial(sampled_fingerprint, files), files[0].concurrency)
         super().__init__(form, head, later, reading, digest)
-        self._usual_window = WINDOW_BYTES / max(
-            1, self._decoder.expansion
-        )  # stored or decoded, whichever is more
+        # Stored or decoded, whichever is more.
+        self._usual_window = WINDOW_BYTES / max(1, self._decoder.expansion)
         self.order_format = 2 if self._bytes > self._usual_window else 1
 
     def _pieces(self, stream_pass: StreamPass, position: Position) -> Generator[Decoded]:
