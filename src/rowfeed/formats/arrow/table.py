@@ -33,7 +33,7 @@ from rowfeed.table.table import HEAD_ROWS, RowLocation, Table, name_of, row_loca
 from rowfeed.threads import usable_cores
 
 _MOST_RUN_ROWS = 1 << 20
-_COLUMN_SHARES = 4  # of which two are under way, each on half of the cores
+_COLUMN_SHARES = 2  # each on half of the cores
 
 
 class GroupedTable(Table):
@@ -153,7 +153,7 @@ class GroupedTable(Table):
             return summarized(rows, request.of(dict(named[place] for place in places)))
 
         summary, everyone = request.blank(), [*shares.values()] or [[]]
-        for places, part in zip(everyone, overlapped(of_share, everyone, 2), strict=True):
+        for places, part in zip(everyone, overlapped(of_share, everyone, _COLUMN_SHARES), strict=True):
             summary.adopt(part, places)
         self.free_memory()
         return summary
