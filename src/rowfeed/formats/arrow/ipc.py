@@ -85,7 +85,13 @@ class IpcFormat(GroupFormat):
         return rows_in_slab(rows, stop - start)
 
     def slabs(
-        self, file: File, footer: Contents, groups: list[int], columns: Columns, rows: int, coded: bool
+        self,
+        file: File,
+        footer: Contents,
+        groups: list[int],
+        columns: Columns,
+        rows: int,
+        coded: bool = False,
     ) -> Slabs:
         """A record batch can only be decoded whole, so threads that need a huge one share it."""
         first, key = footer.batches[groups[0]], (*groups, columns)

@@ -67,7 +67,7 @@ class GroupFormat(ABC):
 
     @abstractmethod
     def slabs(
-        self, file: File, footer: Any, groups: list[int], columns: Columns, rows: int, coded: bool
+        self, file: File, footer: Any, groups: list[int], columns: Columns, rows: int, coded: bool = False
     ) -> Slabs:
         """The groups' rows from the first on, at most `rows` at a time.
 

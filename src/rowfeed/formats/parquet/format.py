@@ -42,7 +42,7 @@ class ParquetFormat(GroupFormat):
         return rows_in_slab(footer.row_group(group).num_rows, size)
 
     def slabs(
-        self, file: File, footer: Footer, groups: list[int], columns: Columns, rows: int, coded: bool
+        self, file: File, footer: Footer, groups: list[int], columns: Columns, rows: int, coded: bool = False
     ) -> Slabs:
         """Only a page of each column is in memory."""
         chunks = _chunks(file, footer, groups[0], columns) if coded else []
