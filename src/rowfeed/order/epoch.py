@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rowfeed import _core
-from rowfeed.arrays import Indices
+from rowfeed.arrays import Indices, inverse
 from rowfeed.order.blocks import Blocks
 from rowfeed.order.plan import Plan
 from rowfeed.order.seeds import derive
@@ -128,7 +128,7 @@ def _sorted(rows: Indices, start: int, wanted: Span) -> ReadRequest:
         bits = len(rows).bit_length()
         fits = int(rows.max()).bit_length() + bits < 64
         ascending = np.sort(rows << bits | picks) & ((1 << bits) - 1) if fits else np.argsort(rows)
-        rows, picks[ascending] = rows[ascending], np.arange(len(rows))
+        rows, picks = rows[ascending], inverse(ascending)
     return ReadRequest(rows, picks, start, wanted)
 
 

@@ -14,9 +14,9 @@ class Layout:
 
     With `whole_blocks`, one row costs as much as its whole block (a Parquet row group, a compressed
     chunk), so a block should not be divided among reads, unless a read `continues` from where the last
-    one stopped. With `by_row`, neighbours are no cheaper than
-    strangers (image files), so a shuffle should be a full one. `concurrency` counts the reads that
-    are worth having in flight where they mostly wait, as on a network.
+    one stopped. With `by_row`, neighbours are no cheaper than strangers (image files), so a shuffle should
+    be a full one. `concurrency` counts the reads that are worth having in flight where they mostly wait,
+    as on a network.
     """
 
     segment_rows: tuple[int, ...]

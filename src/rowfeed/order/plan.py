@@ -21,7 +21,7 @@ _MIB = 1 << 20
 # the order must not depend on the machine.
 _HUGE_BYTES, _HUGE_BLOCK_FACTOR = 16 << 30, 4
 _PART_BYTES = 32 * _MIB
-_MAX_WINDOW_ROWS = 1 << 20  # each row also takes a row number and a place in the permutation
+MAX_WINDOW_ROWS = 1 << 20  # each row also takes a row number and a place in the permutation
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ class Plan:
         if self.layout.whole_blocks:
             # A block that is divided between windows is decoded once for each.
             size = max(size, min(block_bytes, 128 * _MIB))
-        return max(1, min(size // self.row_bytes, _MAX_WINDOW_ROWS))
+        return max(1, min(size // self.row_bytes, MAX_WINDOW_ROWS))
 
     @cached_property
     def part_rows(self) -> int | None:

@@ -19,10 +19,7 @@ class LateFault(NamedTuple):
 
     place: tuple[str, int]
     message: FaultMessage
-    locate: Callable[[FaultMessage], LocatedFault]
-
-    def located(self) -> LocatedFault:
-        return self.locate(self.message)
+    located: Callable[[], LocatedFault]
 
 
 class Decoded(NamedTuple):

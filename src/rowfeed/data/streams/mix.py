@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
-from itertools import count, cycle
+from itertools import count
 from math import isfinite
 from typing import Any
 
@@ -112,7 +112,9 @@ class Mix(StreamSource):
         """The first rows come at once. Later ones come in bulk, unless drawing them runs a user's code."""
         small = stream_pass.chunk_rows
         yield from [small] * -(-_EARLY_ROWS // small)
-        yield from cycle([small * (self.recipe.batches_at_once(small) if self.repeatable else 1)])
+        large = small * self.recipe.batches_at_once(small) if self.repeatable else small
+        while True:
+            yield large
 
     def _order_seed(self, stream_pass: StreamPass) -> int:
         return derive(self._seed, stream_pass.share_seed if stream_pass.shuffle else 0)

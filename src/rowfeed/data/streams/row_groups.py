@@ -9,13 +9,12 @@ from rowfeed.arrays import Indices, row_bytes
 from rowfeed.batch.rows import ArrayRows
 from rowfeed.data.streams.late_faults import Decoded, FaultLog, LateFault
 from rowfeed.data.streams.source import Chunks, Position, StreamPass, StreamSource
-from rowfeed.data.streams.windows import WINDOW_BYTES, Window, WindowEdges, decoded_windows
+from rowfeed.data.streams.windows import WINDOW_BYTES, Task, WindowEdges, decoded_windows
 from rowfeed.errors import counted, printable, warn
 from rowfeed.formats.arrow.row_groups import SLAB_BYTES
 from rowfeed.formats.arrow.sample import GroupSample
 from rowfeed.formats.arrow.table import GroupedTable
-from rowfeed.order.plan import TOO_FEW_BLOCKS, Plan
-from rowfeed.order.seeds import derive
+from rowfeed.order.plan import MAX_WINDOW_ROWS, TOO_FEW_BLOCKS, Plan
 from rowfeed.order.shares import EvenCut
 from rowfeed.order.views import AllRows
 from rowfeed.schema.faults import FaultMessage
@@ -26,7 +25,6 @@ from rowfeed.table.bad_rows import LocatedFault, OnError
 from rowfeed.table.sampled import SampledDecoder
 
 _FIRST_WINDOW_SHARE = 8
-_MOST_WINDOW_ROWS = 1 << 20
 
 
 class GroupSource(StreamSource):
@@ -57,20 +55,19 @@ class GroupSource(StreamSource):
         first, end = EvenCut(len(table), stream_pass.shard.count).span(stream_pass.shard.index)
         # A group that no window holds is mixed poorly in any case, and its pages need the room.
         usual = WINDOW_BYTES // (2 if plan.block_rows * size > WINDOW_BYTES else 1)
-        window_rows = int(np.clip((stream_pass.window or usual) // size, 1, _MOST_WINDOW_ROWS))
+        window_rows = int(np.clip((stream_pass.window or usual) // size, 1, MAX_WINDOW_ROWS))
         windows = WindowEdges(end - first, window_rows, self._first_rows(plan, stream_pass, window_rows))
 
-        def window(number: int) -> Window:
+        def tasks_of(number: int) -> list[Task]:
             start, stop = windows.span(number)
             rows = blocks.rows(first + start, first + stop)
-            mixes = stream_pass.shuffle and not stream_pass.keep_neighbours
-            seed = derive(stream_pass.seed, first, number) if mixes else None
-            return Window([partial(self._decoded, run) for run in self._runs(plan, rows)], seed)
+            return [partial(self._decoded, run) for run in self._runs(plan, rows)]
 
         threads = max(stream_pass.threads, table.layout.concurrency)
         if 2 * plan.block_rows > window_rows:
             threads = 1  # or a window that goes on within the last one's group would decode it from its start
-        return decoded_windows(window, range(position or 0, len(windows) * (first < end)), threads)
+        numbers = range(position or 0, len(windows) if first < end else 0)
+        return decoded_windows(tasks_of, numbers, stream_pass, first, threads)
 
     def _runs(self, plan: Plan, rows: Indices) -> list[Indices]:
         """A window's rows, in whole groups. The one that the last window began is finished first."""
@@ -105,7 +102,7 @@ class GroupSource(StreamSource):
         return parts
 
     def _fault(self, row: int, message: FaultMessage) -> LateFault:
-        def locate(message: FaultMessage) -> LocatedFault:
+        def located() -> LocatedFault:
             return LocatedFault(self._table.locations(np.array([row]))[0], message)
 
-        return LateFault((self.name, row), message, locate)
+        return LateFault((self.name, row), message, located)

@@ -5,12 +5,14 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import chain, islice
 from operator import call
-from typing import NamedTuple, TypeAlias, cast
+from typing import TypeAlias, cast
 
 from rowfeed import _core
 from rowfeed.arrays import interleaved, inverse
 from rowfeed.batch.rows import ArrayRows, joined
 from rowfeed.data.streams.late_faults import Decoded
+from rowfeed.data.streams.source import StreamPass
+from rowfeed.order.seeds import derive
 from rowfeed.order.shares import EvenCut, Span
 from rowfeed.stages import stage
 from rowfeed.threads import ordered_map, read_ahead
@@ -18,13 +20,6 @@ from rowfeed.threads import ordered_map, read_ahead
 WINDOW_BYTES = 32 << 20
 
 Task: TypeAlias = Callable[[], list[Decoded]]
-
-
-class Window(NamedTuple):
-    """Each of one or more tasks decodes some of its rows. Without a `seed` they stay in order."""
-
-    tasks: Sequence[Task]
-    seed: int | None
 
 
 class WindowEdges:
@@ -51,25 +46,34 @@ class WindowEdges:
         return self._early[-1] + start, self._early[-1] + stop
 
 
-def decoded_windows(window_at: Callable[[int], Window], numbers: range, threads: int) -> Generator[Decoded]:
-    """A chunk for each window, whose position counts the windows behind."""
+def decoded_windows(
+    tasks_of: Callable[[int], Sequence[Task]],
+    numbers: range,
+    stream_pass: StreamPass,
+    first: int,
+    threads: int,
+) -> Generator[Decoded]:
+    """A chunk for each window, whose position counts the windows behind.
+
+    A window has one task or more, and each decodes some of its rows. `first` is where the shard starts.
+    """
+    mixes = stream_pass.shuffle and not stream_pass.keep_neighbours
 
     def whole_windows() -> Generator[Decoded]:
         # The threads go on to the next window's tasks while this one's rows are shuffled.
-        begun: deque[tuple[int, int | None]] = deque()
+        task_counts: deque[int] = deque()
 
         def tasks() -> Iterator[Task]:
-            for window in map(window_at, numbers):
-                begun.append((len(window.tasks), window.seed))
-                yield from window.tasks
+            for own in map(tasks_of, numbers):
+                task_counts.append(len(own))
+                yield from own
 
         results = ordered_map(call, tasks(), threads) if threads > 1 else (task() for task in tasks())
         with closing(results):
             for number in numbers:
                 parts = next(results)
-                count, seed = begun.popleft()
-                parts += chain.from_iterable(islice(results, count - 1))
-                yield _whole(parts, seed, number + 1)
+                parts += chain.from_iterable(islice(results, task_counts.popleft() - 1))
+                yield _whole(parts, derive(stream_pass.seed, first, number) if mixes else None, number + 1)
 
     whole = whole_windows()
     try:

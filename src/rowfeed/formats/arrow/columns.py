@@ -161,24 +161,22 @@ def _native(array: pa.Array) -> pa.Array:
     if types.is_temporal(kind):
         if types.is_date32(kind):
             return array.view(pa.int32())
-        per_unit = _PER_SECOND[getattr(kind, "unit", "ms")] * (
-            _SECONDS_A_DAY if stored_type(kind) == "date" else 1
-        )
-        # In NumPy, since pyarrow imports pandas to make a scalar of a Python number.
-        ticks = np.frombuffer(
-            array.buffers()[1] or b"",
-            f"i{kind.bit_width // 8}",
-            len(array),
-            array.offset * kind.bit_width // 8,
-        )
-        valid = array.is_valid().buffers()[1] if array.null_count else None
-        return pa.Array.from_buffers(pa.float64(), len(array), [valid, pa.py_buffer(ticks / float(per_unit))])
+        per_second = _PER_SECOND[getattr(kind, "unit", "ms")]
+        return _divided(array, per_second * (_SECONDS_A_DAY if stored_type(kind) == "date" else 1))
     if types.is_float16(kind):
         return array.cast(pa.float32())
     if types.is_integer(kind) and (kind.bit_width < 64 or (pc.max(array).as_py() or 0) < 2**63):
         return array.cast(pa.int64())
     # As text, a decimal is rounded once and correctly, a huge integer stays exact, and true is as in a CSV.
     return (array.cast(pa.binary()) if is_bytes(kind) else array).cast(pa.string())
+
+
+def _divided(times: pa.Array, divisor: int) -> pa.Array:
+    """In NumPy, since pyarrow imports pandas to make a scalar of a Python number."""
+    width = times.type.bit_width // 8
+    ticks = np.frombuffer(times.buffers()[1] or b"", f"i{width}", len(times), times.offset * width)
+    valid = times.is_valid().buffers()[1] if times.null_count else None
+    return pa.Array.from_buffers(pa.float64(), len(times), [valid, pa.py_buffer(ticks / float(divisor))])
 
 
 def as_dicts(batch: pa.RecordBatch) -> list[dict[str, Any]]:

@@ -34,18 +34,9 @@ class GroupSample(Table):
     def __init__(self, table: GroupedTable, label: int | None) -> None:
         self._table, self._label = table, label
         self.name, self.columns, self.fingerprint = table.name, table.columns, ""
-        row_bytes, largest = table.layout.stored_row_bytes, max(table.layout.block_rows)
-        count = max(1, int(SAMPLE_BYTES / row_bytes))
-        group_cost = min(largest * row_bytes, _PAGE_BYTES * len(table.columns))
-        starts, sizes = self._groups(int(np.clip(_READ_BYTES // group_cost, 1, _MOST_GROUPS)))
-        self._runs = [
-            np.arange(start, start + min(size, -(-count // len(starts))))
-            for start, size in zip(starts, sizes, strict=True)
-        ]
-        if len(table) <= count:
-            self._runs = [np.arange(len(table))]
+        self._runs = self._starts_of_groups()
         self._rows = np.concatenate(self._runs)
-        self.layout = Layout((len(self),), (len(self),), row_bytes)
+        self.layout = Layout((len(self),), (len(self),), table.layout.stored_row_bytes)
         self._held: dict[int, pa.Array] = {}
 
     def __len__(self) -> int:
@@ -64,6 +55,16 @@ class GroupSample(Table):
 
     def locations(self, rows: Indices) -> list[RowLocation]:
         return self._table.locations(self._rows[rows])
+
+    def _starts_of_groups(self) -> list[Indices]:
+        table, row_bytes = self._table, self._table.layout.stored_row_bytes
+        count = max(1, int(SAMPLE_BYTES / row_bytes))
+        if len(table) <= count:
+            return [np.arange(len(table))]
+        group_cost = min(max(table.layout.block_rows) * row_bytes, _PAGE_BYTES * len(table.columns))
+        starts, sizes = self._groups(int(np.clip(_READ_BYTES // group_cost, 1, _MOST_GROUPS)))
+        each = -(-count // len(starts))
+        return [start + np.arange(min(size, each)) for start, size in zip(starts, sizes, strict=True)]
 
     def _groups(self, most: int) -> tuple[Indices, Indices]:
         """The first row and the size of some that are evenly spaced."""

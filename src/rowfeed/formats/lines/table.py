@@ -169,9 +169,7 @@ class LineReading:
     def head(self, file: File) -> Head:
         return read_head(file, self.skip_rows, self.max_row_bytes)
 
-    def open(self, table: TableFiles) -> TableSource:
-        return open_table(table, self.choices, self.like, self.on_error)
-
     def scanned(self, path: Paths) -> TableSource:
         files = readable_files(self.files(path), self.encoding)
-        return self.open(LineFiles(files, self.detect, self.skip_rows, self.max_row_bytes))
+        table = LineFiles(files, self.detect, self.skip_rows, self.max_row_bytes)
+        return open_table(table, self.choices, self.like, self.on_error)

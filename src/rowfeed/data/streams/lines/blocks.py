@@ -13,7 +13,7 @@ from rowfeed.batch.rows import ArrayRows
 from rowfeed.data.streams.late_faults import Decoded
 from rowfeed.data.streams.lines.source import LineSource, line_fault
 from rowfeed.data.streams.source import Position, StreamPass
-from rowfeed.data.streams.windows import WINDOW_BYTES, Window, WindowEdges, decoded_windows
+from rowfeed.data.streams.windows import WINDOW_BYTES, Task, WindowEdges, decoded_windows
 from rowfeed.errors import DataError, counted, printable, warn
 from rowfeed.formats.lines.format import Head, LineFormat, undecodable
 from rowfeed.formats.lines.ranges import CutFile
@@ -21,7 +21,6 @@ from rowfeed.formats.lines.sample import whole_rows_end
 from rowfeed.formats.lines.table import LineReading
 from rowfeed.order.layout import BLOCK_BYTES
 from rowfeed.order.plan import TOO_FEW_BLOCKS
-from rowfeed.order.seeds import derive
 from rowfeed.order.shares import EvenCut
 from rowfeed.stages import stage
 from rowfeed.storage.file import File, beside, overlapped
@@ -104,7 +103,7 @@ class BlockSource(LineSource):
             waiting = min(self._requests, _REQUESTS_A_READER * len(self.files))
         threads = max(stream_pass.threads, waiting)
 
-        def window(number: int) -> Window:
+        def tasks_of(number: int) -> list[Task]:
             slots = first + np.arange(*windows.span(number))
             if stream_pass.shuffle:
                 slots = _core.permute(slots, blocks.count, stream_pass.share_seed)
@@ -112,11 +111,9 @@ class BlockSource(LineSource):
             wanted = max(-(-len(slots) * blocks.size // _TASK_BYTES), 2 * threads)
             tasks = EvenCut(len(ranges), max(1, min(len(ranges), wanted)))
             shares = (ranges[slice(*tasks.span(task))] for task in range(tasks.parts))
-            mixes = stream_pass.shuffle and not stream_pass.keep_neighbours
-            seed = derive(stream_pass.seed, first, number) if mixes else None
-            return Window([partial(self._decoded, share) for share in shares], seed)
+            return [partial(self._decoded, share) for share in shares]
 
-        return decoded_windows(window, range(position or 0, len(windows)), threads)
+        return decoded_windows(tasks_of, range(position or 0, len(windows)), stream_pass, first, threads)
 
     def _layout(self, stream_pass: StreamPass) -> tuple[_Blocks, int]:
         """The blocks, and how many make a window. Small data needs small blocks to mix and divide."""

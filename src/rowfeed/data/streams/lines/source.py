@@ -18,12 +18,13 @@ from rowfeed.table.table import RowLocation
 
 
 def line_fault(path: str, offset: int, line: Callable[[], int | None], message: FaultMessage) -> LateFault:
-    def locate(message: FaultMessage) -> LocatedFault:
-        if (number := line()) is None:
-            message = message._replace(reason=f"at byte {offset:,}, {message.reason}")
-        return LocatedFault(RowLocation(path, number), message)
+    def located() -> LocatedFault:
+        if (number := line()) is not None:
+            return LocatedFault(RowLocation(path, number), message)
+        by_byte = message._replace(reason=f"at byte {offset:,}, {message.reason}")
+        return LocatedFault(RowLocation(path, None), by_byte)
 
-    return LateFault((path, offset), message, locate)
+    return LateFault((path, offset), message, located)
 
 
 class LineSource(StreamSource):
