@@ -129,3 +129,10 @@ def test_a_url_gives_the_same_order(save, tmp_path):
         far = stream_of(server.url("a.parquet"))
         orders = [rows_of(rf.Loader(data, 5000, shuffle=True, window=12 * 16_000)) for data in (near, far)]
     assert orders[0] == orders[1]
+
+
+def test_like_and_transform_reach_a_stream(save):
+    train = rf.read_parquet(save(x=[1.0, 3.0], y=["a", "b"]), label="y", standardize=True)
+    path = save("b.parquet", x=[5.0, 0.0], y=["b", "b"])
+    ((x, y),) = rf.Loader(rf.read_parquet(path, like=train, transform=torch.neg, streaming=True))
+    assert (x.flatten().tolist(), y.tolist()) == ([-3, 2], [1, 1])

@@ -191,3 +191,12 @@ def test_the_real_file_agrees_with_json(real_data):
         x = next(iter(rf.Loader(data, len(data))))
         assert list(x["text"] if isinstance(x, dict) else x) == [one[key] for one in objects]
     assert data.records(range(len(data))) == objects
+
+
+def test_a_column_keeps_its_infinities_as_a_csv_does(write):
+    paths = [
+        write('{"x": 1.5, "v": Infinity}\n{"x": 2.5, "v": -Infinity}\n', "a.jsonl"),
+        write("x,v\n1.5,inf\n2.5,-inf\n"),
+    ]
+    for path in paths:
+        assert rf.read(path, features=["x"]).column("v").tolist() == [float("inf"), float("-inf")]

@@ -84,3 +84,9 @@ def test_several_labels_and_a_weight(write):
     assert rf.read_csv(path, label=["a", "b"]).schema.task == "regression"
     with pytest.raises(rf.DataError, match=r"line 3.*cannot be negative"):
         rf.read_csv(write("x,y,w\n1,0.5,1\n2,1.5,-1\n"), label="y", sample_weight="w")
+
+
+def test_a_map_may_name_the_blank_label(write):
+    path = write("x,y\n" + "1.5,spam\n2.5,\n3.5, \n4.5,ham\n" * 2)
+    data = rf.read_csv(path, label="y", label_map={"": "ham"}, classes=["ham", "spam"])
+    assert data.labels.tolist() == [1, 0, 0, 0] * 2
