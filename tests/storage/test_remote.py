@@ -140,6 +140,7 @@ def test_a_server_without_ranges_is_downloaded_and_never_stale(server, write, et
         with pytest.warns(DataWarning, match="ignores Range"):
             file = opened(server.url("a.bin"))
         assert file.read(0, file.size).tobytes() == content
+        del file  # which holds its copy
     assert some_ranges(opened(server.url("a.bin"))) == WANTED
     assert len(cache.entries()) == 1
 

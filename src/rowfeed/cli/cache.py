@@ -22,7 +22,7 @@ def cache_command(context: typer.Context, as_json: JsonFlag = False) -> None:
 
 @app.command("list")
 def list_entries(context: typer.Context, as_json: JsonFlag = False) -> None:
-    """Show each entry, oldest first. This is the default."""
+    """Show each entry, the least recently used first. This is the default."""
     entries = cache.entries()
     if as_json or context.obj:
         print_json(_summary("entries", entries))
@@ -34,7 +34,7 @@ def list_entries(context: typer.Context, as_json: JsonFlag = False) -> None:
 
 @app.command()
 def clear(context: typer.Context, as_json: JsonFlag = False) -> None:
-    """Remove every entry that is not being built. Other files in the folder stay."""
+    """Remove every entry that is not in use. Other files in the folder stay."""
     removed = cache.clear()
     if as_json or context.obj:
         print_json(_summary("removed", removed))
@@ -68,12 +68,12 @@ def _print_table(entries: list[cache.Entry]) -> None:
     table = Table(
         "kind",
         Column("size", justify="right"),
-        "made",
+        "last used",
         Column("from", overflow="fold"),
         box=None,
         pad_edge=False,
     )
     for entry in entries:
-        made = f"{datetime.fromtimestamp(entry.modified):%Y-%m-%d %H:%M}"
-        table.add_row(entry.kind, _size(entry.bytes), made, printable(entry.about) or "(unfinished)")
+        used = f"{datetime.fromtimestamp(entry.modified):%Y-%m-%d %H:%M}"
+        table.add_row(entry.kind, _size(entry.bytes), used, printable(entry.about) or "(unfinished)")
     Console(markup=False, emoji=False, highlight=False).print(table)

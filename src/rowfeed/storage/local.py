@@ -8,12 +8,14 @@ import stat
 from collections.abc import Iterator
 from difflib import get_close_matches
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rowfeed import _core
 from rowfeed.errors import DataError, printable, quoted
+from rowfeed.storage.cache.holds import Hold
 from rowfeed.storage.file import Bytes, File
 
 READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
@@ -66,14 +68,29 @@ class LocalFile(File):
             raise self._changed()
 
 
-class LocalCopy(LocalFile):
+class CachedFile(LocalFile):
+    """A file of a cache entry, which stays for as long as this object does."""
+
+    def __init__(self, path: Path) -> None:
+        self._hold = Hold(path.parent)
+        super().__init__(os.fspath(path))
+
+    def _compare(self, status: os.stat_result) -> None:
+        self._hold.renew()
+        super()._compare(status)
+
+    def _gone(self) -> DataError:
+        return self._changed("been removed from the cache folder")
+
+
+class LocalCopy(CachedFile):
     """A copy in the cache that answers for its original, so entries derived from both go stale together.
 
     `form` says how it was made, where one file may have several copies.
     """
 
-    def __init__(self, path: os.PathLike[str], original: File, form: str = "") -> None:
-        super().__init__(os.fspath(path))
+    def __init__(self, path: Path, original: File, form: str = "") -> None:
+        super().__init__(path)
         self.name, self.location, self.version = original.name, original.location, original.version
         self._original, self._form = original, form
 

@@ -16,7 +16,7 @@ from rowfeed.arrays import Arrays, Field, Indices, Ragged, Seeds, allocate, row_
 from rowfeed.order.layout import BLOCK_BYTES, Layout
 from rowfeed.order.views import AllRows, Listed, RowView, usable_rows
 from rowfeed.storage.cache import DamagedEntry, cached, check_room
-from rowfeed.storage.files import local_file
+from rowfeed.storage.local import CachedFile
 from rowfeed.table.source import TableSource
 from rowfeed.threads import ordered_map, usable_cores
 
@@ -133,7 +133,7 @@ class DecodedFile:
     """Reads what `write_decoded` wrote. It pickles and is safe on threads."""
 
     def __init__(self, folder: Path, fields: Mapping[str, Field], count: int) -> None:
-        self._file, self._fields = local_file(folder / _ROWS), fields
+        self._file, self._fields = CachedFile(folder / _ROWS), fields
         self._gap = _GAP_BYTES // row_bytes(fields)
         try:
             counts, *columns = np.load(folder / _PLACES, allow_pickle=False).T.copy()

@@ -18,7 +18,7 @@ from rowfeed.errors import DataError, import_extra, printable, quoted
 from rowfeed.formats.arrays.stored import FlatArray, StoredArray, copy_rows, runs_of
 from rowfeed.storage.cache import cached
 from rowfeed.storage.file import Bytes, File
-from rowfeed.storage.files import local_file
+from rowfeed.storage.local import CachedFile
 
 SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5")
 _MOST_KEYS = 1000
@@ -72,7 +72,7 @@ def open_hdf5(file: File, key: str) -> StoredArray:
             array.chunk_rows = chunks[0] if chunks else 1
             return array
         bands, *across = _grid(shape, chunks)
-        table = FlatArray(local_file(folder / "chunks"), key, (bands, prod(across), 3), np.dtype("<i8"))
+        table = FlatArray(CachedFile(folder / "chunks"), key, (bands, prod(across), 3), np.dtype("<i8"))
         fill = np.array(facts["fill"], np.uint8)
         return ChunkedArray(file, key, shape, dtype, chunks, facts["filters"], fill, table)
 

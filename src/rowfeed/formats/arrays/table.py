@@ -18,8 +18,8 @@ from rowfeed.order.views import AllRows
 from rowfeed.schema.features.tensor import Tensor
 from rowfeed.schema.schema import Schema
 from rowfeed.storage.cache import cached, check_room
-from rowfeed.storage.files import local_file
 from rowfeed.storage.fingerprint import sampled_fingerprint
+from rowfeed.storage.local import CachedFile
 from rowfeed.table.media import RUN_VALUES, TRUE_OR_FALSE, LabelColumn, MediaTable, Moments, moments
 from rowfeed.table.table import CACHE_VERSION, RowLocation, load_arrays, row_locations, save_arrays
 
@@ -147,7 +147,7 @@ def copied_labels(labels: JoinedArrays) -> tuple[LabelColumn, Moments]:
 
     def load(folder: Path) -> tuple[LabelColumn, Moments]:
         found = load_arrays(folder)
-        values = FlatArray(local_file(folder / "values"), labels.name, shape, dtype)
+        values = FlatArray(CachedFile(folder / "values"), labels.name, shape, dtype)
         kind = TRUE_OR_FALSE if dtype == np.bool_ and found["std"].size == 1 and found["std"].any() else None
         return LabelColumn(values, found["texts"].tolist(), kind), (found["mean"], found["std"])
 
