@@ -10,17 +10,21 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_STATIC
   cpp/bindings/arrays.cpp
+  cpp/bindings/gzip.cpp
   cpp/bindings/inputs.cpp
   cpp/bindings/json.cpp
   cpp/bindings/module.cpp
   cpp/bindings/pictures.cpp
   cpp/bindings/sinks.cpp
+  cpp/gzip/codes.cpp
+  cpp/gzip/inflate.cpp
   cpp/inputs/arrow.cpp
   cpp/inputs/cutting.cpp
   cpp/inputs/delimited.cpp
   cpp/inputs/json/shape.cpp
   cpp/inputs/json/strip.cpp
   cpp/inputs/json/tokens.cpp
+  cpp/inputs/levels.cpp
   cpp/order.cpp
   cpp/ranges.cpp
   cpp/resample.cpp

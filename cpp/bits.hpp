@@ -35,11 +35,15 @@ inline int bit_width(uint64_t word) {
 }
 inline uint64_t multiply_high(uint64_t a, uint64_t b) { return __umulh(a, b); }
 inline void prefetch(const void*) {}
+#define ROWFEED_INLINE __forceinline
+#define ROWFEED_RARELY(condition) (condition)
 #else
 inline int trailing_zeros(uint64_t word) { return __builtin_ctzll(word); }
 inline int bit_width(uint64_t word) { return word ? 64 - __builtin_clzll(word) : 0; }
 inline uint64_t multiply_high(uint64_t a, uint64_t b) { return uint64_t((__uint128_t(a) * b) >> 64); }
 inline void prefetch(const void* address) { __builtin_prefetch(address); }
+#define ROWFEED_INLINE inline __attribute__((always_inline))
+#define ROWFEED_RARELY(condition) __builtin_expect(condition, false)
 #endif
 
 // The SplitMix64 finalizer. Stored orders and hash buckets depend on it, so it must never change.

@@ -1,8 +1,11 @@
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/pair.h>
 
+#include <algorithm>
 #include <numeric>
 
 #include "bindings/numpy.hpp"
+#include "inputs/levels.hpp"
 #include "order.hpp"
 #include "ranges.hpp"
 #include "rows.hpp"
@@ -64,6 +67,19 @@ void bind_ranges(nb::module_& module) {
       },
       "starts"_a, "ends"_a, "gap"_a);
   module.def(
+      "copy_overlaps",
+      [](const Vector<const uint8_t>& source, int64_t origin, const Array<const int64_t>& ranges,
+         const Vector<uint8_t>& out) {
+        for (size_t i = 0; i + 2 < ranges.size(); i += 3) {
+          const int64_t start = ranges.data()[i], end = ranges.data()[i + 1], place = ranges.data()[i + 2];
+          require(place >= 0 && place + (end - start) <= int64_t(out.size()), "the buffer is too small");
+          const int64_t first = std::max(start, origin),
+                        last = std::min(end, origin + int64_t(source.size()));
+          if (first < last) std::copy_n(&source(first - origin), last - first, &out(place + first - start));
+        }
+      },
+      "source"_a, "origin"_a, "ranges"_a, "out"_a.noconvert());
+  module.def(
       "row_extents",
       [](const Vector<const uint8_t>& stored, const Indices& positions, const Indices& rows,
          const Indices& wraps, int64_t base, int64_t size) {
@@ -107,6 +123,13 @@ void bind_rows(nb::module_& module) {
         scatter(from.data(), to.rows(), from.row_bytes(), places.data(), places.size(), to.data());
       },
       "source"_a, "places"_a, "out"_a);
+  module.def(
+      "row_starts",
+      [](const Vector<const uint8_t>& levels, unsigned width, size_t count) {
+        require(1 <= width && width <= 8, "no such width");
+        return row_starts(levels.data(), levels.size(), width, count);
+      },
+      "levels"_a, "width"_a, "count"_a, Released());
   module.def(
       "pad",
       [](const Vector<const int32_t>& values, const Indices& starts, const Indices& lengths, int64_t pad_id,

@@ -89,6 +89,11 @@ void bind_summary(nb::module_& module) {
              }
              return to_list(std::move(faults));
            })
+      .def("marks",
+           [](const Summary& self, const Rows& rows) {
+             return computed<double>(self.columns.size() * rows.count,
+                                     [&](double* out) { self.marks(*rows.open(), out); });
+           })
       .def("merge", &Summary::merge, Released())
       .def("adopt", &Summary::adopt, Released())
       .def("describe", describe)
@@ -97,9 +102,7 @@ void bind_summary(nb::module_& module) {
              const std::string bytes = self.dump();
              return nb::bytes(bytes.data(), bytes.size());
            })
-      .def("load", [](Summary& self, const nb::bytes& bytes) {
-        self.load({bytes.c_str(), bytes.size()});
-      });
+      .def("load", [](Summary& self, const nb::bytes& bytes) { self.load({bytes.c_str(), bytes.size()}); });
 }
 
 template <class T>

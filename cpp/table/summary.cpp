@@ -92,6 +92,26 @@ Faults Summary::add(Strip& strip) {
   return faults;
 }
 
+void Summary::marks(Strip& strip, double* out) const {
+  std::fill_n(out, requests_.size() * strip.total_rows, kNotANumber);
+  ColumnReader reader(strip, *conventions_);
+  for (Faults faults; strip.advance(faults);)
+    for (size_t k = 0; k < requests_.size(); ++k) {
+      const ColumnRequest& request = requests_[k];
+      if (request.tokenizer != Tokenizer::kNone) continue;
+      reader.read_numbers(request.column, request.date_format);
+      const bool hashes = request.date_format.empty() && strip.holds_text(request.column);
+      if (hashes) strip.cells(request.column, reader.texts);
+      for (size_t i = 0; i < strip.size; ++i) {
+        double& mark = out[k * strip.total_rows + strip.rows[i]];
+        if (fits_float(reader.values[i]))
+          mark = reader.values[i];
+        else if (hashes)
+          mark = double(stable_hash(reader.texts[i])) / 0x1p64;
+      }
+    }
+}
+
 void Summary::merge(const Summary& later) {
   if (later.columns.size() != columns.size() || &later == this)
     throw std::invalid_argument("summaries differ");

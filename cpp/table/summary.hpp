@@ -51,6 +51,8 @@ class Summary {
 
   Summary blank() const { return {requests_, conventions_}; }
   Faults add(Strip& strip);
+  // A number for each cell, request after request: its value, or a hash of its text. NaN for free text.
+  void marks(Strip& strip, double* out) const;
   void merge(const Summary& later);
   // Takes in a summary of the same rows for some of the requests, whose numbers `places` gives.
   void adopt(const Summary& part, const std::vector<size_t>& places);

@@ -25,4 +25,6 @@ ROWFEED_AVX2 inline uint64_t where(__m256i text, char byte) {
 }
 
 }  // namespace rowfeed
+#else
+#define ROWFEED_AVX2
 #endif

@@ -27,6 +27,29 @@ def row_extents(
 def expand_ranges(starts: _Indices, lengths: _Indices) -> _Indices:
     """`arange(start, start + length)` for each range, concatenated."""
 
+def row_starts(levels: NDArray[np.uint8], width: int, count: int) -> tuple[int, bool]:
+    """How many of `count` repetition levels of a Parquet page are 0, and whether the first is."""
+
+GZIP_ENTRY_BYTES: int
+GZIP_OVERRUN_BYTES: int
+
+def inflate_next(
+    stored: NDArray[np.uint8], buffer: NDArray[np.uint8], portable: bool
+) -> tuple[int, int, _Indices, NDArray[np.uint8], NDArray[np.uint8], bool]:
+    """`buffer` has an entry, room for text, and room to overrun that. An entry of zeros is a file's start.
+
+    Returns the whole bytes used, the size of the text, (end, CRC-32, size) of each member that ended, the
+    entry with zeros for what was not needed of it, the next entry, and whether that lies between members.
+    """
+
+def inflate_each(
+    stored: Sequence[NDArray[np.uint8]], buffers: Sequence[NDArray[np.uint8]], portable: bool
+) -> list[int]:
+    """Fills several such buffers, and returns the size of each one's text."""
+
+def copy_overlaps(source: NDArray[np.uint8], origin: int, ranges: _Indices, out: NDArray[np.uint8]) -> None:
+    """`source` is a file's bytes from `origin` on. A range is a start, an end and a place in `out`."""
+
 def gather(source: NDArray[Any], rows: _Indices, out: NDArray[Any]) -> None:
     """`out[:] = source[rows]`."""
 
@@ -192,6 +215,9 @@ class Summary:
     def blank(self) -> Summary: ...
     def add(self, rows: Rows, /) -> list[_Fault]:
         """Returns (row, column, problem, text) for each row that cannot be split into columns."""
+
+    def marks(self, rows: Rows, /) -> NDArray[np.float64]:
+        """A number for each cell, request after request: its value, or a hash of its text. NaN for prose."""
 
     def merge(self, later: Summary, /) -> None: ...
     def adopt(self, part: Summary, places: Sequence[int], /) -> None:
