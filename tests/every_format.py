@@ -2,20 +2,41 @@
 
 import gzip
 import json
+from contextlib import contextmanager
 
 import h5py
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 import torch
 from PIL import Image
 
 import rowfeed as rf
+from rowfeed.formats.arrow import row_groups
+from rowfeed.formats.lines import table as line_tables
+from rowfeed.storage.packed import file as packed_files
+from rowfeed.storage.packed import frames, spans
+from rowfeed.storage.packed import gzip as gzip_frames
 
 COUNT = 203
 ROWS = np.arange(COUNT)
 LABEL = {"label": "y", "task": "regression"}
 CSV = [f"{row}.0,{row}\n" for row in ROWS]
+PACKERS = {".gz": gzip.compress, ".zst": lambda content: pa.compress(content, "zstd", asbytes=True)}
+
+
+@contextmanager
+def at_the_scale_of(name):
+    """A format with "entered" in its name is read as a large file of it would be."""
+    with pytest.MonkeyPatch.context() as patch:
+        if "entered" in name:
+            patch.setattr(row_groups, "MOST_SLAB_ROWS", 20)
+            patch.setattr(line_tables, "KEPT_BYTES", 0)
+            patch.setattr(frames, "MOST_FRAME_BYTES", 50)
+            for module in (packed_files, gzip_frames, spans):
+                patch.setattr(module, "FRAME_BYTES", 50)
+        yield
 
 
 def revealed(x):
@@ -27,7 +48,7 @@ def revealed(x):
 
 def written(path, lines):
     content = "".join(lines).encode()
-    path.write_bytes(gzip.compress(content) if path.suffix == ".gz" else content)
+    path.write_bytes(PACKERS.get(path.suffix, bytes)(content))
     return path
 
 
@@ -53,8 +74,8 @@ def objects():
     return [json.dumps({"x": float(row), "y": int(row)}) + "\n" for row in ROWS]
 
 
-def parquet_file(folder):
-    pq.write_table(pa.table({"x": ROWS.astype(float), "y": ROWS}), folder / "a.parquet", row_group_size=7)
+def parquet_file(folder, **options):
+    pq.write_table(pa.table({"x": ROWS.astype(float), "y": ROWS}), folder / "a.parquet", **options)
     return folder / "a.parquet"
 
 
@@ -92,7 +113,12 @@ FORMATS = {
     "csv, skips": lambda at: rf.read_csv(written(at / "a.csv", with_bad_rows()), on_error="skip", **LABEL),
     "text": lambda at: rf.read_text(written(at / "a.txt", sentences()), label=-1, task="regression"),
     "jsonl": lambda at: rf.read_jsonl(written(at / "a.jsonl", objects()), **LABEL),
-    "parquet": lambda at: rf.read_parquet(parquet_file(at), **LABEL),
+    "csv.gz, entered": lambda at: FORMATS["csv.gz"](at),
+    "jsonl.zst, entered": lambda at: rf.read_jsonl(written(at / "a.jsonl.zst", objects()), **LABEL),
+    "parquet": lambda at: rf.read_parquet(parquet_file(at, row_group_size=7), **LABEL),
+    "parquet, entered": lambda at: rf.read_parquet(
+        parquet_file(at, data_page_size=1, write_batch_size=5), **LABEL
+    ),
     "arrow file": lambda at: rf.read_arrow(arrow_file(at, pa.ipc.new_file, compression="lz4"), **LABEL),
     "arrow stream": lambda at: rf.read_arrow(arrow_file(at, pa.ipc.new_stream), **LABEL),
     "hdf5": lambda at: rf.read_hdf5(hdf5_file(at), features="x", **LABEL),

@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader
 import rowfeed as rf
 from rowfeed import Loader
 from rowfeed.arrays import row_bytes
-from tests.every_format import COUNT, FORMATS, revealed
+from tests.every_format import COUNT, FORMATS, at_the_scale_of, revealed
 
 pytestmark = pytest.mark.filterwarnings("ignore::rowfeed.errors.DataWarning")
 EVERY_ROW = list(range(COUNT))
@@ -23,7 +23,8 @@ FORK = pytest.mark.skipif("fork" not in torch.multiprocessing.get_all_start_meth
 
 @pytest.fixture(scope="module", params=FORMATS)
 def data(request, tmp_path_factory):
-    return FORMATS[request.param](tmp_path_factory.mktemp("rows"))
+    with at_the_scale_of(request.param):
+        yield FORMATS[request.param](tmp_path_factory.mktemp("rows"))
 
 
 @pytest.fixture(params=["whole", "split", "subset"])

@@ -1,5 +1,6 @@
 """Decoded rows as named arrays, which each feature names and shapes for itself."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
@@ -127,3 +128,8 @@ def _joined(parts: list[Any]) -> Any:
         np.concatenate([part.starts + shift for part, shift in zip(parts, shifts, strict=True)]),
         np.concatenate([part.lengths for part in parts]),
     )
+
+
+def forced_portable() -> bool:
+    """Whether `ROWFEED_PORTABLE=1` turns the vector instructions off."""
+    return os.environ.get("ROWFEED_PORTABLE", "0") != "0"

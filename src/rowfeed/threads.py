@@ -3,9 +3,10 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
+from itertools import accumulate, groupby
 from typing import TypeVar
 
 from rowfeed.stages import stage
@@ -40,6 +41,12 @@ def ordered_map(
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def in_turns(items: Sequence[Item], sizes: Iterable[int], budget: int) -> Iterator[list[Item]]:
+    """`items` in runs whose `sizes` add up to about `budget`. Each run has one at least."""
+    befores = zip(accumulate(sizes, initial=0), items, strict=False)
+    return ([item for _, item in run] for _, run in groupby(befores, lambda pair: pair[0] // budget))
 
 
 def shut_down(pool: ThreadPoolExecutor) -> None:

@@ -1,5 +1,6 @@
 """The orders that write state format 2. Their states and rows are pinned, as are those of format 1."""
 
+import gzip
 import itertools
 import json
 from pathlib import Path
@@ -19,37 +20,47 @@ COUNT, STEPS = 36_000, 7
 OPTIONS = {"label": "y", "task": "regression", "one_hot": True}
 
 
-def columns():
-    rows = np.arange(COUNT)
+def columns(rows):
     return {"kind": [f"k{row % 1000}" for row in rows], "y": rows}
 
 
 def csv_stream(folder):
-    (folder / "a.csv").write_text(
-        "kind,y\n" + "".join(f"{k},{y}\n" for k, y in zip(*columns().values(), strict=True))
-    )
+    (folder / "a.csv").write_text("kind,y\n" + "".join(f"k{row % 1000},{row}\n" for row in range(COUNT)))
     return rf.read_csv(folder / "a.csv", streaming=True, **OPTIONS)
 
 
-def parquet(folder, **options):
-    pq.write_table(pa.table(columns()), folder / "a.parquet", row_group_size=20_000)
+def gzip_file(folder):
+    """Not deflated, so that its spans are the same with any zlib."""
+    text = "kind,pad,y\n" + "".join(f"k{row % 1000},{'-' * 400},{row}\n" for row in range(COUNT))
+    (folder / "a.csv.gz").write_bytes(gzip.compress(text.encode(), 0))
+    return rf.read_csv(folder / "a.csv.gz", drop=["pad"], **OPTIONS)
+
+
+def parquet(folder, rows=range(COUNT), **options):
+    pq.write_table(pa.table(columns(list(rows))), folder / "a.parquet", row_group_size=20_000)
     return rf.read_parquet(folder / "a.parquet", **OPTIONS, **options)
 
 
-def parquet_in_a_mix(folder):
-    return rf.mix([parquet(folder)])
+def parquet_pages(folder):
+    rows = np.arange(300_000)
+    pages = {"use_dictionary": False, "data_page_size": 1, "write_batch_size": 1000}
+    pq.write_table(pa.table({"x": rows + 0.5, "y": rows}), folder / "a.parquet", **pages)
+    return rf.read_parquet(folder / "a.parquet", **OPTIONS)
 
 
 KINDS = {
     "csv stream": csv_stream,
+    "gzip": gzip_file,
     "parquet": parquet,
-    "parquet in a mix": parquet_in_a_mix,
+    "parquet pages": parquet_pages,
+    "mixed parquet": lambda folder: parquet(folder, np.random.RandomState(0).permutation(COUNT)),
+    "parquet in a mix": lambda folder: rf.mix([parquet(folder)]),
     "parquet stream": lambda folder: parquet(folder, streaming=True),
 }
 
 
-def new_loader(data):
-    return rf.Loader(data, 1000, shuffle=True, seed=3)
+def new_loader(name, data):
+    return rf.Loader(data, 1000, shuffle=True, seed=3, window=400_000 if "pages" in name else None)
 
 
 def digest_of(batches):
@@ -58,7 +69,7 @@ def digest_of(batches):
 
 def pinned(name, data):
     """By format. Parquet's bytes, and so its fingerprint, change with the version of pyarrow."""
-    fingerprint = new_loader(data).state_dict()["order"]["data"]
+    fingerprint = new_loader(name, data).state_dict()["order"]["data"]
     found = json.loads(PINNED.read_text())[name]
     for facts in found.values() if "parquet" in name else ():
         facts["state"]["order"]["data"] = fingerprint
@@ -69,7 +80,7 @@ def pinned(name, data):
 def test_a_state_selects_its_order_for_this_epoch_and_the_next(tmp_path, name):
     data = KINDS[name](tmp_path)
     for version, facts in pinned(name, data).items():
-        loader = new_loader(data)
+        loader = new_loader(name, data)
         loader.load_state_dict(facts["state"])
         assert [digest_of(loader), digest_of(loader)] == facts["rows"]
         assert loader.state_dict()["format"] == int(version)
@@ -78,8 +89,9 @@ def test_a_state_selects_its_order_for_this_epoch_and_the_next(tmp_path, name):
 @pytest.mark.parametrize("name", KINDS)
 def test_a_new_loader_gives_each_row_once_and_the_newest_state(tmp_path, name):
     data = KINDS[name](tmp_path)
-    loader = new_loader(data)
+    loader = new_loader(name, data)
     batches = iter(loader)
     first = [y for _, y in itertools.islice(batches, STEPS)]
     assert loader.state_dict() == list(pinned(name, data).values())[-1]["state"]
-    assert np.array_equal(np.sort(np.concatenate([*first, *(y for _, y in batches)])), np.arange(COUNT))
+    rows = np.sort(np.concatenate([*first, *(y for _, y in batches)]))
+    assert np.array_equal(rows, np.arange(300_000 if "pages" in name else COUNT))

@@ -139,5 +139,7 @@ def test_a_stored_state_still_resumes():
         ({"text": True}, {"shuffle": True, "bucket": True}, [51, 5049, 510, 4811]),
     ],
 )
-def test_a_seed_still_gives_the_same_first_rows(source, options, rows):
-    assert row_numbers(next(iter(rf.Loader(numbered(10_000, **source), 4, seed=7, **options)))) == rows
+def test_a_seed_still_gives_the_same_first_rows_in_format_1(source, options, rows):
+    loader = rf.Loader(numbered(10_000, **source), 4, seed=7, **options)
+    loader.load_state_dict(loader.state_dict() | {"format": 1})
+    assert row_numbers(next(iter(loader))) == rows

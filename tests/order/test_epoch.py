@@ -12,6 +12,8 @@ from rowfeed.order.plan import Plan
 from rowfeed.order.shares import EvenCut, RankShares
 from rowfeed.order.views import AllRows, Drawn, Listed
 
+WHOLE = {"whole_blocks": True}
+
 
 def plan_of(count, block_rows=16, **options):
     return Plan(AllRows(count), Layout((count,), (block_rows,), 1.0), 1, **{"shuffle": True, **options})
@@ -33,7 +35,9 @@ def epoch_rows(plan, epoch=0, world_size=1):
 def plans(draw):
     segments = draw(st.lists(st.tuples(st.integers(0, 700), st.integers(1, 60)), min_size=1, max_size=4))
     rows, sizes = zip((3, 2), *segments, strict=True)
-    kind = draw(st.sampled_from([{}, {"whole_blocks": True}, {"by_row": True}]))
+    kind = draw(
+        st.sampled_from([{}, WHOLE, WHOLE | {"entry_rows": 2}, WHOLE | {"entry_rows": 25}, {"by_row": True}])
+    )
     everything = AllRows(sum(rows))
     listed = Listed(np.random.default_rng(0).integers(0, sum(rows), 150))
     return Plan(

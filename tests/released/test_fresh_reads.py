@@ -10,8 +10,6 @@ from tests.released.cases import CASES
 from tests.released.recorded import recorded_case
 from tests.released.snapshots import assert_same
 
-NEW_ORDERS = ["streams: wide csv"]  # a long stream starts with small windows
-
 
 def with_this_tokenizers_version(schema):
     """A schema holds a Hugging Face tokenizer as the installed library writes it."""
@@ -30,10 +28,14 @@ def test_the_schema_and_fingerprint_are_the_recorded_ones(name):
         assert data.fingerprint == facts["fingerprint"]
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name not in NEW_ORDERS])
+@pytest.mark.parametrize("name", CASES)
 def test_a_new_loader_gives_the_recorded_batches_and_states(name):
+    """Where its order is a new one, it says so in its state, and the old one can be selected."""
     case, facts = CASES[name], recorded_case(name)
-    batches, states = observing.run(case, case.loader(case.open()))
+    loader = case.loader(case.open())
+    if (state := loader.state_dict())["format"] > 1:
+        loader.load_state_dict(state | {"format": 1})
+    batches, states = observing.run(case, loader)
     assert_same(batches, facts["batches"], case.tolerance)
     assert observing.kept_states(states) == facts["states"]
 

@@ -64,6 +64,17 @@ def test_joined_members_are_all_read(write, kind):
     assert content_of(write(PACKERS[kind](TEXT[:999]) + PACKERS[kind](TEXT[999:]))) == TEXT
 
 
+@pytest.mark.parametrize("kind", ["gz", "bz2", "xz", "zst"])
+def test_a_later_member_that_is_damaged_is_refused(write, kind):
+    with pytest.raises(DataError, match="damaged or cut short"):
+        content_of(write(PACKERS[kind](TEXT[:999]) + b"?" + PACKERS[kind](TEXT[999:])[1:]))
+
+
+@pytest.mark.parametrize("kind", ["gz", "bz2", "xz"])
+def test_padding_between_members_is_passed_over(write, kind):
+    assert content_of(write(PACKERS[kind](TEXT[:999]) + bytes(8) + PACKERS[kind](TEXT[999:]))) == TEXT
+
+
 @pytest.mark.parametrize("kind", PACKERS)
 def test_a_cut_file_is_refused_and_not_cached(write, kind):
     packed = PACKERS[kind](TEXT)
@@ -82,9 +93,8 @@ def test_unpacking_happens_once_and_says_so(write, recwarn):
     copies = [readable_in_place(local_file(path)) for _ in range(2)]
     assert [warning.category for warning in recwarn] == [DataWarning]
     assert content_of(write(gzip.compress(b"new"))) == b"new"
-    assert len(cache.entries()) == 1
     with pytest.raises(DataError, match="changed since"):
-        copies[0].read(0, 1)
+        copies[0].check_unchanged()
 
 
 def test_room_is_checked_before_writing(write, monkeypatch):

@@ -2,29 +2,60 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
 from rowfeed import _core
 from rowfeed.arrays import Indices
 from rowfeed.order.layout import Layout
+from rowfeed.order.seeds import derive
 
 _PAGE = 1024  # uneven blocks for each running count that is kept
 _PAGES_AT_ONCE = 256
+
+Permute: TypeAlias = Callable[[Indices, int, int], Indices]  # `spread`, or `_core.permute`
+
+
+def spread(slots: Indices, count: int, seed: int, stretches: int = 1) -> Indices:
+    """A permutation of `range(count)` in which any run of slots draws evenly from the whole length.
+
+    Slots go to so many equal `stretches` in turn, so that a run of as many has one from each.
+    """
+    turns = np.arange(max(1, min(stretches, count)))
+    order = _halving(turns, np.zeros_like(turns), np.full_like(turns, len(turns)), derive(seed, "stretches"))
+    sizes = np.empty_like(turns)
+    sizes[order] = count // len(turns) + (turns < count % len(turns))
+    own = order[slots % len(turns)]
+    return _halving(slots // len(turns), (sizes.cumsum() - sizes)[own], sizes[own], seed)
+
+
+def _halving(slots: Indices, firsts: Indices, sizes: Indices, seed: int) -> Indices:
+    """Slots go to the halves of their range in turn, those of each half to its quarters, and so on.
+
+    Which of two parts begins is random.
+    """
+    for depth in range((int(sizes.max(initial=1)) - 1).bit_length()):
+        right_begins = _core.hash_indices(firsts, derive(seed, depth)).view(np.int64) & 1
+        is_second = slots >> depth & 1
+        # The part that begins is the larger.
+        firsts = firsts + (is_second ^ right_begins) * ((sizes + 1 - right_begins) // 2)
+        sizes = (sizes + 1 - is_second) // 2
+    return firsts
 
 
 class Blocks(ABC):
     """Maps positions to rows, a block at a time. With no seed, the blocks stay in order."""
 
-    def __init__(self, count: int, seed: int | None) -> None:
-        self._count, self._seed = count, seed
+    def __init__(self, count: int, seed: int | None, permute: Permute) -> None:
+        self._count, self._seed, self._permute = count, seed, permute
 
     @abstractmethod
     def _covering(self, start: int, stop: int) -> tuple[int, Indices, Indices]:
         """Blocks that cover these positions: where they begin, and their first rows and lengths."""
 
     def _in_slots(self, slots: Indices) -> Indices:
-        return slots if self._seed is None else _core.permute(slots, self._count, self._seed)
+        return slots if self._seed is None else self._permute(slots, self._count, self._seed)
 
     def rows(self, start: int, stop: int) -> Indices:
         """The rows at these positions, in ascending order."""
@@ -44,8 +75,8 @@ class Blocks(ABC):
 class EvenBlocks(Blocks):
     """Blocks of `size` rows. The short one takes a random slot, so that it does not end every epoch."""
 
-    def __init__(self, total: int, size: int, seed: int | None) -> None:
-        super().__init__(total // size, seed)
+    def __init__(self, total: int, size: int, seed: int | None, permute: Permute = _core.permute) -> None:
+        super().__init__(total // size, seed, permute)
         self._size, self._short = size, total % size
         self._short_slot = self._count if seed is None else seed % (self._count + 1)
 
@@ -60,12 +91,18 @@ class EvenBlocks(Blocks):
 
 
 class Grid:
-    """A source's own blocks, with small ones joined up to `target_rows`."""
+    """A source's own blocks: small ones joined up to `target_rows`, and large ones cut to `most_rows`."""
 
-    def __init__(self, layout: Layout, target_rows: int = 1) -> None:
+    def __init__(self, layout: Layout, target_rows: int = 1, most_rows: int | None = None) -> None:
         rows = np.array(layout.segment_rows, np.int64)
         sizes = np.maximum(1, np.array(layout.block_rows, np.int64))
         self._sizes = sizes * np.maximum(1, target_rows // sizes)
+        if most_rows:
+            # Each block becomes a segment, of equal parts.
+            counts = -(-rows // self._sizes)
+            before = _core.expand_ranges(np.zeros_like(counts), counts) * np.repeat(self._sizes, counts)
+            rows = np.minimum(np.repeat(self._sizes, counts), np.repeat(rows, counts) - before)
+            self._sizes = -(-rows // -(-rows // most_rows))
         self._first_rows = np.append(0, np.cumsum(rows))
         self._first_blocks = np.append(0, np.cumsum(-(-rows // self._sizes)))
         self.count = int(self._first_blocks[-1])
@@ -87,8 +124,14 @@ class Grid:
 class UnevenBlocks(Blocks):
     """The selected rows of each block of `grid`. `rank` counts those that lie before a source row."""
 
-    def __init__(self, grid: Grid, rank: Callable[[Indices], Indices], seed: int | None) -> None:
-        super().__init__(grid.count, seed)
+    def __init__(
+        self,
+        grid: Grid,
+        rank: Callable[[Indices], Indices],
+        seed: int | None,
+        permute: Permute = _core.permute,
+    ) -> None:
+        super().__init__(grid.count, seed, permute)
         self._grid, self._rank = grid, rank
         page_rows = [np.zeros(1, np.int64)]
         for page in range(0, -(-grid.count // _PAGE), _PAGES_AT_ONCE):

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 
 BLOCK_BYTES = 64 << 10
+# Data this large comes from the disk, whose count of requests a second is the limit. The size is fixed, since
+# the order must not depend on the machine.
+HUGE_BYTES, HUGE_BLOCK_FACTOR = 16 << 30, 4
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,10 @@ class Layout:
     one stopped. With `by_row`, neighbours are no cheaper than strangers (image files), so a shuffle should
     be a full one. `concurrency` counts the reads that are worth having in flight where they mostly wait,
     as on a network.
+
+    Where rows may differ along the data, `entry_rows` says how far apart the places lie at which
+    a read can start, and a shuffle may divide whole blocks. With `is_mixed`, they are known not to differ.
+    `in_format_1` is the layout that states of that format refer to, where it was another.
     """
 
     segment_rows: tuple[int, ...]
@@ -26,3 +33,6 @@ class Layout:
     by_row: bool = False
     concurrency: int = 0
     continues: bool = False
+    entry_rows: int | None = None
+    is_mixed: bool = False
+    in_format_1: "Layout | None" = None

@@ -1,6 +1,5 @@
 """Single values, read as the native core reads them."""
 
-import os
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -66,8 +65,3 @@ def conventions(na_values: Sequence[str], spelling: Spelling) -> _core.Conventio
     numbers = {value for value in values if isfinite(value)}
     numbers |= {float(np.float32(value)) for value in numbers if value % 1 and abs(value) < _FLOAT32_LIMIT}
     return _core.Conventions(na_values, sorted(numbers))
-
-
-def forced_portable() -> bool:
-    """Whether `ROWFEED_PORTABLE=1` turns the vector instructions off."""
-    return os.environ.get("ROWFEED_PORTABLE", "0") != "0"

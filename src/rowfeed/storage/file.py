@@ -36,6 +36,37 @@ class File(ABC):
         """For cache keys: equal identities mean equal bytes."""
         return f"{self.location}|{self.version}|{self.size}"
 
+    @property
+    def stored_size(self) -> int:
+        return self.size
+
+    def reach(self, offset: int) -> int:
+        """`offset`, or `size` if that is less. A compressed file knows this long before it knows its size."""
+        return min(offset, self.size)
+
+    def ends_at(self, offset: int) -> bool:
+        return self.reach(offset + 1) == offset
+
+    def has_bytes(self) -> bool:
+        return self.size > 0
+
+    def head(self, length: int) -> bytes:
+        """Up to so many of the first bytes."""
+        return self.read(0, self.reach(length)).tobytes()
+
+    def chunks(self, start: int, length: int) -> Iterator[tuple[int, int]]:
+        """The ranges of a pass in order, from `start` to the end."""
+        while (stop := self.reach(start + length)) > start:
+            yield start, stop
+            start = stop
+
+    def span_starts(self, start: int, stop: int) -> NDArray[np.int64]:
+        """Where any byte costs as much as a whole span of them: those spans' starts within this range."""
+        return np.empty(0, np.int64)
+
+    def check_whole(self) -> None:  # noqa: B027
+        """Raise `DataError` if a checksum that lies further on shows that bytes read so far were wrong."""
+
     def read(self, offset: int, length: int) -> Bytes:
         return self.read_ranges([offset], [length])
 

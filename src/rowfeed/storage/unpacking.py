@@ -9,7 +9,8 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -27,7 +28,8 @@ _MAGIC = re.compile(
 )
 _MAGIC_BYTES = 10
 _PIECE_BYTES = 1 << 20
-_ROOM_CHECK_BYTES = 64 << 20
+_FIRST_PIECE_BYTES = 128 << 10  # often only the first lines are wanted
+ROOM_CHECK_BYTES = 64 << 20
 
 
 def plain_suffix(name: str) -> str:
@@ -36,13 +38,19 @@ def plain_suffix(name: str) -> str:
     return os.path.splitext(stem)[1] if suffix in _SUFFIXES else suffix
 
 
-def is_packed(file: File) -> bool:
-    return _file_packing(file) is not None
+def packing_of(file: File) -> str | None:
+    return _packing(file.head(_MAGIC_BYTES))
+
+
+def damaged(name: str, packing: str, how: str) -> DataError:
+    return DataError(
+        f"the {packing} data is damaged or cut short ({printable(how)}). Fetch it again.", path=name
+    )
 
 
 def readable_in_place(file: File, encoding: str | None = None) -> File:
     """`file` itself if it is plain and UTF-8, and otherwise such a copy of it, under the same name."""
-    codec, packing = codec_name(encoding), _file_packing(file)
+    codec, packing = codec_name(encoding), packing_of(file)
     if codec == "utf-8" and not packing:
         return file
 
@@ -54,7 +62,7 @@ def readable_in_place(file: File, encoding: str | None = None) -> File:
                     # Few formats record their unpacked size, so it is projected from the ratio so far.
                     expected = (copy.tell() + len(piece)) * file.size // max(1, stored.tell())
                     check_room(max(expected, file.size) - copy.tell(), f"Unpacking {file.name}")
-                    next_check = copy.tell() + _ROOM_CHECK_BYTES
+                    next_check = copy.tell() + ROOM_CHECK_BYTES
                 copy.write(piece)
         # The file is not named, so that a thousand shards give one warning.
         warn(
@@ -103,10 +111,6 @@ def _packing(head: bytes) -> str | None:
     return match.lastgroup if (match := _MAGIC.match(head)) else None
 
 
-def _file_packing(file: File) -> str | None:
-    return _packing(file.read(0, min(_MAGIC_BYTES, file.size)).tobytes())
-
-
 def _plain_pieces(stored: Any, name: str, codec: str) -> Generator[bytes]:
     packing = _packing(stored.peek(_MAGIC_BYTES))
     # `read1` hands over what a slow pipe has so far.
@@ -117,20 +121,17 @@ def _plain_pieces(stored: Any, name: str, codec: str) -> Generator[bytes]:
 def _unpacked(stored: BinaryIO, name: str, packing: str) -> Iterator[bytes]:
     try:
         with _unpacker(stored, name, packing) as content:
-            piece = content.read(_PIECE_BYTES)
+            piece = content.read(_FIRST_PIECE_BYTES)
             if piece[257:263] in (b"ustar\x00", b"ustar "):
                 raise DataError("this is a tar archive. Extract it, and read the files in it.", path=name)
             while piece:
                 yield piece
                 piece = content.read(_PIECE_BYTES)
     except (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-        # The unpackers raise OSError too, but only a failure of the disk or the network has a number.
-        if isinstance(error, OSError) and error.errno:
+        # The unpackers raise OSError too, but a bare one, and without the number that a disk's failure has.
+        if isinstance(error, OSError) and (error.errno or type(error) not in (OSError, gzip.BadGzipFile)):
             raise
-        raise DataError(
-            f"the {packing} data is damaged or cut short ({printable(str(error))}). Fetch it again.",
-            path=name,
-        ) from None
+        raise damaged(name, packing, str(error)) from None
 
 
 def _unpacker(stored: BinaryIO, name: str, packing: str) -> Any:
@@ -138,8 +139,24 @@ def _unpacker(stored: BinaryIO, name: str, packing: str) -> Any:
         return import_module("pyarrow").CompressedInputStream(stored, "zstd")
     if packing == "zip":
         return _only_member(stored, name)
-    openers: dict[str, Any] = {"gzip": gzip.open, "bzip2": bz2.open, "xz": lzma.open}
-    return openers[packing](stored)
+    if packing == "gzip":
+        return gzip.open(stored)
+    unpacker = bz2.BZ2Decompressor if packing == "bzip2" else partial(lzma.LZMADecompressor, lzma.FORMAT_XZ)
+    return io.BufferedReader(_Pieces(_joined_streams(stored, unpacker)))
+
+
+def _joined_streams(stored: Any, new_unpacker: Callable[[], Any]) -> Generator[bytes]:
+    """Python's own readers of bzip2 and xz stop without a word at padding, or at a damaged later stream."""
+    unread = b""
+    while unread := unread or stored.read1(_PIECE_BYTES):
+        if unread := unread.lstrip(b"\0\r\n"):
+            unpacker = new_unpacker()
+            while not unpacker.eof:
+                if unpacker.needs_input and not (unread := unread or stored.read1(_PIECE_BYTES)):
+                    raise EOFError("it ends too soon")
+                yield unpacker.decompress(unread, _FIRST_PIECE_BYTES)
+                unread = b""
+            unread = unpacker.unused_data
 
 
 def _only_member(stored: BinaryIO, name: str) -> Any:

@@ -72,7 +72,8 @@ def test_small_files_give_the_schema_and_batches_of_a_scan(save, tmp_path):
 
 @pytest.mark.parametrize("groups", [None, 500])
 def test_the_first_batch_needs_no_scan_and_no_cache(save, decoded_rows, cache_folder, groups):
-    stream = rf.read_parquet(save(groups=groups, x=ROWS + 0.0, y=ROWS + 0.5), label="y", streaming=True)
+    rows = np.random.default_rng(0).permutation(ROWS)
+    stream = stream_of(save(groups=groups, x=rows + 0.0, y=rows + 0.5))
     next(iter(rf.Loader(stream, 100, shuffle=True, window=8 * 3000, threads=1)))
     assert sum(decoded_rows) < len(ROWS) / 2
     assert not [path for path in cache_folder.rglob("*") if path.is_file()]
@@ -101,9 +102,25 @@ def test_a_sorted_file_shows_all_its_classes(save, decoded_rows, groups):
     assert all((y == x[:, 0] // 6000).all() for x, y in rf.Loader(stream, 5000))
 
 
-def test_few_groups_in_a_window_are_warned_of(save):
-    with pytest.warns(rf.DataWarning, match="holds only 3 row groups"):
-        next(iter(rf.Loader(stream_of(save(groups=1000)), shuffle=True, window=12 * 3000)))
+def test_few_groups_in_a_window_are_warned_of_unless_the_rows_are_mixed(save, recwarn):
+    mixed = save("mixed.parquet", 5000, x=np.random.default_rng(0).permutation(ROWS) + 0.0, y=ROWS % 2)
+    next(iter(rf.Loader(stream_of(mixed), shuffle=True, window=12 * 5000)))
+    assert not recwarn
+    with pytest.warns(rf.DataWarning, match="holds only 1 row group"):
+        next(iter(rf.Loader(stream_of(save(groups=5000)), shuffle=True, window=12 * 5000)))
+
+
+def test_a_narrow_sample_that_looks_mixed_does_not_silence_the_warning(save, decoded_rows):
+    x = np.random.default_rng(0).normal(ROWS // 30_000 * 9)
+    with pytest.warns(rf.DataWarning, match="holds only 1 row group"):
+        next(iter(rf.Loader(stream_of(save(x=x, y=ROWS % 2)), shuffle=True, window=12 * 5000)))
+
+
+@pytest.mark.parametrize("like", [False, True])
+def test_a_file_that_only_its_label_shows_to_be_sorted_is_mixed(save, decoded_rows, like):
+    path = save(x=np.random.default_rng(0).random(len(ROWS)), y=ROWS // 6000)
+    stream = rf.read_parquet(path, like=stream_of(path), streaming=True) if like else stream_of(path)
+    assert {len(y.unique()) for _, y in rf.Loader(stream, 500, shuffle=True, window=12 * 55_000)} == {10}
 
 
 def test_a_late_bad_row_is_named_or_skipped(save, decoded_rows):

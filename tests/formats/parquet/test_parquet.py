@@ -267,8 +267,8 @@ def test_coded_text_in_a_long_group_reads_as_a_csv_does(save, write, decoded_row
     torch.testing.assert_close(*(next(iter(rf.Loader(part, len(part)))) for part in parts))
 
 
-def test_one_huge_group_is_not_decoded_again_for_each_window(save, decoded_rows):
-    data = rf.read_parquet(save({"v": np.arange(60_000) + 0.5}))
+def test_one_huge_group_that_is_mixed_is_not_decoded_again_for_each_window(save, decoded_rows):
+    data = rf.read_parquet(save({"v": np.random.default_rng(0).permutation(60_000) + 0.5}))
     decoded_rows.clear()
     epoch = torch.cat(list(rf.Loader(data, 1000, shuffle=True, window=4 * 3000, threads=1)))
     assert epoch.flatten().sort().values.tolist() == (np.arange(60_000) + 0.5).tolist()
@@ -290,9 +290,10 @@ def test_opening_again_and_single_rows_reuse_what_was_decoded(save, decoded_rows
 
 def test_scattered_reads_beyond_what_is_kept_warn(save, decoded_rows, monkeypatch):
     monkeypatch.setattr(row_groups, "KEPT_BYTES", 10_000)
-    data = rf.read_parquet(save({"v": np.arange(20_000) + 0.5}))
+    values = np.random.default_rng(0).permutation(20_000) + 0.5
+    data = rf.read_parquet(save({"v": values}))
     with pytest.warns(rf.DataWarning, match=r"data\.cache\(\)"):
-        assert [data[row].item() for row in (19_000, 3) * 8] == [19_000.5, 3.5] * 8
+        assert [data[row].item() for row in (19_000, 3) * 8] == [values[19_000], values[3]] * 8
 
 
 def test_text_and_packing(save):

@@ -59,10 +59,10 @@ class RowReader:
     ) -> None:
         self._source, self._fields, self._order, self._requests = source, fields, order, requests
         self._seeded, self._is_closed = seeded, False
-        self._threads = threads or max(default_threads(), source.layout.concurrency)
+        self._threads = threads or max(default_threads(), order.plan.concurrency)
         # The thread that takes rows decodes too, but only while it has none. So a training loop that is
         # never short of rows keeps a core to itself. A whole block is too long a call to share in this way.
-        self._helps = self._threads > 1 and not source.layout.whole_blocks
+        self._helps = self._threads > 1 and not order.plan.layout.whole_blocks
         self._pool = ThreadPoolExecutor(self._threads - self._helps, thread_name_prefix="rowfeed-decode")
         self._loads: deque[_Load] = deque()
         self._ready = DecodedRows({})
@@ -140,7 +140,7 @@ class RowReader:
         """Where to divide a request among calls: enough for all threads, and never inside a whole block."""
         if not self._fields:
             return [0, len(rows)]
-        layout = self._source.layout
+        layout = self._order.plan.layout
         call_bytes = _WHOLE_BLOCK_CALL_BYTES if layout.whole_blocks else _CALL_BYTES
         if layout.concurrency:
             call_bytes = _WAITING_CALL_BYTES

@@ -11,6 +11,7 @@ from rowfeed.data.stream import Stream
 from rowfeed.data.streams.source import CountedSource, StreamPass, StreamSource
 from rowfeed.errors import counted, printable, warn
 from rowfeed.order.epoch import EpochOrder
+from rowfeed.order.plan import Plan
 
 
 def as_stream(data: Dataset) -> Stream:
@@ -29,10 +30,6 @@ class OfDataset(StreamSource):
 class DatasetRows(OfDataset, CountedSource):
     """Rows come in the order that a `Loader` on one rank would give them."""
 
-    def __init__(self, data: Dataset) -> None:
-        super().__init__(data)
-        self.order_format = data.plan().oldest_format
-
     def __len__(self) -> int:
         return len(self._data)
 
@@ -41,14 +38,7 @@ class DatasetRows(OfDataset, CountedSource):
         return self._data.recipe
 
     def span(self, stream_pass: StreamPass, start: int, stop: int) -> Generator[RowBuffer]:
-        data = self._data
-        plan = data.plan(
-            shuffle=stream_pass.shuffle,
-            seed=stream_pass.share_seed,
-            window=stream_pass.window,
-            block_size=stream_pass.block_size,
-            order_format=stream_pass.order_format,
-        )
+        data, plan = self._data, self._plan(stream_pass)
         if blocks := plan.poorly_mixed(1):
             warn(
                 f"{printable(self.name)}: a shuffle window holds only {counted(blocks, 'block')}, so batches "
@@ -64,5 +54,17 @@ class DatasetRows(OfDataset, CountedSource):
                 start += count
                 yield ArrayRows(arrays | {SOURCE_ROW: numbers} if numbered else arrays)
 
+    def oldest_format(self, stream_pass: StreamPass) -> int:
+        return self._plan(stream_pass).oldest_format
+
     def without_augmentation(self) -> "DatasetRows":
         return DatasetRows(self._data.without_augmentation())
+
+    def _plan(self, stream_pass: StreamPass) -> Plan:
+        return self._data.plan(
+            shuffle=stream_pass.shuffle,
+            seed=stream_pass.share_seed,
+            window=stream_pass.window,
+            block_size=stream_pass.block_size,
+            order_format=stream_pass.order_format,
+        )

@@ -74,7 +74,6 @@ class Mix(StreamSource):
         self.fingerprint = f"{contents:016x} mixed {proportions} by seed {seed}{' and repeated' * repeat}"
         self.files = [file for source in sources for file in source.files]
         self.from_files = any(source.from_files for source in sources)
-        self.order_format = max(source.order_format for source in sources)
         self.repeatable = all(source.repeatable for source in sources)
 
     def chunks(self, stream_pass: StreamPass, position: Position) -> Chunks:
@@ -94,6 +93,11 @@ class Mix(StreamSource):
                     yield Chunk(rows, "ended")
                     return
                 yield Chunk(rows, [cursor.place for cursor in cursors])
+
+    def oldest_format(self, stream_pass: StreamPass) -> int:
+        return max(
+            part.source.oldest_format(self._pass_of(n, stream_pass)) for n, part in enumerate(self._parts)
+        )
 
     @property
     def recipe(self) -> BatchRecipe:

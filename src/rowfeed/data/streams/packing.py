@@ -56,11 +56,14 @@ class PackedSource(StreamSource):
         column, self._separator = _with_separator(self._column)
         self.schema = Schema(text=replace(column, pad_to=length), columns=lines.schema.columns)
         self.name, self.repeatable, self.bad_rows = lines.name, lines.repeatable, lines.bad_rows
-        self.files, self.order_format = lines.files, lines.order_format
+        self.files = lines.files
         self.fingerprint = f"{lines.fingerprint} packed by {length}, vocabulary {self.schema.digest}"
 
     def check_ranks(self, world_size: int) -> None:
         self._lines.check_ranks(world_size)
+
+    def oldest_format(self, stream_pass: StreamPass) -> int:
+        return self._lines.oldest_format(stream_pass)
 
     def chunks(self, stream_pass: StreamPass, position: Position) -> Chunks:
         """Lines keep their neighbours in a shuffle, since a block should read as the text does."""

@@ -1,6 +1,7 @@
 """Parquet and Arrow as a stream: row groups dealt to the shards, and shuffled in windows."""
 
 from collections.abc import Generator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -36,35 +37,52 @@ class GroupSource(StreamSource):
         self, table: GroupedTable, choices: ColumnChoices, like: Schema | None, on_error: OnError
     ) -> None:
         names = table.column_names
-        labels = [] if like else names.resolve("label", choices.get("label"))
-        sample = GroupSample(table, names.positions[labels[0]] if len(labels) == 1 else None)
-        self._table, self._decoder = table, SampledDecoder(sample, choices, like)
+        trained = like.target.names if like and like.target else ()
+        labels = trained if like else names.resolve("label", choices.get("label"))
+        sample = GroupSample(table, names.positions.get(labels[0]) if len(labels) == 1 else None)
+        self._decoder, self._table = SampledDecoder(sample, choices, like), table
+        if sample.is_mixed is not None:
+            self._table = table.known_to_be(sample.is_mixed, self._decoder.decoder.columns, caches=False)
         table.free_memory()
         self._faults = FaultLog(on_error)
         self.name, self.files = table.name, table.files
         self.schema, self.bad_rows = self._decoder.schema, self._faults.bad_rows
         self.fingerprint = f"{table.fingerprint}, schema {self.schema.digest}"
 
+    def oldest_format(self, stream_pass: StreamPass) -> int:
+        return 2 if self._plan(stream_pass).spreads else 1
+
     def chunks(self, stream_pass: StreamPass, position: Position) -> Chunks:
         return self._faults.settled(self._pieces(stream_pass, position), stream_pass, position)
 
-    def _pieces(self, stream_pass: StreamPass, position: Position) -> Generator[Decoded]:
-        table, size = self._table, row_bytes(self._decoder.fields)
-        plan = Plan(AllRows(len(table)), table.layout, size, block_size=stream_pass.block_size)
-        blocks = plan.blocks(1, stream_pass.share_seed if stream_pass.shuffle else None)
-        first, end = EvenCut(len(table), stream_pass.shard.count).span(stream_pass.shard.index)
+    def _plan(self, stream_pass: StreamPass) -> Plan:
+        plan = Plan(
+            AllRows(len(self._table)),
+            self._table.layout,
+            row_bytes(self._decoder.fields),
+            shuffle=stream_pass.shuffle,
+            window=stream_pass.window or WINDOW_BYTES,
+            block_size=stream_pass.block_size,
+            order_format=stream_pass.order_format,
+        )
         # A group that no window holds is mixed poorly in any case, and its pages need the room.
-        usual = WINDOW_BYTES // (2 if plan.block_rows * size > WINDOW_BYTES else 1)
-        window_rows = int(np.clip((stream_pass.window or usual) // size, 1, MAX_WINDOW_ROWS))
-        windows = WindowEdges(end - first, window_rows, self._first_rows(plan, stream_pass, window_rows))
+        is_long = plan.block_rows * plan.row_bytes > WINDOW_BYTES and not plan.divides_blocks
+        usual = WINDOW_BYTES // (2 if is_long else 1)
+        return replace(plan, window=min(stream_pass.window or usual, MAX_WINDOW_ROWS * plan.row_bytes))
+
+    def _pieces(self, stream_pass: StreamPass, position: Position) -> Generator[Decoded]:
+        table, plan = self._table, self._plan(stream_pass)
+        blocks = plan.blocks(stream_pass.shard.count, stream_pass.share_seed if stream_pass.shuffle else None)
+        first, end = EvenCut(len(table), stream_pass.shard.count).span(stream_pass.shard.index)
+        windows = WindowEdges(end - first, plan.window_rows, self._first_rows(plan, stream_pass))
 
         def tasks_of(number: int) -> list[Task]:
             start, stop = windows.span(number)
             rows = blocks.rows(first + start, first + stop)
             return [partial(self._decoded, run) for run in self._runs(plan, rows)]
 
-        threads = max(stream_pass.threads, table.layout.concurrency)
-        if 2 * plan.block_rows > window_rows:
+        threads = max(stream_pass.threads, plan.concurrency)
+        if 2 * plan.block_rows > plan.window_rows and not plan.divides_blocks:
             threads = 1  # or a window that goes on within the last one's group would decode it from its start
         numbers = range(position or 0, len(windows) if first < end else 0)
         return decoded_windows(tasks_of, numbers, stream_pass, first, threads)
@@ -72,24 +90,27 @@ class GroupSource(StreamSource):
     def _runs(self, plan: Plan, rows: Indices) -> list[Indices]:
         """A window's rows, in whole groups. The one that the last window began is finished first."""
         shortest = max(1, int(SLAB_BYTES / plan.layout.stored_row_bytes))
+        if plan.divides_blocks:
+            return np.split(rows, plan.cuts(rows, -(-len(rows) // shortest))[1:-1])
         firsts = plan.grid.block_starts(np.append(rows[::shortest], rows[-1]))
         runs = np.split(rows, np.unique(rows.searchsorted(firsts))[1:])
         return sorted(runs, key=lambda run: plan.grid.block_starts(run[:1])[0] == run[0])
 
-    def _first_rows(self, plan: Plan, stream_pass: StreamPass, window_rows: int) -> int:
+    def _first_rows(self, plan: Plan, stream_pass: StreamPass) -> int:
         """The first window is small, unless that would spoil a shuffle that is otherwise good."""
-        held = max(1, window_rows * plan.grid.count // len(self._table))
-        is_poor = held < TOO_FEW_BLOCKS
-        if stream_pass.shuffle and is_poor and len(self._table) > window_rows:
+        if blocks := plan.poorly_mixed(1):
             warn(
-                f"{printable(self.name)}: a shuffle window holds only {counted(held, 'row group')}, so "
+                f"{printable(self.name)}: a shuffle window holds only {counted(blocks, 'row group')}, so "
                 "batches are poorly mixed if the file is sorted. Raise window= (in bytes), or leave "
-                "streaming= out and call .cache()."
+                "streaming= out."
             )
-        if stream_pass.window:
-            return window_rows
-        least = window_rows * TOO_FEW_BLOCKS // held if stream_pass.shuffle and not is_poor else 1
-        return max(window_rows // _FIRST_WINDOW_SHARE, least)
+        held = max(1, plan.window_rows * plan.grid.count // len(self._table))
+        is_needed_whole = plan.spreads and held < TOO_FEW_BLOCKS and not (blocks or plan.layout.is_mixed)
+        if stream_pass.window or is_needed_whole:
+            return plan.window_rows
+        is_good = stream_pass.shuffle and held >= TOO_FEW_BLOCKS
+        least = plan.window_rows * TOO_FEW_BLOCKS // held if is_good else 1
+        return max(plan.window_rows // _FIRST_WINDOW_SHARE, least)
 
     def _decoded(self, rows: Indices) -> list[Decoded]:
         parts, done = [], 0

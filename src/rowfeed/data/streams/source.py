@@ -82,7 +82,6 @@ class StreamSource(ABC):
     repeatable: bool = True  # a pipe or a generator object can be read only once
     seekable: bool = False  # whether a shuffle can take blocks from anywhere
     batched: bool = False  # whether each chunk is a batch that a user made
-    order_format: int = 1  # the oldest format of state that gives its newest order
     bad_rows: Sequence[BadRow] = ()
 
     @abstractmethod
@@ -93,6 +92,10 @@ class StreamSource(ABC):
     def recipe(self) -> BatchRecipe:
         """How its rows become batches, but for the stream's own transforms."""
         return BatchRecipe(self.schema)
+
+    def oldest_format(self, stream_pass: StreamPass) -> int:
+        """Of the states that give this pass's order."""
+        return 1
 
     def without_augmentation(self) -> "StreamSource":
         return self

@@ -1,14 +1,14 @@
-"""Any rows of columnar files, although a row group can only be decoded from its start."""
+"""Any rows of columnar files: from their own pages, or else by decoding a row group from its start."""
 
 import os
 from abc import ABC, abstractmethod
-from collections import OrderedDict
-from collections.abc import Generator, Hashable, Iterator, Sequence
+from collections.abc import Generator, Hashable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from copy import copy
 from dataclasses import dataclass
 from math import inf
 from threading import Lock
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -16,9 +16,10 @@ import pyarrow as pa
 from rowfeed.arrays import Indices
 from rowfeed.errors import DataError, printable, warn
 from rowfeed.order.shares import Span
+from rowfeed.recent import Recent
 from rowfeed.storage.file import File
 from rowfeed.table.table import HEAD_ROWS, spans
-from rowfeed.threads import read_ahead
+from rowfeed.threads import in_turns, read_ahead
 
 SLAB_BYTES = 4 << 20
 MOST_SLAB_ROWS = 1 << 16  # a dictionary can make a row far larger than the footer says
@@ -26,12 +27,12 @@ KEPT_BYTES = 128 << 20
 FEW_ROWS = 2048  # a request for no more is taken as one of many, as from a stock DataLoader
 _UNKEPT_REQUESTS = 8  # opening a table looks at a few rows, which is no reason to keep any
 _FOOTER_BYTES = 4 << 20  # as stored; they take about ten times that in memory
+_PAGE_TABLE_BYTES = 8 << 20
 _IDLE_CURSORS = 2
 LONG_SLABS = 4  # a request for more is worth a thread of its own
 _MOST_UNPICKED = 16  # rows for each that is picked
 _HOPELESS_WASTE = 1000  # rows decoded for each row that is used
 
-Value = TypeVar("Value")
 Slabs: TypeAlias = Iterator[pa.RecordBatch]
 PlacedSlab: TypeAlias = tuple[int, pa.RecordBatch]  # with the number of its first row
 Columns: TypeAlias = tuple[str, ...] | None  # dotted paths; None for all
@@ -46,6 +47,16 @@ class PickedRows(NamedTuple):
 
     def copied(self) -> pa.RecordBatch:
         return self.batch if self.picks is None else _taken(self.batch, self.picks)
+
+
+class GroupPages(Protocol):
+    """Where the pages of some columns of one group lie, so that any of its rows are read without the rest."""
+
+    entry_rows: int  # the mean of the pages' rows, by their bytes
+    nbytes: int
+
+    def read(self, runs: Sequence[Span], coded: bool) -> list[pa.RecordBatch]:
+        """A batch for each of these ascending runs of rows."""
 
 
 class GroupFormat(ABC):
@@ -74,6 +85,10 @@ class GroupFormat(ABC):
         With `coded`, text that is stored as indices into a dictionary is best left so.
         """
 
+    def pages(self, file: File, footer: Any, group: int, columns: Columns, caches: bool) -> GroupPages | None:
+        """None where these columns can only be decoded from the group's start. A stream `caches` nothing."""
+        return None
+
 
 @contextmanager
 def blaming(file: File, problem: str, *others: type[Exception]) -> Iterator[None]:
@@ -100,35 +115,11 @@ def combined(table: pa.Table) -> pa.Table:
     return table if "dictionary<" in str(table.schema.types) else table.combine_chunks()
 
 
-class _Recent(Generic[Value]):
-    """The values that were used last: as many as `budget` has room for, and one at least."""
-
-    def __init__(self, budget: int) -> None:
-        self._budget, self._used, self._lock = budget, 0, Lock()
-        self._values: OrderedDict[Hashable, tuple[Value, int]] = OrderedDict()
-        self.dropped = 0
-
-    def get(self, key: Hashable) -> Value | None:
-        with self._lock:
-            if key not in self._values:
-                return None
-            self._values.move_to_end(key)
-            return self._values[key][0]
-
-    def put(self, key: Hashable, value: Value, size: int) -> None:
-        with self._lock:
-            self._used += size - self._values.pop(key, (None, 0))[1]
-            self._values[key] = value, size
-            while self._used > self._budget and len(self._values) > 1:
-                _, (_, freed) = self._values.popitem(last=False)
-                self._used, self.dropped = self._used - freed, self.dropped + freed
-
-
 class Footers:
     """Those that were used last."""
 
     def __init__(self, form: GroupFormat) -> None:
-        self._form, self._recent = form, _Recent[Any](_FOOTER_BYTES)
+        self._form, self._recent = form, Recent[Any](_FOOTER_BYTES)
 
     def of(self, file: File) -> Any:
         if (footer := self._recent.get(file.identity)) is None:
@@ -153,8 +144,10 @@ class _Memory:
     def __init__(self, footers: Footers) -> None:
         self.process, self.lock = os.getpid(), Lock()
         self.footers = footers
-        self.slabs = _Recent[PlacedSlab](KEPT_BYTES)
-        self.slab_rows = _Recent[int](1024)
+        self.slabs = Recent[PlacedSlab](KEPT_BYTES)
+        self.slab_rows = Recent[int](1024)
+        self.pages = Recent[tuple[GroupPages | None]](_PAGE_TABLE_BYTES)
+        self.page_locks = [Lock() for _ in range(64)]
         self.cursors: list[_Cursor] = []
         self.small_requests = self.rows_used = self.rows_decoded = 0
         self.has_warned = False
@@ -173,6 +166,7 @@ class RowGroups:
         self._form, self.files, self._group_rows = form, files, group_rows
         self._group_ends = [np.cumsum(rows) for rows in group_rows]
         self.file_ends = np.cumsum([rows.sum() for rows in group_rows], dtype=np.int64)
+        self._enters = self._caches_pages = False
         self._remembered: _Memory | None = _Memory(footers)
 
     def read(self, rows: Indices, columns: Columns) -> Iterator[PickedRows]:
@@ -196,6 +190,19 @@ class RowGroups:
             for group in np.flatnonzero(rows).tolist():
                 yield from self._form.slabs(file, self._footer(number), [group], columns, HEAD_ROWS, False)
 
+    def entered(self, *, caches: bool) -> Self:
+        """These groups, where a few rows of a long one are read from their own pages."""
+        other = copy(self)
+        other._enters, other._caches_pages = True, caches
+        return other
+
+    def entry_rows(self, columns: Columns) -> int:
+        """How far apart the places lie at which a read can start, in the largest group."""
+        number = int(np.argmax([rows.max() for rows in self._group_rows]))
+        group = int(self._group_rows[number].argmax())
+        pages = self._pages(number, group, columns) if columns else None
+        return pages.entry_rows if pages else int(self._group_rows[number][group])
+
     def forget_cursors(self) -> None:
         self._memory.cursors = []
 
@@ -218,6 +225,22 @@ class RowGroups:
             self._memory.slab_rows.put((number, columns), rows, 1)
         return rows
 
+    def _is_short(self, number: int, group: int, columns: Columns) -> bool:
+        return bool(self._group_rows[number][group] <= LONG_SLABS * self._slab_rows(number, columns))
+
+    def _pages(self, number: int, group: int, columns: Columns) -> GroupPages | None:
+        """A short group is not worth entering: its dictionaries alone may be half of it."""
+        if not self._enters or self._is_short(number, group, columns):
+            return None
+        memory, key = self._memory, (number, group, columns)
+        # Finding them takes a read for each page, so other threads wait for the first.
+        with memory.page_locks[hash(key) % len(memory.page_locks)]:
+            if (known := memory.pages.get(key)) is None:
+                file, footer = self.files[number], self._footer(number)
+                known = (pages := self._form.pages(file, footer, group, columns, self._caches_pages),)
+                memory.pages.put(key, known, pages.nbytes if pages else 1024)
+        return known[0]
+
     def _read_many(self, number: int, rows: Indices, columns: Columns, in_bulk: bool) -> Iterator[PickedRows]:
         """Small groups are decoded several at a time, since each call of pyarrow has its price."""
         sizes, slab = self._group_rows[number], self._slab_rows(number, columns)
@@ -236,9 +259,18 @@ class RowGroups:
     def _read_through(
         self, number: int, groups: list[int], rows: Indices, columns: Columns, in_bulk: bool
     ) -> Iterator[PickedRows]:
-        least_left = FEW_ROWS if in_bulk else inf
+        size = self._slab_rows(number, columns)
+        if pages := self._pages(number, groups[0], columns):
+            runs = np.split(rows, np.flatnonzero(np.diff(rows) > pages.entry_rows) + 1)
+            # A long run is read at less cost by a cursor, which the next request can go on with.
+            if max(run[-1] - run[0] for run in runs) < max(LONG_SLABS * size, 2 * pages.entry_rows):
+                yield from _from_pages(number, pages, runs, 2 * size, in_bulk)
+                return
+        # Where a shuffle takes parts of short groups, the next request does not go on from this one.
+        is_divided = self._enters and self._is_short(number, groups[0], columns)
+        least_left = FEW_ROWS if in_bulk and not is_divided else inf
         slabs = self._decode(number, groups, columns, (int(rows[0]), int(rows[-1])), in_bulk, least_left)
-        if rows[-1] > LONG_SLABS * self._slab_rows(number, columns):
+        if rows[-1] > LONG_SLABS * size:
             # One group cannot be divided among threads, but its decoding can overlap with the caller's work.
             slabs = read_ahead(slabs, 1, waiting=None)
         with closing(slabs):
@@ -270,7 +302,13 @@ class RowGroups:
         memory = self._memory
         found = memory.slabs.get((number, group, columns, row // size))
         if found is None or not found[0] <= row < found[0] + len(found[1]):
-            for found in self._decode(number, [group], columns, (row, row), coded=False, least_left=0):
+            slabs: Iterable[PlacedSlab]
+            if pages := self._pages(number, group, columns):
+                start, stop = row - row % size, min(row - row % size + size, self._group_rows[number][group])
+                slabs = [(start, pages.read([(start, stop)], coded=False)[0])]
+            else:
+                slabs = self._decode(number, [group], columns, (row, row), coded=False, least_left=0)
+            for found in slabs:
                 start, slab = found
                 memory.slabs.put((number, group, columns, start // size), found, slab.get_total_buffer_size())
                 memory.rows_decoded += len(slab)
@@ -303,6 +341,15 @@ class RowGroups:
             cursor.row, cursor.unfinished = start, slab
             with memory.lock:
                 memory.cursors = [*memory.cursors, cursor][-_IDLE_CURSORS:]
+
+
+def _from_pages(
+    number: int, pages: GroupPages, runs: list[Indices], most_rows: int, coded: bool
+) -> Iterator[PickedRows]:
+    """Several runs at once, since they share their columns' dictionaries."""
+    for some in in_turns(runs, [run[-1] + 1 - run[0] for run in runs], most_rows):
+        batches = pages.read([(int(run[0]), int(run[-1]) + 1) for run in some], coded)
+        yield from (_picked(number, batch, run - run[0]) for batch, run in zip(batches, some, strict=True))
 
 
 def _picked(number: int, slab: pa.RecordBatch, rows: Indices) -> PickedRows:

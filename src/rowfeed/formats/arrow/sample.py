@@ -7,18 +7,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rowfeed import _core
 from rowfeed.arrays import Indices
 from rowfeed.formats.arrow.columns import core_rows, joined_cells
+from rowfeed.formats.arrow.mixedness import Stretches, sampled_stretches
 from rowfeed.formats.arrow.table import GroupedTable
 from rowfeed.order.layout import Layout
 from rowfeed.schema.infer.options import MOST_CLASSES
 from rowfeed.schema.ops.cells import Cells
+from rowfeed.schema.summaries import SummaryRequest
 from rowfeed.storage.file import overlapped
 from rowfeed.storage.fingerprint import evenly_spaced
 from rowfeed.table.sampled import SAMPLE_BYTES
 from rowfeed.table.table import RowLocation, Table, spans
 
-_MOST_GROUPS = 32
+_MOST_GROUPS, _TELLING_GROUPS = 32, 8
 _PAGE_BYTES = 1 << 20  # of each column, that a group's first rows cost
 _READ_BYTES = 8 << 20
 _MOST_LABEL_ROWS = 16 << 20
@@ -37,6 +40,7 @@ class GroupSample(Table):
         self._runs = self._starts_of_groups()
         self._rows = np.concatenate(self._runs)
         self.layout = Layout((len(self),), (len(self),), table.layout.stored_row_bytes)
+        self.is_mixed: bool | None = None
         self._held: dict[int, pa.Array] = {}
 
     def __len__(self) -> int:
@@ -55,6 +59,16 @@ class GroupSample(Table):
 
     def locations(self, rows: Indices) -> list[RowLocation]:
         return self._table.locations(self._rows[rows])
+
+    def scan(self, request: SummaryRequest, skips: bool) -> tuple[Table, _core.Summary]:
+        """It also tells whether the rows are mixed already, unless it is too narrow to show that they are."""
+        chosen, stretches = sampled_stretches(len(self), len(self), seed=0), Stretches()
+        (cells,) = self.cells(chosen.ravel(), request.positions)
+        stretches.add(request.blank().marks(cells.native).reshape(-1, *chosen.shape))
+        are_alike = Stretches.are_alike([stretches])
+        if not are_alike or len(self._runs) >= _TELLING_GROUPS or len(self) == len(self._table):
+            self.is_mixed = are_alike
+        return super().scan(request, skips)
 
     def _starts_of_groups(self) -> list[Indices]:
         table, row_bytes = self._table, self._table.layout.stored_row_bytes

@@ -1,6 +1,8 @@
 """Arrow data as a table: files of row groups, of which only the columns in use are read, or a frame."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
@@ -13,6 +15,7 @@ from rowfeed.arrays import Indices
 from rowfeed.errors import DataError
 from rowfeed.formats.arrow.columns import array_at, as_dicts, cells_of, core_rows
 from rowfeed.formats.arrow.leaves import Leaf, Leaves, RequestedColumns
+from rowfeed.formats.arrow.mixedness import Stretches, sampled_stretches
 from rowfeed.formats.arrow.row_groups import (
     LONG_SLABS,
     SLAB_BYTES,
@@ -23,7 +26,7 @@ from rowfeed.formats.arrow.row_groups import (
 )
 from rowfeed.formats.arrow.schemas import ArrowSchemas
 from rowfeed.order.layout import Layout
-from rowfeed.order.views import RowView
+from rowfeed.order.views import AllRows, RowView
 from rowfeed.schema.ops.cells import Cells
 from rowfeed.schema.summaries import SummaryRequest
 from rowfeed.storage.cache import hashed
@@ -101,6 +104,28 @@ class GroupedTable(Table):
             return next(self.cells(np.zeros(1, np.int64), columns))
         return self._cells(PickedRows(0, next(self._groups.first_rows(paths))), leaves)
 
+    def scan(self, request: SummaryRequest, skips: bool) -> tuple[Table, _core.Summary]:
+        """It also tells whether the rows are mixed already."""
+
+        def compute() -> bytes:
+            summary, stretches = self._surveyed(AllRows(len(self)), request, samples=True)
+            return bytes([Stretches.are_alike(stretches)]) + summary.dump()
+
+        found, summary = self.remembered("scan", request.key, request.positions, compute), request.blank()
+        summary.load(found[1:])
+        return self.known_to_be(bool(found[0]), request.positions, caches=True), summary
+
+    def known_to_be(self, mixed: bool, columns: Collection[int], *, caches: bool) -> "GroupedTable":
+        """This table, with a layout that lets a shuffle divide its groups unless its rows are `mixed`."""
+        table = copy(self)
+        if mixed:
+            table.layout = replace(self.layout, is_mixed=True)
+        else:
+            table._groups = self._groups.entered(caches=caches)
+            entry_rows = table._groups.entry_rows(self._paths(self.leaves.holding(columns)))
+            table.layout = replace(self.layout, entry_rows=entry_rows)
+        return table
+
     def cells(self, rows: Indices, columns: Collection[int]) -> Iterator[Cells]:
         leaves = self.leaves.holding(columns)
         for part in self._groups.read(rows, self._paths(leaves)):
@@ -142,21 +167,47 @@ class GroupedTable(Table):
         return max(self.layout.block_rows) * self.layout.stored_row_bytes > LONG_SLABS * SLAB_BYTES
 
     def _summarized(self, rows: RowView, request: SummaryRequest) -> _core.Summary:
+        return self._surveyed(rows, request, samples=False)[0]
+
+    def _surveyed(
+        self, rows: RowView, request: SummaryRequest, *, samples: bool
+    ) -> tuple[_core.Summary, list[Stretches]]:
         """A long group cannot be divided by rows, so threads divide its columns."""
-        named, summarized = list(request.requests.items()), super()._summarized
+        named = list(request.requests.items())
         shares: dict[int, list[int]] = {}
         for place, (_, column) in enumerate(named):
             share = self.leaves.number_of(column.position) % _COLUMN_SHARES if self._has_long_groups else 0
             shares.setdefault(share, []).append(place)
 
-        def of_share(places: list[int]) -> _core.Summary:
-            return summarized(rows, request.of(dict(named[place] for place in places)))
+        def of_share(places: list[int]) -> tuple[_core.Summary, Stretches]:
+            return self._pass(rows, request.of(dict(named[place] for place in places)), samples)
 
         summary, everyone = request.blank(), [*shares.values()] or [[]]
-        for places, part in zip(everyone, overlapped(of_share, everyone, _COLUMN_SHARES), strict=True):
+        found = list(overlapped(of_share, everyone, _COLUMN_SHARES))
+        for places, (part, _) in zip(everyone, found, strict=True):
             summary.adopt(part, places)
         self.free_memory()
-        return summary
+        return summary, [stretches for _, stretches in found]
+
+    def _pass(self, rows: RowView, request: SummaryRequest, samples: bool) -> tuple[_core.Summary, Stretches]:
+        summary, stretches, width = request.blank(), Stretches(), len(self.columns)
+        leaves = self.leaves.holding(request.positions)
+
+        def of_run(run: Indices) -> tuple[_core.Summary, Stretches]:
+            own, sampled = summary.blank(), Stretches()
+            for number, batch, picks in self._groups.read(run, self._paths(leaves)):
+                arrays = self._arrays(number, batch, leaves)
+                if samples:
+                    chosen = sampled_stretches(len(batch), len(self), seed=int(run[0]) + own.rows)
+                    marks = own.marks(core_rows(arrays, len(batch), width, chosen.ravel()))
+                    sampled.add(marks.reshape(-1, *chosen.shape))
+                own.add(core_rows(arrays, len(batch), width, picks))
+            return own, sampled
+
+        for own, sampled in self.map_runs(of_run, rows, request.positions):
+            summary.merge(own)
+            stretches.merge(sampled)
+        return summary, stretches
 
     def _paths(self, leaves: Mapping[int, Leaf]) -> tuple[str, ...]:
         for leaf in leaves.values():

@@ -114,10 +114,10 @@ class CsvFormat(LineFormat):
     def _fits(self, file: File) -> bool:
         """Whether another file starts as the first does, which saves finding its format anew."""
         if self.syntax.header:
-            return file.read(0, min(self.start, file.size)).tobytes() == self.preamble
-        text = file.read(0, min(_FIRST_ROW_BYTES, file.size)).tobytes()
-        rows = sample_rows(Head(text, len(text) == file.size, file.name), 0, self.syntax, 1)
-        if self.start or not rows or text.startswith((BOM_UTF8, b"#")):
+            return file.head(self.start) == self.preamble
+        head = Head.of(file, _FIRST_ROW_BYTES)
+        rows = sample_rows(head, 0, self.syntax, 1)
+        if self.start or not rows or head.text.startswith((BOM_UTF8, b"#")):
             return False
         cells = rows[0].cells
         if len(cells) != self.syntax.written_fields or not self.numbers_at:

@@ -113,25 +113,25 @@ def detect_jsonl(head: Head, skip_rows: int, requested: RequestedColumns) -> Jso
 
 
 def _file_shape(file: File, start: int, max_row_bytes: int) -> Shape:
-    def chunk_shape(begin: int) -> Shape:
-        return _lines_between(file, begin, begin + CHUNK_BYTES, begin == start, max_row_bytes).shape()
+    def chunk_shape(chunk: tuple[int, int]) -> Shape:
+        return _lines_between(file, *chunk, chunk[0] == start, max_row_bytes).shape()
 
     shape, threads = Shape(), max(usable_cores(), file.concurrency)
-    for later in ordered_map(chunk_shape, range(start, file.size, CHUNK_BYTES), threads):
+    for later in ordered_map(chunk_shape, file.chunks(start, CHUNK_BYTES), threads):
         shape.merge(later)
     return shape
 
 
 def _lines_between(file: File, begin: int, stop: int, at_line_start: bool, max_row_bytes: int) -> JsonLines:
     """The lines that start in this range, less one that is too long, which the scan will refuse."""
-    begin, stop, overlap = begin - (not at_line_start), min(stop, file.size), HEAD_BYTES
+    begin, overlap = begin - (not at_line_start), HEAD_BYTES
     while True:
-        text = file.read(begin, min(stop + overlap, file.size) - begin)
+        text = file.read(begin, file.reach(stop + overlap) - begin)
         found = _LINE_END.search(text.data)
         first = 0 if at_line_start else found.end() if found else len(text)
         if first >= stop - begin:
             return JsonLines(text, np.empty(0, np.int64), np.empty(0, np.int64))
-        starts, end, _, _ = _SYNTAX.splitter.find(text, first, stop - begin, begin + len(text) == file.size)
+        starts, end, _, _ = _SYNTAX.splitter.find(text, first, stop - begin, file.ends_at(begin + len(text)))
         if end >= stop - begin or overlap > max_row_bytes:
             return JsonLines(text, starts, limits_of(starts, end))
         overlap = min(8 * overlap, max_row_bytes + 1)

@@ -7,11 +7,10 @@ from math import prod
 from typing import Any, NamedTuple
 
 from rowfeed import _core
-from rowfeed.arrays import Indices
+from rowfeed.arrays import Indices, forced_portable
 from rowfeed.errors import quoted
 from rowfeed.formats.arrow.leaves import Leaf, misfit
 from rowfeed.formats.json.shape import DEEPEST, MOST_INNER_KEYS, MOST_KEYS, Shape
-from rowfeed.schema.values import forced_portable
 from rowfeed.storage.file import Bytes
 
 _LARGEST_SPELLED_WHOLE = 1e18

@@ -101,7 +101,7 @@ class ChunkReader:
         form, lead, overlap = self.form, min(1, begin), _OVERLAP_BYTES
         while True:
             text = self._read(begin - lead, stop + overlap) if text is None else text
-            is_final = begin - lead + len(text) == self.file.size
+            is_final = self.file.ends_at(begin - lead + len(text))
             starts, end, lines, in_quotes = form.syntax.splitter.find(
                 text, lead, stop - begin + lead, is_final
             )
@@ -118,4 +118,4 @@ class ChunkReader:
         return part._replace(summary=summary, faults=faults)
 
     def _read(self, start: int, stop: int) -> Bytes:
-        return self.file.read(start, min(stop, self.file.size) - start)
+        return self.file.read(start, self.file.reach(stop) - start)

@@ -12,11 +12,11 @@ import numpy as np
 import xxhash
 
 from rowfeed import _core
-from rowfeed.arrays import Indices
+from rowfeed.arrays import Indices, forced_portable
 from rowfeed.errors import DataError
 from rowfeed.schema.ops.cells import Cells, ColumnType
 from rowfeed.schema.summaries import ColumnSummary
-from rowfeed.schema.values import Spelling, forced_portable
+from rowfeed.schema.values import Spelling
 from rowfeed.storage.file import Bytes, File
 
 MAX_ROW_BYTES = 64 << 20
@@ -66,6 +66,11 @@ class Head(NamedTuple):
     is_whole: bool
     path: str
 
+    @staticmethod
+    def of(file: File, size: int) -> "Head":
+        text = file.head(size + 1)
+        return Head(text[:size], len(text) <= size, file.name)
+
     @property
     def buffer(self) -> Bytes:
         return np.frombuffer(self.text, np.uint8)
@@ -99,10 +104,11 @@ def read_head(file: File, skip_rows: int = 0, max_row_bytes: int = MAX_ROW_BYTES
     """Enough of the file to hold a few dozen lines, or as few as two if they are very long."""
     size = HEAD_BYTES
     while True:
-        text = file.read(0, min(size, file.size)).tobytes()
+        head = Head.of(file, size)
+        text = head.text
         lines = max(text.count(b"\n"), text.count(b"\r")) - skip_rows
-        if len(text) == file.size or lines >= _HEAD_LINES or (lines >= 3 and size >= 16 * HEAD_BYTES):
-            return Head(text, len(text) == file.size, file.name)
+        if head.is_whole or lines >= _HEAD_LINES or (lines >= 3 and size >= 16 * HEAD_BYTES):
+            return head
         unfinished = len(text) - max(text.rfind(b"\n"), text.rfind(b"\r"))
         if unfinished > max_row_bytes:
             raise row_too_long(file.name, lines + skip_rows + 1, max_row_bytes)

@@ -8,7 +8,7 @@ from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import groupby, islice
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -30,17 +30,21 @@ _FILES_AN_ENTRY = 256
 
 @dataclass(frozen=True)
 class Scanned:
-    """The scan of some files, laid end to end. `checkpoints` pairs some offsets with their line numbers."""
+    """The scan of some files, laid end to end. `checkpoints` pairs some offsets with their line numbers.
+
+    `span_rows` has the first row of each span of a compressed file.
+    """
 
     index: RowIndex
     file_rows: Indices
     digests: bytes
     checkpoints: Indices
     broken: Indices
+    span_rows: Indices
 
 
 def entry_groups(readers: Sequence[ChunkReader]) -> Iterator[list[ChunkReader]]:
-    for is_small, alike in groupby(readers, lambda reader: reader.file.size < _SMALL_FILE_BYTES):
+    for is_small, alike in groupby(readers, lambda reader: reader.file.stored_size < _SMALL_FILE_BYTES):
         run = list(alike)
         size = _FILES_AN_ENTRY if is_small else 1
         yield from (run[start : start + size] for start in range(0, len(run), size))
@@ -69,23 +73,19 @@ class _Scan:
         self._folder, self._index = folder, IndexWriter(folder)
         self._base = 0  # where the present file starts
         self._digests = bytearray()
-        self._checkpoints = array("q")
+        self._checkpoints, self._span_rows = array("q"), array("q")
         self._broken: list[Indices] = [np.empty(0, np.int64)]
 
     def run(self, readers: Sequence[ChunkReader]) -> None:
         total, file_rows = readers[0].summary_request.blank(), []
-        chunks = (
-            (reader, start, min(start + CHUNK_BYTES, reader.file.size))
-            for reader in readers
-            for start in range(0, reader.file.size, CHUNK_BYTES)
-        )
+        chunks = ((reader, *chunk) for reader in readers for chunk in reader.file.chunks(0, CHUNK_BYTES))
         threads = max(usable_cores(), readers[0].file.concurrency)
         guesses = ordered_map(lambda chunk: ChunkReader.guess(*chunk), chunks, threads)
         with self._index, closing(guesses):
             for reader in readers:
-                summary = self._add_file(
-                    reader, islice(guesses, -(-reader.file.size // CHUNK_BYTES)), total.rows
-                )
+                # Paired with the file's chunks, which come first so that no guess of the next file is taken.
+                own = (guess for _, guess in zip(reader.file.chunks(0, CHUNK_BYTES), guesses, strict=False))
+                summary = self._add_file(reader, own, total.rows)
                 file_rows.append(summary.rows)
                 total.merge(summary)
             self._index.extend(np.array([self._base]))
@@ -97,6 +97,7 @@ class _Scan:
             file_rows=np.array(file_rows, np.int64),
             wraps=np.array(self._index.wraps, np.int64),
             checkpoints=np.array(self._checkpoints, np.int64).reshape(-1, 2),
+            span_rows=np.array(self._span_rows, np.int64),
             broken=np.unique(np.concatenate(self._broken)),
         )
 
@@ -111,6 +112,8 @@ class _Scan:
             assert part.summary
             if part.faults:
                 self._broken.append(rows_before + summary.rows + np.array([f.row for f in part.faults]))
+            firsts = part.starts.searchsorted(reader.file.span_starts(begin, begin + part.end) - begin)
+            self._span_rows.extend((rows_before + summary.rows + firsts).tolist())
             summary.merge(part.summary)
             self._index.extend(part.starts + (self._base + begin))
             self._checkpoints.extend((self._base + begin, line))

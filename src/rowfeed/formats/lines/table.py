@@ -1,8 +1,9 @@
 """Files of lines as a table: scanned once, then read by range."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,14 @@ from rowfeed.errors import DataError, counted, listed, warn
 from rowfeed.formats.lines.chunks import ChunkReader
 from rowfeed.formats.lines.format import Detect, Head, LineFormat, read_head
 from rowfeed.formats.lines.scan import Scanned, entry_groups, forms_key, scan_group
-from rowfeed.order.layout import BLOCK_BYTES, Layout
+from rowfeed.order.layout import BLOCK_BYTES, HUGE_BLOCK_FACTOR, HUGE_BYTES, Layout
 from rowfeed.schema.infer.options import ColumnChoices
 from rowfeed.schema.ops.cells import Cells
 from rowfeed.schema.schema import Schema
 from rowfeed.schema.summaries import SummaryRequest
 from rowfeed.storage.file import Bytes, File, overlapped
 from rowfeed.storage.files import Options, Paths, find_files
-from rowfeed.storage.unpacking import readable_in_place
+from rowfeed.storage.packed.file import KEPT_BYTES, PackedFile, readable_text
 from rowfeed.table.bad_rows import OnError
 from rowfeed.table.opening import open_table
 from rowfeed.table.source import TableSource
@@ -34,13 +35,14 @@ _MOST_ROWS_KEPT = 8_000_000  # in an index that stays in memory, at three bytes 
 
 def readable_files(files: Sequence[File], encoding: str | None) -> list[File]:
     """The files as plain UTF-8, less those that are empty."""
-    plain = list(overlapped(partial(readable_in_place, encoding=encoding), files, files[0].concurrency))
-    empty = [file.name for file in plain if not file.size]
+    plain = list(overlapped(partial(readable_text, encoding=encoding), files, files[0].concurrency))
+    filled = list(overlapped(lambda file: file.has_bytes(), plain, files[0].concurrency))
+    empty = [file.name for file, has_text in zip(plain, filled, strict=True) if not has_text]
     if len(empty) == len(plain):
         raise DataError("the file is empty.", path=empty[0])
     if empty:
         warn(f"Left out {counted(len(empty), 'empty file')}: {listed(empty, 3)}.")
-    return [file for file in plain if file.size]
+    return list(compress(plain, filled))
 
 
 class LineColumns(TableFiles):
@@ -87,6 +89,7 @@ class IndexedLines(Table):
         self._ends = np.cumsum(np.concatenate([scan.file_rows for scan in scans]))
         # For each file: its scan, and the rows and bytes that come before it there.
         self._homes, broken = np.empty((len(files), 3), np.int64), []
+        span_rows = []
         first_file = first_row = 0
         for number, scan in enumerate(scans):
             members = slice(first_file, first_file + len(scan.file_rows))
@@ -94,11 +97,10 @@ class IndexedLines(Table):
             befores = (counts.cumsum() - counts for counts in (scan.file_rows, sizes))
             self._homes[members] = np.stack([np.full(len(sizes), number), *befores], axis=1)
             broken.append(scan.broken + first_row)
+            span_rows.append(scan.span_rows + first_row)
             first_file, first_row = members.stop, first_row + scan.index.rows
         self.broken = np.concatenate(broken)
-        row_bytes = sum(file.size for file in files) / max(1, len(self))
-        block_rows = max(1, int(BLOCK_BYTES / row_bytes))
-        self.layout = Layout((len(self),), (block_rows,), row_bytes, concurrency=files[0].concurrency)
+        self.layout = self._layout(np.concatenate(span_rows))
 
     def __len__(self) -> int:
         return int(self._ends[-1])
@@ -127,6 +129,29 @@ class IndexedLines(Table):
                     locations.append(RowLocation(file.name, line))
         return locations
 
+    def _layout(self, span_rows: Indices) -> Layout:
+        """In a compressed file a block is a span, unless the text is so short that it stays in memory."""
+        size = sum(file.size for file in self.files)
+        row_bytes = size / max(1, len(self))
+        block_rows = max(1, int(BLOCK_BYTES / row_bytes))
+        plain = Layout((len(self),), (block_rows,), row_bytes, concurrency=self.files[0].concurrency)
+        is_packed = np.array([isinstance(file, PackedFile) for file in self.files])
+        if size <= KEPT_BYTES // 2 or not is_packed.any() or not len(self):
+            return plain
+        # A layout takes memory for each block, so huge data has larger ones.
+        joined = span_rows[:: HUGE_BLOCK_FACTOR if size > HUGE_BYTES else 1]
+        edges = np.unique(np.concatenate([[0], joined, self._ends]))
+        rows = np.diff(edges)
+        blocks = np.where(is_packed[self._ends.searchsorted(edges[:-1], "right")], rows, block_rows)
+        return replace(
+            plain,
+            segment_rows=tuple(rows.tolist()),
+            block_rows=tuple(blocks.tolist()),
+            whole_blocks=True,
+            entry_rows=int(np.median(blocks)),
+            in_format_1=plain,
+        )
+
     def _read(self, rows: Indices) -> Iterator[tuple[LineFormat, Bytes, Indices, Indices]]:
         step = max(1, int(_PIECE_BYTES / self.layout.stored_row_bytes))
         parts = [(n, r[i : i + step]) for n, r in spans(rows, self._ends) for i in range(0, len(r), step)]
@@ -136,7 +161,7 @@ class IndexedLines(Table):
         number, rows = part
         file = self.files[number]
         starts, limits = self._extents(number, rows)
-        near = _NEAR_REMOTE_BYTES if file.concurrency else _NEAR_BYTES
+        near = _NEAR_REMOTE_BYTES if file.concurrency and not isinstance(file, PackedFile) else _NEAR_BYTES
         offsets, lengths, positions = _core.coalesce(starts, limits, near)
         text = file.read_ranges(offsets, lengths)
         return self._forms[number], text, positions, positions + (limits - starts)
@@ -171,5 +196,11 @@ class LineReading:
 
     def scanned(self, path: Paths) -> TableSource:
         files = readable_files(self.files(path), self.encoding)
-        table = LineFiles(files, self.detect, self.skip_rows, self.max_row_bytes)
-        return open_table(table, self.choices, self.like, self.on_error)
+        try:
+            table = LineFiles(files, self.detect, self.skip_rows, self.max_row_bytes)
+            return open_table(table, self.choices, self.like, self.on_error)
+        except DataError:
+            # Damage in a compressed file looks like a bad row until its checksum is reached.
+            for file in files:
+                file.check_whole()
+            raise

@@ -1,7 +1,7 @@
 """One Parquet file: its footer, and its row groups decoded a slab of rows at a time."""
 
 from collections.abc import Collection
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,12 +10,13 @@ import pyarrow.parquet as pq
 from rowfeed.arrays import Indices
 from rowfeed.errors import DataError
 from rowfeed.formats.arrow.row_groups import Columns, GroupFormat, Slabs, blaming, rows_in_slab
+from rowfeed.formats.parquet.chunks import READ_OPTIONS, Footer, chunk_numbers, extent, is_coded
+from rowfeed.formats.parquet.excerpts import PagedGroup, paged_group
 from rowfeed.formats.parquet.remote import RemoteBytes
 from rowfeed.storage.file import File
 
 SUFFIXES = (".parquet", ".pq", ".parq")
 _BUFFER_BYTES = 64 << 10  # for each column
-Footer: TypeAlias = pq.FileMetaData
 
 
 class ParquetFormat(GroupFormat):
@@ -46,9 +47,9 @@ class ParquetFormat(GroupFormat):
     ) -> Slabs:
         """Only a page of each column is in memory."""
         chunks = _chunks(file, footer, groups[0], columns) if coded else []
-        dictionaries = [chunk.path_in_schema for chunk in chunks if _is_coded(chunk)]
+        dictionaries = [chunk.path_in_schema for chunk in chunks if is_coded(chunk)]
         fetched = [] if file.path else groups
-        ranges = [_extent(chunk) for group in fetched for chunk in _chunks(file, footer, group, columns)]
+        ranges = [extent(chunk) for group in fetched for chunk in _chunks(file, footer, group, columns)]
         problem = f"row group {groups[0]}{' or a later one' * (len(groups) > 1)} is damaged"
         with blaming(file, problem):
             batches = _opened(file, footer, ranges, dictionaries).iter_batches(
@@ -63,6 +64,17 @@ class ParquetFormat(GroupFormat):
             left -= len(slab)
             yield slab
 
+    def pages(
+        self, file: File, footer: Footer, group: int, columns: Columns, caches: bool
+    ) -> PagedGroup | None:
+        numbers = chunk_numbers(file, footer, group, columns)
+        # A list of structs has several chunks, whose pieces could not be put together again.
+        return (
+            paged_group(file, footer, group, numbers, caches)
+            if columns and len(numbers) == len(columns)
+            else None
+        )
+
 
 def _opened(
     file: File,
@@ -70,36 +82,11 @@ def _opened(
     ranges: Collection[tuple[int, int]] = (),
     dictionaries: Collection[str] = (),
 ) -> Any:
+    source = pa.OSFile(file.path) if file.path else RemoteBytes(file, ranges)
     return pq.ParquetFile(
-        pa.OSFile(file.path) if file.path else RemoteBytes(file, ranges),
-        metadata=footer,
-        read_dictionary=dictionaries,
-        pre_buffer=False,
-        buffer_size=_BUFFER_BYTES,
-        coerce_int96_timestamp_unit="us",  # nanoseconds would wrap round after the year 2262
-        page_checksum_verification=True,
+        source, metadata=footer, read_dictionary=dictionaries, buffer_size=_BUFFER_BYTES, **READ_OPTIONS
     )
 
 
 def _chunks(file: File, footer: Footer, group: int, columns: Columns) -> list[Any]:
-    chunks = map(footer.row_group(group).column, range(footer.num_columns))
-    if columns is None:
-        return list(chunks)
-    wanted = set(columns)
-
-    def is_wanted(path: str) -> bool:
-        return path in wanted or ("." in path and is_wanted(path.rpartition(".")[0]))
-
-    with blaming(file, "its footer is damaged"):
-        return [chunk for chunk in chunks if is_wanted(chunk.path_in_schema)]
-
-
-def _is_coded(chunk: pq.ColumnChunkMetaData) -> bool:
-    """A writer gives a dictionary up once it is large, and plain text takes four bytes a value and more."""
-    is_text = chunk.physical_type == "BYTE_ARRAY" and "." not in chunk.path_in_schema
-    return is_text and chunk.has_dictionary_page and chunk.total_uncompressed_size < 4 * chunk.num_values
-
-
-def _extent(chunk: pq.ColumnChunkMetaData) -> tuple[int, int]:
-    start = min(filter(None, (chunk.data_page_offset, chunk.dictionary_page_offset)), default=0)
-    return start, start + chunk.total_compressed_size
+    return list(map(footer.row_group(group).column, chunk_numbers(file, footer, group, columns)))

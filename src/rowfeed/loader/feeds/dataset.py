@@ -1,6 +1,7 @@
 """The feed of a `Dataset`: joins the order, the ranks' shares, decoding and batching."""
 
 from contextlib import closing
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from rowfeed.data.dataset import Dataset
@@ -74,10 +75,10 @@ class DatasetFeed(Feed):
 
     def position(self, mark: tuple[_EpochPart, int]) -> Position:
         part, progress = mark
-        return {"log": part.shares.log(progress), "group": part.group, "layout": self._layout()}
+        return {"log": part.shares.log(progress), "group": part.group, "layout": self._layout}
 
     def check(self, position: Position) -> None:
-        check_same({"block layout": position["layout"]}, {"block layout": self._layout()})
+        check_same({"block layout": position["layout"]}, {"block layout": self._layout})
 
     def batches(self, epoch: int, position: Position, ranks: Ranks) -> Batches:
         return self._batches(epoch, position, ranks, None)
@@ -122,6 +123,7 @@ class DatasetFeed(Feed):
                 reader.close()
                 batches.close()
 
+    @cached_property
     def _layout(self) -> str | None:
         """What the order owes to how the rows are stored."""
         plan, layout = self._plan, self._plan.layout
@@ -129,7 +131,8 @@ class DatasetFeed(Feed):
         if not (plan.by_blocks(1) or self.settings.bucket):
             return None
         grid = f" ({derive(0, *layout.segment_rows, *layout.block_rows):x})" if layout.whole_blocks else ""
-        return f"blocks of {counted(plan.block_rows, 'row')}{grid}, {windows}"
+        divided = f", entered every {layout.entry_rows:,}" if plan.divides_blocks else ""
+        return f"blocks of {counted(plan.block_rows, 'row')}{grid}{divided}, {windows}"
 
     def _warn_of_a_poor_order(self, world_size: int) -> None:
         plan, name = self._plan, printable(self._data.origin.name)

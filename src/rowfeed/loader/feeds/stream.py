@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,18 +66,32 @@ class PassFeed(Feed):
             "the stream's own shuffle seed": self._stream.shuffle_seed,
         }
 
-    @property
+    @cached_property
     def order_format(self) -> int:
-        settings, stream = self.settings, self._stream
-        return 1 if settings.window else min(settings.order_format, stream.source.order_format)
+        return self._stream.source.oldest_format(self._pass(0, Shard(0, 1)))
 
     def batches(self, epoch: int, position: Position, ranks: Ranks) -> Batches:
         stream, settings = self._stream, self.settings
         stream.source.check_ranks(ranks.world_size)
+        stream_pass = self._pass(epoch, Shard(*ranks))
+        with closing(self._steps(stream_pass, position, ranks)) as steps:
+            if stream.recipe.runs_user_code or settings.collate_fn:
+                yield from self._by_user_code(steps, derive(self._seed(epoch), ranks.rank))
+                return
+            recipe, made = stream.recipe, []
+            for group, batch, mark in steps:
+                if batch == 0:
+                    made = list(batches(recipe, group))
+                yield made[batch], mark
+
+    def _seed(self, epoch: int) -> int:
         # Without the salt, a random generator would validate on the very rows that it trained on.
-        seed = derive(settings.seed, epoch, "evaluation" * settings.evaluation)
-        stream_pass = StreamPass(
-            Shard(*ranks),
+        return derive(self.settings.seed, epoch, "evaluation" * self.settings.evaluation)
+
+    def _pass(self, epoch: int, shard: Shard) -> StreamPass:
+        settings, seed = self.settings, self._seed(epoch)
+        return StreamPass(
+            shard,
             seed,
             seed,
             shuffle=bool(settings.shuffle),
@@ -89,16 +103,7 @@ class PassFeed(Feed):
             workers=settings.num_workers,
             in_workers=self._in_workers,
             order_format=settings.order_format,
-        ).shuffled_by(stream.shuffle_seed)
-        with closing(self._steps(stream_pass, position, ranks)) as steps:
-            if stream.recipe.runs_user_code or settings.collate_fn:
-                yield from self._by_user_code(steps, derive(seed, ranks.rank))
-                return
-            recipe, made = stream.recipe, []
-            for group, batch, mark in steps:
-                if batch == 0:
-                    made = list(batches(recipe, group))
-                yield made[batch], mark
+        ).shuffled_by(self._stream.shuffle_seed)
 
     def _by_user_code(self, steps: Iterator[Step], row_seed: int) -> Batches:
         settings = self.settings

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rowfeed import _core
-from rowfeed.arrays import Indices, Ragged
+from rowfeed.arrays import Indices, Ragged, forced_portable
 from rowfeed.schema.faults import Fault
-from rowfeed.schema.values import Spelling, forced_portable
+from rowfeed.schema.values import Spelling
 
 NativeColumn: TypeAlias = tuple[str, Any, Any, Any, int, int, Any]
 """One column of `_core.arrow_rows`."""

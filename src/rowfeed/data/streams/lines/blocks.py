@@ -19,8 +19,9 @@ from rowfeed.formats.lines.format import Head, LineFormat, undecodable
 from rowfeed.formats.lines.ranges import CutFile
 from rowfeed.formats.lines.sample import whole_rows_end
 from rowfeed.formats.lines.table import LineReading
+from rowfeed.order.blocks import spread
 from rowfeed.order.layout import BLOCK_BYTES
-from rowfeed.order.plan import TOO_FEW_BLOCKS
+from rowfeed.order.plan import TOO_FEW_BLOCKS, TOO_FEW_SPREAD_BLOCKS
 from rowfeed.order.shares import EvenCut
 from rowfeed.stages import stage
 from rowfeed.storage.file import File, beside, overlapped
@@ -84,14 +85,20 @@ class BlockSource(LineSource):
         super().__init__(form, head, later, reading, digest)
         # Stored or decoded, whichever is more.
         self._usual_window = WINDOW_BYTES / max(1, self._decoder.expansion)
-        self.order_format = 2 if self._bytes > self._usual_window else 1
+
+    def oldest_format(self, stream_pass: StreamPass) -> int:
+        """Format 2 spreads the blocks of data that takes several windows, and makes the first ones small."""
+        is_long = stream_pass.shuffle and self._bytes > self._window_bytes(stream_pass)
+        return min(stream_pass.order_format, 2 if is_long else 1)
 
     def _pieces(self, stream_pass: StreamPass, position: Position) -> Generator[Decoded]:
         blocks, window_blocks = self._layout(stream_pass)
         first, end = EvenCut(blocks.count, stream_pass.shard.count).span(stream_pass.shard.index)
-        starts_small = stream_pass.order_format > 1 and stream_pass.shuffle and not stream_pass.window
+        spreads = self.oldest_format(stream_pass) > 1
+        permute, enough = (spread, TOO_FEW_SPREAD_BLOCKS) if spreads else (_core.permute, TOO_FEW_BLOCKS)
+        starts_small = spreads and not stream_pass.window
         windows = WindowEdges(end - first, window_blocks, TOO_FEW_BLOCKS if starts_small else window_blocks)
-        if stream_pass.shuffle and len(windows) > 1 and window_blocks < TOO_FEW_BLOCKS:
+        if stream_pass.shuffle and len(windows) > 1 and window_blocks < enough:
             warn(
                 f"{printable(self.name)}: a shuffle window holds only {counted(window_blocks, 'block')}, so "
                 "batches are poorly mixed if the file is sorted. Raise window=, or lower block_size=."
@@ -106,7 +113,7 @@ class BlockSource(LineSource):
         def tasks_of(number: int) -> list[Task]:
             slots = first + np.arange(*windows.span(number))
             if stream_pass.shuffle:
-                slots = _core.permute(slots, blocks.count, stream_pass.share_seed)
+                slots = permute(slots, blocks.count, stream_pass.share_seed)
             ranges = blocks.ranges(slots)
             wanted = max(-(-len(slots) * blocks.size // _TASK_BYTES), 2 * threads)
             tasks = EvenCut(len(ranges), max(1, min(len(ranges), wanted)))
@@ -117,14 +124,15 @@ class BlockSource(LineSource):
 
     def _layout(self, stream_pass: StreamPass) -> tuple[_Blocks, int]:
         """The blocks, and how many make a window. Small data needs small blocks to mix and divide."""
-        expansion, share = self._decoder.expansion, self._bytes / stream_pass.shard.count
-        usual = self._usual_window
-        size = stream_pass.block_size or max(1, int(min(share, usual) / _WINDOW_BLOCKS))
-        shuffled = stream_pass.window / expansion if stream_pass.window else usual
-        window = shuffled if stream_pass.shuffle else _RANGE_BYTES
+        share = self._bytes / stream_pass.shard.count
+        size = stream_pass.block_size or max(1, int(min(share, self._usual_window) / _WINDOW_BLOCKS))
+        window = self._window_bytes(stream_pass) if stream_pass.shuffle else _RANGE_BYTES
         if stream_pass.shuffle and share <= window:
             return _Blocks(self.files, size), max(1, self._bytes)
         return _Blocks(self.files, size), max(1, int(window / size))
+
+    def _window_bytes(self, stream_pass: StreamPass) -> float:
+        return stream_pass.window / self._decoder.expansion if stream_pass.window else self._usual_window
 
     def _decoded(self, ranges: Sequence[_Range]) -> list[Decoded]:
         return [self._decoded_in(file, [*own]) for file, own in groupby(ranges, lambda span: span.file)]

@@ -14,7 +14,7 @@ from rowfeed.formats.lines.format import Head, LineFormat
 from rowfeed.formats.lines.table import LineReading
 from rowfeed.storage.file import File, overlapped
 from rowfeed.storage.files import Paths, spelled
-from rowfeed.storage.unpacking import codec_name, is_packed
+from rowfeed.storage.unpacking import codec_name, packing_of
 
 EXACT_BYTES = 128 << 20  # up to this size, following every quote is quick enough for the first batch
 
@@ -33,7 +33,7 @@ def _is_pipe(path: str) -> bool:
 
 
 def _file_source(files: Sequence[File], reading: LineReading) -> StreamSource:
-    if codec_name(reading.encoding) != "utf-8" or any(overlapped(is_packed, files, files[0].concurrency)):
+    if codec_name(reading.encoding) != "utf-8" or any(overlapped(packing_of, files, files[0].concurrency)):
         return SequentialSource(files, reading)
     head = reading.head(files[0])
     form = reading.detect(head)

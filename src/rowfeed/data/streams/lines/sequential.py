@@ -18,7 +18,7 @@ from rowfeed.formats.lines.sample import whole_rows_end
 from rowfeed.formats.lines.table import LineReading
 from rowfeed.storage.file import File
 from rowfeed.storage.fingerprint import evenly_spaced, sampled_fingerprint
-from rowfeed.storage.unpacking import codec_name, is_packed, open_sequential
+from rowfeed.storage.unpacking import codec_name, open_sequential, packing_of
 from rowfeed.table.sampled import SAMPLE_BYTES
 from rowfeed.table.table import name_of
 from rowfeed.threads import ordered_map
@@ -109,7 +109,7 @@ class SequentialSource(OrderedSource):
             yield from self._runs(content.read, form, file.name, start, stream_pass)
 
     def _opened_at(self, file: File, offset: int) -> BinaryIO:
-        if codec_name(self._reading.encoding) == "utf-8" and not is_packed(file):
+        if codec_name(self._reading.encoding) == "utf-8" and not packing_of(file):
             content = file.open(_RUN_BYTES)
             content.seek(offset)
             return content
