@@ -9,7 +9,9 @@ READERS = {"csv": read_csv, "jsonl": read_jsonl, "parquet": read_parquet}
 
 
 def opened(path, **options):
-    return READERS[str(path).rpartition(".")[2]](path, label="label", standardize=True, **options)
+    return READERS[str(path).removesuffix(".gz").rpartition(".")[2]](
+        path, label="label", standardize=True, **options
+    )
 
 
 def training_part(path):

@@ -79,3 +79,12 @@ def first_pass_memory(path, streaming=False):
         for _ in range(2):
             epoch_rate(lambda: tables.Loader(data, 1024, shuffle=True))
     return {"peak MB": peak_mb() - BASELINE_MB}
+
+
+def in_place(path):
+    """Opening a new file and one shuffled epoch. The row index of a text file takes three bytes a row."""
+    with empty_cache():
+        data = tables.opened(path)
+        epoch_rate(lambda: tables.Loader(data, 1024, shuffle=True))
+        written = disk_mb(Path(os.environ["ROWFEED_CACHE"])) - (path.suffix == ".gz") * 3 * len(data) / 1e6
+    return {"peak MB": peak_mb() - BASELINE_MB, "cache / file": written / disk_mb(path)}

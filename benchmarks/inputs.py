@@ -1,5 +1,6 @@
 """The files that are read. Each is made once for its scale, from a fixed seed."""
 
+import gzip
 import shutil
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +12,9 @@ from benchmarks.mixed_tables import COLUMNS, FORMATS, write_table
 
 FEATURES = [f"x{column}" for column in range(28)]
 CLASSES = 10
+GZIP_LEVEL = 6  # the `gzip` command's
+SORTED_ROWS = {"2m": 2_000_000, "20m": 20_000_000}
+STORED_FORMS = ["csv.gz", "pyarrow.parquet", "polars.parquet"]
 CRITEO_NUMBERS = [f"I{column}" for column in range(1, 14)]
 CRITEO_CATEGORIES = [f"C{column}" for column in range(1, 27)]
 
@@ -65,6 +69,26 @@ def _dense(inputs, path):
 
 def _sorted(inputs, path):
     _frame(*clustered(inputs.rows(1_000_000), seed=1)).write_csv(path, float_precision=6)
+
+
+def _sorted_as_stored(form, rows, inputs, path):
+    """The dense table in ten classes, with each writer's defaults."""
+    import pyarrow.parquet as pq
+
+    frame = _frame(*clustered(inputs.rows(rows), seed=1))
+    if form == "pyarrow.parquet":
+        pq.write_table(frame.to_arrow(), path)
+    elif form == "polars.parquet":
+        frame.write_parquet(path)
+    else:
+        with gzip.open(path, "wb", GZIP_LEVEL) as out:
+            for number, part in enumerate(frame.iter_slices(100_000)):
+                out.write(part.write_csv(float_precision=6, include_header=not number).encode())
+
+
+def _gzipped(name, inputs, path):
+    with inputs.path(name).open("rb") as plain, gzip.open(path, "wb", GZIP_LEVEL) as out:
+        shutil.copyfileobj(plain, out)
 
 
 def _repeat(original, path, times):
@@ -185,6 +209,12 @@ _MAKERS = {
     "tenfold.csv": lambda inputs, path: _repeat(inputs.path("dense.csv"), path, 10),
     "huge.csv": _larger_than_memory,
     "sorted.csv": _sorted,
+    **{
+        f"sorted-{size}.{form}": partial(_sorted_as_stored, form, rows)
+        for size, rows in SORTED_ROWS.items()
+        for form in STORED_FORMS
+    },
+    **{f"{name}.gz": partial(_gzipped, name) for name in ("mixed.csv", "dense.csv")},
     "long.csv": _long_numbers,
     "wide.csv": _wide,
     "criteo.tsv": _criteo,

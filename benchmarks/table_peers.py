@@ -69,8 +69,9 @@ def polars(path, batch_size=1024):
 
 def polars_mixed(path, chunk_rows=120_000):
     """One of the mixed tables, in any format, with categories hashed and times as days."""
-    categories, times = COLUMNS[path.stem]
-    scan = {".csv": pl.scan_csv, ".jsonl": pl.scan_ndjson, ".parquet": pl.scan_parquet}[path.suffix]
+    table, form, *_ = path.name.split(".")
+    categories, times = COLUMNS[table]
+    scan = {"csv": pl.scan_csv, "jsonl": pl.scan_ndjson, "parquet": pl.scan_parquet}[form]
     kinds = {"label": pl.Int64} | dict.fromkeys([*categories, *times], pl.String)
     types = {name: kinds.get(name, pl.Float32) for name in scan(path).collect_schema()}
     numbers = [name for name in types if name not in kinds]
@@ -146,9 +147,11 @@ def pandas(path):
 def pyarrow_parquet(path):
     import pyarrow.parquet as pq
 
-    return rate(
-        lambda: batches_of(map(tensors, pq.ParquetFile(path).iter_batches(65536)), 1024, shuffle=False)
-    )
+    def start():
+        file = pq.ParquetFile(path, pre_buffer=False, memory_map=True)  # far quicker than its defaults
+        return batches_of(map(tensors, file.iter_batches(65536)), 1024, shuffle=False)
+
+    return rate(start)
 
 
 def in_memory(path):

@@ -81,10 +81,16 @@ def _ordered(data, order, batch_size):
     return ((x[batch], y[batch]) for batch in rows.split(batch_size))
 
 
+def label_entropy(batches):
+    """The mean over batches, where 1 is an even mix of the classes."""
+    entropies = [torch.special.entr(y.bincount() / len(y)).sum().item() for _, y in batches]
+    return float(np.mean(entropies)) / math.log(CLASSES)
+
+
 def on_sorted_file(path, order):
     """The evenness of batches of 1,024, and test accuracy through one epoch of batches of 256."""
     data = opened(path)
-    entropies = [torch.special.entr(y.bincount() / len(y)).sum() for _, y in _ordered(data, order, 1024)]
+    entropy = label_entropy(_ordered(data, order, 1024))
     x, y = map(torch.from_numpy, clustered(20_000, seed=2))
     model, optimizer = _mlp(CLASSES)
     checks = set(np.linspace(1, math.ceil(len(data) / 256), 41).astype(int))
@@ -94,4 +100,4 @@ def on_sorted_file(path, order):
         for step, _ in enumerate(steps, 1)
         if step in checks
     ]
-    return {"entropy": float(np.mean(entropies)) / math.log(CLASSES), "accuracy %": curve[-1], "curve": curve}
+    return {"entropy": entropy, "accuracy %": curve[-1], "curve": curve}

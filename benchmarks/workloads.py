@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 
+from benchmarks.inputs import SORTED_ROWS, STORED_FORMS
 from benchmarks.mixed_tables import FORMATS, PUBLIC_DATA
 
 
@@ -152,6 +153,47 @@ def first_pass_memory():
     )
 
 
+SORTED_FILES = [f"sorted-{size}.{form}" for size in SORTED_ROWS for form in STORED_FORMS]
+
+
+def shuffled_in_place():
+    def ahead(file, full):
+        title = f"{file}: points of accuracy above a full shuffle"
+        return Target(title, lambda m: m[file]["accuracy %"] - m[full]["accuracy %"], -0.5)
+
+    trials, targets = {}, []
+    for size in SORTED_ROWS:
+        full = f"sorted-{size}, full shuffle"
+        trials[full] = trial("training.on_sorted_file", f"sorted-{size}.polars.parquet", order="full")
+        for form in STORED_FORMS:
+            file, least = f"sorted-{size}.{form}", 0.97 if form == "csv.gz" else 0.95
+            trials[file] = trial("training.on_sorted_file", file, order="rowfeed")
+            targets += [
+                Target(f"{file}: entropy", lambda m, f=file: m[f]["entropy"], least),
+                ahead(file, full),
+            ]
+    return Workload("One epoch on sorted gzip and Parquet files", trials, targets, once=True)
+
+
+def speed_in_place():
+    trials = {
+        "mixed.csv.gz, first pass": trial("first_pass.first_epoch", "mixed.csv.gz"),
+        "mixed.csv.gz, polars": trial("table_peers.polars_mixed", "mixed.csv.gz"),
+        **{file: trial("tables.epoch", file) for file in ("dense.csv.gz", "dense.csv")},
+        **{f"{file}, later": trial("first_pass.later_epoch", file) for file in ("mixed.csv.gz", "mixed.csv")},
+    }
+    targets = [
+        times("mixed.csv.gz, first pass", ["mixed.csv.gz, polars"], 0.7),
+        times("dense.csv.gz", ["dense.csv"], 0.334),
+        times("mixed.csv.gz, later", ["mixed.csv, later"], 0.334),
+    ]
+    for file in (file for file in SORTED_FILES if file.endswith(".parquet")):
+        trials[file] = trial("tables.epoch", file)
+        trials[f"{file}, peer"] = trial("table_peers.pyarrow_parquet", file)
+        targets.append(times(file, [f"{file}, peer"], 0.4 if "pyarrow" in file else 0.2))
+    return Workload("Shuffling gzip and sorted Parquet. The peer is pyarrow, unshuffled", trials, targets)
+
+
 REMOTE_STREAMS = [f"mixed.{suffix}" for suffix in FORMATS] + ["dense.csv", "dense.parquet"]
 
 WORKLOADS = {
@@ -281,6 +323,19 @@ WORKLOADS = {
         ],
         once=True,
     ),
+    "in-place": shuffled_in_place(),
+    "in-place-room": Workload(
+        "The cache and memory that those files take",
+        {file: trial("growth.in_place", file) for file in SORTED_FILES},
+        [
+            at_most(file, *bound)
+            for file in SORTED_FILES
+            for bound in (("cache / file", 0.1), ("peak MB", 400))
+        ],
+        once=True,
+        fresh=True,
+    ),
+    "in-place-speed": speed_in_place(),
     "training": Workload(
         "A 28-64-1 MLP on one torch thread, batches of 1,024",
         {
