@@ -75,7 +75,7 @@ class Blocks(ABC):
 class EvenBlocks(Blocks):
     """Blocks of `size` rows. The short one takes a random slot, so that it does not end every epoch."""
 
-    def __init__(self, total: int, size: int, seed: int | None, permute: Permute = _core.permute) -> None:
+    def __init__(self, total: int, size: int, seed: int | None, permute: Permute) -> None:
         super().__init__(total // size, seed, permute)
         self._size, self._short = size, total % size
         self._short_slot = self._count if seed is None else seed % (self._count + 1)
@@ -125,11 +125,7 @@ class UnevenBlocks(Blocks):
     """The selected rows of each block of `grid`. `rank` counts those that lie before a source row."""
 
     def __init__(
-        self,
-        grid: Grid,
-        rank: Callable[[Indices], Indices],
-        seed: int | None,
-        permute: Permute = _core.permute,
+        self, grid: Grid, rank: Callable[[Indices], Indices], seed: int | None, permute: Permute
     ) -> None:
         super().__init__(grid.count, seed, permute)
         self._grid, self._rank = grid, rank

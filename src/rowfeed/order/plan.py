@@ -63,9 +63,7 @@ class Plan:
 
     @cached_property
     def window_rows(self) -> int:
-        if self.window:
-            return max(1, self.window // self.row_bytes)
-        if not self.divides_blocks:
+        if self.window or not self.divides_blocks:
             return self._undivided_window_rows
         small = self._rows_within(_PART_BYTES)
         is_enough = small >= TOO_FEW_BLOCKS * (self.layout.entry_rows or 0)
@@ -76,7 +74,7 @@ class Plan:
         """Whether a shuffle needs parts of whole blocks, and can afford as many as it takes."""
         if self.order_format < 2 or not self.layout.entry_rows or not self._shuffles_blocks:
             return False
-        if len(self.view) <= (self.window // self.row_bytes if self.window else self._undivided_window_rows):
+        if len(self.view) <= self._undivided_window_rows:
             return False
         rows = self._rows_within(self.window or _DIVIDED_WINDOW_BYTES)
         return rows >= TOO_FEW_SPREAD_BLOCKS * self._least_part_rows
@@ -97,6 +95,8 @@ class Plan:
 
     @property
     def _undivided_window_rows(self) -> int:
+        if self.window:
+            return max(1, self.window // self.row_bytes)
         block_bytes = self.block_rows * self.row_bytes
         size = min(max(WINDOW_BLOCKS * block_bytes, 32 * _MIB), 64 * _MIB)
         if self.layout.whole_blocks:

@@ -50,7 +50,7 @@ class GroupSource(StreamSource):
         self.fingerprint = f"{table.fingerprint}, schema {self.schema.digest}"
 
     def oldest_format(self, stream_pass: StreamPass) -> int:
-        return 2 if self._plan(stream_pass).spreads else 1
+        return self._plan(stream_pass).oldest_format
 
     def chunks(self, stream_pass: StreamPass, position: Position) -> Chunks:
         return self._faults.settled(self._pieces(stream_pass, position), stream_pass, position)

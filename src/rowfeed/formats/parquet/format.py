@@ -67,13 +67,11 @@ class ParquetFormat(GroupFormat):
     def pages(
         self, file: File, footer: Footer, group: int, columns: Columns, caches: bool
     ) -> PagedGroup | None:
+        if not columns:
+            return None
         numbers = chunk_numbers(file, footer, group, columns)
         # A list of structs has several chunks, whose pieces could not be put together again.
-        return (
-            paged_group(file, footer, group, numbers, caches)
-            if columns and len(numbers) == len(columns)
-            else None
-        )
+        return paged_group(file, footer, group, numbers, caches) if len(numbers) == len(columns) else None
 
 
 def _opened(
