@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
 
@@ -103,6 +104,13 @@ def start():
 )
 def test_the_limit_as_people_write_it(monkeypatch, tmp_path, given, size):
     monkeypatch.setenv("ROWFEED_CACHE_LIMIT", given)
+    assert cache_limit(tmp_path) == size
+
+
+@pytest.mark.parametrize(("disk", "size"), [(40e9, 10e9), (4e12, 100e9)])
+def test_the_default_limit_is_a_quarter_of_the_disk_up_to_100_gb(monkeypatch, tmp_path, disk, size):
+    monkeypatch.delenv("ROWFEED_CACHE_LIMIT")
+    monkeypatch.setattr(eviction.psutil, "disk_usage", lambda _: SimpleNamespace(total=disk))
     assert cache_limit(tmp_path) == size
 
 
