@@ -60,6 +60,7 @@ class CsvOptions(LineOptions, ColumnChoices, total=False):
     header: bool | Literal["auto"]
     names: Sequence[str] | None
     quote: str | None
+    escape: str | None
     decimal: str | None
     thousands: str | None
     ragged: bool
