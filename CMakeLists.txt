@@ -29,11 +29,13 @@ nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_STATIC
   cpp/ranges.cpp
   cpp/resample.cpp
   cpp/rows.cpp
+  cpp/table/aliases.cpp
   cpp/table/counter.cpp
   cpp/table/dictionary.cpp
   cpp/table/encoder.cpp
   cpp/table/reader.cpp
   cpp/table/summary.cpp
+  cpp/values/amounts.cpp
   cpp/values/avx2_fields.cpp
   cpp/values/avx2_numbers.cpp
   cpp/values/dates.cpp

@@ -1,3 +1,4 @@
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
@@ -8,6 +9,7 @@
 #include "bindings/tables.hpp"
 #include "table/encoder.hpp"
 #include "table/summary.hpp"
+#include "values/dates.hpp"
 
 namespace rowfeed {
 namespace {
@@ -58,6 +60,7 @@ nb::dict describe(const Summary& summary, size_t request) {
   facts["low"] = moments.low;
   facts["high"] = moments.high;
   facts["on_first_day"] = column.on_first_day;
+  facts["first_days"] = column.first_days;
   facts["values"] = values;
   facts["counts"] = counts;
   facts["first_rows"] = first_rows;
@@ -69,13 +72,13 @@ nb::dict describe(const Summary& summary, size_t request) {
 }
 
 void bind_summary(nb::module_& module) {
-  using ProbeParts = std::tuple<size_t, size_t, std::string, std::string>;
+  using RequestParts = std::tuple<size_t, size_t, std::string, std::string, size_t>;
   nb::class_<Summary>(module, "Summary")
       .def("__init__",
-           [](Summary* self, const std::vector<ProbeParts>& parts, const Conventions& conventions) {
+           [](Summary* self, const std::vector<RequestParts>& parts, const Conventions& conventions) {
              std::vector<ColumnRequest> requests;
-             for (const auto& [column, most_values, date_format, tokenizer] : parts)
-               requests.push_back({column, most_values, date_format, tokenizer_named(tokenizer)});
+             for (const auto& [column, most_values, date_format, tokenizer, most_bytes] : parts)
+               requests.push_back({column, most_values, date_format, tokenizer_named(tokenizer), most_bytes});
              new (self) Summary(std::move(requests), std::make_shared<Conventions>(conventions));
            })
       .def_ro("rows", &Summary::rows)
@@ -181,13 +184,29 @@ void bind_encoder(nb::module_& module) {
       .def("encode", encode);
 }
 
+// Decimal mark, thousands mark, unit, and whether the unit is needed.
+using AmountParts = std::tuple<std::string, std::string, std::string, bool>;
+
+AmountFormat amount_format(const AmountParts& parts) {
+  const auto& [decimal, thousands, unit, needs_unit] = parts;
+  return {{decimal.at(0), thousands.c_str()[0]}, unit, needs_unit};
+}
+
+void make_conventions(Conventions* self, const Texts& words, std::vector<double> numbers,
+                      const std::vector<std::pair<size_t, AmountParts>>& amounts) {
+  new (self) Conventions{Dictionary(words), std::move(numbers), {}, {}, normalize_with_python};
+  for (const std::string& word : words)
+    if (const double days = parse_date(word, "iso"); days == days) self->missing_dates.push_back(days);
+  for (const auto& [column, parts] : amounts) self->amounts[column] = amount_format(parts);
+}
+
 }  // namespace
 
 void bind_sinks(nb::module_& module) {
-  nb::class_<Conventions>(module, "Conventions")
-      .def("__init__", [](Conventions* self, const Texts& words, std::vector<double> numbers) {
-        new (self) Conventions{Dictionary(words), std::move(numbers), normalize_with_python};
-      });
+  nb::class_<Conventions>(module, "Conventions").def("__init__", make_conventions);
+  module.def("parse_amount", [](const std::string& text, const AmountParts& parts) {
+    return parse_amount(trimmed(text), amount_format(parts));
+  });
   bind_summary(module);
   bind_encoder(module);
 }

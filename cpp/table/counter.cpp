@@ -33,8 +33,10 @@ void Counter::merge(const Counter& later, uint64_t row_shift) {
   }
 }
 
-void Counter::give_up_beyond(size_t most) {
-  if (entries.size() > most) start_sketch();
+void Counter::give_up_beyond(size_t most_texts, size_t most_bytes) {
+  constexpr size_t kBytesBesideText = 96;
+  if (entries.size() > most_texts || texts.bytes() + kBytesBesideText * entries.size() > most_bytes)
+    start_sketch();
 }
 
 void Counter::keep_commonest(size_t most) {
@@ -61,7 +63,7 @@ void Counter::start_sketch() {
   sketch.resize(size_t(1) << kSketchBits);
   for (size_t k = 0; k < entries.size(); ++k) add_to_sketch(texts[k]);
   texts = {};
-  entries = {};
+  entries = std::vector<Entry>();  // assigning {} would keep the memory
 }
 
 void Counter::add_to_sketch(Cell text) {

@@ -15,8 +15,8 @@ class Counter {
   int32_t add(Cell text, uint64_t count, uint64_t row);
   void merge(const Counter& later, uint64_t row_shift);
 
-  // Past `most` texts, forgets them all and goes on with an estimate of how many there are.
-  void give_up_beyond(size_t most);
+  // Past either limit, forgets all the texts and goes on with an estimate of how many there are.
+  void give_up_beyond(size_t most_texts, size_t most_bytes);
   // Keeps the `most` commonest texts; of those that tie, the first seen.
   void keep_commonest(size_t most);
 

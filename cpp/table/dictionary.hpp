@@ -24,6 +24,7 @@ class Dictionary {
   void reserve(size_t count);
 
   size_t size() const { return ends_.size() - 1; }
+  size_t bytes() const { return ends_.back(); }
   Cell operator[](size_t number) const {
     return {bytes_.data() + ends_[number], ends_[number + 1] - ends_[number]};
   }

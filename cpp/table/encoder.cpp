@@ -94,8 +94,12 @@ class StripEncoder {
     }
     reader_.look_up(checked(rule.column), rule.values);
     int32_t* codes = reader_.codes;
-    for (size_t i = 0; rule.all_numbers && i < size; ++i)
-      if (codes[i] == Dictionary::kAbsent) codes[i] = rule.values.find(category(i));
+    const bool lacks_some = std::count(codes, codes + size, Dictionary::kAbsent);
+    for (size_t i = 0; lacks_some && i < size; ++i) {
+      if (codes[i] == Dictionary::kAbsent && rule.all_numbers) codes[i] = rule.values.find(category(i));
+      if (codes[i] == Dictionary::kAbsent)
+        codes[i] = rule.aliases.find(texts[i], rule.values, strip_.scratch);
+    }
     for (size_t i = 0; i < size; ++i) store(strip_.rows[i], std::max(codes[i] + 1, 0));
   }
 

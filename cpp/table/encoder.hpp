@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "table/aliases.hpp"
 #include "table/reader.hpp"
 #include "values/unicode.hpp"
 
@@ -20,6 +21,7 @@ struct CategoryRule {
   Dictionary values;
   uint64_t buckets;
   bool all_numbers;
+  Aliases aliases{values, all_numbers};
   size_t cardinality() const { return (buckets ? buckets : values.size()) + 1; }
 };
 

@@ -51,18 +51,42 @@ bool is_marker(Cell text) { return !text.empty() && may_be_special(text) && is_a
 void ColumnReader::read_numbers(size_t column, const std::string& date_format) {
   turn_to(column);
   is_date_ = !date_format.empty();
-  if (is_date_ && strip_.holds_text(column)) {
-    strip_.names(column, raw_);
-    has_raw_ = true;
-    for (size_t i = 0; i < strip_.size; ++i) values[i] = parse_date(trimmed(raw_[i]), date_format);
-    for (size_t i = 0; has_missing() && i < strip_.size; ++i)
-      values[i] = is_missing(trimmed(raw_[i])) ? kNotANumber : values[i];
-    return;
+  if (!strip_.holds_text(column) || !(is_date_ || amount_)) {
+    strip_.numbers(column, values);
+  } else if (is_date_) {
+    read_dates(date_format);
+  } else {
+    read_amounts();
   }
-  strip_.numbers(column, values);
-  if (is_date_) return;
-  for (const double missing : conventions_.missing_numbers)
+  for (const double missing : is_date_ ? conventions_.missing_dates : conventions_.missing_numbers)
     for (size_t i = 0; i < strip_.size; ++i) values[i] = values[i] == missing ? kNotANumber : values[i];
+}
+
+void ColumnReader::read_dates(const std::string& format) {
+  strip_.names(column_, raw_);
+  has_raw_ = true;
+  for (size_t i = 0; i < strip_.size; ++i) values[i] = parse_date(trimmed(raw_[i]), format);
+  for (size_t i = 0; has_missing() && i < strip_.size; ++i) {
+    const auto& dates = conventions_.missing_dates;
+    if (is_missing(trimmed(raw_[i])) || std::find(dates.begin(), dates.end(), values[i]) != dates.end()) {
+      values[i] = kNotANumber;
+      raw_[i] = kEmptyCell;
+    }
+  }
+}
+
+void ColumnReader::read_amounts() {
+  const Cell* cells = raw_cells();
+  for (size_t i = 0; i < strip_.size; ++i) {
+    const Cell text = trimmed(cells[i]);
+    values[i] = strip_.is_typed_number(column_, i) ? parse_number(text, '.') : parse_amount(text, *amount_);
+    if (conventions_.missing_words.size() && conventions_.missing_words.find(text) >= 0)
+      values[i] = kNotANumber;
+  }
+}
+
+double ColumnReader::parse(Cell text) const {
+  return amount_ ? parse_amount(text, *amount_) : parse_formatted(text, strip_.format);
 }
 
 Kind ColumnReader::look_closer(size_t slot) {
@@ -76,7 +100,7 @@ Kind ColumnReader::look_closer(size_t slot) {
 }
 
 Meaning ColumnReader::meaning(Cell text) const {
-  const double value = parse_formatted(text, strip_.format);
+  const double value = parse(text);
   if (value == value) return {fits_float(value) ? kNumber : kInfinite, value};
   if (!may_be_special(text)) return {kWord, value};
   if (is_among(text, kTrue)) return {kNumber, 1};
@@ -146,6 +170,8 @@ std::string ColumnReader::excerpt(size_t slot) {
 void ColumnReader::turn_to(size_t column) {
   column_ = column;
   has_raw_ = is_date_ = false;
+  const auto found = conventions_.amounts.find(column);
+  amount_ = found == conventions_.amounts.end() ? nullptr : &found->second;
 }
 
 // False if nothing can have changed.
@@ -186,7 +212,7 @@ bool ColumnReader::is_missing(double value) const {
 
 bool ColumnReader::is_missing(Cell text) const {
   return (conventions_.missing_words.size() && conventions_.missing_words.find(text) >= 0) ||
-         (!conventions_.missing_numbers.empty() && is_missing(parse_formatted(text, strip_.format)));
+         (!conventions_.missing_numbers.empty() && is_missing(parse(text)));
 }
 
 const Cell* ColumnReader::raw_cells() {

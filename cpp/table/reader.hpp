@@ -7,6 +7,7 @@
 
 #include "table/dictionary.hpp"
 #include "table/strip.hpp"
+#include "values/amounts.hpp"
 
 namespace rowfeed {
 
@@ -23,7 +24,8 @@ inline bool fits_float(double value) { return std::fabs(value) < 0x1.ffffffp127;
 
 struct Conventions {
   Dictionary missing_words;
-  std::vector<double> missing_numbers;
+  std::vector<double> missing_numbers, missing_dates;
+  std::unordered_map<size_t, AmountFormat> amounts;  // by column; the others have their input's format
   std::function<void(std::vector<std::string>&)> normalize;  // to NFC, in place
 };
 
@@ -56,6 +58,9 @@ class ColumnReader {
 
  private:
   void turn_to(size_t column);
+  void read_dates(const std::string& format);
+  void read_amounts();
+  double parse(Cell text) const;
   void look_up_texts(const Dictionary& known);
   bool tidy(Cell* cells, size_t count);
   void normalize(Cell* cells, size_t count);
@@ -67,6 +72,7 @@ class ColumnReader {
   Strip& strip_;
   const Conventions& conventions_;
   size_t column_ = 0;
+  const AmountFormat* amount_ = nullptr;
   bool has_raw_ = false, is_date_ = false;
   Cell raw_[kStripRows];
   std::unordered_map<const Dictionary*, std::vector<int32_t>> codes_by_index_;

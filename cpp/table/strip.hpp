@@ -24,6 +24,8 @@ class Strip {
   // Where cells are stored as indices into a list: those, and a bound on them. Otherwise 0.
   virtual size_t indices(size_t, uint32_t*) { return 0; }
   virtual bool holds_text(size_t column) const = 0;
+  // Whether the input says that a cell of such a column is a number, as JSON does. No spelling applies to it.
+  virtual bool is_typed_number(size_t, size_t) const { return false; }
 
   size_t columns = 0, total_rows = 0;
   size_t size = 0;

@@ -40,7 +40,9 @@ struct Parser {
 }  // namespace
 
 void ColumnSummary::bound(const ColumnRequest& request) {
-  if (request.tokenizer == Tokenizer::kNone) return values.give_up_beyond(request.most_values);
+  if (values.gave_up()) meanings = std::vector<Meaning>();
+  if (request.tokenizer == Tokenizer::kNone)
+    return values.give_up_beyond(request.most_values, request.most_bytes ? request.most_bytes : SIZE_MAX);
   const size_t kept = std::max(kSpareTokens * request.most_values, kFewestTokensKept);
   if (values.entries.size() > 2 * kept) values.keep_commonest(kept);
 }
@@ -48,6 +50,13 @@ void ColumnSummary::bound(const ColumnRequest& request) {
 void ColumnSummary::merge_first_days(double low, uint64_t count) {
   const double ours = std::floor(moments.low), theirs = std::floor(low);
   on_first_day = on_first_day * (ours <= theirs) + count * (theirs <= ours);
+}
+
+void ColumnSummary::note_day(double day) {
+  const auto place = std::lower_bound(first_days.begin(), first_days.end(), day);
+  if (place == first_days.end() || *place == day) return;
+  std::copy_backward(place, first_days.end() - 1, first_days.end());
+  *place = day;
 }
 
 void Moments::add(const double* values, size_t size) {
@@ -125,6 +134,7 @@ void Summary::merge(const Summary& later) {
       sighting.count += theirs.kinds[kind].count;
     }
     ours.merge_first_days(theirs.moments.low, theirs.on_first_day);
+    for (const double day : theirs.first_days) ours.note_day(day);
     ours.moments.merge(theirs.moments);
     ours.values.merge(theirs.values, rows);
     ours.bound(requests_[k]);
@@ -150,6 +160,7 @@ std::string Summary::dump() const {
     }
     out.value(column.moments);
     out.value(column.on_first_day);
+    out.value(column.first_days);
     out.value(column.fractions);
     out.value(column.changes);
     const Counter& values = column.values;
@@ -171,6 +182,7 @@ void Summary::load(std::string_view bytes) {
       sighting = {in.value<uint64_t>(), in.value<uint64_t>(), std::string(in.text())};
     column.moments = in.value<Moments>();
     column.on_first_day = in.value<uint64_t>();
+    column.first_days = in.value<decltype(column.first_days)>();
     column.fractions = in.value<uint64_t>();
     column.changes = in.value<uint64_t>();
     column.meanings.clear();

@@ -1,6 +1,8 @@
 // The first sink: what each column holds. Merging in row order gives the same result for any thread count.
 #pragma once
 
+#include <array>
+
 #include "table/counter.hpp"
 #include "table/reader.hpp"
 #include "values/unicode.hpp"
@@ -13,6 +15,7 @@ struct ColumnRequest {
   size_t most_values = 0;  // distinct values or tokens to count; 0 for none
   std::string date_format;
   Tokenizer tokenizer = Tokenizer::kNone;
+  size_t most_bytes = 0;  // that the counted values may take; 0 for any
 };
 
 struct Moments {
@@ -31,9 +34,11 @@ struct ColumnSummary {
   Sighting kinds[kKinds];
   Moments moments;
   uint64_t on_first_day = 0;  // dates that share the day of the earliest
+  // The earliest distinct days, since some may only stand in for "no date".
+  std::array<double, 4> first_days = {HUGE_VAL, HUGE_VAL, HUGE_VAL, HUGE_VAL};
   // Only where values are counted:
   Counter values;
-  uint64_t fractions = 0;  // numbers that are not whole
+  uint64_t fractions = 0;  // numbers that are not whole; for dates, at least one if any has a time
   uint64_t changes = 0;    // rows that differ from the row before, roughly
   // Of the values, by code from `ColumnReader::kGap` on. `kKinds` is one that has not been worked out.
   std::vector<Meaning> meanings;
@@ -42,6 +47,7 @@ struct ColumnSummary {
   void bound(const ColumnRequest& request);
   // Before the moments are merged.
   void merge_first_days(double low, uint64_t count);
+  void note_day(double day);
 };
 
 class Summary {

@@ -33,13 +33,18 @@ class Tally {
     const bool by_code = counts && holds_text && !gave_up && request_.date_format.empty();
     const double *begin = reader_.values, *end = begin + (by_code ? kinds_by_code() : kinds_by_parsing());
     summary_.kinds[kNumber].count += uint64_t(end - begin);
-    if (!request_.date_format.empty() && begin != end) {
-      const double day = std::floor(*std::min_element(begin, end));
-      summary_.merge_first_days(day,
-                                uint64_t(std::count_if(begin, end, [&](double v) { return v < day + 1; })));
-    }
+    if (!request_.date_format.empty() && begin != end) add_days(begin, end);
     summary_.moments.add(begin, size_t(end - begin));
     if (request_.most_values) summary_.fractions += uint64_t(std::count_if(begin, end, is_fraction));
+  }
+
+  void add_days(const double* begin, const double* end) {
+    const double day = std::floor(*std::min_element(begin, end));
+    summary_.merge_first_days(day,
+                              uint64_t(std::count_if(begin, end, [&](double v) { return v < day + 1; })));
+    if (!summary_.fractions) summary_.fractions = std::any_of(begin, end, is_fraction);
+    for (const double* at = begin; day < summary_.first_days.back() && at != end; ++at)
+      if (*at < summary_.first_days.back()) summary_.note_day(std::floor(*at));
   }
 
   void count_values() {

@@ -40,6 +40,31 @@ class DateParser {
     return true;
   }
 
+  bool in_order(std::string_view order) {
+    const Cell whole = rest_;
+    if (name(kWeekdays, 7) && skip_marks().empty()) rest_ = whole;
+    Part first, second, third;
+    if (!part(first)) return false;
+    const Cell marks = skip_marks();
+    if (!part(second)) return false;
+    if (rest_.empty() || rest_ == "月") return month_alone(first, marks, second);
+    const Cell later_marks = skip_marks();
+    if (!part(third)) return false;
+    skip("日");
+    const bool all_numbers = first.digits && second.digits && marks != "年";
+    if (all_numbers && (marks != later_marks || trimmed(marks).empty())) return false;
+    // 1.2.10 is a version.
+    if (all_numbers && marks == "." && first.digits + second.digits + third.digits < 6) return false;
+    // Server logs put a colon after the year. After two digits, it shows that they were an hour.
+    const bool has_time =
+        skip(" at ") || skip(", ") || skip(" ") || skip("t") || (third.digits == 4 && skip(":"));
+    if (has_time && !time_of_day()) return false;
+    if (first.digits == 4 || (order == "ymd" && first.digits == 2 && third.digits != 4))
+      return set(first, second, third);
+    if (!first.digits || (second.digits && order == "mdy")) return set(third, first, second);
+    return (!second.digits || order == "dmy") && set(third, second, first);
+  }
+
   double days() const {
     if (!rest_.empty() || year_ < 1 || month_ < 1 || month_ > 12) return kNotANumber;
     const bool leap = (year_ % 4 == 0) & ((year_ % 100 != 0) | (year_ % 400 == 0));
@@ -54,6 +79,64 @@ class DateParser {
   }
 
  private:
+  // A number, or with no `digits` a month's name.
+  struct Part {
+    int value = 0;
+    size_t digits = 0;
+  };
+
+  bool part(Part& out) {
+    const size_t before = rest_.size();
+    if (!number(1, 4, out.value)) return (out.value = skip_word("sept") ? 9 : name(kMonths, 12));
+    out.digits = before - rest_.size();
+    if (!rest_.empty() && rest_[0] > '9')
+      skip_word("st") || skip_word("nd") || skip_word("rd") || skip_word("th");
+    return true;
+  }
+
+  Cell skip_marks() {
+    const Cell before = rest_;
+    if (!(skip("/") || skip("-") || skip(".") || skip(",") || skip("年") || skip("月"))) skip(" of ");
+    while (skip(" ")) continue;
+    return before.substr(0, before.size() - rest_.size());
+  }
+
+  bool set(Part year, Part month, Part day) {
+    year_ = year.digits == 2 ? year.value + (year.value < 69 ? 2000 : 1900) : year.value;
+    month_ = month.value;
+    day_ = day.value;
+    return (year.digits == 2 || year.digits == 4) && month.digits <= 2 &&
+           (day.digits == 1 || day.digits == 2);
+  }
+
+  // 2024-03, 03/2024 or March 2024. With a dot it is a fraction, and with one digit a range or a ratio.
+  bool month_alone(Part first, Cell marks, Part second) {
+    skip("月");
+    if (second.digits == 4) std::swap(first, second);
+    const bool is_month =
+        !second.digits || marks == "年" || (second.digits == 2 && (marks == "-" || marks == "/"));
+    return is_month && first.digits == 4 && set(first, second, {1, 1});
+  }
+
+  bool time_of_day() {
+    rest_ = trimmed(rest_);
+    if (!number(1, 2, hour_)) return false;
+    const bool has_minutes = skip(":") || skip(".");
+    if (has_minutes && !number(2, 2, minute_)) return false;
+    if ((skip(":") || skip(".")) && !(number(2, 2, second_) && (!(skip(".") || skip(",")) || fraction())))
+      return false;
+    skip(" ") || skip("\xe2\x80\xaf");
+    half_day_ = skip("am") || skip("a.m.") ? 0 : skip("pm") || skip("p.m.") ? 1 : -1;
+    if (half_day_ < 0 ? !has_minutes : hour_ > 12) return false;
+    skip(" ");
+    return rest_.empty() || skip("gmt") || zone();
+  }
+
+  bool skip_word(std::string_view lower) {
+    const bool ends = rest_.size() <= lower.size() || uint8_t(ascii_lower(rest_[lower.size()]) - 'a') >= 26;
+    return ends && skip(lower);
+  }
+
   // The usual start, 2024-03-10 08:30:00, a word at a time.
   bool whole_seconds() {
     if (rest_.size() < 19 || (rest_[10] != ' ' && rest_[10] != 'T')) return false;
@@ -173,7 +256,9 @@ class DateParser {
 
 double parse_date(Cell text, std::string_view format) {
   DateParser parser(text);
-  return (format == "iso" ? parser.iso() : parser.follow(format)) ? parser.days() : kNotANumber;
+  if (format == "iso") return parser.iso() ? parser.days() : kNotANumber;
+  const bool is_order = format.find('%') == format.npos;
+  return (is_order ? parser.in_order(format) : parser.follow(format)) ? parser.days() : kNotANumber;
 }
 
 }  // namespace rowfeed

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 _Indices: TypeAlias = NDArray[np.int64]
 _Bytes: TypeAlias = NDArray[np.uint8]
+_Amount: TypeAlias = tuple[str, str, str, bool]  # decimal mark, thousands mark, unit, whether cells need it
 
 def read_ranges(descriptor: int, offsets: _Indices, lengths: _Indices, out: _Bytes) -> int:
     """Read the ranges end to end into `out`. Returns the bytes read: fewer only if the file ends first."""
@@ -107,9 +108,14 @@ def parse_date(text: str, pattern: str, /) -> float:
     """Days since 1970, or NaN. `pattern` is "iso" or as for strptime."""
 
 class Conventions:
-    """The words and numbers that a user calls missing."""
+    """The words and numbers that a user calls missing, and the columns that hold amounts."""
 
-    def __init__(self, words: Sequence[str], numbers: Sequence[float], /) -> None: ...
+    def __init__(
+        self, words: Sequence[str], numbers: Sequence[float], amounts: Sequence[tuple[int, _Amount]], /
+    ) -> None: ...
+
+def parse_amount(text: str, amount: _Amount, /) -> float:
+    """NaN if `text` is no such amount."""
 
 class Rows:
     """Rows of delimited text or of Arrow arrays, as a `Summary` or an `Encoder` takes them."""
@@ -205,10 +211,10 @@ class Splitter:
         """Each row's unquoted fields, and whether its quotes are in order."""
 
 class Summary:
-    """Each request is (column, distinct values to count, date format, tokenizer)."""
+    """Each request is (column, distinct values to count, date format, tokenizer, the values' most bytes)."""
 
     def __init__(
-        self, requests: Sequence[tuple[int, int, str, str]], conventions: Conventions, /
+        self, requests: Sequence[tuple[int, int, str, str, int]], conventions: Conventions, /
     ) -> None: ...
     @property
     def rows(self) -> int: ...

@@ -31,7 +31,11 @@ SECTIONS: dict[str, dict[str, Flag]] = {
         "drop": _columns("Leave these out."),
         "numeric": _columns("Read these as numbers."),
         "categorical": _columns("Read these as categories."),
-        "dates": Flag(list[str], "COLUMN=FORMAT", "Read a column as dates: day=%d/%m/%Y.", values.pairs),
+        "dates": Flag(
+            list[str], "COLUMN=FORMAT", "Read a column as dates: day=dmy or day=%d/%m/%Y.", values.pairs
+        ),
+        "decimal": Flag(list[str], "[COLUMN=]CHAR", "The decimal mark.", values.marks),
+        "thousands": Flag(list[str], "[COLUMN=]CHAR", "The mark between thousands.", values.marks),
         "sample_weight": Flag(str, "COLUMN", "Weigh each row's loss by this column."),
     },
     "Labels": {
@@ -62,8 +66,6 @@ SECTIONS: dict[str, dict[str, Flag]] = {
         "header": Flag(bool, None, "Whether the first row holds the names."),
         "names": Flag(list[str], "NAMES", "Names for the columns.", values.names),
         "skip_rows": Flag(int, "N", "Lines to pass over above the header."),
-        "decimal": Flag(str, "CHAR", "The decimal mark."),
-        "thousands": Flag(str, "CHAR", "The mark between thousands."),
         "encoding": Flag(str, "NAME", "The encoding, if it is not UTF-8."),
         "streaming": Flag(bool, None, "Read without a scan, as a stream."),
         "storage_options": Flag(list[str], "KEY=VALUE", "Settings for remote storage.", values.settings),

@@ -70,6 +70,11 @@ def pairs(values: list[str]) -> dict[str, object]:
     return mapping
 
 
+def marks(values: list[str]) -> object:
+    """One mark for all columns, or `COLUMN=MARK` for each of some."""
+    return values[-1] if all(len(value) <= 1 for value in values) else pairs(values)
+
+
 def settings(values: list[str]) -> dict[str, object]:
     """As `pairs`, with true and false as themselves: the text "false" would count as true."""
     switches = {"true": True, "false": False}

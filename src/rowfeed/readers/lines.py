@@ -1,5 +1,6 @@
 """`read_csv` and `read_text`."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, Literal, Unpack, overload
 
@@ -105,7 +106,9 @@ def _csv_choices(options: CsvOptions) -> csv.CsvChoices:
         raise ValueError(
             f"quote= must be None or one ASCII character that is not in sep=, not {quoted(quote)}."
         )
-    decimal, thousands = options.get("decimal"), options.get("thousands")
+    # A dict is about single columns, and leaves the file's own marks to be found.
+    given = options.get("decimal"), options.get("thousands")
+    decimal, thousands = (None if isinstance(mark, Mapping) else mark for mark in given)
     check_choice("decimal", decimal, (None, ".", ","))
     check_choice("thousands", thousands, (None, "", ",", ".", " ", "'", "_"))
     if thousands and thousands == decimal:

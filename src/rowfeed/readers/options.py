@@ -61,8 +61,6 @@ class CsvOptions(LineOptions, ColumnChoices, total=False):
     names: Sequence[str] | None
     quote: str | None
     escape: str | None
-    decimal: str | None
-    thousands: str | None
     ragged: bool
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from rowfeed import _core
 from rowfeed.arrays import Arrays, Field, Ragged, Seeds
-from rowfeed.schema.faults import Fault, FaultMessage, row_message
+from rowfeed.schema.faults import Fault, FaultMessage, amount_message, row_message
 from rowfeed.schema.features.feature import Feature, Positions
 from rowfeed.schema.ops.cells import Cells, Op
 from rowfeed.schema.values import conventions
@@ -46,11 +46,19 @@ class Decoder:
             return row_message(fault, cells.field_count)
         named = ((feature, name) for feature in self.schema.features for name in feature.columns)
         feature, name = next(pair for pair in named if self.positions[pair[1]] == fault.column)
+        if fault.problem == "word" and (amount := dict(self.schema.amounts).get(name)):
+            return amount_message(fault, name, amount)
         return feature.message(fault, name)
+
+    @property
+    def conventions(self) -> _core.Conventions:
+        schema, positions = self.schema, self.positions
+        amounts = [(positions[name], amount) for name, amount in schema.amounts if name in positions]
+        return conventions(schema.na_values, schema.spelling, amounts)
 
     @cached_property
     def _encoder(self) -> _core.Encoder:
-        encoder = _core.Encoder(conventions(self.schema.na_values, self.schema.spelling))
+        encoder = _core.Encoder(self.conventions)
         for feature in self.schema.features:
             feature.add_rules(encoder, self.positions)
         return encoder

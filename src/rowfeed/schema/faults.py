@@ -1,10 +1,11 @@
 """What can be wrong with a row, in words."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from rowfeed.errors import DataError, counted, listed, quoted
-from rowfeed.schema.values import ISO_DATES, is_amount, is_grouped_number, tidy
+from rowfeed.schema.amounts import MARKS, Amount, unit_of
+from rowfeed.schema.values import DATE_ORDERS, ISO_DATES, UNAMBIGUOUS_DATES, is_date, tidy
 
 _SKIP = 'on_error="skip" to leave such rows out.'
 _PLAIN_QUOTES = "quote=None if quotes are plain characters in this file"
@@ -25,6 +26,8 @@ _ROW_PROBLEMS = {
 }
 # Skipping these would lose the rows that the quote took in.
 _FATAL = {"unclosed_quote", "runaway_quote"}
+_DATES = {ISO_DATES: "an ISO date", UNAMBIGUOUS_DATES: "a date with its year first or its month in letters"}
+_DATES |= {order: f"a date with the {words}" for order, words in DATE_ORDERS.items()}
 _NOT_DATA = {"word", "unseen", "not_a_date"}
 
 
@@ -85,9 +88,10 @@ def cell_message(
         case "word":
             return _word_among_numbers(fault.text, column, classes is not None, as_missing)
         case "not_a_date":
-            wanted = "an ISO date" if date_format == ISO_DATES else f"a date like {quoted(date_format)}"
+            wanted = _DATES.get(str(date_format), f"a date like {quoted(date_format)}")
             reason = f"expected {wanted}, found {found}."
-            advice = f'dates={{{quoted(column)}: "%d/%m/%Y"}} with the right format, {as_missing}'
+            orders = [order for order in DATE_ORDERS if is_date(fault.text, order)]
+            advice = f"{dates_advice(column, orders)}, or {_SKIP}" if orders else as_missing
         case "infinite":
             reason, advice = f"{found} is infinite, or too large for float32.", as_missing
         case "gap":
@@ -105,12 +109,38 @@ def cell_message(
     return FaultMessage(reason, advice, column)
 
 
+def amount_message(fault: Fault, column: str, amount: Amount) -> FaultMessage:
+    reason = f"expected a number such as {quoted(amount.example)}, found {quoted(fault.text)}."
+    if unit_of(fault.text) == amount.unit and (marks := marks_advice(column, fault.text)):
+        return FaultMessage(reason, f"{', '.join(marks)}, or {_SKIP}", column)
+    return FaultMessage(reason, f"na_values=[{quoted(fault.text)}] to read it as missing, or {_SKIP}", column)
+
+
+def dates_advice(column: str, orders: Iterable[str]) -> str:
+    name = quoted(column, None)
+    return " or ".join(f'dates={{{name}: "{order}"}} if it has the {DATE_ORDERS[order]}' for order in orders)
+
+
+def marks_advice(column: str, text: str) -> list[str]:
+    """The option that gives each reading of `text`, if it is an amount with a mark."""
+    name, unit, options = quoted(column, None), unit_of(text), dict[float, str]()
+    for decimal, thousands in MARKS if unit is not None else ():
+        option, mark = ("thousands", thousands) if thousands in text else ("decimal", decimal)
+        if mark in text and (value := Amount(decimal, thousands, unit or "").number(text)) is not None:
+            options.setdefault(value, f'{option}={{{name}: "{mark}"}} if it is {value:.15g}')
+    return list(options.values())
+
+
 def _word_among_numbers(text: str, column: str, is_label: bool, as_missing: str) -> FaultMessage:
-    reason, advice = f"expected a number, found {quoted(text)}.", as_missing
+    reason, unit, marks = (
+        f"expected a number, found {quoted(text)}.",
+        unit_of(text),
+        marks_advice(column, text),
+    )
+    advice = as_missing
+    if len(marks) > bool(unit):
+        advice = f"{', '.join(marks)}, or {_SKIP}"
+    elif unit:
+        reason += f" Not all of the column's numbers are in {quoted(unit)}."
     as_text = 'task="classification"' if is_label else f"categorical=[{quoted(column)}]"
-    if is_grouped_number(text) or text.replace(".", "", 1).lstrip("+-").isdigit():
-        advice = f"decimal= and thousands= to say how numbers are written, or {_SKIP}"
-    elif is_amount(text):
-        reason += " Save numbers without a currency or per cent sign, and with any minus in front."
-        return FaultMessage(reason, f"{as_text} to read the cells as they are.", column)
     return FaultMessage(reason, advice, column, note=f"If the column holds words, pass {as_text}.")

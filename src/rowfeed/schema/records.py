@@ -4,18 +4,19 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import date
+from decimal import Decimal
 from functools import cached_property
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from rowfeed.arrays import Arrays, Ragged, allocate
 from rowfeed.errors import DataError, listed, quoted
+from rowfeed.schema.amounts import Amount
 from rowfeed.schema.decoder import Decoder
 from rowfeed.schema.naming import loosely
 from rowfeed.schema.ops.cells import Cells, native_rows, text_cells
-from rowfeed.schema.values import ISO_DATES
 
 _ABSENT = object()
 _ELEMENT = re.compile(r"(.*)\[(\d+)\]")
@@ -29,6 +30,7 @@ def encode_records(decoder: Decoder, records: Sequence[Mapping[str, Any]]) -> Ar
             f"Records must be a list of dicts by column name, not of {type(strangers[0]).__name__}."
         )
     formats = {column.name: column.date_format for column in schema.numbers}
+    amounts = dict.fromkeys(formats, Amount(schema.decimal)) | dict(schema.amounts)
     columns, searchable = [], [_Record(record) for record in records]
     for name in schema.used_columns:
         values = [record.look_up(name) for record in searchable]
@@ -37,8 +39,7 @@ def encode_records(decoder: Decoder, records: Sequence[Mapping[str, Any]]) -> Ar
                 f"no record has the key {quoted(name)}. The first has {listed(list(records[0]))}. "
                 "Give None for a missing value."
             )
-        decimal = schema.decimal if name in formats else "."
-        texts = [_spelled(value, decimal, formats.get(name)) for value in values]
+        texts = [_spelled(value, amounts.get(name), formats.get(name)) for value in values]
         columns.append(text_cells(Ragged.of_bytes(texts)))
     cells = Cells(native_rows(columns, len(records), schema.spelling))
     out = allocate(decoder.fields(), len(records))
@@ -80,19 +81,22 @@ class _Record:
         return alike
 
 
-def _spelled(value: Any, decimal: str, date_format: str | None) -> bytes:
+def _spelled(value: Any, amount: Amount | None, date_format: str | None) -> bytes:
+    """`amount` is the spelling of a column of numbers."""
     if isinstance(value, bytes | str):
         return value if isinstance(value, bytes) else value.encode(errors="replace")
     if getattr(value, "ndim", None) == 0 and not isinstance(value, np.datetime64):
-        value = value.item()
+        # As a category, a float32 is the digits that were written, and not those of its double.
+        is_float32 = not amount and str(value.dtype).endswith("float32")
+        value = float(str(np.float32(value.item()))) if is_float32 else value.item()
     if value is None or value is _ABSENT or (isinstance(value, Real | date) and value != value):
         return b""
     if isinstance(value, bool):
         return b"true" if value else b"false"
-    if isinstance(value, Real) and not isinstance(value, Integral):
-        return repr(float(value)).replace(".", decimal).encode()
-    if isinstance(value, date) and date_format not in (None, ISO_DATES):
-        return value.strftime(str(date_format)).encode()
+    if amount and isinstance(value, Real | Decimal):
+        return amount.written(value if isinstance(value, int | Decimal) else float(value)).encode()
+    if isinstance(value, date) and date_format and "%" in date_format:
+        return value.strftime(date_format).encode()
     return str(value).encode()
 
 

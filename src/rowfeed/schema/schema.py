@@ -11,6 +11,7 @@ from typing import Any, Self, TypeVar
 import xxhash
 
 from rowfeed.errors import DataError, listed, quoted
+from rowfeed.schema.amounts import Amount
 from rowfeed.schema.decoder import Decoder
 from rowfeed.schema.features.feature import Feature, assembled, collated
 from rowfeed.schema.features.image import Image
@@ -38,6 +39,7 @@ class Schema:
     decimal: str  # with `thousands`, how the training file spelled numbers
     thousands: str
     columns: tuple[str, ...]  # every column of the training file, to name those of a headerless one
+    amounts: tuple[tuple[str, Amount], ...]  # the columns whose numbers have a spelling of their own
 
     def __init__(
         self,
@@ -57,6 +59,7 @@ class Schema:
         columns: tuple[str, ...] = (),
         *,
         features: Iterable[Feature | None] = (),
+        amounts: Iterable[tuple[str, Amount]] = (),
     ) -> None:
         """The first ten are short for one feature of each usual kind, in place of any in `features`."""
         tabular = Tabular(numbers, categories, standardize, one_hot, missing)
@@ -65,6 +68,7 @@ class Schema:
         ordered = tuple(sorted([*usual, *others], key=_place_in_batch))
         vars(self).update(features=ordered, na_values=na_values, columns=columns)
         vars(self).update(decimal=decimal, thousands=thousands)
+        vars(self).update(amounts=tuple((name, Amount(*amount)) for name, amount in amounts))
 
     def feature(self, kind: type[Kind]) -> Kind | None:
         """The first of this kind."""
@@ -223,11 +227,12 @@ class Schema:
             raise DataError(f"this is not the JSON of a rowfeed schema ({error}).") from None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        state = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: value for name, value in state.items() if value or name != "amounts"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle may have the parts of format 1, and values that were cached beside them."""
-        Schema.__init__(self, **{name: state[name] for name in (*_FORMAT_1, "features") if name in state})
+        Schema.__init__(self, **{name: state[name] for name in _ARGUMENTS if name in state})
 
     def __repr__(self) -> str:
         facts = {
@@ -243,7 +248,8 @@ class Schema:
         return f"Schema({', '.join(f'{name}={fact}' for name, fact in facts.items() if fact)})"
 
 
-_FORMAT_1 = tuple(inspect.signature(Schema).parameters)[:-1]
+_ARGUMENTS = tuple(inspect.signature(Schema).parameters)
+_FORMAT_1 = _ARGUMENTS[: _ARGUMENTS.index("features")]
 
 
 def _present(features: Iterable[Feature | None]) -> list[Feature]:

@@ -8,10 +8,11 @@ from typing import Any
 from rowfeed.errors import DataError, check_format, quoted
 from rowfeed.schema.features.feature import KINDS, Feature
 from rowfeed.schema.features.image import Image
-from rowfeed.schema.features.tabular import CategoryColumn, NumberColumn
+from rowfeed.schema.features.tabular import CategoryColumn, NumberColumn, Tabular
 from rowfeed.schema.features.target import Target
 from rowfeed.schema.features.tensor import Tensor
 from rowfeed.schema.features.text import Text
+from rowfeed.schema.values import DATE_ORDERS, UNAMBIGUOUS_DATES
 
 NEWEST_FORMAT = 2
 _PARTS = {
@@ -27,6 +28,8 @@ _IMPLIED: dict[type, dict[str, str]] = {Text: {"prefix": ""}, Image: {"name": Im
 
 
 def fits_format_1(feature: Feature) -> bool:
+    if isinstance(feature, Tabular):
+        return {UNAMBIGUOUS_DATES, *DATE_ORDERS}.isdisjoint(column.date_format for column in feature.numbers)
     return all(getattr(feature, key) == value for key, value in _IMPLIED.get(type(feature), {}).items())
 
 

@@ -1,12 +1,19 @@
 """What a pass over a table finds out about each column."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
+from math import floor
 from typing import Any, NamedTuple, Self
 
 from rowfeed import _core
+from rowfeed.compat import old_rules
+from rowfeed.schema.amounts import Amount
 from rowfeed.schema.values import Spelling, conventions
+
+FAR_FUTURE_DAY = 84_000  # in the year 2199
+_PLACEHOLDER_GAP_DAYS = 10_000
 
 
 class ColumnRequest(NamedTuple):
@@ -16,6 +23,8 @@ class ColumnRequest(NamedTuple):
     most_values: int = 0  # distinct values, or tokens, to count
     date_format: str = ""
     tokenizer: str = ""
+    most_bytes: int = 0  # that those values may take; 0 for any
+    amount: Amount | None = None
 
 
 class CellKind(NamedTuple):
@@ -46,6 +55,7 @@ class ColumnSummary:
     low: float
     high: float
     on_first_day: int  # dates that share the day of the earliest
+    first_days: list[float]  # the earliest few, and infinity for each that is lacking
     values: list[str]
     counts: list[int]
     first_rows: list[int]
@@ -65,6 +75,29 @@ class ColumnSummary:
         return self.numbers + self.markers.cells + self.words.cells + self.infinite.cells
 
     @property
+    def first_real_day(self) -> float:
+        """The earliest day but for any that lie decades before the rest, as 0001-01-01 for "none" does."""
+        days = [day for day in self.first_days if day < FAR_FUTURE_DAY]
+        after_gaps = [later for day, later in pairwise(days) if later - day > _PLACEHOLDER_GAP_DAYS]
+        return max(after_gaps, default=float(floor(self.low)))
+
+    @property
+    def origin(self) -> float:
+        """The day that dates count from. Far from it, float32 holds whole days but no times."""
+        return self.first_real_day if self.fractions else float(floor(self.low))
+
+    @property
+    def shows_fractions(self) -> bool:
+        """Whether the moments alone show that some numbers are not whole."""
+        total = self.mean * self.numbers
+        return bool(self.numbers and (self.low % 1 or self.high % 1 or abs(total - round(total)) > 5e-4))
+
+    @property
+    def is_too_long(self) -> bool:
+        """Whether the values outgrew their room, though there are not too many of them."""
+        return self.overflowed and self.distinct < 0.95 * self.request.most_values
+
+    @property
     def has_values(self) -> bool:
         return bool(self.request.most_values) and not self.overflowed
 
@@ -79,6 +112,7 @@ class SummaryRequest:
     requests: Mapping[str, ColumnRequest]
     na_values: tuple[str, ...]
     spelling: Spelling
+    by_old_rules: bool = field(default_factory=old_rules)
 
     @property
     def key(self) -> list[Any]:
@@ -93,11 +127,22 @@ class SummaryRequest:
         return replace(self, requests=requests)
 
     def blank(self) -> _core.Summary:
-        return _core.Summary(list(self.requests.values()), conventions(self.na_values, self.spelling))
+        requests = self.requests.values()
+        amounts = [(request.position, request.amount) for request in requests if request.amount]
+        known = conventions(self.na_values, self.spelling, amounts)
+        return _core.Summary([request[:5] for request in requests], known)
 
     def facts(self, summary: _core.Summary) -> TableSummary:
         requests = enumerate(self.requests.items())
-        return {name: column_summary(summary, index, request) for index, (name, request) in requests}
+        facts = {name: column_summary(summary, index, request) for index, (name, request) in requests}
+        if self.by_old_rules:  # dates then count from the very first
+            return {name: replace(column, first_days=[]) for name, column in facts.items()}
+        return facts
+
+
+def vocabulary_bytes(most_values: int) -> int:
+    """The room for a column's values. Prose fills it long before it has that many."""
+    return max(384 * most_values, 16 << 20)
 
 
 def column_summary(summary: _core.Summary, index: int, request: ColumnRequest) -> ColumnSummary:

@@ -2,15 +2,18 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import isfinite, isnan
 from typing import NamedTuple
 
 import numpy as np
 
 from rowfeed import _core
+from rowfeed.schema.amounts import Amount
 
 ISO_DATES = "iso"
+UNAMBIGUOUS_DATES = "unambiguous"  # those that start with a four-digit year, or name their month
+DATE_ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 EXACT_WHOLE = 2.0**53  # from here on, a double cannot hold every whole number
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _FLOAT32_LIMIT = float(np.finfo(np.float32).max)
@@ -41,8 +44,12 @@ def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text.encode(errors="backslashreplace").decode())
 
 
+def is_date(text: str, date_format: str) -> bool:
+    return not isnan(_core.parse_date(text, date_format))
+
+
 def is_iso_date(text: str) -> bool:
-    return not isnan(_core.parse_date(text, ISO_DATES))
+    return is_date(text, ISO_DATES)
 
 
 def is_grouped_number(text: str) -> bool:
@@ -55,8 +62,10 @@ def is_amount(text: str) -> bool:
     return bool(_WITH_SIGN.fullmatch(text))
 
 
-def conventions(na_values: Sequence[str], spelling: Spelling) -> _core.Conventions:
-    """`na_values` for the core. Those that are numbers match by value, in columns of float32 too."""
+def conventions(
+    na_values: Sequence[str], spelling: Spelling, amounts: Iterable[tuple[int, Amount]] = ()
+) -> _core.Conventions:
+    """For the core. `na_values` that are numbers match by value, in columns of float32 too."""
     values = [
         _core.parse_number(text, *way)
         for text in na_values
@@ -64,4 +73,4 @@ def conventions(na_values: Sequence[str], spelling: Spelling) -> _core.Conventio
     ]
     numbers = {value for value in values if isfinite(value)}
     numbers |= {float(np.float32(value)) for value in numbers if value % 1 and abs(value) < _FLOAT32_LIMIT}
-    return _core.Conventions(na_values, sorted(numbers))
+    return _core.Conventions(na_values, sorted(numbers), [(at, amount.native) for at, amount in amounts])

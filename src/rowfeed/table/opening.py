@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from rowfeed.arrays import Indices
+from rowfeed.compat import old_rules
 from rowfeed.errors import DataError, warn
 from rowfeed.order.views import AllRows, RowView, usable_rows
 from rowfeed.schema.decoder import Decoder
@@ -14,9 +15,13 @@ from rowfeed.schema.faults import FaultMessage
 from rowfeed.schema.features.text import suited_tokenizer
 from rowfeed.schema.infer.alike import matched
 from rowfeed.schema.infer.drafting import check_one_hot, draft_schema, judge_roles, requests_like, roles_in
-from rowfeed.schema.infer.labels import Tell, label_request
-from rowfeed.schema.infer.options import ColumnChoices, ColumnOptions, column_options
-from rowfeed.schema.infer.roles import Role, better_request, first_request
+from rowfeed.schema.infer.examining import Examination
+from rowfeed.schema.infer.first_rows import FirstRows
+from rowfeed.schema.infer.labels import Tell
+from rowfeed.schema.infer.options import ColumnChoices, ColumnOptions, GivenMarks, column_options, given_marks
+from rowfeed.schema.infer.respelling import number_columns, respelled, with_spellings
+from rowfeed.schema.infer.roles import Role
+from rowfeed.schema.infer.spellings import NumberMarks, Result, Search, examples
 from rowfeed.schema.naming import as_list
 from rowfeed.schema.schema import Schema
 from rowfeed.schema.summaries import ColumnRequest, SummaryRequest, TableSummary
@@ -50,6 +55,7 @@ class Opening:
         self.files, self.columns, self.on_error = files, files.column_names, on_error
         self.positions = self.columns.positions
         self.warnings: list[str] = []
+        self.doubts: dict[str, str] = {}  # by column
         self.skipped: Indices = np.empty(0, np.int64)
         self.bad_rows: Sequence[BadRow] = []
 
@@ -69,11 +75,11 @@ class Opening:
         draft = self.drafted(lambda tell: draft_schema(roles, options, self.facts, files.spelling, tell))
         schema = fitted(draft, self.facts, options.limits)
         check_one_hot(schema)
-        self.warnings += role_warnings(files.name, roles, options, self.facts)
+        self.warnings += role_warnings(files.name, roles, options, self.facts, self.doubts)
         self.warnings += label_warnings(schema, options, self.facts, self.table, self.good)
         used = set(schema.used_columns)
         requests = {name: request for name, request in self.request.requests.items() if name in used}
-        requests |= {name: ColumnRequest(positions[name]) for name in options.labels}
+        requests |= {name: requests[name]._replace(most_values=0) for name in options.labels}
         source = self.source(Decoder(schema, positions), roles)
         if not any(feature.uses_statistics(self.facts) for feature in schema.features):
             return source
@@ -82,7 +88,16 @@ class Opening:
 
     def alike(self, like: Schema, choices: ColumnChoices) -> TableSource:
         schema, positions = matched(like, choices, self.columns)
-        decoder = self.checked(Decoder(schema, positions), requests_like(schema, positions))
+        # What the file stores as numbers has no spelling.
+        types = list(self.files.columns.values())
+        spelled = [(name, amount) for name, amount in schema.amounts if name in positions]
+        schema = replace(
+            schema, amounts=tuple(pair for pair in spelled if types[positions[pair[0]]].stored != "number")
+        )
+        self._scan(SummaryRequest(requests_like(schema, positions), schema.na_values, self.files.spelling))
+        decoder = self._settled(
+            Decoder(self._respelled(schema, given_marks(choices, self.columns)), positions)
+        )
         self.warnings.append(unseen_warning(self.files.name, decoder.schema, self.facts))
         roles = dict.fromkeys(self.columns.names, Role("left out", "like= does not use it"))
         roles |= {self.columns.names[positions[key]]: role for key, role in roles_in(decoder.schema).items()}
@@ -99,9 +114,13 @@ class Opening:
         return schema
 
     def checked(self, decoder: Decoder, requests: Mapping[str, ColumnRequest]) -> Decoder:
-        """Scan for a schema that is settled. A test set's labels may all be blank, and are then left out."""
+        """Scan for a schema that is settled."""
+        self._scan(SummaryRequest(requests, decoder.schema.na_values, self.files.spelling))
+        return self._settled(decoder)
+
+    def _settled(self, decoder: Decoder) -> Decoder:
+        """A test set's labels may all be blank, and are then left out."""
         schema = decoder.schema
-        self._scan(SummaryRequest(requests, schema.na_values, self.files.spelling))
         if schema.target and all(self._is_empty(name, schema) for name in schema.target.names):
             decoder = decoder.of(schema.without_label().features)
         self._settle_bad_rows(decoder, is_settled=True)
@@ -120,11 +139,9 @@ class Opening:
         labels = {name: ColumnRequest(positions[name], 1) for name in options.labels}
         of_head = SummaryRequest(plain | labels, options.na_values, files.spelling)
         head = files.head([*of_head.positions, *([positions[text.name]] if text else [])]).native
-        summary = of_head.blank()
-        summary.add(head)
-        first = of_head.facts(summary)
-        requests = plain | {name: first_request(name, first[name], options) for name in candidates}
-        requests |= {name: label_request(first[name], options) for name in options.labels}
+        first = FirstRows(head, of_head, files.description.get("sep"))
+        searches = {name: Examination(name, first, options).run() for name in first.facts}
+        requests = {name: next(search) for name, search in searches.items()}
         if text and text.tokenizer == "auto":
             sample = head.texts(positions[text.name], conventions((), files.spelling))
             text = replace(text, tokenizer=suited_tokenizer(sample))
@@ -132,21 +149,47 @@ class Opening:
             most = options.limits.max_vocab
             requests[text.name] = ColumnRequest(positions[text.name], most, tokenizer=str(text.tokenizer))
         self._scan(of_head.of(requests))
-        for _ in range(2):  # dates that turn out not to be are counted in the second round
-            if again := self._better_requests(candidates, options):
-                second = self.request.of(again)
-                self.facts |= second.facts(self.table.summarize(self.good, second))
-                self.request = self.request.of({**self.request.requests, **again})
+        examined = self._finished(searches, self.facts)
+        self.doubts = {name: column.doubt for name, column in examined.items() if column.doubt}
+        self._adopt({name: column.facts for name, column in examined.items()})
         return replace(options, text=text)
 
-    def _better_requests(self, candidates: list[str], options: ColumnOptions) -> dict[str, ColumnRequest]:
-        better = {name: better_request(name, self.facts[name], options) for name in candidates}
-        requests = {name: request for name, request in better.items() if request}
-        if len(options.labels) == 1 and options.task is None:
-            label = self.facts[options.labels[0]]
-            if label.words.cells and not label.request.most_values:
-                requests[options.labels[0]] = ColumnRequest(label.request.position, options.most_classes)
-        return requests
+    def _finished(
+        self, searches: Mapping[str, Search[Result]], answers: Mapping[str, Any]
+    ) -> dict[str, Result]:
+        """Each search's result. Those that ask for one more pass share it."""
+        results: dict[str, Result] = {}
+        while True:
+            requests = {}
+            for name in searches.keys() - results.keys():
+                try:
+                    requests[name] = searches[name].send(answers[name])
+                except StopIteration as end:
+                    results[name] = end.value
+            if not requests:
+                return {name: results[name] for name in searches}
+            request = self.request.of({name: requests[name] for name in searches if name in requests})
+            answers = request.facts(self.table.summarize(self.good, request))
+
+    def _adopt(self, facts: TableSummary) -> None:
+        self.facts |= facts
+        self.request = self.request.of({name: column.request for name, column in self.facts.items()})
+
+    def _respelled(self, schema: Schema, given: GivenMarks) -> Schema:
+        """`schema`, with another spelling for each column that its own does not read."""
+        files, searches = self.files, {}
+        for name in () if old_rules() else number_columns(schema):
+            facts = self.facts[name]
+            position = facts.request.position
+            marks = NumberMarks(files.spelling, *given.of(self.columns.names[position]))
+            if facts.words.cells or not marks.allows(*(facts.request.amount or files.spelling)[:2]):
+                first = files.head([position]).native.texts(
+                    position, conventions(schema.na_values, files.spelling)
+                )
+                searches[name] = respelled(facts, examples([facts.words.text, *first]), marks)
+        found = self._finished(searches, dict.fromkeys(searches))
+        self._adopt(found)
+        return with_spellings(schema, {name: facts.request for name, facts in found.items()})
 
     def _is_empty(self, label: str, schema: Schema) -> bool:
         """Whether it holds only blanks, or only a mark such as "?"."""

@@ -12,7 +12,7 @@ from rowfeed.arrays import Indices
 from rowfeed.order.views import RowView
 from rowfeed.schema.naming import ColumnNames
 from rowfeed.schema.records import value_at
-from rowfeed.schema.values import EXACT_WHOLE, conventions
+from rowfeed.schema.values import EXACT_WHOLE
 from rowfeed.table.source import TableSource, gathered_rows
 from rowfeed.table.table import Table
 
@@ -36,7 +36,7 @@ def read_column(source: TableSource, name: str, rows: RowView) -> NDArray[Any]:
     names = table.column_names.resolve("column", name) if table is source.table else [name]
     if len(names) > 1:
         return np.stack([read_column(source, inner, rows) for inner in names], axis=1)
-    position, gaps = table.column_names.positions[names[0]], conventions(schema.na_values, schema.spelling)
+    position, gaps = table.column_names.positions[names[0]], source.decoder.conventions
 
     def read(run: Indices, kind: str) -> Any:
         parts = [getattr(cells.native, kind)(position, gaps) for cells in table.cells(run, [position])]

@@ -59,7 +59,10 @@ def remainder(whole: ColumnSummary, part: ColumnSummary) -> ColumnSummary | None
         return rest
     count = whole.numbers - part.numbers
     on_first_day = part.on_first_day if part.low // 1 == whole.low // 1 else 0
-    if count < part.numbers or (whole.request.date_format and on_first_day == whole.on_first_day):
+    origin_may_move = whole.request.date_format and (
+        on_first_day == whole.on_first_day or whole.origin != whole.low // 1
+    )
+    if count < part.numbers or origin_may_move:
         return None
     mean = whole.mean + (whole.mean - part.mean) * part.numbers / count
     between = (mean - part.mean) ** 2 * count * part.numbers / whole.numbers

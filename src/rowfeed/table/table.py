@@ -24,7 +24,7 @@ from rowfeed.threads import Result, ordered_map, usable_cores
 
 RUN_BYTES = 2 << 20
 HEAD_ROWS = 256
-CACHE_VERSION = 3  # of everything that is derived from a table and kept
+CACHE_VERSION = 4  # of everything that is derived from a table and kept
 
 
 class RowLocation(NamedTuple):

@@ -22,21 +22,26 @@ _SHOWN = 8
 
 
 def role_warnings(
-    path: str, roles: dict[str, Role], options: ColumnOptions, facts: TableSummary
+    path: str,
+    roles: dict[str, Role],
+    options: ColumnOptions,
+    facts: TableSummary,
+    cell_doubts: dict[str, str],
 ) -> list[str]:
-    found, left_out = [], [name for name in options.candidates if roles[name].kind == "left out"]
+    found = list(cell_doubts.values())
+    left_out = [name for name in options.candidates if roles[name].kind == "left out"]
     if left_out:
         reasons = [f"{quoted(name)}, as {roles[name].reason}" for name in left_out[:_SHOWN]]
         reasons += [f"{len(left_out) - _SHOWN} more"] * (len(left_out) > _SHOWN)
         texts = [facts[name] for name in left_out if name in facts and facts[name].words.cells]
-        dates = ', give its format in dates={"name": "%d/%m/%Y"}' * any(map(looks_like_dates, texts))
+        dates = ", or give its format in dates=" * any(map(looks_like_dates, texts))
         use = f" To use such a column, name it in features={' or text=' * bool(texts)}{dates}."
         found.append(
             f"{printable(path)}: left out {'; '.join(reasons)}."
             f"{use * any(name in facts for name in left_out)} To silence this, name it in drop=."
         )
     for name in options.candidates:
-        if roles[name].kind == "categorical" and name not in options.categorical:
+        if roles[name].kind == "categorical" and name not in options.categorical and name not in cell_doubts:
             found += doubts(name, facts[name])
         elif roles[name].kind == "left out" and name in facts:
             found += totals_doubts(name, facts[name], "drop")

@@ -190,8 +190,8 @@ def test_years_above_numbers_are_not_taken_for_data_in_silence(write):
         (CLEAN.encode("cp1252"), 4, "encoding="),
         (CLEAN.encode("utf-16"), 1, "encoding="),
         (CLEAN.encode("utf-16-le").replace(b"\xf8", b"o"), 1, "encoding="),
-        ("size;price\n" + "1,234;5\n2,345;6\n" * 9, 2, "decimal= and thousands="),
-        ("size,price\n" + "$12,5\n$13,6\n" * 9, 2, "currency"),
+        ("size;price\n" + "1,234;5\n2,345;6\n" * 9, 2, "thousands=.* if it is 1234, decimal="),
+        ("size,price\n" + "$12,5\n€13,6\n" * 9, 2, "Not all of the column's numbers are in"),
     ],
 )
 def test_errors_name_the_line_and_the_cause(write, text, line, message):

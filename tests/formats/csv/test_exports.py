@@ -103,13 +103,13 @@ def test_categories_that_are_nearly_all_na_are_categories(write):
 @pytest.mark.parametrize("sep", ",;")
 def test_a_column_of_lists_does_not_turn_a_point_into_a_thousands_mark(write, sep):
     path = write(lines("a,tags", [("1.125", '"1,2"'), ("2.250", '"3,4"')], sep))
-    data = rf.read_csv(path, categorical=["tags"])
+    data = quietly(rf.read_csv, path, categorical=["tags"])
     for read in (data, rf.read_csv(path, like=data)):
         assert read[:]["numeric"].tolist() == [[1.125], [2.25]]
 
 
 def test_points_beside_quoted_commas_are_not_guessed_at(write):
-    with pytest.raises(rf.DataError, match=r'(?s)decimal=.*categorical=\["tags"\]'):
+    with pytest.warns(rf.DataWarning, match=r'decimal=.*categorical=\["tags"\]'):
         rf.read_csv(write('a,tags\n1.125,"1,2"\n2.250,"3,4"\n'))
 
 
@@ -147,7 +147,6 @@ def test_classes_that_are_one_number_get_a_warning(write):
     [
         ("a,y\nm,kg\n" + "1.5,2.5\n" * 9, "row of units"),
         ("a,y\n" + "1.5,2.5\n" * 9 + "(9 rows)\n", "footers"),
-        ("a,y\n" + "1,$2\n2,$3\n" * 9, "currency"),
         ("a,y,\n" + "1,2.5,\n" * 300 + "1,2.5,3\n", "names= for all 3 columns"),
     ],
 )

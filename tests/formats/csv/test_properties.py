@@ -22,7 +22,7 @@ from rowfeed.formats.lines.format import Syntax, limits_of
 from tests.tables import plain, quietly
 
 with_files = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
-NO_GAPS = _core.Conventions([], [])
+NO_GAPS = _core.Conventions([], [], [])
 
 
 @pytest.fixture(params=["0", "1"], ids=["vector", "portable"], autouse=True)
@@ -161,7 +161,7 @@ def test_a_damaged_time_is_one_just_where_pythons_is():
 )
 def test_texts_of_any_length_are_counted_as_python_counts_them(texts):
     texts += [text[:-1] + "c" for text in texts]
-    total = _core.Summary([(0, 10_000, "", "")], NO_GAPS)
+    total = _core.Summary([(0, 10_000, "", "", 0)], NO_GAPS)
     for part in (texts, sorted(texts, key=len)[:3]):
         summary = total.blank()
         summary.add(first_column(part))
@@ -271,7 +271,14 @@ def test_the_core_stays_within_any_bytes(noise, separator, is_final):
     ).splitter
     starts, end, _, _ = splitter.find(text, 0, len(text), is_final)
     summary = _core.Summary(
-        [(0, 5, "", ""), (1, 5, "", "word"), (1, 5, "", "char"), (0, 0, "iso", "")], NO_GAPS
+        [
+            (0, 5, "", "", 0),
+            (1, 5, "", "word", 0),
+            (1, 5, "", "char", 0),
+            (0, 0, "iso", "", 0),
+            (1, 0, "dmy", "", 0),
+        ],
+        NO_GAPS,
     )
     faults = summary.add(splitter.rows(text, starts, limits_of(starts, end)))
     assert sum(count for count, _, _ in summary.describe(0)["kinds"]) == len(starts) - len(faults)

@@ -18,7 +18,7 @@ from rowfeed.schema.ops.cells import native_rows, text_cells
 from rowfeed.schema.values import Spelling
 
 many = settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=120)
-NO_GAPS = _core.Conventions([], [])
+NO_GAPS = _core.Conventions([], [], [])
 
 KEYS = st.sampled_from(["a", "b", "é", 'q"', "", "a key that is too long to be remembered whole"])
 SCALARS = (

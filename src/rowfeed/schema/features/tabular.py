@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from math import floor, nan
+from math import nan
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -48,7 +48,7 @@ class NumberColumn:
     origin: float = 0.0
 
     def fit(self, facts: ColumnSummary) -> Self:
-        origin = float(floor(facts.low)) if self.date_format and facts.numbers else 0.0
+        origin = facts.origin if self.date_format and facts.numbers else 0.0
         return replace(self, mean=facts.mean - origin, std=facts.std or 1.0, origin=origin)
 
 

@@ -10,7 +10,7 @@ from rowfeed.schema.infer.options import MOST_CLASSES, ColumnOptions
 from rowfeed.schema.infer.roles import Role, role_of
 from rowfeed.schema.naming import as_list
 from rowfeed.schema.schema import Schema
-from rowfeed.schema.summaries import ColumnRequest, TableSummary
+from rowfeed.schema.summaries import ColumnRequest, TableSummary, vocabulary_bytes
 from rowfeed.schema.values import Spelling
 
 NOT_CHOSEN = Role("left out", "it was not chosen")
@@ -73,6 +73,7 @@ def draft_schema(
         decimal=spelling.decimal,
         thousands=spelling.thousands,
         columns=tuple(roles),
+        amounts=[(name, column.request.amount) for name, column in facts.items() if column.request.amount],
     )
 
 
@@ -104,4 +105,8 @@ def requests_like(schema: Schema, positions: Mapping[str, int]) -> dict[str, Col
     wanted |= dict.fromkeys(as_list(schema.weight), (0, ""))
     wanted |= {column.name: (0, column.date_format or "") for column in schema.numbers}
     wanted |= {column.name: (_VALUES_COMPARED, "") for column in schema.categories if column.values}
-    return {name: ColumnRequest(positions[name], *request) for name, request in wanted.items()}
+    amounts = dict(schema.amounts)
+    return {
+        name: ColumnRequest(positions[name], most, dates, "", vocabulary_bytes(most), amounts.get(name))
+        for name, (most, dates) in wanted.items()
+    }

@@ -15,7 +15,7 @@ from rowfeed.schema.features.target import Label, Task
 from rowfeed.schema.features.text import Text, text_column
 from rowfeed.schema.naming import ColumnNames, as_list
 from rowfeed.schema.ops.cells import ColumnType
-from rowfeed.schema.values import ISO_DATES, tidy
+from rowfeed.schema.values import DATE_ORDERS, ISO_DATES, UNAMBIGUOUS_DATES, tidy
 
 Column: TypeAlias = str | int
 """A column's name, or its position (negative from the end). Digits that name no column are a position."""
@@ -50,12 +50,29 @@ class ColumnChoices(TextChoices, total=False):
     categorical: Columns | None
     text: Column | None
     dates: Mapping[Column, str] | None
+    decimal: str | Mapping[Column, str] | None
+    thousands: str | Mapping[Column, str] | None
     sample_weight: Column | None
     standardize: bool
     one_hot: bool
     missing: Missing
     na_values: str | float | Sequence[str | float] | None
     max_categories: int
+
+
+@dataclass(frozen=True)
+class GivenMarks:
+    """`decimal=` and `thousands=`, each by column, with None for all columns."""
+
+    decimal: Mapping[str | None, str]
+    thousands: Mapping[str | None, str]
+
+    def names(self, column: str) -> bool:
+        return column in self.decimal or column in self.thousands
+
+    def of(self, column: str) -> tuple[str | None, str | None]:
+        key = column if self.names(column) else None
+        return self.decimal.get(key), self.thousands.get(key)
 
 
 @dataclass(frozen=True)
@@ -67,6 +84,7 @@ class ColumnOptions:
     numeric: set[str]
     categorical: set[str]
     dates: dict[str, str]
+    marks: GivenMarks
     text: Text | None
     labels: list[str]
     weight: str | None
@@ -111,6 +129,7 @@ def column_options(choices: ColumnChoices, columns: ColumnNames) -> ColumnOption
         numeric=set(given["numeric"]),
         categorical=categorical - {*given["label"]},
         dates=dates,
+        marks=given_marks(choices, columns),
         text=None if text is None else text_of(text, choices),
         labels=given["label"],
         weight=weight,
@@ -151,13 +170,36 @@ def text_of(name: str, choices: ColumnChoices) -> Text:
 def date_formats(choices: ColumnChoices, columns: ColumnNames) -> dict[str, str]:
     formats: dict[str, str] = {}
     for column, spelled in (choices.get("dates") or {}).items():
-        if spelled != ISO_DATES and not _DATE_FORMAT.fullmatch(str(spelled)):
+        if spelled not in (ISO_DATES, UNAMBIGUOUS_DATES, *DATE_ORDERS) and not _DATE_FORMAT.fullmatch(
+            str(spelled)
+        ):
             raise ValueError(
                 f'dates= takes formats such as "%d/%m/%Y", made of %Y %y %m %b %B %d %j %a %A %H %I %p %M %S '
-                f'%f %z, or "iso", not {quoted(spelled)}.'
+                f"%f %z, or one of {listed([ISO_DATES, *DATE_ORDERS])}, not {quoted(spelled)}."
             )
         formats |= dict.fromkeys(columns.resolve("dates", column), spelled)
     return formats
+
+
+def given_marks(choices: ColumnChoices, columns: ColumnNames) -> GivenMarks:
+    def by_column(option: str, allowed: Sequence[str]) -> dict[str | None, str]:
+        given: Any = choices.get(option)
+        marks: dict[str | None, str] = {}
+        if isinstance(given, Mapping):
+            marks = {name: mark for key, mark in given.items() for name in columns.resolve(option, key)}
+        elif given is not None:
+            marks = {None: given}
+        for mark in marks.values():
+            check_choice(option, mark, allowed)
+        return marks
+
+    decimal, thousands = (
+        by_column("decimal", (".", ",")),
+        by_column("thousands", ("", ",", ".", " ", "'", "_")),
+    )
+    if decimal.items() & thousands.items():
+        raise ValueError("decimal= and thousands= must differ.")
+    return GivenMarks(decimal, thousands)
 
 
 def label_map_of(choices: ColumnChoices) -> dict[str, str]:

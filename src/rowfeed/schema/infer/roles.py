@@ -1,7 +1,7 @@
 """What each column is, judged from all of its cells."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import filterfalse, islice
 from math import ceil
 from typing import Literal, NamedTuple
@@ -87,6 +87,8 @@ def role_of(name: str, facts: ColumnSummary, options: ColumnOptions, spelling: S
         return Role("left out", "it is empty")
     if facts.request.date_format:
         return Role("date")
+    if facts.request.amount:
+        return Role("numeric")
     if name in options.numeric or stored == "number" or (not stored and holds_numbers(facts, spelling)):
         is_id = named_like_an_id(name) and facts.request.most_values and not facts.fractions
         if is_id and not named and facts.numbers > 1 and facts.distinct >= NEARLY_ALL * facts.numbers:
@@ -97,6 +99,8 @@ def role_of(name: str, facts: ColumnSummary, options: ColumnOptions, spelling: S
     enough = facts.filled >= (3 if is_prose else FEWEST_TO_JUDGE)
     if not named and enough and facts.distinct > NEARLY_ALL * facts.filled:
         return Role("left out", "its text is nearly all distinct")
+    if not named and facts.is_too_long:
+        return Role("left out", "its text is too long for categories")
     return Role("categorical")
 
 
@@ -107,11 +111,11 @@ def holds_numbers(facts: ColumnSummary, spelling: Spelling) -> bool:
         return True
     values = list(filterfalse(_core.is_marker, facts.values[:2000]))
     words = [value for value in values if not facts.numbers or spelling.number(value) is None] or [first]
-    if _HASH.fullmatch(first) and _mostly(
+    if _HASH.fullmatch(first) and mostly(
         values or words, lambda v: len(v) == len(first) and _HASH.fullmatch(v)
     ):
         return False
-    if _mostly(words, lambda word: is_grouped_number(word) or is_amount(word)):
+    if mostly(words, lambda word: is_grouped_number(word) or is_amount(word)):
         return True
     if not facts.numbers:
         return False
@@ -165,7 +169,7 @@ def totals_doubts(name: str, facts: ColumnSummary, silenced_by: str) -> list[str
 
 
 def looks_like_dates(facts: ColumnSummary) -> bool:
-    return _mostly(facts.values[:100] or [facts.words.text], _DATE.fullmatch)
+    return mostly(facts.values[:100] or [facts.words.text], _DATE.fullmatch)
 
 
 def counts_rows(facts: ColumnSummary) -> bool:
@@ -189,6 +193,6 @@ def _may_be_numbers(facts: ColumnSummary) -> bool:
     return has_digits and (facts.numbers >= facts.words.cells or not any(map(str.isalnum, first)))
 
 
-def _mostly(values: list[str], test: Callable[[str], object]) -> bool:
+def mostly(values: Sequence[str], test: Callable[[str], object]) -> bool:
     allowed = len(values) - ceil(NEARLY_ALL * len(values))
     return next(islice(filterfalse(test, values), allowed, None), None) is None
