@@ -1,4 +1,3 @@
-#include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
@@ -60,7 +59,8 @@ nb::dict describe(const Summary& summary, size_t request) {
   facts["low"] = moments.low;
   facts["high"] = moments.high;
   facts["on_first_day"] = column.on_first_day;
-  facts["first_days"] = column.first_days;
+  const auto& days = column.first_days;
+  facts["first_days"] = std::vector(days.begin(), std::find(days.begin(), days.end(), HUGE_VAL));
   facts["values"] = values;
   facts["counts"] = counts;
   facts["first_rows"] = first_rows;

@@ -133,7 +133,8 @@ class Tally {
     for (size_t i = 0; i < strip_.size; ++i) {
       tokens.clear();
       tokenize(reader_.texts[i], request_.tokenizer, SIZE_MAX, strip_.scratch, tokens);
-      for (const Cell token : tokens) summary_.values.add(token, 1, 0);
+      for (const Cell token : tokens)
+        if (!request_.most_bytes || token.size() <= request_.most_bytes) summary_.values.add(token, 1, 0);
       ++summary_.kinds[tokens.empty() ? kBlank : kWord].count;
     }
   }

@@ -2,12 +2,14 @@
 
 import csv
 import json
+from datetime import datetime
+from decimal import Decimal
 
 import numpy as np
 import pytest
 
 import rowfeed as rf
-from tests.tables import quietly
+from tests.tables import plain, quietly
 
 AIR = {"on_error": "skip", "na_values": [-200], "dates": {"Date": "%d/%m/%Y"}}
 
@@ -64,3 +66,51 @@ def test_the_conformance_cases_give_their_records(real_data):
         data = quietly(rf.read_csv, path, header=True)
         expected = json.loads((real_data / "csv-spectrum" / "json" / f"{path.stem}.json").read_text("utf-8"))
         assert data.records(range(len(data))) == expected, path.name
+
+
+def money(cell):
+    return cell and (f"(${-float(cell):,})" if cell.startswith("-") else f"${float(cell):,}")
+
+
+def euros(cell):
+    return cell and f"{float(cell):,} €".translate(str.maketrans(".,", ",."))
+
+
+def per_cent(cell):
+    return cell and f"{Decimal(cell).scaleb(2):f}%"
+
+
+def dated(pattern):
+    return lambda cell: cell and datetime.strptime(cell, "%d/%m/%Y").strftime(pattern)
+
+
+HOUSING = "california/housing.csv", ",", {"label": "median_house_value"}
+DATES = ["%Y/%m/%d", "%d.%m.%Y", "%m/%d/%Y", "%d %b %Y", "%B %d, %Y", "%m/%d/%Y 12:00 AM"]
+
+
+@pytest.mark.parametrize(
+    ("name", "sep", "options", "spellings"),
+    [
+        (*HOUSING, dict.fromkeys(["longitude", "total_bedrooms", "median_house_value"], money)),
+        (*HOUSING, {"total_rooms": euros, "median_house_value": euros, "median_income": per_cent}),
+        (*HOUSING, {"population": lambda cell: f"{float(cell):,.0f}", "latitude": lambda cell: f"{cell}°"}),
+        ("titanic/titanic.csv", ",", {"label": "Survived"}, {"Fare": money}),
+        ("wine/winequality-white.csv", ";", {"label": "quality"}, {"alcohol": per_cent}),
+        *[
+            ("air-quality/AirQualityUCI.csv", ";", {"on_error": "skip"}, {"Date": dated(way)})
+            for way in DATES
+        ],
+    ],
+)
+def test_other_spellings_give_the_same_batches(real_data, tmp_path, name, sep, options, spellings):
+    with open(real_data / name, newline="") as file:
+        header, *rows = csv.reader(file, delimiter=sep)
+    with open(tmp_path / "other.csv", "w", newline="", encoding="utf-8") as file:
+        respelled = ([spellings.get(header[at], str)(cell) for at, cell in enumerate(row)] for row in rows)
+        csv.writer(file, delimiter=sep).writerows([header, *respelled])
+    data, other = (
+        quietly(rf.read_csv, path, **options) for path in (real_data / name, tmp_path / "other.csv")
+    )
+    assert set(spellings) <= {*other.schema.numeric, other.schema.label}
+    assert plain(other[:]) == plain(data[:])
+    assert plain(quietly(rf.read_csv, tmp_path / "other.csv", like=other, **options)[:]) == plain(data[:])

@@ -46,9 +46,8 @@ class Decoder:
             return row_message(fault, cells.field_count)
         named = ((feature, name) for feature in self.schema.features for name in feature.columns)
         feature, name = next(pair for pair in named if self.positions[pair[1]] == fault.column)
-        if fault.problem == "word" and (amount := dict(self.schema.amounts).get(name)):
-            return amount_message(fault, name, amount)
-        return feature.message(fault, name)
+        message, amount = feature.message(fault, name), dict(self.schema.amounts).get(name)
+        return amount_message(fault, amount, message) if amount and fault.problem == "word" else message
 
     @property
     def conventions(self) -> _core.Conventions:

@@ -76,17 +76,32 @@ def row_message(fault: Fault, fields: int) -> FaultMessage:
 
 
 def cell_message(
-    fault: Fault, column: str, *, classes: Collection[object] | None = None, date_format: str | None = None
+    fault: Fault,
+    column: str,
+    *,
+    classes: Collection[object] | None = None,
+    date_format: str | None = None,
+    is_input: bool = False,
 ) -> FaultMessage:
     """`classes` are given for a label, and are empty if it has none."""
     found = quoted(fault.text)
-    as_missing = f"na_values=[{found}] to read it as missing, or {_SKIP}"
+    # A label or a weight cannot be missing.
+    as_missing = (
+        f"na_values=[{quoted(fault.text, None)}] to read it as missing, or {_SKIP}" if is_input else _SKIP
+    )
+    as_text = (
+        f"categorical=[{quoted(column, None)}]"
+        if is_input
+        else ""
+        if classes is None
+        else 'task="classification"'
+    )
     if fault.problem in _NOT_DATA and fault.text and tidy(fault.text).casefold() == column.casefold():
         reason = f"this row looks like a header: it holds {found}."
         return FaultMessage(reason, f"skip_rows= if it is the first, or {_SKIP}", column)
     match fault.problem:
         case "word":
-            return _word_among_numbers(fault.text, column, classes is not None, as_missing)
+            return _word_among_numbers(fault.text, column, as_text, as_missing)
         case "not_a_date":
             wanted = _DATES.get(str(date_format), f"a date like {quoted(date_format)}")
             reason = f"expected {wanted}, found {found}."
@@ -109,11 +124,11 @@ def cell_message(
     return FaultMessage(reason, advice, column)
 
 
-def amount_message(fault: Fault, column: str, amount: Amount) -> FaultMessage:
-    reason = f"expected a number such as {quoted(amount.example)}, found {quoted(fault.text)}."
-    if unit_of(fault.text) == amount.unit and (marks := marks_advice(column, fault.text)):
-        return FaultMessage(reason, f"{', '.join(marks)}, or {_SKIP}", column)
-    return FaultMessage(reason, f"na_values=[{quoted(fault.text)}] to read it as missing, or {_SKIP}", column)
+def amount_message(fault: Fault, amount: Amount, usual: FaultMessage) -> FaultMessage:
+    """For a word in a column that has a spelling of its own."""
+    return usual._replace(
+        reason=f"expected a number such as {quoted(amount.example)}, found {quoted(fault.text)}."
+    )
 
 
 def dates_advice(column: str, orders: Iterable[str]) -> str:
@@ -131,7 +146,7 @@ def marks_advice(column: str, text: str) -> list[str]:
     return list(options.values())
 
 
-def _word_among_numbers(text: str, column: str, is_label: bool, as_missing: str) -> FaultMessage:
+def _word_among_numbers(text: str, column: str, as_text: str, as_missing: str) -> FaultMessage:
     reason, unit, marks = (
         f"expected a number, found {quoted(text)}.",
         unit_of(text),
@@ -142,5 +157,6 @@ def _word_among_numbers(text: str, column: str, is_label: bool, as_missing: str)
         advice = f"{', '.join(marks)}, or {_SKIP}"
     elif unit:
         reason += f" Not all of the column's numbers are in {quoted(unit)}."
-    as_text = 'task="classification"' if is_label else f"categorical=[{quoted(column)}]"
-    return FaultMessage(reason, advice, column, note=f"If the column holds words, pass {as_text}.")
+    return FaultMessage(
+        reason, advice, column, note=as_text and f"If the column holds words, pass {as_text}."
+    )

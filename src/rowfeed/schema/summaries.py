@@ -23,7 +23,7 @@ class ColumnRequest(NamedTuple):
     most_values: int = 0  # distinct values, or tokens, to count
     date_format: str = ""
     tokenizer: str = ""
-    most_bytes: int = 0  # that those values may take; 0 for any
+    most_bytes: int = 0  # that those values may take together, or that one token may; 0 for any
     amount: Amount | None = None
 
 
@@ -35,7 +35,10 @@ class CellKind(NamedTuple):
     text: str
 
 
-@dataclass(frozen=True)
+_NO_CELLS = CellKind(0, 0, "")
+
+
+@dataclass(frozen=True, slots=True)
 class ColumnSummary:
     """One column's summary. Rows are counted within the rows that were summarised.
 
@@ -55,7 +58,7 @@ class ColumnSummary:
     low: float
     high: float
     on_first_day: int  # dates that share the day of the earliest
-    first_days: list[float]  # the earliest few, and infinity for each that is lacking
+    first_days: list[float]  # the earliest few
     values: list[str]
     counts: list[int]
     first_rows: list[int]
@@ -147,5 +150,7 @@ def vocabulary_bytes(most_values: int) -> int:
 
 def column_summary(summary: _core.Summary, index: int, request: ColumnRequest) -> ColumnSummary:
     found = summary.describe(index)
-    numbers, blanks, markers, words, infinite = (CellKind(*kind) for kind in found.pop("kinds"))
+    numbers, blanks, markers, words, infinite = (
+        CellKind(*kind) if kind[0] else _NO_CELLS for kind in found.pop("kinds")
+    )
     return ColumnSummary(request, numbers.cells, blanks, markers, words, infinite, **found)

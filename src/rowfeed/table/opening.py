@@ -12,16 +12,23 @@ from rowfeed.errors import DataError, warn
 from rowfeed.order.views import AllRows, RowView, usable_rows
 from rowfeed.schema.decoder import Decoder
 from rowfeed.schema.faults import FaultMessage
-from rowfeed.schema.features.text import suited_tokenizer
+from rowfeed.schema.features.text import LONGEST_TOKEN_BYTES, suited_tokenizer
 from rowfeed.schema.infer.alike import matched
-from rowfeed.schema.infer.drafting import check_one_hot, draft_schema, judge_roles, requests_like, roles_in
+from rowfeed.schema.infer.drafting import (
+    check_one_hot,
+    check_width,
+    draft_schema,
+    judge_roles,
+    requests_like,
+    roles_in,
+)
 from rowfeed.schema.infer.examining import Examination
 from rowfeed.schema.infer.first_rows import FirstRows
 from rowfeed.schema.infer.labels import Tell
 from rowfeed.schema.infer.options import ColumnChoices, ColumnOptions, GivenMarks, column_options, given_marks
 from rowfeed.schema.infer.respelling import number_columns, respelled, with_spellings
 from rowfeed.schema.infer.roles import Role
-from rowfeed.schema.infer.spellings import NumberMarks, Result, Search, examples
+from rowfeed.schema.infer.spellings import NumberMarks, Result, Search
 from rowfeed.schema.naming import as_list
 from rowfeed.schema.schema import Schema
 from rowfeed.schema.summaries import ColumnRequest, SummaryRequest, TableSummary
@@ -135,6 +142,7 @@ class Opening:
         """Scan for what the first rows suggest, and look again where they misled."""
         files, positions, text = self.files, self.positions, options.text
         candidates = [name for name in options.candidates if not options.types[name].unusable]
+        check_width(candidates)
         plain = {name: ColumnRequest(positions[name]) for name in (*candidates, *as_list(options.weight))}
         labels = {name: ColumnRequest(positions[name], 1) for name in options.labels}
         of_head = SummaryRequest(plain | labels, options.na_values, files.spelling)
@@ -146,8 +154,8 @@ class Opening:
             sample = head.texts(positions[text.name], conventions((), files.spelling))
             text = replace(text, tokenizer=suited_tokenizer(sample))
         if text and text.is_native:
-            most = options.limits.max_vocab
-            requests[text.name] = ColumnRequest(positions[text.name], most, tokenizer=str(text.tokenizer))
+            most, longest = options.limits.max_vocab, 0 if old_rules() else LONGEST_TOKEN_BYTES
+            requests[text.name] = ColumnRequest(positions[text.name], most, "", str(text.tokenizer), longest)
         self._scan(of_head.of(requests))
         examined = self._finished(searches, self.facts)
         self.doubts = {name: column.doubt for name, column in examined.items() if column.doubt}
@@ -177,16 +185,17 @@ class Opening:
 
     def _respelled(self, schema: Schema, given: GivenMarks) -> Schema:
         """`schema`, with another spelling for each column that its own does not read."""
-        files, searches = self.files, {}
+        files, marks = self.files, {}
         for name in () if old_rules() else number_columns(schema):
             facts = self.facts[name]
-            position = facts.request.position
-            marks = NumberMarks(files.spelling, *given.of(self.columns.names[position]))
-            if facts.words.cells or not marks.allows(*(facts.request.amount or files.spelling)[:2]):
-                first = files.head([position]).native.texts(
-                    position, conventions(schema.na_values, files.spelling)
-                )
-                searches[name] = respelled(facts, examples([facts.words.text, *first]), marks)
+            own = NumberMarks(files.spelling, *given.of(self.columns.names[facts.request.position]))
+            if facts.words.cells or not own.allows(*(facts.request.amount or files.spelling)[:2]):
+                marks[name] = own
+        if not marks:
+            return schema
+        request = self.request.of({name: self.request.requests[name] for name in marks})
+        first = FirstRows(files.head(request.positions).native, request)
+        searches = {name: respelled(self.facts[name], first.cells(name), marks[name]) for name in marks}
         found = self._finished(searches, dict.fromkeys(searches))
         self._adopt(found)
         return with_spellings(schema, {name: facts.request for name, facts in found.items()})

@@ -4,6 +4,7 @@ import numpy as np
 
 from rowfeed.errors import counted, listed, place, printable, quoted
 from rowfeed.order.views import RowView
+from rowfeed.schema.features.text import LONGEST_TOKEN_BYTES
 from rowfeed.schema.infer.labels import lone_classes
 from rowfeed.schema.infer.options import ColumnOptions
 from rowfeed.schema.infer.roles import (
@@ -28,7 +29,9 @@ def role_warnings(
     facts: TableSummary,
     cell_doubts: dict[str, str],
 ) -> list[str]:
-    found = list(cell_doubts.values())
+    found = list(cell_doubts.values())[:_SHOWN]
+    if len(cell_doubts) > _SHOWN:
+        found.append(f"There are such doubts about {listed(list(cell_doubts)[_SHOWN:], _SHOWN)} too.")
     left_out = [name for name in options.candidates if roles[name].kind == "left out"]
     if left_out:
         reasons = [f"{quoted(name)}, as {roles[name].reason}" for name in left_out[:_SHOWN]]
@@ -39,6 +42,12 @@ def role_warnings(
         found.append(
             f"{printable(path)}: left out {'; '.join(reasons)}."
             f"{use * any(name in facts for name in left_out)} To silence this, name it in drop=."
+        )
+    text = facts.get(options.text.name) if options.text else None
+    if text and text.words.cells and not text.values:
+        found.append(
+            f"{printable(path)}: every word of the text is over {LONGEST_TOKEN_BYTES} bytes, and so unknown. "
+            'Pass tokenizer="char" to read it by character.'
         )
     for name in options.candidates:
         if roles[name].kind == "categorical" and name not in options.categorical and name not in cell_doubts:

@@ -281,7 +281,7 @@ def test_a_stray_word_among_amounts_is_a_bad_row(table):
     path = table(**beside([f"${n}" for n in range(40)] + ["free"]))
     with pytest.raises(rf.DataError, match="line 42") as error:
         rf.read_csv(path)
-    as_gap, skipping = advised(error.value)
+    as_gap, skipping, _ = advised(error.value)
     assert first_column(rf.read_csv(path, missing="mean", **as_gap))[-1] == 19.5
     assert len(quietly(rf.read_csv, path, **skipping)) == 40
 

@@ -133,7 +133,7 @@ class Tabular(Feature, kind="tabular"):
 
     def message(self, fault: Fault, column: str) -> FaultMessage:
         formats = (number.date_format for number in self.numbers if number.name == column)
-        return cell_message(fault, column, date_format=next(formats, None))
+        return cell_message(fault, column, date_format=next(formats, None), is_input=True)
 
     def traits(self) -> dict[str, Any]:
         traits: dict[str, Any] = {

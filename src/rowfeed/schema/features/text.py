@@ -17,6 +17,7 @@ from rowfeed.schema.features.feature import Feature, Positions, VocabularyLimits
 from rowfeed.schema.summaries import TableSummary
 
 # Thai to Myanmar, Khmer, the CJK scripts, and Hangul, whose spaced words are too many to count.
+LONGEST_TOKEN_BYTES = 256  # of a vocabulary's, whose size would otherwise follow the data
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u2e80-\u9fff\uac00-\ud7a3\uf900-\ufaff]")
 _NO_LIMIT = 10**6  # transformers gives a huge `model_max_length` where a model has none
 PAD = 0

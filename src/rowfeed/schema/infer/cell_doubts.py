@@ -47,7 +47,8 @@ def of_amounts(name: str, fits: Sequence[ColumnSummary], cells: Sequence[str], i
         return ""
     advice = f"{as_numbers} to read the numbers"
     if len(fits) > 1:
-        advice = ", ".join(max((marks_advice(name, cell) for cell in cells), key=len))
+        fullest: list[str] = max((marks_advice(name, cell) for cell in cells), key=len)
+        advice = ", ".join(fullest)
     elif odd.cells:
         if unit_of(odd.text) is not None:
             return of_units(name, [*cells, odd.text])

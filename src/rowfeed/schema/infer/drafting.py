@@ -1,8 +1,9 @@
 """Between roles and schemas: which columns a schema has, before their statistics are known."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from rowfeed.compat import old_rules
 from rowfeed.errors import DataError, listed, quoted
 from rowfeed.schema.features.tabular import CategoryColumn, NumberColumn
 from rowfeed.schema.infer.labels import Tell, table_target
@@ -14,6 +15,7 @@ from rowfeed.schema.summaries import ColumnRequest, TableSummary, vocabulary_byt
 from rowfeed.schema.values import Spelling
 
 NOT_CHOSEN = Role("left out", "it was not chosen")
+MOST_COLUMNS = 250_000
 WIDEST_ONE_HOT = 20_000
 _VALUES_COMPARED = 1000
 
@@ -75,6 +77,15 @@ def draft_schema(
         columns=tuple(roles),
         amounts=[(name, column.request.amount) for name, column in facts.items() if column.request.amount],
     )
+
+
+def check_width(candidates: Sequence[str]) -> None:
+    """Opening takes some kilobytes for each."""
+    if len(candidates) > MOST_COLUMNS and not old_rules():
+        raise DataError(
+            f"there are {len(candidates):,} columns, and the limit is {MOST_COLUMNS:,}. Name fewer in "
+            "features=, or save the numbers as one array, and call read_npy or read_hdf5."
+        )
 
 
 def check_one_hot(schema: Schema) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple
 
 from rowfeed.compat import old_rules
@@ -12,12 +11,20 @@ from rowfeed.schema.infer.first_rows import FirstRows
 from rowfeed.schema.infer.labels import label_request
 from rowfeed.schema.infer.options import ColumnOptions
 from rowfeed.schema.infer.roles import better_request, first_request, holds_numbers, role_of
-from rowfeed.schema.infer.spellings import NumberMarks, Search, examples, fitting_amounts, fitting_dates
+from rowfeed.schema.infer.spellings import (
+    NumberMarks,
+    Search,
+    examples,
+    fitting_amounts,
+    fitting_dates,
+    looks_spelled,
+)
 from rowfeed.schema.summaries import ColumnRequest, ColumnSummary, vocabulary_bytes
 from rowfeed.schema.values import is_iso_date
 
 _FIRST_COUNT_BYTES, _LEAST_COUNT_BYTES = 256 << 20, 64 << 10  # for all columns together, and for each
 _MOST_UNIT_CATEGORIES = 20
+_GLANCED_AT = 5
 _ESTIMATE_ERROR = 0.05  # of a count of distinct values
 _SURELY_NEARLY_ALL = 0.94
 
@@ -60,14 +67,16 @@ class Examination:
         if not self._may_respell():
             return Examined((yield from self._as_usual()))
         word = self._head.words.text
-        if self._has_other_marks or (any(map(str.isdigit, word)) and not is_iso_date(word)):
-            early = yield from self._respelled(self._first_cells, self._head)
+        if self._has_other_marks or (looks_spelled(word) and not is_iso_date(word)):
+            early = yield from self._respelled(self._first.cells(self._name), self._head)
             if early.facts is not self._head:
                 return early
         usual = yield from self._as_usual()
-        if not usual.words.cells:
+        # The first word may be a stray one.
+        glance = [usual.words.text, *usual.values[:_GLANCED_AT]]
+        if not usual.words.cells or not (usual.overflowed or any(map(looks_spelled, glance))):
             return Examined(usual)
-        cells = [usual.words.text, *self._first_cells, *examples(usual.values)]
+        cells = [*(examples(usual) or self._first.cells(self._name)), usual.words.text]
         return (yield from self._respelled(cells, usual))
 
     def _may_respell(self) -> bool:
@@ -175,10 +184,6 @@ class Examination:
         if dots or name in options.numeric:
             return dots
         return (yield from cell_doubts.of_float32(name, facts, self._first.spelling, options.standardize))
-
-    @cached_property
-    def _first_cells(self) -> list[str]:
-        return self._first.cells(self._name)
 
     @property
     def _has_other_marks(self) -> bool:

@@ -6,24 +6,32 @@ from itertools import islice
 from rowfeed import _core
 from rowfeed.schema.amounts import Amount
 from rowfeed.schema.infer.spellings import examples
-from rowfeed.schema.summaries import SummaryRequest
-from rowfeed.schema.values import conventions
+from rowfeed.schema.summaries import ColumnRequest, SummaryRequest, TableSummary
 
+_COLUMNS_AT_ONCE = 1024  # each look splits whole rows, however few columns it wants
 _COLUMNS_LOOKED_AT = 50
 
 
 class FirstRows:
     """`separator` is that of a CSV file."""
 
-    def __init__(self, rows: _core.Rows, request: SummaryRequest, separator: object) -> None:
-        summary = request.blank()
-        summary.add(rows)
-        self.facts, self.spelling, self.separator = request.facts(summary), request.spelling, separator
-        self._rows, self._gaps = rows, conventions(request.na_values, request.spelling)
+    def __init__(self, rows: _core.Rows, request: SummaryRequest, separator: object = None) -> None:
+        self._rows, self._request, self._cells = rows, request, dict[str, list[str]]()
+        self.facts, self.spelling, self.separator = self._summary(request), request.spelling, separator
 
     def cells(self, name: str) -> list[str]:
-        """Some of a column's cells that are not gaps."""
-        return examples(self._rows.texts(self.facts[name].request.position, self._gaps))
+        """Examples of a column's cells."""
+        if name not in self._cells:
+            names = list(self.facts)
+            start = names.index(name) // _COLUMNS_AT_ONCE * _COLUMNS_AT_ONCE
+            nearby = names[start : start + _COLUMNS_AT_ONCE]
+            counting = {
+                one: ColumnRequest(self.facts[one].request.position, len(self._rows)) for one in nearby
+            }
+            self._cells |= {
+                one: examples(facts) for one, facts in self._summary(self._request.of(counting)).items()
+            }
+        return self._cells[name]
 
     @cached_property
     def text_columns(self) -> int:
@@ -39,3 +47,8 @@ class FirstRows:
         """Whether some number has a dot that cannot mark thousands."""
         cells = (cell for name in self.with_fractions for cell in self.cells(name))
         return any("." in cell and Amount(",", ".").number(cell) is None for cell in cells)
+
+    def _summary(self, request: SummaryRequest) -> TableSummary:
+        summary = request.blank()
+        summary.add(self._rows)
+        return request.facts(summary)

@@ -18,7 +18,7 @@ def number_columns(schema: Schema) -> list[str]:
 
 def respelled(facts: ColumnSummary, cells: Sequence[str], marks: NumberMarks) -> Search[ColumnSummary]:
     """The column in the one spelling that reads more of it and means the same; else `facts`."""
-    request = facts.request
+    request, cells = facts.request, [*cells, *filter(None, [facts.words.text])]
     if request.date_format in (ISO_DATES, UNAMBIGUOUS_DATES):
         fits = yield from fitting_dates(request.position, cells)
     elif request.date_format:  # the training data settled the order

@@ -142,7 +142,7 @@ def doubts(name: str, facts: ColumnSummary) -> list[str]:
     if looks_like_dates(facts):
         found.append(
             f"Column {column} looks like dates or times ({quoted(facts.words.text)}), and is read as "
-            f'categories. Pass its format, such as dates={{{column}: "%d/%m/%Y"}}, to read it as days.'
+            "categories. To read it as days, pass its format in dates=, in codes such as %d, %m, %Y and %H."
         )
     if len(facts.values) <= _MOST_COMPARED and (twins := near_twins(facts.values)):
         found.append(

@@ -7,17 +7,18 @@ yields a request and is sent its summary, so that the searches of all columns sh
 from collections import Counter
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
+from math import ceil
 from typing import TypeAlias, TypeVar
 
 from rowfeed import _core
 from rowfeed.schema.amounts import MARKS, Amount, unit_of
 from rowfeed.schema.infer.roles import mostly
 from rowfeed.schema.summaries import ColumnRequest, ColumnSummary
-from rowfeed.schema.values import DATE_ORDERS, UNAMBIGUOUS_DATES, Spelling
+from rowfeed.schema.values import DATE_ORDERS, UNAMBIGUOUS_DATES, Spelling, is_date
 
 Result = TypeVar("Result")
 Search: TypeAlias = Generator[ColumnRequest, ColumnSummary, Result]
-_EXAMPLES = 256
+_EXAMPLES, _LONGEST_EXAMPLE = 256, 100
 _WITH_DECIMAL_POINT = ("$", "£", "¥", "￥", "₹", "US$")  # so that $1,234 is no fraction
 
 
@@ -45,9 +46,17 @@ class NumberMarks:
         return [Amount(*pair, unit) for pair in marks if self.allows(*pair)]
 
 
-def examples(cells: Sequence[str]) -> list[str]:
-    """The first of them, less gaps."""
-    return [cell for cell in cells[:_EXAMPLES] if cell and not _core.is_marker(cell)]
+def examples(facts: ColumnSummary) -> list[str]:
+    """The first of its counted values that are not gaps, each about as often as its share asks."""
+    counted = zip(facts.values[:_EXAMPLES], facts.counts, strict=False)
+    counts = {value[:_LONGEST_EXAMPLE]: count for value, count in counted if not _core.is_marker(value)}
+    share = min(1, _EXAMPLES / max(1, sum(counts.values())))
+    return [value for value, count in counts.items() for _ in range(ceil(count * share))]
+
+
+def looks_spelled(cell: str) -> bool:
+    """Whether it could be an amount or a date."""
+    return unit_of(cell) is not None or any(is_date(cell, order) for order in DATE_ORDERS)
 
 
 def fitting_dates(position: int, cells: Sequence[str]) -> Search[list[ColumnSummary]]:
@@ -60,6 +69,8 @@ def fitting_amounts(
     position: int, cells: Sequence[str], marks: NumberMarks, plain: Spelling | None
 ) -> Search[list[ColumnSummary]]:
     """The same for each reading of amounts in the commonest unit, if that reads more than `plain` does."""
+    if not mostly(cells, lambda cell: unit_of(cell) is not None or Spelling().number(cell) is not None):
+        return []
     units = Counter(filter(None, map(unit_of, cells))).most_common(1)
     amounts = marks.amounts(units[0][0] if units else "")
     unread = (cell for cell in cells if not plain or plain.number(cell) is None)
@@ -78,7 +89,7 @@ def _fitting(
 
     if not cells or not mostly(cells, is_readable):
         return []
-    known, found = list(filter(is_readable, cells)), list[ColumnSummary]()
+    known, found = list(filter(is_readable, dict.fromkeys(cells))), list[ColumnSummary]()
     for request in requests:
         values = [read(request, cell) for cell in known]
         # Dates that agree so far may yet differ. Marks cannot: the first that appears tells them apart.
