@@ -133,7 +133,7 @@ def amount_message(fault: Fault, amount: Amount, usual: FaultMessage) -> FaultMe
 
 def dates_advice(column: str, orders: Iterable[str]) -> str:
     name = quoted(column, None)
-    return " or ".join(f'dates={{{name}: "{order}"}} if it has the {DATE_ORDERS[order]}' for order in orders)
+    return ", or ".join(f'dates={{{name}: "{order}"}} if it has the {DATE_ORDERS[order]}' for order in orders)
 
 
 def marks_advice(column: str, text: str) -> list[str]:
