@@ -1,4 +1,5 @@
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
@@ -48,10 +49,12 @@ void bind_delimited(nb::module_& module) {
           [](Dialect* self, std::string separator, const std::string& quote, const std::string& decimal,
              const std::string& thousands, bool lines, bool cut_at_first, size_t fields,
              size_t written_fields, bool ragged, bool doubts_quotes, std::vector<std::string> header,
-             std::vector<int64_t> order, bool portable) {
+             std::vector<int64_t> order, const std::string& escape, const std::string& end_mark,
+             bool keeps_gap_rows, std::vector<std::pair<size_t, size_t>> spans, bool portable) {
             require(!separator.empty() && fields >= 1 && fields <= written_fields && header.size() <= fields,
                     "bad dialect");
             require(!lines || written_fields <= 2, "a line has two fields at most");
+            require(spans.size() <= written_fields, "too many spans");
             for (const int64_t field : order) require(field < int64_t(fields), "no such field");
             new (self) Dialect{std::move(separator),
                                only_byte(quote),
@@ -64,10 +67,15 @@ void bind_delimited(nb::module_& module) {
                                doubts_quotes,
                                std::move(header),
                                std::move(order),
+                               only_byte(escape),
+                               only_byte(end_mark),
+                               keeps_gap_rows,
+                               std::move(spans),
                                portable};
           },
           "separator"_a, "quote"_a, "decimal"_a, "thousands"_a, "lines"_a, "cut_at_first"_a, "fields"_a,
-          "written_fields"_a, "ragged"_a, "doubts_quotes"_a, "header"_a, "order"_a, "portable"_a)
+          "written_fields"_a, "ragged"_a, "doubts_quotes"_a, "header"_a, "order"_a, "escape"_a, "end_mark"_a,
+          "keeps_gap_rows"_a, "spans"_a, "portable"_a)
       .def("find",
            [](const Dialect& self, const Bytes& text, size_t begin, size_t stop, bool is_final) {
              require(begin <= text.size(), "begin is out of range");
@@ -78,6 +86,25 @@ void bind_delimited(nb::module_& module) {
              }
              return nb::make_tuple(to_numpy(std::move(found.starts)), found.end, found.lines,
                                    found.in_quotes);
+           })
+      .def("doubtful",
+           [](const Dialect& self, const Bytes& text, size_t begin) {
+             require(begin <= text.size(), "begin is out of range");
+             FoundRows found;
+             {
+               const nb::gil_scoped_release released;
+               found = find_rows(view(text), begin, text.size(), true, self, true);
+             }
+             return nb::make_tuple(to_numpy(std::move(found.gap_rows)),
+                                   to_numpy(std::move(found.joined_rows)));
+           })
+      .def("widths",
+           [](const Dialect& self, const Bytes& text, const Indices& starts, const Indices& limits) {
+             check_rows(text, starts, limits);
+             DelimitedStrip strip(view(text), starts.data(), limits.data(), starts.size(), self);
+             std::vector<int64_t> widths(starts.size());
+             for (size_t row = 0; row < widths.size(); ++row) widths[row] = int64_t(strip.width(row));
+             return to_numpy(std::move(widths));
            })
       .def("cut", cut_pieces, "text"_a.noconvert(), "pieces"_a, "proof"_a)
       .def(

@@ -37,7 +37,9 @@ bool is_settled(Cell text, const FoundRows& found, const Piece& piece, Proof pro
   if (proof == Proof::kNone) return true;
   if (found.quotes.hold_line_end) return false;
   if (proof == Proof::kWholeLines || piece.starts_with_row) return true;
-  if (has_odd_run(text.substr(size_t(piece.first)), dialect.quote))
+  const Cell seen = text.substr(size_t(piece.first));
+  // With escapes, a run of even length may open or close a field too.
+  if (dialect.escape ? seen.find(dialect.quote) != Cell::npos : has_odd_run(seen, dialect.quote))
     return found.quotes.surely_open && !found.quotes.stray;
   return look_like_rows(text, found, piece, dialect);
 }

@@ -26,12 +26,47 @@ bool may_end_field(char byte, const Dialect& dialect) {
   return byte == dialect.separator[0] || is_line_end(byte) || byte == ' ' || byte == '\t';
 }
 
+bool is_escaped(const char* row, const char* at, const Dialect& dialect) {
+  if (!dialect.escape) return false;
+  const char* first = at;
+  while (first != row && first[-1] == dialect.escape) --first;
+  return (at - first) % 2;
+}
+
 // A quote is special only at the start of a field: 5'10" is plain text.
 bool opens_field(const char* row, const char* quote, const Dialect& dialect) {
   if (is_aligned(dialect)) return quote == row || quote[-1] == ' ' || quote[-1] == '\t';
   while (quote != row && is_padding(quote[-1], dialect)) --quote;
   const size_t size = dialect.separator.size();
-  return quote == row || (size_t(quote - row) >= size && Cell(quote - size, size) == dialect.separator);
+  return quote == row || (size_t(quote - row) >= size && Cell(quote - size, size) == dialect.separator &&
+                          !is_escaped(row, quote - size, dialect));
+}
+
+// If quotes were plain.
+size_t count_fields(Cell line, const Dialect& dialect) {
+  size_t count = 0;
+  if (is_aligned(dialect)) {
+    for (size_t at = 0; (at = line.find_first_not_of(" \t", at)) != Cell::npos; ++count)
+      at = line.find_first_of(" \t", at);
+    return count;
+  }
+  for (size_t at = 0; (at = line.find(dialect.separator, at)) != Cell::npos; ++count)
+    at += dialect.separator.size();
+  return count + 1;
+}
+
+bool fits_without_quotes(Cell row, const Dialect& dialect) {
+  for (size_t begin = 0, end; begin < row.size(); begin = end + 1) {
+    end = size_t(std::find_if(row.begin() + begin, row.end(), is_line_end) - row.begin());
+    if (end > begin && count_fields(row.substr(begin, end - begin), dialect) != dialect.written_fields)
+      return false;
+  }
+  return dialect.written_fields > 1;
+}
+
+Cell without_end_mark(Cell cell, const Dialect& dialect) {
+  while (!cell.empty() && (cell.back() == dialect.end_mark || cell.back() == ' ')) cell.remove_suffix(1);
+  return cell;
 }
 
 bool is_blank(Cell row, const Dialect& dialect) {
@@ -56,18 +91,22 @@ bool is_blank(Cell row, const Dialect& dialect) {
 
 }  // namespace
 
-FoundRows find_rows(std::string_view text, size_t begin, size_t stop, bool is_final, const Dialect& dialect) {
+FoundRows find_rows(std::string_view text, size_t begin, size_t stop, bool is_final, const Dialect& dialect,
+                    bool doubts) {
   const char *base = text.data(), *end = base + text.size(), *row = base + begin;
   const char quote = quote_or_line_end(dialect);
   uint64_t words[Marks::kWords];
   Marks marks(choose_kernels(dialect.portable), {quote, quote, quote}, row, end, end, words);
   FoundRows found;
+  bool spans_lines = false;
   for (size_t lines = 0; row < base + std::min(stop, text.size());) {
     const char* at = marks.next();
     if (at == end) {
       if (!is_final) break;
     } else if (!is_line_end(*at)) {
-      if (!found.in_quotes) {
+      if (is_escaped(row, at, dialect)) {
+        found.quotes.stray |= !found.in_quotes;
+      } else if (!found.in_quotes) {
         found.in_quotes = opens_field(row, at, dialect);
         found.quotes.stray |= !found.in_quotes;
         found.quotes.surely_open |= at + 1 != end && at[1] != quote && !may_end_field(at[1], dialect);
@@ -81,10 +120,21 @@ FoundRows find_rows(std::string_view text, size_t begin, size_t stop, bool is_fi
     } else {
       if (dialect.lines && *at == '\r') continue;
       lines += dialect.lines || *at == '\r' || at == base || at[-1] != '\r';
-      found.quotes.hold_line_end |= found.in_quotes;
-      if (found.in_quotes) continue;
+      if (found.in_quotes) {
+        found.quotes.hold_line_end = spans_lines = true;
+        continue;
+      }
     }
-    if (!is_blank(between(row, at), dialect)) found.starts.push_back(row - base);
+    const Cell written = between(row, at);
+    if (!is_blank(written, dialect)) {
+      found.starts.push_back(row - base);
+      if (doubts && spans_lines && fits_without_quotes(written, dialect))
+        found.joined_rows.push_back(row - base);
+    } else if ((doubts || dialect.keeps_gap_rows) && dialect.fields > 1 &&
+               count_fields(written, dialect) >= dialect.fields) {
+      (dialect.keeps_gap_rows ? found.starts : found.gap_rows).push_back(row - base);
+    }
+    spans_lines = false;
     row = at + (at != end);
     found.lines = lines;
   }
@@ -120,8 +170,13 @@ bool DelimitedStrip::advance(Faults& faults) {
     auto [count, problem] = regular          ? Split{regular_count, nullptr}
                             : dialect_.lines ? split_line(next_row_, cells)
                                              : split(next_row_, cells, stride_);
+    if (!problem && count && count < dialect_.spans.size())
+      count = place_by_spans(text_of(next_row_), cells, count);
+    if (dialect_.end_mark && count && count <= stride_)
+      cells[count - 1] = without_end_mark(cells[count - 1], dialect_);
     if (!problem) problem = check_count(cells, count);
     if (problem) {
+      problem = likely_cause(problem, text_of(next_row_));
       faults.push_back({int64_t(next_row_), -1, problem, std::to_string(count)});
       continue;
     }
@@ -161,14 +216,17 @@ std::pair<std::vector<Cell>, const char*> DelimitedStrip::fields(size_t row) {
   std::vector<Cell> found(dialect_.lines ? 2 : split(row, nullptr, 0).count);
   const Split result =
       dialect_.lines ? split_line(row, found.data()) : split(row, found.data(), found.size());
-  found.resize(result.count);
+  found.resize(std::max(result.count, dialect_.spans.size()));
+  const bool is_short = !result.problem && result.count && result.count < dialect_.spans.size();
+  found.resize(is_short ? place_by_spans(text_of(row), found.data(), result.count) : result.count);
+  if (dialect_.end_mark && !found.empty()) found.back() = without_end_mark(found.back(), dialect_);
   return {found, result.problem};
 }
 
 DelimitedStrip::Split DelimitedStrip::split(size_t row, Cell* out, size_t room) {
   const char *begin = text_.data() + starts_[row], *end = text_.data() + limits_[row], *field = begin;
   const std::string_view separator = dialect_.separator;
-  const bool aligned = is_aligned(dialect_), simple = separator.size() == 1 && !aligned;
+  const bool aligned = is_aligned(dialect_), simple = separator.size() == 1 && !aligned && !dialect_.escape;
   const char first = separator[0], second = aligned ? '\t' : first, quote = quote_or_line_end(dialect_);
   Marks marks(kernels_, {first, second, quote}, begin, end, text_.data() + text_.size(), words_);
   size_t count = 0;
@@ -176,6 +234,9 @@ DelimitedStrip::Split DelimitedStrip::split(size_t row, Cell* out, size_t room) 
   const auto emit = [&](Cell cell) {
     if (count < room) out[count] = cell;
     ++count;
+  };
+  const auto has_escape = [&](Cell cell) {
+    return dialect_.escape && cell.find(dialect_.escape) != Cell::npos;
   };
   const auto separates = [&](const char* at) {
     return aligned ? *at != quote : at >= field && between(at, end).substr(0, separator.size()) == separator;
@@ -186,19 +247,22 @@ DelimitedStrip::Split DelimitedStrip::split(size_t row, Cell* out, size_t room) 
       for (; at != end && *at == first; field = at + 1, at = marks.next()) emit(between(field, at));
     }
     bool at_end = at == end || is_line_end(*at);
+    if (!at_end && is_escaped(begin, at, dialect_)) continue;
     if (at_end || separates(at)) {
-      if (!aligned || at != field) emit(between(field, at));
+      const Cell cell = between(field, at);
+      if (!aligned || at != field) emit(has_escape(cell) ? unescaped(cell, false) : cell);
     } else if (*at == quote && at >= field && only_padding(field, at, dialect_)) {
       const char* opening = at;
       bool escaped = false;
       for (;;) {
         if ((at = marks.next()) == end) return {count, "unclosed_quote"};
         spans_lines |= is_line_end(*at);
-        if (*at != quote) continue;
+        if (*at != quote || is_escaped(begin, at, dialect_)) continue;
         if (at + 1 == end || at[1] != quote) break;
         escaped = marks.next();
       }
-      emit(escaped ? unescaped(between(opening + 1, at)) : between(opening + 1, at));
+      const Cell cell = between(opening + 1, at);
+      emit(escaped || has_escape(cell) ? unescaped(cell, true) : cell);
       const char* closing = at;
       at = marks.next();
       at_end = at == end || is_line_end(*at);
@@ -208,8 +272,9 @@ DelimitedStrip::Split DelimitedStrip::split(size_t row, Cell* out, size_t room) 
       continue;
     }
     if (at_end) {
-      const bool doubted = spans_lines && dialect_.doubts_quotes &&
-                           (count != dialect_.written_fields || fits_without_quotes(between(begin, at)));
+      const bool doubted =
+          spans_lines && dialect_.doubts_quotes &&
+          (count != dialect_.written_fields || fits_without_quotes(between(begin, at), dialect_));
       return {count, doubted ? "runaway_quote" : nullptr};
     }
     field = at + separator.size();
@@ -218,11 +283,12 @@ DelimitedStrip::Split DelimitedStrip::split(size_t row, Cell* out, size_t room) 
 
 size_t DelimitedStrip::split_regular(size_t row, Cell* out) {
   if (size_t(limits_[row]) + 64 > text_.size()) return 0;
+  if (dialect_.escape && text_of(row).find(dialect_.escape) != Cell::npos) return 0;
   const RegularRow found = kernels_.split_regular(
       text_.data() + starts_[row], size_t(limits_[row] - starts_[row]), dialect_.separator[0],
       quote_or_line_end(dialect_), field_starts_.data(), out, stride_);
   for (size_t i = 0; found.doubles_quotes && i < found.fields; ++i)
-    if (out[i].find(dialect_.quote) != Cell::npos) out[i] = unescaped(out[i]);
+    if (out[i].find(dialect_.quote) != Cell::npos) out[i] = unescaped(out[i], true);
   return found.fields;
 }
 
@@ -240,20 +306,52 @@ DelimitedStrip::Split DelimitedStrip::split_line(size_t row, Cell* out) const {
   return {2, nullptr};
 }
 
-Cell DelimitedStrip::unescaped(Cell quoted) {
-  char *begin = scratch.reserve(quoted.size()), *end = begin;
-  for (size_t quote; (quote = quoted.find(dialect_.quote)) != Cell::npos; quoted.remove_prefix(quote + 2))
-    end = std::copy_n(quoted.data(), quote + 1, end);
-  return between(begin, std::copy(quoted.begin(), quoted.end(), end));
+Cell DelimitedStrip::unescaped(Cell written, bool is_quoted) {
+  char *begin = scratch.reserve(written.size()), *end = begin;
+  const char quote = dialect_.quote, escape = dialect_.escape;
+  if (!escape) {
+    for (size_t at; (at = written.find(quote)) != Cell::npos; written.remove_prefix(at + 2))
+      end = std::copy_n(written.data(), at + 1, end);
+    return between(begin, std::copy(written.begin(), written.end(), end));
+  }
+  for (size_t at = 0; at < written.size(); *end++ = written[at++]) {
+    if (at + 1 == written.size()) continue;
+    const char byte = written[at], next = written[at + 1];
+    at += byte == escape ? next == escape || (quote && next == quote) || next == dialect_.separator[0]
+                         : is_quoted && byte == quote;
+  }
+  return between(begin, end);
 }
 
-bool DelimitedStrip::fits_without_quotes(Cell row) const {
-  for (size_t begin = 0, end; begin < row.size(); begin = end + 1) {
-    end = std::min(row.find_first_of("\r\n", begin), row.size());
-    const auto separators = size_t(std::count(row.begin() + begin, row.begin() + end, dialect_.separator[0]));
-    if (end > begin && separators + 1 != dialect_.written_fields) return false;
+// The new count of cells. They stay as they are unless each lies in a span of its own, with room for the gaps.
+size_t DelimitedStrip::place_by_spans(Cell row, Cell* cells, size_t count) const {
+  const auto& spans = dialect_.spans;
+  const char* passed = row.data();
+  size_t place = 0, field = 0;
+  const auto move_to = [&](const char* at) {
+    for (; passed != at; ++passed) place += (*passed & 0xc0) != 0x80;
+    return place;
+  };
+  std::vector<Cell> placed(spans.size(), kEmptyCell);
+  for (const Cell* cell = cells; cell != cells + count; ++cell) {
+    if (cell->data() < passed || cell->data() > row.data() + row.size()) return count;  // it was rewritten
+    const size_t before = place, first = move_to(cell->data()), end = move_to(cell->data() + cell->size());
+    const size_t expected = field;
+    while (field < spans.size() && spans[field].second <= first) ++field;
+    if (field == spans.size() || spans[field].first >= end) return count;
+    if (field > expected && first - before < 2) return count;
+    placed[field++] = *cell;
   }
-  return dialect_.written_fields > 1;
+  std::copy(placed.begin(), placed.end(), cells);
+  return placed.size();
+}
+
+// A backslash before a quote explains a row that cannot be split.
+const char* DelimitedStrip::likely_cause(const char* problem, Cell row) const {
+  const char escaped[] = {'\\', dialect_.quote};
+  if (!dialect_.quote || dialect_.escape || row.find(Cell(escaped, 2)) == Cell::npos) return problem;
+  const Cell name(problem);
+  return name == "unclosed_quote" || name == "runaway_quote" ? "escaped_runaway" : "escaped_quote";
 }
 
 const char* DelimitedStrip::check_count(Cell* cells, size_t count) const {

@@ -1,19 +1,27 @@
 """`read`: the reader that suits a path."""
 
 import os
+import re
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Callable, Mapping
+from functools import partial
 from importlib import import_module
 from itertools import islice
 from typing import Any
 
+from rowfeed.compat import old_rules
 from rowfeed.errors import printable
 from rowfeed.formats.arrays import hdf5, npy
-from rowfeed.formats.csv.dialect import find_syntax, sample_rows, usual_width
+from rowfeed.formats.csv.choices import CsvChoices
+from rowfeed.formats.csv.dialect import sample_rows, usual_width
+from rowfeed.formats.csv.foreign import refuse_foreign
+from rowfeed.formats.csv.notes import find_top, head_with_table
 from rowfeed.formats.lines.format import HEAD_BYTES, Head
 from rowfeed.readers.options import CsvOptions, TextOptions
 from rowfeed.schema.features import image
 from rowfeed.schema.values import Spelling, is_grouped_number
+from rowfeed.storage.file import File
 from rowfeed.storage.files import Options, Paths, expanded, find_files, is_folder, joined, spelled, walk
 from rowfeed.storage.remote.urls import redacted
 from rowfeed.storage.unpacking import open_sequential, plain_suffix
@@ -38,7 +46,9 @@ _BY_MAGIC = {
     b"\xff\xd8\xff": "images",
     b"\x89PNG": "images",
 }
+_JSON_ARRAY = re.compile(rb"\s*\[\s*\{")
 _FILES_LOOKED_AT = 200
+_FEWEST_UNDER_NOTES = 5
 _BESIDE_ARROW = ("state.json", "dataset_info.json", "dataset_dict.json")  # in a Hugging Face folder
 _CSV_ONLY = CsvOptions.__annotations__.keys() - TextOptions.__annotations__.keys()
 
@@ -91,21 +101,33 @@ def _format_of(name: str, storage_options: Options) -> str:
         return _FORMATS[suffix]
     if os.path.exists(name) and not os.path.isfile(name):
         return "text" if suffix == ".txt" else "csv"  # a look at a pipe would use it up
-    with open_sequential(find_files(name, None, storage_options)[0]) as content:
-        start = content.read(HEAD_BYTES)
+    of_size = partial(_head, find_files(name, None, storage_options)[0])
+    head = of_size(HEAD_BYTES)
     for magic, kind in _BY_MAGIC.items():
-        if start.startswith(magic):
+        if head.text.startswith(magic):
             return kind
-    if start.lstrip(b"\xef\xbb\xbf \r\n").startswith(b'{"'):
+    start = head.text.lstrip(b"\xef\xbb\xbf \r\n")
+    if start.startswith(b'{"') or (_JSON_ARRAY.match(start) and not old_rules()):
         return "jsonl"
-    return "csv" if _is_table(Head(start, len(start) < HEAD_BYTES, name)) else "text"
+    if not old_rules():
+        refuse_foreign(head)
+    return "csv" if _is_table(head_with_table(head, of_size, CsvChoices())) else "text"
+
+
+def _head(file: File, size: int) -> Head:
+    with open_sequential(file) as content:
+        start = content.read(size)
+    return Head(start, len(start) < size, file.name)
 
 
 def _is_table(head: Head) -> bool:
     """Whether the lines split evenly into fields, other than as a text and its label do."""
-    rows = sample_rows(head, 0, syntax := find_syntax(head, 0, None, None))
+    syntax, start, notes, _ = find_top(head, len(BOM_UTF8) * head.text.startswith(BOM_UTF8), CsvChoices())
+    rows = sample_rows(head, start, syntax)
     width, cells = usual_width(rows), [cell for row in rows for cell in row.cells if cell]
     numbers = sum(Spelling().number(cell) is not None or is_grouped_number(cell) for cell in cells)
+    if notes and (len(rows) < _FEWEST_UNDER_NOTES or numbers < 0.2 * len(cells)):
+        return False  # prose may end in a list
     if width == 1 or (width == 2 and syntax.separator == "\t"):
         return numbers > 0.8 * len(cells)
     return sum(len(row.cells) == width for row in rows) >= 0.9 * len(rows)

@@ -1,6 +1,7 @@
 """`read_csv` and `read_text`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, Unpack, overload
 
@@ -8,7 +9,9 @@ from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
 from rowfeed.errors import check_choice, listed, quoted
 from rowfeed.formats.csv import format as csv
+from rowfeed.formats.csv.choices import CsvChoices
 from rowfeed.formats.csv.dialect import ALIGNED
+from rowfeed.formats.csv.notes import head_with_table
 from rowfeed.formats.lines import text
 from rowfeed.readers.options import (
     CsvOptions,
@@ -55,8 +58,10 @@ def read_csv(
     >>> test = rf.read_csv("test.csv", like=train)
     """
     check_names(read_csv, options, CsvOptions)
-    detect = partial(csv.detect_csv, choices=_csv_choices(options))
-    return read_lines(path, line_reading(detect, csv.SUFFIXES, options, pack), options, streaming, pack)
+    choices = _csv_choices(options)
+    reading = line_reading(partial(csv.detect_csv, choices=choices), csv.SUFFIXES, options, pack)
+    reading = replace(reading, lengthen=partial(head_with_table, choices=choices))
+    return read_lines(path, reading, options, streaming, pack)
 
 
 @overload
@@ -90,7 +95,17 @@ def read_text(
     return read_lines(path, line_reading(detect, text.SUFFIXES, columns, pack), options, streaming, pack)
 
 
-def _csv_choices(options: CsvOptions) -> csv.CsvChoices:
+def _is_mark(given: object) -> bool:
+    return (
+        isinstance(given, str)
+        and len(given) == 1
+        and given.isascii()
+        and given.isprintable()
+        and given != " "
+    )
+
+
+def _csv_choices(options: CsvOptions) -> CsvChoices:
     sep, header, names = options.get("sep"), options.get("header", "auto"), options.get("names")
     if not isinstance(header, bool) and header != "auto":
         raise ValueError(
@@ -102,10 +117,19 @@ def _csv_choices(options: CsvOptions) -> csv.CsvChoices:
             raise ValueError(f'sep= must be the text between two fields, such as ";", not {quoted(sep)}.')
         sep = _SEPARATOR_NAMES.get(sep) or sep.strip(" ") or ALIGNED
     quote = (options["quote"] or "") if "quote" in options else None
-    if quote and (len(quote) != 1 or not quote.isascii() or quote.isspace() or quote in (sep or "")):
+    if quote and not (_is_mark(quote) and quote not in (sep or "")):
         raise ValueError(
             f"quote= must be None or one ASCII character that is not in sep=, not {quoted(quote)}."
         )
+    escape, quote_mark = options.get("escape"), '"' if quote is None else quote
+    if escape is not None and not (_is_mark(escape) and escape not in (sep or "")):
+        raise ValueError(
+            f"escape= must be None or one ASCII character that is not in sep=, not {quoted(escape)}."
+        )
+    check_choice("empty_rows", options.get("empty_rows"), (None, "keep", "skip"))
+    check_choice("check_totals", options.get("check_totals"), (None, True, False))
+    # A row without a label is of no use.
+    empty_rows = options.get("empty_rows") or (None if options.get("label") is None else "skip")
     # A dict is about single columns, and leaves the file's own marks to be found.
     given = options.get("decimal"), options.get("thousands")
     decimal, thousands = (None if isinstance(mark, Mapping) else mark for mark in given)
@@ -120,15 +144,18 @@ def _csv_choices(options: CsvOptions) -> csv.CsvChoices:
                 f"names= must give each column a name of its own, not {listed(names) or 'none'}."
             )
     mentioned = [column for option in _COLUMN_OPTIONS for column in as_list(options.get(option))]
-    return csv.CsvChoices(
+    return CsvChoices(
         sep=sep,
         quote=quote,
+        escape=escape if escape and escape != quote_mark else "",  # a doubled quote is always read as one
         decimal=decimal,
         thousands=thousands,
         header=header,
         names=names,
         skip_rows=options.get("skip_rows", 0),
         ragged=bool(options.get("ragged")),
+        empty_rows=empty_rows,
+        check_totals=options.get("check_totals") in (None, True),
         mentioned=tuple(column for column in mentioned if isinstance(column, str)),
         textual=tuple(str(name) for key in ("categorical", "text") for name in as_list(options.get(key))),
         na_values=na_values_of(options),

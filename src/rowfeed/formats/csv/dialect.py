@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from rowfeed import _core
+from rowfeed.arrays import Indices
 from rowfeed.formats.lines.format import Head, Syntax
 from rowfeed.schema.values import Spelling, is_grouped_number, tidy
 
@@ -18,6 +19,8 @@ _SPELLINGS = (
     *(Spelling(".", ""), Spelling(",", ""), Spelling(".", ","), Spelling(",", ".")),
     *(Spelling(decimal, thousands) for thousands in " '" for decimal in ".,"),
 )
+_END_BYTES = 32 << 10
+_MARKED_END = re.compile(rb"([,;|\t] *|\d +)[-+]?\.?\d[\d.eE+-]*,?(?P<mark>[;,|\\])(?P=mark)* *$")
 _DIGITS_AND_MARKS = re.compile(r"[-+−]?[\d.,][\d.,'’\s]*([eE][-+]?\d+)?")
 
 
@@ -34,13 +37,16 @@ def sample_rows(head: Head, start: int, syntax: Syntax, most: int = _MOST_ROWS) 
     cells = 0
     for at in range(0, min(len(starts), most), _FEWEST_ROWS):
         batch = slice(at, min(at + _FEWEST_ROWS, most))
-        found = syntax.splitter.fields(head.buffer, starts[batch], limits[batch])
-        for offset, (fields, well_quoted) in zip(starts[batch].tolist(), found, strict=True):
-            rows.append(Row(offset, [tidy(field) for field in fields] or [""], well_quoted))
-            cells += len(fields)
+        rows += split_rows(head, syntax, starts[batch], limits[batch])
+        cells += sum(len(row.cells) for row in rows[at:])
         if cells > _SAMPLE_CELLS:
             break
     return rows
+
+
+def split_rows(head: Head, syntax: Syntax, starts: Indices, limits: Indices) -> list[Row]:
+    found = zip(starts.tolist(), syntax.splitter.fields(head.buffer, starts, limits), strict=True)
+    return [Row(at, list(map(tidy, fields)) or [""], well_quoted) for at, (fields, well_quoted) in found]
 
 
 def usual_width(rows: Sequence[Row]) -> int:
@@ -49,24 +55,46 @@ def usual_width(rows: Sequence[Row]) -> int:
     return max(widths, key=lambda width: (widths[width], width), default=1)
 
 
-def find_syntax(head: Head, start: int, separator: str | None, quote: str | None) -> Syntax:
-    """The separator, and whether quotes are special, unless they are given."""
-    present = [mark for mark in _SEPARATORS if mark.encode() in head.text]
-    if not separator and ALIGNED in present and _is_tabbed(head, start):
-        present.remove(ALIGNED)
-    candidates = [
-        Syntax(mark, quote_mark, lines=False, doubts_quotes=quote is None and mark == "\t")
+def find_end_mark(head: Head, separator: str | None) -> str:
+    """A mark that follows the last number of most lines and separates nothing, as in `sit,0.25,0.75;`."""
+    lines = head.text[-_END_BYTES:].splitlines()[1 : None if head.is_whole else -1][-_FEWEST_ROWS:]
+    ends = [(line, _MARKED_END.search(line[-80:])) for line in lines if line.strip()]
+    marks = Counter(
+        end["mark"].decode()
+        for line, end in ends
+        if end and end["mark"] not in (bare := line.rstrip(end["mark"] + b" "))
+        if not is_grouped_number(bare.decode(errors="replace"))
+    )
+    return next((mark for mark in marks if 2 * marks[mark] > len(ends) and mark != separator), "")
+
+
+def candidate_syntaxes(
+    head: Head, separator: str | None, quote: str | None, escape: str, end_mark: str
+) -> list[Syntax]:
+    present = [mark for mark in _SEPARATORS if mark != end_mark and mark.encode() in head.text]
+    plain = Syntax(lines=False, escape=escape, end_mark=end_mark)
+    return [
+        replace(plain, separator=mark, quote=quote_mark, doubts_quotes=quote is None and mark == "\t")
         for mark in ([separator] if separator else present)
         for quote_mark in ([quote] if quote is not None else ['"', ""] if mark == "\t" else ['"'])
         if quote_mark or quote is not None or b'"' in head.text
     ]
+
+
+def find_syntax(
+    head: Head, start: int, separator: str | None, quote: str | None, escape: str = "", end_mark: str = ""
+) -> Syntax:
+    """The separator, and whether quotes are special, unless they are given."""
+    candidates = candidate_syntaxes(head, separator, quote, escape, end_mark)
+    if not separator and b" " in head.text and _is_tabbed(head, start):
+        candidates = [syntax for syntax in candidates if syntax.separator != ALIGNED]
     candidates = [_with_width(head, start, syntax) for syntax in candidates]
     if len(candidates) == 1 and separator:
         return candidates[0]
-    scores = [_score(sample_rows(head, start, syntax, _ROWS_SCORED), syntax) for syntax in candidates]
+    scores = [score(sample_rows(head, start, syntax, _ROWS_SCORED), syntax) for syntax in candidates]
     if candidates and (separator or max(scores)[0]):
         return candidates[scores.index(max(scores))]
-    return Syntax(",", '"' if quote is None else quote, lines=False)
+    return Syntax(",", '"' if quote is None else quote, lines=False, escape=escape)
 
 
 def _is_tabbed(head: Head, start: int) -> bool:
@@ -85,7 +113,7 @@ def _with_width(head: Head, start: int, syntax: Syntax) -> Syntax:
     return replace(syntax, written_fields=usual_width(sample_rows(head, start, syntax, _ROWS_SCORED)))
 
 
-def _score(rows: list[Row], syntax: Syntax) -> tuple[float, ...]:
+def score(rows: list[Row], syntax: Syntax) -> tuple[float, ...]:
     """Whether the rows are split at all, how evenly, and how many of the cells are then numbers."""
     rows = [row for row in rows if not row.cells[0].startswith("#")] or rows
     width, split = usual_width(rows), [row for row in rows if len(row.cells) > 1 or not row.well_quoted]

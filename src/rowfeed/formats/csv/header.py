@@ -1,12 +1,13 @@
 """Finding a CSV file's header, and what lies above it."""
 
+import re
 from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from itertools import pairwise, takewhile
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from rowfeed import _core
+from rowfeed.formats.csv.choices import CsvChoices
 from rowfeed.formats.csv.dialect import Row, usual_width
 from rowfeed.formats.lines.format import Head
 from rowfeed.schema.infer.roles import FEWEST_TO_JUDGE, named_like_an_id
@@ -17,6 +18,17 @@ _COMMENT_MARKS = ("#", "//", "%")
 _MOST_TITLES = 50
 _COLUMNS_JUDGED = 60
 _MOST_BY_CHANCE = 3  # columns, for a row of data to read 0..n-1
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_DAY = r"\d\d?(st|nd|rd|th|\.)?"
+_DATE_OR_TIME = re.compile(
+    rf"([a-z]{{3,9}},? )?(\d{{1,4}}[-/.]\d\d?[-/.]\d{{2,4}}|\d{{4}}[-/.年]\d\d?[-/.月]\d日?"
+    rf"|{_DAY}[- /]?{_MONTH},?[- /]?\d{{2,4}}|{_MONTH}[- ]({_DAY},?[- ])?\d{{2,4}})(,?[ t]\d.{{0,30}})?"
+    r"|\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?",
+    re.IGNORECASE,
+)
+_WITH_CURRENCY = re.compile(r"(?:[A-Z]{3} |[A-Z]{1,2}\$ ?)-?\d[\d.,]*|-?\d[\d., ]* [A-Z]{3}")
+
+Kind: TypeAlias = Literal["number", "date"] | None
 
 
 class FirstRows(NamedTuple):
@@ -28,14 +40,10 @@ class FirstRows(NamedTuple):
     undecided: bool = False
 
 
-@dataclass(frozen=True)
 class HeaderFinder:
-    """`known` are names that the user or a schema gave, as `loosely` has them."""
-
-    header: bool | Literal["auto"]
-    known: Collection[str]
-    na_values: Collection[str]
-    head: Head
+    def __init__(self, head: Head, choices: CsvChoices) -> None:
+        self.head, self.header, self.known = head, choices.header, choices.known
+        self._na_values, self._old_rules = choices.na_values, choices.old_rules
 
     def top(self, rows: Sequence[Row]) -> FirstRows:
         comments = self._comments(rows)
@@ -57,7 +65,7 @@ class HeaderFinder:
 
     def may_be_data(self, header: Row, body: Sequence[Row]) -> bool:
         """Whether the header is a row of numbers with a stray word, or 0,1,2 above just such values."""
-        if self.header is True or self._holds_known(header.cells):
+        if self.header is True or self.holds_known(header.cells):
             return False
         cells = header.cells
         if len(cells) <= _MOST_BY_CHANCE and tuple(cells) == numbered_names(len(cells)):
@@ -71,6 +79,15 @@ class HeaderFinder:
         if self.header != "auto" or len(rows) < FEWEST_TO_JUDGE:
             return False
         return _has_even_steps(rows[0]) and not any(map(_has_even_steps, rows[1:]))
+
+    def may_lack_last_name(self, header: Row, rows: Sequence[Row], body: Sequence[Row]) -> bool:
+        """Whether the names were moved over for row names that no quotes vouch for."""
+        written = next(row for row in rows if row.start == header.start)
+        return (
+            header.cells == ["", *written.cells]
+            and not self._is_quoted(body[0])
+            and is_number(body[0].cells[0])
+        )
 
     def _tops_row_names(self, first: Row, body: Sequence[Row]) -> bool:
         """Whether `first` is a header one short, because each row starts with its name, as R writes it."""
@@ -91,26 +108,26 @@ class HeaderFinder:
 
     def _is_header(self, first: Sequence[str], body: Sequence[Row]) -> bool | None:
         """None where the cells cannot tell."""
-        if self._holds_known(first) or _is_numbered(first, body):
+        if self.holds_known(first) or _is_numbered(first, body):
             return True
         if not body:
             return not any(map(is_number, first))
         # The row below may hold units, and the last one totals.
         inner = body[1:-1] if len(body) > 3 else body
         positions = sorted({*range(min(len(first), _COLUMNS_JUDGED)), len(first) - 1})
-        shares = {position: self._numeric_share(inner, position) for position in positions}
-        numeric = [position for position in positions if shares[position] >= 0.5]
-        topped = [position for position in numeric if self._is_word(first[position])]
-        if any(shares[position] == 1 for position in topped) or (topped and topped == numeric):
+        kinds = {position: self.column_kind(inner, position) for position in positions}
+        numeric = [position for position in positions if kinds[position][1] >= 0.5]
+        topped = [position for position in numeric if self.is_word(first[position], kinds[position][0])]
+        if any(kinds[position][1] == 1 for position in topped) or (topped and topped == numeric):
             return True
         if not numeric:
             return False if any(map(is_number, first)) else None
         tops, below = ([row[at] for at in numeric if at < len(row)] for row in (first, body[0].cells))
-        return None if _are_years(tops) and not _are_years(below) else False
+        return None if are_years(tops) and not are_years(below) else False
 
     def _comments(self, rows: Sequence[Row]) -> list[Row]:
         """Rows of data may start with "#" too, as colours and hashtags do."""
-        marked = list(takewhile(self._starts_with_mark, rows[:-1]))
+        marked = list(takewhile(self.starts_with_mark, rows[:-1]))
         below = rows[len(marked) :]
         width, has_numbers = usual_width(below), any(map(is_number, below[-1].cells))
 
@@ -119,7 +136,7 @@ class HeaderFinder:
 
         return list(takewhile(is_comment, marked))
 
-    def _starts_with_mark(self, row: Row) -> bool:
+    def starts_with_mark(self, row: Row) -> bool:
         first = row.cells[0]
         return first.startswith(_COMMENT_MARKS) and not (_core.is_marker(first) or self._is_quoted(row))
 
@@ -141,8 +158,8 @@ class HeaderFinder:
             if abs(len(row.cells) - width) <= trailing and (filled > 1 or width == 1):
                 below = rows[count + 1].cells
                 if (
-                    self._holds_known(below)
-                    and not self._holds_known(row.cells)
+                    self.holds_known(below)
+                    and not self.holds_known(row.cells)
                     and not any(map(is_number, (*row.cells, *below)))
                 ):
                     return count + 1 if any(map(is_number, rows[-1].cells)) else 0
@@ -151,21 +168,35 @@ class HeaderFinder:
                 break
         return 0
 
-    def _holds_known(self, cells: Sequence[str]) -> bool:
+    def holds_known(self, cells: Sequence[str]) -> bool:
         """A small number may be a column's position, and says nothing."""
         names = [cell for cell in cells if loosely(cell) in self.known]
         return any(not is_number(n) or (n.isdecimal() and int(n) > max(999, len(cells))) for n in names)
 
     def _is_gap(self, cell: str) -> bool:
-        return not cell or cell in self.na_values or _core.is_marker(cell)
+        return not cell or cell in self._na_values or _core.is_marker(cell)
 
-    def _is_word(self, cell: str) -> bool:
-        return not (self._is_gap(cell) or is_number(cell) or cell.lower().lstrip("+-") in ("inf", "infinity"))
+    def kind(self, cell: str) -> Kind:
+        if self._old_rules:
+            return "number" if is_number(cell) else None
+        if Spelling().number(cell) is not None:
+            return "number"
+        if is_iso_date(cell) or _DATE_OR_TIME.fullmatch(cell):
+            return "date"
+        return "number" if is_number(cell) or _WITH_CURRENCY.fullmatch(cell) else None
 
-    def _numeric_share(self, rows: Sequence[Row], position: int) -> float:
+    def is_word(self, cell: str, among: Kind) -> bool:
+        """A date may name a column of numbers. Dates have many spellings, all with digits."""
+        if self._is_gap(cell) or cell.lower().lstrip("+-") in ("inf", "infinity"):
+            return False
+        return not any(map(str.isdigit, cell)) if among == "date" else self.kind(cell) != "number"
+
+    def column_kind(self, rows: Sequence[Row], position: int) -> tuple[Kind, float]:
+        """Numbers or dates, whichever it has more of, and their share of its filled cells."""
         cells = [row.cells[position] for row in rows if position < len(row.cells)]
-        cells = [cell for cell in cells if not self._is_gap(cell)]
-        return sum(map(is_number, cells)) / max(1, len(cells))
+        kinds = Counter(self.kind(cell) for cell in cells if not self._is_gap(cell))
+        kind: Kind = "date" if kinds["date"] > kinds["number"] else "number"
+        return kind, kinds[kind] / max(1, kinds.total())
 
 
 def is_number(cell: str) -> bool:
@@ -209,6 +240,6 @@ def _has_even_steps(row: Row) -> bool:
     return len(values) > _MOST_BY_CHANCE and len(steps) == 1 and steps != {0}
 
 
-def _are_years(cells: Sequence[str]) -> bool:
+def are_years(cells: Sequence[str]) -> bool:
     years = [int(cell) for cell in cells if len(cell) == 4 and cell.isdecimal()]
     return len(years) == len(cells) > 1 and all(1800 < a < b <= min(a + 10, 2200) for a, b in pairwise(years))

@@ -30,6 +30,7 @@ class Part(NamedTuple):
     in_quotes: bool
     summary: _core.Summary | None = None  # None if the last row is too long, or the text is not UTF-8
     faults: tuple[Fault, ...] = ()
+    doubts: tuple[tuple[str, int], ...] = ()  # warnings, each with its offset
 
 
 class Guess(NamedTuple):
@@ -69,13 +70,10 @@ class ChunkReader:
         if part is None or part.begin != begin or part.summary is None:
             part = self._parse(begin, guess.stop, self.max_row_bytes)
         name, syntax, limit = self.file.name, self.form.syntax, self.max_row_bytes
-        if begin and part.text[0] == ord("\n") and not syntax.lines:
-            line -= int(self._read(begin - 1, begin)[0] == ord("\r"))
-
-        def line_at(offset: int) -> int:
-            return line + syntax.count_lines(part.text[:offset].tobytes())
-
-        if part.summary is None and (error := undecodable(part.text[: part.end].data, name, line, syntax)):
+        line_at = partial(self.line_at, part, line)
+        if part.summary is None and (
+            error := undecodable(part.text[: part.end].data, name, line_at(0), syntax)
+        ):
             raise error
         for fault in part.faults:
             message = row_message(fault, syntax.written_fields)
@@ -86,6 +84,12 @@ class ChunkReader:
         if begin + part.end < guess.stop:
             raise row_too_long(name, line_at(part.end), limit, part.in_quotes)
         return part
+
+    def line_at(self, part: Part, first_line: int, offset: int) -> int:
+        syntax, begin = self.form.syntax, part.begin
+        if begin and part.text[0] == ord("\n") and not syntax.lines:
+            first_line -= int(self._read(begin - 1, begin)[0] == ord("\r"))
+        return first_line + syntax.count_lines(part.text[:offset].tobytes())
 
     def ends_in_totals(self, last: Part, summary: _core.Summary) -> bool:
         """`summary` is that of the whole file."""
@@ -115,7 +119,9 @@ class ChunkReader:
         cells = form.cells(text, starts, limits_of(starts, end), self.summary_request.positions)
         summary = self.summary_request.blank()
         faults = tuple(Fault(*fault) for fault in summary.add(cells.native))
-        return part._replace(summary=summary, faults=faults)
+        doubts = form.doubts(text[:end], lead) if lines != len(starts) else {}
+        placed = tuple((doubt, offset - lead) for doubt, offset in doubts.items())
+        return part._replace(summary=summary, faults=faults, doubts=placed)
 
     def _read(self, start: int, stop: int) -> Bytes:
         return self.file.read(start, self.file.reach(stop) - start)

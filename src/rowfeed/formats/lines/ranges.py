@@ -254,11 +254,15 @@ class QuoteContext:
         self._separator = syntax.separator.encode()
         self._edges = b"\r\n \t" + self._separator
         quote = re.escape(syntax.quote.encode())
+        escape, plain = re.escape(syntax.escape.encode()), re.escape(self._separator[:1])
+        # At the very start, it is unknown how many escapes came before.
+        escaped = b"^[%b%b]++%b?|%b[%b%b%b]" % (escape, quote, plain, escape, escape, quote, plain)
+        self._escaped = re.compile(escaped) if escape else None
         self._odd_run = re.compile(b"%b(?<!%b%b)(?:%b%b)*(?!%b)" % ((quote,) * 6)) if quote else None
 
     def unquoted_place(self, text: bytes, cut: int) -> int | None:
         """A place before `cut` at which a quote shows that no field is open."""
-        opening = None
+        opening, text = None, self._without_escapes(text)
         for first, end in self._odd_runs(text):
             if end >= cut:
                 break
@@ -270,10 +274,15 @@ class QuoteContext:
 
     def seems_unquoted(self, text: bytes, start: int, cut: int, stop: int) -> bool:
         """Whether the lines from `start` to `stop` look like rows, and no quote ends a field over `cut`."""
+        text = self._without_escapes(text)
         run = next(self._odd_runs(text), None)
         if run and (run[0] < cut or not self._opens(text, *run)):
             return False
         return self._look_like_rows(text[start : min(stop, run[0]) if run else stop])
+
+    def _without_escapes(self, text: bytes) -> bytes:
+        """With as many plain characters in their place."""
+        return self._escaped.sub(lambda found: b"_" * len(found[0]), text) if self._escaped else text
 
     def _odd_runs(self, text: bytes) -> Iterator[tuple[int, int]]:
         """All but one at the very start, whose length is unknown."""

@@ -4,6 +4,7 @@ A large file has a cache entry of its own. Small files share one, as if they wer
 a hundred thousand of them do not cost as many entries.
 """
 
+import json
 from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -16,6 +17,7 @@ import xxhash
 
 from rowfeed import _core
 from rowfeed.arrays import Indices
+from rowfeed.errors import place, warn
 from rowfeed.formats.lines.chunks import ChunkReader, Guess
 from rowfeed.formats.lines.format import LineFormat
 from rowfeed.formats.lines.row_index import IndexWriter, RowIndex
@@ -56,6 +58,8 @@ def scan_group(readers: Sequence[ChunkReader]) -> tuple[Scanned, _core.Summary]:
     def load(folder: Path) -> tuple[Scanned, _core.Summary]:
         arrays, summary = load_arrays(folder), first.summary_request.blank()
         summary.load(arrays.pop("summary").tobytes())
+        for doubt, (number, line) in json.loads(arrays.pop("doubts").tobytes()).items():
+            warn(f"{place(files[number].name, line, None, None)}: {doubt}")
         index = RowIndex(folder, files, summary.rows, arrays.pop("wraps"))
         return Scanned(index, digests=arrays.pop("digests").tobytes(), **arrays), summary
 
@@ -75,6 +79,7 @@ class _Scan:
         self._digests = bytearray()
         self._checkpoints, self._span_rows = array("q"), array("q")
         self._broken: list[Indices] = [np.empty(0, np.int64)]
+        self._doubts: dict[str, tuple[int, int]] = {}  # each warning's first file and line
 
     def run(self, readers: Sequence[ChunkReader]) -> None:
         total, file_rows = readers[0].summary_request.blank(), []
@@ -85,7 +90,7 @@ class _Scan:
             for reader in readers:
                 # Paired with the file's chunks, which come first so that no guess of the next file is taken.
                 own = (guess for _, guess in zip(reader.file.chunks(0, CHUNK_BYTES), guesses, strict=False))
-                summary = self._add_file(reader, own, total.rows)
+                summary = self._add_file(reader, own, total.rows, len(file_rows))
                 file_rows.append(summary.rows)
                 total.merge(summary)
             self._index.extend(np.array([self._base]))
@@ -94,6 +99,7 @@ class _Scan:
             self._folder,
             summary=np.frombuffer(total.dump(), np.uint8),
             digests=np.frombuffer(self._digests, np.uint8),
+            doubts=np.frombuffer(json.dumps(self._doubts).encode(), np.uint8),
             file_rows=np.array(file_rows, np.int64),
             wraps=np.array(self._index.wraps, np.int64),
             checkpoints=np.array(self._checkpoints, np.int64).reshape(-1, 2),
@@ -101,9 +107,12 @@ class _Scan:
             broken=np.unique(np.concatenate(self._broken)),
         )
 
-    def _add_file(self, reader: ChunkReader, guesses: Iterator[Guess], rows_before: int) -> _core.Summary:
+    def _add_file(
+        self, reader: ChunkReader, guesses: Iterator[Guess], rows_before: int, number: int
+    ) -> _core.Summary:
         summary, digest, last = reader.summary_request.blank(), xxhash.xxh3_128(), None
         begin, line = reader.form.start, reader.form.first_line
+        doubts: dict[str, tuple[int, int]] = {}  # each one's offset and line
         for guess in guesses:
             digest.update(guess.digest)
             if begin >= guess.stop:
@@ -112,6 +121,9 @@ class _Scan:
             assert part.summary
             if part.faults:
                 self._broken.append(rows_before + summary.rows + np.array([f.row for f in part.faults]))
+            for doubt, at in part.doubts:
+                if doubt not in doubts:
+                    doubts[doubt] = begin + at, reader.line_at(part, line, at)
             firsts = part.starts.searchsorted(reader.file.span_starts(begin, begin + part.end) - begin)
             self._span_rows.extend((rows_before + summary.rows + firsts).tolist())
             summary.merge(part.summary)
@@ -119,6 +131,9 @@ class _Scan:
             self._checkpoints.extend((self._base + begin, line))
             begin, line = begin + part.end, line + part.lines
             last = part if len(part.starts) else last
+        for doubt, (at, line) in doubts.items():
+            if last and at <= last.begin + last.starts[-1]:  # spreadsheets pad a table with empty rows
+                self._doubts.setdefault(doubt, (number, line))
         if last and reader.ends_in_totals(last, summary):
             self._broken.append(np.array([rows_before + summary.rows - 1]))
         self._base += reader.file.size
