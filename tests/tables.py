@@ -24,3 +24,9 @@ def plain(batch):
     if isinstance(batch, tuple):
         return [plain(part) for part in batch]
     return batch.tolist() if hasattr(batch, "tolist") else batch
+
+
+def streamed(path, **options):
+    """The rows of a stream of features, in order."""
+    stream = rf.read_csv(path, streaming=True, **options)
+    return [row for batch in rf.Loader(stream, batch_size=512, shuffle=False) for row in batch.tolist()]

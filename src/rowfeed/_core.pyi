@@ -187,8 +187,18 @@ class Splitter:
         doubts_quotes: bool,
         header: Sequence[str],
         order: Sequence[int],
+        escape: str,
+        end_mark: str,
+        keeps_gap_rows: bool,
+        spans: Sequence[tuple[int, int]],
         portable: bool,
     ) -> None: ...
+    def doubtful(self, text: _Bytes, begin: int, /) -> tuple[_Indices, _Indices]:
+        """The starts of the rows of empty fields, and of the rows whose lines could each be a row."""
+
+    def widths(self, text: _Bytes, starts: _Indices, limits: _Indices, /) -> _Indices:
+        """Each row's count of fields."""
+
     def find(self, text: _Bytes, begin: int, stop: int, is_final: bool, /) -> tuple[_Indices, int, int, bool]:
         """The rows that start from `begin` up to `stop`, less blank ones and one that `text` cuts short.
 

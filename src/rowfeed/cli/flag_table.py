@@ -63,6 +63,7 @@ SECTIONS: dict[str, dict[str, Flag]] = {
         "format": Flag(str, "FORMAT", f"{', '.join(FORMATS)}. By default the file's own."),
         "sep": Flag(str, "CHAR", "The separator; write tab for a tab.", values.character),
         "quote": Flag(str, "CHAR", "The quote character, or none.", values.or_none),
+        "escape": Flag(str, "CHAR", "Makes a quote or a separator after it plain.", values.or_none),
         "header": Flag(bool, None, "Whether the first row holds the names."),
         "names": Flag(list[str], "NAMES", "Names for the columns.", values.names),
         "skip_rows": Flag(int, "N", "Lines to pass over above the header."),
@@ -74,6 +75,8 @@ SECTIONS: dict[str, dict[str, Flag]] = {
         "on_error": Flag(str, "RULE", "raise or skip."),
         "max_bad_fraction": Flag(float, "SHARE", "Refuse to skip more than this share of the rows."),
         "ragged": Flag(bool, None, "Read short rows as having gaps."),
+        "empty_rows": Flag(str, "RULE", "keep or skip rows whose fields are all empty."),
+        "check_totals": Flag(bool, None, "Whether a last row that looks like totals is a bad row."),
         "max_row_bytes": Flag(int, "N", "Refuse a row that is longer than this."),
     },
     "Images": {

@@ -26,6 +26,7 @@ _OTHER_NAMES = {
     "usecols": "features",
     "columns": "features",
     "quotechar": "quote",
+    "escapechar": "escape",
     "on_bad_lines": "on_error",
     "parse_dates": "dates",
     "target": "label",
@@ -62,6 +63,8 @@ class CsvOptions(LineOptions, ColumnChoices, total=False):
     quote: str | None
     escape: str | None
     ragged: bool
+    empty_rows: Literal["keep", "skip"] | None
+    check_totals: bool
 
 
 class TextOptions(LineOptions, TextChoices, total=False):

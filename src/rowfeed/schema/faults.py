@@ -9,6 +9,8 @@ from rowfeed.schema.values import DATE_ORDERS, ISO_DATES, UNAMBIGUOUS_DATES, is_
 
 _SKIP = 'on_error="skip" to leave such rows out.'
 _PLAIN_QUOTES = "quote=None if quotes are plain characters in this file"
+_BACKSLASH = "this row cannot be split, and has a backslash before a quote."
+_ESCAPE = r'escape="\\" if that makes the quote plain'
 _ROW_PROBLEMS = {
     "stray_quote": ("a quoted field has text after its closing quote.", f"{_PLAIN_QUOTES}, or {_SKIP}"),
     "unclosed_quote": ("a quote opens here and is never closed.", f"{_PLAIN_QUOTES}."),
@@ -16,16 +18,18 @@ _ROW_PROBLEMS = {
         "a quote opens here and takes in the lines that follow.",
         f"{_PLAIN_QUOTES}, or quote='\"' if fields do hold line breaks.",
     ),
+    "escaped_quote": (_BACKSLASH, f"{_ESCAPE}, or {_SKIP}"),
+    "escaped_runaway": (_BACKSLASH, f"{_ESCAPE}, or {_PLAIN_QUOTES}."),
     "repeated_header": (
         "this row repeats the header.",
         f"header=False if the first row is data too, or {_SKIP}",
     ),
-    "totals": ("this last row looks like a totals row.", _SKIP),
+    "totals": ("this last row looks like a totals row.", f"check_totals=False if it is data, or {_SKIP}"),
     "no_tab": ("no tab separates a label from the text.", f"label=None if lines have no label, or {_SKIP}"),
     "no_label": ("the label is missing.", _SKIP),
 }
 # Skipping these would lose the rows that the quote took in.
-_FATAL = {"unclosed_quote", "runaway_quote"}
+_FATAL = {"unclosed_quote", "runaway_quote", "escaped_runaway"}
 _DATES = {ISO_DATES: "an ISO date", UNAMBIGUOUS_DATES: "a date with its year first or its month in letters"}
 _DATES |= {order: f"a date with the {words}" for order, words in DATE_ORDERS.items()}
 _NOT_DATA = {"word", "unseen", "not_a_date"}

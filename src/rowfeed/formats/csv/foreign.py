@@ -9,6 +9,11 @@ from rowfeed.storage.remote.urls import redacted
 from rowfeed.storage.unpacking import plain_suffix
 
 _BYTES_JUDGED = 4 << 10
+_LIBSVM = (
+    rb"(\s*+#[^\n]*+)*+"
+    rb"(?=.{0,4000}? \d++:(?![0-5]\d\b)\S++ ++\d++:)"  # two pairs that are not times of day
+    rb"(\s*+[-+]?[\d.,]++( qid:\d+)?( ++\d++:[-+.\deE]++)++ *+(#[^\n]*+)?(\r?\n|\Z)|\s*+\Z){2}"
+)
 
 
 class _Format(NamedTuple):
@@ -53,8 +58,7 @@ _FORMATS = (
     _unread("an ARFF file", rb"(?i:(\s*+%[^\n]*+)*+\s*+@relation\s)", "", "scipy.io.arff.loadarff"),
     _unread(
         "a LIBSVM file of index:value pairs",
-        rb"(\s*+#[^\n]*+)*+(\s*+[-+]?[\d.,]++( qid:\d+)?"
-        rb"( ++\d++:[-+.\deE]++)++ *+(#[^\n]*+)?(\r?\n|\Z)){1,3}",
+        _LIBSVM,
         "",
         "sklearn.datasets.load_svmlight_file",
     ),

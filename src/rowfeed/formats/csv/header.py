@@ -186,10 +186,10 @@ class HeaderFinder:
         return "number" if is_number(cell) or _WITH_CURRENCY.fullmatch(cell) else None
 
     def is_word(self, cell: str, among: Kind) -> bool:
-        """A date may name a column of numbers. Dates have many spellings, all with digits."""
+        """A date may name a column of numbers. A date in a spelling of its own still starts with a digit."""
         if self._is_gap(cell) or cell.lower().lstrip("+-") in ("inf", "infinity"):
             return False
-        return not any(map(str.isdigit, cell)) if among == "date" else self.kind(cell) != "number"
+        return self.kind(cell) != among and not (among == "date" and cell[0].isdigit())
 
     def column_kind(self, rows: Sequence[Row], position: int) -> tuple[Kind, float]:
         """Numbers or dates, whichever it has more of, and their share of its filled cells."""

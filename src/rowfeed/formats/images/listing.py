@@ -14,11 +14,12 @@ from rowfeed import _core
 from rowfeed.errors import DataError, listed, printable, quoted, warn
 from rowfeed.formats.arrow.leaves import RequestedColumns
 from rowfeed.formats.arrow.table import FrameTable, GroupedTable
+from rowfeed.formats.csv.choices import CsvChoices
 from rowfeed.formats.csv.dialect import ALIGNED, find_syntax, sample_rows
-from rowfeed.formats.csv.format import CsvChoices, detect_csv
+from rowfeed.formats.csv.format import detect_csv
 from rowfeed.formats.images.lists import ImageList, is_image
 from rowfeed.formats.json.format import detect_jsonl
-from rowfeed.formats.lines.format import MAX_ROW_BYTES, Head, LineFormat, Syntax
+from rowfeed.formats.lines.format import MAX_ROW_BYTES, Head, LineFormat, Syntax, read_head
 from rowfeed.formats.lines.table import IndexedLines, LineFiles, readable_files
 from rowfeed.formats.parquet.format import ParquetFormat
 from rowfeed.order.views import AllRows, usable_rows
@@ -52,7 +53,7 @@ def open_listing(given: Any, encoding: str | None, skips: bool, storage_options:
     json_lines = partial(detect_jsonl, skip_rows=0, requested=RequestedColumns())
     try:
         detect = json_lines if suffix == ".jsonl" else _csv
-        lines = LineFiles(readable_files(files, encoding), detect, 0, MAX_ROW_BYTES)
+        lines = LineFiles(readable_files(files, encoding), detect, read_head, MAX_ROW_BYTES)
     except DataError as error:
         raise DataError(
             f"this table cannot be read: {error.problem}", path=error.path, line=error.line

@@ -40,6 +40,10 @@ class Syntax:
     doubts_quotes: bool = False
     header: tuple[str, ...] = ()
     order: tuple[int, ...] = (0,)
+    escape: str = ""
+    end_mark: str = ""
+    keeps_gap_rows: bool = False
+    spans: tuple[tuple[int, int], ...] = ()
 
     @property
     def splitter(self) -> _core.Splitter:
@@ -208,6 +212,10 @@ class LineFormat(ABC):
         padding = [""] * (max(order) + 2)  # for the fields that a row lacks, and for -1
         picked = itemgetter(*order, -1)
         return [dict(zip(self.names, picked(fields + padding), strict=False)) for fields, _ in rows]
+
+    def doubts(self, text: Bytes, begin: int) -> Mapping[str, int]:
+        """Warnings about whole rows that are fewer than their lines, each with its first place in `text`."""
+        return {}
 
     def is_totals_row(
         self, text: Bytes, starts: Indices, limits: Indices, facts_at: Callable[[int], ColumnSummary | None]

@@ -7,7 +7,7 @@ import numpy as np
 
 from rowfeed import _core
 from rowfeed.arrays import Arrays, Indices, row_bytes
-from rowfeed.errors import DataError
+from rowfeed.errors import DataError, place, warn
 from rowfeed.formats.lines.format import (
     Head,
     LineFormat,
@@ -89,6 +89,11 @@ class _Sample(LineColumns, Table):
     def scan(self, request: SummaryRequest, skips: bool) -> tuple[Table, _core.Summary]:
         if not len(self) and not self._head.is_whole:
             raise DataError("no row ends within the first bytes. Is a quote left open?", path=self.name)
+        text, syntax = self._text.text, self._form.syntax
+        for doubt, at in self._form.doubts(self._text.buffer, self._form.start).items():
+            if at <= self._starts.max(initial=-1):
+                line = 1 + syntax.count_lines(text[:at]) if at < self._head_end else None
+                warn(f"{place(self.name, line, None, None)}: {doubt}")
         (cells,), summary = self.cells(np.arange(len(self)), request.positions), request.blank()
         self.broken = np.array([row for row, *_ in summary.add(cells.native)], np.int64)
         return self, summary

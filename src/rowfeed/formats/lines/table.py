@@ -1,6 +1,6 @@
 """Files of lines as a table: scanned once, then read by range."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
@@ -61,8 +61,9 @@ class LineColumns(TableFiles):
 class LineFiles(LineColumns):
     """`detect` gives the format of the first file, which the others are matched to."""
 
-    def __init__(self, files: Sequence[File], detect: Detect, skip_rows: int, max_row_bytes: int) -> None:
-        head_of = partial(read_head, skip_rows=skip_rows, max_row_bytes=max_row_bytes)
+    def __init__(
+        self, files: Sequence[File], detect: Detect, head_of: Callable[[File], Head], max_row_bytes: int
+    ) -> None:
         head = head_of(files[0])
         form = detect(head).for_all(files, head_of, max_row_bytes)
         super().__init__(form, head, name_of(files))
@@ -187,17 +188,21 @@ class LineReading:
     skip_rows: int
     max_row_bytes: int
     storage_options: Options
+    lengthen: Callable[[Head, Callable[[int], Head]], Head] | None = None  # a head that ends above the rows
 
     def files(self, path: Paths) -> list[File]:
         return find_files(path, self.suffixes, self.storage_options)
 
     def head(self, file: File) -> Head:
-        return read_head(file, self.skip_rows, self.max_row_bytes)
+        return self.enough(read_head(file, self.skip_rows, self.max_row_bytes), partial(Head.of, file))
+
+    def enough(self, head: Head, of_size: Callable[[int], Head]) -> Head:
+        return self.lengthen(head, of_size) if self.lengthen else head
 
     def scanned(self, path: Paths) -> TableSource:
         files = readable_files(self.files(path), self.encoding)
         try:
-            table = LineFiles(files, self.detect, self.skip_rows, self.max_row_bytes)
+            table = LineFiles(files, self.detect, self.head, self.max_row_bytes)
             return open_table(table, self.choices, self.like, self.on_error)
         except DataError:
             # Damage in a compressed file looks like a bad row until its checksum is reached.

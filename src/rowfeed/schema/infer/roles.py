@@ -7,6 +7,7 @@ from math import ceil
 from typing import Literal, NamedTuple
 
 from rowfeed import _core
+from rowfeed.compat import old_rules
 from rowfeed.errors import listed, quoted
 from rowfeed.schema.infer.options import ColumnOptions
 from rowfeed.schema.naming import near_twins
@@ -25,6 +26,7 @@ _ID_NAME = re.compile(
     r"|serial|__index_level_\d+__|.*(编号|序号)|\w*(?<![aou])(?<!val|sol|hum|lip|rap)(?<!ac|gr)(?<![bkm])id",
     re.IGNORECASE,
 )
+_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_0__")  # it starts anew in each file
 _DIGIT = re.compile(r"\d")
 _SWALLOWED_ROWS = re.compile(r"[,;|][^,;|\n]*\n")
 _HASH = re.compile(r"[0-9a-f]{6,}", re.IGNORECASE)
@@ -94,6 +96,8 @@ def role_of(name: str, facts: ColumnSummary, options: ColumnOptions, spelling: S
         if is_id and not named and facts.numbers > 1 and facts.distinct >= NEARLY_ALL * facts.numbers:
             is_run = facts.high - facts.low + 1 == facts.numbers
             return Role("left out", "it numbers the rows" if is_run else "it looks like an id")
+        if is_id and not named and _INDEX.fullmatch(name) and facts.low in (0, 1) and not old_rules():
+            return Role("left out", "it is the index that pandas writes")
         return Role("numeric")
     is_prose = len(facts.words.text) > _LONGEST_WORD and " " in facts.words.text
     enough = facts.filled >= (3 if is_prose else FEWEST_TO_JUDGE)

@@ -118,6 +118,9 @@ class SequentialSource(OrderedSource):
         return content
 
     def _head(self, file: File, size: int) -> Head:
+        return self._reading.enough(self._first_bytes(file, size), partial(self._first_bytes, file))
+
+    def _first_bytes(self, file: File, size: int) -> Head:
         reading = self._reading
         with open_sequential(file, reading.encoding) as content:
             return head_from(content.read, file.name, size, reading.skip_rows + 3, reading.max_row_bytes)
