@@ -5,6 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/tables.hpp"
+#include "inputs/json/document.hpp"
 #include "inputs/json/shape.hpp"
 #include "inputs/json/strip.hpp"
 
@@ -32,14 +33,16 @@ nb::tuple described(const json::Shape& shape) {
 }
 
 nb::tuple json_shape(const Bytes& text, const Indices& starts, const Indices& limits, size_t most_keys,
-                     size_t most_inner_keys, int deepest, bool portable) {
+                     size_t most_inner_keys, size_t most_in_all, int deepest,
+                     const std::vector<std::string>& only, bool portable) {
   check_rows(text, starts, limits);
   json::FoundShape found;
   {
     const nb::gil_scoped_release released;
     found = json::find_shape(view(text), starts.data(), limits.data(), starts.size(),
-                             {most_keys, most_inner_keys, deepest}, portable);
+                             {most_keys, most_inner_keys, most_in_all, deepest}, only, portable);
   }
+  if (found.has_too_many) return nb::make_tuple(nb::none(), to_numpy(std::vector<int64_t>()));
   return nb::make_tuple(described(found.shape), to_numpy(std::move(found.odd_lines)));
 }
 
@@ -67,9 +70,24 @@ Rows json_rows(const Bytes& text, const Indices& starts, const Indices& limits, 
           }};
 }
 
+// Each range begins at `place`. Gives the place after the last, and whether that lies between a list's rows.
+std::pair<int64_t, bool> json_as_lines(const Vector<uint8_t>& text, const Indices& starts,
+                                       const Indices& limits, int64_t place,
+                                       const std::optional<std::string>& field) {
+  check_rows(Bytes(text), starts, limits);
+  const nb::gil_scoped_release released;
+  json::Place after = load<json::Place>(&place);
+  for (size_t i = 0; i < starts.size(); ++i)
+    after = json::rewrite_as_lines(reinterpret_cast<char*>(text.data()) + starts(i),
+                                   size_t(limits(i) - starts(i)), load<json::Place>(&place), field);
+  return {load<int64_t>(&after), after.in_list && !after.depth && !after.in_string};
+}
+
 }  // namespace
 
 void bind_json(nb::module_& module) {
+  module.def("json_as_lines", json_as_lines, nb::arg().noconvert(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg().none());
   module.def("json_shape", json_shape);
   module.def("json_rows", json_rows);
 }

@@ -33,6 +33,7 @@ inline nb::str to_str(std::string_view text) {
   return nb::steal<nb::str>(made);
 }
 
+void bind_constants(nb::module_& module);
 void bind_inputs(nb::module_& module);
 void bind_json(nb::module_& module);
 void bind_sinks(nb::module_& module);

@@ -13,11 +13,13 @@ namespace rowfeed::json {
 class Keys {
  public:
   // Keys are numbered as they are met. All but the first `most` get the number `most`.
-  explicit Keys(size_t most) : most_(most) {}
+  // So do those that `only` lacks, if it is given.
+  explicit Keys(size_t most, const Dictionary* only = nullptr) : most_(most), only_(only) {}
 
   size_t number_of(Cell key) {
-    const int32_t number = names.size() < most_ ? names.find_or_add(key) : names.find(key);
-    members_.resize(names.size() + 2);
+    const bool may_add = names.size() < most_ && (!only_ || only_->find(key) != Dictionary::kAbsent);
+    const int32_t number = may_add ? names.find_or_add(key) : names.find(key);
+    members_.resize((only_ ? most_ : names.size()) + 2);
     return number == Dictionary::kAbsent ? most_ : size_t(number);
   }
 
@@ -78,6 +80,7 @@ class Keys {
   };
 
   size_t most_;
+  const Dictionary* only_;
   uint64_t objects_ = 0;
   std::vector<Member> members_ = std::vector<Member>(1);  // the opening brace, and then each key
 };

@@ -9,16 +9,18 @@ namespace {
 
 class ShapeReader {
  public:
-  ShapeReader(ShapeLimits most, bool portable) : tokens(portable), most_(most) {}
+  ShapeReader(ShapeLimits most, const std::vector<std::string>& only, bool portable)
+      : tokens(portable), most_(most), only_(only) {}
 
   const char* after_object(const char* at, Shape& shape, int depth) {
     if (depth + 1 >= most_.depth) return nullptr;
     const size_t most_keys = depth ? most_.inner_keys : most_.keys;
-    if (!shape.keys) shape.keys = std::make_unique<Keys>(most_keys);
+    if (!shape.keys) shape.keys = std::make_unique<Keys>(most_keys, depth || !only_.size() ? nullptr : &only_);
     ++shape.objects;
-    return shape.keys->after_object(at, tokens, [&](size_t number, const char* value) {
+    return shape.keys->after_object(at, tokens, [&](size_t number, const char* value) -> const char* {
       if (number >= shape.fields.size()) {
         if (number == most_keys) return tokens.after_value(value);
+        if (++keys_in_all > most_.in_all) return nullptr;
         shape.fields.resize(number + 1);
       }
       return after_value<false>(value, shape.fields[number], depth + 1);
@@ -26,6 +28,7 @@ class ShapeReader {
   }
 
   Tokens tokens;
+  size_t keys_in_all = 0;
 
  private:
   template <bool kInList>
@@ -62,24 +65,28 @@ class ShapeReader {
   }
 
   ShapeLimits most_;
+  Dictionary only_;
 };
 
 }  // namespace
 
 FoundShape find_shape(std::string_view text, const int64_t* starts, const int64_t* limits, size_t count,
-                      ShapeLimits most, bool portable) {
-  ShapeReader reader(most, portable);
+                      ShapeLimits most, const std::vector<std::string>& only, bool portable) {
+  ShapeReader reader(most, only, portable);
   FoundShape found;
   const auto add = [&](size_t line) {
     reader.tokens.scratch.clear();
     return read_line(reader.tokens.line(text, starts[line], limits[line]),
                      [&](const char* at) { return reader.after_object(at, found.shape, 0); });
   };
-  for (size_t line = 0; line < count; ++line)
+  for (size_t line = 0; line < count && !found.has_too_many; ++line) {
     if (!add(line)) found.odd_lines.push_back(int64_t(line));
-  if (found.odd_lines.empty()) return found;
+    found.has_too_many = reader.keys_in_all > most.in_all;
+  }
+  if (found.odd_lines.empty() || found.has_too_many) return found;
   // Each odd line was counted as far as it could be read.
   found.shape = {};
+  reader.keys_in_all = 0;
   for (size_t line = 0; line < count; ++line)
     if (!std::binary_search(found.odd_lines.begin(), found.odd_lines.end(), int64_t(line))) add(line);
   return found;

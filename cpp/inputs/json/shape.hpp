@@ -18,17 +18,19 @@ struct Shape {
 };
 
 struct ShapeLimits {
-  size_t keys, inner_keys;
+  size_t keys, inner_keys, in_all;
   int depth;
 };
 
 struct FoundShape {
   Shape shape;
   std::vector<int64_t> odd_lines;  // which it leaves out
+  bool has_too_many = false;       // keys in all, at which the search stopped
 };
 
-// Line `i` starts at `starts[i]`, and ends at a line end or at `limits[i]`.
+// Line `i` starts at `starts[i]`, and ends at a line end or at `limits[i]`. Where `only` has keys, the
+// others at the top are passed over.
 FoundShape find_shape(std::string_view text, const int64_t* starts, const int64_t* limits, size_t count,
-                      ShapeLimits most, bool portable);
+                      ShapeLimits most, const std::vector<std::string>& only, bool portable);
 
 }  // namespace rowfeed::json

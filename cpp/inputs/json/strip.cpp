@@ -9,6 +9,13 @@ namespace {
 
 constexpr size_t kMostKeys = 1 << 15;  // of one object, that are remembered
 constexpr size_t kExactDigits = 15;
+constexpr size_t kMostCells = 1 << 21;  // short lines may stand for many columns, nearly all gaps
+
+size_t rows_at_once(size_t count, const Columns& wanted) {
+  size_t columns = 1;
+  for (const Leaf& leaf : wanted.leaves) columns += leaf.size();
+  return std::min(count, std::clamp<size_t>(kMostCells / columns, 1, kStripRows));
+}
 
 // As a stored number is spelled, so that 1.50 and 15e-1 are one category.
 Cell respelled(Cell number, bool is_whole, bool as_floats, Scratch& scratch) {
@@ -35,7 +42,8 @@ JsonStrip::JsonStrip(std::string_view text, const int64_t* starts, const int64_t
       wanted_(wanted),
       kernels_(choose_kernels(wanted.portable)),
       tokens_(wanted.portable),
-      stride_(std::min(count, kStripRows) + 4),  // so that a row's cells do not share cache sets
+      capacity_(rows_at_once(count, wanted)),
+      stride_(capacity_ + 4),  // so that a row's cells do not share cache sets
       columns_(wanted.count) {
   columns = wanted.count;
   total_rows = count;
@@ -66,11 +74,15 @@ void JsonStrip::add(const Leaf& leaf, size_t cell) {
 }
 
 bool JsonStrip::advance(Faults& faults) {
+  for (size = 0; !size && next_row_ < total_rows;) read_lines(faults);
+  return size > 0;
+}
+
+void JsonStrip::read_lines(Faults& faults) {
   scratch.clear();
   tokens_.scratch.clear();
-  first_row_ += size;
-  size = std::min(kStripRows, total_rows - first_row_);
-  if (!size) return false;
+  first_row_ = next_row_;
+  next_row_ += size = std::min(capacity_, total_rows - first_row_);
   std::fill(cells_.begin(), cells_.end(), kEmptyCell);
   std::fill(written_as_.begin(), written_as_.end(), kText);
   std::vector<int64_t> odd_lines;
@@ -81,7 +93,6 @@ bool JsonStrip::advance(Faults& faults) {
       odd_lines.push_back(int64_t(row));
   }
   if (!odd_lines.empty()) fill_odd(odd_lines, faults);
-  return true;
 }
 
 inline const char* JsonStrip::after_scalar(const char* at, size_t cell) {
@@ -144,6 +155,7 @@ const char* JsonStrip::after_numbers(const char* at, const Leaf& leaf, size_t ax
 // One call for the whole strip, since the caller's function has to take a lock.
 void JsonStrip::fill_odd(const std::vector<int64_t>& lines, Faults& faults) {
   const std::vector<OddLine> read = wanted_.read_odd_lines(lines);
+  const size_t earlier = faults.size();
   for (size_t k = 0; k < lines.size(); ++k) {
     const OddLine& line = read.at(k);
     if (!line.problem.empty()) faults.push_back({lines[k], -1, "json", line.problem});
@@ -153,6 +165,24 @@ void JsonStrip::fill_odd(const std::vector<int64_t>& lines, Faults& faults) {
       written_as_[cell] = kText;
     }
   }
+  if (faults.size() > earlier) leave_out(&faults[earlier], faults.data() + faults.size());
+}
+
+// A bad line has no cells. If it had gaps, it would hide the first true gap of each column from a summary.
+void JsonStrip::leave_out(const Fault* first, const Fault* last) {
+  size_t kept = 0;
+  for (size_t slot = 0; slot < size; ++slot) {
+    if (first != last && size_t(first->row) == rows[slot]) {
+      ++first;
+      continue;
+    }
+    for (size_t column = stride_; column < cells_.size(); column += stride_) {
+      cells_[column + kept] = cells_[column + slot];
+      written_as_[column + kept] = written_as_[column + slot];
+    }
+    rows[kept++] = rows[slot];
+  }
+  size = kept;
 }
 
 void JsonStrip::numbers(size_t column, double* out) {

@@ -35,7 +35,7 @@ struct Columns {
   bool portable;
 };
 
-// Line `i` starts at `starts[i]`, and ends at a line end or at `limits[i]`. A bad one has only empty cells.
+// Line `i` starts at `starts[i]`, and ends at a line end or at `limits[i]`.
 class JsonStrip final : public Strip {
  public:
   JsonStrip(std::string_view text, const int64_t* starts, const int64_t* limits, size_t count,
@@ -68,14 +68,16 @@ class JsonStrip final : public Strip {
   const char* after_nested(const char* at, Node& node, size_t slot);
   const char* after_numbers(const char* at, const Leaf& leaf, size_t axis, size_t size, size_t cell);
   const char* after_scalar(const char* at, size_t cell);
+  void read_lines(Faults& faults);
   void fill_odd(const std::vector<int64_t>& lines, Faults& faults);
+  void leave_out(const Fault* first, const Fault* last);
 
   std::string_view text_;
   const int64_t *starts_, *limits_;
   const Columns& wanted_;
   const Kernels& kernels_;
   Tokens tokens_;
-  size_t stride_, first_row_ = 0;
+  size_t capacity_, stride_, first_row_ = 0, next_row_ = 0;
   Node root_;
   std::vector<Column> columns_;
   std::vector<Cell> cells_;  // column by column, after one for all the empty ones

@@ -82,7 +82,11 @@ def open_sequential(file: File, encoding: str | None = None) -> BinaryIO:
 
 def unpacked_stream(stored: BinaryIO, name: str, encoding: str | None = None) -> BinaryIO:
     """`open_sequential` for any buffered stream, such as a pipe. The caller closes `stored`."""
-    return io.BufferedReader(_Pieces(_plain_pieces(stored, name, codec_name(encoding))), _PIECE_BYTES)
+    return stream_of(_plain_pieces(stored, name, codec_name(encoding)))
+
+
+def stream_of(pieces: Generator[bytes]) -> BinaryIO:
+    return io.BufferedReader(_Pieces(pieces), _PIECE_BYTES)
 
 
 class _Pieces(io.RawIOBase):

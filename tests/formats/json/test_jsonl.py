@@ -146,9 +146,6 @@ def test_objects_whose_keys_are_data_are_left_out(save):
 @pytest.mark.parametrize(
     ("content", "problem"),
     [
-        (json.dumps([{"a": 1}, {"a": 2}]), "not one object a line"),
-        (json.dumps([{"a": 1}, {"a": 2}], indent=2), "not one object a line"),
-        (json.dumps({"a": 1, "b": 2}, indent=2), "not one object a line"),
         ("a,b\n1,2\n", "line 1: this is not valid JSON"),
         ("\n\n", "no rows"),
         ("{}\n", "no keys"),

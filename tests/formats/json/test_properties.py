@@ -1,6 +1,7 @@
 """The core's JSON against Python's `json`."""
 
 import json
+from itertools import compress
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 from rowfeed import _core
 from rowfeed.arrays import Ragged
 from rowfeed.formats.arrow.leaves import RequestedColumns
-from rowfeed.formats.json.format import JsonColumns
+from rowfeed.formats.json.columns import JsonChoices, JsonColumns
 from rowfeed.formats.json.lines import JsonLines
 from rowfeed.formats.json.shape import Shape
 from rowfeed.formats.lines.format import Head, Syntax
@@ -56,16 +57,16 @@ def lines_of(texts):
 
 
 def left_to_python(lines):
-    return _core.json_shape(*lines, 100, 100, 32, False)[1].tolist()
+    return _core.json_shape(*lines, 100, 100, 1000, 32, [], False)[1].tolist()
 
 
 def assert_read_as_python_reads(lines, named=()):
-    shape = Shape.of_values([line.value for line in lines.parsed() if not line.problem])
+    shape = Shape.of_objects([line.value for line in lines.parsed() if not line.problem])
     assert lines.shape() == shape
     assert [leaf for leaf, _ in lines.shape().leaves()] == [leaf for leaf, _ in shape.leaves()]
     if not shape.fields:
         return
-    columns = JsonColumns(shape, RequestedColumns(named), "")
+    columns = JsonColumns(shape, JsonChoices(RequestedColumns(named)))
     usable = [at for at, name in enumerate(columns.names) if not columns.types[name].unusable]
     for wanted in (range(len(columns.names)), usable, usable[:1]):
         assert_same_cells(lines, columns, wanted)
@@ -77,12 +78,13 @@ def assert_same_cells(lines, columns, wanted):
     spelled = lines.spelled(leaves, list(range(len(lines.starts))))
     faults = _core.Summary([], NO_GAPS).add(found)
     assert [(row, text) for row, _, _, text in faults] == [(n, p) for n, (_, p) in enumerate(spelled) if p]
-    places = [at + k for at, (leaf, _) in leaves.items() for k in range(leaf.size)]
+    places = [at + k for at, (leaf, *_) in leaves.items() for k in range(leaf.size)]
+    good = np.array([not problem for _, problem in spelled])
     for place, cells in zip(places, zip(*(cells for cells, _ in spelled), strict=True), strict=True):
-        expected = as_rows(cells)
+        expected = as_rows(list(compress(cells, good)))
         assert found.texts(place, NO_GAPS) == expected.texts(0, NO_GAPS)
         ours, theirs = found.numbers(place, NO_GAPS), expected.numbers(0, NO_GAPS)
-        assert ours is theirs is None or np.array_equal(ours, theirs, equal_nan=True)
+        assert ours is theirs is None or np.array_equal(ours[good], theirs, equal_nan=True)
 
 
 def as_rows(cells):
@@ -140,7 +142,7 @@ def test_a_damaged_line_is_refused_just_where_python_refuses_it():
     bad = {n for n, line in enumerate(lines.parsed()) if line.problem}
     assert 0 < len(bad) < len(damaged)
     assert bad <= set(left_to_python(lines))
-    columns = JsonColumns(lines_of([good]).shape(), RequestedColumns(), "")
+    columns = JsonColumns(lines_of([good]).shape(), JsonChoices())
     for wanted in ([], [0], [0, 1, 2, 3]):
         assert_same_cells(lines, columns, wanted)
 

@@ -1,22 +1,23 @@
-"""JSON Lines: one object a line, whose keys are the columns."""
+"""JSON objects, whose keys are the columns: one a line, or in a document that is rewritten so."""
 
 import json
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import astuple, dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import xxhash
 
 from rowfeed.arrays import Indices
-from rowfeed.errors import DataError
-from rowfeed.formats.arrow.leaves import Leaves, RequestedColumns
-from rowfeed.formats.json.lines import JsonLeaf, JsonLines
-from rowfeed.formats.json.shape import MOST_KEYS, Shape
-from rowfeed.formats.lines.format import HEAD_BYTES, Head, LineFormat, Syntax, limits_of
+from rowfeed.errors import DataError, quoted
+from rowfeed.formats.json.columns import JsonChoices, JsonColumns, columns_of
+from rowfeed.formats.json.document import DocumentSyntax, rows_start
+from rowfeed.formats.json.lines import JsonLines, JsonSyntax
+from rowfeed.formats.json.shape import Shape, TooManyKeys
+from rowfeed.formats.json.whole_tables import AS_RECORDS, IF_ONE_OBJECT, whole_table
+from rowfeed.formats.lines.format import HEAD_BYTES, Damage, Head, LineFormat, limits_of
 from rowfeed.formats.lines.scan import CHUNK_BYTES
 from rowfeed.schema.ops.cells import Cells, ColumnType
 from rowfeed.storage.cache import cached
@@ -25,32 +26,21 @@ from rowfeed.table.table import CACHE_VERSION
 from rowfeed.threads import ordered_map, usable_cores
 
 SUFFIXES = (".jsonl", ".ndjson", ".json")
-_SYNTAX = Syntax(lines=False)  # a CR cannot lie inside a JSON string, so it may end a line
+_SYNTAX = JsonSyntax(lines=False)  # a CR cannot lie inside a JSON string, so it may end a line
 _LINE_END = re.compile(rb"[\r\n]")
-_ONE_DOCUMENT = re.compile(rb"\s*(\[\s*\{|\{\s*[\r\n])")
-
-
-class JsonColumns(Leaves):
-    """The columns of objects of one `Shape`."""
-
-    def __init__(self, shape: Shape, requested: RequestedColumns, path: str) -> None:
-        if not 0 < len(shape.fields) <= MOST_KEYS:
-            amount = f"more than {MOST_KEYS:,} different" if shape.fields else "no"
-            raise DataError(f"the objects have {amount} keys. Each key must name a column.", path=path)
-        found = list(shape.leaves())
-        super().__init__([leaf for leaf, _ in found], requested)
-        self._floats = {leaf.keys for leaf, inner in found if inner.holds_floats}
-        described = [(astuple(leaf), leaf.keys in self._floats) for leaf in self.all]
-        self.digest = xxhash.xxh3_128_hexdigest(json.dumps(described).encode())
-
-    def wanted(self, columns: Collection[int]) -> dict[int, JsonLeaf]:
-        return {at: JsonLeaf(leaf, leaf.keys in self._floats) for at, leaf in self.holding(columns).items()}
 
 
 @dataclass(frozen=True, kw_only=True)
 class JsonlFormat(LineFormat):
     columns: JsonColumns
-    requested: RequestedColumns
+    choices: JsonChoices
+
+    @property
+    def description(self) -> Mapping[str, Any]:
+        return {
+            **super().description,
+            **({} if self.choices.field is None else {"field": self.choices.field}),
+        }
 
     @property
     def column_types(self) -> Mapping[str, ColumnType]:
@@ -61,24 +51,24 @@ class JsonlFormat(LineFormat):
         return [type(self).__name__, self.columns.digest, self.start]
 
     def for_file(self, head: Callable[[], Head], file: File | None = None) -> Self:
-        return replace(self, start=head().after_lines(self.skip_rows, self.syntax))
+        return replace(self, **_beginning(head(), self.choices))
 
     def for_all(self, files: Sequence[File], head: Callable[[File], Head], max_row_bytes: int) -> Self:
-        def shape_of(file: File) -> Shape:
+        def shape_of(only: list[str], file: File) -> Shape:
             def build(folder: Path) -> None:
-                start = head(file).after_lines(self.skip_rows, self.syntax)
-                shape = _file_shape(file, start, max_row_bytes)
+                shape = _file_shape(file, _beginning(head(file), self.choices)["start"], only, max_row_bytes)
                 (folder / "shape.json").write_text(json.dumps(shape.to_json()))
 
             def load(folder: Path) -> Shape:
                 return Shape.from_json(json.loads((folder / "shape.json").read_text()))
 
-            return cached("keys", [CACHE_VERSION, self.skip_rows, max_row_bytes], build, load, files=[file])
+            key = [CACHE_VERSION, self.skip_rows, max_row_bytes, only]
+            return cached("keys", key, build, load, files=[file])
 
-        whole = Shape()
-        for shape in overlapped(shape_of, files, files[0].concurrency):
-            whole.merge(shape)
-        columns = JsonColumns(whole, self.requested, files[0].name)
+        def whole_shape(only: list[str]) -> Shape:
+            return Shape.merged(overlapped(partial(shape_of, only), files, files[0].concurrency))
+
+        columns = columns_of(whole_shape, self.choices, files[0].name)
         return replace(self, columns=columns, names=columns.names)
 
     def cells(self, text: Bytes, starts: Indices, limits: Indices, columns: Collection[int]) -> Cells:
@@ -87,39 +77,84 @@ class JsonlFormat(LineFormat):
         )
 
     def records(self, text: Bytes, starts: Indices, limits: Indices) -> list[dict[str, Any]]:
-        return [line.value for line in JsonLines(text, starts, limits).parsed()]
+        return JsonLines(text, starts, limits).objects()
+
+    def damage(self, text: Bytes, starts: Indices, limits: Indices) -> Damage | None:
+        lines = [] if self.syntax.rows_are_lines else JsonLines(text, starts, limits).parsed()
+        for row, line in enumerate(lines):
+            if line.invalid_at is not None:
+                why = "It cannot be skipped, since the rows after it cannot be told apart. Mend the file."
+                return Damage(row, line.invalid_at, f"{line.problem}\n{why}")
+        return None
 
 
-def detect_jsonl(head: Head, skip_rows: int, requested: RequestedColumns) -> JsonlFormat:
+def detect_jsonl(head: Head, choices: JsonChoices, **_: object) -> JsonlFormat:
     """The columns that `head` shows. A scan goes on to take them from every row."""
-    start = head.after_lines(skip_rows, _SYNTAX)
-    lines = JsonLines(head.buffer, *head.rows(_SYNTAX, start))
-    shape, count = lines.shape(), len(lines.starts)
-    if _ONE_DOCUMENT.match(head.text, start) and 2 * shape.objects <= count:
-        raise DataError(
-            "this is JSON that is not one object a line. Convert it to JSON Lines: with "
-            "`jq -c '.[]'` if it is an array, or `jq -c .` if its objects span several lines.",
-            path=head.path,
-        )
-    if not count:
-        raise DataError("there are no rows.", path=head.path)
-    if not shape.objects:
-        line = 1 + _SYNTAX.count_lines(head.text[: lines.starts[0]])
-        (first,) = lines.parsed([0])
-        raise DataError(f"{first.problem}\nEach line must be one JSON object.", path=head.path, line=line)
-    columns = JsonColumns(shape, requested, head.path)
-    start_at: Any = {"start": start, "first_line": skip_rows + 1, "skip_rows": skip_rows}
-    return JsonlFormat(syntax=_SYNTAX, names=columns.names, columns=columns, requested=requested, **start_at)
+    beginning = _beginning(head, choices)
+    syntax = beginning["syntax"]
+    lines = JsonLines(head.buffer, *head.rows(syntax, beginning["start"]))
+    if not len(lines.starts):
+        raise DataError(_no_rows(head, choices.field), path=head.path)
+    is_one_row = head.is_whole and len(lines.starts) == 1
+
+    def shape_of(only: list[str]) -> Shape:
+        try:
+            shape = lines.shape(only)
+        except TooManyKeys as error:
+            raise TooManyKeys(f"{error} {IF_ONE_OBJECT}" if is_one_row else error) from None
+        if not shape.objects:
+            (first,) = lines.parsed([0])
+            line = 1 + syntax.count_lines(head.text[: lines.starts[0] + (first.invalid_at or 0)])
+            is_list = head.text.startswith(b"[", lines.starts[0])
+            advice = AS_RECORDS if is_list else "Each row must be one JSON object."
+            raise DataError(f"{first.problem}\n{advice}", path=head.path, line=line)
+        if is_one_row:
+            beginning["problem_if_alone"] = _as_whole_table(shape, choices, head.path)
+        return shape
+
+    columns = columns_of(shape_of, choices, head.path)
+    return JsonlFormat(
+        names=columns.names, columns=columns, choices=choices, skip_rows=choices.skip_rows, **beginning
+    )
 
 
-def _file_shape(file: File, start: int, max_row_bytes: int) -> Shape:
+def _beginning(head: Head, choices: JsonChoices) -> dict[str, Any]:
+    """The fields of a format that differ from file to file."""
+    start = head.after_lines(choices.skip_rows, _SYNTAX)
+    if choices.by_old_rules or (opened := rows_start(head.text, start, choices.field)) is None:
+        return {"syntax": _SYNTAX, "start": start, "first_line": choices.skip_rows + 1}
+    syntax = DocumentSyntax(lines=False)
+    return {"syntax": syntax, "start": opened, "first_line": 1 + syntax.count_lines(head.text[:opened])}
+
+
+def _no_rows(head: Head, field: str | None) -> str:
+    if field is None:
+        return "there are no rows."
+    lacking = f"there is no list of rows under the key {quoted(field)} at the top of the file"
+    if head.is_whole:
+        return f"{lacking}. Leave field= out to see what it holds."
+    return f"{lacking}, within its first {len(head.text):,} bytes. Raise max_row_bytes= to look further."
+
+
+def _as_whole_table(shape: Shape, choices: JsonChoices, path: str) -> str:
+    """What a file's one object seems to be. Raises unless it may be a row: to predict, or of many files."""
+    if choices.by_old_rules or choices.field is not None or not (table := whole_table(shape)):
+        return ""
+    requested, paths = choices.requested, {leaf.path for leaf, _ in shape.leaves() if not leaf.unusable}
+    if any(name.partition("[")[0] in paths for name in requested.trained):
+        return ""
+    named = {re.split(r"[.\[]", name)[0] for name in (*requested.named, *requested.trained)}
+    if table.is_sure or (named and named.isdisjoint(shape.fields)):
+        raise DataError(table.problem, path=path)
+    return table.problem
+
+
+def _file_shape(file: File, start: int, only: list[str], max_row_bytes: int) -> Shape:
     def chunk_shape(chunk: tuple[int, int]) -> Shape:
-        return _lines_between(file, *chunk, chunk[0] == start, max_row_bytes).shape()
+        return _lines_between(file, *chunk, chunk[0] == start, max_row_bytes).shape(only)
 
-    shape, threads = Shape(), max(usable_cores(), file.concurrency)
-    for later in ordered_map(chunk_shape, file.chunks(start, CHUNK_BYTES), threads):
-        shape.merge(later)
-    return shape
+    threads = max(usable_cores(), file.concurrency)
+    return Shape.merged(ordered_map(chunk_shape, file.chunks(start, CHUNK_BYTES), threads))
 
 
 def _lines_between(file: File, begin: int, stop: int, at_line_start: bool, max_row_bytes: int) -> JsonLines:

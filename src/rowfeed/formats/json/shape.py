@@ -1,8 +1,9 @@
-"""What the objects of a JSON Lines file hold: their keys, types and lengths of lists."""
+"""What the objects of a JSON file hold: their keys, types and lengths of lists."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from math import isnan
 from typing import Any, Self
 
@@ -11,7 +12,16 @@ from rowfeed.formats.arrow.leaves import Leaf, list_leaf
 
 MOST_KEYS = 20_000
 MOST_INNER_KEYS = 1_000  # beyond this, an object's keys are data and not names
+MOST_KEYS_IN_ALL = 50_000
 DEEPEST = 32
+
+
+class TooManyKeys(Exception):
+    """Its text says which limit the objects pass."""
+
+    @classmethod
+    def in_all(cls) -> Self:
+        return cls(f"the objects have more than {MOST_KEYS_IN_ALL:,} different keys, inner ones included.")
 
 
 @dataclass
@@ -27,8 +37,14 @@ class Shape:
     element: "Shape | None" = None
 
     @classmethod
-    def of_values(cls, values: Sequence[Any], depth: int = 0) -> Self:
-        """From what `json` has read."""
+    def of_objects(cls, objects: Sequence[dict[str, Any]], only: Collection[str] = ()) -> Self:
+        """From what `json` has read. Where `only` has keys, the others are passed over."""
+        if only := set(only):
+            objects = [{key: value for key, value in one.items() if key in only} for one in objects]
+        return cls._of_values(objects, 0, count(1))
+
+    @classmethod
+    def _of_values(cls, values: Sequence[Any], depth: int, keys_met: Iterator[int]) -> Self:
         shape = cls()
         if depth >= DEEPEST:
             return cls(scalars=len(values), types={"str"})
@@ -45,10 +61,12 @@ class Shape:
             elif value is not None:
                 shape.scalars += 1
                 shape.types.add(type(value).__name__)
-        kept = list(by_key)[: _most_keys(depth) + 1]
-        shape.fields = {key: cls.of_values(by_key[key], depth + 1) for key in kept}
+        for key in list(by_key)[: _most_keys(depth) + 1]:
+            if next(keys_met) > MOST_KEYS_IN_ALL:
+                raise TooManyKeys.in_all()
+            shape.fields[key] = cls._of_values(by_key[key], depth + 1, keys_met)
         if elements:
-            shape.element = cls.of_values(elements, depth + 1)
+            shape.element = cls._of_values(elements, depth + 1, keys_met)
             shape.element.words = sum(map(_is_word, elements))
         return shape
 
@@ -65,18 +83,35 @@ class Shape:
         lengths = [*self.lengths.items()]
         return [self.scalars, self.words, sorted(self.types), self.objects, fields, lengths, element]
 
-    def merge(self, later: "Shape", depth: int = 0) -> None:
+    @classmethod
+    def merged(cls, parts: Iterable["Shape"]) -> Self:
+        """It stops at the part that passes a limit."""
+        whole, keys_met = cls(), count(1)
+        for part in parts:
+            whole._merge(part, 0, keys_met)
+            whole.check_width()
+        return whole
+
+    def check_width(self) -> None:
+        if len(self.fields) > MOST_KEYS:
+            raise TooManyKeys(f"the objects have more than {MOST_KEYS:,} different keys.")
+
+    def _merge(self, later: "Shape", depth: int, keys_met: Iterator[int]) -> None:
         self.scalars += later.scalars
         self.words += later.words
         self.types |= later.types
         self.objects += later.objects
         self.lengths += later.lengths
         for key, inner in later.fields.items():
-            if key in self.fields or len(self.fields) <= _most_keys(depth):
-                self.fields.setdefault(key, Shape()).merge(inner, depth + 1)
+            if key not in self.fields and len(self.fields) <= _most_keys(depth):
+                if next(keys_met) > MOST_KEYS_IN_ALL:
+                    raise TooManyKeys.in_all()
+                self.fields[key] = Shape()
+            if key in self.fields:
+                self.fields[key]._merge(inner, depth + 1, keys_met)
         if later.element:
             self.element = self.element or Shape()
-            self.element.merge(later.element, depth + 1)
+            self.element._merge(later.element, depth + 1, keys_met)
 
     @property
     def form(self) -> type:

@@ -1,12 +1,13 @@
 """Formats whose rows are lines of text: how one such file is cut into rows and cells."""
 
 import codecs
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property, lru_cache
 from operator import itemgetter
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import xxhash
@@ -22,11 +23,15 @@ from rowfeed.storage.file import Bytes, File
 MAX_ROW_BYTES = 64 << 20
 HEAD_BYTES = 64 << 10
 _HEAD_LINES = 40
+_THREE_FILLED_LINES = re.compile(rb"\s*+(?:[^\r\n]++\s++){3}")
 
 
 @dataclass(frozen=True)
 class Syntax:
     """The arguments of a `_core.Splitter`, in a form that pickles. The default is one field a line."""
+
+    rows_are_lines: ClassVar[bool] = True  # if not, a line's number does not find a row
+    shows_cut_rows: ClassVar[bool] = False  # whether a row that has lost its end is always a bad row
 
     separator: str = "\t"
     quote: str = ""
@@ -101,7 +106,16 @@ class Head(NamedTuple):
         return min(len(self.text), start + sum(map(len, skipped)) + count * syntax.lines)
 
 
-Detect: TypeAlias = Callable[[Head], "LineFormat"]  # from the first file of a table
+class Damage(NamedTuple):
+    """A fault that hides where later rows start. `offset` counts bytes from the start of `row`."""
+
+    row: int
+    offset: int
+    problem: str
+
+
+Detect: TypeAlias = Callable[..., "LineFormat"]
+"""From the `Head` of a table's first file. It may be given `like=`, in place of the user's."""
 
 
 def read_head(file: File, skip_rows: int = 0, max_row_bytes: int = MAX_ROW_BYTES) -> Head:
@@ -111,7 +125,8 @@ def read_head(file: File, skip_rows: int = 0, max_row_bytes: int = MAX_ROW_BYTES
         head = Head.of(file, size)
         text = head.text
         lines = max(text.count(b"\n"), text.count(b"\r")) - skip_rows
-        if head.is_whole or lines >= _HEAD_LINES or (lines >= 3 and size >= 16 * HEAD_BYTES):
+        has_lines = lines >= _HEAD_LINES or (lines >= 3 and size >= 16 * HEAD_BYTES)
+        if head.is_whole or (has_lines and shows_rows(text, max_row_bytes)):
             return head
         unfinished = len(text) - max(text.rfind(b"\n"), text.rfind(b"\r"))
         if unfinished > max_row_bytes:
@@ -119,40 +134,56 @@ def read_head(file: File, skip_rows: int = 0, max_row_bytes: int = MAX_ROW_BYTES
         size = min(4 * size, size + max_row_bytes + 1 - unfinished + HEAD_BYTES)
 
 
+def shows_rows(head: bytes | bytearray, max_row_bytes: int) -> bool:
+    """Whether the first bytes have some lines that are not blank, or are too many to wait for those."""
+    return len(head) > max_row_bytes or bool(_THREE_FILLED_LINES.match(head))
+
+
 def limits_of(starts: Indices, end: int) -> Indices:
     return np.append(starts[1:], end) if len(starts) else starts
 
 
-def first_undecodable(text: Any, is_whole: bool = True) -> int | None:
-    """Where the first bytes of `text` that are not UTF-8 lie, if it has any."""
+def first_undecodable(text: Any, syntax: Syntax, is_whole: bool = True) -> int | None:
+    """Where the first bytes of `text` that are not UTF-8 lie, other than at the end of a bad row."""
     if np.frombuffer(text, np.uint8).max(initial=0) < 0x80:  # several times quicker, and without the GIL
         return None
-    try:
-        codecs.utf_8_decode(text, "strict", is_whole)
-    except UnicodeDecodeError as error:
-        return error.start
-    return None
+    rest, done = memoryview(text), 0
+    while True:
+        try:
+            codecs.utf_8_decode(rest[done:], "strict", is_whole)
+        except UnicodeDecodeError as error:
+            start, done = done + error.start, done + error.end
+            if not syntax.shows_cut_rows or rest[done : done + 1] not in (b"", b"\r", b"\n"):
+                return start
+        else:
+            return None
 
 
 def undecodable(
     text: Any, path: str, first_line: int, syntax: Syntax, is_whole: bool = True
 ) -> DataError | None:
     """The error for the first bytes of `text` that are not UTF-8, if it has any."""
-    if (start := first_undecodable(text, is_whole)) is None:
+    if (start := first_undecodable(text, syntax, is_whole)) is None:
         return None
+    is_last = first_undecodable(text[start:], syntax, is_whole=False) is None
+    cause = "The file ends within a character, so it may be cut short. If not, pass" if is_last else "Pass"
     return DataError(
-        f"the bytes {bytes(text[start : start + 2]).hex(' ')} are not UTF-8. Pass encoding= with the one "
+        f"the bytes {bytes(text[start : start + 2]).hex(' ')} are not UTF-8. {cause} encoding= with the one "
         'that the file was saved in, such as "cp1252", "gbk" or "utf-16".',
         path=path,
         line=first_line + syntax.count_lines(bytes(text[:start])),
     )
 
 
+class RowTooLong(DataError):
+    pass
+
+
 def row_too_long(path: str, line: int, limit: int, in_quotes: bool = False) -> DataError:
     cause = (
         "A quote opens here and is not closed: pass quote=None if quotes are plain characters. " * in_quotes
     )
-    return DataError(
+    return RowTooLong(
         f"this row is longer than the limit of {limit:,} bytes. {cause}If rows are this long, raise "
         "max_row_bytes=.",
         path=path,
@@ -169,6 +200,7 @@ class LineFormat(ABC):
     start: int = 0
     first_line: int = 1
     skip_rows: int = 0
+    problem_if_alone: str = ""  # why it cannot be all of a table
 
     @abstractmethod
     def for_file(self, head: Callable[[], Head], file: File | None = None) -> "LineFormat":
@@ -180,6 +212,11 @@ class LineFormat(ABC):
     def for_all(self, files: Sequence[File], head: Callable[[File], Head], max_row_bytes: int) -> Self:
         """This format with the columns of all of a table's rows, where the first rows may not show them."""
         return self
+
+    @property
+    def partition(self) -> Mapping[str, Any]:
+        """The last columns, which the names of the file's folders fill."""
+        return {}
 
     @property
     def description(self) -> Mapping[str, Any]:
@@ -216,6 +253,10 @@ class LineFormat(ABC):
     def doubts(self, text: Bytes, begin: int) -> Mapping[str, int]:
         """Warnings about whole rows that are fewer than their lines, each with its first place in `text`."""
         return {}
+
+    def damage(self, text: Bytes, starts: Indices, limits: Indices) -> Damage | None:
+        """The first fault in these bad rows that must not be skipped, where rows are not lines."""
+        return None
 
     def is_totals_row(
         self, text: Bytes, starts: Indices, limits: Indices, facts_at: Callable[[int], ColumnSummary | None]

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from rowfeed.arrays import Indices
-from rowfeed.formats.lines.format import Head, LineFormat, row_too_long
+from rowfeed.formats.lines.format import Head, LineFormat, row_too_long, shows_rows
 from rowfeed.storage.file import Bytes
 
 _LARGE_READ = 1 << 20
@@ -70,7 +70,7 @@ def head_from(read: Read, path: str, size: int, lines: int, max_row_bytes: int) 
     while more := read(size - len(text) if len(text) < size else max(len(text), _LARGE_READ)):
         text += more
         found = max(text.count(b"\n"), text.count(b"\r"))
-        if len(text) >= size and found >= lines:
+        if len(text) >= size and found >= lines and (lines < 3 or shows_rows(text, max_row_bytes)):
             break
         if len(text) - max(text.rfind(b"\n"), text.rfind(b"\r")) > max_row_bytes:
             raise row_too_long(path, found + 1, max_row_bytes)

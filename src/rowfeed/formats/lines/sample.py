@@ -1,6 +1,7 @@
 """Lines that are never scanned: a schema from a sample of them, and a decoder for any run of whole rows."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,10 +35,19 @@ class BadLine(NamedTuple):
     message: FaultMessage
 
 
-class LineDecoder(SampledDecoder):
-    """The schema comes from `head` and from `later`: whole rows from further on, in the same `form`."""
+class SampledRows(NamedTuple):
+    """Whole rows, with the format of their file."""
 
-    def __init__(self, form: LineFormat, head: Head, later: bytes, reading: LineReading) -> None:
+    form: LineFormat
+    text: bytes
+
+
+class LineDecoder(SampledDecoder):
+    """The schema comes from `head` and from `later`: whole rows from further on, in the same syntax."""
+
+    def __init__(
+        self, form: LineFormat, head: Head, later: Sequence[SampledRows], reading: LineReading
+    ) -> None:
         super().__init__(_Sample(form, head, later), reading.choices, reading.like)
         self.expansion = row_bytes(self.fields) / self.stored_row_bytes
         self._max_row_bytes = reading.max_row_bytes
@@ -53,10 +63,15 @@ class LineDecoder(SampledDecoder):
         if unreadable:
             starts, limits = starts[:0], limits[:0]
         arrays, bad = self.good_rows(form.cells(text, starts, limits, self.decoder.columns))
+        rows = [row for row, _ in bad]
+        if rows and (damage := form.damage(text, starts[rows], limits[rows])):
+            unreadable = [
+                BadLine(rows[damage.row], damage.offset, FaultMessage(damage.problem, "", fatal=True))
+            ]
         return arrays, unreadable or [BadLine(row, 0, message) for row, message in bad]
 
     def _unreadable(self, form: LineFormat, text: Bytes, starts: Indices, limits: Indices) -> list[BadLine]:
-        if (offset := first_undecodable(text.data)) is not None:
+        if (offset := first_undecodable(text.data, form.syntax)) is not None:
             fault = undecodable(text[offset:].data, "", 0, form.syntax)
             row = int(np.flatnonzero((starts <= offset) & (offset < limits))[0])
             offset -= int(starts[row])
@@ -79,11 +94,17 @@ def lines_between(syntax: Syntax, text: bytes, start: int, stop: int) -> int:
 
 
 class _Sample(LineColumns, Table):
-    def __init__(self, form: LineFormat, head: Head, later: bytes) -> None:
+    def __init__(self, form: LineFormat, head: Head, later: Sequence[SampledRows]) -> None:
         super().__init__(form, head, head.path)
         self._head_end, self.fingerprint = whole_rows_end(form, head), ""
-        self._text = Head(head.text[: self._head_end] + b"\n" + later, True, head.path)
+        parts = [SampledRows(form, head.text[: self._head_end]), *(later or [SampledRows(form, b"")])]
+        self._text = Head(b"\n".join(part.text for part in parts), True, head.path)
         self._starts, self._limits = self._text.rows(form.syntax, form.start)
+        # Rows are read together for as long as they are of one partition.
+        alike = [list(run) for _, run in groupby(parts, lambda part: part.form.partition)]
+        self._forms = [run[0].form for run in alike]
+        sizes = [sum(len(part.text) + 1 for part in run) for run in alike]
+        self._ends = self._starts.searchsorted(np.cumsum(sizes))
         self.layout = Layout((len(self),), (len(self),), len(self._text.text) / max(1, len(self)))
 
     def scan(self, request: SummaryRequest, skips: bool) -> tuple[Table, _core.Summary]:
@@ -94,18 +115,26 @@ class _Sample(LineColumns, Table):
             if at <= self._starts.max(initial=-1):
                 line = 1 + syntax.count_lines(text[:at]) if at < self._head_end else None
                 warn(f"{place(self.name, line, None, None)}: {doubt}")
-        (cells,), summary = self.cells(np.arange(len(self)), request.positions), request.blank()
-        self.broken = np.array([row for row, *_ in summary.add(cells.native)], np.int64)
+        summary, broken = request.blank(), list[int]()
+        for cells in self.cells(np.arange(len(self)), request.positions):
+            before = summary.rows
+            broken += [before + row for row, *_ in summary.add(cells.native)]
+        self.broken = np.array(broken, np.int64)
         return self, summary
 
     def __len__(self) -> int:
         return len(self._starts)
 
     def cells(self, rows: Indices, columns: Collection[int]) -> Iterator[Cells]:
-        yield self._form.cells(self._text.buffer, self._starts[rows], self._limits[rows], columns)
+        return (form.cells(self._text.buffer, *extents, columns) for form, extents in self._parts(rows))
 
     def records(self, rows: Indices, columns: Collection[int] | None = None) -> list[dict[str, Any]]:
-        return self._form.records(self._text.buffer, self._starts[rows], self._limits[rows])
+        parts = (form.records(self._text.buffer, *extents) for form, extents in self._parts(rows))
+        return [record for part in parts for record in part]
+
+    def _parts(self, rows: Indices) -> Iterator[tuple[LineFormat, tuple[Indices, Indices]]]:
+        for form, own in zip(self._forms, np.split(rows, rows.searchsorted(self._ends[:-1])), strict=True):
+            yield form, (self._starts[own], self._limits[own])
 
     def locations(self, rows: Indices) -> list[RowLocation]:
         """The lines of rows beyond the head are unknown."""

@@ -1,27 +1,32 @@
 """Files of lines as a table: scanned once, then read by range."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import compress
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import xxhash
 
 from rowfeed import _core
 from rowfeed.arrays import Indices
+from rowfeed.compat import old_rules
 from rowfeed.errors import DataError, counted, listed, warn
 from rowfeed.formats.lines.chunks import ChunkReader
-from rowfeed.formats.lines.format import Detect, Head, LineFormat, read_head
+from rowfeed.formats.lines.format import HEAD_BYTES, Detect, Head, LineFormat, read_head
+from rowfeed.formats.lines.partitioned import PartitionedFormat
+from rowfeed.formats.lines.rewritten import RewriteFor, RewrittenFile, rewritten_stream
 from rowfeed.formats.lines.scan import Scanned, entry_groups, forms_key, scan_group
+from rowfeed.formats.partitions import Partition, partitions_digest, partitions_of
 from rowfeed.order.layout import BLOCK_BYTES, HUGE_BLOCK_FACTOR, HUGE_BYTES, Layout
 from rowfeed.schema.infer.options import ColumnChoices
+from rowfeed.schema.naming import ColumnNames, as_list
 from rowfeed.schema.ops.cells import Cells
 from rowfeed.schema.schema import Schema
 from rowfeed.schema.summaries import SummaryRequest
 from rowfeed.storage.file import Bytes, File, overlapped
-from rowfeed.storage.files import Options, Paths, find_files
+from rowfeed.storage.files import Options, Paths, all_spelled, find_files
 from rowfeed.storage.packed.file import KEPT_BYTES, PackedFile, readable_text
 from rowfeed.table.bad_rows import OnError
 from rowfeed.table.opening import open_table
@@ -45,6 +50,18 @@ def readable_files(files: Sequence[File], encoding: str | None) -> list[File]:
     return list(compress(plain, filled))
 
 
+class _NamesWithPartition(ColumnNames):
+    """A position from the end is one in the file, so `label=-1` does not depend on where that lies."""
+
+    def __init__(self, form: LineFormat, path: str) -> None:
+        super().__init__(form.column_types, path)
+        own = len(self.names) - len(form.partition)
+        self._from_start = {str(at - own): at for at in range(own) if str(at - own) not in self.positions}
+
+    def resolve(self, option: str, given: Any) -> list[str]:
+        return super().resolve(option, [self._from_start.get(str(one), one) for one in as_list(given)])
+
+
 class LineColumns(TableFiles):
     """What a file of lines and a sample of a stream have in common."""
 
@@ -52,6 +69,10 @@ class LineColumns(TableFiles):
         self._form, self._head = form, head
         self.name, self.columns = name, form.column_types
         self.spelling, self.description = form.spelling, form.description
+
+    @cached_property
+    def column_names(self) -> ColumnNames:
+        return _NamesWithPartition(self._form, self.name) if self._form.partition else super().column_names
 
     def head(self, columns: Collection[int]) -> Cells:
         starts, limits = self._head.rows(self._form.syntax, self._form.start)
@@ -73,12 +94,16 @@ class LineFiles(LineColumns):
 
     def scan(self, request: SummaryRequest, skips: bool) -> tuple[Table, _core.Summary]:
         pairs = zip(self._files, self._forms, strict=True)
+        # The table places a bad row by its number too, and the scan only by its line.
+        skips = skips or any(not form.syntax.rows_are_lines for form in self._forms)
         readers = [ChunkReader(file, form, request, skips, self._max_row_bytes) for file, form in pairs]
         scans, total = [], request.blank()
         for scanned, summary in map(scan_group, entry_groups(readers)):
             scans.append(scanned)
             total.merge(summary)
-        return IndexedLines(self._files, self._forms, scans), total
+        table = IndexedLines(self._files, self._forms, scans)
+        table.check_damage()
+        return table, total
 
 
 class IndexedLines(Table):
@@ -87,6 +112,7 @@ class IndexedLines(Table):
         self.name, self.columns, self.key = name_of(files), forms[0].column_types, forms_key(forms)
         self.spelling = forms[0].spelling
         self.fingerprint = xxhash.xxh3_64_hexdigest(b"".join(scan.digests for scan in scans))
+        self.fingerprint += partitions_digest([form.partition for form in forms])
         self._ends = np.cumsum(np.concatenate([scan.file_rows for scan in scans]))
         # For each file: its scan, and the rows and bytes that come before it there.
         self._homes, broken = np.empty((len(files), 3), np.int64), []
@@ -119,7 +145,7 @@ class IndexedLines(Table):
         for number, own_rows in spans(rows, self._ends):
             file, syntax = self.files[number], self._forms[number].syntax
             home, _, base = self._homes[number].tolist()
-            checkpoints = self._scans[home].checkpoints
+            checkpoints, numbers = self._scans[home].checkpoints, iter(own_rows.tolist())
             for checkpoint, offsets in spans(self._extents(number, own_rows)[0] + base, checkpoints[:, 0]):
                 begin, line = (checkpoints[checkpoint - 1] - (base, 0)).tolist()
                 lead = min(1, begin)  # the CR of a CRLF may lie before the checkpoint
@@ -127,8 +153,22 @@ class IndexedLines(Table):
                 line, done = line - syntax.count_lines(text[:lead]), 0
                 for offset in (offsets + lead).tolist():
                     line, done = line + syntax.count_lines(text[done:offset]), offset
-                    locations.append(RowLocation(file.name, line))
+                    locations.append(
+                        RowLocation(file.name, line, None if syntax.rows_are_lines else next(numbers))
+                    )
         return locations
+
+    def check_damage(self) -> None:
+        """Raise for a bad row that may have taken in others."""
+        if all(form.syntax.rows_are_lines for form in self._forms):
+            return
+        done = 0
+        for form, text, starts, limits in self._read(self.broken):
+            if damage := form.damage(text, starts, limits):
+                ((path, line, row),) = self.locations(self.broken[[done + damage.row]])
+                within = form.syntax.count_lines(text[starts[damage.row] :][: damage.offset].tobytes())
+                raise DataError(damage.problem, path=path, line=line and line + within, row=row)
+            done += len(starts)
 
     def _layout(self, span_rows: Indices) -> Layout:
         """In a compressed file a block is a span, unless the text is so short that it stays in memory."""
@@ -136,7 +176,7 @@ class IndexedLines(Table):
         row_bytes = size / max(1, len(self))
         block_rows = max(1, int(BLOCK_BYTES / row_bytes))
         plain = Layout((len(self),), (block_rows,), row_bytes, concurrency=self.files[0].concurrency)
-        is_packed = np.array([isinstance(file, PackedFile) for file in self.files])
+        is_packed = np.array([_is_packed(file) for file in self.files])
         if size <= KEPT_BYTES // 2 or not is_packed.any() or not len(self):
             return plain
         # A layout takes memory for each block, so huge data has larger ones.
@@ -162,10 +202,12 @@ class IndexedLines(Table):
         number, rows = part
         file = self.files[number]
         starts, limits = self._extents(number, rows)
-        near = _NEAR_REMOTE_BYTES if file.concurrency and not isinstance(file, PackedFile) else _NEAR_BYTES
+        near = _NEAR_REMOTE_BYTES if file.concurrency and not _is_packed(file) else _NEAR_BYTES
         offsets, lengths, positions = _core.coalesce(starts, limits, near)
-        text = file.read_ranges(offsets, lengths)
-        return self._forms[number], text, positions, positions + (limits - starts)
+        ends = positions + (limits - starts)
+        if isinstance(file, RewrittenFile):
+            return self._forms[number], file.read_rows(offsets, lengths, positions, ends), positions, ends
+        return self._forms[number], file.read_ranges(offsets, lengths), positions, ends
 
     def _extents(self, number: int, rows: Indices) -> tuple[Indices, Indices]:
         """Where these rows of one file start in it, and where they end at the latest."""
@@ -173,6 +215,10 @@ class IndexedLines(Table):
         rows = rows + rows_before if rows_before else rows
         size, keep = self.files[number].size, len(self) <= _MOST_ROWS_KEPT
         return self._scans[int(home)].index.extents(rows, base, size, keep=keep)
+
+
+def _is_packed(file: File) -> bool:
+    return isinstance(file.original if isinstance(file, RewrittenFile) else file, PackedFile)
 
 
 @dataclass(frozen=True)
@@ -189,6 +235,10 @@ class LineReading:
     max_row_bytes: int
     storage_options: Options
     lengthen: Callable[[Head, Callable[[int], Head]], Head] | None = None  # a head that ends above the rows
+    rewrite_for: RewriteFor | None = None
+    has_partitions: bool = True  # whether folders named `key=value` are columns
+    partitions: Mapping[str, Partition] | None = None  # by the name of each file
+    is_of_one_file: bool = True
 
     def files(self, path: Paths) -> list[File]:
         return find_files(path, self.suffixes, self.storage_options)
@@ -199,10 +249,49 @@ class LineReading:
     def enough(self, head: Head, of_size: Callable[[int], Head]) -> Head:
         return self.lengthen(head, of_size) if self.lengthen else head
 
+    def within(self, path: Paths, files: Sequence[File]) -> "LineReading":
+        """For these files, which `path` names."""
+        found = self._partitions_of(files, all_spelled(path))
+        return replace(self, is_of_one_file=len(files) == 1, partitions=found)
+
+    def first_format(self, head: Head) -> LineFormat:
+        if keys := self.partitions and self.partitions[head.path]:
+            # A file without a header takes its names from like=, by their count.
+            like = self.like and replace(
+                self.like, columns=tuple(c for c in self.like.columns if c not in keys)
+            )
+            form = self.detect(head, like=like)
+        else:
+            form = self.detect(head)
+        if form.problem_if_alone and self.is_of_one_file:
+            raise DataError(form.problem_if_alone, path=head.path)
+        return PartitionedFormat.of(form, head.path, self.partitions) if self.partitions else form
+
+    def _partitions_of(self, files: Sequence[File], paths: list[str]) -> dict[str, Partition] | None:
+        """A schema that was made without them is read without them."""
+        if old_rules() or not self.has_partitions:
+            return None
+        named = [name for key in ("label", "features", "numeric") for name in as_list(self.choices.get(key))]
+        trained = self.like.columns if self.like else ()
+        found = partitions_of(files, paths, [*named, *trained])
+        if not found[0] or (self.like and found[0].keys().isdisjoint(trained)):
+            return None
+        return dict(zip((file.name for file in files), found, strict=True))
+
+    def as_lines(self, file: File) -> File:
+        """`file` is plain UTF-8."""
+        rewrite = self.rewrite_for and self.rewrite_for(file.head(HEAD_BYTES))
+        return RewrittenFile(file, rewrite) if rewrite else file
+
+    def stream_as_lines(self, content: BinaryIO) -> BinaryIO:
+        return rewritten_stream(content, self.rewrite_for, self.skip_rows) if self.rewrite_for else content
+
     def scanned(self, path: Paths) -> TableSource:
+        path = all_spelled(path)
         files = readable_files(self.files(path), self.encoding)
+        files = list(overlapped(self.as_lines, files, files[0].concurrency))
         try:
-            table = LineFiles(files, self.detect, self.head, self.max_row_bytes)
+            table = LineFiles(files, self.within(path, files).first_format, self.head, self.max_row_bytes)
             return open_table(table, self.choices, self.like, self.on_error)
         except DataError:
             # Damage in a compressed file looks like a bad row until its checksum is reached.

@@ -17,7 +17,7 @@ from rowfeed.data.streams.windows import WINDOW_BYTES, Task, WindowEdges, decode
 from rowfeed.errors import DataError, counted, printable, warn
 from rowfeed.formats.lines.format import Head, LineFormat, undecodable
 from rowfeed.formats.lines.ranges import CutFile
-from rowfeed.formats.lines.sample import whole_rows_end
+from rowfeed.formats.lines.sample import SampledRows, whole_rows_end
 from rowfeed.formats.lines.table import LineReading
 from rowfeed.order.blocks import spread
 from rowfeed.order.layout import BLOCK_BYTES
@@ -80,7 +80,9 @@ class BlockSource(LineSource):
         self._bytes = sum(file.size for file in files)
         self._requests = _REQUESTS_A_READER * files[0].concurrency
         self.name = name_of(files)
-        sample = bytes if reading.like else partial(self._sample_after, whole_rows_end(form, head))
+        sample = (
+            list[SampledRows] if reading.like else partial(self._sample_after, whole_rows_end(form, head))
+        )
         later, digest = beside(sample, partial(sampled_fingerprint, files), files[0].concurrency)
         super().__init__(form, head, later, reading, digest)
         # Stored or decoded, whichever is more.
@@ -143,7 +145,9 @@ class BlockSource(LineSource):
         with stage("decode", len(found.starts)):
             arrays, bad = self._decoder.decode(cut.form, found.text, found.starts, found.limits)
         placed = ((int(found.offsets[row]) + offset, message) for row, offset, message in bad)
-        faults = [line_fault(cut.file.name, at, partial(_line_at, cut, at), why) for at, why in placed]
+        faults = [
+            line_fault(cut.form, cut.file.name, at, partial(_line_at, cut, at), why) for at, why in placed
+        ]
         return Decoded(ArrayRows(arrays), faults, None)
 
     def _cut_file(self, number: int) -> CutFile:
@@ -154,22 +158,22 @@ class BlockSource(LineSource):
             self._cut[number] = CutFile(file, form, reading.max_row_bytes, exact=self._exact)
         return self._cut[number]
 
-    def _sample_after(self, head_bytes: int) -> bytes:
+    def _sample_after(self, head_bytes: int) -> list[SampledRows]:
         """Rows from all over the files, since the start of a sorted file shows one class alone."""
         blocks = _Blocks(self.files, SAMPLE_BYTES // _SAMPLED_RANGES)
         count = min(blocks.count, _SAMPLED_RANGES)
 
-        def sampled(span: _Range) -> bytes:
+        def sampled(span: _Range) -> SampledRows:
             cut, syntax = self._cut_file(span.file), self._form.syntax
             try:
                 _, text = cut.rows(max(span.start, head_bytes * (span.file == 0)), span.stop, span.block_size)
             except DataError:
-                return b""  # it is raised again when the stream gets there
+                return SampledRows(cut.form, b"")  # it is raised again when the stream gets there
             alike = cut.form.syntax == syntax and not undecodable(text.data, "", 0, syntax)
-            return text.tobytes() if alike else b""
+            return SampledRows(cut.form, text.tobytes() if alike else b"")
 
         ranges = blocks.ranges((2 * np.arange(count) + 1) * blocks.count // (2 * count))
-        return b"\n".join(overlapped(sampled, ranges, self._requests))
+        return list(overlapped(sampled, ranges, self._requests))
 
 
 def _line_at(cut: CutFile, offset: int) -> int | None:

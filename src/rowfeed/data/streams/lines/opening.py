@@ -2,19 +2,19 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 
 from rowfeed.batch.transforms import Function, Transforms
 from rowfeed.data.stream import Stream
 from rowfeed.data.streams.lines.blocks import BlockSource
 from rowfeed.data.streams.lines.pipe import PipeSource
-from rowfeed.data.streams.lines.sequential import SequentialSource
+from rowfeed.data.streams.lines.sequential import SequentialSource, can_be_entered
 from rowfeed.data.streams.source import StreamSource
 from rowfeed.errors import DataError
 from rowfeed.formats.lines.format import Head, LineFormat
 from rowfeed.formats.lines.table import LineReading
 from rowfeed.storage.file import File, overlapped
-from rowfeed.storage.files import Paths, spelled
-from rowfeed.storage.unpacking import codec_name, packing_of
+from rowfeed.storage.files import Paths, all_spelled, spelled
 
 EXACT_BYTES = 128 << 20  # up to this size, following every quote is quick enough for the first batch
 
@@ -22,10 +22,11 @@ EXACT_BYTES = 128 << 20  # up to this size, following every quote is quick enoug
 def stream_lines(path: Paths, reading: LineReading, transform: Function | None) -> Stream:
     if isinstance(path, str | os.PathLike) and _is_pipe(name := spelled(path)):
         return Stream(PipeSource(name, reading), Transforms(transform))
+    path = all_spelled(path)
     found = reading.files(path)
     if not (files := [file for file in found if file.size]):
         raise DataError("the file is empty.", path=found[0].name)
-    return Stream(_file_source(files, reading), Transforms(transform))
+    return Stream(_file_source(files, reading.within(path, files)), Transforms(transform))
 
 
 def _is_pipe(path: str) -> bool:
@@ -33,10 +34,10 @@ def _is_pipe(path: str) -> bool:
 
 
 def _file_source(files: Sequence[File], reading: LineReading) -> StreamSource:
-    if codec_name(reading.encoding) != "utf-8" or any(overlapped(packing_of, files, files[0].concurrency)):
+    if not all(overlapped(partial(can_be_entered, reading=reading), files, files[0].concurrency)):
         return SequentialSource(files, reading)
     head = reading.head(files[0])
-    form = reading.detect(head)
+    form = reading.first_format(head)
     exact = sum(file.size for file in files) <= EXACT_BYTES and not files[0].concurrency
     if not exact and _has_quoted_line_break(form, head):
         return SequentialSource(files, reading)

@@ -33,12 +33,12 @@ class PipeSource(OrderedSource):
         self.name = "standard input" if path == "-" else path
         pipe = _standard_input() if path == "-" else open(path, "rb")  # noqa: SIM115
         self._pipe: BinaryIO | None = pipe
-        self._content: Any = unpacked_stream(pipe, self.name, reading.encoding)
+        self._content: Any = reading.stream_as_lines(unpacked_stream(pipe, self.name, reading.encoding))
         # In shared memory, so that the parent of a forked worker knows of its reading too.
         self._was_read: Any = mmap.mmap(-1, 1)
         try:
             head = self._head(pipe, reading)
-            super().__init__(reading.detect(head), head, b"", reading, "a pipe")
+            super().__init__(reading.first_format(head), head, [], reading, "a pipe")
         except BaseException:
             pipe.close()
             raise

@@ -14,7 +14,7 @@ from rowfeed.data.streams.shuffle_buffer import buffer_warning, shuffled_in_buff
 from rowfeed.data.streams.source import Chunks, Position, Shard, StreamPass
 from rowfeed.formats.lines.format import HEAD_BYTES, Head, LineFormat
 from rowfeed.formats.lines.runs import LineRun, Read, head_from, runs_of
-from rowfeed.formats.lines.sample import whole_rows_end
+from rowfeed.formats.lines.sample import SampledRows, whole_rows_end
 from rowfeed.formats.lines.table import LineReading
 from rowfeed.storage.file import File
 from rowfeed.storage.fingerprint import evenly_spaced, sampled_fingerprint
@@ -26,6 +26,7 @@ from rowfeed.threads import ordered_map
 _RUN_BYTES = 256 << 10
 _RUNS_IN_A_WINDOW = 16
 _FILES_AT_ONCE = 8
+_SAMPLED_PARTITIONS = 128
 _EVEN_ENOUGH = 1.05
 
 Runs: TypeAlias = Generator[tuple[LineRun, Position]]
@@ -57,11 +58,12 @@ class SequentialSource(OrderedSource):
 
     def __init__(self, files: Sequence[File], reading: LineReading) -> None:
         self.files, self._reading, self.name = files, reading, name_of(files)
-        sampled = [0] if reading.like else evenly_spaced(len(files), _FILES_AT_ONCE)
+        most = _SAMPLED_PARTITIONS if reading.partitions else _FILES_AT_ONCE
+        sampled = [0] if reading.like else evenly_spaced(len(files), most)
         size = HEAD_BYTES if reading.like else SAMPLE_BYTES // len(sampled)
         head, *others = (self._head(files[number], size) for number in sampled)
-        form = reading.detect(head)
-        later = b"\n".join(_rows_alike(other, form) for other in others)
+        form = reading.first_format(head)
+        later = [_rows_alike(other, form) for other in others]
         super().__init__(form, head, later, reading, sampled_fingerprint(files))
 
     def _pieces(self, stream_pass: StreamPass, position: Position) -> Generator[Decoded]:
@@ -109,11 +111,11 @@ class SequentialSource(OrderedSource):
             yield from self._runs(content.read, form, file.name, start, stream_pass)
 
     def _opened_at(self, file: File, offset: int) -> BinaryIO:
-        if codec_name(self._reading.encoding) == "utf-8" and not packing_of(file):
+        if can_be_entered(file, self._reading):
             content = file.open(_RUN_BYTES)
             content.seek(offset)
             return content
-        content = open_sequential(file, self._reading.encoding)
+        content = self._reading.stream_as_lines(open_sequential(file, self._reading.encoding))
         discard(content.read, offset)
         return content
 
@@ -122,8 +124,13 @@ class SequentialSource(OrderedSource):
 
     def _first_bytes(self, file: File, size: int) -> Head:
         reading = self._reading
-        with open_sequential(file, reading.encoding) as content:
+        with reading.stream_as_lines(open_sequential(file, reading.encoding)) as content:
             return head_from(content.read, file.name, size, reading.skip_rows + 3, reading.max_row_bytes)
+
+
+def can_be_entered(file: File, reading: LineReading) -> bool:
+    """Whether its bytes are lines of UTF-8 as they stand."""
+    return codec_name(reading.encoding) == "utf-8" and not packing_of(file) and reading.as_lines(file) is file
 
 
 def discard(read: Read, count: int) -> None:
@@ -131,10 +138,11 @@ def discard(read: Read, count: int) -> None:
         count -= len(passed)
 
 
-def _rows_alike(head: Head, usual: LineFormat) -> bytes:
+def _rows_alike(head: Head, usual: LineFormat) -> SampledRows:
     """The whole rows of another file's head, if they are laid out as the first file's are."""
     form = usual.for_file(lambda: head)
-    return head.text[form.start : whole_rows_end(form, head)] if form.syntax == usual.syntax else b""
+    is_alike = form.syntax == usual.syntax
+    return SampledRows(form, head.text[form.start : whole_rows_end(form, head)] if is_alike else b"")
 
 
 def _whole_files(files: Sequence[File], shard: Shard) -> list[int] | None:

@@ -1,0 +1,89 @@
+"""The columns that the keys of JSON objects make, and the limits on them."""
+
+import json
+import re
+from collections.abc import Callable, Collection
+from dataclasses import astuple, dataclass
+
+import xxhash
+
+from rowfeed.errors import DataError, listed
+from rowfeed.formats.arrow.leaves import Leaves, RequestedColumns
+from rowfeed.formats.json.lines import JsonLeaf
+from rowfeed.formats.json.shape import Shape, TooManyKeys
+
+MOST_COLUMNS = 100_000
+MOST_RARE_COLUMNS = 2_000
+_FEW_CELLS = 10_000_000
+RARE_SHARE = 0.002  # of the rows
+_NAME_THE_COLUMNS = "Pass features= with the names of the columns to read, and the other keys are ignored."
+
+
+@dataclass(frozen=True)
+class JsonChoices:
+    """`in_use` has every column that will be read, if the options settle that by name."""
+
+    requested: RequestedColumns = RequestedColumns()  # noqa: RUF009
+    in_use: tuple[str, ...] = ()
+    dropped: tuple[str, ...] = ()
+    na_values: tuple[str, ...] = ()
+    skip_rows: int = 0
+    field: str | None = None
+    by_old_rules: bool = False
+
+
+class JsonColumns(Leaves):
+    """The columns of objects of one `Shape`."""
+
+    def __init__(self, shape: Shape, choices: JsonChoices) -> None:
+        found = list(shape.leaves())
+        if sum(leaf.size for leaf, _ in found) > MOST_COLUMNS and not choices.by_old_rules:
+            raise TooManyKeys(f"the objects and their lists make more than {MOST_COLUMNS:,} columns.")
+        super().__init__([leaf for leaf, _ in found], choices.requested)
+        self._floats = {leaf.keys for leaf, inner in found if inner.holds_floats}
+        self._na_values = None if choices.by_old_rules else choices.na_values
+        described = [(astuple(leaf), leaf.keys in self._floats) for leaf in self.all]
+        self.digest = xxhash.xxh3_128_hexdigest(json.dumps([described, self._na_values]).encode())
+
+    def wanted(self, columns: Collection[int]) -> dict[int, JsonLeaf]:
+        leaves = self.holding(columns).items()
+        return {at: JsonLeaf(leaf, leaf.keys in self._floats, self._na_values) for at, leaf in leaves}
+
+
+def columns_of(shape_of: Callable[[list[str]], Shape], choices: JsonChoices, path: str) -> JsonColumns:
+    """`shape_of` takes the only keys to look at, or none for all. Past a limit, those in use are enough."""
+    try:
+        return _columns(shape_of([]), choices, path)
+    except TooManyKeys as error:
+        if not choices.in_use:
+            raise DataError(f"{error}\n{_NAME_THE_COLUMNS}", path=path) from None
+    keys = {name[: end.start()] for name in choices.in_use for end in re.finditer(r"[.\[]|\Z", name)}
+    try:
+        return _columns(shape_of(sorted(keys)), choices, path)
+    except TooManyKeys as error:
+        raise DataError(f"even under the keys that are named, {error}", path=path) from None
+
+
+def _columns(shape: Shape, choices: JsonChoices, path: str) -> JsonColumns:
+    if not shape.fields:
+        which = f"none of the keys {listed(choices.in_use)}" if choices.in_use else "no keys"
+        raise DataError(f"the objects have {which}. Each key must name a column.", path=path)
+    if not (choices.in_use or choices.by_old_rules):
+        _check_rare_keys(shape, choices.dropped)
+    return JsonColumns(shape, choices)
+
+
+def _check_rare_keys(shape: Shape, dropped: Collection[str]) -> None:
+    """Every row has a cell for every column. So keys that are data cost the square of the file's size."""
+    rare = [
+        leaf
+        for leaf, inner in shape.leaves()
+        if inner.scalars + inner.lengths.total() < RARE_SHARE * shape.objects
+        and not (leaf.unusable or leaf.keys[0] in dropped)
+    ]
+    count, names = sum(leaf.size for leaf in rare), [leaf.name for leaf in rare]
+    if count > MOST_RARE_COLUMNS and count * shape.objects > _FEW_CELLS:
+        raise TooManyKeys(
+            f"{count:,} columns each have a value in under {RARE_SHARE:.1%} of the rows, and the limit is "
+            f"{MOST_RARE_COLUMNS:,}. Their keys look like data, not names: {listed(names, 3)}."
+        )
