@@ -10,6 +10,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_STATIC
   cpp/bindings/arrays.cpp
+  cpp/bindings/constants.cpp
   cpp/bindings/gzip.cpp
   cpp/bindings/inputs.cpp
   cpp/bindings/json.cpp
@@ -21,6 +22,7 @@ nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_STATIC
   cpp/inputs/arrow.cpp
   cpp/inputs/cutting.cpp
   cpp/inputs/delimited.cpp
+  cpp/inputs/json/document.cpp
   cpp/inputs/json/shape.cpp
   cpp/inputs/json/strip.cpp
   cpp/inputs/json/tokens.cpp

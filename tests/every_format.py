@@ -113,6 +113,10 @@ FORMATS = {
     "csv, skips": lambda at: rf.read_csv(written(at / "a.csv", with_bad_rows()), on_error="skip", **LABEL),
     "text": lambda at: rf.read_text(written(at / "a.txt", sentences()), label=-1, task="regression"),
     "jsonl": lambda at: rf.read_jsonl(written(at / "a.jsonl", objects()), **LABEL),
+    "json array": lambda at: rf.read_jsonl(written(at / "a.json", ["[", ",".join(objects()), "]"]), **LABEL),
+    "json.gz array, entered": lambda at: rf.read_jsonl(
+        written(at / "a.json.gz", ["[", ",".join(objects()), "]"]), **LABEL
+    ),
     "csv.gz, entered": lambda at: FORMATS["csv.gz"](at),
     "jsonl.zst, entered": lambda at: rf.read_jsonl(written(at / "a.jsonl.zst", objects()), **LABEL),
     "parquet": lambda at: rf.read_parquet(parquet_file(at, row_group_size=7), **LABEL),

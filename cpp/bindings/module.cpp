@@ -17,5 +17,6 @@ NB_MODULE(_core, module) {
   rowfeed::bind_gzip(module);
   rowfeed::bind_pictures(module);
   rowfeed::bind_inputs(module);
+  rowfeed::bind_constants(module);
   rowfeed::bind_sinks(module);
 }

@@ -164,11 +164,27 @@ def json_shape(
     limits: _Indices,
     most_keys: int,
     most_inner_keys: int,
+    most_in_all: int,
     deepest: int,
+    only: Sequence[str],
     portable: bool,
     /,
-) -> tuple[tuple[Any, ...], _Indices]:
-    """What the lines hold, in the form of `Shape.to_json`, and the lines that this leaves out."""
+) -> tuple[tuple[Any, ...] | None, _Indices]:
+    """What the lines hold, in the form of `Shape.to_json`, and the lines that this leaves out.
+
+    None if they have too many keys in all. Where `only` has keys, the others at the top are passed over.
+    """
+
+def json_as_lines(
+    text: _Bytes, starts: _Indices, limits: _Indices, place: int, field: str | None, /
+) -> tuple[int, bool]:
+    """Rewrite ranges that each begin at `place`, as `cpp/inputs/json/document.hpp` explains.
+
+    Gives the place after the last, and whether that lies between the rows of a list.
+    """
+
+def with_constants(rows: Rows, texts: Sequence[str], /) -> Rows:
+    """`rows`, followed by a column for each text."""
 
 class Splitter:
     """One dialect of delimited text. `cpp/inputs/delimited.hpp` explains the arguments."""

@@ -67,6 +67,7 @@ SECTIONS: dict[str, dict[str, Flag]] = {
         "header": Flag(bool, None, "Whether the first row holds the names."),
         "names": Flag(list[str], "NAMES", "Names for the columns.", values.names),
         "skip_rows": Flag(int, "N", "Lines to pass over above the header."),
+        "field": Flag(str, "KEY", "The key of a JSON object that holds the rows."),
         "encoding": Flag(str, "NAME", "The encoding, if it is not UTF-8."),
         "streaming": Flag(bool, None, "Read without a scan, as a stream."),
         "storage_options": Flag(list[str], "KEY=VALUE", "Settings for remote storage.", values.settings),

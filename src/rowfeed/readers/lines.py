@@ -92,7 +92,8 @@ def read_text(
     label, like = None if given is None else -abs(int(given)), like_schema(options.get("like"))
     detect = partial(text.detect_text, label=label, skip_rows=options.get("skip_rows", 0), like=like)
     columns: Any = {**options, "text": "text", "label": None if label is None or like else "label"}
-    return read_lines(path, line_reading(detect, text.SUFFIXES, columns, pack), options, streaming, pack)
+    reading = replace(line_reading(detect, text.SUFFIXES, columns, pack), has_partitions=False)
+    return read_lines(path, reading, options, streaming, pack)
 
 
 def _is_mark(given: object) -> bool:

@@ -72,7 +72,7 @@ class TextOptions(LineOptions, TextChoices, total=False):
 
 
 class JsonlOptions(LineOptions, ColumnChoices, total=False):
-    pass
+    field: str | None
 
 
 class ColumnarOptions(FileOptions, ColumnChoices, total=False):

@@ -127,8 +127,11 @@ class CsvFormat(LineFormat):
         return all(not cells[at] or self.spelling.number(cells[at]) is not None for at in self.numbers_at)
 
 
-def detect_csv(head: Head, choices: CsvChoices, usual: CsvFormat | None = None) -> CsvFormat:
+def detect_csv(
+    head: Head, choices: CsvChoices, usual: CsvFormat | None = None, like: Schema | None = None
+) -> CsvFormat:
     """`usual` is the first file's format, which settles what a later file leaves in doubt."""
+    choices = replace(choices, like=like) if like else choices
     if not (choices.skip_rows or choices.old_rules):
         refuse_foreign(head)
     start, separator = head.after_lines(choices.skip_rows, Syntax(lines=False)), choices.sep

@@ -153,7 +153,7 @@ def first_undecodable(text: Any, syntax: Syntax, is_whole: bool = True) -> int |
             codecs.utf_8_decode(rest[done:], "strict", is_whole)
         except UnicodeDecodeError as error:
             start, done = done + error.start, done + error.end
-            if not syntax.shows_cut_rows or rest[done : done + 1] not in (b"", b"\r", b"\n"):
+            if not syntax.shows_cut_rows or bytes(rest[done : done + 1]) not in (b"", b"\r", b"\n"):
                 return start
         else:
             return None
