@@ -110,14 +110,14 @@ def import_extra(module: str, extra: str) -> Any:
         ) from None
 
 
-class _NotWhole(TypeError, ValueError):
-    """Callers catch the one from a loader's options, and the other from a reader's."""
+class WrongKind(TypeError, ValueError):
+    """An option's value. Callers catch the one from a loader's options, and the other from a reader's."""
 
 
 def whole_number(option: str, value: object, least: int | None = 1) -> int:
     """`value` as a plain `int`, which JSON can hold, or an error that names `option`."""
     if not isinstance(value, Integral) or isinstance(value, bool):
-        raise _NotWhole(f"{option}= must be a whole number, not {quoted(value)}.")
+        raise WrongKind(f"{option}= must be a whole number, not {quoted(value)}.")
     if least is not None and int(value) < least:
         raise ValueError(f"{option}= must be {least} or more, not {value}.")
     return int(value)

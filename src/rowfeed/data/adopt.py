@@ -5,6 +5,7 @@ from typing import Any, overload
 from torch.utils.data import IterableDataset
 
 from rowfeed.batch.transforms import Function
+from rowfeed.checking import checked
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.sources.samples import SampleTable, is_map_style
 from rowfeed.data.stream import Stream
@@ -20,6 +21,7 @@ def from_dataset(  # type: ignore[overload-overlap]
 ) -> Stream: ...
 @overload
 def from_dataset(dataset: object, *, transform: Function | None = None) -> Dataset: ...
+@checked
 def from_dataset(
     dataset: Any, *, transform: Function | None = None, sharded: bool = False
 ) -> Dataset | Stream:

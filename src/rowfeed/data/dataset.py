@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,6 +15,7 @@ from rowfeed.batch.padding import paddable
 from rowfeed.batch.rows import ArrayRows
 from rowfeed.batch.samples import as_samples, plain_sample, stacked
 from rowfeed.batch.transforms import Function, Transforms
+from rowfeed.checking import checked
 from rowfeed.data.sources.decoded import DecodedSource, rows_to_cache
 from rowfeed.data.sources.samples import Originals, SampleTable
 from rowfeed.errors import counted, printable, quoted, warn
@@ -23,6 +23,7 @@ from rowfeed.order import splits
 from rowfeed.order.plan import Plan
 from rowfeed.order.views import AllRows, Listed, RowRange, RowView, Within, fingerprint_of, usable_rows
 from rowfeed.schema.schema import Schema
+from rowfeed.storage.folders.numbering import warn_of_text_order
 from rowfeed.table.bad_rows import BadRow
 from rowfeed.table.queries import read_column, read_labels, read_records
 from rowfeed.table.source import Source, TableSource, gathered_rows
@@ -129,6 +130,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
         (made,) = batches(recipe, BatchGroup(ArrayRows(arrays), [len(rows)], rows), list if singly else None)
         return made if singly else as_samples(made, len(rows))
 
+    @checked
     def split(
         self,
         *fractions: float,
@@ -148,9 +150,9 @@ class Dataset(torch.utils.data.Dataset[Any]):
 
         >>> train, val, test = data.split(0.8, 0.1, 0.1, stratify=True)
         """
-        if not isinstance(seed, Integral):
-            raise TypeError(f"seed= must be a whole number, not {quoted(seed)}.")
         sizes = splits.part_sizes(np.array(fractions, object).ravel().tolist(), len(self))
+        if not shuffle:
+            warn_of_text_order(self.origin.table.files)
         first, *others = self._parts(sizes, int(seed), shuffle, stratify, groups)
         fitted = self if self._held_out else self._fitted_to(first, others)
         plain = fitted.without_augmentation()
@@ -165,10 +167,12 @@ class Dataset(torch.utils.data.Dataset[Any]):
             return self._with(view=RowRange(self.view, run.start, run.stop))
         return self._with(view=Listed(self._rows(indices)))
 
+    @checked
     def with_transform(self, transform: Function | None) -> "Dataset":
         """These rows with `transform(x)` as each sample's `x`, in place of any earlier transform."""
         return self._with(recipe=self._recipe(replace(self.recipe.transforms, transform=transform)))
 
+    @checked
     def map(self, function: Function) -> "Dataset":
         """These rows with `function(batch)` as each batch, after the transform and any earlier `map`.
 

@@ -11,6 +11,7 @@ from torch.utils.data import IterableDataset, get_worker_info
 
 from rowfeed.batch.batches import BatchGroup, BatchRecipe, samples_of
 from rowfeed.batch.transforms import Function, Transforms
+from rowfeed.checking import checked
 from rowfeed.data.ranks import in_process_group, rank_and_world_size
 from rowfeed.data.streams.source import Cursor, Shard, StreamPass, StreamSource
 from rowfeed.errors import printable
@@ -53,14 +54,17 @@ class Stream(IterableDataset[Any]):
         """This stream with no shuffle of its own, and with the images of a mix unaugmented."""
         return self._with(source=self.source.without_augmentation(), shuffle_seed=None)
 
+    @checked
     def with_transform(self, transform: Function | None) -> Self:
         """This stream with `transform`, in place of any other, applied to each sample's `x`."""
         return self._with(transforms=replace(self.transforms, transform=transform))
 
+    @checked
     def map(self, function: Function) -> Self:
         """This stream with each batch replaced by `function(batch)`."""
         return self._with(transforms=replace(self.transforms, maps=(*self.transforms.maps, function)))
 
+    @checked
     def shuffle(self, *, seed: int = 0) -> Self:
         """This stream in a new order each epoch, for a stock `DataLoader`, which cannot shuffle one.
 

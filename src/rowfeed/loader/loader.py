@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, suppress
 from copy import copy, deepcopy
 from dataclasses import dataclass, replace
+from multiprocessing.context import BaseContext
 from typing import Any, Literal, Self
 from weakref import WeakKeyDictionary
 
@@ -13,6 +14,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch.utils.data import DataLoader
 
+from rowfeed.checking import checked
 from rowfeed.data.adopt import from_dataset
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
@@ -80,6 +82,7 @@ class Loader:
     _feed: Feed
     _pass: _Pass | None
 
+    @checked
     def __init__(
         self,
         data: Any,
@@ -96,8 +99,8 @@ class Loader:
         device: torch.device | str | int | None = None,
         threads: int | None = None,
         num_workers: int = 0,
-        timeout: float = 0,
-        multiprocessing_context: Any = None,
+        timeout: float | None = 0,
+        multiprocessing_context: Literal["fork", "forkserver", "spawn"] | BaseContext | None = None,
         collate_fn: Callable[[list[Any]], Any] | None = None,
         rank: int | None = None,
         world_size: int | None = None,
@@ -126,6 +129,7 @@ class Loader:
         self._begin(data, settings)
 
     @classmethod
+    @checked
     def for_evaluation(cls, data: Any, batch_size: int | None = None, **options: Any) -> "Loader":
         """A loader of every row once, in file order, without augmentation. `data` may be another loader.
 

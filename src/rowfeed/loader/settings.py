@@ -7,7 +7,7 @@ from typing import Any, Literal
 import torch
 from numpy.typing import ArrayLike
 
-from rowfeed.errors import check_choice, whole_number
+from rowfeed.errors import whole_number
 from rowfeed.order.plan import ORDER_FORMAT
 
 
@@ -39,7 +39,6 @@ class Settings:
     order_format: int = ORDER_FORMAT
 
     def __post_init__(self) -> None:
-        check_choice("shuffle", self.shuffle, (False, True, "full"))
         self._keep_whole("seed", None)
         self._keep_whole("batch_size", 1)
         self._keep_whole("num_workers", 0)

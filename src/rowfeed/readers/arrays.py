@@ -7,6 +7,7 @@ from typing import Any, TypeVar, Unpack
 
 import numpy as np
 
+from rowfeed.checking import checked
 from rowfeed.data.dataset import Dataset
 from rowfeed.errors import DataError, quoted
 from rowfeed.formats.arrays import hdf5, npy
@@ -24,6 +25,7 @@ from rowfeed.table.source import TableSource
 Result = TypeVar("Result")
 
 
+@checked
 def read_hdf5(
     path: Paths,
     *,
@@ -62,6 +64,7 @@ def read_hdf5(
     return Dataset(source, transform=transform)
 
 
+@checked
 def read_npy(
     path: Paths,
     *,

@@ -9,6 +9,7 @@ from typing import Any, Literal, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rowfeed.checking import checked
 from rowfeed.data.dataset import Dataset
 from rowfeed.errors import DataError, counted, import_extra, quoted
 from rowfeed.formats.images import lists as image_lists
@@ -29,6 +30,7 @@ IMAGENET = Image((224, 224), mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.22
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".jsonl")
 
 
+@checked
 def read_images(
     path: Any,
     *,

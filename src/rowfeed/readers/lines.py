@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, Unpack, overload
 
+from rowfeed.checking import checked
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
 from rowfeed.errors import check_choice, listed, quoted
@@ -45,6 +46,7 @@ def read_csv(
 def read_csv(
     path: Paths, *, streaming: bool = False, pack: int | None = None, **options: Unpack[CsvOptions]
 ) -> Stream: ...
+@checked
 def read_csv(
     path: Paths, *, streaming: bool = False, pack: int | None = None, **options: Unpack[CsvOptions]
 ) -> Any:
@@ -72,6 +74,7 @@ def read_text(
 def read_text(
     path: Paths, *, streaming: bool = False, pack: int | None = None, **options: Unpack[TextOptions]
 ) -> Stream: ...
+@checked
 def read_text(
     path: Paths, *, streaming: bool = False, pack: int | None = None, **options: Unpack[TextOptions]
 ) -> Any:

@@ -1,16 +1,16 @@
 """The readers' shared options, each declared once, and their checks. `docs/reference.md` has the meanings."""
 
 import inspect
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from difflib import get_close_matches
-from numbers import Real
+from numbers import Number, Real
 from typing import Any, Literal, Protocol, TypedDict, cast
 
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
 from rowfeed.data.streams.lines.opening import stream_lines
 from rowfeed.data.streams.packing import packed
-from rowfeed.errors import check_choice, quoted, whole_number
+from rowfeed.errors import WrongKind, check_choice, quoted, whole_number
 from rowfeed.formats.lines.format import MAX_ROW_BYTES, Detect
 from rowfeed.formats.lines.table import LineReading
 from rowfeed.schema.features.target import Label
@@ -51,7 +51,7 @@ class FileOptions(TypedDict, total=False):
 class LineOptions(FileOptions, total=False):
     """For the formats that are lines of text. Their readers also take `streaming=` and `pack=`."""
 
-    encoding: str
+    encoding: str | None
     skip_rows: int
     max_row_bytes: int
 
@@ -59,8 +59,8 @@ class LineOptions(FileOptions, total=False):
 class CsvOptions(LineOptions, ColumnChoices, total=False):
     sep: str | None
     header: bool | Literal["auto"]
-    names: Sequence[str] | None
-    quote: str | None
+    names: Sequence[str | float] | str | None
+    quote: str | Literal[False] | None
     escape: str | None
     ragged: bool
     empty_rows: Literal["keep", "skip"] | None
@@ -102,6 +102,8 @@ def check_names(reader: Callable[..., Any], options: Mapping[str, Any], declared
         if name in _LOADER_OPTIONS:
             hint = " Batches and their order are options of Loader and fit."
         raise TypeError(f"{reader.__name__}() got an unexpected keyword argument {name!r}.{hint}")
+    if isinstance(gaps := options.get("na_values"), bool) or not isinstance(gaps, Number | Iterable | None):
+        raise WrongKind(f"na_values= must be a word, a number or a list of them, not {quoted(gaps)}.")
 
 
 def on_error_of(options: FileOptions) -> OnError:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, Literal, Unpack, overload
 
 from rowfeed.batch.transforms import Transforms
+from rowfeed.checking import checked
 from rowfeed.compat import old_rules
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
@@ -52,6 +53,7 @@ def read_jsonl(
 def read_jsonl(
     path: Paths, *, streaming: bool = False, pack: int | None = None, **options: Unpack[JsonlOptions]
 ) -> Stream: ...
+@checked
 def read_jsonl(
     path: Paths, *, streaming: bool = False, pack: int | None = None, **options: Unpack[JsonlOptions]
 ) -> Any:
@@ -102,6 +104,7 @@ def read_parquet(
 def read_parquet(
     path: Paths, *, streaming: bool = False, pack: int | None = None, **options: Unpack[ColumnarOptions]
 ) -> Stream: ...
+@checked
 def read_parquet(
     path: Paths, *, streaming: bool = False, pack: int | None = None, **options: Unpack[ColumnarOptions]
 ) -> Any:
@@ -126,6 +129,7 @@ def read_arrow(
 def read_arrow(
     path: Paths, *, streaming: bool = False, pack: int | None = None, **options: Unpack[ColumnarOptions]
 ) -> Stream: ...
+@checked
 def read_arrow(
     path: Paths, *, streaming: bool = False, pack: int | None = None, **options: Unpack[ColumnarOptions]
 ) -> Any:

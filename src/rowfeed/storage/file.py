@@ -4,7 +4,7 @@ import io
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from operator import call
-from typing import Any, BinaryIO, TypeAlias, TypeVar
+from typing import Any, BinaryIO, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,6 +16,14 @@ from rowfeed.threads import ordered_map
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Bytes: TypeAlias = NDArray[np.uint8]
+
+
+class ContentHash(NamedTuple):
+    """What `function` gave for a file. `is_whole` says that it looks at every byte."""
+
+    function: Callable[["File"], bytes]
+    digest: bytes
+    is_whole: bool
 
 
 class File(ABC):
@@ -30,6 +38,8 @@ class File(ABC):
     size: int
     path: str | None = None  # where the bytes lie on this machine, for libraries that open files themselves
     concurrency: int = 0  # reads worth having in flight where they mostly wait
+    found_in: str = ""  # the folder or glob that gave it its place among others, less any credentials
+    content_hash: ContentHash | None = None  # left by whatever hashed it, to tell a chmod from a rewrite
 
     @property
     def identity(self) -> str:

@@ -1,23 +1,29 @@
 """From what a user gives as a path to the files that it names."""
 
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from functools import partial
+from contextvars import copy_context
 from itertools import chain, groupby
 from typing import Any, TypeAlias
 
+from rowfeed.compat import old_rules
 from rowfeed.errors import listed, printable
 from rowfeed.storage import local
 from rowfeed.storage.file import File, overlapped
+from rowfeed.storage.folders.lake_tables import LakeTables
+from rowfeed.storage.folders.splits import warn_of_splits
 from rowfeed.storage.local import LocalFile
 from rowfeed.storage.remote import files as remote
 from rowfeed.storage.remote.store import READERS, Store
-from rowfeed.storage.remote.urls import is_url, joined_url, redacted
+from rowfeed.storage.remote.urls import is_http, is_url, joined_url, redacted
 from rowfeed.storage.unpacking import plain_suffix
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = PathLike | Iterable[PathLike]
 Options: TypeAlias = Mapping[str, Any] | None
+
+_HIDDEN = 'A folder that starts with "_" or "." is read only where the path names it.'
 
 
 def local_file(path: PathLike) -> File:
@@ -46,32 +52,39 @@ def find_files(
     """The files that a path, glob, folder or URL names, or a list of those. Never an empty list.
 
     A list keeps its order; globs and folders are sorted. A folder gives the visible files at any depth
-    whose `plain_suffix` is in `suffixes`.
+    whose `plain_suffix` is in `suffixes`. `docs/files.md` has the rules.
     """
-    given = all_spelled(path)
-    expand = partial(expanded, suffixes=suffixes, storage_options=storage_options)
-    names = chain.from_iterable(overlapped(expand, given, READERS if is_url(given[0]) else 0))
-    files: list[File] = []
-    for host, group in groupby(names, lambda name: Store.root_of(name) if is_url(name) else None):
-        alike = list(group)
-        files += remote.open_urls(Store(host, storage_options), alike) if host else map(LocalFile, alike)
+    given, rules = all_spelled(path), copy_context()
+
+    def expand(one: str) -> list[str]:
+        return rules.copy().run(expanded, one, suffixes or (), storage_options)
+
+    found = list(overlapped(expand, given, READERS if is_url(given[0]) else 0))
+    files = _opened(chain.from_iterable(found), storage_options)
+    origins = ([redacted(one)] * len(names) for one, names in zip(given, found, strict=True))
+    for file, origin in zip(files, chain.from_iterable(origins), strict=True):
+        file.found_in = origin
     return files
 
 
 def expanded(path: str, suffixes: Collection[str] | None, storage_options: Options = None) -> list[str]:
-    """The paths or URLs that one path, glob, folder or URL stands for."""
-    if is_url(path):
-        store = Store(path, storage_options)
-        if remote.is_remote_pattern(store, path):
-            return remote.remote_matches(store, path)
-    elif local.is_pattern(path) and not os.path.exists(path):
-        if not (found := local.matches(path)):
-            raise FileNotFoundError(f"{printable(path)}: no file matches this pattern.")
-        files = [name for name in found if not os.path.isdir(name)]
-        return files or _chosen(path, [joined(top, name) for top in found for name in walk(top)], suffixes)
-    if not is_folder(path, storage_options):
+    """The paths or URLs that one path, glob, folder or URL stands for.
+
+    With `suffixes=None` this only looks at what lies there: it reads no table's log, and gives no warning.
+    """
+    if is_folder(path, storage_options):
+        names = _chosen(path, [joined(path, name) for name in walk(path, storage_options)], suffixes)
+        top = path
+    elif names := _matches(path, suffixes, storage_options):
+        top = re.sub(r"[^/\\]*[*?[].*", "", path) or "."
+    else:
         return [path]
-    return _chosen(path, [joined(path, name) for name in walk(path, storage_options)], suffixes)
+    if suffixes is None:
+        return names
+    if not old_rules():
+        names = _current(path, top, names, storage_options)
+    warn_of_splits(path, [name for name in names if plain_suffix(redacted(name)) in suffixes] or names)
+    return names
 
 
 def is_folder(path: str, storage_options: Options = None) -> bool:
@@ -95,10 +108,45 @@ def joined(folder: str, name: str) -> str:
     return joined_url(folder, name) if is_url(folder) else os.path.join(folder, name)
 
 
+def _matches(path: str, suffixes: Collection[str] | None, storage_options: Options) -> list[str]:
+    """The files of a glob, and none for a path that is not one."""
+    if is_url(path):
+        store = Store(path, storage_options)
+        return remote.remote_matches(store, path) if remote.is_remote_pattern(store, path) else []
+    if not local.is_pattern(path) or os.path.exists(path):
+        return []
+    if not (found := local.matches(path)):
+        raise FileNotFoundError(f"{printable(path)}: no file matches this pattern. {_HIDDEN}")
+    files = [name for name in found if not os.path.isdir(name)]
+    return files or _chosen(path, [joined(top, name) for top in found for name in walk(top)], suffixes)
+
+
+def _current(path: str, top: str, names: list[str], storage_options: Options) -> list[str]:
+    """In a chain such as "zip://table::s3://bucket/a.zip", folders are those of its head."""
+    rest = path[path.index("::") :] if is_url(path) and "::" in path and not is_http(path) else ""
+
+    def children(folder: str) -> list[str]:
+        if is_url(folder):
+            return remote.remote_children(Store(folder + rest, storage_options), folder + rest)
+        return local.children(folder)
+
+    tables = LakeTables(children, lambda found: _opened([name + rest for name in found], storage_options))
+    heads = [name.removesuffix(rest) for name in names]
+    return [name + rest for name in tables.current(top.removesuffix(rest), heads, whole=top == path)]
+
+
+def _opened(names: Iterable[str], storage_options: Options) -> list[File]:
+    files: list[File] = []
+    for host, group in groupby(names, lambda name: Store.root_of(name) if is_url(name) else None):
+        alike = list(group)
+        files += remote.open_urls(Store(host, storage_options), alike) if host else map(LocalFile, alike)
+    return files
+
+
 def _chosen(folder: str, names: list[str], suffixes: Collection[str] | None) -> list[str]:
     folder = printable(redacted(folder))
     if not names:
-        raise FileNotFoundError(f"{folder}: the folder has no files.")
+        raise FileNotFoundError(f"{folder}: the folder has no files. {_HIDDEN}")
     if not suffixes:
         return names
     if chosen := [name for name in names if plain_suffix(name) in suffixes]:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,10 +18,22 @@ from rowfeed import _core
 from rowfeed.errors import DataError, printable, quoted
 from rowfeed.storage.cache.holds import Hold
 from rowfeed.storage.file import Bytes, File
+from rowfeed.storage.folders.hidden import is_hidden, is_hidden_folder, visible_to
 
 READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
-# What macOS, Spark and Delta Lake leave beside the data, under the data's own suffixes.
-_BOOKKEEPING = {"__MACOSX", "_temporary", "_delta_log"}
+
+
+class Stamp(NamedTuple):
+    """Which version of a file is on the disk. A copy can be given the first two, but not the others."""
+
+    size: int
+    modified: int
+    changed: int
+    inode: int
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> Self:
+        return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
 
 
 class LocalFile(File):
@@ -41,8 +54,9 @@ class LocalFile(File):
             )
         self.name = name
         self.path = self.location = absolute(name)
-        self.size, self._modified = status.st_size, status.st_mtime_ns
-        self.version = str(self._modified)
+        self._stamp = Stamp.of(status)
+        self._access = (status.st_mode, status.st_uid, status.st_gid, status.st_nlink)
+        self.size, self.version = status.st_size, "-".join(map(str, self._stamp[1:]))
 
     def check_unchanged(self) -> None:
         try:
@@ -64,8 +78,28 @@ class LocalFile(File):
         return count
 
     def _compare(self, status: os.stat_result) -> None:
-        if (status.st_size, status.st_mtime_ns) != (self.size, self._modified):
+        if (status.st_size, status.st_mtime_ns) != self._stamp[:2]:
             raise self._changed()
+        if (status.st_ctime_ns, status.st_ino) != self._stamp[2:]:
+            self._check_content()
+
+    def _check_content(self) -> None:
+        """The size and time are the old ones, as after a chmod or a new link, but also after `cp -p`."""
+        # Taken first, since another thread may be making the same check.
+        access, old, known = self._access, self._stamp, self.content_hash
+        try:
+            now = LocalFile(self.path)
+        except FileNotFoundError:
+            raise self._gone() from None
+        if now._stamp[:2] != old[:2] or (known and known.function(now) != known.digest):
+            raise self._changed()
+        # Some network file systems number a file anew, and leave its times alone.
+        is_untouched = now._stamp.changed == old.changed
+        is_explained = now._stamp.inode == old.inode and now._access != access
+        if not (is_untouched or is_explained or (known and known.is_whole)):
+            raise self._changed("been replaced, or had its attributes set,")
+        self._stamp = now._stamp
+        self._access = now._access
 
 
 class CachedFile(LocalFile):
@@ -78,6 +112,9 @@ class CachedFile(LocalFile):
     def _compare(self, status: os.stat_result) -> None:
         self._hold.renew()
         super()._compare(status)
+
+    def _check_content(self) -> None:
+        """Only rowfeed writes here, and an entry that is built again has another modification time."""
 
     def _gone(self) -> DataError:
         return self._changed("been removed from the cache folder")
@@ -92,7 +129,7 @@ class LocalCopy(CachedFile):
     def __init__(self, path: Path, original: File, form: str = "") -> None:
         super().__init__(path)
         self.name, self.location, self.version = original.name, original.location, original.version
-        self._original, self._form = original, form
+        self._original, self._form, self.found_in = original, form, original.found_in
 
     @property
     def identity(self) -> str:
@@ -112,9 +149,12 @@ def absolute(path: str) -> str:
     return os.path.realpath(path) if ".." in path else os.path.abspath(path)
 
 
-def is_hidden(name: str) -> bool:
-    """Whether a file or folder of this name is left out when a folder is listed."""
-    return name.startswith(".") or name in _BOOKKEEPING
+def children(folder: str) -> list[str]:
+    """The names in a folder, hidden ones too. There are none if it cannot be listed."""
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
 
 
 def walk(folder: str, _above: frozenset[str] = frozenset()) -> Iterator[str]:
@@ -126,12 +166,12 @@ def walk(folder: str, _above: frozenset[str] = frozenset()) -> Iterator[str]:
     if real in _above:
         return
     with os.scandir(folder) as found:
-        children = sorted((entry.name, entry.is_dir()) for entry in found if not is_hidden(entry.name))
-    for name, is_folder in children:
-        if is_folder:
-            yield from (f"{name}/{below}" for below in walk(os.path.join(folder, name), _above | {real}))
-        else:
+        entries = sorted((entry.name, entry.is_dir()) for entry in found if not is_hidden(entry.name))
+    for name, is_folder in entries:
+        if not is_folder:
             yield name
+        elif not is_hidden_folder(name):
+            yield from (f"{name}/{below}" for below in walk(os.path.join(folder, name), _above | {real}))
 
 
 def is_pattern(path: str) -> bool:
@@ -141,8 +181,13 @@ def is_pattern(path: str) -> bool:
 def matches(pattern: str) -> list[str]:
     """The visible paths that a glob matches. Brackets may be part of a name, as in "data [old]/*.csv"."""
     found = glob.glob(pattern, recursive=True) or glob.glob(pattern.replace("[", "[[]"), recursive=True)
-    unnamed = {name for name in _BOOKKEEPING if name not in pattern}
-    return sorted((path for path in found if unnamed.isdisjoint(path.split(os.sep))), key=by_level)
+    is_visible = visible_to(pattern.replace(os.sep, "/"))
+
+    def is_shown(path: str) -> bool:
+        is_folder = os.path.basename(path).startswith("_") and os.path.isdir(path)
+        return is_visible(path.replace(os.sep, "/") + "/" * is_folder)
+
+    return sorted(filter(is_shown, found), key=by_level)
 
 
 def by_level(path: str) -> list[str]:

@@ -10,7 +10,7 @@ import xxhash
 
 from rowfeed.stages import stage
 from rowfeed.storage.files import Options, joined
-from rowfeed.storage.local import absolute
+from rowfeed.storage.local import Stamp, absolute
 from rowfeed.storage.remote.files import stamps_of
 from rowfeed.storage.remote.store import READERS, Store, call
 from rowfeed.storage.remote.urls import is_url, redacted
@@ -86,9 +86,8 @@ async def _remote_content(key: str, filesystem: Any) -> bytes | None:
     return bytes(await call(filesystem, "cat_file", key))
 
 
-def _stamp(path: str) -> tuple[int, int] | None:
+def _stamp(path: str) -> Stamp | None:
     try:
-        status = os.stat(path)
+        return Stamp.of(os.stat(path))
     except OSError:
         return None
-    return status.st_size, status.st_mtime_ns

@@ -18,7 +18,8 @@ from typing import Any, BinaryIO
 from rowfeed.errors import DataError, listed, printable, quoted, warn
 from rowfeed.storage.cache import cache_folder, cached, check_room
 from rowfeed.storage.file import File
-from rowfeed.storage.local import LocalCopy, is_hidden
+from rowfeed.storage.folders.hidden import is_hidden
+from rowfeed.storage.local import LocalCopy
 
 _SUFFIXES = (".gz", ".gzip", ".bgz", ".zst", ".zstd", ".bz2", ".xz", ".zip")
 # Content decides, since browsers unpack a download and keep its name, and tools pack without renaming.

@@ -8,7 +8,8 @@ from typing import Any, Literal, TypeAlias
 
 from torch.optim import Optimizer
 
-from rowfeed.errors import check_choice, import_extra, listed, quoted
+from rowfeed.checking import checked
+from rowfeed.errors import import_extra, listed, quoted
 from rowfeed.train.loop.ranks import is_leader
 from rowfeed.train.output.saved import FILE_NAME, copied_weights, save_model
 from rowfeed.train.step.calling import unwrapped
@@ -62,7 +63,6 @@ class _Watcher(Callback):
     """Follows one figure. `best` is its best value, and `wait` the epochs since."""
 
     def __init__(self, monitor: str, mode: Mode, min_delta: float) -> None:
-        check_choice("mode", mode, ("auto", "min", "max"))
         if mode == "auto":
             if not any(word in monitor for word in _BETTER_LOW + _BETTER_HIGH):
                 raise ValueError(f'Is {quoted(monitor)} better low or high? Pass mode="min" or mode="max".')
@@ -91,6 +91,7 @@ class _Watcher(Callback):
 class EarlyStopping(_Watcher):
     """Stop after `patience` epochs without improvement. The model ends with its best epoch's weights."""
 
+    @checked
     def __init__(
         self,
         monitor: str = "val_loss",
@@ -131,6 +132,7 @@ class ModelCheckpoint(_Watcher):
     A .pt or .pth file is a state dict that `torch.load` reads too. To resume a run, use `fit(checkpoint=)`.
     """
 
+    @checked
     def __init__(
         self,
         filepath: str | os.PathLike[str],
@@ -151,6 +153,7 @@ class ModelCheckpoint(_Watcher):
 class ReduceLROnPlateau(_Watcher):
     """Multiply the learning rate by `factor` after `patience` epochs without improvement."""
 
+    @checked
     def __init__(
         self,
         monitor: str = "val_loss",
@@ -191,9 +194,12 @@ class ReduceLROnPlateau(_Watcher):
 class CSVLogger(Callback):
     """Write a line of figures for each epoch. A resumed run has each epoch once."""
 
+    @checked
     def __init__(
         self, filename: str | os.PathLike[str], *, separator: str = ",", append: bool = False
     ) -> None:
+        if len(separator) != 1:
+            raise ValueError(f'separator= must be one character, such as ";", not {quoted(separator)}.')
         self.path, self.separator, self.append = Path(filename), separator, append
         self.size = 0
         self.names: list[str] = []
@@ -223,6 +229,7 @@ class CSVLogger(Callback):
 class TensorBoard(Callback):
     """Write each epoch's figures for TensorBoard. Needs `pip install "rowfeed[tensorboard]"`."""
 
+    @checked
     def __init__(self, log_dir: str | os.PathLike[str] = "logs") -> None:
         self.log_dir = os.fspath(log_dir)
         self._library = import_extra("torch.utils.tensorboard", "tensorboard")

@@ -6,6 +6,7 @@ from typing import Any
 
 from torch import nn
 
+from rowfeed.checking import checked
 from rowfeed.errors import whole_number
 from rowfeed.loader.stock import loader_within
 from rowfeed.train.loop.batches import check_labelled, close, evaluation_batches, no_batches, schema_of
@@ -19,6 +20,7 @@ from rowfeed.train.step.objective import Loss, Objective
 from rowfeed.train.step.step import Step, UserStep
 
 
+@checked
 def evaluate(
     model: nn.Module,
     data: Any,

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from torch import nn
 from torch.utils.data import IterableDataset
 
+from rowfeed.checking import checked
 from rowfeed.errors import whole_number
 from rowfeed.loader.stock import loader_within
 from rowfeed.train.callbacks import Callback
@@ -45,6 +46,7 @@ from rowfeed.train.step.step import Step, UserStep
 _RETRAINING = " To train the model on a new encoding on purpose, first: del model.rowfeed_provenance"
 
 
+@checked
 def fit(
     model: nn.Module,
     train: Any,
@@ -72,7 +74,7 @@ def fit(
     callbacks: Iterable[Callback] = (),
     checkpoint: str | os.PathLike[str] | None = None,
     checkpoint_every: int | None = None,
-    verbose: bool = True,
+    verbose: bool | Literal[2, "auto"] = True,
 ) -> History:
     """Train `model`, validating after each epoch. Under `torchrun`, the ranks train it together.
 
@@ -96,6 +98,7 @@ def fit(
         clipnorm: The largest norm that all gradients together may have.
         device: By default the model's, if it is on a GPU; else CUDA, MPS or the CPU, whichever there is.
         mixed_precision: True, "bfloat16" or "float16".
+        verbose: Whether to show progress. Keras's 2 and "auto" mean True.
         checkpoint: A folder, saved to after each epoch, every `checkpoint_every` batches, and on SIGTERM or
             Ctrl-C. The same call goes on from there, and `rf.load` reads the model from it.
     """

@@ -17,6 +17,7 @@ from torch.utils.data import (
     WeightedRandomSampler,
 )
 
+from rowfeed.checking import checked
 from rowfeed.data.adopt import from_dataset
 from rowfeed.data.dataset import Dataset
 from rowfeed.loader.delivery.counting import count_rows
@@ -42,6 +43,7 @@ VALUES_A_PIECE = 1 << 16
 _RANDOM_SAMPLERS = (RandomSampler, SubsetRandomSampler, WeightedRandomSampler)
 
 
+@checked
 def predict(
     model: nn.Module,
     data: Any,

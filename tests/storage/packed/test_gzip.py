@@ -1,7 +1,6 @@
 """The inflater and its entry points, against zlib."""
 
 import gzip
-import os
 import zlib
 from contextlib import suppress
 
@@ -112,11 +111,12 @@ def test_a_wrong_end_is_refused_and_leaves_no_index(write, change, message):
     assert cache.entries() == []
 
 
-def test_a_change_that_keeps_the_size_and_time_is_an_error(write):
+def test_a_change_that_the_file_system_hides_is_an_error(write):
     path = write(gzip.compress(TEXT, 0))
     assert_reads_as(path, TEXT)
-    status = path.stat()
+    version = local_file(path).version
     path.write_bytes(gzip.compress(TEXT[:99_999] + b"?" + TEXT[100_000:], 0))
-    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    file = local_file(path)
+    file.version = version
     with pytest.raises(DataError, match="has changed since it was scanned"):
-        readable_text(local_file(path)).read(99_999, 1)
+        readable_text(file).read(99_999, 1)

@@ -13,6 +13,7 @@ from torch.utils.data import IterableDataset
 from rowfeed.batch.rows import BatchRows, SampleRows, snapshot
 from rowfeed.batch.seeding import OwnRandomState
 from rowfeed.batch.transforms import Function, Transforms
+from rowfeed.checking import checked
 from rowfeed.data.stream import Stream
 from rowfeed.data.streams.shuffle_buffer import buffer_warning, shuffled_in_buffers
 from rowfeed.data.streams.source import Chunk, Chunks, Position, Shard, StreamPass, StreamSource
@@ -22,6 +23,7 @@ from rowfeed.order.seeds import derive
 _ENDED = "ended"
 
 
+@checked
 def from_generator(
     function: Callable[..., Iterable[Any]] | Iterable[Any],
     *,

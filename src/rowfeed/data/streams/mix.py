@@ -12,6 +12,7 @@ import numpy as np
 from rowfeed.arrays import Indices
 from rowfeed.batch.batches import BatchRecipe
 from rowfeed.batch.rows import MixedRows, RowBuffer
+from rowfeed.checking import checked
 from rowfeed.data.adopt import from_dataset
 from rowfeed.data.stream import Stream
 from rowfeed.data.streams.dataset_rows import as_stream
@@ -32,8 +33,13 @@ from rowfeed.schema.schema import Schema
 _EARLY_ROWS = 1024
 
 
+@checked
 def mix(
-    parts: Sequence[Any], weights: Sequence[float] | None = None, *, seed: int = 0, repeat: bool = False
+    parts: Sequence[Any],
+    weights: Sequence[float] | None = None,
+    *,
+    seed: int | None = 0,
+    repeat: bool = False,
 ) -> Stream:
     """Interleave data sets or streams in the proportions of `weights`, which by default are equal.
 
@@ -63,7 +69,7 @@ def mix(
 class Mix(StreamSource):
     """A position is each part's place."""
 
-    def __init__(self, parts: Sequence[Stream], shares: Sequence[float], seed: int, repeat: bool) -> None:
+    def __init__(self, parts: Sequence[Stream], shares: Sequence[float], seed: Any, repeat: bool) -> None:
         self._parts, self._shares, self._seed, self._repeat = parts, shares, seed, repeat
         sources = [part.source for part in parts]
         self._described = next((source for source in sources if source.schema != Schema()), sources[0])

@@ -1,7 +1,6 @@
 """Which images there are and what each is labelled: from a folder, a glob, a list or a table."""
 
 import os
-import re
 import unicodedata
 from array import array
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,14 +14,14 @@ from rowfeed.schema.features.image import SUFFIXES
 from rowfeed.schema.ops.cells import ColumnType
 from rowfeed.schema.values import tidy
 from rowfeed.storage.files import Options, expanded, spelled, walk
-from rowfeed.storage.local import is_hidden
+from rowfeed.storage.folders.hidden import is_hidden, is_hidden_folder
+from rowfeed.storage.folders.splits import splits_among
 from rowfeed.storage.path_list import PathList
 from rowfeed.storage.remote.urls import is_url, redacted
 from rowfeed.table.media import LabelColumn
 from rowfeed.table.table import Table
 
 _ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.xz", ".tar.bz2", ".7z", ".rar")
-_SPLIT_NAME = re.compile(r"(train(ing)?|val(id(ation)?)?|test(ing)?|dev)", re.IGNORECASE)
 
 
 class ImageList(NamedTuple):
@@ -64,12 +63,18 @@ def from_folder(folder: str, storage_options: Options, keep_empty: bool) -> Imag
         return ImageList(shown, PathList(folder, everything, storage_options))
     if loose:
         warn(f"{printable(shown)}: {counted(loose, 'image')} outside the class folders will be left out.")
-    if all(_SPLIT_NAME.fullmatch(name) for name in numbers):
+    if 2 * len(splits_among([*numbers])) > len(numbers):
         warn(
             f"{printable(shown)}: the subfolders {listed(numbers)} are read as the classes. If they are "
             "splits, read each by itself, and pass like= to all but the first."
         )
-    empty = sorted(set(_subfolders(folder)) - set(numbers)) if keep_empty else []
+    unread = sorted(set(_subfolders(folder)) - set(numbers))
+    if hidden := [name for name in unread if is_hidden_folder(name)]:
+        warn(
+            f'{printable(shown)}: left out {listed(hidden)}, as a folder that starts with "_" is not data. '
+            "If it is a class, rename it."
+        )
+    empty = [name for name in unread if name not in hidden] if keep_empty else []
     if empty:
         warn(f"{printable(shown)}: there are no images in {listed(empty)}, but each folder is a class.")
     in_order = sorted([*numbers, *empty], key=partial(unicodedata.normalize, "NFC"))

@@ -7,7 +7,6 @@ from itertools import compress
 from typing import Any, BinaryIO
 
 import numpy as np
-import xxhash
 
 from rowfeed import _core
 from rowfeed.arrays import Indices
@@ -17,7 +16,7 @@ from rowfeed.formats.lines.chunks import ChunkReader
 from rowfeed.formats.lines.format import HEAD_BYTES, Detect, Head, LineFormat, read_head
 from rowfeed.formats.lines.partitioned import PartitionedFormat
 from rowfeed.formats.lines.rewritten import RewriteFor, RewrittenFile, rewritten_stream
-from rowfeed.formats.lines.scan import Scanned, entry_groups, forms_key, scan_group
+from rowfeed.formats.lines.scan import CHUNK_BYTES, Scanned, entry_groups, forms_key, scan_group
 from rowfeed.formats.partitions import Partition, partitions_digest, partitions_of
 from rowfeed.order.layout import BLOCK_BYTES, HUGE_BLOCK_FACTOR, HUGE_BYTES, Layout
 from rowfeed.schema.infer.options import ColumnChoices
@@ -27,6 +26,7 @@ from rowfeed.schema.schema import Schema
 from rowfeed.schema.summaries import SummaryRequest
 from rowfeed.storage.file import Bytes, File, overlapped
 from rowfeed.storage.files import Options, Paths, all_spelled, find_files
+from rowfeed.storage.fingerprint import scanned_fingerprint
 from rowfeed.storage.packed.file import KEPT_BYTES, PackedFile, readable_text
 from rowfeed.table.bad_rows import OnError
 from rowfeed.table.opening import open_table
@@ -111,7 +111,7 @@ class IndexedLines(Table):
         self.files, self._forms, self._scans = files, forms, scans
         self.name, self.columns, self.key = name_of(files), forms[0].column_types, forms_key(forms)
         self.spelling = forms[0].spelling
-        self.fingerprint = xxhash.xxh3_64_hexdigest(b"".join(scan.digests for scan in scans))
+        self.fingerprint = scanned_fingerprint(files, b"".join(scan.digests for scan in scans), CHUNK_BYTES)
         self.fingerprint += partitions_digest([form.partition for form in forms])
         self._ends = np.cumsum(np.concatenate([scan.file_rows for scan in scans]))
         # For each file: its scan, and the rows and bytes that come before it there.

@@ -11,15 +11,23 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from rowfeed.batch.batches import apart
 from rowfeed.batch.by_value import is_plain
+from rowfeed.errors import quoted
 from rowfeed.stages import stage
 
 _GROUP_BYTES = 2 << 20
 _GROUP_SECONDS = 0.002  # batches that are slow to make travel alone, and so do not hold each other up
 
 
+def named_device(device: torch.device | str | int) -> torch.device:
+    try:
+        return torch.device(device)
+    except RuntimeError:
+        raise ValueError(f'device= is a name such as "cuda", "mps" or "cpu", not {quoted(device)}.') from None
+
+
 def usable_device(device: torch.device | str | int | None) -> torch.device | None:
     """Where batches must be moved to; None for the host."""
-    if device is None or (chosen := torch.device(device)).type == "cpu":
+    if device is None or (chosen := named_device(device)).type == "cpu":
         return None
     if chosen.type == "cuda" and (chosen.index or 0) >= (count := torch.cuda.device_count()):
         raise ValueError(f'device="{chosen}" was asked for, but torch sees {count} CUDA devices here.')

@@ -7,12 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rowfeed.data.dataset import Dataset
-from rowfeed.errors import counted, listed, quoted
+from rowfeed.errors import WrongKind, counted, listed, quoted
 from rowfeed.order.sampling import ByClass, ByWeight, Sampling
 
 
 def by_weight(data: Dataset, weights: ArrayLike) -> Sampling:
-    values = np.asarray(weights, np.float64)
+    try:
+        values = np.asarray(weights, np.float64)
+    except (TypeError, ValueError):
+        raise WrongKind(f"weights= must be a number for each row, not {type(weights).__name__}.") from None
     if values.shape != (len(data),):
         raise ValueError(
             f"weights= needs one number for each of the {counted(len(data), 'row')}, not an array of shape "
@@ -23,11 +26,6 @@ def by_weight(data: Dataset, weights: ArrayLike) -> Sampling:
 
 
 def by_class(data: Dataset, balance: bool | Mapping[Any, float]) -> Sampling:
-    if not isinstance(balance, bool | Mapping):
-        raise TypeError(
-            f"balance= must be True or a dict of shares by class, not {type(balance).__name__}. "
-            "For a number for each row, pass weights=."
-        )
     names, classes = _classes(data)
     present = np.zeros(len(names), np.bool_)
     present[classes] = True

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import torch
 
 from rowfeed.batch.seeding import random_state_kept
+from rowfeed.checking import checked
 from rowfeed.loader.delivery.counting import count_rows
 from rowfeed.loader.profile.copies import LoaderCopies, copies_of
 from rowfeed.loader.profile.costs import KINDS, Costs, costs
@@ -30,6 +31,7 @@ class _Trial(NamedTuple):
     rows_per_second: float
 
 
+@checked
 def profile(
     loader: Any,
     step: StepFunction | None = None,

@@ -46,7 +46,7 @@ class PackedFile(File):
     def __init__(self, original: File, packing: str, codec: str) -> None:
         self._original, self._packing, self._codec = original, packing, codec
         self.name, self.location, self.version = original.name, original.location, original.version
-        self.concurrency = original.concurrency
+        self.concurrency, self.found_in = original.concurrency, original.found_in
         self._key, self._token = [_VERSION, FRAME_BYTES, codec], secrets.token_bytes(8)
         self._load = partial(load_index, file=original)
         self._index = found("spans", self._key, self._load, [original])

@@ -12,11 +12,13 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from rowfeed.compat import old_rules
 from rowfeed.errors import DataError, printable, warn
 from rowfeed.storage.cache import cache_folder, cached, check_room
 from rowfeed.storage.file import Bytes, File
 from rowfeed.storage.fingerprint import sampled_fingerprint
-from rowfeed.storage.local import LocalCopy, by_level, is_hidden, is_pattern
+from rowfeed.storage.folders.hidden import visible_to
+from rowfeed.storage.local import LocalCopy, by_level, is_pattern
 from rowfeed.storage.remote.store import READERS, BadReply, Store, call
 from rowfeed.storage.remote.urls import joined_url, redacted
 
@@ -24,14 +26,19 @@ _CONTENT_RANGE = re.compile(r"bytes (\d+)-\d+/(\d+)")
 # What stores call a version, best first.
 _TAG_NAMES = ("ETag", "etag", "generation", "blob_id", "Last-Modified", "LastModified", "mtime", "created")
 _REQUEST_BYTES = 4 << 20
+_START_BYTES = 4 << 10
 
 
 class Stamp(NamedTuple):
-    """What a server says of an object. `tag` is empty where it gives no version."""
+    """What a server says of an object. `tag` is empty where it gives no version.
+
+    Most web servers make their tag of the size and time, so `start` has a hash of the first bytes.
+    """
 
     size: int | None
     tag: str
     serves_ranges: bool = True
+    start: str = ""
 
 
 def tag_in(facts: Mapping[str, Any]) -> str:
@@ -39,17 +46,20 @@ def tag_in(facts: Mapping[str, Any]) -> str:
     return next((str(facts[name]) for name in _TAG_NAMES if facts.get(name)), "")
 
 
-async def fetch_stamp(filesystem: Any, url: str) -> Stamp:
-    """Ask for the first byte: a signed URL allows GET, and often nothing else."""
-    async with _get(filesystem, url, Range="bytes=0-0") as reply:
-        if reply.status == 416:
-            return Stamp(0, tag_in(reply.headers))
+async def fetch_stamp(filesystem: Any, url: str, length: int = _START_BYTES) -> Stamp:
+    """Ask for the first bytes: a signed URL allows GET, and often nothing else."""
+    async with _get(filesystem, url, Range=f"bytes=0-{length - 1}") as reply:
+        tag = tag_in(reply.headers)
         if _CONTENT_RANGE.fullmatch(_content_range(reply)):
-            await reply.read()
-            return Stamp(_whole_size(_content_range(reply), 0), tag_in(reply.headers))
-        return Stamp(
-            reply.content_length if reply.status == 200 else None, tag_in(reply.headers), serves_ranges=False
-        )
+            start, size = await reply.read(), _whole_size(_content_range(reply), 0)
+            if len(start) != min(size, length):
+                raise BadReply(f"a Range of {length:,} bytes was asked for, and {len(start):,} came")
+            return Stamp(size, tag, start=xxhash.xxh3_64_hexdigest(start))
+        size_given = reply.content_length if reply.status == 200 else None
+        stamp = Stamp(0, tag) if reply.status == 416 else Stamp(size_given, tag, serves_ranges=False)
+    # Servers differ in how they answer for a range that reaches the end of a short file.
+    is_short = stamp.size is not None and stamp.size <= length
+    return await fetch_stamp(filesystem, url, 1) if is_short and length > 1 else stamp
 
 
 async def fetch_range(filesystem: Any, url: str, start: int, stop: int) -> tuple[bytes, Stamp]:
@@ -121,7 +131,7 @@ class RemoteFile(File):
         self.location = (
             self.name if self.name == url else f"{self.name}#{xxhash.xxh3_64_hexdigest(url.encode())}"
         )
-        self.size, self.version = stamp.size or 0, stamp.tag
+        self.size, self.version = stamp.size or 0, stamp.tag + stamp.start
 
     def check_unchanged(self) -> None:
         try:
@@ -191,7 +201,9 @@ class RemoteFile(File):
             self._compare(await download(filesystem, self._key, copy.write))
 
     def _compare(self, stamp: Stamp) -> None:
-        if stamp.tag != self._stamp.tag or self._stamp.size not in (None, stamp.size):
+        known = self._stamp
+        starts_otherwise = stamp.start and known.start and stamp.start != known.start
+        if stamp.tag != known.tag or known.size not in (None, stamp.size) or starts_otherwise:
             raise self._changed()
 
 
@@ -223,12 +235,24 @@ def is_remote_folder(store: Store, url: str) -> bool:
     return bool(info["type"] == "directory")
 
 
+def remote_children(store: Store, url: str) -> list[str]:
+    """The names in a folder, hidden ones too. There are none if it is absent, or may not be listed."""
+    try:
+        found = store.run(partial(_list, store.path_of(url)), redacted(url))
+    except ConnectionError:
+        raise
+    except OSError:
+        return []
+    names = [path.rstrip("/").rpartition("/")[2] for path in found]
+    return [unquote(name) for name in names] if store.is_http else names
+
+
 def remote_walk(store: Store, url: str) -> list[str]:
     """The visible files under a folder, relative to it, in the order of `local.walk`."""
     root = store.path_of(url)
     root = root and root.rstrip("/") + "/"  # the top of an archive has no name
     found = store.run(lambda filesystem: call(filesystem, "find", root), redacted(url))
-    return _visible(store, [path.removeprefix(root) for path in found if path.startswith(root)])
+    return _visible(store, [path.removeprefix(root) for path in found if path.startswith(root)], "")
 
 
 def remote_matches(store: Store, url: str) -> list[str]:
@@ -238,7 +262,7 @@ def remote_matches(store: Store, url: str) -> list[str]:
     for attempt in dict.fromkeys([pattern, pattern.replace("[", "[[]")]):
         found = store.run(partial(_glob, attempt), redacted(url))
         names = [path.removeprefix(root) for path, info in found.items() if info["type"] != "directory"]
-        if names := _visible(store, names):
+        if names := _visible(store, names, "" if old_rules() else pattern.removeprefix(root)):
             head, link, rest = url.partition("::")
             folder = head.removesuffix(pattern.removeprefix(root)) + link + rest
             return [joined_url(folder, name) for name in names]
@@ -249,10 +273,14 @@ async def _glob(pattern: str, filesystem: Any) -> Any:
     return await call(filesystem, "glob", pattern, detail=True)
 
 
-def _visible(store: Store, names: list[str]) -> list[str]:
+async def _list(folder: str, filesystem: Any) -> Any:
+    return await call(filesystem, "ls", folder, detail=False)
+
+
+def _visible(store: Store, names: list[str], pattern: str) -> list[str]:
     names = [unquote(name) for name in names] if store.is_http else names
     # Consoles mark a folder with an empty object whose name ends in "/".
-    shown = (name for name in names if all(part and not is_hidden(part) for part in name.split("/")))
+    shown = filter(visible_to(pattern), (name for name in names if all(name.split("/"))))
     return sorted(shown, key=by_level)
 
 

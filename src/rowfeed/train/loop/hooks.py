@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from rowfeed.schema.naming import as_list
 from rowfeed.train.callbacks import Callback
 
 _BATCH_HOOKS = ("on_batch_begin", "on_batch_end", "on_train_batch_begin", "on_train_batch_end")
@@ -12,7 +13,7 @@ class Hooks:
     """`each_batch` says whether any callback listens to batches. Most do not."""
 
     def __init__(self, callbacks: Iterable[Callback], **attributes: Any) -> None:
-        self._callbacks = [callbacks] if isinstance(callbacks, Callback) else list(callbacks)
+        self._callbacks = as_list(callbacks)
         for callback in self._callbacks:
             if not isinstance(callback, Callback):
                 raise TypeError(f"callbacks= takes instances of rf.callbacks.Callback, not {callback!r}.")

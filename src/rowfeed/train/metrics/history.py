@@ -6,6 +6,7 @@ import os
 from importlib import import_module
 from typing import Any
 
+from rowfeed.checking import checked
 from rowfeed.storage.atomic import replacing
 
 # Figures about the run rather than the model.
@@ -37,6 +38,7 @@ class History(dict[str, list[float]]):
         finite = {name: [v if math.isfinite(v) else None for v in values] for name, values in self.items()}
         return json.dumps(finite)
 
+    @checked
     def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
         """Draw each figure's training and validation curves. Returns the matplotlib figure.
 

@@ -12,6 +12,7 @@ from torch import Tensor
 from rowfeed.batch.seeding import random_state_kept
 from rowfeed.errors import check_choice, quoted
 from rowfeed.schema.features.target import Task
+from rowfeed.schema.naming import as_list
 from rowfeed.train.metrics.scores import USUAL_SCORES, is_yes_or_no
 from rowfeed.train.step.devices import moved
 
@@ -34,8 +35,8 @@ def named_metrics(choices: MetricChoices) -> dict[str, Any]:
     if hasattr(choices, "items"):
         pairs = list(choices.items())
     else:
-        single = isinstance(choices, str) or hasattr(choices, "metric_state")
-        pairs = [(_name_of(choice), choice) for choice in ([choices] if single else choices)]
+        several = [choices] if hasattr(choices, "metric_state") else as_list(choices)
+        pairs = [(_name_of(choice), choice) for choice in several]
     named = dict(pairs)
     if len(named) < len(pairs):
         raise ValueError("metrics= has two of the same name. Pass a dict to give each its own.")

@@ -12,6 +12,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
+from rowfeed.checking import checked
 from rowfeed.errors import DataError, check_format, quoted
 from rowfeed.schema.schema import Schema
 from rowfeed.storage.atomic import replacing
@@ -27,6 +28,7 @@ _TORCH_SUFFIXES = (".pt", ".pth")  # such a name promises a file that `torch.loa
 _DAMAGE = (SafetensorError, UnpicklingError, EOFError, RuntimeError, LookupError, TypeError, ValueError)
 
 
+@checked
 def load(path: str | os.PathLike[str], *, model: nn.Module | None = None) -> tuple[nn.Module, Schema]:
     """A trained model, in evaluation mode, and the schema of its training data. No code in the files is run.
 

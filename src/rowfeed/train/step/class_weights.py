@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from rowfeed.data.dataset import Dataset
-from rowfeed.errors import check_choice, listed, quoted
+from rowfeed.errors import listed, quoted
 from rowfeed.schema.features.target import Label
 
 ClassWeight: TypeAlias = Literal["balanced"] | Mapping[Any, float] | Sequence[float] | torch.Tensor
@@ -19,7 +19,6 @@ _UNNAMED_CLASSES = 1 << 16
 def class_weights(given: ClassWeight, classes: Sequence[Label], data: object) -> torch.Tensor:
     """A dict's keys are labels as the file has them, or class numbers. A class left out weighs 1."""
     if isinstance(given, str):
-        check_choice("class_weight", given, ["balanced"])
         return _balanced(classes, data)
     if isinstance(given, Mapping):
         weights = _from_mapping(given, classes)

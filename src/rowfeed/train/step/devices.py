@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from rowfeed.errors import check_choice, counted, quoted
-from rowfeed.loader.delivery.device import type_on
+from rowfeed.errors import counted
+from rowfeed.loader.delivery.device import named_device, type_on
 
-Device: TypeAlias = str | torch.device | None
+Device: TypeAlias = str | int | torch.device | None
 Precision: TypeAlias = bool | Literal["bfloat16", "float16"]
 
 
@@ -33,10 +33,7 @@ def place(model: nn.Module, device: Device) -> torch.device:
     """Move `model` to `device`, if there is one, and say where it is. A bare "cuda" is this rank's GPU."""
     if device is None:
         return device_of(model)
-    try:
-        device = torch.device(device)
-    except RuntimeError:
-        raise ValueError(f'device= is a name such as "cuda", "mps" or "cpu", not {quoted(device)}.') from None
+    device = named_device(device)
     if device.type == "cuda":
         if not torch.cuda.is_available():
             raise ValueError(f'device="{device}" needs a GPU, and torch finds none. Pass device="cpu".')
@@ -55,7 +52,6 @@ def place(model: nn.Module, device: Device) -> torch.device:
 
 def half_type(mixed_precision: Precision, device: torch.device) -> torch.dtype | None:
     """The type for autocast. `True` picks bfloat16, which needs no loss scaling, where the device has it."""
-    check_choice("mixed_precision", mixed_precision, (False, True, "bfloat16", "float16"))
     if not mixed_precision:
         return None
     if mixed_precision is True:

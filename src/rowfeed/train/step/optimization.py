@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
 import torch
 from torch import distributed, nn
@@ -13,15 +13,22 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.parallel import DistributedDataParallel
 from torch.optim import Optimizer, lr_scheduler
 
-from rowfeed.errors import check_choice, whole_number
+from rowfeed.errors import whole_number
 from rowfeed.loader.delivery.counting import count_rows
 from rowfeed.train.loop.ranks import RankGroup
 from rowfeed.train.step import updating
 from rowfeed.train.step.objective import Outcome
 from rowfeed.train.step.step import Step
 
+
+class Scheduler(Protocol):
+    """Torch's own, or one that works as they do."""
+
+    def step(self) -> Any: ...
+
+
 OptimizerChoice: TypeAlias = Optimizer | Callable[..., Optimizer] | None
-SchedulerChoice: TypeAlias = lr_scheduler.LRScheduler | Callable[[Optimizer], Any] | None
+SchedulerChoice: TypeAlias = Scheduler | Callable[[Optimizer], Any] | None
 Interval: TypeAlias = Literal["epoch", "step"] | None
 
 _STEPPED_EACH_BATCH = (lr_scheduler.OneCycleLR, lr_scheduler.CyclicLR)
@@ -39,7 +46,6 @@ class OptimizerOptions:
     clipnorm: float | None
 
     def __post_init__(self) -> None:
-        check_choice("scheduler_interval", self.scheduler_interval, (None, "epoch", "step"))
         whole_number("gradient_accumulation_steps", self.gradient_accumulation_steps)
         if self.clipnorm is not None and not self.clipnorm > 0:
             raise ValueError(f"clipnorm= must be above 0, not {self.clipnorm}.")

@@ -1,0 +1,1 @@
+"""Which of the files in a folder, or of a glob's matches, belong together."""
