@@ -49,6 +49,7 @@ SECTIONS: dict[str, dict[str, Flag]] = {
         "na_values": Flag(list[str], "VALUES", "More values that mean a gap.", values.missing_markers),
         "one_hot": Flag(bool, None, "Give categories as one-hot columns, not codes."),
         "min_count": Flag(int, "N", "Treat rarer categories and tokens as unknown."),
+        "unpack": Flag(bool, None, "Apply an HDF5 array's scale_factor, add_offset and _FillValue."),
         "max_categories": Flag(int, "N", "Hash a column that has more values than this."),
     },
     "Text": {
@@ -85,6 +86,8 @@ SECTIONS: dict[str, dict[str, Flag]] = {
         "size": Flag(str, "SIZE", "The size of the crop: 224, or HEIGHTxWIDTH.", values.picture_size),
         "mean": Flag(list[str], "R,G,B", "Subtract this from each channel.", values.numbers),
         "std": Flag(list[str], "R,G,B", "Then divide by this.", values.numbers),
+        "bits": Flag(int, "N", "How many bits of a 16-bit pixel are in use, such as 12."),
+        "transparency": Flag(str, "RULE", "drop it, or lay images over white or black."),
         "augment": Flag(bool, None, "Add a random crop, flip and colour jitter."),
     },
 }

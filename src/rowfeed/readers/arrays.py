@@ -9,15 +9,17 @@ import numpy as np
 
 from rowfeed.checking import checked
 from rowfeed.data.dataset import Dataset
-from rowfeed.errors import DataError, quoted
+from rowfeed.errors import DataError, check_choice, quoted
 from rowfeed.formats.arrays import hdf5, npy
+from rowfeed.formats.arrays.packing import doubt_packing, unpacked
+from rowfeed.formats.arrays.pairing import paired
 from rowfeed.formats.arrays.stored import StoredArray
 from rowfeed.formats.arrays.table import ArrayTable, tensor_of
 from rowfeed.readers.options import ArrayOptions, HasSchema, check_names, choices_of, like_schema, on_error_of
 from rowfeed.schema.features.target import Task
 from rowfeed.schema.schema import Schema
 from rowfeed.storage.file import File, overlapped
-from rowfeed.storage.files import Paths, find_files
+from rowfeed.storage.files import Paths, all_spelled, find_files
 from rowfeed.storage.unpacking import readable_in_place
 from rowfeed.table.media import open_media
 from rowfeed.table.source import TableSource
@@ -31,6 +33,7 @@ def read_hdf5(
     *,
     features: str | Sequence[str] | None = None,
     label: str | None = None,
+    unpack: bool | None = None,
     task: Task | None = None,
     like: HasSchema | Schema | None = None,
     transform: Callable[[Any], Any] | None = None,
@@ -40,12 +43,13 @@ def read_hdf5(
     """The rows of an array in one HDF5 file or many, in the stored type.
 
     `features` and `label` are keys, such as "train/images". `features` may be left out where only one
-    array could be meant.
+    array could be meant. `unpack=True` applies netCDF's `scale_factor`, `add_offset` and `_FillValue`.
 
     >>> train = read_hdf5("train.h5", features="images", label="labels")
     >>> test = read_hdf5("test.h5", like=train)
     """
     check_names(read_hdf5, options, ArrayOptions)
+    check_choice("unpack", unpack, (None, True, False))
     schema = like_schema(like)
     files = _found(path, hdf5.SUFFIXES, storage_options)
     features_key, label_key = _one_key("features", features), _one_key("label", label)
@@ -60,7 +64,15 @@ def read_hdf5(
         raise ValueError(f"features= and label= both name {quoted(label_key)}.")
     arrays = _each(partial(hdf5.open_hdf5, key=features_key), files)
     labels = _each(partial(hdf5.open_hdf5, key=label_key), files) if label_key else []
-    source = _opened(arrays, labels, schema, {"task": task, **options})
+    if schema and schema.array:
+        if unpack not in (None, schema.array.unpacked):
+            raise ValueError(f"unpack= comes from like=, which has {schema.array.unpacked}. Leave it out.")
+        unpack = schema.array.unpacked
+    if unpack is None:
+        doubt_packing([*arrays, *labels])
+    elif unpack:
+        arrays, labels = unpacked(arrays), unpacked(labels)
+    source = _opened(arrays, labels, schema, {"task": task, **options}, bool(unpack))
     return Dataset(source, transform=transform)
 
 
@@ -77,7 +89,7 @@ def read_npy(
 ) -> Dataset:
     """The rows of one `.npy` file or many, in the stored type.
 
-    `label` is a path too: a file of labels for each file of features, in the same order, or one for all.
+    `label` is a path too: a file of labels for each file of features, matched by name, or one for all.
 
     >>> train = read_npy("shards/x-*.npy", label="shards/y-*.npy")
     """
@@ -87,12 +99,15 @@ def read_npy(
             f"label= takes the path of a .npy file of labels, not {type(label).__name__}. Save them with "
             'numpy.save("labels.npy", labels).'
         )
-    label_files = [] if label is None else _found(label, npy.SUFFIXES, storage_options)
+    paths, label_paths = all_spelled(path), [] if label is None else all_spelled(label)
+    label_files = _found(label_paths, npy.SUFFIXES, storage_options) if label_paths else []
     # A folder may hold the labels beside the features.
     taken = {file.location for file in label_files}
-    files = [file for file in _found(path, npy.SUFFIXES, storage_options) if file.location not in taken]
+    files = [file for file in _found(paths, npy.SUFFIXES, storage_options) if file.location not in taken]
     if not files:
         raise ValueError("label= names the same files as the path does.")
+    listed_by_hand = (len(paths) == len(files), len(label_paths) == len(label_files))
+    label_files = paired(files, label_files, *listed_by_hand) if label_files else []
     arrays = _each(partial(npy.open_npy, name="features"), files)
     labels = _each(partial(npy.open_npy, name="label"), label_files)
     source = _opened(arrays, labels, like_schema(like), {"task": task, **options})
@@ -100,9 +115,17 @@ def read_npy(
 
 
 def _opened(
-    features: Sequence[StoredArray], labels: Sequence[StoredArray], like: Schema | None, options: Any
+    features: Sequence[StoredArray],
+    labels: Sequence[StoredArray],
+    like: Schema | None,
+    options: Any,
+    unpack: bool = False,
 ) -> TableSource:
-    choices, on_error, tensor = choices_of(options, None), on_error_of(options), tensor_of(features, like)
+    choices, on_error, tensor = (
+        choices_of(options, None),
+        on_error_of(options),
+        tensor_of(features, like, unpack),
+    )
     for option in () if labels else filter(choices.get, choices):
         raise ValueError(f"{option}= describes the label, so it needs label= too.")
     return open_media(ArrayTable(features, labels), tensor, choices, like, on_error)

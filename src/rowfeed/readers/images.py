@@ -4,19 +4,19 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from importlib import import_module
-from typing import Any, Literal, Unpack
+from typing import Any, Literal, Unpack, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rowfeed.checking import checked
 from rowfeed.data.dataset import Dataset
-from rowfeed.errors import DataError, counted, import_extra, quoted
+from rowfeed.errors import DataError, check_choice, counted, import_extra, quoted, whole_number
 from rowfeed.formats.images import lists as image_lists
 from rowfeed.formats.images.lists import ImageList
 from rowfeed.formats.images.table import ImageTable
 from rowfeed.readers.options import HasSchema, LabelOptions, check_names, choices_of, like_schema, on_error_of
-from rowfeed.schema.features.image import SKIP_HINT, Image
+from rowfeed.schema.features.image import FULL_BITS, SKIP_HINT, Image, Transparency
 from rowfeed.schema.features.target import Task
 from rowfeed.schema.schema import Schema
 from rowfeed.storage.files import PathLike, is_folder, spelled
@@ -42,6 +42,8 @@ def read_images(
     size: int | Sequence[int] | None = None,
     mean: float | Sequence[float] | None = None,
     std: float | Sequence[float] | None = None,
+    bits: int | None = None,
+    transparency: Transparency | None = None,
     augment: bool = False,
     task: Task | None = None,
     like: HasSchema | Schema | None = None,
@@ -56,6 +58,7 @@ def read_images(
     `path` is a folder with a subfolder for each class; a glob or a list of paths, with `labels`; or a
     table (a file or a data frame) whose column `features` holds paths, relative to `root`, and whose
     column `label` holds labels. `transform` gets an upright RGB `PIL.Image`, and replaces the recipe.
+    `bits` says how many of a 16-bit pixel's are in use, and `transparency` what lies beneath an image.
 
     >>> train, val = read_images("photos", augment=True).split(0.9, 0.1)
     >>> test = read_images("test/*.jpg", like=train)
@@ -64,7 +67,7 @@ def read_images(
     import_extra("PIL.Image", "images")
     policy = on_error_of({"on_error": on_error, "max_bad_fraction": max_bad_fraction})
     schema = like_schema(like)
-    recipe = _recipe(schema, size, mean, std)
+    recipe = _recipe(schema, size, mean, std, bits, transparency)
     where = spelled(path) if isinstance(path, str | os.PathLike) else None
     top = None if root is None else spelled(root)
     if where and is_folder(where, storage_options):
@@ -89,7 +92,8 @@ def read_images(
         raise ValueError("features= and label= name a table's columns. For a list of images, pass labels=.")
     if listed_by_user and not (policy.skips or images.faults):
         _check_all_exist(images)
-    table = ImageTable(images if labels is None else _with_labels(images, labels, policy.skips))
+    images = images if labels is None else _with_labels(images, labels, policy.skips)
+    table = ImageTable(images, recipe, doubts_bits=bits is None and schema is None)
     source = open_media(table, recipe, choices_of({"task": task, **options}, None), schema, policy)
     source = replace(source, fingerprint=table.identify(source.decoder), augments=bool(augment))
     return Dataset(source, transform=transform)
@@ -128,7 +132,7 @@ def _with_labels(images: ImageList, labels: ArrayLike, skips: bool) -> ImageList
     return images._replace(labels={"label": LabelColumn.of(labels)})
 
 
-def _recipe(like: Schema | None, size: Any, mean: Any, std: Any) -> Image:
+def _recipe(like: Schema | None, size: Any, mean: Any, std: Any, bits: Any, transparency: Any) -> Image:
     if like and not like.image:
         raise ValueError("like= must be a data set of images, or its schema.")
     recipe = (like and like.image) or IMAGENET
@@ -141,9 +145,18 @@ def _recipe(like: Schema | None, size: Any, mean: Any, std: Any) -> Image:
         recipe = replace(recipe, mean=_by_channel("mean", mean, above=-np.inf))
     if std is not None:
         recipe = replace(recipe, std=_by_channel("std", std, above=0))
+    if bits is not None:
+        if whole_number("bits", bits) > FULL_BITS:
+            raise ValueError(f"bits= must be from 1 to {FULL_BITS}, not {quoted(bits)}.")
+        recipe = replace(recipe, bits=int(bits))
+    check_choice("transparency", transparency, (None, *get_args(Transparency)))
+    recipe = replace(recipe, transparency=transparency or recipe.transparency)
     if like and recipe != like.image:
-        raise ValueError(f"size=, mean= and std= come from like=, which has {like.image}. Leave them out.")
-    return recipe
+        raise ValueError(
+            f"size=, mean=, std=, bits= and transparency= come from like=, which has {like.image}. "
+            "Leave them out."
+        )
+    return replace(recipe, doubts_transparency=not (like or transparency))
 
 
 def _by_channel(option: str, given: Any, above: float) -> tuple[float, ...]:

@@ -168,6 +168,4 @@ def _read_columnar(
 
 
 def _requested(options: Mapping[str, Any]) -> RequestedColumns:
-    given = [name for option in ("label", "features", "numeric") for name in as_list(options.get(option))]
-    like = like_schema(options.get("like"))
-    return RequestedColumns(tuple(n for n in given if isinstance(n, str)), like.columns if like else ())
+    return RequestedColumns.of(options, like_schema(options.get("like")))

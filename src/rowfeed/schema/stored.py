@@ -8,6 +8,7 @@ from typing import Any
 from rowfeed.errors import DataError, check_format, quoted
 from rowfeed.schema.features.feature import KINDS, Feature
 from rowfeed.schema.features.image import Image
+from rowfeed.schema.features.label_lists import LabelLists
 from rowfeed.schema.features.tabular import CategoryColumn, NumberColumn, Tabular
 from rowfeed.schema.features.target import Target
 from rowfeed.schema.features.tensor import Tensor
@@ -24,7 +25,12 @@ _PARTS = {
     "target": Target,
 }
 # The fields that format 1 lacks, with the values that it implies.
-_IMPLIED: dict[type, dict[str, str]] = {Text: {"prefix": ""}, Image: {"name": Image.name}}
+_IMPLIED: dict[type, dict[str, Any]] = {
+    Text: {"prefix": ""},
+    Image: {"name": Image.name, "bits": Image.bits, "transparency": Image.transparency},
+    Tensor: {"unpacked": False},
+    LabelLists: {"width": 0},  # which none has
+}
 
 
 def fits_format_1(feature: Feature) -> bool:

@@ -83,9 +83,8 @@ class Checker:
             rows += [kind.row for kind in odd_kinds if kind.cells]
             if target and name in target.names:
                 rows += column.first_rows
-                by_lookup = target.task == "classification" or target.label_map
                 out_of_range = target.task == "multilabel" and (column.low < 0 or column.high > 1)
-                conclusive &= column.has_values or not (by_lookup or out_of_range)
+                conclusive &= column.has_values or not (target.is_looked_up or out_of_range)
             elif name == self._schema.weight:
                 conclusive &= column.low >= 0
         for number in self._schema.numbers if self._schema.standardize else ():

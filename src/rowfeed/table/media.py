@@ -6,13 +6,14 @@ from dataclasses import replace
 from functools import partial
 from itertools import cycle
 from math import prod
-from numbers import Number
+from numbers import Integral, Number
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rowfeed.arrays import Indices, Ragged
+from rowfeed.compat import old_rules
 from rowfeed.errors import DataError, counted
 from rowfeed.order.views import RowView
 from rowfeed.schema.decoder import Decoder
@@ -66,6 +67,9 @@ class LabelColumn:
         try:
             values = np.asarray(given)
             values = np.array(values.tolist() if values.dtype == object else values)  # a copy
+            if values.ndim == 1 and values.dtype.kind in "fO" and _has_long_ids(given):
+                digits = ("" if is_gap(cell) else str(cell) for cell in np.asarray(given, object))
+                return cls.of_texts(digits, ColumnType())
             if values.dtype.kind in "biuf":
                 values = values.reshape(len(values), -1) if values.size > len(values) else values.ravel()
                 has_both = values.ndim == 1 and values.dtype == bool and values.std()
@@ -78,6 +82,10 @@ class LabelColumn:
         texts = (cell.decode() if isinstance(cell, bytes) else cell for cell in cells.flat)
         return cls.of_texts("" if is_gap(text) else str(text) for text in texts)
 
+    @property
+    def holds_integers(self) -> bool:
+        return self.values.dtype.kind in "iu" and not len(self._texts)
+
     def take(self, rows: Indices, out: None = None) -> NDArray[Any]:
         values: NDArray[Any] = self.values[rows]
         return self._texts[values] if len(self._texts) else values
@@ -85,7 +93,21 @@ class LabelColumn:
     def native(self, rows: Indices) -> NativeColumn | None:
         if len(self._texts):
             return text_cells(self._utf8[self.values[rows].ravel()].compact())
-        return number_cells(self.values[rows]) if self.width == 1 else None
+        if self.width > 1:
+            return None
+        values = self.values[rows].ravel()
+        if values.dtype != np.uint64:
+            return number_cells(values)
+        if values.max(initial=0) < 2**63:
+            return number_cells(values.view(np.int64))
+        return text_cells(Ragged.of_bytes(values.astype(bytes).tolist()))
+
+
+def _has_long_ids(given: Any) -> bool:
+    """Whether Python's integers would lose digits as floats."""
+    if getattr(given, "dtype", object) != object or old_rules():  # noqa: E721
+        return False
+    return any(isinstance(cell, Integral) and abs(int(cell)) >= EXACT_WHOLE for cell in given)
 
 
 def is_gap(label: object) -> bool:
@@ -154,7 +176,8 @@ def open_media(
             options = column_options({**choices, "label": names, "features": ()}, table.column_names)
             if options.task == "classification":  # sets of faces have millions
                 options = replace(options, most_classes=len(table) + 1)
-            decoder = Decoder(_with_inferred_target(schema, options, opening), opening.positions)
+            as_integers = table.labels[names[0]].holds_integers and not old_rules()
+            decoder = Decoder(_with_inferred_target(schema, options, opening, as_integers), opening.positions)
         else:
             target = _settled_target(names, known, choices, kind)
             positions = dict(zip(target.names if target else (), cycle(range(1, len(table.labels) + 1))))
@@ -171,9 +194,11 @@ def open_media(
     return replace(source, decoder=decoder.of(schema.features), refit=None if like else _refitted)
 
 
-def _with_inferred_target(schema: Schema, options: ColumnOptions, opening: Opening) -> Schema:
+def _with_inferred_target(
+    schema: Schema, options: ColumnOptions, opening: Opening, as_integers: bool
+) -> Schema:
     opening.scan_for(options)
-    target, spelling = partial(table_target, options), opening.table.spelling
+    target, spelling = partial(table_target, options, as_integers=as_integers), opening.table.spelling
     schema = opening.drafted(lambda tell: schema.with_feature(target(opening.facts, spelling, tell)))
     if schema.target and max(map(abs, schema.target.class_values), default=0) >= EXACT_WHOLE:
         raise DataError("numbers from 2^53 on cannot be told apart as classes. Give the labels as text.")

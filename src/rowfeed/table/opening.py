@@ -13,7 +13,7 @@ from rowfeed.order.views import AllRows, RowView, usable_rows
 from rowfeed.schema.decoder import Decoder
 from rowfeed.schema.faults import FaultMessage
 from rowfeed.schema.features.text import LONGEST_TOKEN_BYTES, suited_tokenizer
-from rowfeed.schema.infer.alike import matched
+from rowfeed.schema.infer.alike import check_labelled, matched
 from rowfeed.schema.infer.drafting import (
     check_one_hot,
     check_width,
@@ -130,6 +130,7 @@ class Opening:
         schema = decoder.schema
         if schema.target and all(self._is_empty(name, schema) for name in schema.target.names):
             decoder = decoder.of(schema.without_label().features)
+        check_labelled(decoder.schema, self.facts, self.files.spelling)
         self._settle_bad_rows(decoder, is_settled=True)
         return decoder
 

@@ -42,7 +42,7 @@ def default(data: Any) -> nn.Module:
         raise ValueError("models.default needs to know the label. Read the data with label=.")
     target, data = schema.target, source_of(data)
     head = {
-        "outputs": len(target.classes or target.names),
+        "outputs": len(target.classes or target.outputs),
         "flat": target.task == "regression" and len(target.names) == 1,
     }
     if schema.image or schema.array:

@@ -47,7 +47,7 @@ def _table_columns(data: Dataset, table: Report) -> list[Column]:
     numbers = zip(schema.numbers, arrays["numeric"].T if schema.numbers else (), strict=False)
     samples = {number.name: values + np.float64(number.origin) for number, values in numbers}
     if schema.target and not schema.classes:
-        samples |= zip(schema.target.names, arrays["y"].reshape(len(arrays["y"]), -1).T, strict=True)
+        samples |= zip(schema.target.outputs, arrays["y"].reshape(len(arrays["y"]), -1).T, strict=True)
     if schema.weight:
         samples[schema.weight] = arrays["w"]
     columns = []
@@ -134,7 +134,7 @@ def _label_columns(data: Dataset) -> list[Column]:
     labels = data.subset(sample_positions(data)).labels
     return [
         {"name": name, "role": "label", **_spread(values)}
-        for name, values in zip(target.names, labels.reshape(len(labels), -1).T, strict=True)
+        for name, values in zip(target.outputs, labels.reshape(len(labels), -1).T, strict=True)
     ]
 
 

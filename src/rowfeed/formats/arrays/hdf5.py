@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from rowfeed import _core
 from rowfeed.arrays import Indices
 from rowfeed.errors import DataError, import_extra, printable, quoted
+from rowfeed.formats.arrays.packing import packing_attributes
 from rowfeed.formats.arrays.stored import FlatArray, StoredArray, copy_rows, runs_of
 from rowfeed.storage.cache import cached
 from rowfeed.storage.file import Bytes, File
@@ -60,10 +61,16 @@ def open_hdf5(file: File, key: str) -> StoredArray:
             if "filters" in storage:
                 _chunk_table(array).tofile(folder / "chunks")
             facts = {"shape": array.shape, "dtype": array.dtype.str, "chunks": array.chunks, **storage}
+            facts["attributes"] = packing_attributes(array.attrs, array.dtype)
         (folder / "array.json").write_text(json.dumps(facts))
 
     def load(folder: Path) -> StoredArray:
         facts = json.loads((folder / "array.json").read_text())
+        array = stored(folder, facts)
+        array.attributes = facts["attributes"]
+        return array
+
+    def stored(folder: Path, facts: dict[str, Any]) -> StoredArray:
         shape, dtype, chunks = facts["shape"], np.dtype(facts["dtype"]), facts["chunks"]
         if "offset" in facts:
             return FlatArray(file, key, shape, dtype, facts["offset"])
@@ -76,7 +83,7 @@ def open_hdf5(file: File, key: str) -> StoredArray:
         fill = np.array(facts["fill"], np.uint8)
         return ChunkedArray(file, key, shape, dtype, chunks, facts["filters"], fill, table)
 
-    return cached("hdf5-index", key, build, load, files=[file])
+    return cached("hdf5-index", [key, "with attributes"], build, load, files=[file])
 
 
 class _LibraryArray(StoredArray):

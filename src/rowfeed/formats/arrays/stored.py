@@ -1,7 +1,7 @@
 """Arrays that lie in a file, read by rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from math import prod
 from typing import Any
@@ -23,6 +23,8 @@ class StoredArray(ABC):
     """One array in one file. `dtype` is the stored one, so it may be big-endian."""
 
     chunk_rows = 1  # reading one row costs as much as reading this many
+    attributes: Mapping[str, list[float]] = {}  # those that say what its values stand for
+    is_unpacked = False
 
     def __init__(self, file: File, name: str, shape: Sequence[int], dtype: np.dtype[Any]) -> None:
         if not shape:

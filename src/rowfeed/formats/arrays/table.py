@@ -41,7 +41,8 @@ class ArrayTable(MediaTable):
             columns[labels[0].name], self._moments = copied_labels(self._located)
         super().__init__(name, first.name, columns)
         self.files = list({part.file.identity: part.file for part in (*features, *labels)}.values())
-        self.key, self.layout = list(self.columns), _layout(features)
+        unpacked = ["unpacked"] * any(part.is_unpacked for part in (*features, *labels))
+        self.key, self.layout = [*self.columns, *unpacked], _layout(features)
         self.fingerprint = xxhash.xxh3_128_hexdigest(
             f"{sampled_fingerprint(self.files)}{self.key}{len(self)}".encode()
         )
@@ -66,11 +67,11 @@ class ArrayTable(MediaTable):
         return row_locations(self._located.files, self._located.ends, rows)
 
 
-def tensor_of(parts: Sequence[StoredArray], like: Schema | None) -> Tensor:
+def tensor_of(parts: Sequence[StoredArray], like: Schema | None, unpacked: bool) -> Tensor:
     if like and not like.array:
         raise ValueError("like= must be a data set of HDF5 or NPY arrays, or its schema.")
     first = parts[0]
-    wanted = (like and like.array) or Tensor(first.name, first.row_shape, first.native_dtype.name)
+    wanted = (like and like.array) or Tensor(first.name, first.row_shape, first.native_dtype.name, unpacked)
     for part in parts:
         dtype = part.native_dtype
         if dtype.kind not in "biuf" or dtype.itemsize > 8 or not prod(part.row_shape):
@@ -151,7 +152,8 @@ def copied_labels(labels: JoinedArrays) -> tuple[LabelColumn, Moments]:
         kind = TRUE_OR_FALSE if dtype == np.bool_ and found["std"].size == 1 and found["std"].any() else None
         return LabelColumn(values, found["texts"].tolist(), kind), (found["mean"], found["std"])
 
-    return cached("labels", [CACHE_VERSION, labels.name], build, load, files=labels.files)
+    key = [CACHE_VERSION, labels.name, any(part.is_unpacked for part in labels.parts)]
+    return cached("labels", key, build, load, files=labels.files)
 
 
 def _runs(labels: JoinedArrays) -> Iterator[NDArray[Any]]:

@@ -1,5 +1,6 @@
 """Arrow arrays of any type, as the few types that the core reads."""
 
+import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,6 +14,7 @@ from rowfeed import _core
 from rowfeed.arrays import Indices
 from rowfeed.errors import DataError, quoted
 from rowfeed.formats.arrow.leaves import Leaf, misfit
+from rowfeed.formats.arrow.vectors import dense_values, is_vector, vector_sizes
 from rowfeed.schema.ops.cells import StoredType, native_rows
 from rowfeed.schema.values import Spelling
 from rowfeed.storage.file import Bytes
@@ -70,7 +72,10 @@ def plain(array: pa.Array) -> pa.Array:
 
 
 def length_counts(lists: pa.Array) -> Counter[int]:
-    lengths, counts = np.unique(pc.list_value_length(lists).drop_null().to_numpy(), return_counts=True)
+    sizes = (
+        vector_sizes(lists) if is_vector(lists.type) else pc.list_value_length(lists).drop_null().to_numpy()
+    )
+    lengths, counts = np.unique(sizes, return_counts=True)
     return Counter(dict(zip(lengths.tolist(), counts.tolist(), strict=True)))
 
 
@@ -84,6 +89,10 @@ def cells_of(array: pa.Array, leaf: Leaf) -> pa.Array:
         return array
     if array.null_count == len(array):
         return pa.nulls(len(array) * leaf.size, pa.float32())
+    if leaf.stored == "text" and types.is_nested(plain_type(array.type)):
+        lists = plain(array).to_pylist()
+        texts = [None if one is None else json.dumps(one, ensure_ascii=False, default=str) for one in lists]
+        return pa.array(texts, pa.string())
     try:
         return _flattened(array if leaf.place is None else _element(plain(array), leaf.place), leaf.shape)
     except pa.ArrowInvalid as error:
@@ -97,6 +106,7 @@ def joined_cells(parts: Sequence[pa.Array]) -> pa.Array:
     arrays = [plain(part) for part in parts]
     if len(kinds := {array.type for array in arrays}) > 1:
         common = pa.string() if pa.string() in kinds else pa.float64()
+        common = pa.int64() if kinds == {pa.int32(), pa.int64()} else common
         arrays = [array.cast(common, safe=False) for array in arrays]
     return pa.concat_arrays(arrays)
 
@@ -140,12 +150,17 @@ def _flattened(array: pa.Array, shape: tuple[int, ...]) -> pa.Array:
     array = plain(array)
     if not shape:
         return _native(array)
-    lengths = pc.list_value_length(array).fill_null(0).to_numpy()
-    cells, fits = _flattened(array.flatten(), shape[1:]), lengths == shape[0]
+    if is_vector(array.type):
+        lengths = vector_sizes(array)
+        held, values = lengths * (lengths == shape[0]), dense_values(array, shape[0])
+    else:
+        lengths = pc.list_value_length(array).fill_null(0).to_numpy()
+        held, values = lengths, array.flatten()
+    cells, fits = _flattened(values, shape[1:]), lengths == shape[0]
     if fits.all():
         return cells
     inner = int(np.prod(shape[1:]))
-    places = (np.cumsum(lengths) - lengths)[:, None] * inner + np.arange(shape[0] * inner)  # [rows, size]
+    places = (np.cumsum(held) - held)[:, None] * inner + np.arange(shape[0] * inner)  # [rows, size]
     if (misfits := np.flatnonzero(~fits & (lengths > 0))).size:
         places[misfits] = len(cells) + np.arange(len(misfits))[:, None]
         words = pa.array([misfit(length, shape[0]) for length in lengths[misfits].tolist()])

@@ -82,7 +82,7 @@ class IpcFormat(GroupFormat):
 
     def slab_rows(self, file: File, footer: Contents, group: int, columns: Columns) -> int:
         start, stop, _, rows, *_ = footer.batches[group].tolist()
-        return rows_in_slab(rows, stop - start)
+        return rows_in_slab(rows, max(stop - start, 4 * rows * len(columns or footer.schema)))
 
     def slabs(
         self,
@@ -102,9 +102,10 @@ class IpcFormat(GroupFormat):
 
 
 def _decoded(file: File, footer: Contents, groups: list[int], columns: Columns) -> pa.Table:
-    paths = [f"{path}." for path in columns or ()]
-    names = [f"{name}." for name in footer.schema.names]
-    wanted = [at for at, name in enumerate(names) if any(path.startswith(name) for path in paths)]
+    # A name may have dots of its own, so a path may lie in the field of any of its beginnings.
+    paths = (path.split(".") for path in columns or ())
+    beginnings = {".".join(keys[: count + 1]) for keys in paths for count in range(len(keys))}
+    wanted = [at for at, name in enumerate(footer.schema.names) if name in beginnings]
     options = pa.ipc.IpcReadOptions(included_fields=wanted, use_threads=False)
     with _blaming(file, f"record batch {groups[0]}{' or a later one' * (len(groups) > 1)} is damaged"):
         if footer.is_stream:

@@ -8,10 +8,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, product
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from rowfeed.compat import old_rules
 from rowfeed.errors import counted
+from rowfeed.schema.features.label_lists import LabelLists
+from rowfeed.schema.naming import as_list
 from rowfeed.schema.ops.cells import ColumnType, StoredType
+from rowfeed.schema.schema import Schema
 
 MOST_LIST_VALUES = 1 << 16
 _STRAY_SHARE = 0.05
@@ -80,11 +84,27 @@ class RequestedColumns(NamedTuple):
 
     named: tuple[str, ...] = ()
     trained: tuple[str, ...] = ()
+    multilabel: str = ""  # a label whose lists, unless they have one length, are read whole as text
+    has_tags: bool = False  # whether they are, whatever their lengths
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any], like: Schema | None) -> "RequestedColumns":
+        given = [name for key in ("label", "features", "numeric") for name in as_list(options.get(key))]
+        own = cls(tuple(name for name in given if isinstance(name, str)), like.columns if like else ())
+        if like and isinstance(like.target, LabelLists):
+            return own._replace(multilabel=like.target.names[0], has_tags=True)
+        labels = as_list(options.get("label"))
+        if like or old_rules() or options.get("task") != "multilabel" or len(labels) != 1:
+            return own
+        return own._replace(multilabel=str(labels[0]), has_tags=options.get("classes") is not None)
 
     def adapted(self, leaves: Iterable[Leaf]) -> Iterator[Leaf]:
         """Lists get the lengths that they had in training. Of uneven lists, named places become columns."""
         trained, named = _places(self.trained), _places((*self.named, *self.trained))
         for leaf in leaves:
+            if leaf.path == self.multilabel and self._is_read_whole(leaf):
+                yield Leaf(leaf.keys, "text")
+                continue
             last = max(trained.get(leaf.path, [()]))
             if leaf.depth and leaf.depth == len(last) and leaf.path not in self.trained:
                 yield replace(leaf, stored="number", shape=tuple(index + 1 for index in last), unusable="")
@@ -93,6 +113,9 @@ class RequestedColumns(NamedTuple):
             if leaf.depth == 1 and leaf.unusable:
                 places = sorted({place[0] for place in named.get(leaf.path, ())})
                 yield from (Leaf(leaf.keys, "number", place=place) for place in places)
+
+    def _is_read_whole(self, leaf: Leaf) -> bool:
+        return bool(leaf.unusable or leaf.shape == (1,) or (leaf.depth and self.has_tags))
 
 
 def _places(names: Iterable[str]) -> dict[str, list[tuple[int, ...]]]:

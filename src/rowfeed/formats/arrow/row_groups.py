@@ -169,10 +169,13 @@ class RowGroups:
         self._enters = self._caches_pages = False
         self._remembered: _Memory | None = _Memory(footers)
 
-    def read(self, rows: Indices, columns: Columns) -> Iterator[PickedRows]:
-        """Ascending rows, in batches."""
+    def keeps(self, rows: Indices) -> bool:
+        """Count a request, and say whether it is one of many small ones."""
         self._memory.small_requests += len(rows) <= FEW_ROWS
-        keeps = len(rows) <= FEW_ROWS and self._memory.small_requests > _UNKEPT_REQUESTS
+        return len(rows) <= FEW_ROWS and self._memory.small_requests > _UNKEPT_REQUESTS
+
+    def read(self, rows: Indices, columns: Columns, keeps: bool = False) -> Iterator[PickedRows]:
+        """Ascending rows, in batches. If it `keeps` what it decodes, their neighbours come quickly."""
         for number, own_rows in spans(rows, self.file_ends):
             file = self.files[number]
             file.check_unchanged()

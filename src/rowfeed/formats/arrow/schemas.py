@@ -2,11 +2,12 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 
 import pyarrow as pa
 
+from rowfeed.compat import old_rules
 from rowfeed.errors import DataError, listed, printable, quoted
 from rowfeed.formats.arrow.columns import (
     array_at,
@@ -19,6 +20,7 @@ from rowfeed.formats.arrow.columns import (
     stored_type,
 )
 from rowfeed.formats.arrow.leaves import Leaf, list_leaf
+from rowfeed.formats.arrow.vectors import FIELDS, is_vector
 
 SAMPLE_ROWS = 1024
 CLASSES = b"rowfeed.classes"  # in a field's metadata, a JSON list of what its numbers stand for
@@ -28,12 +30,22 @@ Sampler = Callable[[Keys], Iterator[pa.RecordBatch]]
 
 
 class ArrowSchemas:
-    """`schemas` pairs each different schema with a file that has it. `sample` reads one column in order."""
+    """`schemas` pairs each different schema with a file that has it. `sample` reads one column in order.
 
-    def __init__(self, schemas: Sequence[tuple[pa.Schema, str]], sample: Sampler) -> None:
+    A vector of Spark's is a list of numbers, unless one of its own fields is among the `named` columns.
+    """
+
+    def __init__(
+        self, schemas: Sequence[tuple[pa.Schema, str]], sample: Sampler, named: Collection[str] = ()
+    ) -> None:
         self._sample, self._schemas = sample, schemas
         self.conflicts: dict[Keys, DataError] = {}  # raised only if the column is read
-        found = [(list(leaf_fields(schema)), path) for schema, path in schemas]
+        paths = {name.partition("[")[0] for name in named}
+
+        def is_whole(keys: Keys) -> bool:
+            return not old_rules() and paths.isdisjoint(".".join((*keys, field)) for field in FIELDS)
+
+        found = [(list(leaf_fields(schema, is_whole)), path) for schema, path in schemas]
         repeats = Counter[Keys]()
         for fields, _ in found:
             repeats |= Counter(keys for keys, _ in fields)
@@ -96,7 +108,7 @@ class ArrowSchemas:
         for array in self._filled(keys):
             for counts in lengths:
                 counts += length_counts(array)
-                array = plain(array.flatten())
+                array = array if counts is lengths[-1] else plain(array.flatten())
             if lengths[0].total() - lengths[0][0] >= SAMPLE_ROWS:
                 break
         return lengths
@@ -109,11 +121,16 @@ class ArrowSchemas:
         return False
 
 
-def leaf_fields(fields: Iterable[pa.Field], keys: Keys = ()) -> Iterator[tuple[Keys, pa.DataType]]:
+def leaf_fields(
+    fields: Iterable[pa.Field], is_whole: Callable[[Keys], bool] = bool, keys: Keys = ()
+) -> Iterator[tuple[Keys, pa.DataType]]:
+    """`is_whole` says which of Spark's vectors are lists. The others are structs like any."""
     for field in fields:
         kind = plain_type(field.type)
-        if pa.types.is_struct(kind):
-            yield from leaf_fields(kind, (*keys, field.name))
+        if is_vector(kind) and is_whole((*keys, field.name)):
+            yield (*keys, field.name), pa.list_(pa.float64())
+        elif pa.types.is_struct(kind):
+            yield from leaf_fields(kind, is_whole, (*keys, field.name))
         else:
             yield (*keys, field.name), kind
 

@@ -13,7 +13,7 @@ import xxhash
 from rowfeed import _core
 from rowfeed.arrays import Indices
 from rowfeed.errors import DataError
-from rowfeed.formats.arrow.columns import array_at, as_dicts, cells_of, core_rows
+from rowfeed.formats.arrow.columns import array_at, as_dicts, cells_of, core_rows, joined_cells
 from rowfeed.formats.arrow.leaves import Leaf, Leaves, RequestedColumns
 from rowfeed.formats.arrow.mixedness import Stretches, sampled_stretches
 from rowfeed.formats.arrow.row_groups import (
@@ -36,6 +36,12 @@ from rowfeed.table.table import HEAD_ROWS, RowLocation, Table, name_of, row_loca
 from rowfeed.threads import usable_cores
 
 _MOST_RUN_ROWS = 1 << 20
+_MOST_LIST_CELLS = 1 << 21
+_BAND_BYTES = 32 << 20  # that decoding the columns of one band may take
+_FEWEST_IN_BAND = 64
+_READER_BYTES = 16 << 10  # for each column, besides its pages
+_PAGE_BYTES = 1 << 20
+_PAGES_HELD = 3  # of each column: a page as stored and unpacked, and a dictionary
 _COLUMN_SHARES = 2  # each on half of the cores
 
 
@@ -66,7 +72,8 @@ class GroupedTable(Table):
             raise DataError("there are no rows of data.", path=self.name)
         self.files = [files[number] for number in kept]
         self._groups = RowGroups(form, self.files, group_rows, footers)
-        found = ArrowSchemas(schemas, lambda keys: self._groups.first_rows((".".join(keys),)))
+        named = (*requested.named, *requested.trained)
+        found = ArrowSchemas(schemas, lambda keys: self._groups.first_rows((".".join(keys),)), named)
         own = {leaf.keys[0] for leaf in found.leaves}
         self._constants = [
             {key: value for key, value in (constants[number] if constants else {}).items() if key not in own}
@@ -76,7 +83,7 @@ class GroupedTable(Table):
         self.columns, self._conflicts = self.leaves.types, found.conflicts
         sizes = np.concatenate(group_rows)
         self.group_ends = np.cumsum(sizes)
-        self.key = hashed([form.name, self.leaves.names, self._constants])
+        self.key = hashed([form.name, repr(self.leaves.all), self._constants])
         content = f"{sampled_fingerprint(self.files)}{self._constants}"
         self.fingerprint = xxhash.xxh3_64_hexdigest(content.encode())
         runs = [(size, len(list(run))) for size, run in groupby(sizes[sizes > 0].tolist())]
@@ -102,7 +109,10 @@ class GroupedTable(Table):
         leaves = self.leaves.holding(columns)
         if not (paths := self._paths(leaves)):
             return next(self.cells(np.zeros(1, np.int64), columns))
-        return self._cells(PickedRows(0, next(self._groups.first_rows(paths))), leaves)
+        if (bands := self._bands(leaves))[1:]:
+            return self._joined(np.arange(min(len(self), HEAD_ROWS)), bands)
+        first = PickedRows(0, next(self._groups.first_rows(paths)))
+        return self._cells(next(_divided(first, leaves)), leaves)
 
     def scan(self, request: SummaryRequest, skips: bool) -> tuple[Table, _core.Summary]:
         """It also tells whether the rows are mixed already."""
@@ -127,14 +137,17 @@ class GroupedTable(Table):
         return table
 
     def cells(self, rows: Indices, columns: Collection[int]) -> Iterator[Cells]:
-        leaves = self.leaves.holding(columns)
-        for part in self._groups.read(rows, self._paths(leaves)):
+        leaves, keeps = self.leaves.holding(columns), self._groups.keeps(rows)
+        if 0 < len(rows) <= HEAD_ROWS and not keeps and (bands := self._bands(leaves))[1:]:
+            yield self._joined(rows, bands)
+            return
+        for part in self._read(rows, leaves, keeps):
             yield self._cells(part, leaves)
 
     def arrays(self, rows: Indices, columns: Collection[int]) -> Iterator[dict[int, pa.Array]]:
         """What `cells` gives, as the arrays of `cells_of`, each by its leaf's first column."""
         leaves = self.leaves.holding(columns)
-        for part in self._groups.read(rows, self._paths(leaves)):
+        for part in self._read(rows, leaves):
             yield self._arrays(part.number, part.copied(), leaves)
 
     def free_memory(self) -> None:
@@ -145,7 +158,7 @@ class GroupedTable(Table):
 
     def records(self, rows: Indices, columns: Collection[int] | None = None) -> list[dict[str, Any]]:
         paths = None if columns is None else self._paths(self.leaves.holding(columns))
-        parts = self._groups.read(rows, paths)
+        parts = self._groups.read(rows, paths, self._groups.keeps(rows))
         return [record | self._constants[part.number] for part in parts for record in as_dicts(part.copied())]
 
     def locations(self, rows: Indices) -> list[RowLocation]:
@@ -172,22 +185,40 @@ class GroupedTable(Table):
     def _surveyed(
         self, rows: RowView, request: SummaryRequest, *, samples: bool
     ) -> tuple[_core.Summary, list[Stretches]]:
-        """A long group cannot be divided by rows, so threads divide its columns."""
-        named = list(request.requests.items())
-        shares: dict[int, list[int]] = {}
+        """Bands are read one after another. A long group cannot be divided by rows, so threads divide them."""
+        named, count = list(request.requests.items()), _COLUMN_SHARES if self._has_long_groups else 1
+        bands = self._bands(self.leaves.holding(request.positions))
+        band_of = {start: number for number, band in enumerate(bands) for start in band}
+        shares: dict[tuple[int, int], list[int]] = {}
         for place, (_, column) in enumerate(named):
-            share = self.leaves.number_of(column.position) % _COLUMN_SHARES if self._has_long_groups else 0
-            shares.setdefault(share, []).append(place)
+            leaf = self.leaves.number_of(column.position)
+            shares.setdefault((band_of[self.leaves.starts[leaf]], leaf % count), []).append(place)
 
         def of_share(places: list[int]) -> tuple[_core.Summary, Stretches]:
             return self._pass(rows, request.of(dict(named[place] for place in places)), samples)
 
         summary, everyone = request.blank(), [*shares.values()] or [[]]
-        found = list(overlapped(of_share, everyone, _COLUMN_SHARES))
-        for places, (part, _) in zip(everyone, found, strict=True):
+        found = []
+        for places, (part, stretches) in zip(everyone, overlapped(of_share, everyone, count), strict=True):
             summary.adopt(part, places)
+            found.append(stretches)
         self.free_memory()
-        return summary, [stretches for _, stretches in found]
+        return summary, found
+
+    def _bands(self, leaves: Mapping[int, Leaf]) -> list[dict[int, Leaf]]:
+        """Reading holds pages of each column, which for a wide table are too many at once."""
+        chunk_bytes = max(self.layout.block_rows) * self.layout.stored_row_bytes / len(self.leaves.all)
+        each = _READER_BYTES + _PAGES_HELD * min(chunk_bytes, _PAGE_BYTES)
+        count, pairs = max(_FEWEST_IN_BAND, int(_BAND_BYTES / each)), list(leaves.items())
+        return [dict(pairs[start : start + count]) for start in range(0, len(pairs), count)]
+
+    def _joined(self, rows: Indices, bands: list[dict[int, Leaf]]) -> Cells:
+        """A few rows, read band by band."""
+        arrays: dict[int, pa.Array] = {}
+        for band in bands:
+            parts = list(self.arrays(rows, band))
+            arrays |= {start: joined_cells([part[start] for part in parts]) for start in band}
+        return Cells(core_rows(arrays, len(rows), len(self.columns)))
 
     def _pass(self, rows: RowView, request: SummaryRequest, samples: bool) -> tuple[_core.Summary, Stretches]:
         summary, stretches, width = request.blank(), Stretches(), len(self.columns)
@@ -195,7 +226,7 @@ class GroupedTable(Table):
 
         def of_run(run: Indices) -> tuple[_core.Summary, Stretches]:
             own, sampled = summary.blank(), Stretches()
-            for number, batch, picks in self._groups.read(run, self._paths(leaves)):
+            for number, batch, picks in self._read(run, leaves):
                 arrays = self._arrays(number, batch, leaves)
                 if samples:
                     chosen = sampled_stretches(len(batch), len(self), seed=int(run[0]) + own.rows)
@@ -208,6 +239,10 @@ class GroupedTable(Table):
             summary.merge(own)
             stretches.merge(sampled)
         return summary, stretches
+
+    def _read(self, rows: Indices, leaves: Mapping[int, Leaf], keeps: bool = False) -> Iterator[PickedRows]:
+        for part in self._groups.read(rows, self._paths(leaves), keeps):
+            yield from _divided(part, leaves)
 
     def _paths(self, leaves: Mapping[int, Leaf]) -> tuple[str, ...]:
         for leaf in leaves.values():
@@ -230,6 +265,16 @@ class GroupedTable(Table):
             return {start: cells_of(array_of(leaf), leaf) for start, leaf in leaves.items()}
         except DataError as error:
             raise DataError(error.problem, path=self.files[number].name, column=error.column) from None
+
+
+def _divided(part: PickedRows, leaves: Mapping[int, Leaf]) -> Iterator[PickedRows]:
+    """A slab goes by its stored size, of which sparse vectors and null lists may take many times more."""
+    most = max(1, _MOST_LIST_CELLS // max(1, sum(leaf.size for leaf in leaves.values() if leaf.shape)))
+    if len(part.batch) <= most:
+        yield part
+        return
+    batch = part.copied()
+    yield from (PickedRows(part.number, batch.slice(start, most)) for start in range(0, len(batch), most))
 
 
 class FrameTable(Table):

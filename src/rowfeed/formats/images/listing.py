@@ -11,13 +11,14 @@ import numpy as np
 import pyarrow as pa
 
 from rowfeed import _core
+from rowfeed.compat import old_rules
 from rowfeed.errors import DataError, listed, printable, quoted, warn
 from rowfeed.formats.arrow.leaves import RequestedColumns
 from rowfeed.formats.arrow.table import FrameTable, GroupedTable
 from rowfeed.formats.csv.choices import CsvChoices
 from rowfeed.formats.csv.dialect import ALIGNED, find_syntax, sample_rows
 from rowfeed.formats.csv.format import detect_csv
-from rowfeed.formats.images.lists import ImageList, is_image
+from rowfeed.formats.images.lists import ImageList, is_image, with_suffixes
 from rowfeed.formats.json.format import detect_jsonl
 from rowfeed.formats.lines.format import MAX_ROW_BYTES, Head, LineFormat, Syntax, read_head
 from rowfeed.formats.lines.table import IndexedLines, LineFiles, readable_files
@@ -91,7 +92,7 @@ def listed_images(
                     faults.setdefault(row, f"the path in {quoted(path_column)} is missing.")
                 yield path
 
-    found = PathList(root, paths(), storage_options)
+    found = PathList(root, with_suffixes(paths(), root, storage_options), storage_options)
     is_typed = not isinstance(table, IndexedLines) or plain_suffix(table.files[0].name) == ".jsonl"
     column_of = LabelColumn.of if is_typed else partial(_parsed, spelling=table.spelling, like=like)
     columns = {name: column_of(cells) for name, cells in labels.items()}
@@ -114,12 +115,13 @@ def _csv(head: Head) -> LineFormat:
 
 
 def _parsed(cells: list[str], spelling: Spelling, like: Schema | None) -> LabelColumn:
-    """Numbers are held as such, unless their spelling matters, as that of 01 does. Words are classes."""
+    """Numbers are held as such, unless their spelling matters, as in 01 or a long id. Words are classes."""
     texts = {cell: tidy(cell) for cell in set(cells)}
     numbers = {cell: spelling.number(text) if text else nan for cell, text in texts.items()}
     words = [texts[cell] for cell, number in numbers.items() if number is None]
     by_text = like and like.target and like.target.classes and not like.target.class_values
-    if words or by_text or any(re.match(r"0\d", text) for text in texts.values()):
+    by_spelling = r"0\d" if old_rules() else r"0\d|-?\d{16,}$"
+    if words or by_text or any(re.match(by_spelling, text) for text in texts.values()):
         kind = ColumnType(None if all(map(_core.is_marker, words)) else "name")
         return LabelColumn.of_texts(map(texts.__getitem__, cells), kind)
     values = np.fromiter(map(numbers.__getitem__, cells), np.float64, len(cells))

@@ -4,16 +4,17 @@ import os
 import unicodedata
 from array import array
 from collections.abc import Iterable, Iterator, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from rowfeed.compat import old_rules
 from rowfeed.errors import DataError, counted, listed, printable, warn
 from rowfeed.schema.features.image import SUFFIXES
 from rowfeed.schema.ops.cells import ColumnType
 from rowfeed.schema.values import tidy
-from rowfeed.storage.files import Options, expanded, spelled, walk
+from rowfeed.storage.files import Options, expanded, is_folder, joined, spelled, walk
 from rowfeed.storage.folders.hidden import is_hidden, is_hidden_folder
 from rowfeed.storage.folders.splits import splits_among
 from rowfeed.storage.path_list import PathList
@@ -97,6 +98,32 @@ def from_paths(given: Iterable[Any], root: str, storage_options: Options) -> Ima
         raise DataError("the list of images is empty.")
     more = f" and {counted(len(paths) - 1, 'more image')}" if len(paths) > 1 else ""
     return ImageList(paths.name(0) + more, paths)
+
+
+def with_suffixes(names: Iterable[str], root: str, storage_options: Options) -> Iterator[str]:
+    """Lists often give an image's id, which is its name less the suffix. The first such name decides."""
+
+    @cache
+    def by_stem(folder: str) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name in walk(folder, storage_options) if is_folder(folder, storage_options) else ():
+            if is_image(name) and "/" not in name:
+                found.setdefault(name.rpartition(".")[0], []).append(name)
+        return found
+
+    are_ids = False if old_rules() else None
+    for name in names:
+        if name and are_ids is not False and not is_image(redacted(name)):
+            are_ids = are_ids or next(PathList(root, [name], storage_options).contents([0])) is None
+            folder, stem = os.path.split(name)
+            files = by_stem(joined(root, folder) or ".").get(stem, []) if are_ids else []
+            if files[1:]:
+                raise DataError(
+                    f"this could mean {listed(files)}. Give the suffix in the list.",
+                    path=redacted(joined(root, name)),
+                )
+            name += files[0].removeprefix(stem) if files else ""
+        yield name
 
 
 def _subfolders(folder: str) -> list[str]:

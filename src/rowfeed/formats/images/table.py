@@ -1,6 +1,7 @@
 """Image files as a table: a path, any labels, and the other columns of a table that lists them."""
 
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -9,13 +10,13 @@ import xxhash
 from numpy.typing import NDArray
 
 from rowfeed.arrays import Indices, allocate
-from rowfeed.errors import DataError
+from rowfeed.errors import DataError, printable, warn
 from rowfeed.formats.images.lists import ImageList
 from rowfeed.order.layout import Layout
 from rowfeed.order.views import AllRows, Listed
 from rowfeed.schema.decoder import Decoder
 from rowfeed.schema.faults import Fault
-from rowfeed.schema.features.image import pixel_limit
+from rowfeed.schema.features.image import FULL_BITS, Image, extremes, opened, pixel_limit
 from rowfeed.schema.ops.cells import Cells, ColumnType
 from rowfeed.schema.schema import Schema
 from rowfeed.storage.fingerprint import evenly_spaced
@@ -25,12 +26,13 @@ from rowfeed.table.source import TableSource
 from rowfeed.table.table import RowLocation
 
 _SAMPLED_IMAGES = 16
+_USUAL_BITS = (8, 10, 12, 14, FULL_BITS)
 
 
 class ImageTable(MediaTable):
     row_noun = "image"
 
-    def __init__(self, images: ImageList) -> None:
+    def __init__(self, images: ImageList, recipe: Image, doubts_bits: bool) -> None:
         super().__init__(images.name, "path", images.labels)
         self._paths, self._listing, self._faults = images.paths, images.listing, images.faults
         if not len(self):
@@ -40,12 +42,27 @@ class ImageTable(MediaTable):
             self.columns, self.files = {**self.columns, **others}, listing.files
             self.spelling, self.broken = listing.spelling, np.array(sorted(self._faults), np.int64)
         sample = [data or b"" for data in self._paths.contents(evenly_spaced(len(self), _SAMPLED_IMAGES))]
+        self._doubt(sample, recipe, doubts_bits)
         size = max(1, sum(map(len, sample)) / len(sample))
         self.layout = Layout((len(self),), (1,), size, by_row=True, concurrency=self._paths.concurrency)
         self.fingerprint, self._sample = "", b"".join([self._paths.names_hash, *sample])
 
     def __len__(self) -> int:
         return len(self._paths)
+
+    def _doubt(self, sample: list[bytes], recipe: Image, doubts_bits: bool) -> None:
+        """Warn where the recipe would lose the pictures. `opened` itself does so for transparency."""
+        highest = 0
+        for content in sample:
+            with suppress(DataError), opened(content, self.name, recipe) as image:
+                highest = max(highest, extremes(image)[1] if image.mode[0] == "I" else 0)
+        bits = next(bits for bits in _USUAL_BITS if highest < 1 << bits)
+        if doubts_bits and highest and bits < FULL_BITS:
+            warn(
+                f"{printable(self.name)}: the 16-bit images that were looked at reach only {highest:,} of "
+                f"65,535, so they are read as dark, with few greys. Pass bits={bits} if white is "
+                f"{(1 << bits) - 1:,}, or bits=16 if they are meant to be dark."
+            )
 
     @cached_property
     def key(self) -> str:

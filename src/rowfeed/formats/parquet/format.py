@@ -1,6 +1,7 @@
 """One Parquet file: its footer, and its row groups decoded a slab of rows at a time."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rowfeed.arrays import Indices
+from rowfeed.compat import old_rules
 from rowfeed.errors import DataError
+from rowfeed.formats.arrow.huggingface import class_labels
 from rowfeed.formats.arrow.row_groups import Columns, GroupFormat, Slabs, blaming, rows_in_slab
 from rowfeed.formats.parquet.chunks import READ_OPTIONS, Footer, chunk_numbers, extent, is_coded
 from rowfeed.formats.parquet.excerpts import PagedGroup, paged_group
@@ -22,6 +25,9 @@ _BUFFER_BYTES = 64 << 10  # for each column
 class ParquetFormat(GroupFormat):
     name = "Parquet"
 
+    def __init__(self) -> None:
+        self._reads_classes = not old_rules()
+
     def footer(self, file: File) -> Footer:
         if not file.size:
             raise DataError("the file is empty.", path=file.name)
@@ -32,8 +38,11 @@ class ParquetFormat(GroupFormat):
         groups = [footer.row_group(number) for number in range(footer.num_row_groups)]
         with blaming(file, "its footer is damaged"):
             schema = _opened(file, footer).schema_arrow
+            classes = {}
+            with suppress(ValueError):  # the rows do not depend on it
+                classes = class_labels(schema.metadata) if self._reads_classes else {}
             # This decodes the names, and drops metadata that would make equal schemas differ.
-            schema = pa.schema(list(zip(schema.names, schema.types, strict=True)))
+            schema = pa.schema(pa.field(f.name, f.type, True, classes.get(f.name)) for f in schema)
         rows = np.array([group.num_rows for group in groups], np.int64)
         return schema, rows, sum(group.total_byte_size for group in groups)
 

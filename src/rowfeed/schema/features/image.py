@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from random import Random
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import torch
 
 from rowfeed import _core
 from rowfeed.arrays import Arrays, Field, Seeds
-from rowfeed.errors import DataError, import_extra, printable
+from rowfeed.errors import DataError, import_extra, printable, warn
 from rowfeed.schema.faults import Fault, FaultMessage
 from rowfeed.schema.features.feature import Feature, Positions
 from rowfeed.schema.ops.cells import Cells
@@ -55,7 +55,15 @@ _TURNS = {
     8: (2, True, True, False),
 }
 _UPRIGHT = (None, False, False, False)
-_WHITE = {"I": 65535, "F": 1}
+Transparency: TypeAlias = Literal["drop", "white", "black"]
+FULL_BITS = 16
+_SIDE_LOOKED_AT = 64
+_ALIKE_LEVELS = 16
+_LOST_SHARE = 0.5  # of what is visible
+_LOST_DRAWING = (
+    "Transparency is dropped, and in some images that leaves a drawing in the colour of its background. Pass "
+    'transparency="white" or "black" to lay the images over that colour, or transparency="drop" to go on so.'
+)
 
 
 @dataclass(frozen=True)
@@ -66,6 +74,9 @@ class Image(Feature, kind="image"):
     mean: tuple[float, ...]
     std: tuple[float, ...]
     name: str = field(default="<image>", repr=False)  # no label has this name
+    bits: int = FULL_BITS  # that are in use, where a pixel has 16
+    transparency: Transparency = "drop"
+    doubts_transparency: bool = field(default=False, repr=False, compare=False)
 
     @property
     def columns(self) -> list[str]:
@@ -78,7 +89,8 @@ class Image(Feature, kind="image"):
         faults, position = [], positions[self.name]
         for row, (content, path) in enumerate(cells.values(position)):
             try:
-                crop_picture(content, path, out["image"][row], None if seeds is None else int(seeds[row]))
+                seed = None if seeds is None else int(seeds[row])
+                crop_picture(content, path, out["image"][row], seed, self)
             except DataError as error:
                 faults.append(Fault(row, position, "image", error.problem.removesuffix(SKIP_HINT), path))
         return faults
@@ -87,8 +99,8 @@ class Image(Feature, kind="image"):
         """One row as a user's transform gets it: a `PIL.Image`, whole or augmented."""
         ((content, path),) = cells.values(positions[self.name])
         if seeds is None:
-            return whole_picture(content, path)
-        return random_picture(content, path, self.size, int(seeds[0]))
+            return whole_picture(content, path, self)
+        return random_picture(content, path, self, int(seeds[0]))
 
     def finish(self, tensors: dict[str, Any]) -> dict[str, Any]:
         return tensors | {"image": self._normalized(tensors["image"])}
@@ -118,6 +130,8 @@ class Image(Feature, kind="image"):
             images[:, channel].mul_(scale[channel]).add_(shift[channel])
         return images
 
+
+_PLAIN = Image((1, 1), (), ())  # for its way with bits and transparency
 
 # In a crop, sizes are (width, height).
 
@@ -199,25 +213,27 @@ def pixel_limit() -> float:
     return import_extra("PIL.Image", "images").MAX_IMAGE_PIXELS or math.inf
 
 
-def whole_picture(content: bytes | None, name: str) -> Any:
+def whole_picture(content: bytes | None, name: str, recipe: Image = _PLAIN) -> Any:
     """The picture at its full size, as an upright RGB `PIL.Image`."""
-    with _opened(content, name) as image:
+    with opened(content, name, recipe) as image:
         turn = _turn_of(image)[0]
         image.load()
-        image = _as_rgb(image)
+        image = _as_rgb(image, recipe)
         return image if turn is None else image.transpose(turn)
 
 
-def random_picture(content: bytes | None, name: str, size: tuple[int, int], seed: int) -> Any:
+def random_picture(content: bytes | None, name: str, recipe: Image, seed: int) -> Any:
     """What `crop_picture` makes with this seed, as a `PIL.Image`."""
-    pixels = np.empty((*size, 3), np.uint8)
-    crop_picture(content, name, pixels, seed)
+    pixels = np.empty((*recipe.size, 3), np.uint8)
+    crop_picture(content, name, pixels, seed, recipe)
     return import_extra("PIL.Image", "images").fromarray(pixels)
 
 
-def crop_picture(content: bytes | None, name: str, out: Bytes, seed: int | None = None) -> None:
+def crop_picture(
+    content: bytes | None, name: str, out: Bytes, seed: int | None = None, recipe: Image = _PLAIN
+) -> None:
     """Fill `out`, `[H, W, 3]`, with the upright picture's centre or, with `seed`, a random variant of it."""
-    with _opened(content, name) as image:
+    with opened(content, name, recipe) as image:
         _, swapped, reversed_x, reversed_y = _turn_of(image)
         size, wanted = image.size[::-1] if swapped else image.size, (out.shape[1], out.shape[0])
         across, down, colours = centre_crop(size, wanted) if seed is None else random_crop(size, wanted, seed)
@@ -228,7 +244,7 @@ def crop_picture(content: bytes | None, name: str, out: Bytes, seed: int | None 
         drafted = image.draft(None, (across.least_size(), down.least_size()))
         width, height = drafted[1][2:] if drafted else image.size
         (left, right), (top, bottom) = across.reach(width), down.reach(height)
-        part = _as_rgb(image.crop((left, top, right, bottom)))
+        part = _as_rgb(image.crop((left, top, right, bottom)), recipe)
         pixels = np.frombuffer(part.tobytes(), np.uint8).reshape(part.height, part.width, 3)
     edges = (
         across.start * width - left,
@@ -240,7 +256,7 @@ def crop_picture(content: bytes | None, name: str, out: Bytes, seed: int | None 
 
 
 @contextmanager
-def _opened(content: bytes | None, name: str) -> Iterator[Any]:
+def opened(content: bytes | None, name: str, recipe: Image) -> Iterator[Any]:
     pillow = import_extra("PIL.Image", "images")
     try:
         if not content:
@@ -248,11 +264,12 @@ def _opened(content: bytes | None, name: str) -> Iterator[Any]:
         image = pillow.open(io.BytesIO(content), formats=_FORMATS)
         if image.width * image.height > pixel_limit():
             raise pillow.DecompressionBombError
-        if image.mode in ("I", "F"):
-            (low, high), white = image.getextrema(), _WHITE[image.mode]
-            if not 0 <= low <= high <= white:
+        if image.mode in ("I", "F") or (image.mode[0] == "I" and recipe.bits < FULL_BITS):
+            low, high = image.getextrema() if image.mode == "F" else extremes(image)
+            if not 0 <= low <= high <= (white := _white(image, recipe)):
                 raise _Unusable(f"its values run from {low:g} to {high:g}, and not within 0 to {white}")
         yield image
+        is_lost = recipe.doubts_transparency and _is_lost_without_transparency(image)
     except (pillow.DecompressionBombError, pillow.DecompressionBombWarning):
         problem = f"the image is too large: over {pixel_limit():,} pixels (PIL.Image.MAX_IMAGE_PIXELS)"
     except _Unusable as error:
@@ -263,6 +280,8 @@ def _opened(content: bytes | None, name: str) -> Iterator[Any]:
     except Exception as error:
         problem = f"the image is broken ({printable(str(error))})"
     else:
+        if is_lost:
+            warn(_LOST_DRAWING)
         return
     raise DataError(f"{problem}.{SKIP_HINT}", path=name)
 
@@ -281,12 +300,45 @@ def _turn_of(image: Any) -> tuple[int | None, bool, bool, bool]:
         return _UPRIGHT
 
 
-def _as_rgb(image: Any) -> Any:
-    """Transparency is dropped, as torchvision's loader does."""
-    if image.mode == "P":
+def extremes(image: Any) -> tuple[int, int]:
+    """Pillow's own knows only some of the 16-bit modes."""
+    levels = np.asarray(image)
+    return int(levels.min()), int(levels.max())
+
+
+def _white(image: Any, recipe: Image) -> int:
+    return 1 if image.mode == "F" else (1 << recipe.bits) - 1
+
+
+def _has_transparency(image: Any) -> bool:
+    return image.mode in ("RGBA", "LA", "PA") or (image.mode[0] not in "IF" and "transparency" in image.info)
+
+
+def _is_lost_without_transparency(image: Any) -> bool:
+    """Whether most of what is visible has the colour that lies beneath the transparent part."""
+    if not _has_transparency(image):
+        return False
+    sample = image.resize([min(side, _SIDE_LOOKED_AT) for side in image.size], resample=0).convert("RGBA")
+    least, most = sample.getextrema()[3]
+    if most - least < _ALIKE_LEVELS:
+        return False
+    pixels = np.asarray(sample, np.float32).reshape(-1, 4)
+    colours, cover = pixels[:, :3], pixels[:, 3] - least
+    is_alike = abs(colours - colours[cover == 0].mean(axis=0)).max(axis=1) < _ALIKE_LEVELS
+    return bool(cover[is_alike].sum() > _LOST_SHARE * cover.sum())
+
+
+def _as_rgb(image: Any, recipe: Image) -> Any:
+    """By default transparency is dropped, as torchvision's loader does."""
+    if recipe.transparency != "drop" and _has_transparency(image):
+        pillow = import_extra("PIL.Image", "images")
+        image = pillow.alpha_composite(
+            pillow.new("RGBA", image.size, recipe.transparency), image.convert("RGBA")
+        )
+    elif image.mode == "P":
         image = image.convert("RGBA")
     elif image.mode[0] in "IF":
         # `convert` would clip these at 255.
-        levels = np.nan_to_num(np.asarray(image) * np.float32(255 / _WHITE[image.mode[0]]) + 0.5)
+        levels = np.nan_to_num(np.asarray(image) * np.float32(255 / _white(image, recipe)) + 0.5)
         image = import_extra("PIL.Image", "images").fromarray(levels.astype(np.uint8))
     return image if image.mode == "RGB" else image.convert("RGB")

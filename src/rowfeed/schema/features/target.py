@@ -1,5 +1,6 @@
 """Labels and sample weights: the `y` and `w` of a batch."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf, nan
@@ -9,14 +10,16 @@ import numpy as np
 
 from rowfeed import _core
 from rowfeed.arrays import Arrays, Field, Seeds
+from rowfeed.errors import printable
 from rowfeed.schema.faults import Fault, FaultMessage, cell_message
 from rowfeed.schema.features.feature import Feature, Positions, VocabularyLimits
 from rowfeed.schema.ops.cells import Cells
 from rowfeed.schema.summaries import TableSummary
-from rowfeed.schema.values import Spelling, tidy
+from rowfeed.schema.values import EXACT_WHOLE, Spelling, tidy
 
 Task: TypeAlias = Literal["classification", "regression", "multilabel"]
 Label: TypeAlias = str | int | float | bool
+_PLACE_IN_LIST = re.compile(r".*\[\d+\]")
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,21 @@ class Target(Feature, kind="target"):
     @property
     def columns(self) -> tuple[str, ...]:
         return self.names
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """A name for each column of `y`."""
+        return self.names
+
+    @property
+    def is_looked_up(self) -> bool:
+        """Whether it takes a column's values, and not their range alone, to tell that they all fit."""
+        return bool(self.task == "classification" or self.label_map)
+
+    def knows(self, cell: str, spelling: Spelling) -> bool:
+        """Whether the cell is a class, or is renamed."""
+        by_text, by_value = self._outputs()
+        return cell in by_text or spelling.number(cell) in by_value
 
     def fields(self, stored_row_bytes: float) -> dict[str, Field]:
         shape = (len(self.names),) if len(self.names) > 1 or self.task == "multilabel" else ()
@@ -79,7 +97,18 @@ class Target(Feature, kind="target"):
         return [Fault(row, position, problem if v == v else "no_label", str(v)) for row, v in odd]
 
     def message(self, fault: Fault, column: str) -> FaultMessage:
-        return cell_message(fault, column, classes=self.classes)
+        message = cell_message(fault, column, classes=self.classes)
+        is_in_list = bool(_PLACE_IN_LIST.fullmatch(column))
+        if is_in_list and fault.text.startswith("a list of "):  # what a format puts in its cells
+            reason = f"the label is {printable(fault.text)}."
+            as_tags = 'task="multilabel" and classes= if the lists name the classes that apply, or '
+        elif is_in_list and fault.problem == "not_binary":
+            reason, as_tags = message.reason, "classes= if the lists name the classes that apply, or "
+        elif fault.problem == "word" and fault.text.startswith("["):
+            reason, as_tags = message.reason, 'task="multilabel" to read lists of labels, or '
+        else:
+            return message
+        return FaultMessage(reason, f'{as_tags}on_error="skip" to leave such rows out.', column)
 
     def traits(self) -> dict[str, Any]:
         classes = self.class_values or self.classes
@@ -114,7 +143,8 @@ class Target(Feature, kind="target"):
         for old, new in [(old, output(new)) for old, new in self.label_map]:
             if new is not None:
                 by_text[old] = new
-                if (value := number(old)) is not None:
+                value = number(old)
+                if value is not None and (abs(value) < EXACT_WHOLE or self.class_values or not self.classes):
                     by_value[value] = new
         return by_text, by_value
 

@@ -18,6 +18,7 @@ class Tensor(Feature, kind="tensor"):
     name: str
     shape: tuple[int, ...]
     dtype: str
+    unpacked: bool = False  # whether an array's scale, offset and fill value are applied
 
     @property
     def columns(self) -> list[str]:
@@ -34,4 +35,4 @@ class Tensor(Feature, kind="tensor"):
         return None
 
     def traits(self) -> dict[str, Any]:
-        return {"the arrays": (self.dtype, *self.shape)}
+        return {"the arrays": (self.dtype, *self.shape), "unpack=": self.unpacked}

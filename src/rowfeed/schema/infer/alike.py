@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from rowfeed.errors import DataError, listed, quoted
+from rowfeed.schema.features.label_lists import LabelLists
 from rowfeed.schema.features.target import Target
 from rowfeed.schema.features.text import Text
 from rowfeed.schema.infer.options import (
@@ -17,6 +18,7 @@ from rowfeed.schema.infer.options import (
 from rowfeed.schema.naming import ColumnNames, as_list
 from rowfeed.schema.ops.cells import ColumnType
 from rowfeed.schema.schema import Schema
+from rowfeed.schema.summaries import TableSummary
 from rowfeed.schema.values import Spelling
 
 
@@ -68,6 +70,8 @@ def matched(schema: Schema, choices: ColumnChoices, columns: ColumnNames) -> tup
 
 def target_like(target: Target, choices: ColumnChoices, kind: ColumnType) -> Target:
     """`target` for a table whose label has this type, and so may number the same classes in its own way."""
+    if isinstance(target, LabelLists):
+        return replace(target, gaps=tuple(sorted({*target.gaps, *na_values_of(choices)})))
     label_map = dict(target.label_map) | label_map_of(choices)
     names = [str(label) for label in kind.classes if kind.stored == "number"]
     names = [name if Spelling().number(name) is not None else label_map.get(name, name) for name in names]
@@ -86,6 +90,30 @@ def target_like(target: Target, choices: ColumnChoices, kind: ColumnType) -> Tar
         label_map |= {str(number): cells[name] for number, name in enumerate(names) if name in cells}
         label_map |= label_map_of(choices)
     return replace(target, label_map=tuple(label_map.items()))
+
+
+def check_labelled(schema: Schema, facts: TableSummary, spelling: Spelling) -> None:
+    """Refuse a test file that has a stand-in, such as -1, for every label. Skipping would leave no rows."""
+    target = schema.target
+    if not target or isinstance(target, LabelLists) or not facts.keys() >= {*target.names}:
+        return
+    for name in target.names:
+        column = facts[name]
+        if column.has_values:
+            is_stand_in = len(column.values) == 1 and not target.knows(column.values[0], spelling)
+            is_stand_in &= target.task == "classification" or not column.numbers
+        else:
+            is_stand_in = not column.numbers or (target.task == "multilabel" and column.high < 0)
+        if not is_stand_in or column.filled < 2:
+            return
+    found = column.values[0] if column.values else column.words.text or f"{column.low:g}"
+    names = ", ".join(quoted(name, None) for name in target.names)
+    remedy = "like=train.schema.without_label()" if schema.image or schema.array else f"drop=[{names}]"
+    raise DataError(
+        f"no row has a label that the training data could have: they hold {quoted(found)}.\n"
+        f"Pass {remedy} if this data has no labels, or label_map= to rename them.",
+        column=target.names[0],
+    )
 
 
 def _text_like(text: Text, choices: ColumnChoices) -> Text:

@@ -111,7 +111,7 @@ def _each(names: Any, kind: Any) -> dict[str, Role]:
 
 def requests_like(schema: Schema, positions: Mapping[str, int]) -> dict[str, ColumnRequest]:
     """What shows whether another table fits `schema`."""
-    by_lookup = schema.target and (schema.target.classes or schema.target.label_map)
+    by_lookup = schema.target and schema.target.is_looked_up
     wanted = dict.fromkeys(as_list(schema.label), (MOST_CLASSES if by_lookup else 0, ""))
     wanted |= dict.fromkeys(as_list(schema.weight), (0, ""))
     wanted |= {column.name: (0, column.date_format or "") for column in schema.numbers}

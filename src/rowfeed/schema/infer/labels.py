@@ -1,23 +1,30 @@
 """A table's target, from the summary of its label columns."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from math import isfinite
+from decimal import Decimal
+from math import inf, isfinite
 from typing import TypeAlias
 
 import numpy as np
 
 from rowfeed import _core
+from rowfeed.compat import old_rules
 from rowfeed.errors import DataError, counted, listed, quoted
-from rowfeed.schema.features.target import Label, Target, Task
+from rowfeed.schema.features.label_lists import is_bracketed
+from rowfeed.schema.features.target import Label, Target
+from rowfeed.schema.infer.label_lists import label_lists
 from rowfeed.schema.infer.options import MOST_CLASSES, ColumnOptions
 from rowfeed.schema.infer.roles import FEWEST_TO_JUDGE, NEARLY_ALL, holds_numbers
+from rowfeed.schema.infer.tasks import implied_task, repeats
 from rowfeed.schema.naming import near_twins
 from rowfeed.schema.summaries import ColumnRequest, ColumnSummary, TableSummary
-from rowfeed.schema.values import Spelling
+from rowfeed.schema.values import EXACT_WHOLE, Spelling
 
-_MOST_IMPLIED_CLASSES = 100
-_MOST_DOUBTFUL_VALUES = 20
+_WHOLE = re.compile(r"0|-?[1-9]\d*")
+_PADDED = re.compile(r"0\d+")
 Tell: TypeAlias = Callable[[str], None]  # takes a warning
 
 
@@ -33,17 +40,22 @@ class _Seen:
 
 def label_request(head: ColumnSummary, options: ColumnOptions) -> ColumnRequest:
     """Values are counted unless the label is plainly an amount."""
-    plain = len(options.labels) > 1 or options.task in ("regression", "multilabel")
-    plain = plain or bool(head.fractions and not (options.task or options.classes))
+    plain = len(options.labels) > 1 or options.task == "regression"
+    may_be_codes = options.label_type.stored == "text" and not old_rules()
+    plain = plain or bool(head.fractions and not (options.task or options.classes or may_be_codes))
     most_values = 0 if plain and not options.label_map else options.most_classes
     return ColumnRequest(head.request.position, most_values)
 
 
-def table_target(options: ColumnOptions, facts: TableSummary, spelling: Spelling, tell: Tell) -> Target:
+def table_target(
+    options: ColumnOptions, facts: TableSummary, spelling: Spelling, tell: Tell, as_integers: bool = False
+) -> Target:
+    """`as_integers` is for a label that is stored so beside pictures or tensors."""
     names, task = tuple(options.labels), options.task or ("classification" if options.classes else None)
     target = Target(names, "regression", label_map=tuple(options.label_map.items()))
     if task == "multilabel":
-        return replace(target, task=task)
+        lists = label_lists(options, facts[names[0]]) if len(names) == 1 else None
+        return lists or replace(target, task=task)
     if len(names) > 1 and task == "classification":
         raise ValueError(
             f'task="classification" takes one label, not {len(names)}. For 0/1 columns, pass '
@@ -54,15 +66,25 @@ def table_target(options: ColumnOptions, facts: TableSummary, spelling: Spelling
     seen = [_labels(facts[name], options.label_map, spelling) for name in names]
     if len(names) == 1 and task != "regression":
         name, column, labels = names[0], facts[names[0]], seen[0]
-        numeric = _is_numeric(column, labels, options.label_map, spelling, forgiving=task is None)
-        distinct = sorted({s.value for s in labels if s.value is not None and isfinite(s.value)})
-        if numeric and task is None:
-            task = _implied_task(name, distinct or None, tell)
+        stored, is_meant = options.label_type.stored, task is not None
+        numeric = _is_numeric(column, labels, options.label_map, spelling, forgiving=not is_meant)
+        # The only words in a column of numbers stand for lists of the wrong length.
+        numeric |= stored == "number" and not (options.label_map or old_rules())
+        are_codes = numeric and stored == "text" and _are_codes(labels, is_meant)
+        if numeric and not (is_meant or are_codes):
+            as_text = stored == "text" and not options.label_map and name not in options.numeric
+            task, doubt = implied_task(_rows_by_value(labels), as_text=as_text, as_integers=as_integers)
+            if doubt:
+                tell(f"The label {quoted(name)} {doubt}")
         if task != "regression":
             _check_not_too_many(name, column, labels, numeric or bool(options.classes))
-            classes, values = _classes(options.classes, labels, distinct if numeric else None)
+            if are_codes and not options.classes:
+                labels, numeric = [label for label in labels if not _core.is_marker(label.text)], False
+            classes, values = _classes(options.classes, labels, numeric)
             _doubt_classes(name, classes, tell)
-            if values:
+            if not is_meant:
+                _doubt_lists(name, classes, tell)
+            if values and not options.classes:
                 _doubt_spellings(name, labels, tell)
             return replace(target, task="classification", classes=classes, class_values=values)
     moments = [_moments(facts[name], labels) for name, labels in zip(names, seen, strict=True)]
@@ -116,6 +138,7 @@ def _labels(
 ) -> list[_Seen]:
     number = Spelling().number
     renamed = {value: new for old, new in label_map.items() if (value := number(old)) is not None}
+    renamed = {value: new for value, new in renamed.items() if abs(value) < EXACT_WHOLE}
     seen: dict[object, _Seen] = {}
     for text, rows, first_row in zip(column.values, column.counts, column.first_rows, strict=True):
         value = spelling.number(text)
@@ -125,21 +148,65 @@ def _labels(
     return list(seen.values())
 
 
+def _numbers(labels: list[_Seen]) -> Iterable[tuple[_Seen, float]]:
+    return ((label, label.value) for label in labels if label.value is not None and isfinite(label.value))
+
+
+def _rows_by_value(labels: list[_Seen]) -> dict[float, int]:
+    rows: dict[float, int] = Counter()
+    for label, value in _numbers(labels):
+        rows[int(label.text) if _is_long_id(label.text, value) else value] += label.rows
+    return rows
+
+
+def _is_long_id(text: str, value: float | None) -> bool:
+    """Whether it has more digits than a double holds, so that only its text tells it from its neighbours."""
+    is_long = value is not None and EXACT_WHOLE <= abs(value) < inf
+    return is_long and bool(_WHOLE.fullmatch(text)) and not old_rules()
+
+
+def _spelled_twice(labels: list[_Seen]) -> list[str]:
+    """Two codes that are one number, as 3.1 and 3.10 are, or 7 and 007. 1 and 1.0 are one code."""
+    spellings: dict[float, str] = {}
+    for label, value in _numbers(labels):
+        pair = [spellings.setdefault(value, label.text), label.text]
+        if pair[0] != pair[1] and (value % 1 or any(map(_PADDED.fullmatch, pair))):
+            return pair
+    return []
+
+
+def _are_codes(labels: list[_Seen], is_meant: bool) -> bool:
+    """Whether numbers that are stored as text would lose their meaning with their spelling."""
+    if old_rules() or not (is_meant or repeats({label.text: label.rows for label in labels})):
+        return False
+    is_run = sorted(rows := _rows_by_value(labels)) == list(range(len(rows)))
+    has_padding = any(_PADDED.fullmatch(label.text) for label in labels)
+    return bool(_spelled_twice(labels)) or (has_padding and not (is_meant or is_run))
+
+
 def _classes(
-    given: tuple[Label, ...], labels: list[_Seen], distinct: list[float] | None
+    given: tuple[Label, ...], labels: list[_Seen], numeric: bool
 ) -> tuple[tuple[Label, ...], tuple[float, ...]]:
-    """The classes, and for a numeric label the value of each."""
+    """The classes, and the value of each unless they go by their text."""
     values = [Spelling().number(str(label)) for label in given]
     if given and None not in values:
-        return given, tuple(value for value in values if value is not None)
+        are_merged = len(set(values)) < len(values) and not old_rules()
+        by_text = are_merged or any(map(_is_long_id, map(str, given), values))
+        return given, () if by_text else tuple(value for value in values if value is not None)
     if given:
         named = {str(label) for label in given}
         by_number = sum(label.rows for label in labels if label.value is not None and label.text not in named)
         are_numbered = 2 * by_number > sum(label.rows for label in labels)
         return given, tuple(map(float, range(len(given)))) if are_numbered else ()
-    if distinct is None:
+    if not numeric:
         return tuple(sorted(label.text for label in labels)), ()
-    spelled = {label.value: label.text for label in reversed(labels)}
+    if any(_is_long_id(label.text, label.value) for label in labels):
+        exact = sorted(
+            (Decimal(s.text if _WHOLE.fullmatch(s.text) else v), s.text) for s, v in _numbers(labels)
+        )
+        return tuple(int(text) if _WHOLE.fullmatch(text) else text for _, text in exact), ()
+    spelled = {value: label.text for label, value in _numbers(labels[::-1])}
+    distinct = sorted(spelled)
     return tuple(_as_written(spelled[value], value) for value in distinct), tuple(distinct)
 
 
@@ -173,16 +240,21 @@ def _check_not_too_many(name: str, column: ColumnSummary, labels: list[_Seen], m
 
 def _doubt_spellings(name: str, labels: list[_Seen], tell: Tell) -> None:
     """Classes that are numbers go by value, which is wrong for codes such as 3.1 and 3.10."""
-    spellings: dict[float, str] = {}
-    for label in labels:
-        if label.value is None or label.value.is_integer():
-            continue
-        if (other := spellings.setdefault(label.value, label.text)) != label.text:
-            tell(
-                f"The label {quoted(name)} has {listed([other, label.text])}, which are one number and so "
-                "one class. If they are two, give one of them a letter in the file."
-            )
-            return
+    if pair := _spelled_twice(labels):
+        tell(
+            f"The label {quoted(name)} has {listed(pair)}, which are one number and so one class. If they "
+            "are two, pass classes= with all the classes as text. If they are one, pass label_map= to say so."
+        )
+
+
+def _doubt_lists(name: str, classes: tuple[Label, ...], tell: Tell) -> None:
+    cells = [str(label) for label in classes]
+    if all(map(is_bracketed, cells)) and any("," in cell or " " in cell for cell in cells):
+        tell(
+            f"The label {quoted(name)} holds lists such as {quoted(cells[0])}, and each list is read as one "
+            'class. Pass task="multilabel" to read the labels in them, or task="classification" to say that '
+            "they are classes."
+        )
 
 
 def _doubt_classes(name: str, classes: tuple[Label, ...], tell: Tell) -> None:
@@ -197,18 +269,3 @@ def _doubt_classes(name: str, classes: tuple[Label, ...], tell: Tell) -> None:
             f"The label {quoted(name)} has the class {quoted(markers[0])}. If that marks a missing label, "
             f'pass na_values=[{quoted(markers[0])}] and on_error="skip".'
         )
-
-
-def _implied_task(name: str, distinct: Sequence[float] | None, tell: Tell) -> Task:
-    """The task of a numeric label, given its sorted values, or None where they are too many to keep."""
-    if distinct is None or len(distinct) > _MOST_IMPLIED_CLASSES:
-        return "regression"
-    if list(distinct) == list(range(len(distinct))):
-        return "classification"
-    if len(distinct) <= _MOST_DOUBTFUL_VALUES and all(float(value).is_integer() for value in distinct):
-        tell(
-            f"The label {quoted(name)} holds only the whole numbers {listed([int(v) for v in distinct])}, "
-            'and is read as a regression target. Pass task="classification" if they are classes, or '
-            'task="regression" to say that they are amounts.'
-        )
-    return "regression"

@@ -30,7 +30,7 @@ class OutputDecoder:
     def __init__(self, known: Provenance, schema: Schema | None, probabilities: bool) -> None:
         target = (known.schema and known.schema.target) or (schema and schema.target)
         self._task = known.task or (target.task if target else None)
-        self._names = target.names if target else ("prediction",)
+        self._names = target.outputs if target else ("prediction",)
         self._classes = target.classes if target else ()
         self._given, self._probabilities = known.gives_probabilities, probabilities
         if probabilities and self._task == "regression":
