@@ -37,6 +37,9 @@ class StripWithConstants final : public Strip {
     return column < own_ ? inner_->indices(column, out) : 0;
   }
   bool holds_text(size_t column) const override { return column >= own_ || inner_->holds_text(column); }
+  bool is_typed_number(size_t column, size_t slot) const override {
+    return column < own_ && inner_->is_typed_number(column, slot);
+  }
 
  private:
   std::unique_ptr<Strip> inner_;

@@ -185,7 +185,7 @@ class GroupedTable(Table):
     def _surveyed(
         self, rows: RowView, request: SummaryRequest, *, samples: bool
     ) -> tuple[_core.Summary, list[Stretches]]:
-        """Bands are read one after another. A long group cannot be divided by rows, so threads divide them."""
+        """Bands are read in turn. A long group cannot be divided by rows, so threads divide columns."""
         named, count = list(request.requests.items()), _COLUMN_SHARES if self._has_long_groups else 1
         bands = self._bands(self.leaves.holding(request.positions))
         band_of = {start: number for number, band in enumerate(bands) for start in band}

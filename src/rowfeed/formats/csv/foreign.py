@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from rowfeed.errors import DataError
-from rowfeed.formats.lines.format import Head, first_undecodable
+from rowfeed.formats.lines.format import Head, Syntax, first_undecodable
 from rowfeed.storage.remote.urls import redacted
 from rowfeed.storage.unpacking import plain_suffix
 
@@ -56,12 +56,7 @@ _FORMATS = (
     _unread("a PDF document", rb"%PDF-\d", "", "a tool that extracts tables"),
     _unread("a Matrix Market file", rb"%%MatrixMarket ", "", "scipy.io.mmread"),
     _unread("an ARFF file", rb"(?i:(\s*+%[^\n]*+)*+\s*+@relation\s)", "", "scipy.io.arff.loadarff"),
-    _unread(
-        "a LIBSVM file of index:value pairs",
-        _LIBSVM,
-        "",
-        "sklearn.datasets.load_svmlight_file",
-    ),
+    _unread("a LIBSVM file of index:value pairs", _LIBSVM, "", "sklearn.datasets.load_svmlight_file"),
     _unread(
         "an HTML page",
         rb"(?i:\s*+(<\?xml[^>]*+>\s*+)?<(!doctype html|html|table)[\s>])",
@@ -89,7 +84,7 @@ def refuse_foreign(head: Head) -> None:
     text = head.text.removeprefix(b"\xef\xbb\xbf")
     found = [form for form in _FORMATS if form.start and re.match(form.start, text, re.DOTALL)]
     start, suffix = text[:_BYTES_JUDGED], plain_suffix(redacted(head.path))
-    is_binary = b"\0" in start or first_undecodable(start, is_whole=False) is not None
+    is_binary = b"\0" in start or first_undecodable(start, Syntax(), is_whole=False) is not None
     if is_binary and re.search(rb"[\0-\x08]", start) and not start.startswith((b"\xff\xfe", b"\xfe\xff")):
         found += [form for form in _FORMATS if suffix in form.suffixes.split()]
     if found:

@@ -23,6 +23,7 @@ from rowfeed.formats.lines.format import Head, LineFormat, Syntax
 from rowfeed.schema.infer.alike import names_like
 from rowfeed.schema.naming import ColumnNames, loosely, numbered_names
 from rowfeed.schema.ops.cells import ColumnType
+from rowfeed.schema.schema import Schema
 from rowfeed.schema.summaries import ColumnSummary
 from rowfeed.schema.values import Spelling, tidy
 from rowfeed.storage.file import Bytes, File

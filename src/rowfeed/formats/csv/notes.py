@@ -83,7 +83,7 @@ def head_with_table(head: Head, longer: Callable[[int], Head], choices: CsvChoic
     if head.is_whole or has_rows or choices.old_rules or len(head.text) > LONGEST_NOTES_BYTES:
         return head
     more = longer(LONGEST_NOTES_BYTES + len(head.text))
-    if first_undecodable(more.text, more.is_whole) is not None:
+    if first_undecodable(more.text, Syntax(), more.is_whole) is not None:
         return head
     start = more.after_lines(choices.skip_rows, Syntax(lines=False))
     top = find_top(more, start, choices).start

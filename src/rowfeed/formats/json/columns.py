@@ -40,7 +40,7 @@ class JsonColumns(Leaves):
         if sum(leaf.size for leaf, _ in found) > MOST_COLUMNS and not choices.by_old_rules:
             raise TooManyKeys(f"the objects and their lists make more than {MOST_COLUMNS:,} columns.")
         super().__init__([leaf for leaf, _ in found], choices.requested)
-        self._floats = {leaf.keys for leaf, inner in found if inner.holds_floats}
+        self._floats = {leaf.keys for leaf, inner in found if inner.holds_floats and choices.by_old_rules}
         self._na_values = None if choices.by_old_rules else choices.na_values
         described = [(astuple(leaf), leaf.keys in self._floats) for leaf in self.all]
         self.digest = xxhash.xxh3_128_hexdigest(json.dumps([described, self._na_values]).encode())

@@ -37,7 +37,7 @@ class JsonSyntax(Syntax):
 
 class JsonLeaf(NamedTuple):
     leaf: Leaf
-    as_floats: bool  # whether any of its numbers is a float, which makes floats of all
+    as_floats: bool  # by release 0.1's rules, one float among its numbers makes floats of all
     na_values: tuple[str, ...] | None  # the numbers that may stand for a whole list or object; None for any
 
 

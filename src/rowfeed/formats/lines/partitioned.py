@@ -74,6 +74,9 @@ class PartitionedFormat(LineFormat):
     def records(self, text: Bytes, starts: Indices, limits: Indices) -> list[dict[str, Any]]:
         return [record | self.partition for record in self.inner.records(text, starts, limits)]
 
+    def doubts(self, text: Bytes, begin: int) -> Mapping[str, int]:
+        return self.inner.doubts(text, begin)
+
     def damage(self, text: Bytes, starts: Indices, limits: Indices) -> Damage | None:
         return self.inner.damage(text, starts, limits)
 

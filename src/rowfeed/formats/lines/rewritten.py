@@ -49,7 +49,7 @@ class RewrittenFile(File):
     def __init__(self, original: File, rewrite: Rewrite) -> None:
         self.original, self._rewrite = original, rewrite
         self.name, self.location, self.version = original.name, original.location, original.version
-        self.concurrency = original.concurrency
+        self.concurrency, self.found_in = original.concurrency, original.found_in
         self._states, self._lock = array("q", [0]), Lock()
 
     @property
