@@ -323,7 +323,8 @@ Cell DelimitedStrip::unescaped(Cell written, bool is_quoted) {
   return between(begin, end);
 }
 
-// The new count of cells. They stay as they are unless each lies in a span of its own, with room for the gaps.
+// The new count of cells. They stay as they are unless each lies in a span of its own, with room for the
+// gaps.
 size_t DelimitedStrip::place_by_spans(Cell row, Cell* cells, size_t count) const {
   const auto& spans = dialect_.spans;
   const char* passed = row.data();

@@ -30,9 +30,9 @@ struct FoundRows {
   std::vector<int64_t> starts;  // blank rows are left out
   // Rows of empty fields that were left out, and rows whose lines could each be a row.
   std::vector<int64_t> gap_rows, joined_rows;
-  size_t end = 0;               // where the first row that was not taken starts
-  size_t lines = 0;             // line ends before `end`
-  bool in_quotes = false;       // whether the text ran out inside quotes
+  size_t end = 0;          // where the first row that was not taken starts
+  size_t lines = 0;        // line ends before `end`
+  bool in_quotes = false;  // whether the text ran out inside quotes
   struct {
     bool hold_line_end = false;
     bool stray = false;        // one is neither at the start of a field nor at its end

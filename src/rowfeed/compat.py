@@ -5,6 +5,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 FIRST_RELEASE = "0.1"
+COMPAT_ADVICE = (
+    f"If release {FIRST_RELEASE} saved it from these files, open all of the run's data with "
+    f'compat="{FIRST_RELEASE}", which chooses files, rows and columns as that release did.'
+)
 _compat: ContextVar[str | None] = ContextVar("compat", default=None)
 
 

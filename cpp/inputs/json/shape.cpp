@@ -15,7 +15,8 @@ class ShapeReader {
   const char* after_object(const char* at, Shape& shape, int depth) {
     if (depth + 1 >= most_.depth) return nullptr;
     const size_t most_keys = depth ? most_.inner_keys : most_.keys;
-    if (!shape.keys) shape.keys = std::make_unique<Keys>(most_keys, depth || !only_.size() ? nullptr : &only_);
+    if (!shape.keys)
+      shape.keys = std::make_unique<Keys>(most_keys, depth || !only_.size() ? nullptr : &only_);
     ++shape.objects;
     return shape.keys->after_object(at, tokens, [&](size_t number, const char* value) -> const char* {
       if (number >= shape.fields.size()) {

@@ -46,6 +46,9 @@ class JsonStrip final : public Strip {
   void cells(size_t column, Cell* out) override;
   void names(size_t column, Cell* out) override;
   bool holds_text(size_t) const override { return true; }
+  bool is_typed_number(size_t column, size_t slot) const override {
+    return written_as_[columns_[column].cell + slot] != kText;
+  }
 
  private:
   // A `cell` is the first of a column's in `cells_`.

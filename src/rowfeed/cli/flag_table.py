@@ -72,6 +72,7 @@ SECTIONS: dict[str, dict[str, Flag]] = {
         "encoding": Flag(str, "NAME", "The encoding, if it is not UTF-8."),
         "streaming": Flag(bool, None, "Read without a scan, as a stream."),
         "storage_options": Flag(list[str], "KEY=VALUE", "Settings for remote storage.", values.settings),
+        "compat": Flag(str, "RELEASE", "0.1 chooses files, rows and columns as that release did."),
     },
     "Bad rows": {
         "on_error": Flag(str, "RULE", "raise or skip."),

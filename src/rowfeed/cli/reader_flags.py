@@ -11,6 +11,7 @@ from typer.core import TyperCommand
 
 import rowfeed
 from rowfeed.cli.flag_table import FLAGS, FORMATS, SECTIONS, Flag
+from rowfeed.compat import rules_of
 from rowfeed.errors import check_choice
 
 Reader = Callable[..., Any]
@@ -46,7 +47,8 @@ def reader_call(path: Any, reader: dict[str, Any]) -> tuple[Reader, dict[str, An
         check_choice("format", kind, FORMATS)
         read: Reader = getattr(rowfeed, f"read_{kind}")
     else:
-        read = reader_for(path, options.get("storage_options"), options)
+        with rules_of(options.get("compat")):
+            read = reader_for(path, options.get("storage_options"), options)
     if foreign := [flag_name(name) for name in options if name not in options_of(read)]:
         raise ValueError(
             f"{', '.join(foreign)} {'does' if len(foreign) == 1 else 'do'} not apply to "

@@ -61,6 +61,7 @@ def train(
     """Train a small model that suits the data."""
     import torch
 
+    from rowfeed.cli.resuming import open_as_saved
     from rowfeed.loader.ranks import find_ranks
     from rowfeed.train.loop.batches import count_steps
     from rowfeed.train.output.saved import save_run
@@ -69,7 +70,8 @@ def train(
     is_pipe = any(name == "-" or Path(name).is_fifo() for name in path)
     epochs = epochs or (1 if is_pipe and not steps_per_epoch else 10)
     rank, _ = find_ranks()
-    training, validation = _open(path, val, val_label, reader, seed, cache)
+    open_with = partial(_open, path, val, val_label, seed=seed, cache=cache)
+    training, validation = open_as_saved(open_with, reader, None if is_pipe else checkpoint)
     if out:
         out.mkdir(parents=True, exist_ok=True)
     limit_threads(training.schema)

@@ -1,6 +1,8 @@
 """`Stream`: rows of unknown number, read from start to end."""
 
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from operator import index as as_integer
@@ -14,7 +16,7 @@ from rowfeed.batch.transforms import Function, Transforms
 from rowfeed.checking import checked
 from rowfeed.data.ranks import in_process_group, rank_and_world_size
 from rowfeed.data.streams.source import Cursor, Shard, StreamPass, StreamSource
-from rowfeed.errors import printable
+from rowfeed.errors import DataWarning, printable
 from rowfeed.order.seeds import derive
 from rowfeed.schema.schema import Schema
 from rowfeed.table.bad_rows import BadRow
@@ -33,6 +35,7 @@ class Stream(IterableDataset[Any]):
     def __init__(self, source: StreamSource, transforms: Transforms | None = None) -> None:
         self.source, self.transforms = source, transforms or Transforms()
         self.shuffle_seed: int | None = None
+        self.open_by_old_rules: Callable[[], Stream] | None = None
         self._passes = 0
         self._parent_ranks: tuple[int, int] | None = None
 
@@ -72,6 +75,14 @@ class Stream(IterableDataset[Any]):
         """
         return self._with(shuffle_seed=as_integer(seed))
 
+    def by_old_rules(self) -> Self | None:
+        """This stream as `compat="0.1"` reads it, if it came from a reader and can be read again."""
+        if self.open_by_old_rules is None:
+            return None
+        with warnings.catch_warnings(action="ignore", category=DataWarning), suppress(ValueError):
+            return self._with(source=self.open_by_old_rules().source)
+        return None
+
     def __iter__(self) -> Iterator[Any]:
         # Counted here, since persistent workers see no change that is made in the parent.
         self._passes += 1
@@ -104,12 +115,13 @@ class Stream(IterableDataset[Any]):
 
     def _with(self, **changes: Any) -> Self:
         changed = copy(self)
-        vars(changed).update(changes)
+        vars(changed).update(changes, open_by_old_rules=self.open_by_old_rules)
         return changed
 
     def __getstate__(self) -> dict[str, Any]:
         # A spawned worker is not in its parent's process group.
-        return {**vars(self), "_parent_ranks": rank_and_world_size() if in_process_group() else None}
+        ranks = rank_and_world_size() if in_process_group() else None
+        return {**vars(self), "_parent_ranks": ranks, "open_by_old_rules": None}
 
     def __repr__(self) -> str:
         schema = f", {self.schema!r}" if self.schema != Schema() else ""

@@ -15,19 +15,20 @@ from numpy.typing import ArrayLike
 from torch.utils.data import DataLoader
 
 from rowfeed.checking import checked
+from rowfeed.compat import FIRST_RELEASE
 from rowfeed.data.adopt import from_dataset
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
 from rowfeed.data.streams.generators import from_generator
 from rowfeed.data.streams.source import CountedSource
-from rowfeed.errors import whole_number
+from rowfeed.errors import printable, warn, whole_number
 from rowfeed.loader.delivery.device import usable_device
 from rowfeed.loader.feeds.dataset import DatasetFeed
 from rowfeed.loader.feeds.feed import Feed
 from rowfeed.loader.feeds.stream import MixFeed, StreamFeed
 from rowfeed.loader.ranks import Ranks, find_ranks
 from rowfeed.loader.settings import Settings
-from rowfeed.loader.state import LoaderPosition, restored, stored
+from rowfeed.loader.state import LoaderPosition, may_be_of_old_rules, restored, stored
 from rowfeed.loader.stock import stock_loader
 from rowfeed.schema.schema import Schema
 
@@ -186,17 +187,23 @@ class Loader:
             place = LoaderPosition(self._pass.epoch + 1, just_ended=True)
         else:
             place = LoaderPosition(self._pass.epoch, self._feed.position(self._pass.mark))
-        return deepcopy(stored(place, self._identity(), self._feed.order_format))
+        return deepcopy(stored(place, self._identity(self._feed), self._feed.order_format))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next iterator go on from `state`. The batch size and the world size may have changed."""
-        place = restored(deepcopy(state), self._identity())
-        feed = self._feed
+        data, feed = self._as_saved(state)
+        place = restored(deepcopy(state), self._identity(feed))
         if state["format"] != feed.order_format:
-            _, feed = choose_feed(self.data, replace(self.settings, order_format=state["format"]))
+            _, feed = choose_feed(data, replace(self.settings, order_format=state["format"]))
         if place.position is not None:
             feed.check(place.position)
-        self._feed, self.settings = feed, feed.settings
+        if data is not self.data:
+            warn(
+                f"This state was saved by release {FIRST_RELEASE}, which read {printable(data.source.name)} "
+                "with other rows or columns. The loader goes on in that way. Open all of the run's data with "
+                f'compat="{FIRST_RELEASE}", so that it agrees.'
+            )
+        self.data, self._feed, self.settings = data, feed, feed.settings
         self._epoch, self._loaded, self._pass = place.epoch, place, None
 
     def as_dataloader(self) -> DataLoader[Any]:
@@ -266,10 +273,22 @@ class Loader:
     def _ranks(self) -> Ranks:
         return find_ranks(self._rank, self._world_size)
 
-    def _identity(self) -> dict[str, Any]:
+    def _as_saved(self, state: Any) -> tuple[Any, Feed]:
+        """The data and its feed: by release 0.1's rules, if only those give what `state` was saved from.
+
+        Not for a `Dataset`, whose other parts would still be split by today's rules, and share its rows.
+        """
+        may_be_old = isinstance(self.data, Stream) and may_be_of_old_rules(state, self._feed.identity())
+        if may_be_old and (stream := self.data.by_old_rules()) is not None:
+            data, feed = choose_feed(stream, self.settings)
+            if not may_be_of_old_rules(state, feed.identity()):
+                return data, feed
+        return self.data, self._feed
+
+    def _identity(self, feed: Feed) -> dict[str, Any]:
         shuffle = self.settings.shuffle
         order = {"seed": self.settings.seed, "shuffle": shuffle if shuffle == "full" else bool(shuffle)}
-        return self._feed.identity() | order
+        return feed.identity() | order
 
 
 def choose_feed(given: Any, settings: Settings) -> tuple[Any, Feed]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from rowfeed.compat import COMPAT_ADVICE
 from rowfeed.errors import DataError, check_format, quoted
 from rowfeed.loader.feeds.feed import Position
 from rowfeed.order.plan import ORDER_FORMAT
@@ -28,11 +29,17 @@ def restored(state: Any, identity: dict[str, Any]) -> LoaderPosition:
         raise DataError(
             "this is not a loader's state. Pass the whole dict that Loader.state_dict() returned."
         )
-    check_same(state["order"], identity)
+    check_same(state["order"], identity, f" {COMPAT_ADVICE}" if may_be_of_old_rules(state, identity) else "")
     return LoaderPosition(*(state[name] for name in LoaderPosition._fields))
 
 
-def check_same(saved: Mapping[str, Any], current: Mapping[str, Any]) -> None:
+def may_be_of_old_rules(state: Any, identity: Mapping[str, Any]) -> bool:
+    """Whether `state` is of other data, in the format that release 0.1 wrote."""
+    order = state.get("order") if isinstance(state, Mapping) and state.get("format") == 1 else None
+    return isinstance(order, Mapping) and order.get("data") != identity.get("data")
+
+
+def check_same(saved: Mapping[str, Any], current: Mapping[str, Any], advice: str = "") -> None:
     """Refuse to resume where anything differs, and show both values."""
     differences = [
         f"{name} was {quoted(saved.get(name), 200)} and is now {quoted(current.get(name), 200)}"
@@ -42,5 +49,5 @@ def check_same(saved: Mapping[str, Any], current: Mapping[str, Any]) -> None:
     if differences:
         raise DataError(
             f"this state was saved from another order of rows: {'; '.join(differences)}. "
-            "Resume with the same data and options, or start afresh without the state."
+            f"Resume with the same data and options, or start afresh without the state.{advice}"
         )

@@ -18,6 +18,7 @@ from rowfeed.formats.csv.dialect import sample_rows, usual_width
 from rowfeed.formats.csv.foreign import refuse_foreign
 from rowfeed.formats.csv.notes import find_top, head_with_table
 from rowfeed.formats.lines.format import HEAD_BYTES, Head
+from rowfeed.readers.old_rules import takes_compat
 from rowfeed.readers.options import CsvOptions, TextOptions
 from rowfeed.schema.features import image
 from rowfeed.schema.values import Spelling, is_grouped_number
@@ -53,6 +54,7 @@ _BESIDE_ARROW = ("state.json", "dataset_info.json", "dataset_dict.json")  # in a
 _CSV_ONLY = CsvOptions.__annotations__.keys() - TextOptions.__annotations__.keys()
 
 
+@takes_compat
 def read(path: Paths, **options: Any) -> Any:
     """Open `path` with the reader that its extension, or failing that its content, calls for.
 

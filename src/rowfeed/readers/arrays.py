@@ -15,6 +15,7 @@ from rowfeed.formats.arrays.packing import doubt_packing, unpacked
 from rowfeed.formats.arrays.pairing import paired
 from rowfeed.formats.arrays.stored import StoredArray
 from rowfeed.formats.arrays.table import ArrayTable, tensor_of
+from rowfeed.readers.old_rules import takes_compat
 from rowfeed.readers.options import ArrayOptions, HasSchema, check_names, choices_of, like_schema, on_error_of
 from rowfeed.schema.features.target import Task
 from rowfeed.schema.schema import Schema
@@ -28,6 +29,7 @@ Result = TypeVar("Result")
 
 
 @checked
+@takes_compat
 def read_hdf5(
     path: Paths,
     *,
@@ -77,6 +79,7 @@ def read_hdf5(
 
 
 @checked
+@takes_compat
 def read_npy(
     path: Paths,
     *,

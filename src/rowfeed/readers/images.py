@@ -15,6 +15,7 @@ from rowfeed.errors import DataError, check_choice, counted, import_extra, quote
 from rowfeed.formats.images import lists as image_lists
 from rowfeed.formats.images.lists import ImageList
 from rowfeed.formats.images.table import ImageTable
+from rowfeed.readers.old_rules import takes_compat
 from rowfeed.readers.options import HasSchema, LabelOptions, check_names, choices_of, like_schema, on_error_of
 from rowfeed.schema.features.image import FULL_BITS, SKIP_HINT, Image, Transparency
 from rowfeed.schema.features.target import Task
@@ -31,6 +32,7 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".jsonl")
 
 
 @checked
+@takes_compat
 def read_images(
     path: Any,
     *,

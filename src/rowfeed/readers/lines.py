@@ -14,6 +14,7 @@ from rowfeed.formats.csv.choices import CsvChoices
 from rowfeed.formats.csv.dialect import ALIGNED
 from rowfeed.formats.csv.notes import head_with_table
 from rowfeed.formats.lines import text
+from rowfeed.readers.old_rules import takes_compat
 from rowfeed.readers.options import (
     CsvOptions,
     TextOptions,
@@ -47,6 +48,7 @@ def read_csv(
     path: Paths, *, streaming: bool = False, pack: int | None = None, **options: Unpack[CsvOptions]
 ) -> Stream: ...
 @checked
+@takes_compat
 def read_csv(
     path: Paths, *, streaming: bool = False, pack: int | None = None, **options: Unpack[CsvOptions]
 ) -> Any:
@@ -75,6 +77,7 @@ def read_text(
     path: Paths, *, streaming: bool = False, pack: int | None = None, **options: Unpack[TextOptions]
 ) -> Stream: ...
 @checked
+@takes_compat
 def read_text(
     path: Paths, *, streaming: bool = False, pack: int | None = None, **options: Unpack[TextOptions]
 ) -> Any:

@@ -40,7 +40,11 @@ class HasSchema(Protocol):
     def schema(self) -> Schema: ...
 
 
-class FileOptions(TypedDict, total=False):
+class CompatOption(TypedDict, total=False):
+    compat: Literal["0.1"] | None
+
+
+class FileOptions(CompatOption, total=False):
     like: HasSchema | Schema | None
     transform: Callable[[Any], Any] | None
     on_error: Literal["raise", "skip"]
@@ -79,7 +83,7 @@ class ColumnarOptions(FileOptions, ColumnChoices, total=False):
     """For Parquet and Arrow. Their readers also take `streaming=` and `pack=`."""
 
 
-class LabelOptions(TypedDict, total=False):
+class LabelOptions(CompatOption, total=False):
     """Those of the table readers that images and arrays have besides their own."""
 
     classes: Sequence[Label] | PathLike | None

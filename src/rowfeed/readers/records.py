@@ -25,6 +25,7 @@ from rowfeed.formats.json.whole_tables import IF_ONE_OBJECT
 from rowfeed.formats.lines.format import RowTooLong
 from rowfeed.formats.parquet import format as parquet
 from rowfeed.formats.partitions import partitions_of
+from rowfeed.readers.old_rules import takes_compat
 from rowfeed.readers.options import (
     ColumnarOptions,
     JsonlOptions,
@@ -54,6 +55,7 @@ def read_jsonl(
     path: Paths, *, streaming: bool = False, pack: int | None = None, **options: Unpack[JsonlOptions]
 ) -> Stream: ...
 @checked
+@takes_compat
 def read_jsonl(
     path: Paths, *, streaming: bool = False, pack: int | None = None, **options: Unpack[JsonlOptions]
 ) -> Any:
@@ -105,6 +107,7 @@ def read_parquet(
     path: Paths, *, streaming: bool = False, pack: int | None = None, **options: Unpack[ColumnarOptions]
 ) -> Stream: ...
 @checked
+@takes_compat
 def read_parquet(
     path: Paths, *, streaming: bool = False, pack: int | None = None, **options: Unpack[ColumnarOptions]
 ) -> Any:
@@ -130,6 +133,7 @@ def read_arrow(
     path: Paths, *, streaming: bool = False, pack: int | None = None, **options: Unpack[ColumnarOptions]
 ) -> Stream: ...
 @checked
+@takes_compat
 def read_arrow(
     path: Paths, *, streaming: bool = False, pack: int | None = None, **options: Unpack[ColumnarOptions]
 ) -> Any:

@@ -19,6 +19,7 @@ from rowfeed.formats.csv.choices import CsvChoices
 from rowfeed.formats.csv.dialect import ALIGNED, find_syntax, sample_rows
 from rowfeed.formats.csv.format import detect_csv
 from rowfeed.formats.images.lists import ImageList, is_image, with_suffixes
+from rowfeed.formats.json.columns import JsonChoices
 from rowfeed.formats.json.format import detect_jsonl
 from rowfeed.formats.lines.format import MAX_ROW_BYTES, Head, LineFormat, Syntax, read_head
 from rowfeed.formats.lines.table import IndexedLines, LineFiles, readable_files
@@ -51,7 +52,7 @@ def open_listing(given: Any, encoding: str | None, skips: bool, storage_options:
     files = find_files(given, None, storage_options)
     if (suffix := plain_suffix(files[0].name)) == ".parquet":
         return GroupedTable(ParquetFormat(), files, RequestedColumns())
-    json_lines = partial(detect_jsonl, skip_rows=0, requested=RequestedColumns())
+    json_lines = partial(detect_jsonl, choices=JsonChoices(by_old_rules=old_rules()))
     try:
         detect = json_lines if suffix == ".jsonl" else _csv
         lines = LineFiles(readable_files(files, encoding), detect, read_head, MAX_ROW_BYTES)

@@ -82,7 +82,7 @@ class _Scan:
         self._doubts: dict[str, tuple[int, int]] = {}  # each warning's first file and line
 
     def run(self, readers: Sequence[ChunkReader]) -> None:
-        total, file_rows = readers[0].summary_request.blank(), []
+        total, file_rows = readers[0].summary_request.blank(), list[int]()
         chunks = ((reader, *chunk) for reader in readers for chunk in reader.file.chunks(0, CHUNK_BYTES))
         threads = max(usable_cores(), readers[0].file.concurrency)
         guesses = ordered_map(lambda chunk: ChunkReader.guess(*chunk), chunks, threads)

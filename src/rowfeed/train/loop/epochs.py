@@ -8,10 +8,13 @@ from typing import Any
 
 import torch
 
+from rowfeed.compat import COMPAT_ADVICE
 from rowfeed.errors import quoted
 from rowfeed.loader.loader import Loader
 from rowfeed.train.loop.batches import close, count_steps, no_batches, source_of
 from rowfeed.train.loop.randomness import random_state, set_random_state
+
+_FINGERPRINT = "data fingerprint"
 
 
 class Epochs:
@@ -80,7 +83,8 @@ class Epochs:
             raise ValueError("it was saved with another kind of loader.")
         for name, given in self._identity(state["taken"]).items():
             if (saved := state["identity"].get(name)) != given:
-                raise ValueError(f"its {name} is {quoted(saved)}, and this run's is {quoted(given)}.")
+                advice = f" {COMPAT_ADVICE}" if name == _FINGERPRINT else ""
+                raise ValueError(f"its {name} is {quoted(saved)}, and this run's is {quoted(given)}.{advice}")
         if self._stateful:
             self._batches.load_state_dict(state["loader"])
         self.step, self._pass, self._taken = state["step"], state["pass"], state["taken"]
@@ -105,7 +109,7 @@ class Epochs:
         """What skipping `taken` batches rests on. Batches with a state check their own."""
         if self._stateful:
             return {}
-        identity = {"data fingerprint": getattr(source_of(self._batches), "fingerprint", None)}
+        identity = {_FINGERPRINT: getattr(source_of(self._batches), "fingerprint", None)}
         return identity | ({"count of batches": count_steps(self._batches)} if taken else {})
 
     def _next_pass(self) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from torch.nn.parameter import is_lazy
 
+from rowfeed.compat import COMPAT_ADVICE
 from rowfeed.errors import DataError, quoted
 from rowfeed.schema.schema import Schema
 from rowfeed.train.loop.epochs import Epochs
@@ -15,7 +16,7 @@ from rowfeed.train.loop.ranks import RankGroup
 from rowfeed.train.metrics.epoch import EpochMetrics
 from rowfeed.train.metrics.history import History
 from rowfeed.train.metrics.monitor import Monitor
-from rowfeed.train.output.checkpoint import prepare_folder, read_checkpoint, write_checkpoint
+from rowfeed.train.output.checkpoint import FILE_NAME, prepare_folder, read_checkpoint, write_checkpoint
 from rowfeed.train.output.saved import save_run
 from rowfeed.train.provenance import provenance_of, remember
 from rowfeed.train.step.calling import unwrapped
@@ -117,18 +118,23 @@ class RunState:
         prepare_folder(self.folder)
         return read_checkpoint(self.folder)
 
+    def _check_schema(self, schema: Schema, saved: Schema) -> None:
+        assert self.folder
+        if saved.label != schema.label:
+            raise ValueError(f"its label is {quoted(saved.label)}, and this run's is {quoted(schema.label)}.")
+        if difference := saved.difference(schema):
+            stored = f"torch.load({str(self.folder / FILE_NAME)!r})['schema']"
+            raise ValueError(
+                f"its data was encoded differently, in {difference}. To encode it as then, open it with "
+                f"like=rf.Schema.from_json({stored}). {COMPAT_ADVICE}"
+            )
+
     def _restore(self, state: dict[str, Any]) -> None:
         ranks, rank_group = state["ranks"], self.rank_group
         own = ranks[rank_group.rank % len(ranks)]
         self.epochs.load_state_dict(own["position"])
         if self.schema and state["schema"]:
-            saved = Schema.from_json(state["schema"])
-            if saved.label != self.schema.label:
-                raise ValueError(
-                    f"its label is {quoted(saved.label)}, and this run's is {quoted(self.schema.label)}."
-                )
-            if difference := saved.difference(self.schema):
-                raise ValueError(f"its data was encoded differently, in {difference}.")
+            self._check_schema(self.schema, Schema.from_json(state["schema"]))
         self.epoch, self.steps, self.stopped = state["epoch"], state["steps"], state["stopped"]
         self.saved_at, self.learning_rate = self.steps, state["learning_rate"]
         self.monitor.begin_epoch(*own["pace"])
