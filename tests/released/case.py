@@ -21,10 +21,11 @@ class Case:
     needed_again: tuple[str, ...] = ()
     is_big: bool = False  # then only digests are stored, so its values must be exact on any CPU
     tolerance: float = 1e-5
+    is_corrected: bool = False  # then only the release's own rules give what was recorded
     column: str | None = None  # where given, `labels`, `records` and this column are recorded
 
     def open(self):
-        return self.view(self.read(**self.options))
+        return self.view(self.read(**self.options, **{"compat": "0.1"} if self.is_corrected else {}))
 
     def open_like(self, schema):
         kept = {*_NOT_IN_A_SCHEMA, *self.needed_again}

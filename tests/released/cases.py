@@ -44,7 +44,7 @@ big_csv = csv("big.csv", label="y", drop=["unused"]).big(20_000)
 wide_csv = csv("wide.csv", label=-1).big(40_000)
 CSV = {
     "numbers with gaps": numbers.but(column="size"),
-    "inferred columns": csv("table.csv", label="kind"),
+    "inferred columns": csv("table.csv", label="kind").but(is_corrected=True),  # "local_day" is a date
     "categories": mixed.loading(window=120, block_size=130).but(column="city"),
     "hashed categories": numbers.reading(features=["id", "user"], max_categories=5),
     "rare categories": numbers.reading(features=["city", "user"], min_count=2),

@@ -26,10 +26,10 @@ def texts_of(data):
 
 @pytest.mark.parametrize("text", ['he said "hi", then left', 'a nail, 5"', 'a",b'])
 def test_the_error_names_the_option(write, text):
-    path = write(written([text, "plain"] * 10))
+    path = write(written([text, "plain", "bare"] * 10))
     with pytest.raises(rf.DataError, match=r'escape="\\\\"'):
         rf.read(path, features=["n"])
-    assert texts_of(rf.read(path, features=["n"], escape="\\")) == [text, "plain"] * 10
+    assert texts_of(rf.read(path, features=["n"], escape="\\")) == [text, "plain", "bare"] * 10
 
 
 @pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL, csv.QUOTE_NONE])

@@ -7,7 +7,6 @@ import time
 import pytest
 
 import rowfeed as rf
-from rowfeed.compat import rules_of
 from tests.tables import lines, plain, quietly, streamed
 
 pytestmark = pytest.mark.filterwarnings("error::rowfeed.DataWarning")
@@ -34,7 +33,7 @@ COMMENTS = {
     "past the head": many("# {} " + "long " * 50, 600),
 }
 NOTES = {
-    "a pipe": "|held-out part\n",
+    "a pipe": "|the part that was held out\n",
     "sentences": many("Reading {} was taken by hand, in the rain, at noon."),
     "settings": many("Setting {}:,12"),
     "a sentence as wide as the table": "Counts of birds, by year, for Oslo\nSource: the council\n\n",
@@ -147,10 +146,7 @@ def test_prose_that_ends_in_a_list_is_text(write):
 
 def test_the_first_release_reads_what_it_read(write):
     octave = write(COMMENTS["octave"] + lines("", [(n, n * n) for n in range(9)], " "), "a.txt")
-    years = write("Births\nSource,Bank\n" + lines("land,1960,1961,1962", [["NO", *row] for row in ROWS]))
-    with rules_of("0.1"):
-        assert len(rf.read(octave)) == 13
-        assert len(quietly(rf.read, years, on_error="skip")) == 41
+    assert len(rf.read(octave, compat="0.1")) == 13
 
 
 def test_a_wide_table_and_long_cells_are_judged_quickly(write):

@@ -142,5 +142,5 @@ def test_a_later_header_with_other_names_is_named(write, header, sep):
     with pytest.warns(rf.DataWarning, match=r"2\.csv.*header=True and names="):
         rf.read(paths, features=["city"])
     data = rf.read(paths, label="kind", header=True, names=["city", "kind"])
-    assert (len(data), data.schema.classes) == (36, ("a", "b"))
+    assert (len(data), data.schema.classes) == (36, ["a", "b"])
     assert len(rf.read([paths[0], write(lines("", rows, sep), "3.csv")], label="kind")) == 36

@@ -323,9 +323,8 @@ def test_real_files_agree_with_pyarrow(real_data):
         for name, cells in decoded(data).items():
             expected = [plain_value(record, name) for record in records]
             if name in origins:
-                expected = [
-                    (at - datetime(1970, 1, 1)) / timedelta(days=1) - origins[name] for at in expected
-                ]
+                times = [datetime.strptime(at, "%m/%d/%y") if isinstance(at, str) else at for at in expected]
+                expected = [(at - datetime(1970, 1, 1)) / timedelta(days=1) - origins[name] for at in times]
                 assert cells == pytest.approx(expected, rel=1e-6, abs=1e-9), (path, name)
             else:
                 assert cells == (as_float32(expected) if name in data.schema.numeric else expected), (

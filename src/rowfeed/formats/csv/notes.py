@@ -72,8 +72,11 @@ def find_top(head: Head, start: int, choices: CsvChoices) -> Top:
     if not comments:
         return Top(syntax, start) if block and block.start == rest[0].start else from_line(start)
     top = from_line(rest[0].start)
-    is_named = not header_rows and shape.may_name_columns(lines[comments - 1])
-    return top._replace(start=lines[comments - 1].start) if is_named else top
+    last = lines[comments - 1]
+    # "#" may name a column, but under other comments it is their mark.
+    is_remark = comments > 1 and shape.is_aligned and shape.fits(last) and not last.cells[0].strip("#/%")
+    is_named = not header_rows and shape.may_name_columns(last) and (not is_remark or shape.holds_known(last))
+    return top._replace(start=last.start) if is_named else top
 
 
 def head_with_table(head: Head, longer: Callable[[int], Head], choices: CsvChoices) -> Head:
@@ -178,7 +181,10 @@ def _find_header(shape: Shape, rows: Sequence[Row]) -> int | None:
     if not found:
         # A name may be a phrase, such as "date of birth".
         is_alone = len(above) == 1 or (shape.is_padded and not shape.is_aligned)
-        is_phrases = above and (shape.is_names(above[-1]) or (is_told and shape.fits(above[-1])))
+        are_codes = not shape.numeric and all(map(is_number, first.cells[:COLUMNS_JUDGED]))
+        is_phrases = above and (
+            shape.is_names(above[-1]) or ((is_told or are_codes) and shape.fits(above[-1]))
+        )
         return len(above) - 1 if is_phrases and (is_alone or shape.stands_apart(above[-1])) else None
     # Many such rows are rather data, sorted by a code that is not always a number.
     unspaced = [at for at in found if shape.has_padding(rows[at]) == shape.is_padded]

@@ -23,6 +23,7 @@ from rowfeed.schema.summaries import ColumnRequest, ColumnSummary, vocabulary_by
 from rowfeed.schema.values import is_iso_date
 
 _FIRST_COUNT_BYTES, _LEAST_COUNT_BYTES = 256 << 20, 64 << 10  # for all columns together, and for each
+_FEW_VALUES = 1000  # a count so low runs out before the room does
 _MOST_UNIT_CATEGORIES = 20
 _GLANCED_AT = 5
 _ESTIMATE_ERROR = 0.05  # of a count of distinct values
@@ -108,6 +109,8 @@ class Examination:
         if old_rules() or not request.most_values or self._name in self._options.categorical:
             return (yield request)
         whole = _bounded(request)
+        if request.most_values <= _FEW_VALUES:
+            return (yield whole)
         share = max(_LEAST_COUNT_BYTES, _FIRST_COUNT_BYTES // max(1, self._first.text_columns))
         facts = yield request._replace(most_bytes=min(whole.most_bytes // 2, share))
         is_hashed = facts.distinct * (1 - _ESTIMATE_ERROR) > request.most_values
