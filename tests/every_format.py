@@ -66,6 +66,18 @@ def with_bad_rows():
     return ["x,y\n", *CSV[:1], "1.0,\n", *CSV[1:90], "7\n", "8.0,8,8\n", *CSV[90:], "1e99,1\n"]
 
 
+def as_people_write():
+    rows = (f'"${row:,.2f}";{row % 28 + 1} Mar 2024;{row}\n' for row in ROWS)
+    return ["# prices, by day\n", "x;day;y\n", *rows]
+
+
+def partitions(folder):
+    for name, lines in {"k=a": CSV[:90], "k=b": CSV[90:], "_backup": CSV[:5]}.items():
+        (folder / name).mkdir()
+        written(folder / name / "part.csv", ["x,y\n", *lines])
+    return folder
+
+
 def sentences():
     return [f"{'字' * (row + 1)}\t{row}\n" for row in ROWS]
 
@@ -111,6 +123,8 @@ FORMATS = {
     "csv files": lambda at: rf.read_csv(csv_files(at), **LABEL),
     "csv.gz": lambda at: rf.read_csv(written(at / "a.csv.gz", with_categories()), **LABEL),
     "csv, skips": lambda at: rf.read_csv(written(at / "a.csv", with_bad_rows()), on_error="skip", **LABEL),
+    "csv, spelled": lambda at: rf.read_csv(written(at / "a.csv", as_people_write()), **LABEL),
+    "csv, partitions": lambda at: rf.read_csv(partitions(at), **LABEL),
     "text": lambda at: rf.read_text(written(at / "a.txt", sentences()), label=-1, task="regression"),
     "jsonl": lambda at: rf.read_jsonl(written(at / "a.jsonl", objects()), **LABEL),
     "json array": lambda at: rf.read_jsonl(written(at / "a.json", ["[", ",".join(objects()), "]"]), **LABEL),

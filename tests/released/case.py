@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
 
 import rowfeed as rf
 
@@ -25,7 +26,8 @@ class Case:
     column: str | None = None  # where given, `labels`, `records` and this column are recorded
 
     def open(self):
-        return self.view(self.read(**self.options, **{"compat": "0.1"} if self.is_corrected else {}))
+        needs_compat = self.is_corrected and find_spec("rowfeed.compat")  # which the release itself lacks
+        return self.view(self.read(**self.options, **{"compat": "0.1"} if needs_compat else {}))
 
     def open_like(self, schema):
         kept = {*_NOT_IN_A_SCHEMA, *self.needed_again}

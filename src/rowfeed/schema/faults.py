@@ -1,5 +1,6 @@
 """What can be wrong with a row, in words."""
 
+import re
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
@@ -32,6 +33,10 @@ _ROW_PROBLEMS = {
 _FATAL = {"unclosed_quote", "runaway_quote", "escaped_runaway"}
 _DATES = {ISO_DATES: "an ISO date", UNAMBIGUOUS_DATES: "a date with its year first or its month in letters"}
 _DATES |= {order: f"a date with the {words}" for order, words in DATE_ORDERS.items()}
+# What a format puts in the cells of a list or an object that has another shape.
+_MISFIT = re.compile(
+    r"a list of [\d,]+ values?, not [\d,]+|(?P<value>[-+.\w]+) in place of (?P<wanted>an object|a list.*)"
+)
 _NOT_DATA = {"word", "unseen", "not_a_date"}
 
 
@@ -104,6 +109,10 @@ def cell_message(
         reason = f"this row looks like a header: it holds {found}."
         return FaultMessage(reason, f"skip_rows= if it is the first, or {_SKIP}", column)
     match fault.problem:
+        case "word" if misfit := _MISFIT.fullmatch(fault.text):
+            value, wanted = misfit["value"], misfit["wanted"]
+            reason = f"expected {wanted}, found {value}." if value else f"this row has {fault.text}."
+            advice = as_missing.replace(fault.text, value) if value else _SKIP
         case "word":
             return _word_among_numbers(fault.text, column, as_text, as_missing)
         case "not_a_date":

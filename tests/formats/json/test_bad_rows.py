@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import rowfeed as rf
-from rowfeed.compat import rules_of
+from tests.advice import advised
 from tests.cells import decoded
 
 pytestmark = pytest.mark.filterwarnings("ignore:Skipped")
@@ -80,14 +80,16 @@ def with_one_odd(write, usual, odd):
 @pytest.mark.parametrize(("usual", "odd"), DISPLACED.values(), ids=DISPLACED)
 def test_one_number_does_not_stand_for_several(write, usual, odd, streaming):
     path = with_one_odd(write, usual, odd)
-    with pytest.raises(rf.DataError, match=r"line 51.* in place of (a list of \d values|an object)"):
+    with pytest.raises(rf.DataError, match=r"line 51.*expected (a list of \d values|an object), found"):
         list(rf.Loader(rf.read(path, streaming=streaming), 64))
     assert len(next(iter(rf.Loader(rf.read(path, streaming=streaming, on_error="skip"), 64)))) == 50
 
 
 def test_a_number_in_place_of_a_list_may_be_declared_a_gap(write):
     path = with_one_odd(write, [0.5, 1], -1)
-    for gap in (-1, "-1 in place of a list of 2 values"):
-        assert decoded(rf.read(path, na_values=[gap], missing="nan"))["e[1]"] == [1] * 50 + [None]
-    with rules_of("0.1"):
-        assert rf.read(path)[50].tolist() == [-1, -1]
+    with pytest.raises(rf.DataError) as refusal:
+        rf.read(path)
+    gap, skip = advised(refusal.value)
+    assert decoded(rf.read(path, **gap, missing="nan"))["e[1]"] == [1] * 50 + [None]
+    assert len(rf.read(path, **skip)) == 50
+    assert rf.read(path, compat="0.1")[50].tolist() == [-1, -1]

@@ -15,6 +15,7 @@ import torch
 import rowfeed as rf
 from tests.released import observing
 from tests.released.cases import KINDS, LABEL_SPELLINGS
+from tests.released.corrected import NAMES, stopped_run, write_corrected
 from tests.released.inputs import write_inputs
 from tests.released.interface.flags import COMMANDS, flags_of
 from tests.released.interface.signatures import public_signatures
@@ -42,6 +43,12 @@ def spelling_facts(case):
     return {"schema": data.schema.to_json(), "y": snapshot(observing.first_rows(data)[1])}
 
 
+def record_corrected():
+    write_corrected()
+    runs = {name: stopped_run(name, streaming=False) for name in NAMES}
+    store("corrected", runs | {f"{name}, streamed": stopped_run(name, streaming=True) for name in NAMES})
+
+
 def main():
     if FIXTURES.exists():
         sys.exit(f"{FIXTURES} exists. To record it again with the release, delete it first.")
@@ -53,6 +60,7 @@ def main():
         for kind, cases in KINDS.items():
             store(kind, {name: case_facts(case) for name, case in cases.items()})
         store("label_spellings", {name: spelling_facts(case) for name, case in LABEL_SPELLINGS.items()})
+        record_corrected()
         record_models()
         store("signatures", public_signatures())
         store("flags", {command: flags_of(command) for command in COMMANDS})
