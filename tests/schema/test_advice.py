@@ -5,7 +5,7 @@ import re
 import pytest
 
 import rowfeed as rf
-from tests.advice import warnings_of
+from tests.advice import advised, warnings_of
 from tests.tables import lines, quietly
 
 GOOD = [(n, 0.5) for n in range(40)]
@@ -122,3 +122,11 @@ def test_every_option_that_is_advised_works(write, name):
     assert set(re.findall(r"(\w+)=", message)) == {option for remedy, _ in remedies for option in remedy}
     for remedy, row in remedies:
         assert last_row(quietly(rf.read_csv, path, **options | remedy)) == row
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_a_mark_of_thousands_is_named_though_it_is_another_columns_decimal_mark(write, mark):
+    path = write("share;people\n" + "0.5;950\n1.25;1.360\n2.5;23.451\n".replace(".", mark) * 4)
+    _, (warning,) = warnings_of(rf.read, path)
+    people = [rf.read(path, **option)[:3][:, 1].tolist() for option in advised(warning, '"people"')]
+    assert people == [[950, 1360, 23451], pytest.approx([950, 1.36, 23.451])]

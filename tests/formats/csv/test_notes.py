@@ -156,3 +156,10 @@ def test_a_wide_table_and_long_cells_are_judged_quickly(write):
     assert plain(quietly(rf.read, wide, features=["c7"])[:]) == [[1]] * 4
     assert plain(quietly(rf.read, long, features=["y"])[:]) == [[1]] * 4
     assert time.process_time() - begun < 20
+
+
+def test_comments_past_the_limit_name_it_and_the_option(write):
+    path = write(many("# {} " + "note " * 8, 30_000) + table())
+    with pytest.raises(rf.DataError, match="over 1 MiB, pass skip_rows="):
+        rf.read(path)
+    assert rf.read(path, skip_rows=30_000)[:].tolist() == ROWS

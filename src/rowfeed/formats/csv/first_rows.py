@@ -6,7 +6,7 @@ from rowfeed.errors import DataError, counted, listed, printable, quoted, warn
 from rowfeed.formats.csv.choices import CsvChoices
 from rowfeed.formats.csv.dialect import Row
 from rowfeed.formats.csv.header import HeaderFinder
-from rowfeed.formats.csv.notes import Top
+from rowfeed.formats.csv.notes import LONGEST_NOTES_BYTES, Top
 from rowfeed.formats.lines.format import Head
 
 
@@ -22,9 +22,13 @@ def header_and_body(
     first, path, is_first_file = header or body[0], printable(head.path), usual_header is None
     lines_above, shown = top.syntax.count_lines(head.text[: first.start]), listed(first.cells, 4)
     if undecided and is_first_file and not (choices.names or choices.like):
-        or_sep = ", and sep= if it has several fields" if len(first.cells) == 1 else ""
+        more = ", and sep= if it has several fields" if len(first.cells) == 1 else ""
+        if finder.starts_with_mark(first) and not head.is_whole:
+            more += (
+                f". Under comments of over {LONGEST_NOTES_BYTES >> 20} MiB, pass skip_rows= for their lines"
+            )
         raise DataError(
-            f"the first row ({shown}) could be a header or data. Pass header=True or header=False{or_sep}.",
+            f"the first row ({shown}) could be a header or data. Pass header=True or header=False{more}.",
             path=head.path,
             line=lines_above + 1,
         )

@@ -20,7 +20,7 @@ _FEWEST_STEPS = 256  # of a float32, within one standard deviation
 _MOST_UNITS = 6
 _MEASURED = re.compile(r"\d[ .,]|^\D")
 _NAME = re.compile(r"[A-Z][a-z]{2}")
-_PADDED = re.compile(r"\.\d\d0")
+_PADDED = re.compile(r"[.,]\d\d0")
 _ORDINALS = {"st", "nd", "rd", "th"}
 
 
@@ -111,27 +111,36 @@ def of_placeholder_dates(name: str, facts: ColumnSummary) -> str:
     )
 
 
-def of_dots(name: str, facts: ColumnSummary, first: FirstRows) -> Search[str]:
-    """For 950 beside 1.200, where every dot of the table could mark thousands."""
+def of_thousands(name: str, facts: ColumnSummary, first: FirstRows) -> Search[str]:
+    """For 950 beside 1.200, where what is read as the decimal mark could mark thousands."""
+    if max(-facts.low, facts.high) >= 1000 or not facts.shows_fractions:
+        return ""
     amount = facts.request.amount or Amount(*first.spelling)
-    if amount.decimal != "." or max(-facts.low, facts.high) >= 1000 or not facts.shows_fractions:
+    mark, is_dot = amount.decimal, amount.decimal == "."
+    is_decimal_mark = not is_dot or first.has_decimal_points
+    if is_decimal_mark and facts.high < 100:
         return ""
-    if first.has_decimal_points:
+    grouped, cells = Amount("," if is_dot else ".", mark, amount.unit), first.cells(name)
+    if any(grouped.number(cell) is None for cell in cells):
         return ""
-    grouped, cells = Amount(",", ".", amount.unit), first.cells(name)
     # A program that writes three decimals writes them for whole numbers too.
+    has_hundreds = any(cell.isdecimal() and len(cell) == 3 for cell in cells)
+    if is_decimal_mark and not (has_hundreds and any(map(_PADDED.search, cells))):
+        return ""
     is_european = first.separator == ";" or amount.unit == "€"
-    if None in map(grouped.number, cells) or (not is_european and all("." in cell for cell in cells)):
+    if not is_european and all(mark in cell for cell in cells):
         return ""
     other = yield ColumnRequest(facts.request.position, _VALUES_COUNTED, amount=grouped)
-    dotted = {cell for cell in (*cells, *other.values) if "." in cell}
-    is_padded = other.overflowed or len(dotted) >= FEWEST_TO_JUDGE or any(map(_PADDED.search, dotted))
+    marked = {cell for cell in (*cells, *other.values) if mark in cell}
+    is_padded = other.overflowed or len(marked) >= FEWEST_TO_JUDGE or any(map(_PADDED.search, marked))
     if other.words.cells or not (is_european or is_padded):
         return ""
-    column, example = quoted(name, None), f" ({quoted(min(dotted))})" if dotted else ""
+    column, example = quoted(name, None), f" ({quoted(min(marked))})" if marked else ""
+    sign, use = ("dot", "point") if is_dot else ("comma", "comma")
     return (
-        f"In column {column}, three digits follow every dot{example}, which is read as a decimal point. "
-        f'Pass thousands={{{column}: "."}} if it marks thousands, or decimal={{{column}: "."}} if not.'
+        f"In column {column}, three digits follow every {sign}{example}, which is read as a decimal {use}. "
+        f'Pass thousands={{{column}: "{mark}"}} if it marks thousands, or decimal={{{column}: "{mark}"}} '
+        "if not."
     )
 
 

@@ -183,9 +183,9 @@ class Examination:
         if facts.words.cells or not facts.numbers:
             return ""
         may_be_grouped = (self._first.separator or facts.request.amount) and not self._marks.of_the_user
-        dots = (yield from cell_doubts.of_dots(name, facts, self._first)) if may_be_grouped else ""
-        if dots or name in options.numeric:
-            return dots
+        doubt = (yield from cell_doubts.of_thousands(name, facts, self._first)) if may_be_grouped else ""
+        if doubt or name in options.numeric:
+            return doubt
         return (yield from cell_doubts.of_float32(name, facts, self._first.spelling, options.standardize))
 
     @property
