@@ -276,9 +276,16 @@ def test_true_and_false_labels(six):
     assert rest.labels.tolist() == [0] * 3
 
 
-def test_classes_that_a_double_would_merge_are_refused(six):
+@pytest.mark.parametrize("first", [2**60, 2**63, 10**25])
+def test_classes_that_a_double_would_merge_stay_apart(six, first):
+    data = rf.read_images(six, labels=[first + 1, first] * 3, task="classification", **RAW)
+    assert (data.schema.classes, data.labels.tolist()) == ([first, first + 1], [1, 0] * 3)
+    assert rf.read_images(six, labels=[first + 1] * 6, like=data).labels.tolist() == [1] * 6
+
+
+def test_classes_that_a_double_may_have_merged_are_refused(six):
     with pytest.raises(rf.DataError, match="as text"):
-        rf.read_images(six, labels=[2**60, 2**60 + 1] * 3, task="classification", **RAW)
+        rf.read_images(six, labels=[2.0**60, 2.0**61] * 3, task="classification", **RAW)
 
 
 def test_several_labels_are_a_list_in_a_record(six):

@@ -66,14 +66,14 @@ def read_hdf5(
         raise ValueError(f"features= and label= both name {quoted(label_key)}.")
     arrays = _each(partial(hdf5.open_hdf5, key=features_key), files)
     labels = _each(partial(hdf5.open_hdf5, key=label_key), files) if label_key else []
-    if schema and schema.array:
-        if unpack not in (None, schema.array.unpacked):
-            raise ValueError(f"unpack= comes from like=, which has {schema.array.unpacked}. Leave it out.")
-        unpack = schema.array.unpacked
-    if unpack is None:
-        doubt_packing([*arrays, *labels])
-    elif unpack:
-        arrays, labels = unpacked(arrays), unpacked(labels)
+    known = schema.array if schema else None
+    if known and unpack not in (None, known.unpacked):
+        raise ValueError(f"unpack= comes from like=, which has {known.unpacked}. Leave it out.")
+    if unpack or (known and known.unpacked):
+        as_floats = bool(known and np.dtype(known.dtype).kind == "f")
+        arrays, labels, unpack = unpacked(arrays, as_floats), unpacked(labels), True
+    elif unpack is None:
+        doubt_packing([*arrays, *labels], is_alike=bool(known))
     source = _opened(arrays, labels, schema, {"task": task, **options}, bool(unpack))
     return Dataset(source, transform=transform)
 
@@ -124,11 +124,8 @@ def _opened(
     options: Any,
     unpack: bool = False,
 ) -> TableSource:
-    choices, on_error, tensor = (
-        choices_of(options, None),
-        on_error_of(options),
-        tensor_of(features, like, unpack),
-    )
+    choices, on_error = choices_of(options, None), on_error_of(options)
+    tensor = tensor_of(features, like, unpack)
     for option in () if labels else filter(choices.get, choices):
         raise ValueError(f"{option}= describes the label, so it needs label= too.")
     return open_media(ArrayTable(features, labels), tensor, choices, like, on_error)

@@ -18,6 +18,7 @@ from rowfeed.formats.images.table import ImageTable
 from rowfeed.readers.old_rules import takes_compat
 from rowfeed.readers.options import HasSchema, LabelOptions, check_names, choices_of, like_schema, on_error_of
 from rowfeed.schema.features.image import FULL_BITS, SKIP_HINT, Image, Transparency
+from rowfeed.schema.features.label_lists import whole_lists
 from rowfeed.schema.features.target import Task
 from rowfeed.schema.schema import Schema
 from rowfeed.storage.files import PathLike, is_folder, spelled
@@ -25,7 +26,7 @@ from rowfeed.storage.local import not_found
 from rowfeed.storage.remote.urls import redacted
 from rowfeed.storage.unpacking import plain_suffix
 from rowfeed.table.bad_rows import MAX_BAD_FRACTION
-from rowfeed.table.media import LabelColumn, is_gap, open_media
+from rowfeed.table.media import UNEVEN_LABELS, LabelColumn, is_gap, lists_as_text, open_media
 
 IMAGENET = Image((224, 224), mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".jsonl")
@@ -70,6 +71,7 @@ def read_images(
     policy = on_error_of({"on_error": on_error, "max_bad_fraction": max_bad_fraction})
     schema = like_schema(like)
     recipe = _recipe(schema, size, mean, std, bits, transparency)
+    lists = whole_lists({"task": task, **options}, schema.target if schema else None)
     where = spelled(path) if isinstance(path, str | os.PathLike) else None
     top = None if root is None else spelled(root)
     if where and is_folder(where, storage_options):
@@ -83,6 +85,7 @@ def read_images(
             features=features,
             label=label,
             like=schema,
+            lists=lists,
             storage_options=storage_options,
         )
         features, label, listed_by_user = None, None, True
@@ -94,7 +97,7 @@ def read_images(
         raise ValueError("features= and label= name a table's columns. For a list of images, pass labels=.")
     if listed_by_user and not (policy.skips or images.faults):
         _check_all_exist(images)
-    images = images if labels is None else _with_labels(images, labels, policy.skips)
+    images = images if labels is None else _with_labels(images, lists_as_text(labels, lists), policy.skips)
     table = ImageTable(images, recipe, doubts_bits=bits is None and schema is None)
     source = open_media(table, recipe, choices_of({"task": task, **options}, None), schema, policy)
     source = replace(source, fingerprint=table.identify(source.decoder), augments=bool(augment))
@@ -120,7 +123,10 @@ def _check_all_exist(images: ImageList) -> None:
 
 
 def _with_labels(images: ImageList, labels: ArrayLike, skips: bool) -> ImageList:
-    values = np.asarray(labels)
+    try:
+        values = np.asarray(labels)
+    except ValueError:
+        raise DataError(UNEVEN_LABELS) from None
     if not values.ndim:
         raise TypeError("labels= takes one label for each image. To name a table's column, pass label=.")
     if len(values) != len(images.paths):

@@ -1,5 +1,6 @@
 """Tables of one picture or tensor a row, with labels beside it that mean what they do in any table."""
 
+import json
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -18,6 +19,7 @@ from rowfeed.errors import DataError, counted
 from rowfeed.order.views import RowView
 from rowfeed.schema.decoder import Decoder
 from rowfeed.schema.features.feature import Feature
+from rowfeed.schema.features.label_lists import WholeLists
 from rowfeed.schema.features.target import Target
 from rowfeed.schema.infer.alike import target_like
 from rowfeed.schema.infer.drafting import requests_like
@@ -41,6 +43,10 @@ from rowfeed.table.warnings import label_warnings
 
 RUN_VALUES = 1 << 19
 TRUE_OR_FALSE = ColumnType("number", (False, True))
+UNEVEN_LABELS = (
+    "labels must be text, numbers, or lists of equally many numbers.\n"
+    'Pass task="multilabel" if the lists name the classes that apply.'
+)
 Moments: TypeAlias = tuple[NDArray[Any], NDArray[Any]]
 
 
@@ -78,7 +84,7 @@ class LabelColumn:
             if cells.size > len(cells) or all(isinstance(cell, Number | None) for cell in cells.flat):
                 return cls(cells.astype(np.float64))
         except (ValueError, TypeError):
-            raise DataError("labels must be text, numbers, or lists of equally many numbers.") from None
+            raise DataError(UNEVEN_LABELS) from None
         texts = (cell.decode() if isinstance(cell, bytes) else cell for cell in cells.flat)
         return cls.of_texts("" if is_gap(text) else str(text) for text in texts)
 
@@ -101,6 +107,20 @@ class LabelColumn:
         if values.max(initial=0) < 2**63:
             return number_cells(values.view(np.int64))
         return text_cells(Ragged.of_bytes(values.astype(bytes).tolist()))
+
+
+def lists_as_text(given: Any, whole: WholeLists) -> Any:
+    """A user's labels, with each row's list as the text of a cell if it is to be read `whole`."""
+    is_plain_array = whole == "uneven" and getattr(given, "dtype", object) != object  # noqa: E721
+    if whole == "none" or is_plain_array or not isinstance(given, Iterable) or isinstance(given, str):
+        return given
+    rows = [row.tolist() if hasattr(row, "tolist") else row for row in given]
+    lists = [row for row in rows if isinstance(row, list | tuple | set)]
+    is_even = len({*map(len, lists)}) == 1 and not any(isinstance(item, str) for item in lists[0])
+    if not lists or (is_even and whole == "uneven"):
+        return given
+    as_text = partial(json.dumps, ensure_ascii=False, default=str)
+    return [as_text([*row]) if isinstance(row, list | tuple | set) else row for row in rows]
 
 
 def _has_long_ids(given: Any) -> bool:

@@ -30,19 +30,22 @@ def packing_attributes(attributes: Mapping[str, Any], dtype: np.dtype[Any]) -> d
     return found
 
 
-def doubt_packing(arrays: Sequence[StoredArray]) -> None:
+def doubt_packing(arrays: Sequence[StoredArray], is_alike: bool) -> None:
+    """`is_alike` says that `like=` has settled the matter."""
     if array := next((array for array in arrays if array.attributes), None):
         shown = ", ".join(f"{name}={values[0]:g}" for name, values in array.attributes.items())
+        where = "to the training data " * is_alike
         warn(
             f"{printable(array.file.name)}: {quoted(array.name)} has the attributes {shown}, and is read as "
-            "it is stored, without them. Pass unpack=True for the values that it stands for, with NaN for "
-            "gaps, or unpack=False for the stored ones."
+            f"it is stored, without them. Pass unpack=True {where}for the values that it stands for, "
+            "with NaN for gaps, or unpack=False for the stored ones."
         )
 
 
-def unpacked(parts: Sequence[StoredArray]) -> list[StoredArray]:
-    """Each file has its own scale and offset, and some may have none."""
-    return [*map(_UnpackedArray, parts)] if any(part.attributes for part in parts) else [*parts]
+def unpacked(parts: Sequence[StoredArray], as_floats: bool = False) -> list[StoredArray]:
+    """Each file has its own scale and offset. If none has any, they stay as they are unless `as_floats`."""
+    are_packed = as_floats or any(part.attributes for part in parts)
+    return [*map(_UnpackedArray, parts)] if are_packed else [*parts]
 
 
 class _UnpackedArray(StoredArray):

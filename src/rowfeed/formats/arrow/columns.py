@@ -87,12 +87,11 @@ def cells_of(array: pa.Array, leaf: Leaf) -> pa.Array:
         array = array if array.type == _CODED_TEXT else array.cast(_CODED_TEXT)
     if not leaf.shape and (array.type.id in _NATIVE or _is_coded_text(array)):
         return array
-    if array.null_count == len(array):
-        return pa.nulls(len(array) * leaf.size, pa.float32())
     if leaf.stored == "text" and types.is_nested(plain_type(array.type)):
         lists = plain(array).to_pylist()
-        texts = [None if one is None else json.dumps(one, ensure_ascii=False, default=str) for one in lists]
-        return pa.array(texts, pa.string())
+        return pa.array([json.dumps(one, ensure_ascii=False, default=str) for one in lists], pa.string())
+    if array.null_count == len(array):
+        return pa.nulls(len(array) * leaf.size, pa.float32())
     try:
         return _flattened(array if leaf.place is None else _element(plain(array), leaf.place), leaf.shape)
     except pa.ArrowInvalid as error:

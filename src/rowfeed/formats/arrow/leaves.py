@@ -4,15 +4,14 @@ import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate, product
 from math import prod
 from typing import Any, NamedTuple
 
-from rowfeed.compat import old_rules
 from rowfeed.errors import counted
-from rowfeed.schema.features.label_lists import LabelLists
+from rowfeed.schema.features.label_lists import WholeLists, whole_lists
 from rowfeed.schema.naming import as_list
 from rowfeed.schema.ops.cells import ColumnType, StoredType
 from rowfeed.schema.schema import Schema
@@ -20,6 +19,8 @@ from rowfeed.schema.schema import Schema
 MOST_LIST_VALUES = 1 << 16
 _STRAY_SHARE = 0.05
 _PLACE = re.compile(r"(.+?)((?:\[\d{1,5}\])+)")
+_MAY_BE_TAGS = re.compile(r"differ in length|lists of text|list<\w+: (large_)?string>")  # in `Leaf.unusable`
+_AS_TAGS = '.\nPass task="multilabel" if the lists name the classes that apply'
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Leaf:
     depth: int = 0  # of lists of numbers, whether or not they have one shape
     place: int | None = None  # the one value to take from lists that differ in length
     classes: tuple[str, ...] = ()  # that its numbers stand for
+    has_strays: bool = field(default=False, repr=False)  # a few lists that are not of the usual length
 
     @property
     def path(self) -> str:
@@ -60,7 +62,7 @@ def list_leaf(keys: tuple[str, ...], lengths: Sequence[Mapping[int, int]]) -> Le
 
     An empty list is a gap. A few lists of another length are bad cells, as a few words among numbers are.
     """
-    shape, leaf = [], Leaf(keys, depth=len(lengths))
+    shape, leaf = [], Leaf(keys, depth=len(lengths), has_strays=len({*lengths[0]} - {0}) > 1)
     for counts in lengths:
         filled = Counter({length: count for length, count in sorted(counts.items()) if length})
         if not filled:
@@ -84,27 +86,26 @@ class RequestedColumns(NamedTuple):
 
     named: tuple[str, ...] = ()
     trained: tuple[str, ...] = ()
-    multilabel: str = ""  # a label whose lists, unless they have one length, are read whole as text
-    has_tags: bool = False  # whether they are, whatever their lengths
+    label: str = ""  # if there is just one
+    whole: WholeLists = "none"
 
     @classmethod
     def of(cls, options: Mapping[str, Any], like: Schema | None) -> "RequestedColumns":
         given = [name for key in ("label", "features", "numeric") for name in as_list(options.get(key))]
         own = cls(tuple(name for name in given if isinstance(name, str)), like.columns if like else ())
-        if like and isinstance(like.target, LabelLists):
-            return own._replace(multilabel=like.target.names[0], has_tags=True)
-        labels = as_list(options.get("label"))
-        if like or old_rules() or options.get("task") != "multilabel" or len(labels) != 1:
+        if len(labels := as_list(like.label if like else options.get("label"))) != 1:
             return own
-        return own._replace(multilabel=str(labels[0]), has_tags=options.get("classes") is not None)
+        return own._replace(label=str(labels[0]), whole=whole_lists(options, like.target if like else None))
 
     def adapted(self, leaves: Iterable[Leaf]) -> Iterator[Leaf]:
         """Lists get the lengths that they had in training. Of uneven lists, named places become columns."""
         trained, named = _places(self.trained), _places((*self.named, *self.trained))
         for leaf in leaves:
-            if leaf.path == self.multilabel and self._is_read_whole(leaf):
+            if leaf.path == self.label and self._is_read_whole(leaf):
                 yield Leaf(leaf.keys, "text")
                 continue
+            if leaf.path == self.label and not self.trained and _MAY_BE_TAGS.search(leaf.unusable):
+                leaf = replace(leaf, unusable=leaf.unusable + _AS_TAGS)
             last = max(trained.get(leaf.path, [()]))
             if leaf.depth and leaf.depth == len(last) and leaf.path not in self.trained:
                 yield replace(leaf, stored="number", shape=tuple(index + 1 for index in last), unusable="")
@@ -115,7 +116,10 @@ class RequestedColumns(NamedTuple):
                 yield from (Leaf(leaf.keys, "number", place=place) for place in places)
 
     def _is_read_whole(self, leaf: Leaf) -> bool:
-        return bool(leaf.unusable or leaf.shape == (1,) or (leaf.depth and self.has_tags))
+        """Where most rows have one tag, the few with more are no slips."""
+        if self.whole == "all":
+            return bool(leaf.unusable or leaf.depth)
+        return self.whole == "uneven" and bool(leaf.unusable or (leaf.shape == (1,) and leaf.has_strays))
 
 
 def _places(names: Iterable[str]) -> dict[str, list[tuple[int, ...]]]:

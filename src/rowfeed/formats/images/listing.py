@@ -26,6 +26,7 @@ from rowfeed.formats.lines.table import IndexedLines, LineFiles, readable_files
 from rowfeed.formats.parquet.format import ParquetFormat
 from rowfeed.order.views import AllRows, usable_rows
 from rowfeed.schema.decoder import Decoder
+from rowfeed.schema.features.label_lists import WholeLists
 from rowfeed.schema.naming import ColumnNames
 from rowfeed.schema.ops.cells import ColumnType
 from rowfeed.schema.records import value_at
@@ -37,7 +38,7 @@ from rowfeed.storage.path_list import PathList
 from rowfeed.storage.remote.urls import redacted
 from rowfeed.storage.unpacking import plain_suffix
 from rowfeed.table.bad_rows import Checker
-from rowfeed.table.media import LabelColumn
+from rowfeed.table.media import LabelColumn, lists_as_text
 from rowfeed.table.table import Table
 
 _BYTES_AT_ONCE = 64 << 10  # as stored; their Python objects then stay in the processor's cache
@@ -64,7 +65,14 @@ def open_listing(given: Any, encoding: str | None, skips: bool, storage_options:
 
 
 def listed_images(
-    table: Table, *, root: str, features: Any, label: Any, like: Schema | None, storage_options: Options
+    table: Table,
+    *,
+    root: str,
+    features: Any,
+    label: Any,
+    like: Schema | None,
+    lists: WholeLists,
+    storage_options: Options,
 ) -> ImageList:
     """`features` is the column of paths. Without `label`, it is that of `like`, or the only other column."""
     if not len(table):
@@ -96,7 +104,8 @@ def listed_images(
     found = PathList(root, with_suffixes(paths(), root, storage_options), storage_options)
     is_typed = not isinstance(table, IndexedLines) or plain_suffix(table.files[0].name) == ".jsonl"
     column_of = LabelColumn.of if is_typed else partial(_parsed, spelling=table.spelling, like=like)
-    columns = {name: column_of(cells) for name, cells in labels.items()}
+    lists = lists if len(labels) == 1 else "none"
+    columns = {name: column_of(lists_as_text(cells, lists)) for name, cells in labels.items()}
     if len(columns) > 1 and any(column.width > 1 for column in columns.values()):
         columns = {next(iter(columns)): LabelColumn(np.column_stack([c.values for c in columns.values()]))}
     return ImageList(table.name, found, columns, table, faults)

@@ -2,25 +2,38 @@
 
 import json
 import re
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
 from rowfeed import _core
 from rowfeed.arrays import Arrays, Field, Seeds
+from rowfeed.compat import old_rules
 from rowfeed.errors import counted, listed, quoted
 from rowfeed.schema.faults import Fault, FaultMessage, cell_message
 from rowfeed.schema.features.feature import Positions
 from rowfeed.schema.features.target import Label, Target
-from rowfeed.schema.ops.cells import Cells
+from rowfeed.schema.ops.cells import Cells, ColumnType
 from rowfeed.schema.values import Spelling, conventions, tidy
 
 _BRACKETS = ("[]", "()", "{}")
 _ITEM = r"""'([^']*)'|"([^"]*)"|([^%s'"\s][^%s]*)"""
 _BY_COMMAS, _BY_SPACES = re.compile(_ITEM % (",", ",")), re.compile(_ITEM % (",", r",\s"))
+# Which of a label's stored lists are taken whole, as text. The others give a column for each place.
+WholeLists: TypeAlias = Literal["none", "uneven", "all"]
+
+
+def whole_lists(options: Mapping[str, Any], known: Target | None) -> WholeLists:
+    """`known` is the target of `like=`."""
+    if known:
+        return "all" if isinstance(known, LabelLists) else "none"
+    if old_rules() or options.get("task") != "multilabel":
+        return "none"
+    return "uneven" if options.get("classes") is None else "all"
 
 
 def is_bracketed(cell: str) -> bool:
@@ -28,9 +41,9 @@ def is_bracketed(cell: str) -> bool:
 
 
 def items_of(cell: str, separator: str) -> list[str]:
-    """Between brackets they are as JSON, Python or NumPy writes them. Else `separator` parts them."""
+    """Between brackets they are as JSON, Python or NumPy writes them. Else any `separator` parts them."""
     if not is_bracketed(cell):
-        return [item for item in map(tidy, cell.split(separator)) if item]
+        return [item for item in map(tidy, cell.split(separator) if separator else [cell]) if item]
     with suppress(ValueError, RecursionError):
         if isinstance(items := json.loads(cell), list):
             return [tidy(item if isinstance(item, str) else json.dumps(item)) for item in items]
@@ -49,7 +62,8 @@ class LabelLists(Target, kind="label_lists"):
 
     width: int = 0
     tags: tuple[Label, ...] = ()
-    separator: str = " "
+    separator: str = ""  # of lists without brackets
+    blank_is_empty: bool = False  # whether a blank cell is a list of no tags, and not a missing label
     gaps: tuple[str, ...] = ()  # the `na_values`
 
     @property
@@ -59,6 +73,13 @@ class LabelLists(Target, kind="label_lists"):
     @property
     def is_looked_up(self) -> bool:
         return True
+
+    def for_column(self, kind: ColumnType) -> Self:
+        """Lists without brackets are blank when empty, and so are those that the core reads from JSON."""
+        return replace(self, blank_is_empty=bool(self.separator) or kind.stored == "text")
+
+    def knows(self, cell: str, spelling: Spelling) -> bool:
+        return self._fill(cell, np.empty(self.width)) is None
 
     def fields(self, stored_row_bytes: float) -> dict[str, Field]:
         return {"y": Field(np.dtype(np.float32), (self.width,))}
@@ -95,7 +116,7 @@ class LabelLists(Target, kind="label_lists"):
     def _fill(self, cell: str, y: Any) -> tuple[str, str] | None:
         """Returns any problem, and its text."""
         is_gap = cell in self.gaps or (_core.is_marker(cell) and cell not in self._places)
-        if is_gap or not (cell or self.tags):
+        if is_gap or not (cell or (self.tags and self.blank_is_empty)):
             return "no_label", cell
         items = items_of(cell, self.separator)
         if not self.tags and len(items) != self.width:

@@ -98,17 +98,18 @@ class Target(Feature, kind="target"):
 
     def message(self, fault: Fault, column: str) -> FaultMessage:
         message = cell_message(fault, column, classes=self.classes)
-        is_in_list = bool(_PLACE_IN_LIST.fullmatch(column))
-        if is_in_list and fault.text.startswith("a list of "):  # what a format puts in its cells
-            reason = f"the label is {printable(fault.text)}."
-            as_tags = 'task="multilabel" and classes= if the lists name the classes that apply, or '
-        elif is_in_list and fault.problem == "not_binary":
-            reason, as_tags = message.reason, "classes= if the lists name the classes that apply, or "
-        elif fault.problem == "word" and fault.text.startswith("["):
-            reason, as_tags = message.reason, 'task="multilabel" to read lists of labels, or '
+        reason, is_multilabel = message.reason, self.task == "multilabel"
+        if not _PLACE_IN_LIST.fullmatch(column):
+            may_be_tags = fault.problem == "word" and fault.text.startswith("[") and len(self.names) == 1
+        elif fault.text.startswith("a list of "):  # what a format puts in its cells
+            may_be_tags, reason = True, f"the label is {printable(fault.text)}."
         else:
+            may_be_tags = is_multilabel and fault.problem in ("not_binary", "no_label")
+        if not may_be_tags:
             return message
-        return FaultMessage(reason, f'{as_tags}on_error="skip" to leave such rows out.', column)
+        option = "classes=" if is_multilabel else 'task="multilabel"'
+        advice = 'if the lists name the classes that apply, or on_error="skip" to leave such rows out.'
+        return FaultMessage(reason, f"{option} {advice}", column)
 
     def traits(self) -> dict[str, Any]:
         classes = self.class_values or self.classes

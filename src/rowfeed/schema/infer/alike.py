@@ -3,7 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from rowfeed.errors import DataError, listed, quoted
+from rowfeed.compat import old_rules
+from rowfeed.errors import DataError, listed, quoted, warn
 from rowfeed.schema.features.label_lists import LabelLists
 from rowfeed.schema.features.target import Target
 from rowfeed.schema.features.text import Text
@@ -35,6 +36,7 @@ def matched(schema: Schema, choices: ColumnChoices, columns: ColumnNames) -> tup
     """`schema` less any label and weight that the table lacks, and the positions of its columns."""
     check_choices(choices)
     _check_agrees(schema, choices)
+    schema = _with_lists_in_cells(schema, columns)
     found = {name: columns.find(name) for name in schema.used_columns}
     if absent := [name for name in schema.without_label().used_columns if found[name] is None]:
         raise columns.missing(absent[0], "like=")
@@ -68,10 +70,21 @@ def matched(schema: Schema, choices: ColumnChoices, columns: ColumnNames) -> tup
     return schema, {name: columns.positions[str(found[name])] for name in schema.used_columns}
 
 
+def _with_lists_in_cells(schema: Schema, columns: ColumnNames) -> Schema:
+    """The labels `y[0]`, `y[1]` and so on, which were stored as a list, may be the text of one cell here."""
+    if not schema.target or schema.task != "multilabel" or old_rules():
+        return schema
+    names = schema.target.names
+    lists = LabelLists((names[0].removesuffix("[0]"),), "multilabel", width=len(names), separator=" ")
+    if lists.outputs != names or columns.find(names[0]) or not columns.find(lists.names[0]):
+        return schema
+    return schema.with_features(lists if each is schema.target else each for each in schema.features)
+
+
 def target_like(target: Target, choices: ColumnChoices, kind: ColumnType) -> Target:
     """`target` for a table whose label has this type, and so may number the same classes in its own way."""
     if isinstance(target, LabelLists):
-        return replace(target, gaps=tuple(sorted({*target.gaps, *na_values_of(choices)})))
+        return replace(target.for_column(kind), gaps=tuple(sorted({*target.gaps, *na_values_of(choices)})))
     label_map = dict(target.label_map) | label_map_of(choices)
     names = [str(label) for label in kind.classes if kind.stored == "number"]
     names = [name if Spelling().number(name) is not None else label_map.get(name, name) for name in names]
@@ -80,7 +93,10 @@ def target_like(target: Target, choices: ColumnChoices, kind: ColumnType) -> Tar
         label_map = {
             name: name for name in known if not name.isdigit() and Spelling().number(name) is not None
         } | label_map
-    if {*names} & {*known} and (names != known or target.label_map or not target.class_values):
+    if _goes_by_number(target, kind):
+        if not choices.get("label_map"):
+            _doubt_numbering(target, names)
+    elif {*names} & {*known} and (names != known or target.label_map or not target.class_values):
         if isinstance(kind.classes[0], str) and (unseen := [name for name in names if name not in known]):
             raise DataError(
                 f"its label has the classes {listed(unseen)}, which are not among the known ones: "
@@ -92,23 +108,46 @@ def target_like(target: Target, choices: ColumnChoices, kind: ColumnType) -> Tar
     return replace(target, label_map=tuple(label_map.items()))
 
 
+def _goes_by_number(target: Target, kind: ColumnType) -> bool:
+    """Release 0.1 knew the classes of a Parquet file only by their stored numbers, and so do its models."""
+    stored = range(len(kind.classes) if kind.stored == "number" else 0)
+    are_stored = all(type(label) is int and label in stored for label in target.classes)
+    return bool(target.classes and are_stored and isinstance(kind.classes[0], str))
+
+
+def _doubt_numbering(target: Target, names: list[str]) -> None:
+    moved = {number: int(name) for number, name in enumerate(names) if name.isdecimal()}
+    moved = {number: name for number, name in moved.items() if name != number}
+    if moved and {*moved.values()} <= {*target.classes}:
+        number, name = next(iter(moved.items()))
+        warn(
+            f"The label {quoted(target.names[0])} stores the class {quoted(str(name))} as {number}, and is "
+            f"read as {number}. Pass label_map={moved} if the training data's numbers were the names, or "
+            "label_map={0: 0} if they were stored as these are."
+        )
+
+
 def check_labelled(schema: Schema, facts: TableSummary, spelling: Spelling) -> None:
     """Refuse a test file that has a stand-in, such as -1, for every label. Skipping would leave no rows."""
     target = schema.target
-    if not target or isinstance(target, LabelLists) or not facts.keys() >= {*target.names}:
+    if not target or not facts.keys() >= {*target.names}:
         return
     for name in target.names:
         column = facts[name]
         if column.has_values:
-            is_stand_in = len(column.values) == 1 and not target.knows(column.values[0], spelling)
+            is_stand_in = len({spelling.number(cell) or cell for cell in column.values}) == 1
+            is_stand_in = is_stand_in and not any(target.knows(cell, spelling) for cell in column.values)
             is_stand_in &= target.task == "classification" or not column.numbers
+        elif isinstance(target, LabelLists):
+            return
         else:
             is_stand_in = not column.numbers or (target.task == "multilabel" and column.high < 0)
         if not is_stand_in or column.filled < 2:
             return
     found = column.values[0] if column.values else column.words.text or f"{column.low:g}"
     names = ", ".join(quoted(name, None) for name in target.names)
-    remedy = "like=train.schema.without_label()" if schema.image or schema.array else f"drop=[{names}]"
+    is_table = not (schema.image or schema.array)
+    remedy = f"drop=[{names}]" if is_table else "like=train.schema.without_label() and no label="
     raise DataError(
         f"no row has a label that the training data could have: they hold {quoted(found)}.\n"
         f"Pass {remedy} if this data has no labels, or label_map= to rename them.",

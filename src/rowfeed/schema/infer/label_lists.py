@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from rowfeed import _core
+from rowfeed.compat import old_rules
 from rowfeed.errors import DataError
 from rowfeed.schema.features.label_lists import LabelLists, is_bracketed, items_of, tag_of
 from rowfeed.schema.features.target import Label
@@ -13,12 +14,14 @@ from rowfeed.schema.values import Spelling
 
 _SEPARATORS = "|;,"
 _MOST_UNUSED_NUMBERS = 100
+_STRAY_SHARE = 0.05
 
 
 def label_lists(options: ColumnOptions, column: ColumnSummary) -> LabelLists | None:
-    """None unless the cells are lists. A few words among zeros and ones are bad rows."""
-    is_one_label = column.numbers > column.words.cells and 0 <= column.low <= column.high <= 1
-    if options.label_map or not column.words.cells or is_one_label:
+    """None unless the cells are lists."""
+    if old_rules() or options.label_map or not column.words.cells:
+        return None
+    if _is_one_label(column) and not options.classes:
         return None
     (name,) = options.labels
     if not (column.has_values or options.classes):
@@ -28,13 +31,13 @@ def label_lists(options: ColumnOptions, column: ColumnSummary) -> LabelLists | N
         )
     counted = zip(column.values or [column.words.text], column.counts or [1], strict=True)
     cells = {cell: rows for cell, rows in counted if not _core.is_marker(cell)}
-    bare = "".join(cell for cell in cells if not is_bracketed(cell))
-    separator = next((mark for mark in _SEPARATORS if mark in bare), " ")
+    separator = _separator([cell for cell in cells if not is_bracketed(cell)], options.classes)
     lists = [(items_of(cell, separator), rows) for cell, rows in cells.items()]
-    if not any(map(is_bracketed, cells)) and all(len(items) < 2 for items, _ in lists):
+    if not (options.classes or any(map(is_bracketed, cells)) or any(items[1:] for items, _ in lists)):
         return None
     target = LabelLists((name,), "multilabel", separator=separator, gaps=options.na_values)
-    if width := _width_of_values(lists):
+    target = target.for_column(options.label_type)
+    if (width := _width_of_values(lists)) and len(options.classes) in (0, width):
         return replace(target, width=width)
     tags = options.classes or _tags({tag_of(item) for items, _ in lists for item in items})
     if not 0 < len(tags) <= MOST_CLASSES:
@@ -44,6 +47,24 @@ def label_lists(options: ColumnOptions, column: ColumnSummary) -> LabelLists | N
             column=name,
         )
     return replace(target, width=len(tags), tags=tags)
+
+
+def _is_one_label(column: ColumnSummary) -> bool:
+    """Words among zeros and ones are bad rows, and so are lists of numbers if they are very few."""
+    most_words = column.numbers * (1 if any(map(str.isalpha, column.words.text)) else _STRAY_SHARE)
+    return column.words.cells < most_words and 0 <= column.low <= column.high <= 1
+
+
+def _separator(cells: list[str], classes: tuple[Label, ...]) -> str:
+    """Of cells without brackets. A space may also lie within a name, as in "Film Noir"."""
+    names, text = "".join(map(str, classes)), "".join(cells)
+    if not cells:
+        return ""
+    if marks := [mark for mark in _SEPARATORS if mark in text and mark not in names]:
+        return marks[0]
+    words = Counter(word for cell in cells for word in set(cell.split()))
+    are_tags = classes or max(words.values(), default=0) > 1 or not any(map(str.isalpha, text))
+    return " " if are_tags and " " not in names else _SEPARATORS[0]
 
 
 def _width_of_values(lists: list[tuple[list[str], int]]) -> int:

@@ -25,6 +25,7 @@ from rowfeed.schema.values import EXACT_WHOLE, Spelling
 
 _WHOLE = re.compile(r"0|-?[1-9]\d*")
 _PADDED = re.compile(r"0\d+")
+_MOST_SURE_CODES = 100
 Tell: TypeAlias = Callable[[str], None]  # takes a warning
 
 
@@ -181,7 +182,9 @@ def _are_codes(labels: list[_Seen], is_meant: bool) -> bool:
         return False
     is_run = sorted(rows := _rows_by_value(labels)) == list(range(len(rows)))
     has_padding = any(_PADDED.fullmatch(label.text) for label in labels)
-    return bool(_spelled_twice(labels)) or (has_padding and not (is_meant or is_run))
+    # Among many numbers, 9.9 and 9.90 may as well be prices from two sources.
+    are_few = is_meant or has_padding or len(labels) <= _MOST_SURE_CODES
+    return bool(are_few and _spelled_twice(labels)) or (has_padding and not (is_meant or is_run))
 
 
 def _classes(

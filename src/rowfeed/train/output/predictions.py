@@ -49,7 +49,7 @@ class OutputDecoder:
             chances = self._chances(output)
             classes = self._classes_for(chances)
             names, chances = [str(label) for label in classes], chances[:, : len(classes)]
-            columns = {self._names[0]: pa.array(classes).take(chances.argmax(1).numpy())}
+            columns = {self._names[0]: _class_array(classes).take(chances.argmax(1).numpy())}
         else:
             return _columns(self._names_for(output), output)
         if self._probabilities:
@@ -148,6 +148,14 @@ def _kept(inputs: InputRows, rows: Indices, keep: Sequence[str], predicted: Colu
             )
     records = inputs.records(rows) if keep else []
     return {name: [record.get(name) for record in records] for name in keep}
+
+
+def _class_array(classes: Sequence[Any]) -> pa.Array:
+    """As text where no one type holds them, as with ids past int64, or "01" beside 10."""
+    try:
+        return pa.array(classes)
+    except (OverflowError, pa.ArrowException):
+        return pa.array([str(label) for label in classes])
 
 
 def _columns(names: Sequence[str], values: Tensor) -> Columns:
