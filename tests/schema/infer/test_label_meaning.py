@@ -10,7 +10,7 @@ import pytest
 import rowfeed as rf
 from tests.advice import advised, warnings_of
 from tests.schema.labelled import batch_labels, format_of, labelled, saved
-from tests.tables import quietly
+from tests.tables import plain, quietly
 
 pytestmark = pytest.mark.filterwarnings("error::rowfeed.DataWarning")
 CLASSIFIED = {"label": "y", "task": "classification"}
@@ -102,6 +102,12 @@ def test_parquet_has_the_classes_that_its_metadata_names(table, names, y):
 def test_a_schema_of_the_first_release_goes_by_the_stored_numbers(table, names):
     path = table("parquet", [2, 0, 1] * 2, names)
     assert batch_labels(rf.read(path, like=saved(rf.read(path, label="y", compat="0.1")))) == [2, 0, 1] * 2
+
+
+@pytest.mark.parametrize("options", [{}, {"categorical": "y"}, CLASSIFIED])
+def test_a_schema_of_the_first_release_keeps_minus_one(table, options):
+    old = rf.read(path := table("parquet", [0, 1, -1] * 2, ["a", "b"]), compat="0.1", **options)
+    assert plain(rf.read(path, like=saved(old))[:]) == plain(old[:])
 
 
 def test_names_that_are_other_stored_numbers_are_named(table):

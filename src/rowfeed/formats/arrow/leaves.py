@@ -88,11 +88,14 @@ class RequestedColumns(NamedTuple):
     trained: tuple[str, ...] = ()
     label: str = ""  # if there is just one
     whole: WholeLists = "none"
+    as_stored: tuple[str, ...] = ()  # numbers stay so, -1 too, though the file names classes for them
 
     @classmethod
     def of(cls, options: Mapping[str, Any], like: Schema | None) -> "RequestedColumns":
         given = [name for key in ("label", "features", "numeric") for name in as_list(options.get(key))]
         own = cls(tuple(name for name in given if isinstance(name, str)), like.columns if like else ())
+        as_stored = _trained_as_stored(like) if like else map(str, as_list(options.get("numeric")))
+        own = own._replace(as_stored=tuple(as_stored))
         if len(labels := as_list(like.label if like else options.get("label"))) != 1:
             return own
         return own._replace(label=str(labels[0]), whole=whole_lists(options, like.target if like else None))
@@ -106,6 +109,8 @@ class RequestedColumns(NamedTuple):
                 continue
             if leaf.path == self.label and not self.trained and _MAY_BE_TAGS.search(leaf.unusable):
                 leaf = replace(leaf, unusable=leaf.unusable + _AS_TAGS)
+            if leaf.classes and leaf.path in self.as_stored:
+                leaf = replace(leaf, classes=())
             last = max(trained.get(leaf.path, [()]))
             if leaf.depth and leaf.depth == len(last) and leaf.path not in self.trained:
                 yield replace(leaf, stored="number", shape=tuple(index + 1 for index in last), unusable="")
@@ -120,6 +125,14 @@ class RequestedColumns(NamedTuple):
         if self.whole == "all":
             return bool(leaf.unusable or leaf.depth)
         return self.whole == "uneven" and bool(leaf.unusable or (leaf.shape == (1,) and leaf.has_strays))
+
+
+def _trained_as_stored(like: Schema) -> Iterator[str]:
+    """Release 0.1 did not know that -1 is a gap among a Parquet file's classes."""
+    yield from like.numeric
+    yield from (column.name for column in like.categories if "-1" in column.values)
+    if like.target and -1 in like.target.class_values:
+        yield from like.target.names
 
 
 def _places(names: Iterable[str]) -> dict[str, list[tuple[int, ...]]]:
