@@ -160,6 +160,11 @@ class Schema:
         return list(self.target.classes) if self.target and self.target.classes else None
 
     @property
+    def tags(self) -> list[Label] | None:
+        """For lists of tags, the one that each column of `y` stands for."""
+        return list(getattr(self.target, "tags", ())) or None
+
+    @property
     def num_features(self) -> int:
         """The floats in one row of `x` (or of `x["numeric"]`), one-hot columns included."""
         if self.array:

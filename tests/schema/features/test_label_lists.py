@@ -73,7 +73,7 @@ def test_an_empty_list_has_no_tags(table, suffix):
         assert batch_labels(data) == [[0, 1], [0, 0], [1, 1]]
 
 
-@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
 def test_a_null_is_a_missing_label(table, suffix):
     path = table(suffix, [[1], [], None, [0, 1]])
     with pytest.raises(rf.DataError, match="label is missing") as caught:
@@ -212,3 +212,16 @@ def test_a_model_learns_tags_and_predicts_them_by_name(write, tmp_path):
     rf.predict(model, rf.read(write("x\nk0\nk2\n", "new.csv"), like=data), out=tmp_path / "out.csv")
     with (tmp_path / "out.csv").open() as file:
         assert [*csv.reader(file)] == [["y[dry]", "y[hot]", "y[wet]"], [*"110"], [*"001"]]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
+def test_classes_name_the_numbers_in_lists(table, suffix):
+    names = ["ant", "bee", "cow", "dog"]
+    data = rf.read(table(suffix, [[0, 2], [1]]), label="y", task="multilabel", classes=names)
+    assert (batch_labels(data), saved(data).tags) == ([[1, 0, 1, 0], [0, 1, 0, 0]], names)
+
+
+def test_a_few_fractions_make_lists_values_and_not_tags(table):
+    lists = [[0.75, 0.25], [0, 1], [1, 0]]
+    data = rf.read(table("csv", lists), label="y", task="multilabel")
+    assert (batch_labels(data), data.schema.tags) == (lists, None)

@@ -104,7 +104,9 @@ def test_a_schema_of_the_first_release_goes_by_the_stored_numbers(table, names):
     assert batch_labels(rf.read(path, like=saved(rf.read(path, label="y", compat="0.1")))) == [2, 0, 1] * 2
 
 
-@pytest.mark.parametrize("options", [{}, {"categorical": "y"}, CLASSIFIED])
+@pytest.mark.parametrize(
+    "options", [{}, {"categorical": "y"}, CLASSIFIED, {"label": "y", "task": "regression"}]
+)
 def test_a_schema_of_the_first_release_keeps_minus_one(table, options):
     old = rf.read(path := table("parquet", [0, 1, -1] * 2, ["a", "b"]), compat="0.1", **options)
     assert plain(rf.read(path, like=saved(old))[:]) == plain(old[:])
@@ -216,3 +218,12 @@ def test_arrays_with_a_stand_in_for_every_label_are_read_without_it(tmp_path):
         [2],
         [3],
     ]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_codes_that_would_merge_as_amounts_are_named(tmp_path, suffix):
+    path = labelled(tmp_path, suffix, (codes := ["3.1", "3.10", "7"]) * 4)
+    _, (warning,) = warnings_of(rf.read, path, label="y")
+    assert batch_labels(rf.read(path, label="y", classes=codes)) == [0, 1, 2] * 4
+    amounts = rf.read(path, label="y", **advised(warning, "classes=")[0])
+    assert batch_labels(amounts) == pytest.approx([3.1, 3.1, 7] * 4)

@@ -131,7 +131,7 @@ def _trained_as_stored(like: Schema) -> Iterator[str]:
     """Release 0.1 did not know that -1 is a gap among a Parquet file's classes."""
     yield from like.numeric
     yield from (column.name for column in like.categories if "-1" in column.values)
-    if like.target and -1 in like.target.class_values:
+    if like.target and (like.task == "regression" or -1 in like.target.class_values):
         yield from like.target.names
 
 

@@ -207,7 +207,9 @@ class GroupedTable(Table):
 
     def _bands(self, leaves: Mapping[int, Leaf]) -> list[dict[int, Leaf]]:
         """Reading holds pages of each column, which for a wide table are too many at once."""
-        chunk_bytes = max(self.layout.block_rows) * self.layout.stored_row_bytes / max(1, len(self.leaves.all))
+        chunk_bytes = (
+            max(self.layout.block_rows) * self.layout.stored_row_bytes / max(1, len(self.leaves.all))
+        )
         each = _READER_BYTES + _PAGES_HELD * min(chunk_bytes, _PAGE_BYTES)
         count, pairs = max(_FEWEST_IN_BAND, int(_BAND_BYTES / each)), list(leaves.items())
         return [dict(pairs[start : start + count]) for start in range(0, len(pairs), count)]

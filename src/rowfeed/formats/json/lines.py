@@ -140,6 +140,8 @@ def _cells(value: Any, wanted: JsonLeaf) -> list[str]:
 
 def _flattened(value: Any, shape: tuple[int, ...], wanted: JsonLeaf) -> list[str]:
     size = prod(shape)
+    if value == [] and wanted.leaf.stored == "text":  # a label's list that is read whole has no tags
+        return ["[]"]
     if not shape or (size == 1 and not isinstance(value, list)):
         return [_spelled(value, wanted.as_floats).encode(errors="replace").decode()]
     if not isinstance(value, list):

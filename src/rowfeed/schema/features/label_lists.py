@@ -4,9 +4,9 @@ import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from rowfeed.errors import counted, listed, quoted
 from rowfeed.schema.faults import Fault, FaultMessage, cell_message
 from rowfeed.schema.features.feature import Positions
 from rowfeed.schema.features.target import Label, Target
-from rowfeed.schema.ops.cells import Cells, ColumnType
+from rowfeed.schema.ops.cells import Cells
 from rowfeed.schema.values import Spelling, conventions, tidy
 
 _BRACKETS = ("[]", "()", "{}")
@@ -63,7 +63,7 @@ class LabelLists(Target, kind="label_lists"):
     width: int = 0
     tags: tuple[Label, ...] = ()
     separator: str = ""  # of lists without brackets
-    blank_is_empty: bool = False  # whether a blank cell is a list of no tags, and not a missing label
+    are_numbered: bool = False  # whether cells give each tag's place in `tags`, and not its name
     gaps: tuple[str, ...] = ()  # the `na_values`
 
     @property
@@ -73,10 +73,6 @@ class LabelLists(Target, kind="label_lists"):
     @property
     def is_looked_up(self) -> bool:
         return True
-
-    def for_column(self, kind: ColumnType) -> Self:
-        """Lists without brackets are blank when empty, and so are those that the core reads from JSON."""
-        return replace(self, blank_is_empty=bool(self.separator) or kind.stored == "text")
 
     def knows(self, cell: str, spelling: Spelling) -> bool:
         return self._fill(cell, np.empty(self.width)) is None
@@ -111,12 +107,13 @@ class LabelLists(Target, kind="label_lists"):
 
     @cached_property
     def _places(self) -> dict[Label, int]:
-        return {tag_of(str(tag)): place for place, tag in enumerate(self.tags)}
+        by_number: dict[Label, int] = {place: place for place in range(self.width * self.are_numbered)}
+        return by_number | {tag_of(str(tag)): place for place, tag in enumerate(self.tags)}
 
     def _fill(self, cell: str, y: Any) -> tuple[str, str] | None:
         """Returns any problem, and its text."""
         is_gap = cell in self.gaps or (_core.is_marker(cell) and cell not in self._places)
-        if is_gap or not (cell or (self.tags and self.blank_is_empty)):
+        if is_gap or not (cell or (self.tags and self.separator)):  # no brackets show an empty list
             return "no_label", cell
         items = items_of(cell, self.separator)
         if not self.tags and len(items) != self.width:

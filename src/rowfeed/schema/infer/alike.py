@@ -84,7 +84,7 @@ def _with_lists_in_cells(schema: Schema, columns: ColumnNames) -> Schema:
 def target_like(target: Target, choices: ColumnChoices, kind: ColumnType) -> Target:
     """`target` for a table whose label has this type, and so may number the same classes in its own way."""
     if isinstance(target, LabelLists):
-        return replace(target.for_column(kind), gaps=tuple(sorted({*target.gaps, *na_values_of(choices)})))
+        return replace(target, gaps=tuple(sorted({*target.gaps, *na_values_of(choices)})))
     label_map = dict(target.label_map) | label_map_of(choices)
     names = [str(label) for label in kind.classes if kind.stored == "number"]
     names = [name if Spelling().number(name) is not None else label_map.get(name, name) for name in names]

@@ -8,7 +8,7 @@ from rowfeed.compat import old_rules
 from rowfeed.schema.amounts import PER_CENT, Amount
 from rowfeed.schema.infer import cell_doubts
 from rowfeed.schema.infer.first_rows import FirstRows
-from rowfeed.schema.infer.labels import label_request
+from rowfeed.schema.infer.labels import doubt_codes, label_request
 from rowfeed.schema.infer.options import ColumnOptions
 from rowfeed.schema.infer.roles import better_request, first_request, holds_numbers, role_of
 from rowfeed.schema.infer.spellings import (
@@ -59,8 +59,10 @@ class Examination:
 
     def _search(self) -> Search[Examined]:
         found = yield from self._read()
-        if found.doubt or old_rules() or not self._is_feature:
+        if found.doubt or old_rules():
             return found
+        if not self._is_feature:
+            return Examined(found.facts, self._label_doubt(found.facts))
         return Examined(found.facts, (yield from self._doubt(found.facts)))
 
     def _read(self) -> Search[Examined]:
@@ -172,6 +174,12 @@ class Examination:
         name, options = self._name, self._options
         is_target = name == options.weight or (name in options.labels and options.task == "regression")
         return is_target or name in options.numeric or options.marks.names(name)
+
+    def _label_doubt(self, facts: ColumnSummary) -> str:
+        name, options = self._name, self._options
+        if self._stored or options.task or list(options.labels) != [name] or facts.request.most_values:
+            return ""
+        return doubt_codes(name, self._first.cells(name), self._first.spelling)
 
     def _doubt(self, facts: ColumnSummary) -> Search[str]:
         name, options = self._name, self._options

@@ -36,17 +36,19 @@ def label_lists(options: ColumnOptions, column: ColumnSummary) -> LabelLists | N
     if not (options.classes or any(map(is_bracketed, cells)) or any(items[1:] for items, _ in lists)):
         return None
     target = LabelLists((name,), "multilabel", separator=separator, gaps=options.na_values)
-    target = target.for_column(options.label_type)
     if (width := _width_of_values(lists)) and len(options.classes) in (0, width):
         return replace(target, width=width)
-    tags = options.classes or _tags({tag_of(item) for items, _ in lists for item in items})
+    seen = {tag_of(item) for items, _ in lists for item in items}
+    tags = options.classes or _tags(seen)
     if not 0 < len(tags) <= MOST_CLASSES:
         raise DataError(
             f"the label's lists hold {len(tags):,} different tags, and there may be from 1 to "
             f"{MOST_CLASSES:,}. Check label=.",
             column=name,
         )
-    return replace(target, width=len(tags), tags=tags)
+    are_names = all(Spelling().number(str(tag)) is None for tag in tags)
+    are_numbered = are_names and 2 * sum(isinstance(tag, int) for tag in seen) > len(seen)
+    return replace(target, width=len(tags), tags=tags, are_numbered=are_numbered)
 
 
 def _is_one_label(column: ColumnSummary) -> bool:
@@ -69,14 +71,15 @@ def _separator(cells: list[str], classes: tuple[Label, ...]) -> str:
 
 def _width_of_values(lists: list[tuple[list[str], int]]) -> int:
     """Their usual length, or 0 if they are tags, which neither repeat within a list nor have fractions."""
-    lengths, unlike_tags, are_binary = Counter[int](), 0, True
+    lengths, unlike_tags, are_shares = Counter[int](), 0, True
     for items, rows in lists:
         values = {Spelling().number(item) for item in items}
         lengths[len(items)] += rows
-        are_binary &= values <= {0, 1}
         if all(value is not None and 0 <= value <= 1 for value in values):
             unlike_tags += rows * (len(values) < len(items) or not values <= {0, 1})
-    are_values = 2 * unlike_tags > lengths.total() or (are_binary and (unlike_tags or len(lengths) == 1))
+        else:
+            are_shares = False
+    are_values = 2 * unlike_tags > lengths.total() or (are_shares and (unlike_tags or len(lengths) == 1))
     return lengths.most_common(1)[0][0] if are_values else 0
 
 

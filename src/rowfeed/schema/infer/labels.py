@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from math import inf, isfinite
@@ -176,6 +176,18 @@ def _spelled_twice(labels: list[_Seen]) -> list[str]:
     return []
 
 
+def doubt_codes(name: str, cells: Sequence[str], spelling: Spelling) -> str:
+    """From the first `cells` of a label with fractions, whose values are not counted."""
+    rows = Counter(cells)
+    pair = _spelled_twice([_Seen(cell, spelling.number(cell), count, 0) for cell, count in rows.items()])
+    if not (pair and repeats(rows)):
+        return ""
+    return (
+        f"The label {quoted(name)} has {listed(pair)}, which are read as one amount. If they are codes, pass "
+        'classes= with all of them as text. Pass task="regression" to say that they are amounts.'
+    )
+
+
 def _are_codes(labels: list[_Seen], is_meant: bool) -> bool:
     """Whether numbers that are stored as text would lose their meaning with their spelling."""
     if old_rules() or not (is_meant or repeats({label.text: label.rows for label in labels})):
@@ -252,7 +264,8 @@ def _doubt_spellings(name: str, labels: list[_Seen], tell: Tell) -> None:
 
 def _doubt_lists(name: str, classes: tuple[Label, ...], tell: Tell) -> None:
     cells = [str(label) for label in classes]
-    if all(map(is_bracketed, cells)) and any("," in cell or " " in cell for cell in cells):
+    are_lists = all(is_bracketed(cell) and '":' not in cell for cell in cells)
+    if are_lists and any("," in cell or " " in cell for cell in cells):
         tell(
             f"The label {quoted(name)} holds lists such as {quoted(cells[0])}, and each list is read as one "
             'class. Pass task="multilabel" to read the labels in them, or task="classification" to say that '
