@@ -29,7 +29,8 @@ _ID_NAME = re.compile(
 _INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_0__")  # it starts anew in each file
 _DIGIT = re.compile(r"\d")
 _SWALLOWED_ROWS = re.compile(r"[,;|][^,;|\n]*\n")
-_HASH = re.compile(r"[0-9a-f]{6,}", re.IGNORECASE)
+_HEX = "[0-9a-fA-F]"
+_HASH = re.compile(_HEX + "{6,}")
 _DATE = re.compile(
     r"(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- ][a-z]{3,9}[- ]\d{2,4}"
     r"|[a-z]{3,9}\.? \d{1,2},? \d{4})([ t].*)?",
@@ -114,11 +115,9 @@ def holds_numbers(facts: ColumnSummary, spelling: Spelling) -> bool:
     if not word_cells:
         return True
     values = list(filterfalse(_core.is_marker, facts.values[:2000]))
-    words = [value for value in values if not facts.numbers or spelling.number(value) is None] or [first]
-    if _HASH.fullmatch(first) and mostly(
-        values or words, lambda v: len(v) == len(first) and _HASH.fullmatch(v)
-    ):
+    if _HASH.fullmatch(first) and mostly(values, re.compile(f"{_HEX}{{{len(first)}}}").fullmatch):
         return False
+    words = [value for value in values if not facts.numbers or spelling.number(value) is None] or [first]
     if mostly(words, lambda word: is_grouped_number(word) or is_amount(word)):
         return True
     if not facts.numbers:
