@@ -1,12 +1,40 @@
 """This process's place in a distributed job."""
 
 import os
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from torch import distributed
 
+from rowfeed.errors import warn
+
 _host_groups: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+
+# SLURM's come last, since `mpirun` within one of its jobs inherits values that are not about the ranks.
+_TASK_VARIABLES = [
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"),
+    ("PMI_RANK", "PMI_SIZE"),
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+    ("SLURM_PROCID", "SLURM_NTASKS"),
+]
+_LOCAL_RANK_VARIABLES = [
+    "LOCAL_RANK",
+    "OMPI_COMM_WORLD_LOCAL_RANK",
+    "MV2_COMM_WORLD_LOCAL_RANK",
+    "MPI_LOCALRANKID",
+    "PMI_LOCAL_RANK",
+    "SLURM_LOCALID",
+]
+
+
+class Launch(NamedTuple):
+    """`local_rank` is the place among the ranks of this host, where the launcher tells it."""
+
+    rank: int
+    world_size: int
+    local_rank: int | None
 
 
 def in_process_group() -> bool:
@@ -14,12 +42,29 @@ def in_process_group() -> bool:
 
 
 def rank_and_world_size() -> tuple[int, int]:
-    """What the process group says, else what `torchrun` left in the environment."""
+    """What the process group says, else what the launcher left in the environment."""
     if in_process_group():
         return distributed.get_rank(), distributed.get_world_size()
+    launch = launched()
+    return (launch.rank, launch.world_size) if launch else (0, 1)
+
+
+def launched() -> Launch | None:
+    """The place that `torchrun` gave this process; or `srun` or `mpirun`, in a job that trains together."""
     if "RANK" in os.environ and "WORLD_SIZE" in os.environ:
-        return int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
-    return 0, 1
+        rank, world_size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+    elif os.environ.get("MASTER_ADDR") and (task := _task()):
+        rank, world_size = task
+    else:
+        return None
+    local_rank = next((int(os.environ[name]) for name in _LOCAL_RANK_VARIABLES if name in os.environ), None)
+    return Launch(rank, world_size, local_rank)
+
+
+def warn_of_separate_tasks() -> None:
+    """Call this as rows are about to be read, since a trainer may set `MASTER_ADDR` as late as that."""
+    if not in_process_group() and not launched() and (task := _task()):
+        _warn_once(*task)
 
 
 def host_group() -> Any:
@@ -28,3 +73,28 @@ def host_group() -> Any:
     if world not in _host_groups:
         _host_groups[world] = distributed.new_group(backend="gloo")
     return _host_groups[world]
+
+
+def _task() -> tuple[int, int] | None:
+    """This task's number and the count of tasks, if SLURM or an MPI launcher started several."""
+    for number, count in _TASK_VARIABLES:
+        if number in os.environ and count in os.environ:
+            alone = int(os.environ[count]) == 1 or (count == "SLURM_NTASKS" and _in_batch_script())
+            return None if alone else (int(os.environ[number]), int(os.environ[count]))
+    return None
+
+
+def _in_batch_script() -> bool:
+    """SLURM calls the script task 0 of the job's tasks, though without `srun` no other is running."""
+    # With neither mark, only the rank's variables were passed on, as into a container.
+    marked = "SLURM_TASK_PID" in os.environ or os.environ.get("ENVIRONMENT") == "BATCH"
+    return marked and "SLURM_STEP_ID" not in os.environ
+
+
+@cache
+def _warn_once(number: int, count: int) -> None:
+    warn(
+        f"SLURM or MPI started this as task {number} of {count}, and MASTER_ADDR is not set, so it is taken "
+        "for a run of its own and reads all the rows. To share them among the tasks, set MASTER_ADDR to the "
+        "first task's host. For separate runs, rowfeed.Loader(data, world_size=1) gives no warning."
+    )

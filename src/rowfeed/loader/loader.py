@@ -18,6 +18,7 @@ from rowfeed.checking import checked
 from rowfeed.compat import FIRST_RELEASE
 from rowfeed.data.adopt import from_dataset
 from rowfeed.data.dataset import Dataset
+from rowfeed.data.ranks import warn_of_separate_tasks
 from rowfeed.data.stream import Stream
 from rowfeed.data.streams.generators import from_generator
 from rowfeed.data.streams.source import CountedSource
@@ -75,7 +76,7 @@ class Loader:
         timeout: Seconds to wait for a worker's batch, or 0 for no limit.
         multiprocessing_context: How workers start, such as "spawn".
         collate_fn: Makes a batch from a list of samples.
-        rank, world_size: By default, from `torch.distributed` or `torchrun` when an epoch starts.
+        rank, world_size: By default, from `torch.distributed` or the job's launcher when an epoch starts.
     """
 
     data: Any
@@ -242,6 +243,8 @@ class Loader:
         if self._is_spent():
             self._take_over(this)
             return
+        if self._world_size is None:
+            warn_of_separate_tasks()
         position = self._loaded.position if self._resumes() else None
         with closing(self._feed.delivered(this.epoch, position, self._ranks())) as batches:
             first = next(batches, None)
