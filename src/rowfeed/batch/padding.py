@@ -5,11 +5,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import default_collate
 from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
-from rowfeed.schema.features.text import Text
+from rowfeed.schema.features.text import Padding, Text
 
 _BY_TOKEN = ("input_ids", "attention_mask", "token_type_ids")
 
@@ -60,7 +61,7 @@ def _padded(sequences: Sequence[Any], padding_value: float) -> tuple[torch.Tenso
 
 
 class _Tokens(dict[str, Any]):
-    pad_id = 0
+    padding = Padding()
 
 
 def paddable(sample: Any, column: Text, *, strip: bool = False) -> Any:
@@ -73,11 +74,19 @@ def paddable(sample: Any, column: Text, *, strip: bool = False) -> Any:
     if type(sample) is not dict or not isinstance(sample.get("attention_mask"), Tensor) or column.pad_to:
         return sample
     tokens = _Tokens(sample)
-    tokens.pad_id = column.pad_id
+    # Unstripped, it has the tokenizer's width already, or one that a user's code chose.
+    tokens.padding = column.padding if strip else column.padding._replace(min_width=1, multiple=1)
     if strip:
         real = sample["attention_mask"].bool()
         tokens.update({key: sample[key][real] for key in _BY_TOKEN if key in sample})
     return tokens
+
+
+def _padded_tokens(rows: list[Tensor], padding: Padding) -> Tensor:
+    batch = pad_sequence(rows, batch_first=True, padding_value=padding.pad_id, padding_side=padding.side)
+    if lacking := padding.width(batch.shape[1]) - batch.shape[1]:
+        return pad(batch, (lacking, 0) if padding.side == "left" else (0, lacking), value=padding.pad_id)
+    return batch
 
 
 def _collate_tokens(samples: Any, *, collate_fn_map: Any = None) -> Any:
@@ -85,8 +94,8 @@ def _collate_tokens(samples: Any, *, collate_fn_map: Any = None) -> Any:
     for key in samples[0]:
         values = [sample[key] for sample in samples]
         if key in _BY_TOKEN:
-            padding = samples[0].pad_id if key == "input_ids" else 0
-            batch[key] = pad_sequence(values, batch_first=True, padding_value=padding)
+            padding = samples[0].padding
+            batch[key] = _padded_tokens(values, padding if key == "input_ids" else padding._replace(pad_id=0))
         else:
             batch[key] = collate(values, collate_fn_map=collate_fn_map)
     return batch

@@ -204,8 +204,9 @@ class Schema:
 
     @cached_property
     def digest(self) -> str:
-        """A short hash of the whole schema."""
-        return xxhash.xxh3_64_hexdigest(self.to_json().encode(errors="surrogatepass"))
+        """A short hash of the schema, which the states of streams hold."""
+        hashed = self.with_features(f.for_digest() if isinstance(f, Text) else f for f in self.features)
+        return xxhash.xxh3_64_hexdigest(hashed.to_json().encode(errors="surrogatepass"))
 
     def difference(self, other: "Schema") -> str | None:
         """How `other` encodes differently, as a phrase, or None. A label that one lacks is none."""

@@ -31,17 +31,28 @@ _IMPLIED: dict[type, dict[str, Any]] = {
     Tensor: {"unpacked": False},
     LabelLists: {"width": 0},  # which none has
 }
+# Fields that came after format 2, and are written only where they are not at their defaults.
+_OPTIONAL: dict[type, tuple[str, ...]] = {
+    Text: (
+        *("truncation_side", "padding_side", "min_width", "width_multiple"),
+        *("split_special_tokens", "cuts_itself", "end_id"),
+    ),
+}
 
 
 def fits_format_1(feature: Feature) -> bool:
     if isinstance(feature, Tabular):
         return {UNAMBIGUOUS_DATES, *DATE_ORDERS}.isdisjoint(column.date_format for column in feature.numbers)
-    return all(getattr(feature, key) == value for key, value in _IMPLIED.get(type(feature), {}).items())
+    implied = _IMPLIED.get(type(feature), {}) | _defaults(feature)
+    return all(getattr(feature, key) == value for key, value in implied.items())
 
 
 def written(stored: Mapping[str, Any]) -> str:
     def plain(part: Any) -> dict[str, Any]:
         values = {field.name: getattr(part, field.name) for field in fields(part) if field.compare}
+        for name, default in _defaults(part).items():
+            if values[name] == default:
+                del values[name]
         if stored["format"] > 1:
             return {"kind": part.kind, **values} if isinstance(part, Feature) else values
         return {name: value for name, value in values.items() if name not in _IMPLIED.get(type(part), ())}
@@ -55,6 +66,10 @@ def parsed(text: str | bytes) -> dict[str, Any]:
     if (version := stored.pop("format")) != 1:
         check_format("schema", version, NEWEST_FORMAT)
     return {name: _restored(value, name) for name, value in stored.items()}
+
+
+def _defaults(part: Any) -> dict[str, Any]:
+    return {name: getattr(type(part), name) for name in _OPTIONAL.get(type(part), ())}
 
 
 def _restored(value: Any, key: str) -> Any:

@@ -16,7 +16,7 @@ from rowfeed.data.stream import Stream
 from rowfeed.data.streams.dataset_rows import OfDataset
 from rowfeed.data.streams.shuffle_buffer import buffer_warning, shuffled_in_buffers
 from rowfeed.data.streams.source import Chunk, Chunks, Cursor, Position, StreamPass, StreamSource
-from rowfeed.errors import printable, quoted
+from rowfeed.errors import printable, quoted, warn
 from rowfeed.order.layout import BLOCK_BYTES
 from rowfeed.order.shares import EvenCut
 from rowfeed.schema.features.text import Text
@@ -54,6 +54,12 @@ class PackedSource(StreamSource):
         self._lines, self._length = lines, length
         self._column = replace(column, max_length=None, pad_to=None)
         column, self._separator = _with_separator(self._column)
+        if self._separator is None:
+            warn(
+                f"The lines of {printable(lines.name)} are packed with no end token between them, since the "
+                "tokenizer has no eos_token_id, or the schema of like= was saved without it. Pass a "
+                "tokenizer= that has one: any can be given it, as in tokenizer.eos_token_id = 2."
+            )
         self.schema = Schema(text=replace(column, pad_to=length), columns=lines.schema.columns)
         self.name, self.repeatable, self.bad_rows = lines.name, lines.repeatable, lines.bad_rows
         self.files = lines.files
@@ -94,12 +100,8 @@ class PackedSource(StreamSource):
                 place = cursor.place
 
     def _tokens(self, lines: Ragged) -> NDArray[np.int32]:
-        if self._column.is_native:
-            tokens, lengths = lines.compact().values, lines.lengths
-        else:
-            inputs = self._column.inputs(lines)
-            real = inputs["attention_mask"].astype(bool)
-            tokens, lengths = inputs["input_ids"][real].astype(np.int32), real.sum(axis=1)
+        rows = self._column.token_rows(lines)
+        tokens, lengths = rows.compact().values, rows.lengths
         return tokens if self._separator is None else np.insert(tokens, np.cumsum(lengths), self._separator)
 
 
@@ -111,7 +113,8 @@ def _shifted(arrays: Arrays) -> Arrays:
 def _with_separator(column: Text) -> tuple[Text, int | None]:
     """The token that ends each line, which rowfeed's own vocabularies gain, and the column that has it."""
     if not column.is_native:
-        return column, getattr(column.function, "eos_token_id", None)
+        end = getattr(column.function, "eos_token_id", None) if column.end_id is None else column.end_id
+        return (replace(column, end_id=int(end)) if isinstance(end, Integral) else column), end
     if _LINE_END not in column.tokens:
         column = replace(column, tokens=(*column.tokens, _LINE_END), vocab_size=len(column.tokens) + 3)
     return column, column.tokens.index(_LINE_END) + 2

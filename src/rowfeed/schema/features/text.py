@@ -5,22 +5,32 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import chain
-from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from rowfeed import _core
 from rowfeed.arrays import Arrays, Field, Ragged
-from rowfeed.errors import check_choice, import_extra, quoted
+from rowfeed.errors import import_extra, quoted, warn
 from rowfeed.schema.features.feature import Feature, Positions, VocabularyLimits
 from rowfeed.schema.summaries import TableSummary
 
-# Thai to Myanmar, Khmer, the CJK scripts, and Hangul, whose spaced words are too many to count.
 LONGEST_TOKEN_BYTES = 256  # of a vocabulary's, whose size would otherwise follow the data
+# Thai to Myanmar, Khmer, the CJK scripts, and Hangul, whose spaced words are too many to count.
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u2e80-\u9fff\uac00-\ud7a3\uf900-\ufaff]")
-_NO_LIMIT = 10**6  # transformers gives a huge `model_max_length` where a model has none
 PAD = 0
+
+
+class Padding(NamedTuple):
+    """How rows of tokens are brought to one width."""
+
+    pad_id: int = PAD
+    side: str = "right"
+    min_width: int = 1
+    multiple: int = 1
+
+    def width(self, longest: int) -> int:
+        return -(-max(longest, self.min_width) // self.multiple) * self.multiple
 
 
 @dataclass(frozen=True)
@@ -41,6 +51,14 @@ class Text(Feature, kind="text"):
     definition: str | None = field(default=None, repr=False)
     function: Callable[..., Any] | None = field(default=None, compare=False, repr=False)
     prefix: str = ""  # of its keys in a batch, which sets several texts apart
+    # The tokenizer's own settings, which `definition` does not hold.
+    truncation_side: str = "right"
+    padding_side: str = "right"
+    min_width: int = 1  # of a batch. Unlike `pad_to`, it cuts nothing
+    width_multiple: int = 1
+    split_special_tokens: bool = False
+    cuts_itself: bool = False  # `function` takes `max_length=`, and then keeps its special tokens
+    end_id: int | None = None  # what `pack=` puts after each line
 
     @property
     def is_native(self) -> bool:
@@ -50,6 +68,10 @@ class Text(Feature, kind="text"):
     def most_tokens(self) -> int | None:
         """Where a row is cut."""
         return min(filter(None, (self.max_length, self.pad_to)), default=None)
+
+    @property
+    def padding(self) -> Padding:
+        return Padding(self.pad_id, self.padding_side, self.min_width, self.width_multiple)
 
     @property
     def columns(self) -> list[str]:
@@ -89,17 +111,43 @@ class Text(Feature, kind="text"):
 
     def inputs(self, rows: Ragged) -> dict[str, Any]:
         """`input_ids` and `attention_mask`, or `text` (a list of strings) where there is no tokenizer."""
-        if not self.is_native:
-            whole, spans = rows.values.data, zip(rows.starts.tolist(), rows.lengths.tolist(), strict=True)
-            texts = [str(whole[start : start + length], "utf-8") for start, length in spans]
-            if self.tokenizer is None:
-                return {"text": texts}
-            rows = _token_rows(self, texts)
+        if self.tokenizer is None:
+            return {"text": _strings(rows)}
+        rows, padding = self.token_rows(rows), self.padding
         longest = int(rows.lengths.max(initial=1))
-        width = self.pad_to or min(longest, self.max_length or longest)
+        width = self.pad_to or padding.width(min(longest, self.max_length or longest))
         ids, mask = np.empty((2, len(rows), width), np.int64)
         _core.pad(rows.values, rows.starts, rows.lengths, self.pad_id, ids, mask)
+        if padding.side == "left":
+            real = mask.astype(bool)
+            tokens, moved = ids[real], real[:, ::-1]
+            ids[:], mask[:] = self.pad_id, moved
+            ids[moved] = tokens
         return {"input_ids": ids, "attention_mask": mask}
+
+    def token_rows(self, rows: Ragged) -> Ragged:
+        """The ids of decoded rows, cut but not padded."""
+        if self.is_native:
+            return rows
+        if self.tokenizer == "huggingface":
+            sequences = [encoding.ids for encoding in self.backend().encode_batch(_strings(rows))]
+        else:
+            sequences = _called(self, _strings(rows))
+        if most := self.most_tokens:
+            kept = slice(-most, None) if self.truncation_side == "left" else slice(most)
+            sequences = [sequence[kept] for sequence in sequences]
+        lengths = np.fromiter(map(len, sequences), np.int64, len(sequences))
+        return Ragged.packed(np.fromiter(chain.from_iterable(sequences), np.int32), lengths)
+
+    def backend(self) -> Any:
+        """The `tokenizers.Tokenizer` of `definition`. It is shared, and must not be changed."""
+        return _huggingface(
+            self.definition, self.most_tokens, self.truncation_side, self.split_special_tokens
+        )
+
+    def for_digest(self) -> Self:
+        """Without the fields that change no token of release 0.1's, so that its states still load."""
+        return replace(self, end_id=None, cuts_itself=self.cuts_itself and bool(self.most_tokens))
 
     def for_checking(self, skips: bool) -> None:
         return None
@@ -109,40 +157,10 @@ class Text(Feature, kind="text"):
             f"the {self.prefix}text column": self.name,
             f"the {self.prefix}tokenizer": (self.tokenizer, self.definition),
             f"the {self.prefix}vocabulary": self.tokens,
+            f"the {self.prefix}truncation side": self.truncation_side,
+            f"the {self.prefix}padding side": self.padding_side,
+            f"the {self.prefix}splitting of special tokens": self.split_special_tokens,
         }
-
-
-def text_column(name: str, tokenizer: Any, max_length: int | None, pad_to: int | None) -> Text:
-    """The column for a user's `tokenizer=`. A native one has no vocabulary yet, and may still be "auto"."""
-    if isinstance(tokenizer, str | Path) and str(tokenizer).endswith(".json"):
-        tokenizer = _from_json(Path(tokenizer).read_text("utf-8"))
-    if tokenizer is None or isinstance(tokenizer, str):
-        check_choice("tokenizer", tokenizer, ("auto", "char", "word", None))
-        return Text(name, tokenizer, max_length=max_length, pad_to=pad_to)
-    if max_length is None and getattr(tokenizer, "model_max_length", _NO_LIMIT) < _NO_LIMIT:
-        max_length = tokenizer.model_max_length
-    pad_id = getattr(tokenizer, "pad_token_id", None)
-    backend = getattr(tokenizer, "backend_tokenizer", tokenizer)
-    if hasattr(backend, "encode_batch") and hasattr(backend, "to_str"):
-        if backend is tokenizer:
-            pad_id = (backend.padding or {}).get(
-                "pad_id", backend.token_to_id("[PAD]") or backend.token_to_id("<pad>")
-            )
-            max_length = max_length or (backend.truncation or {}).get("max_length")
-        # Calls to a tokenizer change these two settings, and the schema must not change with them.
-        plain = type(backend).from_str(backend.to_str())
-        plain.no_padding()
-        plain.no_truncation()
-        kind, size, definition = "huggingface", plain.get_vocab_size(), plain.to_str()
-    elif callable(tokenizer):
-        kind, definition = "callable", getattr(tokenizer, "__qualname__", type(tokenizer).__qualname__)
-        size = len(tokenizer) if hasattr(tokenizer, "__len__") else getattr(tokenizer, "vocab_size", None)
-    else:
-        raise TypeError(
-            'tokenizer= must be "char", "word", None, a Hugging Face tokenizer or a function of a list of '
-            f"strings, not {type(tokenizer).__name__}."
-        )
-    return Text(name, kind, (), max_length, pad_to, size, pad_id or PAD, definition, tokenizer)
 
 
 def suited_tokenizer(sample: Sequence[str]) -> str:
@@ -151,26 +169,21 @@ def suited_tokenizer(sample: Sequence[str]) -> str:
     return "char" if len(_UNSPACED.findall(text)) > 0.2 * sum(map(str.isalpha, text)) else "word"
 
 
-def _token_rows(column: Text, texts: list[str]) -> Ragged:
-    if column.tokenizer == "huggingface":
-        encoded = _huggingface(column.definition, column.most_tokens).encode_batch(texts)
-        sequences = [encoding.ids for encoding in encoded]
-    else:
-        sequences = _called(column, texts)
-    sequences = [sequence[: column.most_tokens] for sequence in sequences]
-    lengths = np.fromiter(map(len, sequences), np.int64, len(sequences))
-    return Ragged.packed(np.fromiter(chain.from_iterable(sequences), np.int32), lengths)
-
-
-def _from_json(definition: str) -> Any:
+def tokenizer_from_json(definition: str) -> Any:
     return import_extra("tokenizers", "tokenizers").Tokenizer.from_str(definition)
 
 
+def _strings(rows: Ragged) -> list[str]:
+    whole, spans = rows.values.data, zip(rows.starts.tolist(), rows.lengths.tolist(), strict=True)
+    return [str(whole[start : start + length], "utf-8") for start, length in spans]
+
+
 @lru_cache(maxsize=8)
-def _huggingface(definition: str, most_tokens: int | None) -> Any:
-    tokenizer = _from_json(definition)
-    if most_tokens:
-        tokenizer.enable_truncation(most_tokens)  # which, unlike a slice, keeps the closing special token
+def _huggingface(definition: str, most_tokens: int | None, side: str, split_special_tokens: bool) -> Any:
+    tokenizer = tokenizer_from_json(definition)
+    tokenizer.encode_special_tokens = split_special_tokens
+    if most_tokens:  # unlike a slice, this keeps the special tokens
+        tokenizer.enable_truncation(most_tokens, direction=side)
     return tokenizer
 
 
@@ -180,9 +193,16 @@ def _called(column: Text, texts: list[str]) -> list[list[int]]:
             f"This text was tokenized by the function {quoted(column.definition)}, which a saved schema "
             "cannot hold. Read the data with like= and pass the function as tokenizer= again."
         )
-    result, masks = column.function(texts), None
+    most = column.cuts_itself and column.most_tokens
+    result, masks = column.function(texts, **({"truncation": True, "max_length": most} if most else {})), None
     if isinstance(result, Mapping):
         result, masks = result["input_ids"], result.get("attention_mask")
+    elif isinstance(result, list) and any(0 in getattr(row, "attention_mask", ()) for row in result):
+        # Not stripped, since saved models were trained with it, and their schemas cannot say so.
+        warn(
+            f"The function {quoted(column.definition)} returns padded encodings, whose padding is read as "
+            "tokens. Pass the tokenizer itself as tokenizer=, or call its no_padding()."
+        )
     rows = [np.asarray(getattr(row, "ids", row)) for row in result]
     if len(rows) != len(texts) or any(r.ndim != 1 or (r.size and r.dtype.kind not in "iu") for r in rows):
         raise TypeError(

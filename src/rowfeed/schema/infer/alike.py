@@ -16,6 +16,7 @@ from rowfeed.schema.infer.options import (
     na_values_of,
     text_of,
 )
+from rowfeed.schema.infer.tokenizers import warn_of_sampling
 from rowfeed.schema.naming import ColumnNames, as_list
 from rowfeed.schema.ops.cells import ColumnType
 from rowfeed.schema.schema import Schema
@@ -157,7 +158,16 @@ def check_labelled(schema: Schema, facts: TableSummary, spelling: Spelling) -> N
 
 def _text_like(text: Text, choices: ColumnChoices) -> Text:
     lengths: Any = {option: choices.get(option, getattr(text, option)) for option in ("max_length", "pad_to")}
-    return replace(text, function=text.function or text_of(text.name, choices).function, **lengths)
+    lengths["min_width"] = min(text.min_width, choices.get("max_length") or text.min_width)
+    given = text_of(text.name, choices)
+    text = replace(text, function=text.function or given.function, **lengths)
+    warn_of_sampling(text)
+    if given.function is not None and not old_rules():
+        # Only the settings: another version of the library may write the same tokenizer differently.
+        asked = replace(given, tokenizer=text.tokenizer, definition=text.definition, tokens=text.tokens)
+        if difference := Schema(text=text).difference(Schema(text=replace(asked, prefix=text.prefix))):
+            warn(f"like= reads text as in training, and so overrules tokenizer= in {difference}.")
+    return text
 
 
 def _renamed_labels(

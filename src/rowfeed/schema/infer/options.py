@@ -12,7 +12,8 @@ from rowfeed.errors import check_choice, listed, quoted, whole_number
 from rowfeed.schema.features.feature import VocabularyLimits
 from rowfeed.schema.features.tabular import Missing
 from rowfeed.schema.features.target import Label, Task
-from rowfeed.schema.features.text import Text, text_column
+from rowfeed.schema.features.text import Text
+from rowfeed.schema.infer.tokenizers import text_column
 from rowfeed.schema.naming import ColumnNames, as_list
 from rowfeed.schema.ops.cells import ColumnType
 from rowfeed.schema.values import DATE_ORDERS, ISO_DATES, UNAMBIGUOUS_DATES, tidy
