@@ -9,7 +9,7 @@ from torch import nn
 from rowfeed.checking import checked
 from rowfeed.errors import whole_number
 from rowfeed.loader.stock import loader_within
-from rowfeed.train.loop.batches import check_labelled, close, evaluation_batches, no_batches, schema_of
+from rowfeed.train.loop.batches import check_labelled, close, evaluation_batches, no_batches, schema_of, start
 from rowfeed.train.loop.ranks import RankGroup, rank_group_for
 from rowfeed.train.metrics.epoch import EpochMetrics
 from rowfeed.train.metrics.metrics import MetricChoices, named_metrics
@@ -69,7 +69,7 @@ def score(
     should_stop: Callable[[], object] = bool,
 ) -> None:
     """Add this rank's batches to `epoch_metrics`."""
-    model, iterator = undistributed(model), iter(batches)
+    model, iterator = undistributed(model), start(batches)
     try:
         with evaluating(model):
             for batch in islice(iterator, limit):

@@ -24,7 +24,8 @@ from rowfeed.train.loop.epochs import Epochs
 from rowfeed.train.loop.hooks import Hooks
 from rowfeed.train.loop.interrupts import Interrupts
 from rowfeed.train.loop.ranks import RankGroup
-from rowfeed.train.loop.run import TrainingRun, Validation
+from rowfeed.train.loop.run import TrainingRun
+from rowfeed.train.loop.run_state import Validation
 from rowfeed.train.metrics.epoch import EpochMetrics
 from rowfeed.train.metrics.history import History
 from rowfeed.train.metrics.metrics import MetricChoices, named_metrics
@@ -76,7 +77,7 @@ def fit(
     checkpoint_every: int | None = None,
     verbose: bool | Literal[2, "auto"] = True,
 ) -> History:
-    """Train `model`, validating after each epoch. Under `torchrun`, the ranks train it together.
+    """Train `model`, validating after each epoch. Ranks from `torchrun` or `srun` train it together.
 
     >>> history = rf.fit(model, train, val, epochs=10, batch_size=256, checkpoint="runs/a")
     >>> history["val_loss"]
@@ -162,7 +163,7 @@ def _loop(run: TrainingRun, epochs: int) -> None:
     run.begin()
     while run.epoch < epochs and not run.stopped:
         run.begin_epoch()
-        for batch in run.epochs.rest_of_epoch():
+        for batch in run.batches():
             if run.hooks.each_batch:
                 run.before_step()
             if not run.after_step(batch, run.trainer.train_on(batch)):

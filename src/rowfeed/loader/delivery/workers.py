@@ -2,8 +2,9 @@
 
 import multiprocessing
 import pickle
+import traceback
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from torch.utils.data import DataLoader
 
 from rowfeed.batch.by_value import sent_by_value
 from rowfeed.errors import DataError
+from rowfeed.loader.delivery.processes import workers_tied_to_parent
 from rowfeed.loader.settings import Settings
 from rowfeed.stages import stage
 
@@ -34,11 +36,11 @@ def in_workers(function: Callable[[Any], Any], jobs: Iterable[Any], settings: Se
         multiprocessing_context=settings.multiprocessing_context,
         generator=torch.Generator(),  # or it would draw from the global one
     )
-    with _pickling_explained(loader.multiprocessing_context or multiprocessing):
-        results: Any = iter(loader)
+    with workers_tied_to_parent(loader), _pickling_explained(loader.multiprocessing_context), _released():
+        results = iter(loader)
     try:
         while True:
-            with stage("wait"), _failures_explained(settings):
+            with stage("wait"), _failures_explained(settings), _released():
                 result = next(results, _Calls)
             if result is _Calls:
                 return
@@ -46,8 +48,7 @@ def in_workers(function: Callable[[Any], Any], jobs: Iterable[Any], settings: Se
                 raise result
             yield result
     finally:
-        # A traceback may hold the iterator, so its `__del__` could come much later.
-        results._shutdown_workers()
+        del results  # torch ends the workers with the last reference
 
 
 class _Calls(torch.utils.data.Dataset[Any]):
@@ -63,14 +64,28 @@ class _Calls(torch.utils.data.Dataset[Any]):
 
 
 @contextmanager
+def _released() -> Iterator[None]:
+    """Keeps an error's traceback from holding on to torch's iterator, and so to the workers."""
+    try:
+        yield
+    except BaseException as error:
+        for frame, _ in traceback.walk_tb(error.__traceback__):
+            if frame.f_globals.get("__name__", "").startswith("torch."):
+                with suppress(RuntimeError):  # it is still running
+                    frame.clear()
+        raise
+
+
+@contextmanager
 def _pickling_explained(context: Any) -> Iterator[None]:
     try:
         yield
     except (pickle.PicklingError, AttributeError, TypeError) as error:
         if "pickle" not in str(error) and "local object" not in str(error):
             raise
+        method = (context or multiprocessing).get_context().get_start_method()
         raise TypeError(
-            f'num_workers= starts processes by "{context.get_start_method()}", which must pickle the data '
+            f'num_workers= starts processes by "{method}", which must pickle the data '
             f"set, its transforms and collate_fn, but: {error}. Define functions and classes at the top of a "
             "module (no lambda), open files on first use and not in __init__, or pass num_workers=0."
         ) from error

@@ -12,6 +12,7 @@ from torch.utils import data as torch_data
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
 from rowfeed.errors import listed, warn
+from rowfeed.loader.delivery.processes import workers_tied_to_parent
 from rowfeed.loader.loader import Loader
 from rowfeed.loader.ranks import find_ranks
 from rowfeed.loader.stock import loader_within
@@ -118,6 +119,12 @@ def count_steps(batches: Any) -> int | None:
         return len(batches)
     except TypeError:
         return None
+
+
+def start(batches: Iterable[Any]) -> Iterator[Any]:
+    """Begin a pass. The workers of a stock `DataLoader` then bear a signal as a `Loader`'s do."""
+    with workers_tied_to_parent(batches):
+        return iter(batches)
 
 
 def close(iterator: Iterator[Any], batches: object) -> None:

@@ -11,8 +11,9 @@ import torch
 from rowfeed.compat import COMPAT_ADVICE
 from rowfeed.errors import quoted
 from rowfeed.loader.loader import Loader
-from rowfeed.train.loop.batches import close, count_steps, no_batches, source_of
+from rowfeed.train.loop.batches import close, count_steps, no_batches, source_of, start
 from rowfeed.train.loop.randomness import random_state, set_random_state
+from rowfeed.train.loop.stock_loaders import generator_states, restore_loader
 
 _FINGERPRINT = "data fingerprint"
 
@@ -55,6 +56,14 @@ class Epochs:
             self._next_pass()
             self._over = self._limit is None
 
+    @property
+    def survives_failure(self) -> bool:
+        """Whether the state is still exact after a batch has failed to come."""
+        return bool(self.step and self._taken) and (isinstance(self._batches, Loader) or not self._stateful)
+
+    def skip_rest(self) -> None:
+        self._over = True
+
     def next_epoch(self) -> None:
         if self._limit is None and not self._over:  # the epoch was cut short
             self._next_pass()
@@ -90,20 +99,11 @@ class Epochs:
         self.step, self._pass, self._taken = state["step"], state["pass"], state["taken"]
         self.waited, self._over, self._random_at_start = state["waited"], state["over"], state["random"]
         self._generators_at_start = state.get("generators", [])
-        for generator, saved in zip(self._generators(), self._generators_at_start, strict=False):
-            generator.set_state(saved)
-
-    def _generators(self) -> list[torch.Generator]:
-        """A `DataLoader` or its sampler may shuffle with a `generator=` of its own."""
-        batches = self._batches
-        inner = getattr(getattr(batches, "batch_sampler", None), "sampler", None)
-        found = (
-            getattr(part, "generator", None) for part in (batches, getattr(batches, "sampler", None), inner)
-        )
-        return [part for part in found if isinstance(part, torch.Generator) and not self._stateful]
+        if not self._stateful:
+            restore_loader(self._batches, self._generators_at_start, has_run=self._pass > 0)
 
     def _generator_states(self) -> list[torch.Tensor]:
-        return [generator.get_state() for generator in self._generators()]
+        return [] if self._stateful else generator_states(self._batches)
 
     def _identity(self, taken: int) -> dict[str, Any]:
         """What skipping `taken` batches rests on. Batches with a state check their own."""
@@ -122,14 +122,14 @@ class Epochs:
             if hasattr(part, "set_epoch"):
                 part.set_epoch(self._pass)
         if self._stateful:
-            return iter(batches)
+            return start(batches)
         now = random_state(self._device)
         self._generators_at_start = self._generator_states()
         if not self._taken or self._random_at_start is None:
             self._random_at_start = now
-            return iter(batches)
+            return start(batches)
         set_random_state(self._random_at_start, self._device)
-        iterator = iter(batches)
+        iterator = start(batches)
         deque(islice(iterator, self._taken), maxlen=0)
         set_random_state(now, self._device)
         return iterator

@@ -18,10 +18,13 @@ class Hooks:
             if not isinstance(callback, Callback):
                 raise TypeError(f"callbacks= takes instances of rf.callbacks.Callback, not {callback!r}.")
             vars(callback).update(attributes)
-        self.each_batch = any(
+        self.each_batch = self.listen_to(*_BATCH_HOOKS)
+
+    def listen_to(self, *hooks: str) -> bool:
+        return any(
             getattr(getattr(callback, hook), "__func__", None) is not getattr(Callback, hook)
             for callback in self._callbacks
-            for hook in _BATCH_HOOKS
+            for hook in hooks
         )
 
     def call(self, hook: str, *arguments: Any) -> None:

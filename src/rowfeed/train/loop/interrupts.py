@@ -41,3 +41,6 @@ class Interrupts:
         if number == self.received == signal.SIGINT:
             raise KeyboardInterrupt
         self.received = number
+        # A worker that the same signal kills would make torch raise an error in the middle of an update.
+        if hasattr(signal, "SIGCHLD") and callable(signal.getsignal(signal.SIGCHLD)):
+            self._previous.setdefault(signal.SIGCHLD, signal.signal(signal.SIGCHLD, signal.SIG_DFL))

@@ -1,17 +1,25 @@
-"""The processes that train together under `torchrun`. Alone, every call here is trivial."""
+"""The processes that train together under a launcher. Alone, every call here is trivial."""
 
 import atexit
+import os
 from collections.abc import Callable
+from time import perf_counter
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import distributed, nn
 
-from rowfeed.data.ranks import host_group
+from rowfeed.data.ranks import host_group, launched
 from rowfeed.loader.loader import Loader
 from rowfeed.loader.ranks import find_ranks
 
 Value = TypeVar("Value")
+
+_SECONDS_A_ROUND = 0.1
+_PORTS = range(20_000, 30_000)  # below those that the system hands out
+_TORCH_PORT = 29_500
+_alarm_groups: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
 
 class RankGroup:
@@ -60,28 +68,71 @@ class RankGroup:
             raise reply[1]
         return result
 
-    def vote(self, value: int) -> int:
-        """The highest `value` of any rank at the call before this one: answering late spares the wait."""
+    def vote(self, flags: int) -> int:
+        """The bits that any rank set at the call before this one: answering late spares the wait."""
         if self.size == 1:
-            return value
+            return flags
         result = self.close_vote()
-        highest = torch.tensor(value)
-        pending = distributed.all_reduce(highest, distributed.ReduceOp.MAX, self._group, True)
-        self._pending_vote = pending, highest
+        joined = torch.tensor(flags, device="cpu")
+        pending = distributed.all_reduce(joined, distributed.ReduceOp.BOR, self._group, True)
+        self._pending_vote = pending, joined
         return result
 
     def close_vote(self) -> int:
         if self._pending_vote is None:
             return 0
-        (work, highest), self._pending_vote = self._pending_vote, None
+        (work, joined), self._pending_vote = self._pending_vote, None
         work.wait()
-        return int(highest)
+        return int(joined)
 
     def copy_buffers(self, model: nn.Module) -> None:
         """Give all ranks the leader's buffers, such as BatchNorm's statistics, which are the ones saved."""
         if self.size > 1:
             for buffer in model.buffers():
                 distributed.broadcast(buffer, 0)
+
+
+class Alarm:
+    """Spreads any rank's signal among ranks that take unequal steps, as in validation.
+
+    They exchange their news in rounds that a busy rank does not wait for, so all see the same rounds.
+    """
+
+    def __init__(self, rank_group: RankGroup, received: Callable[[], int]) -> None:
+        self._received, self._alone = received, rank_group.size == 1
+        self._group = None if self._alone else _alarm_group()
+        self._round: tuple[Any, torch.Tensor] | None = None
+        self._heard, self._due = 0, 0.0
+
+    def rings(self) -> bool:
+        if self._round and self._round[0].is_completed():
+            self._end_round()
+        if not (self._alone or self._heard or self._round) and perf_counter() > self._due:
+            self._begin_round(busy=True)
+        return bool(self._heard or self._received())
+
+    def finish(self) -> int:
+        """Wait until a rank has had a signal, whose number all then get, or until all have finished."""
+        if self._alone:
+            return self._received()
+        any_busy = True
+        while any_busy and not self._heard:
+            if not self._round:
+                self._begin_round(busy=False)
+            any_busy = self._end_round()
+        return self._heard
+
+    def _begin_round(self, *, busy: bool) -> None:
+        news = torch.tensor([self._received(), busy], device="cpu")
+        self._round = distributed.all_reduce(news, distributed.ReduceOp.MAX, self._group, True), news
+        self._due = perf_counter() + _SECONDS_A_ROUND
+
+    def _end_round(self) -> bool:
+        assert self._round
+        (work, news), self._round = self._round, None
+        work.wait()
+        self._heard, any_busy = news.tolist()
+        return bool(any_busy)
 
 
 def rank_group_for(data: object) -> RankGroup:
@@ -93,10 +144,30 @@ def is_leader() -> bool:
     return find_ranks().rank == 0
 
 
+def _alarm_group() -> Any:
+    """A group apart, since rounds go by the clock and would fall anywhere among other collectives."""
+    world = distributed.group.WORLD
+    if world not in _alarm_groups:
+        _alarm_groups[world] = distributed.new_group(backend="gloo")
+    return _alarm_groups[world]
+
+
 def _start_process_group() -> None:
+    launch = launched()
+    assert launch
+    os.environ.setdefault("MASTER_PORT", str(_usual_port()))
     has_nccl = torch.cuda.is_available() and distributed.is_nccl_available()
-    distributed.init_process_group("cpu:gloo,cuda:nccl" if has_nccl else "gloo")
+    backend = "cpu:gloo,cuda:nccl" if has_nccl else "gloo"
+    distributed.init_process_group(backend, rank=launch.rank, world_size=launch.world_size)
     atexit.register(_end_process_group)
+
+
+def _usual_port() -> int:
+    """One that all tasks agree on, and under SLURM that other jobs and steps on the host are unlikely to."""
+    job, step = os.environ.get("SLURM_JOB_ID", ""), os.environ.get("SLURM_STEP_ID", "")
+    if not job.isdecimal():
+        return _TORCH_PORT
+    return _PORTS[(int(job) + 1009 * (int(step) if step.isdecimal() else 0)) % len(_PORTS)]
 
 
 def _end_process_group() -> None:

@@ -1,38 +1,29 @@
 """One call of `fit`: all that happens between its steps."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
 
 from rowfeed.errors import counted
+from rowfeed.loader.loader import Loader
 from rowfeed.train.evaluate import checked_figures, score
 from rowfeed.train.loop.interrupts import Interrupted, Interrupts
-from rowfeed.train.loop.run_state import RunState
-from rowfeed.train.metrics.epoch import EpochMetrics
+from rowfeed.train.loop.ranks import Alarm, RankGroup
+from rowfeed.train.loop.run_state import RunState, Validation
 from rowfeed.train.metrics.progress import Progress
 from rowfeed.train.output.saved import save_run
 from rowfeed.train.step.calling import unwrapped
 from rowfeed.train.step.objective import Outcome
-from rowfeed.train.step.step import Step
 
 _TICK = 0.15  # seconds between looks at the clock's duties: the display and the memory peaks
-_STOP = 1  # in a vote; any higher number is a signal's
-
-
-@dataclass(frozen=True)
-class Validation:
-    batches: Iterable[Any]
-    step: Step
-    epoch_metrics: EpochMetrics
-    limit: int | None
+_STOP = 1  # in a vote, where any higher bit is that of a signal's number
 
 
 @dataclass(kw_only=True)
 class TrainingRun(RunState):
     """The duties round the loop, in the order that `fit` calls them."""
 
-    validation: Validation | None
     interrupts: Interrupts
     progress: Progress
     checkpoint_every: int | None
@@ -59,6 +50,15 @@ class TrainingRun(RunState):
             self.hooks.call("on_epoch_begin", self.epoch, {})
             self.learning_rate = self.trainer.learning_rate
             self.monitor.begin_epoch()
+
+    def batches(self) -> Iterator[Any]:
+        """The rest of the epoch. If a signal has killed their source, what was done is still saved."""
+        try:
+            yield from self.epochs.rest_of_epoch()
+        except Exception:
+            if self.rank_group.size == 1 and not self.trainer.pending and self.epochs.survives_failure:
+                self._obey(self.interrupts.received)
+            raise
 
     def before_step(self) -> None:
         self.hooks.call("on_train_batch_begin", self.epochs.step - 1, {})
@@ -90,13 +90,19 @@ class TrainingRun(RunState):
         if (validation := self.validation) is None:
             return {}
         self.progress.show_validation(self.epoch)
+        # A resumed run validates from the start, so it is saved as it was then.
+        before = self.own_state() | {"stopping": bool(self.model.stop_training)} if self.folder else None
+        if before and self.hooks.listen_to("on_test_begin"):
+            self.save(before)  # the hook may change anything, as by swapping in averaged weights
+            before = None
         self.hooks.call("on_test_begin", {})
-        self.rank_group.copy_buffers(self.model)
-        validation.step.objective.task = self.step.objective.task
-        batches, step, epoch_metrics = validation.batches, validation.step, validation.epoch_metrics
-        score(self.model, batches, step, epoch_metrics, validation.limit, lambda: self.interrupts.received)
-        self._obey(max(self.rank_group.share(self.interrupts.received)))
-        figures = checked_figures(epoch_metrics, self.rank_group, batches, "validation data")
+        if number := self._score(validation):
+            if before:
+                self.save(before)
+            self._leave(number)
+        figures = checked_figures(
+            validation.epoch_metrics, self.rank_group, validation.batches, "validation data"
+        )
         self.hooks.call("on_test_end", figures)
         return {f"val_{name}": value for name, value in figures.items()}
 
@@ -108,9 +114,9 @@ class TrainingRun(RunState):
         self.history.record(figures)
         self.epochs.next_epoch()
         self.epoch += 1
-        asked = max(self.rank_group.share(self._stop_request()))
+        number = max(self.rank_group.share(self.interrupts.received))
         self.stopped = any(self.rank_group.share(self.model.stop_training))
-        self._obey(asked)
+        self._obey(number)
         if self.folder:
             self.save()
 
@@ -144,29 +150,47 @@ class TrainingRun(RunState):
         self.progress.show(self.epoch, epochs.step, epochs.length, self.epoch_metrics.loss, rate, pace)
         self._next_tick = perf_counter() + _TICK
 
-    def _stop_request(self) -> int:
-        return self.interrupts.received or _STOP * bool(self.model.stop_training)
+    def _score(self, validation: Validation) -> int:
+        """Returns the number of the signal that cut it short on any rank, or 0."""
+        self.rank_group.copy_buffers(self.model)
+        batches, step, epoch_metrics = validation.batches, validation.step, validation.epoch_metrics
+        step.objective.task = self.step.objective.task
+        if isinstance(batches, Loader):
+            batches.set_epoch(self.epoch)  # which seeds a user's transform
+        rank_group = self.rank_group if self.folder else RankGroup(alone=True)
+        alarm = Alarm(rank_group, lambda: self.interrupts.received)
+        try:
+            if not alarm.rings():
+                score(self.model, batches, step, epoch_metrics, validation.limit, alarm.rings)
+        except Exception:
+            if not self.interrupts.received:  # or else the signal has killed the source of the batches
+                raise
+        return alarm.finish()
 
     def _poll(self) -> bool:
         """All ranks must stop and save at the same step, and only between updates."""
         if self.hooks.each_batch:
             self.hooks.call("on_train_batch_end", self.epochs.step - 1, {"loss": self.epoch_metrics.loss})
-        self._asked = max(self._asked, self.rank_group.vote(self._stop_request()))
+        received = self.interrupts.received
+        self._asked |= self.rank_group.vote((received and 1 << received) | bool(self.model.stop_training))
         if self.trainer.pending:
             return True
-        self._obey(self._asked)
-        if self._asked:
+        if self._asked & _STOP:
             return False
+        # A request to stop that is still being voted on goes first, or the checkpoint would lose it.
+        if self._asked and not any(self.rank_group.share(self.model.stop_training)):
+            self._obey(self._asked.bit_length() - 1)
         every = self.checkpoint_every
         if every and self.steps // every > self.saved_at // every:
             self.save()
         return True
 
-    def _obey(self, wish: int) -> None:
-        if wish > _STOP:
+    def _obey(self, number: int) -> None:
+        if number:
             self.save()
-            self.progress.close()
-            self.progress.say(
-                f"Interrupted at step {self.steps:,}, and saved. The same call goes on from there."
-            )
-            raise Interrupted(wish)
+            self._leave(number)
+
+    def _leave(self, number: int) -> None:
+        self.progress.close()
+        self.progress.say(f"Interrupted at step {self.steps:,}, and saved. The same call goes on from there.")
+        raise Interrupted(number)

@@ -1,5 +1,6 @@
 """A run's parts and its place in the training, and how all that goes to a checkpoint and comes back."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from rowfeed.train.loop.epochs import Epochs
 from rowfeed.train.loop.hooks import Hooks
 from rowfeed.train.loop.randomness import random_state, seed_all, set_random_state
 from rowfeed.train.loop.ranks import RankGroup
+from rowfeed.train.loop.stock_loaders import generator_states, restore_loader
 from rowfeed.train.metrics.epoch import EpochMetrics
 from rowfeed.train.metrics.history import History
 from rowfeed.train.metrics.monitor import Monitor
@@ -25,6 +27,14 @@ from rowfeed.train.step.optimization import Trainer
 from rowfeed.train.step.step import Step
 
 
+@dataclass(frozen=True)
+class Validation:
+    batches: Iterable[Any]
+    step: Step
+    epoch_metrics: EpochMetrics
+    limit: int | None
+
+
 @dataclass(kw_only=True)
 class RunState:
     """`epoch` counts the finished epochs, and `steps` the batches of all epochs."""
@@ -35,6 +45,7 @@ class RunState:
     trainer: Trainer
     epochs: Epochs
     epoch_metrics: EpochMetrics
+    validation: Validation | None
     hooks: Hooks
     rank_group: RankGroup
     monitor: Monitor
@@ -47,12 +58,20 @@ class RunState:
     learning_rate: float = 0.0  # at the epoch's start
     latest_batch: Any = None
 
-    def save(self) -> None:
-        """All ranks call this together, between two updates."""
+    def own_state(self) -> dict[str, Any]:
+        """This rank's part of a checkpoint. All ranks call this together."""
+        return {
+            "random": random_state(self.step.device),
+            "tally": self.epoch_metrics.state_dict(),
+            "position": self.epochs.state_dict(),
+            "pace": [self.monitor.rows, self.monitor.elapsed],
+            "validation generators": generator_states(self.validation and self.validation.batches),
+        }
+
+    def save(self, own: dict[str, Any] | None = None) -> None:
+        """All ranks call this together, between two updates. `own` is an earlier `own_state`."""
         self.check_weights()
-        own = {"random": random_state(self.step.device), "tally": self.epoch_metrics.state_dict()}
-        own |= {"position": self.epochs.state_dict()}
-        ranks = self.rank_group.collect(own | {"pace": [self.monitor.rows, self.monitor.elapsed]})
+        ranks = self.rank_group.collect(own or self.own_state())
         self.rank_group.on_leader(lambda: self._write(ranks))
         self.saved_at = self.steps
 
@@ -132,6 +151,9 @@ class RunState:
     def _restore(self, state: dict[str, Any]) -> None:
         ranks, rank_group = state["ranks"], self.rank_group
         own = ranks[rank_group.rank % len(ranks)]
+        if self.validation:
+            generators = own.get("validation generators", [])
+            restore_loader(self.validation.batches, generators, has_run=state["epoch"] > 0)
         self.epochs.load_state_dict(own["position"])
         if self.schema and state["schema"]:
             self._check_schema(self.schema, Schema.from_json(state["schema"]))
@@ -145,6 +167,9 @@ class RunState:
         self.trainer.load_state_dict(state["trainer"])
         unwrapped(self.model).load_state_dict(state["model"])
         self.hooks.load_state_dict(state["callbacks"])
+        if any(rank.get("stopping") for rank in ranks):
+            self.model.stop_training = True
+            self.epochs.skip_rest()
         self.history.update(state["history"])
         self.step.objective.task = self.step.objective.task or state["task"]
         self.mark_model()
