@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import default_collate
-from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
+from rowfeed.batch.samples import collate_with
 from rowfeed.schema.features.text import Padding, Text
 
 _BY_TOKEN = ("input_ids", "attention_mask", "token_type_ids")
@@ -89,7 +89,7 @@ def _padded_tokens(rows: list[Tensor], padding: Padding) -> Tensor:
     return batch
 
 
-def _collate_tokens(samples: Any, *, collate_fn_map: Any = None) -> Any:
+def _collate_tokens(samples: Any) -> Any:
     batch = {}
     for key in samples[0]:
         values = [sample[key] for sample in samples]
@@ -97,8 +97,8 @@ def _collate_tokens(samples: Any, *, collate_fn_map: Any = None) -> Any:
             padding = samples[0].padding
             batch[key] = _padded_tokens(values, padding if key == "input_ids" else padding._replace(pad_id=0))
         else:
-            batch[key] = collate(values, collate_fn_map=collate_fn_map)
+            batch[key] = default_collate(values)
     return batch
 
 
-default_collate_fn_map[_Tokens] = _collate_tokens
+collate_with(_collate_tokens, _Tokens)

@@ -1,13 +1,14 @@
 """See a finished batch as the list of samples that a stock `DataLoader` expects, without taking it apart."""
 
 from collections import UserList
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data._utils.collate import collate, default_collate, default_collate_fn_map
+from torch.utils.data import default_collate
+from torch.utils.data._utils.collate import default_collate_fn_map  # documented, but exported nowhere else
 
 from rowfeed.batch.by_value import sent_by_value
 
@@ -36,7 +37,7 @@ def as_samples(batch: Any, count: int) -> Sequence[Any]:
 def stacked(samples: Sequence[Any]) -> Any:
     """`default_collate`, but a batch of tuples is a tuple, and a failure names the remedy."""
     try:
-        batch = default_collate(samples)  # type: ignore[no-untyped-call]
+        batch = default_collate(samples)  # type: ignore[arg-type]
     except (RuntimeError, TypeError) as error:
         raise type(error)(
             f"these samples cannot be stacked into a batch: {error}. Make them tensors of one shape, "
@@ -60,6 +61,11 @@ def as_tensors(sample: Any) -> Any:
 def plain_sample(sample: Any) -> Any:
     """A sample from `as_samples` as an ordinary tuple or dict."""
     return type(sample).__bases__[0](sample) if type(sample) in _MARKERS.values() else sample
+
+
+def collate_with(function: Callable[[Any], Any], *kinds: type) -> None:
+    """Have `default_collate` call `function(samples)` where the first sample is of one of these types."""
+    default_collate_fn_map.update(dict.fromkeys(kinds, lambda samples, **_: function(samples)))
 
 
 def _has_rows(value: Any) -> bool:
@@ -141,11 +147,11 @@ class _Samples(UserList[Any]):
         return list, (self.data,)
 
 
-def _collate_samples(samples: Any, *, collate_fn_map: Any = None) -> Any:
+def _collate_samples(samples: Any) -> Any:
     if type(samples) is _Samples and samples.is_whole:
         return sent_by_value(samples.batch)
     first, *others = samples
-    return collate([plain_sample(first), *others], collate_fn_map=collate_fn_map)
+    return default_collate([plain_sample(first), *others])
 
 
-default_collate_fn_map.update(dict.fromkeys(_MARKERS.values(), _collate_samples))
+collate_with(_collate_samples, *_MARKERS.values())

@@ -55,7 +55,7 @@ def evaluate(
     epoch_metrics = EpochMetrics(objective, named_metrics(metrics), training=False)
     rank_group = rank_group_for(data)
     with evaluation_batches(data, device, batch_size, num_workers=num_workers) as batches:
-        scoring = Step(objective, device, half_type(mixed_precision, device), step)
+        scoring = Step(objective, device, half_type(mixed_precision, device), step, data)
         score(model, batches, scoring, epoch_metrics, steps)
         return checked_figures(epoch_metrics, rank_group, batches, "data")
 

@@ -124,7 +124,8 @@ def fit(
     if step is not None and class_weight is not None:
         raise ValueError("step= computes the loss itself, so class_weight= would have no effect.")
     weights = None if class_weight is None else class_weights(class_weight, classes, source_of(train))
-    training = Step(Objective(loss, task, classes, known.gives_probabilities, weights), device, half, step)
+    objective = Objective(loss, task, classes, known.gives_probabilities, weights)
+    training = Step(objective, device, half, step, train)
 
     with ExitStack() as stack:
         interrupts = stack.enter_context(Interrupts(enabled=checkpoint is not None))
@@ -133,7 +134,7 @@ def fit(
         if val is not None:
             size = batch_size if isinstance(val, IterableDataset) else getattr(batches, "batch_size", None)
             held_out = stack.enter_context(evaluation_batches(val, device, size, num_workers=num_workers))
-            scoring = Step(Objective(loss, task, classes, known.gives_probabilities), device, half, step)
+            scoring = Step(Objective(loss, task, classes, known.gives_probabilities), device, half, step, val)
             epoch_metrics = EpochMetrics(scoring.objective, named, training=False)
             validation = Validation(held_out, scoring, epoch_metrics, validation_steps)
         trainer = Trainer(model, training, recipe, rank_group)

@@ -48,11 +48,14 @@ class TextBag(nn.Module):
         nn.init.normal_(self.table.weight, std=0.01)
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
-        pairs = (input_ids[:, :-1] * 1_000_003 + input_ids[:, 1:]) * 40_503 % 2_147_483_647 % self._pairs
-        ids = torch.cat([input_ids, pairs + self._vocab_size], 1)  # [B, 2L - 1]
+        tokens = input_ids.cpu() if input_ids.is_mps else input_ids  # the hash needs all 64 bits, exactly
+        pairs = (tokens[:, :-1] * 1_000_003 + tokens[:, 1:]) * 40_503 % 2_147_483_647 % self._pairs
+        ids = torch.cat([tokens, pairs + self._vocab_size], 1).to(input_ids.device)  # [B, 2L - 1]
         mask = torch.cat([attention_mask, attention_mask[:, :-1] * attention_mask[:, 1:]], 1)
         weights = functional.dropout(mask.to(self.table.weight.dtype), 0.5, self.training)
         weights = weights * mask.sum(1, keepdim=True).clamp_min(1).rsqrt()
+        if ids.is_mps:  # where older releases of torch have no `embedding_bag`
+            return (functional.embedding(ids, self.table.weight) * weights.unsqueeze(2)).sum(1)
         return functional.embedding_bag(ids, self.table.weight, mode="sum", per_sample_weights=weights)
 
 

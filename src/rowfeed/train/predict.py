@@ -36,7 +36,7 @@ from rowfeed.train.output.prediction_files import check_destination, write_table
 from rowfeed.train.output.predictions import OutputDecoder, input_rows, is_records, tables
 from rowfeed.train.provenance import check_encoding, provenance_of
 from rowfeed.train.step.calling import Forward, evaluating, undistributed, with_row_axis
-from rowfeed.train.step.devices import Device, Precision, half_type, moved, place
+from rowfeed.train.step.devices import Device, Precision, half_type, may_reuse_memory, moved, place
 
 ROWS_A_ROUND = 1 << 17  # for each rank, between two deliveries to the one that writes
 VALUES_A_PIECE = 1 << 16
@@ -113,13 +113,14 @@ class _Runner:
     def outputs(self, batches: Iterable[Any]) -> Generator[Tensor]:
         """The outputs on the host, many batches to a piece."""
         held: list[Tensor] = []
-        values = 0
+        values, reused = 0, may_reuse_memory(batches)
         for batch in batches:
             x = batch[0] if isinstance(batch, tuple | list) and not isinstance(batch[0], str) else batch
             with torch.autocast(self._device.type, self._half, enabled=self._half is not None):
-                output = self._forward(self._model, moved(x, self._device))
+                output = self._forward(self._model, moved(x, self._device, reused))
             output = with_row_axis(output, count_rows(x))
-            held.append(output.float() if self._half else output)
+            # A model under CUDA graphs gives each output in the memory of the last.
+            held.append(output.to(torch.float32 if self._half else output.dtype, copy=True))
             values += output.numel()
             if values >= VALUES_A_PIECE:
                 yield torch.cat(held).cpu()

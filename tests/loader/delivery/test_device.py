@@ -1,7 +1,10 @@
 """The parts of the device path that need no accelerator."""
 
-from collections import namedtuple
+from collections import OrderedDict, UserDict, defaultdict, deque, namedtuple
+from dataclasses import dataclass
 
+import numpy as np
+import pytest
 import torch
 
 import rowfeed as rf
@@ -38,3 +41,32 @@ def test_a_packed_sequence_keeps_its_sizes_on_the_host():
     ((found, _),) = on_device((pair for pair in [(packed, 0)]), torch.device("meta"))
     assert found.data.is_meta
     assert found.batch_sizes.tolist() == [2, 1]
+
+
+@pytest.mark.parametrize("grouped", [True, False])
+def test_a_buffer_that_a_users_code_writes_over_is_copied_in_time(grouped):
+    def batches():
+        batch = {"tensor": torch.zeros(2), "array": np.zeros(2)}
+        for number in range(50):
+            batch["tensor"][:] = batch["array"][:] = batch["number"] = number
+            yield batch, number
+
+    for found, number in on_device(batches(), torch.device("cpu"), grouped=grouped):
+        assert [*found["tensor"].tolist(), *found["array"], found["number"]] == [number] * 5
+
+
+@dataclass(frozen=True)
+class Record:
+    ids: torch.Tensor
+
+
+def test_containers_keep_their_types():
+    def collate(samples):
+        ids = torch.arange(len(samples))
+        return OrderedDict(a=defaultdict(list, b=deque([ids])), c=UserDict(d=[Record(ids)]), e=ids.shape)
+
+    (batch,) = rf.Loader(numbered(4), 4, collate_fn=collate, device="meta")
+    kinds = [type(part) for part in (batch, batch["a"], batch["a"]["b"], batch["c"], batch["e"])]
+    assert kinds == [OrderedDict, defaultdict, deque, UserDict, torch.Size]
+    assert batch["a"]["b"][0].is_meta
+    assert batch["c"]["d"][0].ids.is_meta

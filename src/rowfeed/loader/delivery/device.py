@@ -6,12 +6,13 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from typing import Any
 
+import numpy as np
 import torch
-from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from rowfeed.batch.batches import apart
 from rowfeed.batch.by_value import is_plain
 from rowfeed.errors import quoted
+from rowfeed.loader.delivery.structure import leaves, with_leaves
 from rowfeed.stages import stage
 
 _GROUP_BYTES = 2 << 20
@@ -112,14 +113,14 @@ class BatchCopy:
 
     def __init__(self, copier: DeviceCopier, batches: list[Any]) -> None:
         self._device = copier.device
-        # What can move itself knows best: a PackedSequence keeps its sizes on the host.
-        self._leaves, self._structure = tree_flatten(batches, lambda part: hasattr(part, "to"))
-        self._copy = copier.send([leaf for leaf in self._leaves if is_plain(leaf)])
+        self._batches = with_leaves(batches, _kept_array)
+        self._copy = copier.send([leaf for leaf in leaves(batches) if is_plain(leaf)])
 
     def receive(self) -> list[Any]:
         arrived = iter(self._copy.receive())
-        leaves = [next(arrived) if is_plain(leaf) else self._moved(leaf) for leaf in self._leaves]
-        return list(tree_unflatten(leaves, self._structure))
+        return list(
+            with_leaves(self._batches, lambda leaf: next(arrived) if is_plain(leaf) else self._moved(leaf))
+        )
 
     def _moved(self, leaf: Any) -> Any:
         return leaf.to(self._device) if hasattr(leaf, "to") else leaf
@@ -147,10 +148,21 @@ def on_device(
 def _groups(batches: Iterator[tuple[Any, Any]]) -> Iterator[list[tuple[Any, Any]]]:
     for first in batches:
         deadline = time.perf_counter() + _GROUP_SECONDS
-        size = sum(leaf.nbytes for leaf in tree_flatten(first[0])[0] if is_plain(leaf))
+        size = sum(leaf.nbytes for leaf in leaves(first[0]) if is_plain(leaf))
         group = [first]
         while (len(group) + 1) * size <= _GROUP_BYTES and time.perf_counter() < deadline:
+            # A user's code may make the next batch in the memory of this one.
+            group[-1] = with_leaves(group[-1][0], _kept), group[-1][1]
             if (following := next(batches, None)) is None:
                 break
             group.append(following)
         yield group
+
+
+def _kept(leaf: Any) -> Any:
+    return leaf.clone() if is_plain(leaf) else _kept_array(leaf)
+
+
+def _kept_array(leaf: Any) -> Any:
+    """Arrays stay on the host, and are handed over only after later batches were made."""
+    return leaf.copy() if isinstance(leaf, np.ndarray) else leaf

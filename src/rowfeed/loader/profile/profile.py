@@ -93,6 +93,8 @@ def _finish(step: StepFunction, batch: Any) -> None:
     step(batch)
     if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
         torch.cuda.synchronize()
+    elif torch.backends.mps.is_available():
+        torch.mps.synchronize()
 
 
 def _trials(subject: LoaderCopies, step: StepFunction | None, seconds: float) -> dict[int, float]:

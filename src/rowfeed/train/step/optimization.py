@@ -9,7 +9,6 @@ from typing import Any, Literal, Protocol, TypeAlias
 
 import torch
 from torch import distributed, nn
-from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.parallel import DistributedDataParallel
 from torch.optim import Optimizer, lr_scheduler
 
@@ -17,6 +16,7 @@ from rowfeed.errors import whole_number
 from rowfeed.loader.delivery.counting import count_rows
 from rowfeed.train.loop.ranks import RankGroup
 from rowfeed.train.step import updating
+from rowfeed.train.step.devices import loss_scaler
 from rowfeed.train.step.objective import Outcome
 from rowfeed.train.step.step import Step
 
@@ -32,6 +32,14 @@ SchedulerChoice: TypeAlias = Scheduler | Callable[[Optimizer], Any] | None
 Interval: TypeAlias = Literal["epoch", "step"] | None
 
 _STEPPED_EACH_BATCH = (lr_scheduler.OneCycleLR, lr_scheduler.CyclicLR)
+_BATCH_NORMS = (
+    nn.BatchNorm1d,
+    nn.BatchNorm2d,
+    nn.BatchNorm3d,
+    nn.LazyBatchNorm1d,
+    nn.LazyBatchNorm2d,
+    nn.LazyBatchNorm3d,
+)
 
 
 @dataclass(frozen=True)
@@ -86,10 +94,11 @@ class Trainer:
         self.pending = 0
         self._group, self._clipnorm = recipe.gradient_accumulation_steps, recipe.clipnorm
         self._first_rows = self._pending_rows = 0
+        self._has_scheduled = False
         each_batch = isinstance(self.scheduler, _STEPPED_EACH_BATCH)
         interval = recipe.scheduler_interval or ("step" if each_batch else "epoch")
         self._interval = None if self.scheduler is None else interval
-        self._scaler = torch.GradScaler(step.device.type) if step.half == torch.float16 else None
+        self._scaler = loss_scaler(step.half, step.device)
         self._norms = [module for module in model.modules() if _normalises_alone(module, rank_group)]
         self._compute: Callable[[Any], Outcome] = partial(step, model)
         self._parallel = model if isinstance(model, DistributedDataParallel) else None
@@ -100,9 +109,17 @@ class Trainer:
         self.optimizer.zero_grad()
 
     def train_on(self, batch: Any) -> Outcome:
-        if self._parallel is not None:
-            # What `no_sync` sets: ranks exchange gradients only before an update.
-            self._parallel.require_backward_grad_sync = self.pending + 1 == self._group
+        if self._parallel is not None and self.pending + 1 < self._group:
+            with self._parallel.no_sync():  # ranks exchange gradients only before an update
+                outcome = self._add_gradients(batch)
+        else:
+            outcome = self._add_gradients(batch)
+        self.pending += 1
+        if self.pending == self._group:
+            self._update()
+        return outcome
+
+    def _add_gradients(self, batch: Any) -> Outcome:
         if self._norms and count_rows(batch) == 1:
             with _running_statistics(self._norms):
                 outcome = self._compute(batch)
@@ -110,15 +127,11 @@ class Trainer:
             outcome = self._compute(batch)
         loss = outcome.loss if self._group == 1 else outcome.loss * self._share(outcome.rows)
         (loss if self._scaler is None else self._scaler.scale(loss)).backward()  # type: ignore[no-untyped-call]
-        self.pending += 1
-        if self.pending == self._group:
-            self._update()
         return outcome
 
     def finish_steps(self) -> None:
         """Apply the gradients of an epoch's last batches, which were too few for a whole update."""
         if self._parallel is not None:
-            self._parallel.require_backward_grad_sync = True
             for weight in _weights(self.optimizer) if self.pending else ():
                 if weight.requires_grad:
                     weight.grad = torch.zeros_like(weight) if weight.grad is None else weight.grad
@@ -130,7 +143,7 @@ class Trainer:
         if isinstance(self.scheduler, lr_scheduler.ReduceLROnPlateau):
             self.scheduler.step(figures.get("val_loss", figures["loss"]))
         elif self._interval == "epoch":
-            self.scheduler.step()
+            self._step_scheduler()
 
     @property
     def learning_rate(self) -> float:
@@ -177,12 +190,20 @@ class Trainer:
         else:
             scaler.step(optimizer)
             scaler.update()
-            # The scaler may skip the first updates, which a scheduler would warn of as calls out of order.
-            vars(optimizer)["_opt_called"] = True
         updating.zero_grad(optimizer)
         if self._interval == "step":
-            self.scheduler.step()
+            self._step_scheduler()
         self.pending = 0
+
+    def _step_scheduler(self) -> None:
+        if self._scaler is None or self._has_scheduled:
+            self.scheduler.step()
+            return
+        # The scaler may skip the first updates, which a scheduler would warn of as calls out of order.
+        self._has_scheduled = True
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", r"Detected call of `lr_scheduler\.step\(\)` before")
+            self.scheduler.step()
 
 
 def _weights(optimizer: Optimizer) -> list[torch.Tensor]:
@@ -195,9 +216,7 @@ def _is_elsewhere(state: object, weight: torch.Tensor) -> bool:
 
 
 def _normalises_alone(module: nn.Module, rank_group: RankGroup) -> bool:
-    return isinstance(module, _BatchNorm) and not (
-        isinstance(module, nn.SyncBatchNorm) and rank_group.size > 1
-    )
+    return isinstance(module, _BATCH_NORMS) or (isinstance(module, nn.SyncBatchNorm) and rank_group.size == 1)
 
 
 @contextmanager
@@ -250,5 +269,5 @@ class ParallelStep:
             outcomes.append(self.wrapper(batch))
             return 0.0
 
-        torch.zeros(1).apply_(compute)
+        torch.zeros(1, device="cpu").apply_(compute)
         return outcomes[0]

@@ -8,20 +8,28 @@ from torch import Tensor, nn
 
 from rowfeed.loader.delivery.counting import count_rows
 from rowfeed.train.step.calling import Forward
-from rowfeed.train.step.devices import moved
+from rowfeed.train.step.devices import may_reuse_memory, moved
 from rowfeed.train.step.objective import Objective, Outcome
 
 UserStep: TypeAlias = Callable[[Any, Any], Any]
 
 
 class Step:
-    """Runs the model on `x` and the objective on its output, or calls the user's function instead."""
+    """Runs the model on `x` and the objective on its output, or calls the user's function instead.
+
+    `data` is where its batches will come from.
+    """
 
     def __init__(
-        self, objective: Objective, device: torch.device, half: torch.dtype | None, own: UserStep | None
+        self,
+        objective: Objective,
+        device: torch.device,
+        half: torch.dtype | None,
+        own: UserStep | None,
+        data: object = None,
     ) -> None:
         self.objective, self.device, self.half, self.own = objective, device, half, own
-        self._forward = Forward()
+        self._forward, self._reused = Forward(), may_reuse_memory(data)
         objective.to(device)
 
     def __call__(self, model: nn.Module, batch: Any) -> Outcome:
@@ -32,8 +40,8 @@ class Step:
                 f"Each batch must be (x, y) or (x, y, w), and one is {_described(batch)}. Name the label "
                 "with label= when reading, or pass step= to compute the loss yourself."
             )
-        device = self.device
-        x, y = moved(batch[0], device), moved(batch[1], device)
+        device, reused = self.device, self._reused
+        x, y = moved(batch[0], device, reused), moved(batch[1], device, reused)
         if not (isinstance(y, Tensor) and y.ndim):
             raise TypeError(
                 f"A batch's y must be a tensor with a label for each row, not {_described(y)}. If these are "
@@ -46,11 +54,11 @@ class Step:
             with torch.autocast(device.type, self.half):
                 output = self._forward(model, x)
             output = output.float()
-        w = moved(batch[2], device) if len(batch) == 3 else None
+        w = moved(batch[2], device, reused) if len(batch) == 3 else None
         return self.objective(output, y, w, batch[1] if isinstance(batch[1], Tensor) else y)
 
     def _call_own(self, own: UserStep, model: nn.Module, batch: Any) -> Outcome:
-        batch = moved(batch, self.device)
+        batch = moved(batch, self.device, self._reused)
         if self.half is None:
             result = own(model, batch)
         else:
