@@ -8,9 +8,11 @@ from typing import Any, TypeVar, Unpack
 import numpy as np
 
 from rowfeed.checking import checked
+from rowfeed.compat import old_rules
 from rowfeed.data.dataset import Dataset
-from rowfeed.errors import DataError, check_choice, quoted
+from rowfeed.errors import DataError, check_choice, listed, printable, quoted, warn
 from rowfeed.formats.arrays import hdf5, npy
+from rowfeed.formats.arrays.library import Shapes
 from rowfeed.formats.arrays.packing import doubt_packing, unpacked
 from rowfeed.formats.arrays.pairing import paired
 from rowfeed.formats.arrays.stored import StoredArray
@@ -20,7 +22,7 @@ from rowfeed.readers.options import ArrayOptions, HasSchema, check_names, choice
 from rowfeed.schema.features.target import Task
 from rowfeed.schema.schema import Schema
 from rowfeed.storage.file import File, overlapped
-from rowfeed.storage.files import Paths, all_spelled, find_files
+from rowfeed.storage.files import Options, Paths, all_spelled, find_files
 from rowfeed.storage.unpacking import readable_in_place
 from rowfeed.table.media import open_media
 from rowfeed.table.source import TableSource
@@ -56,16 +58,21 @@ def read_hdf5(
     files = _found(path, hdf5.SUFFIXES, storage_options)
     features_key, label_key = _one_key("features", features), _one_key("label", label)
     if features_key is None or schema:
-        shapes = hdf5.list_arrays(files[0])
-        # The training file's keys, given again, say no more than like= does.
-        if schema and schema.array and features_key == schema.array.name and features_key not in shapes:
-            features_key, label_key = None, label_key if label_key in shapes else None
-        features_key = features_key or _implied_features(files[0], shapes, label_key, schema)
-        label_key = label_key or _implied_label(shapes, features_key, schema)
+        first = files[0]
+        has = hdf5.list_arrays(first).__contains__ if old_rules() else partial(hdf5.has_array, first)
+        known_key = schema.array.name if schema and schema.array else None
+        if known_key and features_key in (None, known_key) and has(known_key):
+            features_key = known_key if features_key or known_key != label_key else None
+        elif known_key and features_key == known_key:
+            # The training file's keys, given again, say no more than like= does.
+            features_key, label_key = None, label_key if label_key and has(label_key) else None
+        features_key = features_key or _implied_features(first, label_key, schema, storage_options)
+        label_key = label_key or _implied_label(has, features_key, schema)
     if features_key == label_key:
         raise ValueError(f"features= and label= both name {quoted(label_key)}.")
-    arrays = _each(partial(hdf5.open_hdf5, key=features_key), files)
-    labels = _each(partial(hdf5.open_hdf5, key=label_key), files) if label_key else []
+    open_array = partial(hdf5.open_hdf5, storage_options=storage_options)
+    arrays = _each(partial(open_array, key=features_key), files)
+    labels = _each(partial(open_array, key=label_key), files) if label_key else []
     known = schema.array if schema else None
     if known and unpack not in (None, known.unpacked):
         raise ValueError(f"unpack= comes from like=, which has {known.unpacked}. Leave it out.")
@@ -146,16 +153,16 @@ def _one_key(option: str, given: object) -> str | None:
     return key and key.lstrip("/")
 
 
-def _implied_features(
-    file: File, shapes: dict[str, tuple[int, ...]], label: str | None, like: Schema | None
-) -> str:
-    keys = [key for key in shapes if key != label]
-    if like and like.array:
-        if like.array.name in keys:
-            return like.array.name
-        keys = [key for key in keys if shapes[key][1:] == like.array.shape] or keys
-    if len(keys) > 1:
-        keys = [key for key in keys if len(shapes[key]) > 1]
+def _implied_features(file: File, label: str | None, like: Schema | None, storage_options: Options) -> str:
+    own = hdf5.list_arrays(file)
+    shapes = own if old_rules() else own | hdf5.linked_arrays(file, storage_options)
+    keys, own_keys = _candidates(shapes, label, like), _candidates(own, label, like)
+    if len(keys) > 1 and len(own_keys) == 1 and own_keys[0] in keys:
+        warn(
+            f"{printable(file.name)}: {quoted(own_keys[0])} is read, though the file also links to "
+            f"{listed([key for key in keys if key not in own], 4)}. Pass features= to say which is meant."
+        )
+        return own_keys[0]
     if len(keys) != 1:
         raise DataError(
             "pass features= and label= to say which arrays to read. "
@@ -165,7 +172,15 @@ def _implied_features(
     return keys[0]
 
 
-def _implied_label(keys: Collection[str], features: str, like: Schema | None) -> str | None:
+def _candidates(shapes: Shapes, label: str | None, like: Schema | None) -> list[str]:
+    """The keys that could be those of the features. A broken link has no shape, and could be anything."""
+    keys = [key for key in shapes if key != label]
+    if like and like.array:
+        keys = [key for key in keys if not shapes[key] or shapes[key][1:] == like.array.shape] or keys
+    return [key for key in keys if len(shapes[key]) != 1] if len(keys) > 1 else keys
+
+
+def _implied_label(has: Callable[[str], bool], features: str, like: Schema | None) -> str | None:
     """The label of `like`, renamed as the features were: "test_y" if "train_x" became "test_x"."""
     if not (like and like.array and like.target):
         return None
@@ -173,4 +188,4 @@ def _implied_label(keys: Collection[str], features: str, like: Schema | None) ->
     words = partial(re.split, r"([\W_])")
     renames = dict(zip(words(like.array.name), words(features), strict=False))
     renamed = "".join(renames.get(word, word) for word in words(label))
-    return renamed if renamed in keys else None
+    return renamed if has(renamed) else None

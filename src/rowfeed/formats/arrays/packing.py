@@ -55,7 +55,7 @@ class _UnpackedArray(StoredArray):
 
     def __init__(self, stored: StoredArray) -> None:
         super().__init__(stored.file, stored.name, stored.shape, np.result_type(stored.dtype, np.float32))
-        self._stored, self.chunk_rows = stored, stored.chunk_rows
+        self._stored, self.chunk_rows, self.sources = stored, stored.chunk_rows, stored.sources
 
     def read(self, rows: Indices, out: NDArray[Any]) -> None:
         values, attributes = self._stored[rows], self._stored.attributes

@@ -25,6 +25,7 @@ class StoredArray(ABC):
     chunk_rows = 1  # reading one row costs as much as reading this many
     attributes: Mapping[str, list[float]] = {}  # those that say what its values stand for
     is_unpacked = False
+    sources: Sequence[File] = ()  # the other files that its values depend on
 
     def __init__(self, file: File, name: str, shape: Sequence[int], dtype: np.dtype[Any]) -> None:
         if not shape:
@@ -102,6 +103,7 @@ class JoinedArrays:
         self.ends = np.cumsum([part.rows for part in parts])
         self.name, self.row_shape = parts[0].name, parts[0].row_shape
         self.files = [part.file for part in parts]
+        self.sources = [file for part in parts for file in part.sources]
 
     def __len__(self) -> int:
         return int(self.ends[-1])

@@ -40,11 +40,14 @@ class ArrayTable(MediaTable):
             _check_pairing(features, labels)
             columns[labels[0].name], self._moments = copied_labels(self._located)
         super().__init__(name, first.name, columns)
-        self.files = list({part.file.identity: part.file for part in (*features, *labels)}.values())
+        named = {part.file.identity: part.file for part in (*features, *labels)}
+        sources = {file.identity: file for file in (*self._features.sources, *self._located.sources)}
+        self.files = [*named.values(), *(sources[key] for key in sources if key not in named)]
         unpacked = ["unpacked"] * any(part.is_unpacked for part in (*features, *labels))
         self.key, self.layout = [*self.columns, *unpacked], _layout(features)
+        # Saved states hold a fingerprint of the named files alone.
         self.fingerprint = xxhash.xxh3_128_hexdigest(
-            f"{sampled_fingerprint(self.files)}{self.key}{len(self)}".encode()
+            f"{sampled_fingerprint([*named.values()])}{self.key}{len(self)}".encode()
         )
 
     def __len__(self) -> int:
@@ -153,7 +156,7 @@ def copied_labels(labels: JoinedArrays) -> tuple[LabelColumn, Moments]:
         return LabelColumn(values, found["texts"].tolist(), kind), (found["mean"], found["std"])
 
     key = [CACHE_VERSION, labels.name, any(part.is_unpacked for part in labels.parts)]
-    return cached("labels", key, build, load, files=labels.files)
+    return cached("labels", key, build, load, files=[*labels.files, *labels.sources])
 
 
 def _runs(labels: JoinedArrays) -> Iterator[NDArray[Any]]:
