@@ -1,3 +1,5 @@
+import os
+
 import pytest
 import torch
 from torch import nn
@@ -7,10 +9,20 @@ from torch.utils.data import TensorDataset
 import rowfeed as rf
 from rowfeed.train.metrics.epoch import BUFFERED_BATCHES
 from tests.sources import numbered
+from tests.torchrun import job, torchrun_command
 from tests.train.resuming import AtStep, Crash, fresh_model, train
 from tests.training import batched, network, tensors, untimed, weights
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+
+ON_TWO_GPUS = """
+import sys, torch
+from tests.train.resuming import train
+from tests.training import weights
+options = {"mixed_precision": "float16", "gradient_accumulation_steps": 2, "clipnorm": 1.0}
+model, _ = train(sys.argv[1] + "/run", **options)
+torch.save(weights(model), f"{sys.argv[1]}/{model[0].weight.device.index}.pt")
+"""
 
 
 def test_the_gpu_is_found_and_the_weights_equal_a_hand_written_loops():
@@ -106,3 +118,25 @@ def test_a_leak_on_the_device_is_warned_of():
     model.register_forward_hook(lambda *_: kept.append(torch.empty(1 << 20, device="cuda")))
     with pytest.warns(rf.DataWarning, match="Device memory keeps growing"):
         rf.fit(model, batched(*tensors(16 * 60)))
+
+
+def test_a_pinned_buffer_that_a_generator_writes_over_is_read_in_time():
+    def batches():
+        buffer = torch.empty(1 << 20, 1).pin_memory()
+        for number in range(20):
+            torch.cuda._sleep(20_000_000)  # so that the device lags behind the host
+            yield buffer.fill_(number)
+
+    assert rf.predict(nn.Identity(), batches(), device="cuda")[:: 1 << 20].flatten().tolist() == [*range(20)]
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two CUDA devices")
+def test_two_ranks_train_one_model_over_nccl_each_on_its_gpu(tmp_path):
+    (tmp_path / "script.py").write_text(ON_TWO_GPUS)
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0,1")
+    command = torchrun_command(2, tmp_path / "script.py", tmp_path)
+    with job(command, CUDA_VISIBLE_DEVICES=visible, NCCL_SOCKET_IFNAME="lo") as process:
+        _, errors = process.communicate()
+    assert process.returncode == 0, errors[-6000:]
+    first, second = (torch.load(tmp_path / f"{device}.pt") for device in range(2))
+    assert torch.equal(first, second)

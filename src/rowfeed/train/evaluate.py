@@ -13,7 +13,7 @@ from rowfeed.train.loop.batches import check_labelled, close, evaluation_batches
 from rowfeed.train.loop.ranks import RankGroup, rank_group_for
 from rowfeed.train.metrics.epoch import EpochMetrics
 from rowfeed.train.metrics.metrics import MetricChoices, named_metrics
-from rowfeed.train.provenance import check_encoding, classes_of, provenance_of
+from rowfeed.train.provenance import check_encoding, classes_of, provenance_of, warn_of_raw_inputs
 from rowfeed.train.step.calling import evaluating, undistributed
 from rowfeed.train.step.devices import Device, Precision, half_type, place
 from rowfeed.train.step.objective import Loss, Objective
@@ -45,6 +45,7 @@ def evaluate(
     data = loader_within(data)
     known, schema = provenance_of(model), schema_of(data)
     check_encoding(known.schema, schema, "this data")
+    warn_of_raw_inputs(known, data, "this data")
     if step is None:
         check_labelled(known.schema, data, "This data")
     if steps is not None:

@@ -31,7 +31,7 @@ from rowfeed.train.metrics.history import History
 from rowfeed.train.metrics.metrics import MetricChoices, named_metrics
 from rowfeed.train.metrics.monitor import Monitor
 from rowfeed.train.metrics.progress import Progress
-from rowfeed.train.provenance import check_encoding, classes_of, provenance_of
+from rowfeed.train.provenance import check_encoding, classes_of, provenance_of, warn_of_raw_inputs
 from rowfeed.train.step.class_weights import ClassWeight, class_weights
 from rowfeed.train.step.devices import Device, Precision, best_device, device_of, half_type, place
 from rowfeed.train.step.objective import Loss, Objective
@@ -113,6 +113,8 @@ def fit(
     known, schema = provenance_of(model), schema_of(train)
     check_encoding(known.schema if known.trained else None, schema, "this data", _RETRAINING)
     check_encoding(schema or known.schema, schema_of(val), "the validation data")
+    warn_of_raw_inputs(known, train, "this data")
+    warn_of_raw_inputs(known, val, "the validation data")
     if step is None:
         check_labelled(schema, val, "The validation data")
     recipe = OptimizerOptions(

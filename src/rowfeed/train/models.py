@@ -1,6 +1,7 @@
 """A small model that suits the data: a baseline, and a check that the data can be learnt from."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from math import ceil, log2
 from typing import Any
 
@@ -12,10 +13,14 @@ from torch.utils.data import IterableDataset
 from rowfeed.batch.seeding import random_state_kept
 from rowfeed.data.adopt import from_dataset
 from rowfeed.data.dataset import Dataset
+from rowfeed.data.stream import Stream
+from rowfeed.errors import warn
 from rowfeed.schema.features.target import Target
 from rowfeed.schema.schema import Schema
+from rowfeed.train.changed.inputs import Inputs, differs_from_raw, inputs_of, moments
+from rowfeed.train.changed.sampling import changes_batches, sample_of
 from rowfeed.train.loop.batches import holds_samples, schema_of, source_of
-from rowfeed.train.networks import CNN, MLP, Network
+from rowfeed.train.networks import CNN, MLP, InputNames, Network
 from rowfeed.train.provenance import Provenance, remember
 
 __all__ = ["default"]
@@ -32,65 +37,136 @@ def default(data: Any) -> nn.Module:
     """An MLP for tables and text, or a CNN for pictures. `data` is a data set, a loader or a schema.
 
     It scales raw inputs and large targets itself. It gives a logit for each class, or is shaped as `y`.
+    After a transform, a map or a `collate_fn`, it is made for what some of the batches then hold.
 
     >>> model = rf.models.default(train)
     """
     schema = data if isinstance(data, Schema) else schema_of(data)
-    if schema is None:
-        return _for_own(source_of(data))
-    if schema.target is None:
+    if schema is not None and schema.target is None:
         raise ValueError("models.default needs to know the label. Read the data with label=.")
+    if changes_batches(data) and (model := _for_changed(data, schema)):
+        return model
+    if schema is None or schema.target is None:
+        return _for_own(source_of(data))
     target, data = schema.target, source_of(data)
     head = {
         "outputs": len(target.classes or target.outputs),
         "flat": target.task == "regression" and len(target.names) == 1,
     }
-    if schema.image or schema.array:
-        model = _for_arrays(schema, data, head)
-    elif (x := _changed_numbers(schema, data)) is not None:
-        model = _for_sample(x, head)
-    else:
-        model = _for_table(schema, data, head)
+    model = (_for_arrays if schema.image or schema.array else _for_table)(schema, data, head)
     if target.task == "regression" and target.mean:
-        _scale_outputs(model, target, data)
+        _set_outputs(model, torch.tensor(target.mean), torch.tensor(target.std))
     remember(model, Provenance(schema))
+    return model
+
+
+def _for_changed(data: Any, schema: Schema | None) -> Network | None:
+    """The schema's statistics are of no use here, even for a column that a sample shows unchanged."""
+    sample, source = sample_of(data), source_of(data)
+    are_pairs = sample.batches and all(map(_is_pair, sample.batches))
+    inputs = inputs_of(sample, schema or Schema()) if are_pairs else Inputs({})
+    model = None
+    if inputs.tensors and len({batch[1].shape[1:] for batch in sample.batches}) == 1:
+        y = torch.cat([batch[1].detach().cpu() for batch in sample.batches])
+        target = schema.target if schema else None
+        model = _for_inputs(inputs, schema or Schema(), source, _changed_head(target, y, source))
+    if model is None:
+        if schema is not None:
+            warn(
+                "models.default cannot tell what these batches hold after your code: they must be (x, y) "
+                "tensors of one width, from data that can be read twice. It takes the columns as the file "
+                "has them, so pass a model of your own if your code changes their sizes."
+            )
+        return None
+    if target.task == "regression" if target else y.is_floating_point():
+        _set_outputs(model, *moments(y.reshape(len(y), -1)))
+    if schema is not None:
+        remember(model, Provenance(schema, changed_inputs=differs_from_raw(inputs, sample, schema)))
+    return model
+
+
+def _is_pair(batch: object) -> bool:
+    return (
+        isinstance(batch, tuple | list)
+        and len(batch) > 1
+        and isinstance(batch[1], Tensor)
+        and batch[1].ndim > 0
+    )
+
+
+def _changed_head(target: Target | None, y: Tensor, data: Any) -> dict[str, Any]:
+    width = y[0].numel()
+    if target is None:
+        return _own_head(y, from_dataset(data))
+    if target.task == "classification" and width == 1:
+        return {"outputs": max(len(target.classes), int(y.max()) + 1), "flat": False}
+    return {"outputs": width, "flat": target.task == "regression" and width == 1}
+
+
+def _for_inputs(inputs: Inputs, schema: Schema, data: object, head: dict[str, Any]) -> Network | None:
+    first, *others = inputs.tensors
+    if not others and inputs.numbers and (model := _for_picture(inputs.tensors[first][0].shape[1:], head)):
+        columns = inputs.values(first)
+    elif all(map(inputs.has_one_width, inputs.numbers)):
+        columns = inputs.columns(inputs.numbers) if inputs.numbers else torch.empty(1, 0)
+        words = (
+            max(_vocabulary(schema), int(inputs.values(inputs.tokens[0]).max()) + 1) if inputs.tokens else 0
+        )
+        model = _mlp(columns.shape[1], inputs.counts, words, data, head, inputs.names)
+    else:
+        return None
+    _scale_inputs(model, *(part.tolist() for part in moments(columns)))
     return model
 
 
 def _for_table(schema: Schema, data: object, head: dict[str, Any]) -> Network:
     counts = [] if schema.one_hot else schema.cardinalities
-    text = None
-    if schema.text:
-        if schema.vocab_size is None:
-            raise ValueError(
-                'models.default needs a vocabulary of known size. Pass tokenizer="word", "char" or a Hugging '
-                "Face tokenizer, or write your own model."
-            )
-        text = [schema.vocab_size, 1 << 15, 32]
-    model = MLP(
-        features=schema.num_features,
-        embeddings=[[count, min(16, ceil(1.6 * count**0.56))] for count in counts],
-        text=text,
-        hidden=[128, 128] if schema.num_features or counts else [],
-        dropout=0.1,
-        **head,
-    )
-    if not (schema.num_features or counts):
-        # Text alone is a product of two small matrices, which would be slow to leave zero.
-        nn.init.normal_(next(model.layers.parameters()), std=0.5)
-    if isinstance(data, Dataset) and counts:
-        # A column with a row or two for each value, such as a ticket number, would be learnt by heart.
-        model.trust.copy_((len(data) / _ROWS_A_CATEGORY / torch.tensor(counts)).clamp_max(1).square())
+    model = _mlp(schema.num_features, counts, _vocabulary(schema) if schema.text else 0, data, head)
     if not schema.standardize:
         _scale_inputs(model, [c.mean for c in schema.numbers], [c.std for c in schema.numbers])
     return model
 
 
+def _vocabulary(schema: Schema) -> int:
+    if schema.vocab_size is None:
+        raise ValueError(
+            'models.default needs a vocabulary of known size. Pass tokenizer="word", "char" or a Hugging '
+            "Face tokenizer, or write your own model."
+        )
+    return schema.vocab_size
+
+
+def _mlp(
+    features: int,
+    counts: list[int],
+    words: int,
+    data: object,
+    head: dict[str, Any],
+    names: InputNames | None = None,
+) -> Network:
+    model = MLP(
+        features=features,
+        embeddings=[[count, min(16, ceil(1.6 * count**0.56))] for count in counts],
+        text=[words, 1 << 15, 32] if words else None,
+        hidden=[128, 128] if features or counts else [],
+        dropout=0.1,
+        names=names,
+        **head,
+    )
+    if not (features or counts):
+        # Text alone is a product of two small matrices, which would be slow to leave zero.
+        nn.init.normal_(next(model.layers.parameters()), std=0.5)
+    if isinstance(data, Dataset) and counts:
+        # A column with a row or two for each value, such as a ticket number, would be learnt by heart.
+        model.trust.copy_((len(data) / _ROWS_A_CATEGORY / torch.tensor(counts)).clamp_max(1).square())
+    return model
+
+
 def _for_arrays(schema: Schema, data: object, head: dict[str, Any]) -> Network:
-    """An array's schema has no statistics, and a transform may change its shape, so some rows are read."""
+    """An array's schema has no statistics, so some rows are read."""
     shape = schema.array.shape if schema.array else (3, *schema.image.size) if schema.image else ()
     rows = min(_SAMPLED_ROWS if schema.image is None else 1, max(2, _SAMPLED_VALUES // schema.num_features))
-    if (batch := _some_rows(data, rows)) and isinstance(batch[0], Tensor):
+    if (batch := _some_rows(data, rows)) and _is_pair(batch) and isinstance(batch[0], Tensor):
         return _for_sample(batch[0], head)
     model = _for_shape(shape, head)
     if schema.array and schema.array.dtype == "uint8":
@@ -109,25 +185,23 @@ def _for_own(given: object) -> Network:
             "samples are (array, label). For a generator or anything else, pass fit an nn.Module of your own."
         )
     x, y = batch[:2]
+    model = _for_sample(x, _own_head(y, data))
     if y.is_floating_point():
-        model = _for_sample(x, {"outputs": y[0].numel(), "flat": y.ndim == 1})
-        _scale_like(model, y)
-        return model
-    if y[0].numel() > 1:
-        return _for_sample(x, {"outputs": y[0].numel(), "flat": False})
+        amounts = y.reshape(len(y), -1).float()
+        _set_outputs(model, amounts.mean(0), amounts.std(0))
+    return model
+
+
+def _own_head(y: Tensor, data: Dataset | Stream) -> dict[str, Any]:
+    if y.is_floating_point() or y[0].numel() > 1:
+        return {"outputs": y[0].numel(), "flat": y.ndim == 1}
     # Every label is read, since a rare class may be the last.
-    last = max(1, int(data.labels.max()), int(y.max()))
-    if last > max(len(data), _MOST_UNSEEN_CLASSES):
+    last = max(1, int(y.max()))
+    with suppress(TypeError, ValueError):  # a collate_fn may be what makes numbers of them
+        last = max(last, int(data.labels.max())) if isinstance(data, Dataset) else last
+    if last > max(len(data) if isinstance(data, Dataset) else 0, _MOST_UNSEEN_CLASSES):
         raise ValueError(f"Integer labels are class numbers, and one is {last:,}. Give amounts as floats.")
-    return _for_sample(x, {"outputs": last + 1, "flat": False})
-
-
-def _changed_numbers(schema: Schema, data: object) -> Tensor | None:
-    """Some rows of a table, if a transform or map gives them another shape than the schema's."""
-    if not (isinstance(data, Dataset) and data.recipe.runs_user_code) or schema.text:
-        return None
-    x = batch[0] if (batch := _some_rows(data, _SAMPLED_ROWS)) else None
-    return x if isinstance(x, Tensor) and x.shape[1:] != (schema.num_features,) else None
+    return {"outputs": last + 1, "flat": False}
 
 
 def _for_sample(x: Tensor, head: dict[str, Any]) -> Network:
@@ -139,9 +213,7 @@ def _for_sample(x: Tensor, head: dict[str, Any]) -> Network:
 
 
 def _for_shape(shape: tuple[int, ...], head: dict[str, Any]) -> Network:
-    return _for_picture(shape, head) or MLP(
-        features=int(np.prod(shape)), embeddings=[], text=None, hidden=[128, 128], dropout=0.1, **head
-    )
+    return _for_picture(shape, head) or _mlp(int(np.prod(shape)), [], 0, None, head)
 
 
 def _for_picture(shape: tuple[int, ...], head: dict[str, Any]) -> Network | None:
@@ -169,19 +241,6 @@ def _scale_inputs(model: Network, means: Sequence[float], deviations: Sequence[f
     scale = 1 / torch.where(deviation > 0, deviation, 1)
     model.inputs.scale[: len(scale)] = scale
     model.inputs.shift[: len(scale)] = -mean * scale
-
-
-def _scale_outputs(model: Network, target: Target, data: object) -> None:
-    if isinstance(data, Dataset) and data.recipe.transforms.maps and len(data) > 1:
-        # A map may have changed the labels, as by taking their logarithm.
-        _scale_like(model, _some_rows(data, _SAMPLED_ROWS)[1])
-    else:
-        _set_outputs(model, torch.tensor(target.mean), torch.tensor(target.std))
-
-
-def _scale_like(model: Network, y: Tensor) -> None:
-    y = y.reshape(len(y), -1).float()
-    _set_outputs(model, y.mean(0), y.std(0))
 
 
 def _set_outputs(model: Network, mean: Tensor, deviation: Tensor) -> None:

@@ -1,11 +1,31 @@
 """The networks behind `models.default`. Each keeps its `arguments`, from which `rf.load` builds it again."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from rowfeed.errors import listed
+
+
+class InputNames(TypedDict):
+    """Where an `x` of a user's own making has each kind of input. `tokens` are ids, and maybe their mask."""
+
+    numbers: list[str]
+    codes: list[str]
+    tokens: list[str]
+    pad_id: int
+
+
+def named_tensors(x: Any, name: str = "") -> dict[str, Tensor]:
+    """Each tensor with rows by its path, such as "a/0". A lone one is "x", which is `forward`'s own name."""
+    if isinstance(x, Tensor):
+        return {name or "x": x} if x.ndim else {}
+    items = x.items() if isinstance(x, Mapping) else enumerate(x) if isinstance(x, tuple | list) else ()
+    parts = (named_tensors(part, f"{name}/{key}" if name else str(key)) for key, part in items)
+    return {path: tensor for part in parts for path, tensor in part.items()}
 
 
 class Affine(nn.Module):
@@ -74,10 +94,12 @@ class MLP(Network):
         dropout: float,
         outputs: int,
         flat: bool,
+        names: InputNames | None = None,
     ) -> None:
         super().__init__(features, outputs, flat)
         self.arguments = {"features": features, "embeddings": embeddings, "text": text, "hidden": hidden}
         self.arguments |= {"dropout": dropout, "outputs": outputs, "flat": flat}
+        self.arguments |= {"names": names} if names else {}
         self.embeddings = nn.ModuleList(nn.Embedding(count, width) for count, width in embeddings)
         for weight in self.embeddings.parameters():
             # Small, so that a code which training never met stays near no effect.
@@ -92,7 +114,10 @@ class MLP(Network):
         self.layers.append(nn.Linear(width, outputs))
 
     def forward(self, x: Any = None, **named: Tensor) -> Tensor:
-        given = {"numeric": x} if isinstance(x, Tensor) else x or named
+        if names := self.arguments.get("names"):
+            given = self._usual_form(named_tensors({"x": x, **named} if named else x), names)
+        else:
+            given = {"numeric": x} if isinstance(x, Tensor) else x or named
         parts = [table(given["categorical"][:, k]) * self.trust[k] for k, table in enumerate(self.embeddings)]
         if len(self.inputs.scale):
             numbers = self.inputs(given["numeric"].reshape(len(given["numeric"]), -1))
@@ -101,6 +126,33 @@ class MLP(Network):
         if self.text is not None:
             parts.append(self.text(given["input_ids"], given["attention_mask"]))
         return self.finish(self.layers(torch.cat(parts, 1) if len(parts) > 1 else parts[0]))
+
+    def _usual_form(self, tensors: dict[str, Tensor], names: InputNames) -> dict[str, Tensor]:
+        wanted = [*names["numbers"], *names["codes"], *names["tokens"]]
+        if not tensors.keys() >= set(wanted):
+            raise ValueError(
+                f"This model takes an x with {listed(wanted)}, and this one has {listed(list(tensors))}. "
+                "Give the data the same transform, maps and collate_fn as the training data."
+            )
+        given = {}
+        if names["numbers"]:
+            dtype = self.inputs.scale.dtype
+            given["numeric"] = torch.cat([_flat(tensors[name]).to(dtype) for name in names["numbers"]], 1)
+        if names["codes"]:
+            codes = torch.cat([_flat(tensors[name]).long() for name in names["codes"]], 1).unbind(1)
+            sizes = (count for count, _ in self.arguments["embeddings"])
+            given["categorical"] = torch.stack([*map(torch.remainder, codes, sizes)], 1)
+        if names["tokens"]:
+            ids, *mask = (tensors[name].long() for name in names["tokens"])
+            given |= {
+                "input_ids": ids,
+                "attention_mask": mask[0] if mask else (ids != names["pad_id"]).long(),
+            }
+        return given
+
+
+def _flat(tensor: Tensor) -> Tensor:
+    return tensor.reshape(len(tensor), -1)
 
 
 class Pool(nn.AdaptiveAvgPool2d):
@@ -127,7 +179,9 @@ class CNN(Network):
         self.layers.extend([Pool(4), nn.Flatten(), nn.Dropout(0.3)])
         self.layers.append(nn.Linear(16 * channels, outputs))
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Any) -> Tensor:
+        if not isinstance(x, Tensor):
+            x = next(iter(named_tensors(x).values()))
         if x.ndim == 3:
             x = x.unsqueeze(1)
         elif self.arguments["channels_last"]:

@@ -34,7 +34,7 @@ from rowfeed.train.loop.batches import (
 from rowfeed.train.loop.ranks import RankGroup, rank_group_for
 from rowfeed.train.output.prediction_files import check_destination, write_tables
 from rowfeed.train.output.predictions import OutputDecoder, input_rows, is_records, tables
-from rowfeed.train.provenance import check_encoding, provenance_of
+from rowfeed.train.provenance import check_encoding, provenance_of, warn_of_raw_inputs
 from rowfeed.train.step.calling import Forward, evaluating, undistributed, with_row_axis
 from rowfeed.train.step.devices import Device, Precision, half_type, may_reuse_memory, moved, place
 
@@ -75,6 +75,7 @@ def predict(
     data = loader_within(data)
     known, schema = provenance_of(model), schema_of(data)
     check_encoding(known.schema, schema, "this data")
+    warn_of_raw_inputs(known, data, "this data", is_raw=is_records(data))
     decoder = OutputDecoder(known, schema, probabilities)
     keep = [keep] if isinstance(keep, str) else list(keep)
     if keep and out is None:

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 from torch import nn
 
-from rowfeed.errors import DataError
+from rowfeed.errors import DataError, warn
 from rowfeed.schema.features.target import Label, Task
 from rowfeed.schema.schema import Schema
+from rowfeed.train.changed.sampling import changes_batches
+from rowfeed.train.loop.batches import schema_of
 from rowfeed.train.step.calling import unwrapped
 
 ATTRIBUTE = "rowfeed_provenance"
@@ -14,12 +16,16 @@ ATTRIBUTE = "rowfeed_provenance"
 
 @dataclass(frozen=True)
 class Provenance:
-    """`task` is the one that the loss implied. A model that is not `trained` was only built for `schema`."""
+    """`task` is the one that the loss implied. A model that is not `trained` was only built for `schema`.
+
+    With `changed_inputs`, it was built for what a user's code made of the schema's `x`.
+    """
 
     schema: Schema | None = None
     task: Task | None = None
     gives_probabilities: bool = False
     trained: bool = False
+    changed_inputs: bool = False
 
 
 def provenance_of(model: nn.Module) -> Provenance:
@@ -43,4 +49,13 @@ def check_encoding(expected: Schema | None, found: Schema | None, what: str, oth
             f"The model's training data and {what} are encoded differently, in {difference}. The results "
             "would be wrong. Read it with like=train, or with like=schema for the schema that rf.load "
             f"returns.{other_way}"
+        )
+
+
+def warn_of_raw_inputs(known: Provenance, data: object, what: str, *, is_raw: bool = False) -> None:
+    """A warning, since the data may have been changed beforehand, or the code may only augment."""
+    if known.changed_inputs and (is_raw or (schema_of(data) and not changes_batches(data))):
+        warn(
+            f"The model was made for inputs that your code had changed, and none runs on {what}. The results "
+            "will be wrong unless that code only augments. Give it the same transform, maps and collate_fn."
         )

@@ -78,7 +78,7 @@ def loaders(folder, case, transform):
     val = rf.read_csv(folder.parent / "val.csv", like=train, transform=jitter, **options)
     if case == "stock":
         return DataLoader(train, 4, True, num_workers=2), DataLoader(val, 1, num_workers=1)
-    if case in ("spawn", "forkserver"):
+    if case == "forkserver":
         return rf.Loader(train, 4, shuffle=True, num_workers=1, multiprocessing_context=case), None
     return rf.Loader(train, 4, shuffle=True, num_workers=2), rf.Loader(val, 1, num_workers=1)
 

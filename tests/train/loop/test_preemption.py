@@ -5,12 +5,12 @@ import os
 import signal
 import sys
 import time
+from contextlib import ExitStack
 
-import psutil
 import pytest
 import torch
 
-from tests.torchrun import job, torchrun_command
+from tests.torchrun import free_port, job, torchrun_command
 from tests.train.loop import preempted_script
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "killpg"), reason="needs process groups")
@@ -25,59 +25,54 @@ def root(tmp_path_factory):
     return folder
 
 
-def command(ranks, *arguments, forked=True):
+def started(stack, launcher, *arguments):
+    """The job's sessions. Forked ranks share their launcher's group, which also passes a signal on."""
     arguments = [preempted_script.__file__, *arguments]
-    return torchrun_command(ranks, *arguments, forked=forked) if ranks > 1 else [sys.executable, *arguments]
+    if launcher.endswith("torchrun"):
+        return [stack.enter_context(job(torchrun_command(2, *arguments, forked=launcher != "torchrun")))]
+    shared = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
+    tasks = [shared | {"RANK": rank} for rank in "01"] if launcher == "ranks apart" else [{}]
+    return [stack.enter_context(job([sys.executable, *arguments], **task)) for task in tasks]
 
 
 def finished(folder, case, ranks):
     if not (folder / "result.json").exists():
-        with job(command(ranks, folder, case, "never")) as process:
+        with ExitStack() as stack:
+            (process,) = started(stack, "forked torchrun" if ranks > 1 else "alone", folder, case, "never")
             _, errors = process.communicate()
         assert process.returncode == 0, errors[-6000:]
     return json.loads((folder / "result.json").read_text())
 
 
-def preempt(folder, case, phase, ranks, send):
-    """Returns what the job printed, once none of its processes is left."""
-    with job(command(ranks, folder, case, phase, forked=send is not terminate_one_rank)) as process:
-        while len(list(folder.glob("waiting-*"))) < ranks:
-            assert process.poll() is None, process.communicate()[1][-6000:]
+def preempt(folder, launcher, case, phase, number):
+    """Signals the last session's whole group, and returns what the first printed."""
+    with ExitStack() as stack:
+        processes = started(stack, launcher, folder, case, phase)
+        while len(list(folder.glob("waiting-*"))) < (1 if launcher == "alone" else 2):
+            assert processes[0].poll() is None, processes[0].communicate()[1][-6000:]
             time.sleep(0.02)
-        send(process)
+        os.killpg(processes[-1].pid, number)
         (folder / "signalled").touch()
         # The pipes end only when every worker has gone too.
-        return process.communicate(timeout=120)
-
-
-def terminate_all(process):
-    os.killpg(process.pid, signal.SIGTERM)
-
-
-def press_ctrl_c(process):
-    os.killpg(process.pid, signal.SIGINT)
-
-
-def terminate_one_rank(process):
-    """The usual launcher starts each rank in a new session, which its workers share."""
-    os.killpg(psutil.Process(process.pid).children()[-1].pid, signal.SIGTERM)
+        printed = [process.communicate(timeout=120) for process in processes]
+    return printed[0]
 
 
 @pytest.mark.parametrize(
-    ("ranks", "case", "phase", "send"),
+    ("launcher", "case", "phase", "name"),
     [
-        (2, "dataset", "training", terminate_all),
-        (2, "dataset", "validation", terminate_one_rank),
-        (2, "stream", "training", terminate_all),
-        (2, "stream", "validation", terminate_all),
-        (1, "stock", "training", press_ctrl_c),
-        (1, "stock", "validation", terminate_all),
-        (1, "forkserver", "starting", terminate_all),
+        ("forked torchrun", "dataset", "training", "SIGTERM"),
+        ("ranks apart", "dataset", "validation", "SIGTERM"),
+        ("forked torchrun", "stream", "training", "SIGTERM"),
+        ("torchrun", "stream", "validation", "SIGTERM"),
+        ("alone", "stock", "training", "SIGINT"),
+        ("alone", "stock", "validation", "SIGTERM"),
+        ("alone", "forkserver", "starting", "SIGTERM"),
     ],
 )
-def test_a_signalled_job_saves_and_resumes_to_the_bit(ranks, case, phase, send, root):
-    folder = root / f"{case}-{phase}"
-    printed, errors = preempt(folder, case, phase, ranks, send)
+def test_a_signalled_job_saves_and_resumes_to_the_bit(launcher, case, phase, name, root):
+    folder, ranks = root / f"{case}-{phase}", 1 if launcher == "alone" else 2
+    printed, errors = preempt(folder, launcher, case, phase, signal.Signals[name])
     assert "and saved" in printed, errors[-6000:]
     saved = torch.load(folder / "checkpoint.pt")
     assert (saved["epoch"], len(saved["ranks"])) == (1, ranks)

@@ -56,7 +56,11 @@ def load(path: str | os.PathLike[str], *, model: nn.Module | None = None) -> tup
     except RuntimeError as error:
         raise ValueError(f"The weights in {path} do not fit this model. {error}") from None
     schema = Schema.from_json(facts["schema"]) if facts["schema"] else None
-    remember(model, Provenance(schema, facts["task"], facts["gives_probabilities"], trained=True))
+    changed = facts.get("changed_inputs", False)
+    remember(
+        model,
+        Provenance(schema, facts["task"], facts["gives_probabilities"], trained=True, changed_inputs=changed),
+    )
     return model.eval(), schema or Schema()
 
 
@@ -71,6 +75,7 @@ def save_model(model: nn.Module, file: Path) -> None:
         "schema": known.schema and known.schema.to_json(),
         "task": known.task,
         "gives_probabilities": known.gives_probabilities,
+        **({"changed_inputs": True} if known.changed_inputs else {}),
     }
     file.parent.mkdir(parents=True, exist_ok=True)
     weights, metadata = copied_weights(model), {"rowfeed": json.dumps(facts)}
