@@ -1,62 +1,52 @@
 """Compressed and re-encoded files: read in order as they are, or unpacked once into the cache folder."""
 
-import bz2
 import codecs
-import gzip
 import io
-import lzma
 import os
-import re
-import zipfile
-import zlib
-from collections.abc import Callable, Generator, Iterable, Iterator
-from functools import partial
-from importlib import import_module
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from rowfeed.errors import DataError, listed, printable, quoted, warn
+from rowfeed.compat import old_rules
+from rowfeed.errors import DataError, quoted, warn
 from rowfeed.storage.cache import cache_folder, cached, check_room
 from rowfeed.storage.file import File
-from rowfeed.storage.folders.hidden import is_hidden
 from rowfeed.storage.local import LocalCopy
+from rowfeed.storage.unpackers import MAGIC_BYTES, PIECE_BYTES, Pieces, doubt_end, packing_in, unpacked
+from rowfeed.storage.unpackers import damaged as damaged
+from rowfeed.storage.watched import WatchedFile
 
 _SUFFIXES = (".gz", ".gzip", ".bgz", ".zst", ".zstd", ".bz2", ".xz", ".zip")
-# Content decides, since browsers unpack a download and keep its name, and tools pack without renaming.
-_MAGIC = re.compile(
-    rb"(?P<gzip>\x1f\x8b\x08)|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)|(?P<xz>\xfd7zXZ\x00)"
-    rb"|(?P<bzip2>BZh[1-9](?:1AY&SY|\x17rE8P\x90))|(?P<zip>PK(?:\x03\x04|\x05\x06))"
-)
-_MAGIC_BYTES = 10
-_PIECE_BYTES = 1 << 20
-_FIRST_PIECE_BYTES = 128 << 10  # often only the first lines are wanted
+_LATER_SUFFIXES = (".lz4", ".lzma")  # in a folder, release 0.1 passed over these
 ROOM_CHECK_BYTES = 64 << 20
 
 
 def plain_suffix(name: str) -> str:
     """The suffix that tells the format: ".csv" for "a.CSV.gz"."""
     stem, suffix = os.path.splitext(name.lower())
-    return os.path.splitext(stem)[1] if suffix in _SUFFIXES else suffix
+    is_packed = suffix in _SUFFIXES or (suffix in _LATER_SUFFIXES and not old_rules())
+    return os.path.splitext(stem)[1] if is_packed else suffix
 
 
 def packing_of(file: File) -> str | None:
-    return _packing(file.head(_MAGIC_BYTES))
+    return packing_in(file.head(MAGIC_BYTES))
 
 
-def damaged(name: str, packing: str, how: str) -> DataError:
-    return DataError(
-        f"the {packing} data is damaged or cut short ({printable(how)}). Fetch it again.", path=name
-    )
+def checked_packing(file: File) -> str | None:
+    """`packing_of`, with a warning if the file's end shows that it was cut. A pass in order gives its own."""
+    doubt_end(file, head := file.head(MAGIC_BYTES))
+    return packing_in(head)
 
 
 def readable_in_place(file: File, encoding: str | None = None) -> File:
     """`file` itself if it is plain and UTF-8, and otherwise such a copy of it, under the same name."""
-    codec, packing = codec_name(encoding), packing_of(file)
+    codec, packing = codec_name(encoding), checked_packing(file)
     if codec == "utf-8" and not packing:
         return file
 
     def build(folder: Path) -> None:
-        with file.open(_buffer_bytes(file)) as stored, open(folder / "content", "wb") as copy:
+        with opened_for_unpacking(file) as stored, open(folder / "content", "wb") as copy:
             next_check = 0
             for piece in _plain_pieces(stored, file.name, codec):
                 if copy.tell() >= next_check:
@@ -78,7 +68,21 @@ def readable_in_place(file: File, encoding: str | None = None) -> File:
 
 def open_sequential(file: File, encoding: str | None = None) -> BinaryIO:
     """The file's content as UTF-8, unpacked as it is read. Nothing is written to the cache."""
-    return unpacked_stream(file.open(_buffer_bytes(file)), file.name, encoding)
+    codec = codec_name(encoding)
+
+    def pieces() -> Generator[bytes]:
+        with opened_for_unpacking(file) as stored:
+            yield from _plain_pieces(stored, file.name, codec)
+
+    return stream_of(pieces())
+
+
+@contextmanager
+def opened_for_unpacking(file: File, buffer_bytes: int | None = None) -> Iterator[BinaryIO]:
+    """Within it, a failure of the file's store is not taken for damage."""
+    usual = 8 << 20 if file.concurrency else 256 << 10
+    with WatchedFile(file) as watched, watched.open(buffer_bytes or usual) as stored:
+        yield stored
 
 
 def unpacked_stream(stored: BinaryIO, name: str, encoding: str | None = None) -> BinaryIO:
@@ -87,106 +91,14 @@ def unpacked_stream(stored: BinaryIO, name: str, encoding: str | None = None) ->
 
 
 def stream_of(pieces: Generator[bytes]) -> BinaryIO:
-    return io.BufferedReader(_Pieces(pieces), _PIECE_BYTES)
-
-
-class _Pieces(io.RawIOBase):
-    def __init__(self, pieces: Generator[bytes]) -> None:
-        self._pieces, self._rest = pieces, memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        self._rest = self._rest or memoryview(next(filter(None, self._pieces), b""))
-        count = min(len(buffer), len(self._rest))
-        buffer[:count], self._rest = self._rest[:count], self._rest[count:]
-        return count
-
-    def close(self) -> None:
-        self._pieces.close()
-        super().close()
-
-
-def _buffer_bytes(file: File) -> int:
-    return 8 << 20 if file.concurrency else 256 << 10
-
-
-def _packing(head: bytes) -> str | None:
-    return match.lastgroup if (match := _MAGIC.match(head)) else None
+    return io.BufferedReader(Pieces(pieces), PIECE_BYTES)
 
 
 def _plain_pieces(stored: Any, name: str, codec: str) -> Generator[bytes]:
-    packing = _packing(stored.peek(_MAGIC_BYTES))
+    packing = packing_in(stored.peek(MAGIC_BYTES))
     # `read1` hands over what a slow pipe has so far.
-    pieces = _unpacked(stored, name, packing) if packing else iter(lambda: stored.read1(_PIECE_BYTES), b"")
+    pieces = unpacked(stored, name, packing) if packing else iter(lambda: stored.read1(PIECE_BYTES), b"")
     yield from pieces if codec == "utf-8" else as_utf8(pieces, codec, name)
-
-
-def _unpacked(stored: BinaryIO, name: str, packing: str) -> Iterator[bytes]:
-    try:
-        with _unpacker(stored, name, packing) as content:
-            piece = content.read(_FIRST_PIECE_BYTES)
-            if piece[257:263] in (b"ustar\x00", b"ustar "):
-                raise DataError("this is a tar archive. Extract it, and read the files in it.", path=name)
-            while piece:
-                yield piece
-                piece = content.read(_PIECE_BYTES)
-    except (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-        # The unpackers raise OSError too, but a bare one, and without the number that a disk's failure has.
-        if isinstance(error, OSError) and (error.errno or type(error) not in (OSError, gzip.BadGzipFile)):
-            raise
-        raise damaged(name, packing, str(error)) from None
-
-
-def _unpacker(stored: BinaryIO, name: str, packing: str) -> Any:
-    if packing == "zstd":
-        return import_module("pyarrow").CompressedInputStream(stored, "zstd")
-    if packing == "zip":
-        return _only_member(stored, name)
-    if packing == "gzip":
-        return gzip.open(stored)
-    unpacker = bz2.BZ2Decompressor if packing == "bzip2" else partial(lzma.LZMADecompressor, lzma.FORMAT_XZ)
-    return io.BufferedReader(_Pieces(_joined_streams(stored, unpacker)))
-
-
-def _joined_streams(stored: Any, new_unpacker: Callable[[], Any]) -> Generator[bytes]:
-    """Python's own readers of bzip2 and xz stop without a word at padding, or at a damaged later stream."""
-    unread = b""
-    while unread := unread or stored.read1(_PIECE_BYTES):
-        if unread := unread.lstrip(b"\0\r\n"):
-            unpacker = new_unpacker()
-            while not unpacker.eof:
-                if unpacker.needs_input and not (unread := unread or stored.read1(_PIECE_BYTES)):
-                    raise EOFError("it ends too soon")
-                yield unpacker.decompress(unread, _FIRST_PIECE_BYTES)
-                unread = b""
-            unread = unpacker.unused_data
-
-
-def _only_member(stored: BinaryIO, name: str) -> Any:
-    if not stored.seekable():
-        raise DataError("a zip archive cannot be read from a pipe. Pass its path.", path=name)
-    archive = zipfile.ZipFile(stored)
-    members = [
-        member
-        for member in archive.namelist()
-        if not member.endswith("/") and not any(is_hidden(part) for part in member.split("/") if part != ".")
-    ]
-    if {"xl/workbook.xml", "content.xml"} & set(members):
-        raise DataError("this is a spreadsheet workbook. Save the sheet as CSV.", path=name)
-    if len(members) != 1:
-        raise DataError(
-            f"a zip archive must hold one file, and this one holds {listed(members, 6) or 'none'}. "
-            "Extract it, and read the files in it.",
-            path=name,
-        )
-    try:
-        return archive.open(members[0])
-    except RuntimeError:
-        raise DataError(
-            "the zip archive has a password, or a compression that Python lacks. Extract it first.", path=name
-        ) from None
 
 
 def codec_name(encoding: str | None) -> str:

@@ -22,10 +22,12 @@ class WatchedFile(File):
         self._file.check_unchanged()
 
     def _read_into(self, offsets: Indices, lengths: Indices, out: Bytes) -> int:
+        if self.failure:  # or a library that goes on would wait for the store's retries again
+            raise self.failure
         try:
             return self._file._read_into(offsets, lengths, out)
         except Exception as error:
-            self.failure = self.failure or error
+            self.failure = error
             raise
 
     def __enter__(self) -> Self:

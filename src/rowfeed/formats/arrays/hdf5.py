@@ -23,7 +23,8 @@ def list_arrays(file: File) -> Shapes:
 
 def linked_arrays(file: File, storage_options: Options) -> Shapes:
     """The same for those in other files that its links lead to. A link that leads nowhere has no axes."""
-    opener, shapes, seen = Opener(storage_options), {}, {(file.identity, "")}
+    opener, seen = Opener(storage_options), {(file.identity, "")}
+    shapes: Shapes = {}
     links = [(key, file, key) for key in contents(file)[1]]
     for (shown, origin, key), _ in zip(links, range(MOST_KEYS), strict=False):
         try:

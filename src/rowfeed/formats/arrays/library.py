@@ -1,8 +1,8 @@
 """What is asked of h5py. It is kept within one file: left to open others, HDF5 gives zeros or crashes."""
 
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 
 from rowfeed import _core
 from rowfeed.arrays import Indices
-from rowfeed.errors import DataError, import_extra, printable, quoted
+from rowfeed.errors import DataError, import_extra, quoted
 from rowfeed.formats.arrays.chunks import DEFLATE, SHUFFLE, chunk_table
+from rowfeed.formats.arrays.handles import with_handle
 from rowfeed.formats.arrays.packing import packing_attributes
 from rowfeed.formats.arrays.selections import stored_selection
 from rowfeed.formats.arrays.stored import StoredArray, copy_rows, runs_of
 from rowfeed.storage.cache import cached
 from rowfeed.storage.file import File
 from rowfeed.storage.local import CachedFile
-from rowfeed.storage.watched import WatchedFile
 
 MOST_KEYS = 1000
 MOST_LINKS = 16  # on the way to one array, as in HDF5
@@ -44,11 +44,13 @@ def item_at(file: File, key: str) -> Item:
     """It is kept in the cache, so opening the file again needs no h5py."""
 
     def build(folder: Path) -> None:
-        with _opened(file) as handle:
+        def note(handle: Any) -> None:
             facts = _facts(handle, key, file)
             if "filters" in facts:
                 chunk_table(handle[key], bool(facts["filters"])).tofile(folder / "chunks")
-        (folder / "array.json").write_text(json.dumps(facts))
+            (folder / "array.json").write_text(json.dumps(facts))
+
+        with_handle(file, note)
 
     def load(folder: Path) -> Item:
         facts = json.loads((folder / "array.json").read_text())
@@ -59,10 +61,11 @@ def item_at(file: File, key: str) -> Item:
 
 def contents(file: File, group: str = "/") -> tuple[Shapes, list[str]]:
     """The shapes of a group's arrays, each under its first key, and the keys of its links to other files."""
-    h5l, shapes, seen = _h5py().h5l, {}, set()
+    h5l, seen = _h5py().h5l, set[int]()
+    shapes: Shapes = {}
     links: list[str] = []
 
-    def visit(name: bytes, link: Any) -> bool | None:
+    def visit(top: Any, name: bytes, link: Any) -> bool | None:
         key = name.decode(errors="backslashreplace")
         if link.type == h5l.TYPE_EXTERNAL:
             links.append(key)
@@ -71,17 +74,18 @@ def contents(file: File, group: str = "/") -> tuple[Shapes, list[str]]:
             seen.add(link.u)
         return len(shapes) + len(links) == MOST_KEYS or None
 
-    with _opened(file) as handle:
+    def visit_all(handle: Any) -> None:
         top = handle[group]
-        top.id.links.visit(visit, info=True)
+        top.id.links.visit(partial(visit, top), info=True)
+
+    with_handle(file, visit_all)
     return shapes, links
 
 
 class LibraryArray(StoredArray):
     """What only HDF5 itself can decode: other filters, checksums, strings of any length.
 
-    With a `box`, it is that part of the array. The file is open only during a read, so no handle crosses a
-    fork or keeps others from writing.
+    With a `box`, it is that part of the array.
     """
 
     def __init__(self, item: Item, box: Sequence[int | slice] = ()) -> None:
@@ -95,36 +99,21 @@ class LibraryArray(StoredArray):
 
     def read(self, rows: Indices, out: NDArray[Any]) -> None:
         self.file.check_unchanged()
-        span = max(1, self.fetch_bytes // max(1, self.row_bytes * self.chunk_rows)) * self.chunk_rows
-        rows = rows + self._first
-        with _opened(self.file) as handle:
-            array = handle[self.name]
-            array = array if array.shape else array[...].reshape(1)
-            for part in runs_of(rows // span):
-                starts, counts, places = _core.coalesce(rows[part], rows[part] + 1, self.chunk_rows - 1)
-                pieces = [
-                    array[*self._before, run, *self._after] for run in map(slice, starts, starts + counts)
-                ]
-                copy_rows(np.concatenate(pieces), places, out[part])
+        with_handle(self.file, partial(self._copy, rows + self._first, out))
         self.file.check_unchanged()
+
+    def _copy(self, rows: Indices, out: NDArray[Any], handle: Any) -> None:
+        span = max(1, self.fetch_bytes // max(1, self.row_bytes * self.chunk_rows)) * self.chunk_rows
+        array = handle[self.name]
+        array = array if array.shape else array[...].reshape(1)
+        for part in runs_of(rows // span):
+            starts, counts, places = _core.coalesce(rows[part], rows[part] + 1, self.chunk_rows - 1)
+            pieces = [array[*self._before, run, *self._after] for run in map(slice, starts, starts + counts)]
+            copy_rows(np.concatenate(pieces), places, out[part])
 
 
 def _h5py() -> Any:
     return import_extra("h5py", "hdf5")
-
-
-@contextmanager
-def _opened(file: File) -> Iterator[Any]:
-    with WatchedFile(file) as watched, ExitStack() as stack:
-        try:
-            yield stack.enter_context(_h5py().File(file.path or stack.enter_context(watched.open()), "r"))
-        except (OSError, RuntimeError) as error:
-            if getattr(error, "errno", None):
-                raise
-            hint = " For Blosc, LZ4 or Zstandard, import hdf5plugin first." if "plugin" in str(error) else ""
-            raise DataError(
-                f"HDF5 cannot read this: {printable(str(error))}.{hint}", path=file.name
-            ) from None
 
 
 def _facts(handle: Any, key: str, file: File) -> dict[str, Any]:

@@ -89,7 +89,8 @@ class Piece:
         """`[places, width]`. A row here may be a part of one of the source's, or several."""
         firsts, skipped = np.divmod(places * self._width, self._source_width)
         needed = np.unique(_core.expand_ranges(firsts, -(-(skipped + self._width) // self._source_width)))
-        values = self._source[self._taken[0].at(needed)][index_of(slice(0, len(needed)), self._taken[1:])]
+        values = self._source[self._taken[0].at(needed)]
+        values = values[index_of(slice(0, len(needed)), self._taken[1:])]
         if self._width == self._source_width:
             return values
         windows: NDArray[Any] = sliding_window_view(values.ravel(), self._width)
@@ -121,7 +122,7 @@ class VirtualArray(StoredArray):
             return
         out[...] = self._fill
         reach = rows.searchsorted(self._bounds)
-        for number in np.flatnonzero(reach[:, 0] < reach[:, 1]):
+        for number in np.flatnonzero(reach[:, 0] < reach[:, 1]).tolist():
             own = slice(*reach[number])
             self._pieces[number].read(rows[own], out[own])
 

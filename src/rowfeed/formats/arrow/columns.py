@@ -67,7 +67,8 @@ def array_at(batch: pa.RecordBatch, keys: tuple[str, ...]) -> pa.Array:
 
 def plain(array: pa.Array) -> pa.Array:
     if isinstance(array, pa.ExtensionArray):
-        return plain(array.storage)
+        is_flag = array.type.extension_name == "arrow.bool8"  # any value but 0 is true
+        return array.storage.cast(pa.bool_()).cast(pa.int8()) if is_flag else plain(array.storage)
     return plain(array.dictionary_decode()) if isinstance(array, pa.DictionaryArray) else array
 
 
@@ -191,15 +192,3 @@ def _divided(times: pa.Array, divisor: int) -> pa.Array:
     ticks = np.frombuffer(times.buffers()[1] or b"", f"i{width}", len(times), times.offset * width)
     valid = times.is_valid().buffers()[1] if times.null_count else None
     return pa.Array.from_buffers(pa.float64(), len(times), [valid, pa.py_buffer(ticks / float(divisor))])
-
-
-def as_dicts(batch: pa.RecordBatch) -> list[dict[str, Any]]:
-    try:
-        return list(batch.to_pylist())
-    except ValueError:
-        # Without pandas, Python's times end at microseconds.
-        fields = [
-            field.with_type(pa.timestamp("us", field.type.tz)) if pa.types.is_timestamp(field.type) else field
-            for field in batch.schema
-        ]
-        return list(batch.cast(pa.schema(fields), safe=False).to_pylist())

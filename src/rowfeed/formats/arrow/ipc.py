@@ -11,16 +11,14 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
-from pyarrow import types
 
 from rowfeed.arrays import Indices
 from rowfeed.errors import DataError
-from rowfeed.formats.arrow.columns import is_list
 from rowfeed.formats.arrow.huggingface import class_labels
 from rowfeed.formats.arrow.row_groups import Columns, GroupFormat, Slabs, blaming, combined, rows_in_slab
 from rowfeed.formats.arrow.schemas import leaf_fields
+from rowfeed.formats.arrow.takeable import takeable, takeable_type
 from rowfeed.storage.cache import cached
 from rowfeed.storage.file import File
 from rowfeed.table.table import CACHE_VERSION, load_arrays, save_arrays
@@ -65,18 +63,24 @@ class IpcFormat(GroupFormat):
         is_stream = start != _FILE_MARK
 
         def build(folder: Path) -> None:
-            found = _stream_messages(file) if is_stream else _file_messages(file)
+            found = _stream_messages(watched) if is_stream else _file_messages(watched)
             save_arrays(folder, messages=np.fromiter(found, _MESSAGE))
 
-        with _blaming(file, "this is not an Arrow file, or it was cut short", struct.error, IndexError):
+        with _blaming(
+            file, "this is not an Arrow file, or it was cut short", struct.error, IndexError
+        ) as watched:
             messages = cached("messages", CACHE_VERSION, build, load_arrays, files=[file])["messages"]
-            schema = pa.ipc.read_schema(_read(file, messages[[0]])) if is_stream else _opened(file).schema
+            schema = (
+                pa.ipc.read_schema(_read(watched, messages[[0]])) if is_stream else _opened(watched).schema
+            )
         return Contents(schema, is_stream, messages, messages[messages["kind"] == _RECORD_BATCH])
 
     def contents(self, file: File, footer: Contents) -> tuple[pa.Schema, Indices, int]:
         with _blaming(file, "its schema is damaged", ValueError):
             stored, classes = footer.schema, class_labels(footer.schema.metadata)
-            schema = pa.schema(pa.field(f.name, _plain(f.type), True, classes.get(f.name)) for f in stored)
+            schema = pa.schema(
+                pa.field(f.name, takeable_type(f.type), True, classes.get(f.name)) for f in stored
+            )
             list(leaf_fields(schema))  # which decodes the inner names too
         return schema, footer.batches["rows"].copy(), file.size
 
@@ -107,19 +111,19 @@ def _decoded(file: File, footer: Contents, groups: list[int], columns: Columns) 
     beginnings = {".".join(keys[: count + 1]) for keys in paths for count in range(len(keys))}
     wanted = [at for at, name in enumerate(footer.schema.names) if name in beginnings]
     options = pa.ipc.IpcReadOptions(included_fields=wanted, use_threads=False)
-    with _blaming(file, f"record batch {groups[0]}{' or a later one' * (len(groups) > 1)} is damaged"):
+    with _blaming(
+        file, f"record batch {groups[0]}{' or a later one' * (len(groups) > 1)} is damaged"
+    ) as watched:
         if footer.is_stream:
-            table = pa.ipc.open_stream(_read(file, _needed(footer, groups)), options=options).read_all()
+            table = pa.ipc.open_stream(_read(watched, _needed(footer, groups)), options=options).read_all()
         else:
-            table = pa.Table.from_batches(map(_opened(file, options).get_batch, groups))
+            table = pa.Table.from_batches(map(_opened(watched, options).get_batch, groups))
         table.validate(full=True)  # pyarrow trusts the offsets in a file, and so would the core
-        plain = pa.schema([part.with_type(_plain(part.type)) for part in table.schema])
-        if plain != table.schema:
-            table = pa.table([_plain_column(column) for column in table.columns], schema=plain)
+        table = takeable(table)
     return combined(table)
 
 
-def _blaming(file: File, problem: str, *others: type[Exception]) -> AbstractContextManager[None]:
+def _blaming(file: File, problem: str, *others: type[Exception]) -> AbstractContextManager[File]:
     """Bad bytes give errors of every kind here: a damaged size even looks like a lack of memory."""
     return blaming(file, problem, pa.ArrowException, *others)
 
@@ -140,29 +144,6 @@ def _needed(footer: Contents, groups: list[int]) -> NDArray[Any]:
     since = dict(earlier[["dictionary", "start"]].tolist())
     known = known[known["start"] >= [since.get(number, 0) for number in known["dictionary"].tolist()]]
     return np.sort(np.concatenate([footer.messages[:1], known, batches]), order="start")
-
-
-def _plain(kind: pa.DataType) -> pa.DataType:
-    """pyarrow cannot pick rows out of runs, nor out of the views in which polars keeps text."""
-    if types.is_string_view(kind) or types.is_binary_view(kind):
-        return pa.large_string() if types.is_string_view(kind) else pa.large_binary()
-    if types.is_run_end_encoded(kind):
-        return _plain(kind.value_type)
-    if "_view" not in str(kind):
-        return kind
-    if types.is_struct(kind):
-        return pa.struct([part.with_type(_plain(part.type)) for part in kind])
-    if types.is_dictionary(kind):
-        return pa.dictionary(kind.index_type, _plain(kind.value_type))
-    if types.is_map(kind):
-        return pa.map_(_plain(kind.key_type), _plain(kind.item_type))
-    holds_views = is_list(kind) and "_view" in str(kind.value_type)
-    return pa.large_list(_plain(kind.value_type)) if holds_views else kind
-
-
-def _plain_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    values = pc.run_end_decode(column) if types.is_run_end_encoded(column.type) else column
-    return values.cast(_plain(column.type))
 
 
 # pyarrow tells neither where a batch lies nor how many rows it has without reading it, so the few numbers

@@ -18,6 +18,7 @@ from rowfeed.errors import DataError, printable, warn
 from rowfeed.order.shares import Span
 from rowfeed.recent import Recent
 from rowfeed.storage.file import File
+from rowfeed.storage.watched import WatchedFile
 from rowfeed.table.table import HEAD_ROWS, spans
 from rowfeed.threads import in_turns, read_ahead
 
@@ -91,18 +92,24 @@ class GroupFormat(ABC):
 
 
 @contextmanager
-def blaming(file: File, problem: str, *others: type[Exception]) -> Iterator[None]:
-    """Turn pyarrow's errors over bad bytes, and `others`, into a `DataError`."""
-    try:
-        yield
-    except DataError:
-        raise
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, UnicodeDecodeError, OSError, *others) as error:
-        file.check_unchanged()
-        # pyarrow reports bad bytes as a bare OSError with no number.
-        if isinstance(error, OSError) and (error.errno or type(error) is not OSError):
+def blaming(file: File, problem: str, *others: type[Exception]) -> Iterator[File]:
+    """Turn pyarrow's errors over bad bytes, and `others`, into a `DataError`.
+
+    Reads go through the file that this gives, so that a store's failure comes out as itself.
+    """
+    with file if isinstance(file, WatchedFile) else WatchedFile(file) as watched:
+        try:
+            yield watched
+        except DataError:
             raise
-        raise DataError(f"{problem}: {printable(str(error).strip())}", path=file.name) from None
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError, UnicodeDecodeError, OSError, *others) as error:
+            if watched.failure:
+                raise
+            file.check_unchanged()
+            # pyarrow reports bad bytes as a bare OSError with no number.
+            if isinstance(error, OSError) and (error.errno or type(error) is not OSError):
+                raise
+            raise DataError(f"{problem}: {printable(str(error).strip())}", path=file.name) from None
 
 
 def rows_in_slab(rows: int, size: int) -> int:

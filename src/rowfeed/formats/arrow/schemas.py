@@ -147,4 +147,6 @@ def _agree(kind: pa.DataType, other: pa.DataType) -> bool:
     (ours, our_depth), (theirs, their_depth) = _innermost(kind), _innermost(other)
     if pa.types.is_null(theirs):
         return their_depth in (0, our_depth)
-    return our_depth == their_depth and stored_type(ours) == stored_type(theirs)
+    # A time is read as seconds, and the unit of a plain number is not known.
+    units_agree = pa.types.is_temporal(ours) == pa.types.is_temporal(theirs) or old_rules()
+    return our_depth == their_depth and stored_type(ours) == stored_type(theirs) and units_agree

@@ -13,9 +13,10 @@ import xxhash
 from rowfeed import _core
 from rowfeed.arrays import Indices
 from rowfeed.errors import DataError
-from rowfeed.formats.arrow.columns import array_at, as_dicts, cells_of, core_rows, joined_cells
+from rowfeed.formats.arrow.columns import array_at, cells_of, core_rows, joined_cells
 from rowfeed.formats.arrow.leaves import Leaf, Leaves, RequestedColumns
 from rowfeed.formats.arrow.mixedness import Stretches, sampled_stretches
+from rowfeed.formats.arrow.records import as_dicts
 from rowfeed.formats.arrow.row_groups import (
     LONG_SLABS,
     SLAB_BYTES,
@@ -25,6 +26,7 @@ from rowfeed.formats.arrow.row_groups import (
     RowGroups,
 )
 from rowfeed.formats.arrow.schemas import ArrowSchemas
+from rowfeed.formats.arrow.takeable import takeable
 from rowfeed.order.layout import Layout
 from rowfeed.order.views import AllRows, RowView
 from rowfeed.schema.ops.cells import Cells
@@ -281,6 +283,7 @@ def _divided(part: PickedRows, leaves: Mapping[int, Leaf]) -> Iterator[PickedRow
 
 class FrameTable(Table):
     def __init__(self, frame: pa.Table, name: str) -> None:
+        frame = takeable(frame)
         self._frame, self.name, self.fingerprint = frame, name, ""
         found = ArrowSchemas([(frame.schema, name)], lambda _: iter(frame.to_batches(HEAD_ROWS)))
         self._leaves = Leaves(found.leaves, RequestedColumns())

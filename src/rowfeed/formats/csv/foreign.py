@@ -64,6 +64,7 @@ _FORMATS = (
         "pandas.read_html",
     ),
     _unread("an XML document", rb"\s*+<\?xml\s", "", "pandas.read_xml"),
+    _Format("a Brotli file", b"", ".br", ", which rowfeed does not read. Unpack it with `brotli -d`."),
     _Format("a 7z or RAR archive", rb"7z\xbc\xaf|Rar!\x1a", "", ". Extract it, and read the files in it."),
     _Format(
         "a Git LFS pointer",

@@ -16,7 +16,7 @@ from rowfeed.order.layout import Layout
 from rowfeed.order.views import AllRows, Listed
 from rowfeed.schema.decoder import Decoder
 from rowfeed.schema.faults import Fault
-from rowfeed.schema.features.image import FULL_BITS, Image, extremes, opened, pixel_limit
+from rowfeed.schema.features.image import FULL_BITS, Image, extremes, opened, pillow_settings
 from rowfeed.schema.ops.cells import Cells, ColumnType
 from rowfeed.schema.schema import Schema
 from rowfeed.storage.fingerprint import evenly_spaced
@@ -55,7 +55,7 @@ class ImageTable(MediaTable):
         highest = 0
         for content in sample:
             with suppress(DataError), opened(content, self.name, recipe) as image:
-                highest = max(highest, extremes(image)[1] if image.mode[0] == "I" else 0)
+                highest = max(highest, int(extremes(image)[1]) if image.mode[0] == "I" else 0)
         bits = next(bits for bits in _USUAL_BITS if highest < 1 << bits)
         if doubts_bits and highest and bits < FULL_BITS:
             warn(
@@ -67,7 +67,7 @@ class ImageTable(MediaTable):
     @cached_property
     def key(self) -> str:
         """It takes a look at every file, and so is worked out only for a pass that decodes them all."""
-        digest = xxhash.xxh3_128(f"{self._paths.identity()}{pixel_limit()}{self._faults}".encode())
+        digest = xxhash.xxh3_128(f"{self._paths.identity()}{pillow_settings()}{self._faults}".encode())
         for label in self.labels.values():
             digest.update(label.take(np.arange(len(self))).tobytes())
         return digest.hexdigest()

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from rowfeed.arrays import Indices
 from rowfeed.errors import DataError
 from rowfeed.formats.arrow.row_groups import blaming
+from rowfeed.formats.arrow.takeable import takeable
 from rowfeed.formats.parquet.chunks import READ_OPTIONS, Footer, extent, is_coded
 from rowfeed.formats.parquet.footers import MAGIC, MadeUpFooter, Placement, stored_schema
 from rowfeed.formats.parquet.pages import CODECS, CODED, OFFSET, ROW, VALUES, page_tables
@@ -133,7 +134,7 @@ class PagedGroup:
                     raise DataError(
                         f"{problem}: its pages have other rows than they say.", path=self._file.name
                     )
-                (batch,) = table.combine_chunks().to_batches()
+                (batch,) = takeable(table).combine_chunks().to_batches()
                 yield places, batch
 
 

@@ -13,6 +13,7 @@ from rowfeed.compat import old_rules
 from rowfeed.errors import DataError
 from rowfeed.formats.arrow.huggingface import class_labels
 from rowfeed.formats.arrow.row_groups import Columns, GroupFormat, Slabs, blaming, rows_in_slab
+from rowfeed.formats.arrow.takeable import takeable
 from rowfeed.formats.parquet.chunks import READ_OPTIONS, Footer, chunk_numbers, extent, is_coded
 from rowfeed.formats.parquet.excerpts import PagedGroup, paged_group
 from rowfeed.formats.parquet.remote import RemoteBytes
@@ -31,8 +32,8 @@ class ParquetFormat(GroupFormat):
     def footer(self, file: File) -> Footer:
         if not file.size:
             raise DataError("the file is empty.", path=file.name)
-        with blaming(file, "this is not a Parquet file, or it was cut short"):
-            return _opened(file, None).metadata
+        with blaming(file, "this is not a Parquet file, or it was cut short") as watched:
+            return _opened(watched, None).metadata
 
     def contents(self, file: File, footer: Footer) -> tuple[pa.Schema, Indices, int]:
         groups = [footer.row_group(number) for number in range(footer.num_row_groups)]
@@ -60,18 +61,18 @@ class ParquetFormat(GroupFormat):
         fetched = [] if file.path else groups
         ranges = [extent(chunk) for group in fetched for chunk in _chunks(file, footer, group, columns)]
         problem = f"row group {groups[0]}{' or a later one' * (len(groups) > 1)} is damaged"
-        with blaming(file, problem):
-            batches = _opened(file, footer, ranges, dictionaries).iter_batches(
+        with blaming(file, problem) as watched:
+            batches = _opened(watched, footer, ranges, dictionaries).iter_batches(
                 rows, groups, columns, use_threads=False
             )
         left = sum(footer.row_group(group).num_rows for group in groups)
         while left > 0:
-            with blaming(file, problem):
+            with blaming(watched, problem):
                 slab = next(batches, None)
             if slab is None:
                 raise DataError(f"{problem}: it has fewer rows than the footer says.", path=file.name)
             left -= len(slab)
-            yield slab
+            yield takeable(slab)
 
     def pages(
         self, file: File, footer: Footer, group: int, columns: Columns, caches: bool

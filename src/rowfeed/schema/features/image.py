@@ -5,8 +5,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from random import Random
-from typing import Any, Literal, NamedTuple, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 import torch
@@ -15,17 +14,12 @@ from rowfeed import _core
 from rowfeed.arrays import Arrays, Field, Seeds
 from rowfeed.errors import DataError, import_extra, printable, warn
 from rowfeed.schema.faults import Fault, FaultMessage
+from rowfeed.schema.features.crops import centre_crop, random_crop
 from rowfeed.schema.features.feature import Feature, Positions
+from rowfeed.schema.features.png_text import with_shorter_text
 from rowfeed.schema.ops.cells import Cells
 from rowfeed.storage.file import Bytes
 
-MARGIN = 256 / 224
-AREAS = (0.08, 1.0)
-WIDEST = 4 / 3
-JITTER = 0.2
-# A JPEG's own reduction is a poor filter, so it must leave this much for the good one to do.
-_OVERSAMPLING = 2
-_LUMA = (0.299, 0.587, 0.114)
 SUFFIXES: tuple[str, ...] = (
     ".jpg",
     ".jpeg",
@@ -42,7 +36,8 @@ SUFFIXES += (".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".avif")
 SKIP_HINT = ' Pass on_error="skip" to leave such files out.'
 # Pillow would try every format that it knows, and for EPS that means running another program.
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "PPM", "WEBP", "TIFF", "JPEG2000", "AVIF")
-_ORIENTATION_TAG = 0x0112
+_ORIENTATION_TAG, _PHOTOMETRIC_TAG = 0x0112, 0x0106
+_WHITE_IS_ZERO = "white\0is zero"  # no key of a file's own text has this character
 # For each EXIF orientation: the `Image.Transpose` that rights it, whether that swaps the axes, and
 # whether it reverses the stored x and y.
 _TURNS = {
@@ -133,84 +128,17 @@ class Image(Feature, kind="image"):
 
 _PLAIN = Image((1, 1), (), ())  # for its way with bits and transparency
 
-# In a crop, sizes are (width, height).
-
-
-class CropSide(NamedTuple):
-    """From `start` to `stop`, in fractions of one side of a picture, as `pixels`. It may run backwards."""
-
-    start: float
-    stop: float
-    pixels: int
-
-    def mirrored(self) -> "CropSide":
-        """The same span, measured from the other edge."""
-        return CropSide(1 - self.start, 1 - self.stop, self.pixels)
-
-    def least_size(self) -> int:
-        """How many pixels the whole side needs to have."""
-        return math.ceil(_OVERSAMPLING * self.pixels / abs(self.stop - self.start))
-
-    def reach(self, size: float) -> tuple[int, int]:
-        """The pixels of a side of `size` that resampling looks at."""
-        low, high = sorted((self.start * size, self.stop * size))
-        beyond = max(1, (high - low) / self.pixels)
-        return max(0, math.floor(low - beyond)), math.ceil(min(size, high + beyond))
-
-
-class Crop(NamedTuple):
-    across: CropSide
-    down: CropSide
-    colours: list[list[float]] | None = None  # a 3 x 4 affine map of red, green and blue
-
-
-def centre_crop(size: tuple[int, int], wanted: tuple[int, int]) -> Crop:
-    """What is left after resizing to cover `wanted` with a margin, and cropping, both in whole pixels."""
-    (width, height), (least_width, least_height) = size, (round(side * MARGIN) for side in wanted)
-    return Crop(
-        _middle(max(least_width, least_height * width // height), wanted[0]),
-        _middle(max(least_height, least_width * height // width), wanted[1]),
-    )
-
-
-def random_crop(size: tuple[int, int], wanted: tuple[int, int], seed: int) -> Crop:
-    """A random share of the area in nearly the wanted shape, mirrored half the time, in jittered colours."""
-    random = Random(seed)
-    across, down = centre_crop(size, wanted)[:2]
-    for _ in range(10):
-        area = random.uniform(*AREAS)
-        shape = WIDEST ** random.uniform(-1, 1) * wanted[0] / wanted[1] * size[1] / size[0]
-        width, height = math.sqrt(area * shape), math.sqrt(area / shape)
-        if width <= 1 and height <= 1:
-            across, down = _anywhere(width, wanted[0], random), _anywhere(height, wanted[1], random)
-            break
-    if random.random() < 0.5:
-        across = CropSide(across.stop, across.start, across.pixels)
-    return Crop(across, down, _jitter(random))
-
-
-def _middle(side: int, count: int) -> CropSide:
-    start = round((side - count) / 2)
-    return CropSide(start / side, (start + count) / side, count)
-
-
-def _anywhere(share: float, count: int, random: Random) -> CropSide:
-    start = random.uniform(0, 1 - share)
-    return CropSide(start, min(1, start + share), count)
-
-
-def _jitter(random: Random) -> list[list[float]]:
-    """Saturation, contrast about middle grey, and brightness are all affine, so one map does the three."""
-    saturation, contrast, brightness = (random.uniform(1 - JITTER, 1 + JITTER) for _ in range(3))
-    gain, constant = brightness * contrast, brightness * (1 - contrast) * 127.5
-    return [
-        [*(gain * (saturation * (old == new) + (1 - saturation) * _LUMA[old]) for old in range(3)), constant]
-        for new in range(3)
-    ]
-
 
 def pixel_limit() -> float:
     return import_extra("PIL.Image", "images").MAX_IMAGE_PIXELS or math.inf
+
+
+def pillow_settings() -> list[Any]:
+    """All of Pillow's that decide which files can be read, and what they give."""
+    pillow, files, png = (
+        import_extra(f"PIL.{name}", "images") for name in ("Image", "ImageFile", "PngImagePlugin")
+    )
+    return [pillow.__version__, pixel_limit(), files.LOAD_TRUNCATED_IMAGES, png.MAX_TEXT_MEMORY]
 
 
 def whole_picture(content: bytes | None, name: str, recipe: Image = _PLAIN) -> Any:
@@ -261,12 +189,15 @@ def opened(content: bytes | None, name: str, recipe: Image) -> Iterator[Any]:
     try:
         if not content:
             raise _Unusable("the file does not exist" if content is None else "the file is empty")
-        image = pillow.open(io.BytesIO(content), formats=_FORMATS)
-        if image.width * image.height > pixel_limit():
-            raise pillow.DecompressionBombError
+        try:
+            image = _read(content)
+        except ValueError as error:
+            if "too large" not in str(error).lower():
+                raise
+            image = _read(with_shorter_text(content))
         if image.mode in ("I", "F") or (image.mode[0] == "I" and recipe.bits < FULL_BITS):
-            low, high = image.getextrema() if image.mode == "F" else extremes(image)
-            if not 0 <= low <= high <= (white := _white(image, recipe)):
+            (low, high), white = extremes(image), _white(image, recipe)
+            if low < 0 or high > white:
                 raise _Unusable(f"its values run from {low:g} to {high:g}, and not within 0 to {white}")
         yield image
         is_lost = recipe.doubts_transparency and _is_lost_without_transparency(image)
@@ -290,6 +221,19 @@ class _Unusable(Exception):
     pass
 
 
+def _read(content: bytes) -> Any:
+    pillow = import_extra("PIL.Image", "images")
+    image = pillow.open(io.BytesIO(content), formats=_FORMATS)
+    if image.width * image.height > pixel_limit():
+        raise pillow.DecompressionBombError
+    if image.format == "PNG":
+        image.load()  # its text may follow the pixels
+    # Pillow inverts only what has 8 bits or fewer. `info` stays with a crop, as the tags do not.
+    if image.format == "TIFF" and image.tag_v2.get(_PHOTOMETRIC_TAG) == 0:
+        image.info[_WHITE_IS_ZERO] = True
+    return image
+
+
 def _turn_of(image: Any) -> tuple[int | None, bool, bool, bool]:
     if image.format not in ("JPEG", "MPO"):
         # Pillow rights a TIFF as it loads it, and a PNG may hold its EXIF after the pixels.
@@ -300,10 +244,10 @@ def _turn_of(image: Any) -> tuple[int | None, bool, bool, bool]:
         return _UPRIGHT
 
 
-def extremes(image: Any) -> tuple[int, int]:
-    """Pillow's own knows only some of the 16-bit modes."""
+def extremes(image: Any) -> tuple[float, float]:
+    """Pillow's own knows only some of the 16-bit modes, and is misled by a NaN in the first pixel."""
     levels = np.asarray(image)
-    return int(levels.min()), int(levels.max())
+    return np.fmin.reduce(levels, None).item(), np.fmax.reduce(levels, None).item()
 
 
 def _white(image: Any, recipe: Image) -> int:
@@ -339,6 +283,7 @@ def _as_rgb(image: Any, recipe: Image) -> Any:
         image = image.convert("RGBA")
     elif image.mode[0] in "IF":
         # `convert` would clip these at 255.
-        levels = np.nan_to_num(np.asarray(image) * np.float32(255 / _white(image, recipe)) + 0.5)
+        levels = np.asarray(image) * np.float32(255 / _white(image, recipe))
+        levels = np.nan_to_num((255 - levels if _WHITE_IS_ZERO in image.info else levels) + 0.5)
         image = import_extra("PIL.Image", "images").fromarray(levels.astype(np.uint8))
     return image if image.mode == "RGB" else image.convert("RGB")

@@ -20,7 +20,13 @@ from rowfeed.storage.cache import Draft, cached, found
 from rowfeed.storage.file import Bytes, File
 from rowfeed.storage.packed.frames import FRAME_BYTES
 from rowfeed.storage.packed.spans import SpanIndex, SpanText, Survey, load_index, texts_of
-from rowfeed.storage.unpacking import codec_name, packing_of, readable_in_place, unpacked_stream
+from rowfeed.storage.unpacking import (
+    checked_packing,
+    codec_name,
+    opened_for_unpacking,
+    readable_in_place,
+    unpacked_stream,
+)
 from rowfeed.threads import in_turns
 
 KEPT_BYTES = 24 << 20  # of text, in a process
@@ -33,7 +39,7 @@ _JUDGED_BYTES = 512 << 20
 
 def readable_text(file: File, encoding: str | None = None) -> File:
     """The file's content as UTF-8, under the same name."""
-    packing = packing_of(file)
+    packing = checked_packing(file)
     return PackedFile(file, packing, codec_name(encoding)) if packing else readable_in_place(file, encoding)
 
 
@@ -78,7 +84,7 @@ class PackedFile(File):
         """Without beginning an index, which ten thousand shards could not all do at once."""
         if self._index:
             return super().head(length)
-        with self._original.open(FRAME_BYTES) as stored:
+        with opened_for_unpacking(self._original, FRAME_BYTES) as stored:
             return unpacked_stream(stored, self.name, self._codec).read(length)
 
     def span_starts(self, start: int, stop: int) -> Indices:

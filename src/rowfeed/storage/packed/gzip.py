@@ -1,8 +1,10 @@
 """gzip has no frames, but can be entered between any two symbols, given the 32 KiB of text before."""
 
 import zlib
+from bisect import bisect_left
 from collections.abc import Generator, Sequence
 from contextlib import closing
+from typing import Any
 
 import numpy as np
 
@@ -10,12 +12,13 @@ from rowfeed import _core
 from rowfeed.arrays import Indices, forced_portable
 from rowfeed.storage.file import Bytes, File
 from rowfeed.storage.packed.frames import FRAME_BYTES, Frame, Framing, ReadAhead
-from rowfeed.storage.unpacking import damaged
+from rowfeed.storage.unpackers import PADDING, damaged, other_bytes
 from rowfeed.threads import read_ahead
 
 _ENTRY_BYTES, _OVERRUN_BYTES = _core.GZIP_ENTRY_BYTES, _core.GZIP_OVERRUN_BYTES
 _MOST_STORED_BYTES = 2 * FRAME_BYTES
 _FRAMES_AHEAD = 8
+_MOST_PADDING_BYTES = 4 << 10  # that are passed over in one step
 
 
 class Gzip(Framing):
@@ -42,17 +45,36 @@ def _inflated(file: File) -> Generator[tuple[Frame, Bytes, Indices]]:
     ahead, offset, state, is_between_members = ReadAhead(file), 0, np.zeros(_ENTRY_BYTES, np.uint8), False
     while offset < file.size or not is_between_members:
         stored, buffer = ahead.read(offset, _MOST_STORED_BYTES), _buffer(state, FRAME_BYTES)
-        try:
-            used, size, member_ends, entry, state, is_between_members = _core.inflate_next(
-                stored, buffer, forced_portable()
-            )
-        except ValueError as error:
-            raise damaged(file.name, "gzip", str(error)) from None
-        if not used and not size:
+        inflated, stored, padding = _inflated_next(stored, buffer, file.name)
+        used, size, member_ends, entry, state, is_between_members = inflated
+        if not (used or size or padding):
             raise damaged(file.name, "gzip", "it ends too soon")
         # The last symbol may end within the next byte.
         yield Frame(offset, stored[: used + 1], entry), buffer[_ENTRY_BYTES:][:size], member_ends
-        offset += used
+        offset += used + padding
+
+
+def _inflated_next(stored: Bytes, buffer: Bytes, name: str) -> tuple[Any, Bytes, int]:
+    """The core's result, the bytes that it was given, and the padding after them: it takes only zeros."""
+    entry = buffer[:_ENTRY_BYTES].copy()
+
+    def attempt(length: int) -> Any:
+        buffer[:_ENTRY_BYTES] = entry
+        try:
+            return _core.inflate_next(stored[:length], buffer, forced_portable())
+        except ValueError as error:
+            return error
+
+    if not isinstance(result := attempt(len(stored)), ValueError):
+        return result, stored, 0
+    if not str(result).startswith("other bytes"):
+        raise damaged(name, "gzip", str(result))
+    good = bisect_left(range(len(stored)), True, key=lambda last: isinstance(attempt(last + 1), ValueError))
+    result = attempt(good)
+    rest = stored[result[0] :][:_MOST_PADDING_BYTES].tobytes()
+    if not (padding := len(rest) - len(rest.lstrip(PADDING))):
+        raise damaged(name, "gzip", other_bytes(rest))
+    return result, stored[: result[0]], padding
 
 
 class _Member:

@@ -28,7 +28,7 @@ from rowfeed.storage.packed.frames import FRAME_BYTES, NOTHING, Frame, Framing
 from rowfeed.storage.packed.gzip import Gzip
 from rowfeed.storage.packed.xz import Xz
 from rowfeed.storage.packed.zstd import Zstd
-from rowfeed.storage.unpacking import ROOM_CHECK_BYTES, unpacked_stream
+from rowfeed.storage.unpacking import ROOM_CHECK_BYTES, opened_for_unpacking, unpacked_stream
 
 _FRAMINGS: dict[str, Framing] = {"gzip": Gzip(), "zstd": Zstd(), "xz": Xz(), "bzip2": Bzip2()}
 _NOTES, _EDGES = "notes", "edges.npy"
@@ -181,7 +181,7 @@ def _pieces(file: File, packing: str, codec: str) -> Generator[tuple[Frame, Byte
 
 
 def _copied(file: File, codec: str, start: int) -> Iterator[bytes]:
-    with file.open(8 << 20 if file.concurrency else FRAME_BYTES) as stored:
+    with opened_for_unpacking(file) as stored:
         read = unpacked_stream(stored, file.name, codec).read
         for skipped in range(0, start, FRAME_BYTES):
             read(min(FRAME_BYTES, start - skipped))
