@@ -72,23 +72,23 @@ class Stalls(rf.callbacks.Callback):
         return nn.functional.cross_entropy(output, batch[1]), output, batch[1]
 
 
-def loaders(folder, case, transform):
+def loaders(folder, case, phase, transform):
     options = {"label": "y", "streaming": case == "stream"}
     train = rf.read_csv(folder.parent / "train.csv", transform=transform, **options)
     val = rf.read_csv(folder.parent / "val.csv", like=train, transform=jitter, **options)
     if case == "stock":
         return DataLoader(train, 4, True, num_workers=2), DataLoader(val, 1, num_workers=1)
     if case == "forkserver":
-        return rf.Loader(train, 4, shuffle=True, num_workers=1, multiprocessing_context=case), None
+        context = case if phase == "starting" else "fork"  # which gives the same batches sooner
+        return rf.Loader(train, 4, shuffle=True, num_workers=1, multiprocessing_context=context), None
     return rf.Loader(train, 4, shuffle=True, num_workers=2), rf.Loader(val, 1, num_workers=1)
 
 
 def main(folder, case, phase):
-    torch.set_num_threads(1)
     torch.manual_seed(RANK)
     model = nn.Sequential(nn.Linear(2, 8), nn.BatchNorm1d(8), nn.Dropout(0.3), nn.Linear(8, 2))
     stalls = Stalls(folder, phase, StallsInANewWorker(folder))
-    train, val = loaders(folder, case, stalls.transform)
+    train, val = loaders(folder, case, phase, stalls.transform)
     history = rf.fit(
         model,
         train,

@@ -36,9 +36,11 @@ def started(stack, launcher, *arguments):
 
 
 def finished(folder, case, ranks):
-    if not (folder / "result.json").exists():
+    if ranks == 1:
+        preempted_script.main(folder, case, "never")
+    elif not (folder / "result.json").exists():
         with ExitStack() as stack:
-            (process,) = started(stack, "forked torchrun" if ranks > 1 else "alone", folder, case, "never")
+            (process,) = started(stack, "forked torchrun", folder, case, "never")
             _, errors = process.communicate()
         assert process.returncode == 0, errors[-6000:]
     return json.loads((folder / "result.json").read_text())
