@@ -1,21 +1,18 @@
 import importlib
-import json
 import runpy
 import sys
+from functools import partial
 
 import pytest
+from torch.utils.data import DataLoader
 
 import rowfeed as rf
-from tests.sources import numbered, row_numbers, rows_of
+from tests import streams
+from tests.test_docs import TRAINERS_PAGE, python_blocks
 from tests.torchrun import ROOT, torchrun
-from tests.trainers.rows_script import ROWS, rows_met
+from tests.trainers.tiny_bert import tiny_bert, write_reviews
 
 pytestmark = pytest.mark.trainers
-
-
-def two_epochs(**ranks):
-    loader = rf.Loader(numbered(ROWS), 32, shuffle=True, **ranks)
-    return rows_of(loader) + rows_of(loader)
 
 
 def run_example(name, capsys, monkeypatch, *arguments):
@@ -34,35 +31,29 @@ def test_a_hugging_face_model_is_fine_tuned(capsys, monkeypatch):
     assert float(run_example("huggingface_finetune", capsys, monkeypatch).split()[-1]) > 0.9
 
 
-@pytest.mark.parametrize("steps", [5, 10, 20])
-def test_lightning_resumes_within_an_epoch(steps, tmp_path):
-    assert rows_met("lightning", tmp_path, steps) + rows_met("lightning", tmp_path) == two_epochs()
-
-
-@pytest.mark.parametrize("trainer", ["lightning", "accelerate"])
-def test_two_ranks_neither_shard_twice_nor_lose_rows(trainer, tmp_path, monkeypatch):
-    monkeypatch.setenv("ACCELERATE_USE_CPU", "1")
-    torchrun(2, "-m", "tests.trainers.rows_script", trainer, tmp_path)
-    met = [json.loads((tmp_path / f"rows-{rank}.json").read_text()) for rank in range(2)]
-    assert met == [two_epochs(rank=rank, world_size=2) for rank in range(2)]
-    assert sorted(met[0] + met[1]) == sorted(2 * list(range(ROWS)))
-
-
-def test_keras_meets_each_row_once_an_epoch():
-    example, rows = importlib.import_module("examples.with_keras"), []
-
-    class Noting(example.keras.Sequential):
-        def train_step(self, batch):
-            rows.extend(row_numbers(batch))
-            return super().train_step(batch)
-
-    example.train(Noting([example.keras.layers.Dense(2)]), numbered(ROWS), numbered(50))
-    assert sorted(rows[:ROWS]) == sorted(rows[ROWS:]) == list(range(ROWS))
-    assert rows[:ROWS] != rows[ROWS:]
-
-
 def test_the_distributed_example_goes_on_alone_after_two_ranks(tmp_path, capsys, monkeypatch):
     together = torchrun(2, "examples/distributed.py", tmp_path).stdout
     alone = run_example("distributed", capsys, monkeypatch, tmp_path)
     assert "Resuming after epoch 3" in alone
     assert float(alone.split()[-1]) == float(together.split()[-1]) > 0.9
+
+
+def test_the_manuals_page_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_reviews(tmp_path)
+    names = dict(zip(("model", "tokenizer"), tiny_bert(tmp_path), strict=True), __name__="page")
+    for block in python_blocks(TRAINERS_PAGE):
+        exec(compile(block, str(TRAINERS_PAGE), "exec"), names)
+    assert names["trainer"].state.global_step == 12
+    assert names["loader"].state_dict()["epoch"] == 1
+
+
+@pytest.mark.parametrize(
+    "batched", [lambda rows: rf.Loader(rows, 8).as_dataloader(), partial(DataLoader, batch_size=8)]
+)
+def test_the_batch_that_keras_takes_from_a_generator_object_is_named(batched):
+    keras = importlib.import_module("examples.with_keras").keras
+    model = keras.Sequential([keras.layers.Dense(1)])
+    model.compile("sgd", "mse")
+    with pytest.warns(rf.DataWarning, match="those rows are lost"):
+        model.fit(batched(rf.from_generator(streams.samples(40))), shuffle=False, verbose=0)

@@ -18,6 +18,7 @@ from rowfeed.batch.transforms import Function, Transforms
 from rowfeed.checking import checked
 from rowfeed.data.sources.decoded import DecodedSource, rows_to_cache
 from rowfeed.data.sources.samples import Originals, SampleTable
+from rowfeed.data.stock.model_arguments import recipe_for_caller
 from rowfeed.errors import counted, printable, quoted, warn
 from rowfeed.order import splits
 from rowfeed.order.plan import Plan
@@ -118,7 +119,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
 
     def __getitems__(self, indices: RowIndices) -> Sequence[Any]:
         """The samples of one batch of a stock `DataLoader`, read together."""
-        rows, recipe = self._rows(indices), self.recipe
+        rows, recipe = self._rows(indices), recipe_for_caller(self, self.recipe)
         if not len(rows):
             return []
         seeds = self._fresh_seeds(len(rows))
@@ -227,7 +228,9 @@ class Dataset(torch.utils.data.Dataset[Any]):
         return f"Dataset({', '.join(fact for fact in facts if isinstance(fact, str) and fact)})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "labels"}
+        # A spawned worker cannot see which trainer it serves.
+        state = vars(self) | {"recipe": recipe_for_caller(self, self.recipe)}
+        return {name: value for name, value in state.items() if name != "labels"}
 
     def _with(self, **changes: Any) -> "Dataset":
         changed = Dataset.__new__(Dataset)

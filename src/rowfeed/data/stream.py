@@ -3,26 +3,27 @@
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from copy import copy
 from dataclasses import replace
 from operator import index as as_integer
 from typing import Any, Self
 
-import numpy as np
+import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
-from rowfeed.batch.batches import BatchGroup, BatchRecipe, samples_of
+from rowfeed.batch.batches import BatchRecipe
 from rowfeed.batch.transforms import Function, Transforms
 from rowfeed.checking import checked
-from rowfeed.data.ranks import in_process_group, rank_and_world_size
-from rowfeed.data.streams.source import Cursor, Shard, StreamPass, StreamSource
-from rowfeed.errors import DataWarning, printable
+from rowfeed.data.ranks import in_process_group, rank_and_world_size, warn_of_separate_tasks
+from rowfeed.data.stock.callers import Caller, find_caller
+from rowfeed.data.stock.model_arguments import recipe_for
+from rowfeed.data.stock.passes import SAMPLES_AT_ONCE, Reading, StockPass
+from rowfeed.data.stock.readings import Repeats, reading_for
+from rowfeed.data.streams.source import Shard, StreamPass, StreamSource
+from rowfeed.errors import DataWarning, printable, whole_number
 from rowfeed.order.seeds import derive
 from rowfeed.schema.schema import Schema
 from rowfeed.table.bad_rows import BadRow
 from rowfeed.threads import default_threads
-
-_SAMPLES_AT_ONCE = 32
 
 
 class Stream(IterableDataset[Any]):
@@ -36,8 +37,9 @@ class Stream(IterableDataset[Any]):
         self.source, self.transforms = source, transforms or Transforms()
         self.shuffle_seed: int | None = None
         self.open_by_old_rules: Callable[[], Stream] | None = None
-        self._passes = 0
-        self._parent_ranks: tuple[int, int] | None = None
+        self._epoch: torch.Tensor | None = None
+        self._passes, self._repeats = 0, Repeats()
+        self._parent_reading: Reading | None = None
 
     @property
     def schema(self) -> Schema:
@@ -83,46 +85,81 @@ class Stream(IterableDataset[Any]):
             return self._with(source=self.open_by_old_rules().source)
         return None
 
+    def set_epoch(self, epoch: int) -> None:
+        """Choose a stock `DataLoader`'s order from now on, as for a `DistributedSampler`."""
+        epoch = whole_number("epoch", epoch, 0)
+        caller = find_caller()
+        if caller is None or caller.accelerate_loader is None:
+            self._epoch = _in_shared_memory(epoch) if self._epoch is None else self._epoch.fill_(epoch)
+            return
+        # Accelerate calls this in the main process before each pass, whose epoch is read from it then.
+        reading = self._reading(caller)
+        if reading.batch_size and self.source.repeatable:
+            workers = 1 if self.source.finds_own_share else caller.data_loader.num_workers or 1
+            caller.carry_skip_over_epochs(
+                lambda epoch, most: self._pass(replace(reading, epoch=epoch), 0, workers).count_batches(most)
+            )
+
     def __iter__(self) -> Iterator[Any]:
-        # Counted here, since persistent workers see no change that is made in the parent.
+        caller, worker = find_caller(), get_worker_info()
+        reading = self._reading(caller)
+        self.source.check_ranks(reading.world_size)
         self._passes += 1
-        rank, world_size = self._ranks()
-        self.source.check_ranks(world_size)
-        worker = get_worker_info()
+        if self._epoch is not None and reading.epoch_is_a_count:
+            reading = replace(reading, epoch=int(self._epoch))
+        elif reading.epoch is not None:
+            reading = self._repeats.told_apart(reading, caller, in_worker=worker is not None)
         index, workers = (worker.id, worker.num_workers) if worker else (0, 1)
-        # Workers that are started anew count from nought, but share a seed that torch draws each epoch.
-        seed = derive(self._passes, worker.seed - worker.id if worker else 0)
-        stream_pass = StreamPass(
-            Shard(rank * workers + index, world_size * workers),
-            seed,
+        if index == 0:
+            warn_of_separate_tasks()
+        return self._pass(reading, index, workers).samples()
+
+    def _reading(self, caller: Caller | None) -> Reading:
+        if caller is None and self._parent_reading and get_worker_info():
+            return self._parent_reading
+        return reading_for(caller, self, self.source, *rank_and_world_size())
+
+    def _pass(self, reading: Reading, index: int, workers: int) -> StockPass:
+        worker = get_worker_info()
+        # A generator's own draws need not repeat, unless other processes must make the same items.
+        by_epoch = self.source.from_files or self.shuffle_seed is not None or reading.all_read_alike
+        if reading.epoch is not None and (by_epoch or worker is None):
+            seed = share_seed = derive(reading.epoch, reading.salt, "evaluation" * reading.evaluates)
+        else:
+            # Workers that are started anew count from nought, but share a seed that torch draws each epoch.
+            seed = derive(self._passes, worker.seed - worker.id if worker else 0)
             # Ranks agree on neither of those, so each keeps its rows from epoch to epoch.
-            share_seed=seed if world_size == 1 else 0,
-            own_random_state=worker is not None,
-            chunk_rows=_SAMPLES_AT_ONCE if self.source.repeatable else 1,
+            share_seed = seed if reading.world_size == 1 else 0
+        whole = StreamPass(
+            Shard(0, 1),
+            seed,
+            share_seed,
+            epoch=reading.epoch,
+            own_random_state=worker is not None or reading.all_read_alike,
+            chunk_rows=SAMPLES_AT_ONCE if self.source.repeatable else 1,
             threads=max(1, default_threads() // workers),
-        )
-        return self._iterate(stream_pass.shuffled_by(self.shuffle_seed))
-
-    def _iterate(self, stream_pass: StreamPass) -> Iterator[Any]:
-        recipe = self.recipe
-        with Cursor(self.source.chunks, stream_pass) as cursor:
-            while rows := cursor.take_ready(_SAMPLES_AT_ONCE):
-                taken = cursor.place.taken
-                yield from samples_of(recipe, BatchGroup(rows, [len(rows)], taken + np.arange(-len(rows), 0)))
-
-    def _ranks(self) -> tuple[int, int]:
-        return self._parent_ranks if self._parent_ranks and get_worker_info() else rank_and_world_size()
+        ).shuffled_by(self.shuffle_seed)
+        recipe = recipe_for(reading.collator, self.recipe)
+        return StockPass(self.source, recipe, reading, whole, index, workers)
 
     def _with(self, **changes: Any) -> Self:
-        changed = copy(self)
-        vars(changed).update(changes, open_by_old_rules=self.open_by_old_rules)
+        changed = object.__new__(type(self))
+        vars(changed).update(vars(self), **changes)
+        changed._epoch = None if self._epoch is None else _in_shared_memory(int(self._epoch))
         return changed
 
     def __getstate__(self) -> dict[str, Any]:
-        # A spawned worker is not in its parent's process group.
-        ranks = rank_and_world_size() if in_process_group() else None
-        return {**vars(self), "_parent_ranks": ranks, "open_by_old_rules": None}
+        # A spawned worker has neither its parent's process group nor its stack.
+        caller = find_caller()
+        reading = self._reading(caller) if caller or in_process_group() else None
+        return {**vars(self), "_parent_reading": reading, "open_by_old_rules": None}
 
     def __repr__(self) -> str:
         schema = f", {self.schema!r}" if self.schema != Schema() else ""
         return f"Stream({printable(self.source.name)}{schema})"
+
+
+def _in_shared_memory(number: int) -> torch.Tensor:
+    """Persistent workers see no other change that is made in their parent."""
+    shared: torch.Tensor = torch.tensor(number, device="cpu").share_memory_()  # type: ignore[no-untyped-call]
+    return shared

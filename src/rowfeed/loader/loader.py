@@ -1,13 +1,13 @@
 """`Loader`: batches of any data, epoch after epoch, from a position that can be saved."""
 
 import atexit
-import inspect
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, suppress
 from copy import copy, deepcopy
 from dataclasses import dataclass, replace
+from functools import partial
 from multiprocessing.context import BaseContext
-from typing import Any, Literal, Self
+from typing import Any, Literal, NoReturn, Self
 from weakref import WeakKeyDictionary
 
 import torch
@@ -16,21 +16,17 @@ from torch.utils.data import DataLoader
 
 from rowfeed.checking import checked
 from rowfeed.compat import FIRST_RELEASE
-from rowfeed.data.adopt import from_dataset
-from rowfeed.data.dataset import Dataset
 from rowfeed.data.ranks import warn_of_separate_tasks
+from rowfeed.data.stock.callers import Caller, FetchedAhead, find_caller
 from rowfeed.data.stream import Stream
-from rowfeed.data.streams.generators import from_generator
-from rowfeed.data.streams.source import CountedSource
 from rowfeed.errors import printable, warn, whole_number
 from rowfeed.loader.delivery.device import usable_device
-from rowfeed.loader.feeds.dataset import DatasetFeed
-from rowfeed.loader.feeds.feed import Feed
-from rowfeed.loader.feeds.stream import MixFeed, StreamFeed
+from rowfeed.loader.feeds.choosing import choose_feed
+from rowfeed.loader.feeds.feed import Feed, Position
 from rowfeed.loader.ranks import Ranks, find_ranks
 from rowfeed.loader.settings import Settings
 from rowfeed.loader.state import LoaderPosition, may_be_of_old_rules, restored, stored
-from rowfeed.loader.stock import stock_loader
+from rowfeed.loader.stock import check_caller, refuse_as_dataset, stock_loader
 from rowfeed.schema.schema import Schema
 
 _OPEN_ITERATORS: WeakKeyDictionary[Generator[Any], int] = WeakKeyDictionary()
@@ -46,10 +42,17 @@ def _close_iterators() -> None:
 
 @dataclass(slots=True)
 class _Pass:
-    """An iterator's epoch, and the mark of the last batch that it handed over; None at the end."""
+    """An iterator's epoch, and the mark of the last batch that it handed over; None at the end.
+
+    `earlier` is the mark before that one, or None at the `start`, for a trainer that fetches ahead.
+    """
 
     epoch: int
+    start: Position
+    fetched_ahead: FetchedAhead
+    is_peek: bool
     mark: Any = None
+    earlier: Any = None
 
 
 class Loader:
@@ -164,7 +167,10 @@ class Loader:
         """The batches in a whole epoch on this rank, even after a resume."""
         steps = self._feed.steps(self._ranks())
         if steps is None:
-            raise TypeError("this Loader has no len(), since the length of its stream is unknown.")
+            raise TypeError(
+                "this Loader has no len(), since the length of its stream is unknown. Where a data set is "
+                "wanted, as by transformers' Trainer, pass the stream itself."
+            )
         return steps
 
     def __bool__(self) -> bool:
@@ -176,18 +182,27 @@ class Loader:
         _OPEN_ITERATORS[iterator] = id(self)
         return iterator
 
+    def __getitems__(self, indices: object) -> NoReturn:
+        """What a stock `DataLoader` calls, if it takes this for a data set."""
+        refuse_as_dataset(indices)
+
     def set_epoch(self, epoch: int) -> None:
         """Choose the next iterator's epoch. Naming the epoch of a loaded state keeps its position."""
         self._epoch, self._pass = whole_number("epoch", epoch, 0), None
+        self._knows_epoch = True
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch handed over, as a small JSON dict, the same on all ranks."""
-        if self._pass is None:
+        this = self._pass
+        if this is None:
             place = self._loaded if self._resumes() or self._is_spent() else LoaderPosition(self._epoch)
-        elif self._pass.mark is None:
-            place = LoaderPosition(self._pass.epoch + 1, just_ended=True)
+        elif this.fetched_ahead:
+            position = this.start if this.earlier is None else self._feed.position(this.earlier)
+            place = LoaderPosition(this.epoch, position)
+        elif this.mark is None:
+            place = LoaderPosition(this.epoch + 1, just_ended=True)
         else:
-            place = LoaderPosition(self._pass.epoch, self._feed.position(self._pass.mark))
+            place = LoaderPosition(this.epoch, self._feed.position(this.mark))
         return deepcopy(stored(place, self._identity(self._feed), self._feed.order_format))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -206,6 +221,7 @@ class Loader:
             )
         self.data, self._feed, self.settings = data, feed, feed.settings
         self._epoch, self._loaded, self._pass = place.epoch, place, None
+        self._knows_epoch = True
 
     def as_dataloader(self) -> DataLoader[Any]:
         """These batches in a stock `DataLoader`, with this loader's state, for trainers that need one."""
@@ -230,7 +246,7 @@ class Loader:
         self.settings = settings
         self.data, self._feed = choose_feed(data, settings)
         self._epoch, self._loaded = 0, LoaderPosition()
-        self._pass = None
+        self._pass, self._knows_epoch = None, False
 
     def _varied(self, data: Any = None, **changes: Any) -> Self:
         """A new loader like this one, at its first epoch, with other data or some settings changed."""
@@ -239,14 +255,13 @@ class Loader:
         return other
 
     def _iterate(self) -> Generator[Any]:
-        this = _Pass(self._epoch)
+        this = self._next_pass()
         if self._is_spent():
             self._take_over(this)
             return
         if self._world_size is None:
             warn_of_separate_tasks()
-        position = self._loaded.position if self._resumes() else None
-        with closing(self._feed.delivered(this.epoch, position, self._ranks())) as batches:
+        with closing(self._feed.delivered(this.epoch, this.start, self._ranks())) as batches:
             first = next(batches, None)
             self._take_over(this)
             if first is None:
@@ -255,7 +270,7 @@ class Loader:
             del first
             while this.mark is not None:
                 yield batch
-                following = next(batches, None)
+                following, this.earlier = next(batches, None), this.mark
                 if following is None:
                     this.mark = None
                     return
@@ -263,8 +278,36 @@ class Loader:
         # Trainers stop by counting and never ask again, so all is closed before the last batch.
         yield batch
 
+    def _next_pass(self) -> _Pass:
+        if caller := find_caller():
+            self._follow(caller)
+        start = self._loaded.position if self._resumes() else None
+        return _Pass(self._epoch, start, FetchedAhead(caller), is_peek=bool(caller and caller.peeks))
+
+    def _follow(self, caller: Caller) -> None:
+        """Go to the epoch that another library's trainer is in."""
+        ranks = self._ranks()
+        is_within_epoch = self._resumes() and self._loaded.position is not None
+        check_caller(caller, ranks, is_within_epoch=is_within_epoch, knows_epoch=self._knows_epoch)
+        if not self._feed.repeatable:
+            caller.warn_of_a_lost_peek()
+        if caller.transformers_trainer is not None and caller.is_direct:
+            if self._feed.repeatable and self._feed.steps(ranks) is None:
+                caller.carry_skip_over_epochs(partial(self._feed.count_batches, ranks))
+            self.set_epoch(caller.epoch)
+        elif not caller.only_counts and caller.is_direct:
+            last = self._pass
+            hardly_begun = (
+                last and last.epoch == caller.epoch and last.earlier is None and last.mark is not None
+            )
+            # Otherwise never back: a second run, or a cycle over this loader, must not repeat an order.
+            if hardly_begun or caller.epoch > self._epoch:
+                self.set_epoch(caller.epoch)
+
     def _take_over(self, this: _Pass) -> None:
-        self._epoch, self._loaded, self._pass = this.epoch + 1, LoaderPosition(), this
+        if not this.is_peek:
+            self._epoch, self._loaded, self._pass = this.epoch + 1, LoaderPosition(), this
+            self._knows_epoch = True
 
     def _resumes(self) -> bool:
         return self._epoch == self._loaded.epoch
@@ -292,14 +335,3 @@ class Loader:
         shuffle = self.settings.shuffle
         order = {"seed": self.settings.seed, "shuffle": shuffle if shuffle == "full" else bool(shuffle)}
         return feed.identity() | order
-
-
-def choose_feed(given: Any, settings: Settings) -> tuple[Any, Feed]:
-    """What a user passed as rowfeed's own kind of data, and its feed."""
-    generates = inspect.isgeneratorfunction(given) or inspect.isgenerator(given)
-    data: Dataset | Stream = from_generator(given) if generates else from_dataset(given)
-    if settings.evaluation:
-        data = data.without_augmentation()
-    if isinstance(data, Stream):
-        return data, (MixFeed if isinstance(data.source, CountedSource) else StreamFeed)(data, settings)
-    return data, DatasetFeed(data, settings)

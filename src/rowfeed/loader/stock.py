@@ -1,12 +1,17 @@
 """A `Loader` in the shape of a stock `DataLoader`, for trainers that accept nothing else."""
 
-from collections.abc import Iterator
-from typing import Any
+import sys
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from typing import Any, NoReturn
 
 import torch
-from torch.utils.data import DataLoader, IterableDataset
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
+from rowfeed.data.stock.callers import Caller
+from rowfeed.errors import warn
 from rowfeed.loader.delivery.workers import unchanged
+from rowfeed.loader.ranks import Ranks
 
 
 class _Batches(IterableDataset[Any]):
@@ -14,7 +19,15 @@ class _Batches(IterableDataset[Any]):
         self.loader = loader
 
     def __iter__(self) -> Iterator[Any]:
-        batches: Iterator[Any] = iter(self.loader)
+        if (worker := get_worker_info()) and worker.num_workers > 1:
+            raise ValueError(
+                "each worker of this DataLoader would give all of the Loader's batches. Ask the Loader for "
+                "them instead: rowfeed.Loader(data, batch_size, num_workers=N).as_dataloader()."
+            )
+        batches: Generator[Any] = iter(self.loader)
+        accelerate = sys.modules.get("accelerate.state")
+        if accelerate and accelerate.is_initialized():
+            return _Accumulating(self.loader).over(batches, accelerate.GradientState())
         return batches
 
     def set_epoch(self, epoch: int) -> None:
@@ -26,6 +39,27 @@ class _CountedBatches(_Batches):
 
     def __len__(self) -> int:
         return len(self.loader)
+
+
+class _Accumulating:
+    """Tells Accelerate's `accumulate` of an epoch's last batch, as the loaders that it prepares do."""
+
+    remainder = -1  # no rank was padded
+
+    def __init__(self, loader: Any) -> None:
+        self._loader = loader
+
+    @property
+    def end_of_dataloader(self) -> bool:
+        return bool(self._loader._pass and self._loader._pass.mark is None)
+
+    def over(self, batches: Generator[Any], gradient_state: Any) -> Iterator[Any]:
+        gradient_state._add_dataloader(self)
+        try:
+            with closing(batches):
+                yield from batches
+        finally:
+            gradient_state._remove_dataloader(self)
 
 
 def loader_within(stock: Any) -> Any:
@@ -41,5 +75,34 @@ def stock_loader(loader: Any, *, counted: bool) -> DataLoader[Any]:
     for method in ("state_dict", "load_state_dict", "set_epoch"):
         setattr(stock, method, getattr(loader, method))
     # Without this mark, Accelerate's `prepare` would share out rank 0's batches and lose all others.
-    vars(stock)["_is_accelerate_prepared"] = True
+    vars(stock).update(_is_accelerate_prepared=True, __getitems__=refuse_as_dataset)
     return stock
+
+
+def refuse_as_dataset(indices: object) -> NoReturn:
+    raise TypeError(
+        "a Loader gives batches, so it cannot be a DataLoader's data set, or Trainer's train_dataset=. Pass "
+        "the Dataset or Stream itself; or, in a subclass of Trainer, have get_train_dataloader() return "
+        "loader.as_dataloader()."
+    )
+
+
+def check_caller(caller: Caller, ranks: Ranks, *, is_within_epoch: bool, knows_epoch: bool) -> None:
+    """Refuse or name the ways in which Accelerate would lose or repeat a loader's rows."""
+    if ranks.world_size > 1 and (caller.slicer is not None or caller.dispatcher is not None):
+        raise ValueError(
+            "Accelerate is sharing out the batches of a Loader that has taken its rank's share already, so "
+            "most rows would be lost. Give it loader.as_dataloader() itself, with nothing wrapped round it: "
+            "accelerator.prepare(loader.as_dataloader())."
+        )
+    if caller.skips and is_within_epoch:
+        raise ValueError(
+            "this Loader goes on from its loaded state, and skip_first_batches would drop the next "
+            f"{caller.skips:,} batches as well. Iterate over loader.as_dataloader() itself; with Trainer, "
+            "pass ignore_data_skip=True."
+        )
+    if caller.skips and caller.only_counts and not knows_epoch:
+        warn(
+            "skip_first_batches does not say which epoch it resumes, so this Loader takes it for the first. "
+            "Call loader.set_epoch(epoch) before it, or rows may be repeated and lost."
+        )

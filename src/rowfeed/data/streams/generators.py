@@ -60,7 +60,7 @@ class GeneratorSource(StreamSource):
         self._origin, self.batched = origin, batched
         self._is_function = callable(origin) and not isinstance(origin, IterableDataset)
         self._takes_shard = self._is_function and _has_shard_parameter(origin)
-        self._sharded = sharded or self._takes_shard
+        self.makes_own_share, self.finds_own_share = sharded or self._takes_shard, sharded
         self.repeatable = isinstance(origin, IterableDataset) or not isinstance(origin, Iterator)
         self.name = getattr(origin, "__name__", type(origin).__name__)
         self.fingerprint = f"generated {'batches' if batched else 'samples'}"
@@ -74,7 +74,7 @@ class GeneratorSource(StreamSource):
 
     def _in_order(self, stream_pass: StreamPass, position: Position) -> Chunks:
         """A chunk from each process in turn. More than one helps only if each makes just its share."""
-        processes = max(1, stream_pass.workers) if self._sharded else 1
+        processes = max(1, stream_pass.workers) if self.makes_own_share else 1
         turn, places = position or (0, (None,) * processes)
         if len(places) != processes:
             raise ValueError(
@@ -99,7 +99,9 @@ class GeneratorSource(StreamSource):
         """One process's chunks. A place is the count of items behind, and the generator's own state."""
         if place == _ENDED:
             return
-        seed = derive(stream_pass.seed, "generator", stream_pass.shard.index if self._sharded else "all")
+        seed = derive(
+            stream_pass.seed, "generator", stream_pass.shard.index if self.makes_own_share else "all"
+        )
         random_state = OwnRandomState(seed) if stream_pass.own_random_state else nullcontext()
         made, own_state = place or (0, None)
         with random_state:
@@ -108,7 +110,7 @@ class GeneratorSource(StreamSource):
                 self._skip(items, made)
         if keeper is not None and place is None:
             yield Chunk(SampleRows([]), (0, deepcopy(keeper.state_dict())))
-        index, shards = (0, 1) if self._sharded else stream_pass.shard
+        index, shards = (0, 1) if self.makes_own_share else stream_pass.shard
         if shards > 1 and (call := _sharding_call(self._origin)):
             warn(
                 f"{self.name} calls {call}. If it divides its rows among processes itself, they are divided "
@@ -172,7 +174,7 @@ class GeneratorSource(StreamSource):
                 "starts it anew."
             )
         # A function that returns one generator object each time runs dry in the same way.
-        self._must_have_items = not self._sharded and made > 0
+        self._must_have_items = not self.makes_own_share and made > 0
 
 
 class _Runner:

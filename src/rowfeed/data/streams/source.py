@@ -82,6 +82,8 @@ class StreamSource(ABC):
     repeatable: bool = True  # a pipe or a generator object can be read only once
     seekable: bool = False  # whether a shuffle can take blocks from anywhere
     batched: bool = False  # whether each chunk is a batch that a user made
+    makes_own_share: bool = False  # a user's code does, and so is spared the work on all other shares
+    finds_own_share: bool = False  # that code asks for its rank itself, so it cannot be told to make all
     bad_rows: Sequence[BadRow] = ()
 
     @abstractmethod

@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator
+from contextlib import closing
+from itertools import islice
 from typing import Any, TypeAlias
 
 from rowfeed.errors import counted, warn
@@ -20,6 +22,8 @@ after that batch. A batch that is known to be its epoch's last has the mark None
 
 class Feed(ABC):
     """The batches of one data set or stream, under one loader's settings."""
+
+    repeatable = True  # whether an epoch can be read twice
 
     def __init__(self, settings: Settings) -> None:
         """A subclass refuses here the settings that it cannot honour, and starts nothing."""
@@ -52,6 +56,11 @@ class Feed(ABC):
         """The same batches, on the device of the settings."""
         batches = self.batches(epoch, position, ranks)
         return on_device(batches, self.settings.device) if self.settings.device else batches
+
+    def count_batches(self, ranks: Ranks, epoch: int, most: int) -> int:
+        """An epoch's batches, up to `most`, found by reading them."""
+        with closing(self.batches(epoch, None, ranks)) as batches:
+            return sum(1 for _ in islice(batches, most))
 
     def check(self, position: Position) -> None:  # noqa: B027
         """Refuse a loaded position from within an epoch, if this feed cannot go on from it."""

@@ -41,7 +41,7 @@ class PassFeed(Feed):
 
     def __init__(self, stream: Stream, settings: Settings) -> None:
         super().__init__(settings)
-        self._stream = stream
+        self._stream, self.repeatable = stream, stream.source.repeatable
         self._at_once = 1 if settings.collate_fn else stream.recipe.batches_at_once(settings.batch_size)
         by_row = {
             'shuffle="full"': settings.shuffle == "full",

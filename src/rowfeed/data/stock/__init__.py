@@ -1,0 +1,1 @@
+"""Rows for a stock `DataLoader`, and for the trainers that drive one."""

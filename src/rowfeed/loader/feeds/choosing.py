@@ -1,0 +1,25 @@
+"""Which feed serves what a user passed to a `Loader`."""
+
+import inspect
+from typing import Any
+
+from rowfeed.data.adopt import from_dataset
+from rowfeed.data.dataset import Dataset
+from rowfeed.data.stream import Stream
+from rowfeed.data.streams.generators import from_generator
+from rowfeed.data.streams.source import CountedSource
+from rowfeed.loader.feeds.dataset import DatasetFeed
+from rowfeed.loader.feeds.feed import Feed
+from rowfeed.loader.feeds.stream import MixFeed, StreamFeed
+from rowfeed.loader.settings import Settings
+
+
+def choose_feed(given: Any, settings: Settings) -> tuple[Any, Feed]:
+    """What a user passed as rowfeed's own kind of data, and its feed."""
+    generates = inspect.isgeneratorfunction(given) or inspect.isgenerator(given)
+    data: Dataset | Stream = from_generator(given) if generates else from_dataset(given)
+    if settings.evaluation:
+        data = data.without_augmentation()
+    if isinstance(data, Stream):
+        return data, (MixFeed if isinstance(data.source, CountedSource) else StreamFeed)(data, settings)
+    return data, DatasetFeed(data, settings)
