@@ -86,6 +86,7 @@ def read_images(
             label=label,
             like=schema,
             lists=lists,
+            are_classes=task == "classification" or options.get("classes") is not None,
             storage_options=storage_options,
         )
         features, label, listed_by_user = None, None, True

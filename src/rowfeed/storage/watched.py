@@ -1,9 +1,10 @@
 """Keeping a store's failure apart from what a library makes of it."""
 
-from typing import Self
+from collections.abc import Callable
+from typing import Any, Self
 
 from rowfeed.arrays import Indices
-from rowfeed.storage.file import Bytes, File
+from rowfeed.storage.file import Bytes, File, Result
 
 
 class WatchedFile(File):
@@ -13,22 +14,30 @@ class WatchedFile(File):
     """
 
     def __init__(self, file: File) -> None:
-        self._file = file
+        self.original = file
         self.name, self.location, self.version, self.size = file.name, file.location, file.version, file.size
         self.path, self.concurrency = file.path, file.concurrency
         self.failure: Exception | None = None
 
-    def check_unchanged(self) -> None:
-        self._file.check_unchanged()
+    @property
+    def identity(self) -> str:
+        return self.original.identity
 
-    def _read_into(self, offsets: Indices, lengths: Indices, out: Bytes) -> int:
+    def check_unchanged(self) -> None:
+        self.original.check_unchanged()
+
+    def watch(self, read: Callable[..., Result], *arguments: Any) -> Result:
+        """`read(*arguments)`, which reads the original."""
         if self.failure:  # or a library that goes on would wait for the store's retries again
             raise self.failure
         try:
-            return self._file._read_into(offsets, lengths, out)
+            return read(*arguments)
         except Exception as error:
             self.failure = error
             raise
+
+    def _read_into(self, offsets: Indices, lengths: Indices, out: Bytes) -> int:
+        return self.watch(self.original._read_into, offsets, lengths, out)
 
     def __enter__(self) -> Self:
         return self

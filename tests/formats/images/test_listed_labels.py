@@ -44,3 +44,11 @@ def test_labels_are_those_of_read_csv(write, labels, task):
 def test_captions_of_two_lines(write):
     path = write("file,caption,y\n" + "".join(f'a.png,"row {n}\nand more",{n % 2}\n' for n in range(60_000)))
     assert rf.read_images(path, label="y").labels.tolist() == [0, 1] * 30_000
+
+
+def test_classes_that_are_one_number_are_named_and_can_be_told_apart(write):
+    path = write("file,y\n" + "a.png,1.1\na.png,1.10\na.png,2.1\n" * 2)
+    with pytest.warns(rf.DataWarning, match='"1.1", "1.10", which are one number'):
+        rf.read_images(path, task="classification")
+    train = rf.read_images(path, classes=["1.1", "1.10", "2.1"])
+    assert train.labels.tolist() == rf.read_images(path, like=train).labels.tolist() == [0, 1, 2] * 2

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from rowfeed.arrays import Indices
 from rowfeed.errors import DataError, import_extra
-from rowfeed.formats.arrays.stored import StoredArray, copy_rows, runs_of
+from rowfeed.formats.arrays.item import Item
+from rowfeed.formats.arrays.stored import FlatArray, StoredArray, copy_rows, runs_of
 from rowfeed.storage.file import Bytes, File
 
 DEFLATE, SHUFFLE = 1, 2  # HDF5's numbers for these filters
@@ -24,7 +25,7 @@ def chunk_grid(shape: Sequence[int], chunks: Sequence[int]) -> list[int]:
 
 
 def chunk_table(array: Any, is_filtered: bool) -> Indices:
-    """The `table` of a `ChunkedArray`, for an array of h5py's."""
+    """The `chunks` of a `ChunkedArray`, for an array of h5py's."""
     steps = array.chunks
     table = np.zeros((*chunk_grid(array.shape, steps), 3), "<i8")
 
@@ -55,26 +56,21 @@ def _mark_unfiltered_edges(array: Any, table: Indices) -> None:
 class ChunkedArray(StoredArray):
     """An array cut into a grid of chunks. A band is all the chunks over one range of rows.
 
-    `table` is `[bands, chunks in a band, 3]`: a chunk's offset, its size (0 if it was never written, so
-    that it holds `fill`), and a bit for each of `filters` that was not applied to it.
+    `chunks` holds `[bands, chunks in a band, 3]`: a chunk's offset, its size (0 if it was never written, so
+    that it holds the fill value), and a bit for each filter that was not applied to it.
     """
 
-    def __init__(
-        self,
-        file: File,
-        name: str,
-        shape: Sequence[int],
-        dtype: np.dtype[Any],
-        chunk_shape: Sequence[int],
-        filters: Sequence[int],
-        fill: Bytes,
-        table: StoredArray,
-    ) -> None:
-        super().__init__(file, name, shape, dtype)
+    def __init__(self, item: Item, chunks: File) -> None:
+        super().__init__(item.file, item.key, item.shape, dtype := item.dtype)
+        chunk_shape, filters = item.facts["chunks"], item.facts["filters"]
+        bands, *across = chunk_grid(item.shape, chunk_shape)
         self.chunk_rows = chunk_shape[0]
         self._chunk_shape, self._chunk_bytes = tuple(chunk_shape), prod(chunk_shape) * dtype.itemsize
         self._undone = list(enumerate(filters))[::-1]
-        self._fill, self._table = fill, table
+        self._fill, self._table = (
+            item.fill,
+            FlatArray(chunks, item.key, (bands, prod(across), 3), np.dtype("<i8")),
+        )
 
     def read(self, rows: Indices, out: NDArray[Any]) -> None:
         if not out.size:

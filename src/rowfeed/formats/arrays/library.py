@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from rowfeed.arrays import Indices
 from rowfeed.errors import DataError, import_extra, quoted
 from rowfeed.formats.arrays.chunks import DEFLATE, SHUFFLE, chunk_table
 from rowfeed.formats.arrays.handles import with_handle
+from rowfeed.formats.arrays.item import Item
 from rowfeed.formats.arrays.packing import packing_attributes
 from rowfeed.formats.arrays.selections import stored_selection
 from rowfeed.formats.arrays.stored import StoredArray, copy_rows, runs_of
@@ -26,18 +27,6 @@ MOST_LINKS = 16  # on the way to one array, as in HDF5
 _VERSION = 3  # of the facts
 
 Shapes: TypeAlias = dict[str, tuple[int, ...]]
-
-
-class Item(NamedTuple):
-    """What lies at `key`. `facts` has a `link` to another file, an array's `shape` and storage, or `group`.
-
-    It is empty where there is nothing. `chunks` holds a `chunk_table`.
-    """
-
-    file: File
-    key: str
-    facts: dict[str, Any]
-    chunks: File | None
 
 
 def item_at(file: File, key: str) -> Item:
@@ -89,10 +78,10 @@ class LibraryArray(StoredArray):
     """
 
     def __init__(self, item: Item, box: Sequence[int | slice] = ()) -> None:
-        box = box or [slice(0, size) for size in item.facts["shape"] or [1]]
+        box = box or [slice(0, size) for size in item.shape]
         kept = [(axis, side) for axis, side in enumerate(box) if isinstance(side, slice)]
         shape = [side.stop - side.start for _, side in kept]
-        super().__init__(item.file, item.key, shape, np.dtype(item.facts["dtype"]))
+        super().__init__(item.file, item.key, shape, item.dtype)
         axis, side = kept[0]
         self._before, self._first, self._after = box[:axis], side.start, box[axis + 1 :]
         self.chunk_rows = item.facts["chunks"][axis] if item.facts["chunks"] else 1

@@ -7,13 +7,11 @@ from itertools import count
 from math import prod
 from typing import Any
 
-import numpy as np
-
 from rowfeed.errors import DataError, printable, quoted, warn
-from rowfeed.formats.arrays.chunks import ChunkedArray, chunk_grid
+from rowfeed.formats.arrays.chunks import ChunkedArray
+from rowfeed.formats.arrays.item import Item
 from rowfeed.formats.arrays.library import (
     MOST_LINKS,
-    Item,
     LibraryArray,
     item_at,
 )
@@ -52,7 +50,7 @@ class Opener:
         raise _circular(file, key)
 
     def array(self, item: Item, above: Sequence[tuple[str, str]] = ()) -> StoredArray:
-        """`above` are the virtual arrays that lead here. A single value has one row."""
+        """`above` are the virtual arrays that lead here."""
         if (place := (item.file.identity, item.key)) in above:
             raise _circular(item.file, item.key)
         if place not in self._arrays:
@@ -65,22 +63,16 @@ class Opener:
         return self._items[place]._replace(file=file)
 
     def _opened(self, item: Item, above: Sequence[tuple[str, str]]) -> StoredArray:
-        file, key, facts, chunks = item
-        shape, dtype = facts["shape"] or [1], np.dtype(facts["dtype"])
-        if "mappings" in facts:
-            return self._virtual(item, shape, dtype, above)
-        if "segments" in facts:
-            return RawArray(file, key, shape, dtype, [*self._segments(item, prod(shape) * dtype.itemsize)])
-        if "offset" in facts:
-            return FlatArray(file, key, shape, dtype, facts["offset"])
-        if chunks is None:
-            return LibraryArray(item)
-        bands, *across = chunk_grid(shape, facts["chunks"])
-        table = FlatArray(chunks, key, (bands, prod(across), 3), np.dtype("<i8"))
-        fill = np.array(facts["fill"], np.uint8)
-        return ChunkedArray(file, key, shape, dtype, facts["chunks"], facts["filters"], fill, table)
+        if "mappings" in item.facts:
+            return self._virtual(item, above)
+        if "segments" in item.facts:
+            return RawArray(item, [*self._segments(item)])
+        if "offset" in item.facts:
+            return FlatArray(item.file, item.key, item.shape, item.dtype, item.facts["offset"])
+        return ChunkedArray(item, item.chunks) if item.chunks else LibraryArray(item)
 
-    def _segments(self, item: Item, left: int) -> Iterator[tuple[File, int, int]]:
+    def _segments(self, item: Item) -> Iterator[tuple[File, int, int]]:
+        left = prod(item.shape) * item.dtype.itemsize
         for name, offset, most in item.facts["segments"]:
             if not (length := min(most, left)):
                 continue
@@ -95,14 +87,12 @@ class Opener:
             yield file, offset, length
             left -= length
 
-    def _virtual(
-        self, item: Item, stored_shape: list[int], dtype: np.dtype[Any], above: Sequence[tuple[str, str]]
-    ) -> StoredArray:
+    def _virtual(self, item: Item, above: Sequence[tuple[str, str]]) -> StoredArray:
         """Along an unlimited axis it reaches as far as its sources now do."""
-        mappings, shape = item.facts["mappings"], [*stored_shape]
+        mappings, shape = item.facts["mappings"], item.shape
 
         def pieces_of(mapping: list[Any]) -> list[Piece]:
-            return self._pieces(item, axes_of(mapping[2], stored_shape), mapping, above)
+            return self._pieces(item, axes_of(mapping[2], item.shape), mapping, above)
 
         found = list(overlapped(pieces_of, mappings, item.file.concurrency))
         pieces = [piece for own in found for piece in own]
@@ -116,15 +106,14 @@ class Opener:
             shape[at] = max((piece.filled[at].stop for piece in pieces), default=0)
         for name, key, at, axis, own in ends:
             next_index = axis.at(sum(piece.filled[at].size for piece in own))
-            if _is_numbered(name, key) and (not own or next_index < max(shape[at], stored_shape[at])):
+            if _is_numbered(name, key) and (not own or next_index < max(shape[at], item.shape[at])):
                 raise self._no_source(item, name, key, len(own))
             if next_index < shape[at]:
                 warn(
                     f"{printable(item.file.name)}: {quoted(key)} in {quoted(name, None)} is shorter than the "
                     f"other sources of {quoted(item.key)}, which so holds its fill value in places."
                 )
-        fill = np.array(item.facts["fill"], np.uint8).view(dtype) if dtype.kind in "biufS" else b""
-        return VirtualArray(item.file, item.key, shape, dtype, pieces, fill)
+        return VirtualArray(item, shape, pieces)
 
     def _pieces(
         self, item: Item, filled: list[Axis], mapping: list[Any], above: Sequence[tuple[str, str]]

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from rowfeed import _core
 from rowfeed.arrays import Indices
+from rowfeed.formats.arrays.item import Item
 from rowfeed.formats.arrays.selections import Axis, index_of
 from rowfeed.formats.arrays.stored import FlatArray, StoredArray
 from rowfeed.storage.file import Bytes, File
@@ -31,15 +32,8 @@ class LinkedArray(StoredArray):
 class RawArray(FlatArray):
     """Its bytes are those of `segments`, each a file, an offset and a length, end to end."""
 
-    def __init__(
-        self,
-        file: File,
-        name: str,
-        shape: Sequence[int],
-        dtype: np.dtype[Any],
-        segments: Sequence[tuple[File, int, int]],
-    ) -> None:
-        StoredArray.__init__(self, file, name, shape, dtype)
+    def __init__(self, item: Item, segments: Sequence[tuple[File, int, int]]) -> None:
+        StoredArray.__init__(self, item.file, item.key, item.shape, item.dtype)
         self._by_column, self._segments = False, segments
         self._edges = np.cumsum([0, *(length for _, _, length in segments)])
 
@@ -89,28 +83,20 @@ class Piece:
         """`[places, width]`. A row here may be a part of one of the source's, or several."""
         firsts, skipped = np.divmod(places * self._width, self._source_width)
         needed = np.unique(_core.expand_ranges(firsts, -(-(skipped + self._width) // self._source_width)))
-        values = self._source[self._taken[0].at(needed)]
+        values: NDArray[Any] = self._source[self._taken[0].at(needed)]
         values = values[index_of(slice(0, len(needed)), self._taken[1:])]
-        if self._width == self._source_width:
-            return values
-        windows: NDArray[Any] = sliding_window_view(values.ravel(), self._width)
-        return windows[needed.searchsorted(firsts) * self._source_width + skipped]
+        if self._width != self._source_width:
+            starts = needed.searchsorted(firsts) * self._source_width + skipped
+            values = sliding_window_view(values.ravel(), self._width)[starts]
+        return values
 
 
 class VirtualArray(StoredArray):
-    """Where pieces overlap, the later one holds. Where there is none, the value is `fill`."""
+    """Where pieces overlap, the later one holds. Where there is none, the value is its fill value."""
 
-    def __init__(
-        self,
-        file: File,
-        name: str,
-        shape: Sequence[int],
-        dtype: np.dtype[Any],
-        pieces: Sequence[Piece],
-        fill: Any,
-    ) -> None:
-        super().__init__(file, name, shape, dtype)
-        self._pieces, self._fill = pieces, fill
+    def __init__(self, item: Item, shape: Sequence[int], pieces: Sequence[Piece]) -> None:
+        super().__init__(item.file, item.key, shape, item.dtype)
+        self._pieces, self._fill = pieces, item.fill.view(self.dtype) if self.dtype.kind in "biufS" else b""
         self._bounds = np.array(
             [(one.filled[0].start, one.filled[0].stop) for one in pieces], np.int64
         ).reshape(-1, 2)

@@ -92,7 +92,7 @@ class GroupFormat(ABC):
 
 
 @contextmanager
-def blaming(file: File, problem: str, *others: type[Exception]) -> Iterator[File]:
+def blaming(file: File, problem: str, *others: type[Exception]) -> Iterator[WatchedFile]:
     """Turn pyarrow's errors over bad bytes, and `others`, into a `DataError`.
 
     Reads go through the file that this gives, so that a store's failure comes out as itself.

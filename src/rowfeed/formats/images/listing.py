@@ -72,6 +72,7 @@ def listed_images(
     label: Any,
     like: Schema | None,
     lists: WholeLists,
+    are_classes: bool,
     storage_options: Options,
 ) -> ImageList:
     """`features` is the column of paths. Without `label`, it is that of `like`, or the only other column."""
@@ -103,7 +104,8 @@ def listed_images(
 
     found = PathList(root, with_suffixes(paths(), root, storage_options), storage_options)
     is_typed = not isinstance(table, IndexedLines) or plain_suffix(table.files[0].name) == ".jsonl"
-    column_of = LabelColumn.of if is_typed else partial(_parsed, spelling=table.spelling, like=like)
+    parsed = partial(_parsed, spelling=table.spelling, like=like, are_classes=are_classes)
+    column_of = LabelColumn.of if is_typed else parsed
     lists = lists if len(labels) == 1 else "none"
     columns = {name: column_of(lists_as_text(cells, lists)) for name, cells in labels.items()}
     if len(columns) > 1 and any(column.width > 1 for column in columns.values()):
@@ -124,14 +126,16 @@ def _csv(head: Head) -> LineFormat:
     return detect_csv(head, CsvChoices(sep, header=True))
 
 
-def _parsed(cells: list[str], spelling: Spelling, like: Schema | None) -> LabelColumn:
+def _parsed(cells: list[str], spelling: Spelling, like: Schema | None, are_classes: bool) -> LabelColumn:
     """Numbers are held as such, unless their spelling matters, as in 01 or a long id. Words are classes."""
     texts = {cell: tidy(cell) for cell in set(cells)}
     numbers = {cell: spelling.number(text) if text else nan for cell, text in texts.items()}
     words = [texts[cell] for cell, number in numbers.items() if number is None]
     by_text = like and like.target and like.target.classes and not like.target.class_values
     by_spelling = r"0\d" if old_rules() else r"0\d|-?\d{16,}$"
-    if words or by_text or any(re.match(by_spelling, text) for text in texts.values()):
+    # Codes such as 1.1 and 1.10 are one number, and only their text can show that.
+    are_merged = are_classes and not old_rules() and len({*numbers.values()}) < len({*texts.values()})
+    if words or by_text or are_merged or any(re.match(by_spelling, text) for text in texts.values()):
         kind = ColumnType(None if all(map(_core.is_marker, words)) else "name")
         return LabelColumn.of_texts(map(texts.__getitem__, cells), kind)
     values = np.fromiter(map(numbers.__getitem__, cells), np.float64, len(cells))

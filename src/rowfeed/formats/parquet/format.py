@@ -18,6 +18,7 @@ from rowfeed.formats.parquet.chunks import READ_OPTIONS, Footer, chunk_numbers, 
 from rowfeed.formats.parquet.excerpts import PagedGroup, paged_group
 from rowfeed.formats.parquet.remote import RemoteBytes
 from rowfeed.storage.file import File
+from rowfeed.storage.watched import WatchedFile
 
 SUFFIXES = (".parquet", ".pq", ".parq")
 _BUFFER_BYTES = 64 << 10  # for each column
@@ -37,8 +38,8 @@ class ParquetFormat(GroupFormat):
 
     def contents(self, file: File, footer: Footer) -> tuple[pa.Schema, Indices, int]:
         groups = [footer.row_group(number) for number in range(footer.num_row_groups)]
-        with blaming(file, "its footer is damaged"):
-            schema = _opened(file, footer).schema_arrow
+        with blaming(file, "its footer is damaged") as watched:
+            schema = _opened(watched, footer).schema_arrow
             classes = {}
             with suppress(ValueError):  # the rows do not depend on it
                 classes = class_labels(schema.metadata) if self._reads_classes else {}
@@ -84,13 +85,24 @@ class ParquetFormat(GroupFormat):
         return paged_group(file, footer, group, numbers, caches) if len(numbers) == len(columns) else None
 
 
+class _WatchedBytes(RemoteBytes):
+    """Readers share their fetches, so it is each one's reads that are watched, and not its file."""
+
+    def __init__(self, file: WatchedFile, extents: Collection[tuple[int, int]]) -> None:
+        super().__init__(file.original, extents)
+        self._watched = file
+
+    def read(self, size: int = -1) -> bytes:
+        return self._watched.watch(super().read, size)
+
+
 def _opened(
-    file: File,
+    file: WatchedFile,
     footer: Footer | None,
     ranges: Collection[tuple[int, int]] = (),
     dictionaries: Collection[str] = (),
 ) -> Any:
-    source = pa.OSFile(file.path) if file.path else RemoteBytes(file, ranges)
+    source = pa.OSFile(file.path) if file.path else _WatchedBytes(file, ranges)
     return pq.ParquetFile(
         source, metadata=footer, read_dictionary=dictionaries, buffer_size=_BUFFER_BYTES, **READ_OPTIONS
     )
