@@ -28,16 +28,21 @@ class FaultyServer(ThreadingHTTPServer):
     | "short" | is half the range, and says so |
     | "shifted" | is another range, and says so |
     | "whole" | ignores `Range` |
-    | a number | has that status |
+    | a number | has that status, and a notice for a body |
+    | (status, headers, body) | is just that |
+
+    `faults_at` has more of them for requests whose path holds some text. `pages` replace the index pages
+    at some paths. Without `lengths`, a reply ends where its connection does.
     """
 
     request_queue_size = 512
 
-    def __init__(self, folder, *, delay=0.0, ranges=True, etags=True, authorization=None):
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, folder, *, delay=0.0, ranges=True, etags=True, authorization=None, handler=None):
+        super().__init__(("127.0.0.1", 0), handler or Handler)
         self.folder, self.delay, self.ranges, self.etags = Path(folder), delay, ranges, etags
         self.authorization = authorization
-        self.faults = deque()
+        self.faults, self.faults_at, self.pages, self.log = deque(), {}, {}, deque(maxlen=10_000)
+        self.lengths, self.most_bytes = True, sys.maxsize
         self.requests = self.bytes_sent = self.in_flight = self.most_in_flight = 0
         self.lock = threading.Lock()
 
@@ -53,7 +58,7 @@ class FaultyServer(ThreadingHTTPServer):
         self.server_close()
 
 
-class _Handler(BaseHTTPRequestHandler):
+class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
@@ -67,40 +72,54 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server = self.server
         with server.lock:
-            fault = server.faults.popleft() if server.faults else None
+            own = (faults for text, faults in server.faults_at.items() if text in unquote(self.path))
+            faults = next(filter(None, own), server.faults)
+            fault = faults.popleft() if faults else None
+            server.log.append(f"{self.command} {self.path}")
             server.requests += 1
             server.in_flight += 1
             server.most_in_flight = max(server.most_in_flight, server.in_flight)
         time.sleep(server.delay)
         with server.lock:
             server.in_flight -= 1
-        path = server.folder / unquote(urlsplit(self.path).path).lstrip("/")
         if fault == "drop":
             self.close_connection = True
         elif isinstance(fault, int):
-            self._reply(fault)
+            self.reply(fault, b"" if fault in (204, 304) else b"not now\n")
+        elif isinstance(fault, tuple):
+            self.reply(fault[0], fault[2], fault[1])
         elif server.authorization not in (None, self.headers["Authorization"]):
-            self._reply(401)
+            self.reply(401)
+        else:
+            self.answer(unquote(urlsplit(self.path).path).lstrip("/"), fault)
+
+    def answer(self, name, fault):
+        path = self.server.folder / name
+        if self.path in self.server.pages:
+            self.reply(200, self.server.pages[self.path].encode(), {"Content-Type": "text/html"}, fault)
+        elif path.is_dir() and not f"/{name}".endswith("/"):
+            self.reply(404)
         elif path.is_dir():
             names = [child.name + "/" * child.is_dir() for child in path.iterdir()]
             page = "".join(f'<a href="{quote(name)}">{name}</a>\n' for name in names)
-            self._reply(200, page.encode(), {"Content-Type": "text/html"})
+            self.reply(200, page.encode(), {"Content-Type": "text/html"})
         elif path.is_file():
-            self._send_file(path, fault)
+            self.send_file(path, fault)
         else:
-            self._reply(404)
+            self.reply(404)
 
     do_HEAD = do_GET
 
-    def _send_file(self, path, fault):
+    def send_file(self, path, fault):
         status = path.stat()
         headers = {"ETag": f'"{status.st_mtime_ns}-{status.st_size}"'} if self.server.etags else {}
         asked = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers["Range"] or "")
         if not asked or not self.server.ranges or fault == "whole":
-            return self._reply(200, path.read_bytes(), headers, fault)
+            return self.reply(200, path.read_bytes(), headers, fault)
         start, stop = int(asked[1]), min(int(asked[2] or status.st_size) + 1, status.st_size)
+        stop = min(stop, start + self.server.most_bytes)
         if start >= status.st_size:
-            return self._reply(416, b"", headers)
+            return self.reply(416, b"", headers)
         if fault == "short":
             stop = (start + stop + 1) // 2
         if fault == "shifted":
@@ -109,11 +128,12 @@ class _Handler(BaseHTTPRequestHandler):
             file.seek(start)
             body = file.read(stop - start)
         headers["Content-Range"] = f"bytes {start}-{stop - 1}/{status.st_size}"
-        return self._reply(206, body, headers, fault)
+        return self.reply(206, body, headers, fault)
 
-    def _reply(self, status, body=b"", headers=None, fault=None):
+    def reply(self, status, body=b"", headers=None, fault=None):
         self.send_response_only(status)
-        for name, value in {**(headers or {}), "Content-Length": len(body)}.items():
+        end = {"Content-Length": len(body)} if self.server.lengths else {"Connection": "close"}
+        for name, value in {**end, **(headers or {})}.items():
             self.send_header(name, value)
         self.end_headers()
         if fault == "cut":

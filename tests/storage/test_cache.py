@@ -1,10 +1,11 @@
 import errno
+import os
 import subprocess
 import sys
 
 import pytest
 
-from rowfeed import DataWarning
+from rowfeed import DataWarning, read_csv
 from rowfeed.storage import cache
 from rowfeed.storage.files import local_file
 
@@ -111,3 +112,14 @@ def test_a_full_disk_names_the_remedy_and_leaves_nothing():
     with pytest.raises(OSError, match=r"Unpacking a\.gz needs .*ROWFEED_CACHE"):
         cache.check_room(1 << 60, "Unpacking a.gz")
     assert cache.entries() == []
+
+
+@pytest.mark.parametrize("number", [errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_folder_without_locks_is_used(write, monkeypatch, number):
+    def refuse(*_):
+        raise OSError(number, os.strerror(number))
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse)
+    path = write("x\n0.5\n1.5\n")
+    assert len(read_csv(path)) == len(read_csv(path)) == 2
+    assert cache.entries()

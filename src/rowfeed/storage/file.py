@@ -1,8 +1,10 @@
 """`File`: byte ranges of one version of one file, wherever it lies."""
 
 import io
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from operator import call
 from typing import Any, BinaryIO, NamedTuple, TypeAlias, TypeVar
 
@@ -10,12 +12,17 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rowfeed.errors import DataError
+from rowfeed.recent import Recent
 from rowfeed.stages import stage
 from rowfeed.threads import ordered_map
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Bytes: TypeAlias = NDArray[np.uint8]
+
+_BUFFER_BYTES, _SMALL_BUFFER_BYTES = 64 << 10, 512
+_FIRST_AHEAD_BYTES, _MOST_AHEAD_BYTES = 4 << 10, 4 << 20
+_ENDS_BYTES = 32 << 20
 
 
 class ContentHash(NamedTuple):
@@ -93,9 +100,11 @@ class File(ABC):
             raise DataError("the file ends too soon. Was it cut short?", path=self.name)
         return out
 
-    def open(self, buffer_bytes: int = 64 << 10) -> BinaryIO:
-        """A seekable file object, for one thread."""
-        return io.BufferedReader(_Cursor(self), buffer_bytes)
+    def open(self, buffer_bytes: int | None = None) -> BinaryIO:
+        """A seekable file object, for one thread. Over a network it reads little ahead, unless told to."""
+        if buffer_bytes is None and self.concurrency and self.size > _BUFFER_BYTES:
+            return io.BufferedReader(_SparingCursor(self), _SMALL_BUFFER_BYTES)
+        return io.BufferedReader(_Cursor(self), buffer_bytes or _BUFFER_BYTES)
 
     @abstractmethod
     def check_unchanged(self) -> None:
@@ -154,3 +163,46 @@ class _Cursor(io.RawIOBase):
 
     def readall(self) -> bytes:
         return self.read(max(0, self._file.size - self._position)) or b""
+
+
+class _SparingCursor(_Cursor):
+    """It reads ahead by a sixteenth of what was just read in order, so little is fetched in vain.
+
+    A read that reaches the file's end is remembered: pyarrow reads a footer again for each few batches.
+    """
+
+    def __init__(self, file: File) -> None:
+        super().__init__(file)
+        self._held, self._start, self._run_start = np.empty(0, np.uint8), 0, 0
+
+    def readinto(self, buffer: Any) -> int:
+        out, start = np.frombuffer(buffer, np.uint8), self._position
+        end = self._start + len(self._held)
+        if not self._start <= start < end:
+            self._run_start = self._run_start if start == end else start
+            least = _SMALL_BUFFER_BYTES if start > self._run_start else _FIRST_AHEAD_BYTES
+            ahead = min(max((start - self._run_start) // 16, least), _MOST_AHEAD_BYTES)
+            self._held, self._start = (
+                self._fetched(start, min(start + len(out) + ahead, self._file.size)),
+                start,
+            )
+        found = self._held[start - self._start :][: len(out)]
+        out[: len(found)] = found
+        self._position += len(found)
+        return len(found)
+
+    def readall(self) -> bytes:
+        return b"".join(iter(lambda: self.read(max(0, self._file.size - self._position)) or b"", b""))
+
+    def _fetched(self, start: int, stop: int) -> Bytes:
+        if stop < self._file.size or not 0 < stop - start <= _ENDS_BYTES // 2:
+            return self._file.read(start, max(0, stop - start))
+        ends, key = _ends(os.getpid()), (self._file.identity, start)
+        if (held := ends.get(key)) is None:
+            ends.put(key, held := self._file.read(start, stop - start), len(held) + _FIRST_AHEAD_BYTES)
+        return held
+
+
+@cache
+def _ends(pid: int) -> Recent[Bytes]:
+    return Recent(_ENDS_BYTES)

@@ -14,9 +14,10 @@ from rowfeed.storage.file import File, overlapped
 from rowfeed.storage.folders.lake_tables import LakeTables
 from rowfeed.storage.folders.splits import warn_of_splits
 from rowfeed.storage.local import LocalFile
-from rowfeed.storage.remote import files as remote
-from rowfeed.storage.remote.store import READERS, Store
-from rowfeed.storage.remote.urls import is_http, is_url, joined_url, redacted
+from rowfeed.storage.remote.listing import remote_children, remote_matches, remote_walk
+from rowfeed.storage.remote.opening import open_urls, store_of
+from rowfeed.storage.remote.store import READERS
+from rowfeed.storage.remote.urls import is_url, joined_url, links_of, redacted, root_of
 from rowfeed.storage.unpacking import plain_suffix
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -90,14 +91,14 @@ def expanded(path: str, suffixes: Collection[str] | None, storage_options: Optio
 def is_folder(path: str, storage_options: Options = None) -> bool:
     if not is_url(path):
         return os.path.isdir(path)
-    store = Store(path, storage_options)
-    return not remote.is_remote_pattern(store, path) and remote.is_remote_folder(store, path)
+    store = store_of(path, storage_options)
+    return not store.is_pattern(path) and store.is_folder(path)
 
 
 def walk(folder: str, storage_options: Options = None) -> Iterator[str]:
     """The visible files under a folder, relative to it and joined by "/", sorted level by level."""
     if is_url(folder):
-        return iter(remote.remote_walk(Store(folder, storage_options), folder))
+        return iter(remote_walk(store_of(folder, storage_options), folder))
     return local.walk(folder)
 
 
@@ -111,8 +112,8 @@ def joined(folder: str, name: str) -> str:
 def _matches(path: str, suffixes: Collection[str] | None, storage_options: Options) -> list[str]:
     """The files of a glob, and none for a path that is not one."""
     if is_url(path):
-        store = Store(path, storage_options)
-        return remote.remote_matches(store, path) if remote.is_remote_pattern(store, path) else []
+        store = store_of(path, storage_options)
+        return remote_matches(store, path) if store.is_pattern(path) else []
     if not local.is_pattern(path) or os.path.exists(path):
         return []
     if not (found := local.matches(path)):
@@ -123,12 +124,12 @@ def _matches(path: str, suffixes: Collection[str] | None, storage_options: Optio
 
 def _current(path: str, top: str, names: list[str], storage_options: Options) -> list[str]:
     """In a chain such as "zip://table::s3://bucket/a.zip", folders are those of its head."""
-    rest = path[path.index("::") :] if is_url(path) and "::" in path and not is_http(path) else ""
+    rest = links_of(path)[2] if is_url(path) else ""
 
     def children(folder: str) -> list[str]:
         if is_url(folder):
-            return remote.remote_children(Store(folder + rest, storage_options), folder + rest)
-        return local.children(folder)
+            return remote_children(store_of(folder + rest, storage_options), folder + rest)
+        return os.listdir(folder)
 
     tables = LakeTables(children, lambda found: _opened([name + rest for name in found], storage_options))
     heads = [name.removesuffix(rest) for name in names]
@@ -137,9 +138,9 @@ def _current(path: str, top: str, names: list[str], storage_options: Options) ->
 
 def _opened(names: Iterable[str], storage_options: Options) -> list[File]:
     files: list[File] = []
-    for host, group in groupby(names, lambda name: Store.root_of(name) if is_url(name) else None):
+    for root, group in groupby(names, lambda name: root_of(name) if is_url(name) else None):
         alike = list(group)
-        files += remote.open_urls(Store(host, storage_options), alike) if host else map(LocalFile, alike)
+        files += open_urls(alike, storage_options) if root else map(LocalFile, alike)
     return files
 
 
@@ -149,9 +150,11 @@ def _chosen(folder: str, names: list[str], suffixes: Collection[str] | None) -> 
         raise FileNotFoundError(f"{folder}: the folder has no files. {_HIDDEN}")
     if not suffixes:
         return names
-    if chosen := [name for name in names if plain_suffix(name) in suffixes]:
-        return chosen
+    own = [links_of(name)[1] if is_url(name) else name for name in names]  # less the archive that holds it
+    for tried in (own, names):
+        if chosen := [name for name, one in zip(names, tried, strict=True) if plain_suffix(one) in suffixes]:
+            return chosen
     raise FileNotFoundError(
         f"{folder}: no file in the folder ends in {listed(suffixes)}. "
-        f"It holds {listed([os.path.basename(name) for name in names], 4)}. Name the files, or pass a glob."
+        f"It holds {listed([os.path.basename(name) for name in own], 4)}. Name the files, or pass a glob."
     )

@@ -5,7 +5,8 @@ import glob
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
@@ -149,14 +150,6 @@ def absolute(path: str) -> str:
     return os.path.realpath(path) if ".." in path else os.path.abspath(path)
 
 
-def children(folder: str) -> list[str]:
-    """The names in a folder, hidden ones too. There are none if it cannot be listed."""
-    try:
-        return os.listdir(folder)
-    except OSError:
-        return []
-
-
 def walk(folder: str, _above: frozenset[str] = frozenset()) -> Iterator[str]:
     """The visible files under `folder`, relative to it and joined by "/", sorted level by level.
 
@@ -180,14 +173,28 @@ def is_pattern(path: str) -> bool:
 
 def matches(pattern: str) -> list[str]:
     """The visible paths that a glob matches. Brackets may be part of a name, as in "data [old]/*.csv"."""
-    found = glob.glob(pattern, recursive=True) or glob.glob(pattern.replace("[", "[[]"), recursive=True)
     is_visible = visible_to(pattern.replace(os.sep, "/"))
+    found = _globbed(pattern, is_visible) or _globbed(pattern.replace("[", "[[]"), is_visible)
 
     def is_shown(path: str) -> bool:
         is_folder = os.path.basename(path).startswith("_") and os.path.isdir(path)
         return is_visible(path.replace(os.sep, "/") + "/" * is_folder)
 
     return sorted(filter(is_shown, found), key=by_level)
+
+
+def _globbed(pattern: str, is_visible: Callable[[str], bool]) -> list[str]:
+    """Python's glob takes a folder that it cannot read for an empty one."""
+    parts = pattern.replace(os.sep, "/").split("/")
+    for count, part in enumerate(parts):
+        if count and parts[count - 1] == "**":  # which has opened the same folders
+            continue
+        above = "".join(f"{name}/" for name in parts[: count + (part == "**")])
+        for folder in glob.glob(above, recursive=True) if above else ["./"] * is_pattern(part):
+            if folder == "./" or (is_visible(folder.replace(os.sep, "/")) and "lost+found" not in folder):
+                with suppress(FileNotFoundError, NotADirectoryError):
+                    os.scandir(folder).close() if is_pattern(part) else os.lstat(folder + part)
+    return glob.glob(pattern, recursive=True)
 
 
 def by_level(path: str) -> list[str]:

@@ -1,13 +1,19 @@
 """A remote Parquet file for pyarrow, which would ask for one column's next page at a time."""
 
 import io
+import os
 from bisect import bisect_right
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass
+from functools import cache, partial
+from threading import Lock
+from typing import ClassVar
+from weakref import WeakValueDictionary
 
 import numpy as np
 
 from rowfeed import _core
+from rowfeed.arrays import Indices
 from rowfeed.storage.file import File
 
 _HELD_BYTES = 16 << 20
@@ -30,6 +36,24 @@ class _Column:
         return self.start + len(self.held)
 
 
+class _Fetch:
+    """Ranges that are fetched once for all who want them at a time, as two windows do that share a group."""
+
+    _in_use: ClassVar[WeakValueDictionary[Hashable, "_Fetch"]] = WeakValueDictionary()
+
+    def __init__(self, file: File, offsets: Indices, lengths: Indices) -> None:
+        self._read, self._lock = cache(partial(file.read_ranges, offsets, lengths)), Lock()
+
+    @classmethod
+    def of(cls, file: File, offsets: Indices, lengths: Indices) -> "_Fetch":
+        key = (os.getpid(), file.identity, offsets.tobytes(), lengths.tobytes())
+        return cls._in_use.setdefault(key, cls(file, offsets, lengths))
+
+    def content(self) -> memoryview:
+        with self._lock:
+            return self._read().data
+
+
 class RemoteBytes(io.RawIOBase):
     """`extents` are the column chunks that will be read. When one runs out, all that are low are refilled."""
 
@@ -38,6 +62,7 @@ class RemoteBytes(io.RawIOBase):
         spans = np.array(sorted(extents), np.int64).reshape(-1, 2).clip(0, file.size).tolist()
         self._columns = [_Column(start, stop, start, memoryview(b"")) for start, stop in spans]
         self._piece, self._page = _HELD_BYTES, 0
+        self._fetches: list[_Fetch] = []
         if sum(stop - start for start, stop in spans) > _HELD_BYTES:
             self._piece = min(max(_HELD_BYTES // len(spans), _LEAST_PIECE_BYTES), _MOST_PIECE_BYTES)
 
@@ -72,10 +97,11 @@ class RemoteBytes(io.RawIOBase):
         wanted = [max(each.used + self._page + self._piece, needed * (each is lacking)) for each in low]
         stops = np.minimum(wanted, [column.stop for column in low])
         offsets, lengths, places = _core.coalesce(starts, stops, _NEAR_BYTES)
-        fetched = self._file.read_ranges(offsets, lengths).data
+        fetch = _Fetch.of(self._file, offsets, lengths)
+        fetched = fetch.content()
+        if self._piece == _HELD_BYTES:  # the columns hold these bytes anyway
+            self._fetches.append(fetch)
         for column, place, size in zip(low, places.tolist(), (stops - starts).tolist(), strict=True):
-            unread = column.held[column.used - column.start :]
-            column.start, column.held = (
-                column.used,
-                memoryview(b"".join((unread, fetched[place : place + size]))),
-            )
+            unread, new = column.held[column.used - column.start :], fetched[place : place + size]
+            is_all = self._piece == _HELD_BYTES and not unread
+            column.start, column.held = column.used, new if is_all else memoryview(b"".join((unread, new)))

@@ -1,17 +1,15 @@
 """What the cache folder holds."""
 
+import errno
 import json
 import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from rowfeed.storage.cache.folder import ENTRIES, cache_folder
-
-if TYPE_CHECKING:
-    from filelock import BaseFileLock
 
 MANIFEST = "rowfeed-entry.json"
 ENTRY_NAME = re.compile(
@@ -19,6 +17,7 @@ ENTRY_NAME = re.compile(
 )
 RELEASED_ENTRIES = "entries-v1"  # of release 0.1.0, in a folder for each set of files
 _RELEASED_NAME = re.compile(r"(?P<kind>[\w-]+)-[0-9a-f]{16}-[0-9a-f]{32}(\.partial)?")
+_NO_LOCKS = (errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP, errno.ENOSYS)
 
 
 class Entry(NamedTuple):
@@ -70,9 +69,17 @@ def manifest(entry: Path) -> dict[str, Any]:
         return {}
 
 
-def lock_of(entry: Path, timeout: float = -1) -> "BaseFileLock":
-    """It is taken to build or remove an entry."""
+@contextmanager
+def lock_of(entry: Path, timeout: float = -1) -> Iterator[None]:
+    """It is taken to build or remove an entry. Where there are no locks, two jobs may both build one."""
     # Slow to import, and opening a file again takes no lock.
     from filelock import FileLock
 
-    return FileLock(entry.with_suffix(".lock"), timeout, mode=entry.parent.stat().st_mode & 0o666)
+    lock = FileLock(entry.with_suffix(".lock"), timeout, mode=entry.parent.stat().st_mode & 0o666)
+    with ExitStack() as held:
+        try:
+            held.enter_context(lock)
+        except (OSError, NotImplementedError) as error:
+            if getattr(error, "errno", errno.ENOSYS) not in _NO_LOCKS:
+                raise
+        yield

@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from urllib.parse import unquote
 
 from rowfeed.errors import DataError, printable, warn
@@ -16,7 +18,7 @@ _ICEBERG_METADATA = ".metadata.json"
 
 @dataclass(frozen=True)
 class LakeTables:
-    """`children` gives the names in a folder, or none. `opened` gives the files at some paths."""
+    """`children` gives the names in a folder, or raises. `opened` gives the files at some paths."""
 
     children: Callable[[str], list[str]]
     opened: Callable[[list[str]], list[File]]
@@ -28,7 +30,7 @@ class LakeTables:
         places = {name: _place(name) for name in names}
         top = _place(top).removesuffix("/")
         roots = _possible_roots(top, {place.rpartition("/")[0] for place in places.values()})
-        listings = overlapped(self.children, [f"{root}/" for root in roots], READERS if is_url(top) else 0)
+        listings = overlapped(partial(self._in_root, top), roots, READERS if is_url(top) else 0)
         for root, children in zip(roots, listings, strict=True):
             if LOG in children and is_log(log := self.children(f"{root}/{LOG}/")):
                 places = self._in_delta_table(root, log, places, top if whole else None)
@@ -39,6 +41,15 @@ class LakeTables:
                     f"current rows, export it as Parquet. {AS_THEY_ARE}"
                 )
         return list(places)
+
+    def _in_root(self, top: str, root: str) -> list[str]:
+        """A user may be allowed to list a partition, and not the folders above it."""
+        try:
+            return self.children(f"{root}/")
+        except OSError as error:
+            if isinstance(error, ConnectionError) or (is_url(top) and len(root) >= len(top)):
+                raise
+            return []
 
     def _in_delta_table(
         self, root: str, log: list[str], places: dict[str, str], top: str | None
@@ -69,7 +80,9 @@ class LakeTables:
     def _other_kind(self, root: str, children: list[str]) -> str | None:
         if ".hoodie" in children:
             return "a Hudi"
-        metadata = self.children(f"{root}/metadata/") if "metadata" in children else []
+        metadata = []
+        with suppress(FileNotFoundError, NotADirectoryError):  # it may be a file
+            metadata = self.children(f"{root}/metadata/") if "metadata" in children else []
         return "an Iceberg" if any(name.endswith(_ICEBERG_METADATA) for name in metadata) else None
 
 

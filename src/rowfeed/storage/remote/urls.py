@@ -3,11 +3,15 @@
 import re
 from urllib.parse import quote
 
+ARCHIVES = ("zip", "tar")
+_WEB = ("http://", "https://")
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+(://|::.*://)")
 # A password may hold a slash, as an AWS secret does. A port is all digits.
 _USER = re.compile(r"(?<=://)([^/]*|[^/:]*:(?![0-9]*/|:)[^@]*)@")
 # Outside HTTP, a bare question mark is a glob's.
 _HTTP_QUERY, _QUERY = re.compile(r"[?#].*", re.DOTALL), re.compile(r"\?[^/]*=.*", re.DOTALL)
+# The links of fsspec's caches hold no path.
+_CACHE_LINKS = re.compile(r"((simplecache|filecache|blockcache|cached)(://)?::)*")
 
 
 def is_url(path: str) -> bool:
@@ -15,7 +19,28 @@ def is_url(path: str) -> bool:
 
 
 def is_http(url: str) -> bool:
-    return url.startswith(("http://", "https://"))
+    return links_of(url)[1].startswith(_WEB)
+
+
+def links_of(url: str) -> tuple[str, str, str]:
+    """A chain in three: any caches, the link with the path, and the rest. They add up to `url`.
+
+    >>> links_of("simplecache::zip://a.csv::s3://bucket/a.zip")
+    ('simplecache::', 'zip://a.csv', '::s3://bucket/a.zip')
+    """
+    if "::" not in url:
+        return "", url, ""
+    own = _CACHE_LINKS.sub("", url, 1)
+    head, link, rest = (own, "", "") if own.startswith(_WEB) else own.partition("::")
+    return url.removesuffix(own), head, link + rest
+
+
+def root_of(url: str) -> str:
+    """What all URLs of one store have in common: up to the host, or a chain less its path."""
+    caches, head, rest = links_of(url)
+    protocol, _, path = head.partition("://")
+    is_inside = rest or protocol in ARCHIVES
+    return f"{caches}{protocol}://{'' if is_inside else path.partition('/')[0] + '/'}{rest}"
 
 
 def redacted(path: str) -> str:
@@ -27,7 +52,5 @@ def redacted(path: str) -> str:
 
 def joined_url(folder: str, name: str) -> str:
     """The URL of the file `name` within `folder`, which may be the head of a chain, as in "zip://::s3://"."""
-    if is_http(folder):
-        return f"{folder.removesuffix('/')}/{quote(name)}"
-    head, link, rest = folder.partition("::")
-    return f"{head.removesuffix('/')}/{name}{link}{rest}"
+    caches, head, rest = links_of(folder)
+    return f"{caches}{head.removesuffix('/')}/{quote(name) if head.startswith(_WEB) else name}{rest}"

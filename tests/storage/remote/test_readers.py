@@ -12,7 +12,7 @@ import rowfeed as rf
 
 
 @pytest.fixture(params=["http", "s3"])
-def place(request, tmp_path):
+def served(request, tmp_path):
     """A folder, its URL, and the options that reach it."""
     if request.param == "http":
         return tmp_path, request.getfixturevalue("server").url()[:-1], None
@@ -69,8 +69,8 @@ def epoch(data):
 
 
 @pytest.mark.parametrize("make", [table, text, jsonl, parquet, hdf5, npy, images])
-def test_a_remote_epoch_equals_the_local_one(place, make):
-    folder, url, storage_options = place
+def test_a_remote_epoch_equals_the_local_one(served, make):
+    folder, url, storage_options = served
     read, name, options = make(folder)
     near, far = (
         read(folder / name, **options),
