@@ -42,7 +42,8 @@ def _by_old_rules(
 
 
 def _is_of(state: dict[str, Any], training: Any) -> bool:
-    if not state["schema"] or Schema.from_json(state["schema"]).difference(training.schema):
+    saved = state["schema"] and Schema.from_json(state["schema"])
+    if not saved or saved.difference(training.schema) or saved.vocab_size != training.schema.vocab_size:
         return False
     identity = Loader(training).state_dict()["order"]
     return not may_be_of_old_rules(state["ranks"][0]["position"]["loader"], identity)

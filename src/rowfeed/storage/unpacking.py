@@ -14,7 +14,6 @@ from rowfeed.storage.cache import cache_folder, cached, check_room
 from rowfeed.storage.file import File
 from rowfeed.storage.local import LocalCopy
 from rowfeed.storage.unpackers import MAGIC_BYTES, PIECE_BYTES, Pieces, doubt_end, packing_in, unpacked
-from rowfeed.storage.unpackers import damaged as damaged
 from rowfeed.storage.watched import WatchedFile
 
 _SUFFIXES = (".gz", ".gzip", ".bgz", ".zst", ".zstd", ".bz2", ".xz", ".zip")

@@ -215,6 +215,20 @@ def test_the_vocabularys_size_covers_the_highest_id(write, place):
     assert rf.read_text(path, tokenizer=tokenizer, compat="0.1").schema.vocab_size == 3
 
 
+def test_a_run_saved_with_the_count_of_tokens_is_told_how_to_go_on(write, tmp_path):
+    tokenizer = Tokenizer(models.WordLevel({"?": 0, "a": 1, "b": 2, "unused": 100}, "?"))
+    path = write("a\t0\nb\t1\n" * 4, "a.txt")
+
+    def fit(epochs, **options):
+        data = rf.read_text(path, label=-1, tokenizer=tokenizer, **options)
+        return rf.fit(rf.models.default(data), data, epochs=epochs, checkpoint=tmp_path / "run")
+
+    fit(1, compat="0.1")
+    with pytest.raises(rf.DataError, match=r'compat="0\.1"'):
+        fit(2)
+    assert fit(2, compat="0.1")["epoch"] == [1, 2]
+
+
 def test_tokens_that_the_stored_tokenizer_loses_are_named(path):
     tokenizer = Tokenizer(models.WordLevel({"?": 0, "a": 1, "A": 1}, "?"))
     with pytest.warns(rf.DataWarning, match='"[aA]".* loses'):

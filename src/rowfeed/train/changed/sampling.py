@@ -16,7 +16,6 @@ from rowfeed.data.stream import Stream
 from rowfeed.data.streams.lines.pipe import PipeSource
 from rowfeed.data.streams.source import Chunk, Chunks, Position, StreamPass, StreamSource
 from rowfeed.errors import DataWarning
-from rowfeed.formats.lines.runs import LineRun
 from rowfeed.loader.loader import Loader
 from rowfeed.loader.settings import Settings
 from rowfeed.loader.stock import loader_within
@@ -105,12 +104,7 @@ class _FirstRows(StreamSource):
 
     def __init__(self, pipe: PipeSource) -> None:
         self.schema, self.name, self.fingerprint = pipe.schema, pipe.name, pipe.fingerprint
-        form, text = pipe._form, pipe._sample.getvalue()
-        starts, end, _, _ = form.syntax.splitter.find(
-            np.frombuffer(text, np.uint8), form.start, len(text), False
-        )
-        run = LineRun(form, pipe.name, 0, 1, text, starts, end)
-        self._rows = pipe._decoded_run(run, 0, len(starts), None).rows
+        self._rows = pipe.sampled_rows()
 
     def chunks(self, stream_pass: StreamPass, position: Position) -> Chunks:
         yield Chunk(self._rows, len(self._rows))

@@ -79,9 +79,13 @@ class RunState:
         try:
             self._restore(state)
         except (ValueError, RuntimeError) as error:
+            # Release 0.1 counted a tokenizer's tokens, which is too few where its ids have gaps.
+            saved = state["schema"] and Schema.from_json(state["schema"])
+            resized = saved and self.schema and saved.vocab_size != self.schema.vocab_size
+            advice = f" {COMPAT_ADVICE}" if resized and COMPAT_ADVICE not in str(error) else ""
             raise DataError(
-                f"this run cannot go on from the checkpoint here, as {error}\nTo start again, delete it or "
-                "pass another folder as checkpoint=.",
+                f"this run cannot go on from the checkpoint here, as {error}{advice}\nTo start again, delete "
+                "it or pass another folder as checkpoint=.",
                 path=str(self.folder),
             ) from None
 

@@ -9,12 +9,15 @@ import time
 from collections.abc import Generator
 from typing import Any, BinaryIO
 
+import numpy as np
+
+from rowfeed.batch.rows import RowBuffer
 from rowfeed.data.streams.late_faults import Decoded
 from rowfeed.data.streams.lines.sequential import OrderedSource, discard
 from rowfeed.data.streams.source import Position, StreamPass
 from rowfeed.errors import DataError
 from rowfeed.formats.lines.format import Head
-from rowfeed.formats.lines.runs import head_from
+from rowfeed.formats.lines.runs import LineRun, head_from
 from rowfeed.formats.lines.table import LineReading
 from rowfeed.storage.unpacking import unpacked_stream
 from rowfeed.table.sampled import SAMPLE_BYTES
@@ -51,6 +54,15 @@ class PipeSource(OrderedSource):
                 "and pass world_size=1 to its Loader.",
                 path=self.name,
             )
+
+    def sampled_rows(self) -> RowBuffer:
+        """Those that were read for the schema. They are still held, so this uses nothing up."""
+        form, text = self._form, self._sample.getvalue()
+        starts, end, _, _ = form.syntax.splitter.find(
+            np.frombuffer(text, np.uint8), form.start, len(text), False
+        )
+        run = LineRun(form, self.name, 0, 1, text, starts, end)
+        return self._decoded_run(run, 0, len(starts), None).rows
 
     def _pieces(self, stream_pass: StreamPass, position: Position) -> Generator[Decoded]:
         """Of several workers, the first reads it all."""
