@@ -1,15 +1,15 @@
 """What the cache folder holds."""
 
-import errno
 import json
 import os
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from rowfeed.storage.cache.folder import ENTRIES, cache_folder
+from rowfeed.storage.cache.holds import lease_in
 
 MANIFEST = "rowfeed-entry.json"
 ENTRY_NAME = re.compile(
@@ -17,7 +17,6 @@ ENTRY_NAME = re.compile(
 )
 RELEASED_ENTRIES = "entries-v1"  # of release 0.1.0, in a folder for each set of files
 _RELEASED_NAME = re.compile(r"(?P<kind>[\w-]+)-[0-9a-f]{16}-[0-9a-f]{32}(\.partial)?")
-_NO_LOCKS = (errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP, errno.ENOSYS)
 
 
 class Entry(NamedTuple):
@@ -69,17 +68,12 @@ def manifest(entry: Path) -> dict[str, Any]:
         return {}
 
 
-@contextmanager
-def lock_of(entry: Path, timeout: float = -1) -> Iterator[None]:
+def lock_of(entry: Path, timeout: float = -1) -> AbstractContextManager[object]:
     """It is taken to build or remove an entry. Where there are no locks, two jobs may both build one."""
+    with suppress(OSError):  # a full disk has no room for a lease, and entries must be removed from it
+        if os.name != "nt" and not lease_in(entry.parent).is_locked:
+            return nullcontext()
     # Slow to import, and opening a file again takes no lock.
     from filelock import FileLock
 
-    lock = FileLock(entry.with_suffix(".lock"), timeout, mode=entry.parent.stat().st_mode & 0o666)
-    with ExitStack() as held:
-        try:
-            held.enter_context(lock)
-        except (OSError, NotImplementedError) as error:
-            if getattr(error, "errno", errno.ENOSYS) not in _NO_LOCKS:
-                raise
-        yield
+    return FileLock(entry.with_suffix(".lock"), timeout, mode=entry.parent.stat().st_mode & 0o666)

@@ -39,7 +39,7 @@ class Lease:
         unnamed = folder / f"new-{self.name}{_LEASE}"
         descriptor = os.open(unnamed, os.O_RDWR | os.O_CREAT, 0o600)
         weakref.finalize(self, os.close, descriptor)
-        _lock(descriptor, shared=False)
+        self.is_locked = _lock(descriptor, shared=False) is not None
         share(unnamed, folder)
         unnamed.rename(self._path)
         when_dropped(self, self._path.unlink)

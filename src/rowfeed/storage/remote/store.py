@@ -85,12 +85,21 @@ def run_all(
     requests: Sequence[Request[Result]], secrets: Collection[str] | None, missing_ok: bool = False
 ) -> list[Result]:
     """The results, in order. With `missing_ok`, that for an object that does not exist is None."""
-    loop = import_extra("fsspec.asyn", "remote").get_loop()
+    loop = _fsspec_threads().get_loop()
     future = asyncio.run_coroutine_threadsafe(_all_of(requests, secrets, missing_ok), loop)
     try:
         return future.result()
     finally:
         future.cancel()
+
+
+@cache
+def _fsspec_threads() -> Any:
+    threads = import_extra("fsspec.asyn", "remote")
+    # Up to 2025.3.0, fsspec leaves a forked child waiting on a thread that only its parent has.
+    if hasattr(os, "register_at_fork") and not hasattr(threads, "reset_after_fork"):
+        os.register_at_fork(after_in_child=threads.reset_lock)
+    return threads
 
 
 @cache
