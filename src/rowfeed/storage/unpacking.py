@@ -13,6 +13,7 @@ from rowfeed.errors import DataError, quoted, warn
 from rowfeed.storage.cache import cache_folder, cached, check_room
 from rowfeed.storage.file import File
 from rowfeed.storage.local import LocalCopy
+from rowfeed.storage.remote.urls import own_name
 from rowfeed.storage.unpackers import MAGIC_BYTES, PIECE_BYTES, Pieces, doubt_end, packing_in, unpacked
 from rowfeed.storage.watched import WatchedFile
 
@@ -23,7 +24,7 @@ ROOM_CHECK_BYTES = 64 << 20
 
 def plain_suffix(name: str) -> str:
     """The suffix that tells the format: ".csv" for "a.CSV.gz"."""
-    stem, suffix = os.path.splitext(name.lower())
+    stem, suffix = os.path.splitext((name if old_rules() else own_name(name)).lower())
     is_packed = suffix in _SUFFIXES or (suffix in _LATER_SUFFIXES and not old_rules())
     return os.path.splitext(stem)[1] if is_packed else suffix
 

@@ -185,3 +185,14 @@ def test_an_archive_that_is_given_as_an_open_file_is_not_shared_with_a_child(tmp
         child.start()
         assert receiver.poll(60) and "Give its path" in receiver.recv()
         child.join()
+
+
+def test_a_members_own_suffix_tells_its_format(tmp_path):
+    picture = io.BytesIO()
+    Image.new("RGB", (8, 8)).save(picture, "png")
+    with zipfile.ZipFile(path := tmp_path / "a.zip", "w") as archive:
+        archive.writestr("t.tsv", "a\tb\n1\t2\n3\t4\n")
+        for name in ("a/1.png", "b/2.png"):
+            archive.writestr(name, picture.getvalue())
+    assert rf.read(f"zip://t.tsv::{path}")[:].tolist() == [[1, 2], [3, 4]]
+    assert len(rf.read_images(f"zip://*/*.png::{path}")) == 2

@@ -71,3 +71,11 @@ def test_small_record_batches_do_not_each_cost_the_footer(plain):
 @pytest.mark.parametrize("url", ["deaf://{}/a.npy", "strict://{}/a.npy", "dir://a.npy::plain://{}"])
 def test_so_it_does_where_a_store_takes_no_advice(plain, folder, url):
     assert 0.9 < share_fetched(plain.server, url.format(folder), folder / "a.npy", True) < 1.2
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
+def test_blocks_of_other_windows_are_not_read_through(plain, folder, name):
+    data = rf.read(f"plain://{folder}/{name}")
+    loader, plain.server.fetched = rf.Loader(data, 1000, shuffle=True, window=700_000), 0
+    assert sum(map(len, loader)) == 60_000
+    assert plain.server.fetched < 1.05 * (folder / name).stat().st_size

@@ -18,7 +18,7 @@ from rowfeed.storage.files import Options, expanded, is_folder, joined, spelled,
 from rowfeed.storage.folders.hidden import is_hidden, is_hidden_folder
 from rowfeed.storage.folders.splits import splits_among
 from rowfeed.storage.path_list import PathList
-from rowfeed.storage.remote.urls import is_url, redacted
+from rowfeed.storage.remote.urls import is_url, own_name, redacted
 from rowfeed.table.media import LabelColumn
 from rowfeed.table.table import Table
 
@@ -36,7 +36,7 @@ class ImageList(NamedTuple):
 
 
 def is_image(name: str) -> bool:
-    return name.lower().endswith(SUFFIXES)
+    return own_name(name).lower().endswith(SUFFIXES)
 
 
 def from_folder(folder: str, storage_options: Options, keep_empty: bool) -> ImageList:
@@ -85,7 +85,7 @@ def from_folder(folder: str, storage_options: Options, keep_empty: bool) -> Imag
 
 def from_pattern(pattern: str, storage_options: Options) -> ImageList:
     """One image, or those that a glob matches, with no labels."""
-    if redacted(pattern).lower().endswith(_ARCHIVES):
+    if own_name(redacted(pattern)).lower().endswith(_ARCHIVES):
         raise DataError("this is an archive. Extract it, and pass the folder.", path=redacted(pattern))
     names = expanded(pattern, SUFFIXES, storage_options)
     images = names if names == [pattern] else list(filter(is_image, names))

@@ -33,7 +33,7 @@ from rowfeed.table.opening import open_table
 from rowfeed.table.source import TableSource
 from rowfeed.table.table import RowLocation, Table, TableFiles, name_of, spans
 
-_NEAR_BYTES, _NEAR_REMOTE_BYTES = 2 << 10, 64 << 10
+_NEAR_BYTES, _NEAR_REMOTE_BYTES = 2 << 10, 16 << 10  # any more would read through other windows' blocks
 _PIECE_BYTES = 8 << 20
 _MOST_ROWS_KEPT = 8_000_000  # in an index that stays in memory, at three bytes each
 

@@ -1,5 +1,6 @@
 """Telling URLs from paths, and showing them without their credentials."""
 
+import os
 import re
 from urllib.parse import quote
 
@@ -20,6 +21,12 @@ def is_url(path: str) -> bool:
 
 def is_http(url: str) -> bool:
     return links_of(url)[1].startswith(_WEB)
+
+
+def own_name(name: str) -> str:
+    """`name` without the archive or cache that holds it, where it has a suffix of its own."""
+    own = links_of(name)[1] if "::" in name and is_url(name) else name
+    return own if os.path.splitext(own)[1] else name
 
 
 def links_of(url: str) -> tuple[str, str, str]:
