@@ -71,6 +71,7 @@ def calls(tmp_path, monkeypatch):
         "Stream.shuffle": stream.shuffle,
         "Loader": partial(rf.Loader, data),
         "Loader.for_evaluation": partial(rf.Loader.for_evaluation, data),
+        "Stream.set_epoch": partial(stream.set_epoch, epoch=1),
         "Loader.set_epoch": partial(rf.Loader(data).set_epoch, epoch=1),
         "profile": partial(rf.profile, rf.Loader(data), seconds=0.001, verbose=False),
         "fit": partial(rf.fit, model=model, train=data, verbose=False),

@@ -1,3 +1,4 @@
+import multiprocessing
 import pickle
 import random
 import tracemalloc
@@ -175,6 +176,14 @@ def test_balancing_draws_classes_in_their_shares():
 def test_bad_options_are_refused_at_construction(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         rf.Loader(numbered(10), **options)
+
+
+def test_as_dataloader_can_be_sent_to_a_spawned_rank():
+    ranks = multiprocessing.get_context("spawn")
+    rank = ranks.Process(target=list, args=[rf.Loader(numbered(20), 5).as_dataloader()])
+    rank.start()
+    rank.join()
+    assert rank.exitcode == 0
 
 
 def test_as_dataloader_is_a_stock_loader_that_shares_the_state():

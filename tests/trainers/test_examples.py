@@ -57,3 +57,12 @@ def test_the_batch_that_keras_takes_from_a_generator_object_is_named(batched):
     model.compile("sgd", "mse")
     with pytest.warns(rf.DataWarning, match="those rows are lost"):
         model.fit(batched(rf.from_generator(streams.samples(40))), shuffle=False, verbose=0)
+
+
+def test_an_epoch_that_keras_cuts_short_is_named():
+    keras, lengths = importlib.import_module("examples.with_keras").keras, iter(range(8, 200, 16))
+    model = keras.Sequential([keras.layers.Dense(1)])
+    model.compile("sgd", "mse")
+    growing = rf.from_generator(lambda: streams.samples(next(lengths)))
+    with pytest.warns(rf.DataWarning, match="left the last epoch unfinished"):
+        model.fit(rf.Loader(growing, 4).as_dataloader(), epochs=3, shuffle=False, verbose=0)

@@ -113,6 +113,7 @@ def play_scenes(folder):
             for data in (
                 Wrapped(rf.Loader(numbered(64))),
                 rf.from_dataset(streams.SelfSharding(9), sharded=True),
+                rf.mix([rf.from_dataset(streams.SelfSharding(9), sharded=True)] * 2),
             )
         ],
     }
@@ -160,9 +161,9 @@ def test_gradients_are_applied_at_an_epochs_end_and_a_longer_schedule_lasts(scen
 
 
 def test_what_has_taken_its_share_already_is_refused(scene):
-    for loader, dataset in scene("refused"):
+    for loader, dataset, mixed in scene("refused"):
         assert "has taken its rank's share" in loader
-        assert "divides itself" in dataset
+        assert "divides itself" in dataset and "divides itself" in mixed
 
 
 @pytest.mark.parametrize("pads", [True, False])
@@ -198,6 +199,40 @@ def test_a_wrapper_that_repeats_gets_a_new_order_each_time():
     rows = rows_of(prepared(DataLoader(Wrapped(stream, 2), 8)))
     assert sorted(rows[:40]) == sorted(rows[40:]) == list(range(40))
     assert rows[:40] != rows[40:]
+
+
+@pytest.mark.parametrize("options", [{}, {"num_workers": 2}, {"num_workers": 2, "persistent_workers": True}])
+def test_passes_that_are_left_early_differ_until_the_epoch_is_named(options):
+    stream = rf.from_dataset(streams.Counting(40)).shuffle()
+    batches = prepared(DataLoader(stream, 8, **options))
+    starts = [rows_of(islice(batches, 1)) for _ in range(3)]
+    starts.append(rows_of(islice(prepared(DataLoader(stream, 8, **options)), 1)))
+    assert len(set(map(tuple, starts))) == 4
+    for named in (batches, stream):
+        named.set_epoch(1)
+        assert [rows_of(islice(batches, 1)) for _ in range(2)] == starts[1:3]
+
+
+def test_a_stream_that_a_training_step_reads_is_left_alone(folder):
+    trainer, orders = trainer_of(folder, reviews(folder), steps=2), []
+    other, step = DataLoader(rf.from_dataset(streams.Counting(20)).shuffle(), 4), trainer.compute_loss
+    trainer.compute_loss = lambda *given, **named: (orders.append(rows_of(other)), step(*given, **named))[1]
+    trainer.train()
+    assert orders[0] != orders[1]
+
+
+def test_workers_keep_predictions_in_file_order(folder):
+    trainer = trainer_of(folder, reviews(folder, streaming=True), dataloader_num_workers=2)
+    trainer.predict(trainer.train_dataset)
+    assert [n for given in trainer.seen for n in review_numbers(given["input_ids"])] == list(range(REVIEWS))
+
+
+def test_skipping_in_a_stream_needs_the_epoch():
+    from accelerate import skip_first_batches
+
+    batches = prepared(DataLoader(rf.from_dataset(streams.Counting(40)).shuffle(), 8))
+    with pytest.warns(rf.DataWarning, match="set_epoch"):
+        assert len(list(skip_first_batches(batches, 2))) == 3
 
 
 def test_skipping_needs_the_epoch_and_no_loaded_state():

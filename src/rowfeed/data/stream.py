@@ -7,19 +7,20 @@ from dataclasses import replace
 from operator import index as as_integer
 from typing import Any, Self
 
-import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
 from rowfeed.batch.batches import BatchRecipe
 from rowfeed.batch.transforms import Function, Transforms
 from rowfeed.checking import checked
 from rowfeed.data.ranks import in_process_group, rank_and_world_size, warn_of_separate_tasks
-from rowfeed.data.stock.callers import Caller, find_caller
+from rowfeed.data.stock.call_stack import find_caller
+from rowfeed.data.stock.caller import Caller
+from rowfeed.data.stock.epochs import EpochKeeper
 from rowfeed.data.stock.model_arguments import recipe_for
 from rowfeed.data.stock.passes import SAMPLES_AT_ONCE, Reading, StockPass
-from rowfeed.data.stock.readings import Repeats, reading_for
+from rowfeed.data.stock.readings import reading_for
 from rowfeed.data.streams.source import Shard, StreamPass, StreamSource
-from rowfeed.errors import DataWarning, printable, whole_number
+from rowfeed.errors import DataWarning, printable, warn, whole_number
 from rowfeed.order.seeds import derive
 from rowfeed.schema.schema import Schema
 from rowfeed.table.bad_rows import BadRow
@@ -37,8 +38,7 @@ class Stream(IterableDataset[Any]):
         self.source, self.transforms = source, transforms or Transforms()
         self.shuffle_seed: int | None = None
         self.open_by_old_rules: Callable[[], Stream] | None = None
-        self._epoch: torch.Tensor | None = None
-        self._passes, self._repeats = 0, Repeats()
+        self._passes, self._epochs = 0, EpochKeeper()
         self._parent_reading: Reading | None = None
 
     @property
@@ -87,31 +87,31 @@ class Stream(IterableDataset[Any]):
 
     def set_epoch(self, epoch: int) -> None:
         """Choose a stock `DataLoader`'s order from now on, as for a `DistributedSampler`."""
-        epoch = whole_number("epoch", epoch, 0)
         caller = find_caller()
         if caller is None or caller.accelerate_loader is None:
-            self._epoch = _in_shared_memory(epoch) if self._epoch is None else self._epoch.fill_(epoch)
+            self._epochs.name(whole_number("epoch", epoch, 0))
             return
-        # Accelerate calls this in the main process before each pass, whose epoch is read from it then.
+        # Accelerate calls this in the main process, which is the only chance to tell all its workers.
         reading = self._reading(caller)
-        if reading.batch_size and self.source.repeatable:
+        if reading.by_accelerate and self.source.repeatable:
             workers = 1 if self.source.finds_own_share else caller.data_loader.num_workers or 1
             caller.carry_skip_over_epochs(
                 lambda epoch, most: self._pass(replace(reading, epoch=epoch), 0, workers).count_batches(most)
             )
+        self._epochs.follow_accelerate(
+            caller if caller.transformers_trainer else replace(caller, epoch=epoch)
+        )
 
     def __iter__(self) -> Iterator[Any]:
         caller, worker = find_caller(), get_worker_info()
-        reading = self._reading(caller)
+        reading = self._epochs.settled(self._reading(caller), caller, in_worker=worker is not None)
         self.source.check_ranks(reading.world_size)
         self._passes += 1
-        if self._epoch is not None and reading.epoch_is_a_count:
-            reading = replace(reading, epoch=int(self._epoch))
-        elif reading.epoch is not None:
-            reading = self._repeats.told_apart(reading, caller, in_worker=worker is not None)
         index, workers = (worker.id, worker.num_workers) if worker else (0, 1)
         if index == 0:
             warn_of_separate_tasks()
+            for doubt in reading.doubts:
+                warn(doubt)
         return self._pass(reading, index, workers).samples()
 
     def _reading(self, caller: Caller | None) -> Reading:
@@ -127,7 +127,7 @@ class Stream(IterableDataset[Any]):
             seed = share_seed = derive(reading.epoch, reading.salt, "evaluation" * reading.evaluates)
         else:
             # Workers that are started anew count from nought, but share a seed that torch draws each epoch.
-            seed = derive(self._passes, worker.seed - worker.id if worker else 0)
+            seed = derive(self._passes, (worker.seed - worker.id if worker else 0) + reading.salt)
             # Ranks agree on neither of those, so each keeps its rows from epoch to epoch.
             share_seed = seed if reading.world_size == 1 else 0
         whole = StreamPass(
@@ -144,8 +144,7 @@ class Stream(IterableDataset[Any]):
 
     def _with(self, **changes: Any) -> Self:
         changed = object.__new__(type(self))
-        vars(changed).update(vars(self), **changes)
-        changed._epoch = None if self._epoch is None else _in_shared_memory(int(self._epoch))
+        vars(changed).update(vars(self), **changes, _epochs=self._epochs.copy())
         return changed
 
     def __getstate__(self) -> dict[str, Any]:
@@ -157,9 +156,3 @@ class Stream(IterableDataset[Any]):
     def __repr__(self) -> str:
         schema = f", {self.schema!r}" if self.schema != Schema() else ""
         return f"Stream({printable(self.source.name)}{schema})"
-
-
-def _in_shared_memory(number: int) -> torch.Tensor:
-    """Persistent workers see no other change that is made in their parent."""
-    shared: torch.Tensor = torch.tensor(number, device="cpu").share_memory_()  # type: ignore[no-untyped-call]
-    return shared

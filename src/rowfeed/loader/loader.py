@@ -17,7 +17,8 @@ from torch.utils.data import DataLoader
 from rowfeed.checking import checked
 from rowfeed.compat import FIRST_RELEASE
 from rowfeed.data.ranks import warn_of_separate_tasks
-from rowfeed.data.stock.callers import Caller, FetchedAhead, find_caller
+from rowfeed.data.stock.call_stack import find_caller
+from rowfeed.data.stock.caller import Caller, FetchedAhead
 from rowfeed.data.stream import Stream
 from rowfeed.errors import printable, warn, whole_number
 from rowfeed.loader.delivery.device import usable_device
@@ -178,6 +179,9 @@ class Loader:
 
     def __iter__(self) -> Iterator[Any]:
         """The next epoch, or the rest of a loaded one. Nothing starts or moves before its first batch."""
+        if caller := find_caller():
+            for doubt in caller.doubts(None if self._world_size else self.world_size, self._feed.repeatable):
+                warn(doubt)
         iterator = self._iterate()
         _OPEN_ITERATORS[iterator] = id(self)
         return iterator
@@ -288,15 +292,19 @@ class Loader:
         """Go to the epoch that another library's trainer is in."""
         ranks = self._ranks()
         is_within_epoch = self._resumes() and self._loaded.position is not None
-        check_caller(caller, ranks, is_within_epoch=is_within_epoch, knows_epoch=self._knows_epoch)
-        if not self._feed.repeatable:
-            caller.warn_of_a_lost_peek()
+        check_caller(caller, ranks, is_within_epoch=is_within_epoch)
+        caller.doubt_skipped_epoch(is_known=self._knows_epoch)
+        last = self._pass
+        if caller.learns_length and last and last.epoch == caller.epoch - 1 and last.mark is not None:
+            warn(
+                "Keras left the last epoch unfinished, as it takes the first epoch's length for that of all. "
+                "Where lengths vary, call fit once for each epoch."
+            )
         if caller.transformers_trainer is not None and caller.is_direct:
             if self._feed.repeatable and self._feed.steps(ranks) is None:
                 caller.carry_skip_over_epochs(partial(self._feed.count_batches, ranks))
             self.set_epoch(caller.epoch)
         elif not caller.only_counts and caller.is_direct:
-            last = self._pass
             hardly_begun = (
                 last and last.epoch == caller.epoch and last.earlier is None and last.mark is not None
             )

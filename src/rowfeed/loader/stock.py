@@ -8,8 +8,7 @@ from typing import Any, NoReturn
 import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
-from rowfeed.data.stock.callers import Caller
-from rowfeed.errors import warn
+from rowfeed.data.stock.caller import Caller
 from rowfeed.loader.delivery.workers import unchanged
 from rowfeed.loader.ranks import Ranks
 
@@ -62,6 +61,13 @@ class _Accumulating:
             gradient_state._remove_dataloader(self)
 
 
+class _OwnGenerator(torch.Generator):
+    """Keeps a `DataLoader` from drawing on the global one. torch's own cannot be sent to a spawned rank."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), ()
+
+
 def loader_within(stock: Any) -> Any:
     """The `Loader` that `stock_loader` wrapped, or `stock` itself if it is anything else."""
     batches = getattr(stock, "dataset", None)
@@ -70,7 +76,7 @@ def loader_within(stock: Any) -> Any:
 
 def stock_loader(loader: Any, *, counted: bool) -> DataLoader[Any]:
     batches = _CountedBatches(loader) if counted else _Batches(loader)
-    stock = DataLoader(batches, batch_size=None, collate_fn=unchanged, generator=torch.Generator())
+    stock = DataLoader(batches, batch_size=None, collate_fn=unchanged, generator=_OwnGenerator())
     # On the instance, since trainers rebuild a subclass of `DataLoader` from its parts.
     for method in ("state_dict", "load_state_dict", "set_epoch"):
         setattr(stock, method, getattr(loader, method))
@@ -87,8 +93,8 @@ def refuse_as_dataset(indices: object) -> NoReturn:
     )
 
 
-def check_caller(caller: Caller, ranks: Ranks, *, is_within_epoch: bool, knows_epoch: bool) -> None:
-    """Refuse or name the ways in which Accelerate would lose or repeat a loader's rows."""
+def check_caller(caller: Caller, ranks: Ranks, *, is_within_epoch: bool) -> None:
+    """Refuse the ways in which Accelerate would lose or repeat a loader's rows."""
     if ranks.world_size > 1 and (caller.slicer is not None or caller.dispatcher is not None):
         raise ValueError(
             "Accelerate is sharing out the batches of a Loader that has taken its rank's share already, so "
@@ -100,9 +106,4 @@ def check_caller(caller: Caller, ranks: Ranks, *, is_within_epoch: bool, knows_e
             "this Loader goes on from its loaded state, and skip_first_batches would drop the next "
             f"{caller.skips:,} batches as well. Iterate over loader.as_dataloader() itself; with Trainer, "
             "pass ignore_data_skip=True."
-        )
-    if caller.skips and caller.only_counts and not knows_epoch:
-        warn(
-            "skip_first_batches does not say which epoch it resumes, so this Loader takes it for the first. "
-            "Call loader.set_epoch(epoch) before it, or rows may be repeated and lost."
         )

@@ -117,8 +117,9 @@ def test_a_narrow_sample_that_looks_mixed_does_not_silence_the_warning(save, dec
 
 
 @pytest.mark.parametrize("like", [False, True])
-def test_a_file_that_only_its_label_shows_to_be_sorted_is_mixed(save, decoded_rows, like):
-    path = save(x=np.random.default_rng(0).random(len(ROWS)), y=ROWS // 6000)
+def test_a_file_that_only_its_label_shows_to_be_sorted_is_mixed(tmp_path, decoded_rows, like):
+    table = pa.table({"x": np.random.default_rng(0).random(len(ROWS)), "y": ROWS // 6000})
+    pq.write_table(table, path := tmp_path / "a.parquet", data_page_size=1, write_batch_size=20_000)
     stream = rf.read_parquet(path, like=stream_of(path), streaming=True) if like else stream_of(path)
     assert {len(y.unique()) for _, y in rf.Loader(stream, 500, shuffle=True, window=12 * 55_000)} == {10}
 

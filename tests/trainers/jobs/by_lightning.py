@@ -30,7 +30,7 @@ class Module(lightning.LightningModule):
 
     def training_step(self, batch):
         self.noting.epoch = self.current_epoch
-        return self.noting(*batch)["loss"]
+        return self.noting(*(batch["long"] if isinstance(batch, dict) else batch))["loss"]
 
     def validation_step(self, batch):
         self.noting(*batch)
@@ -39,7 +39,7 @@ class Module(lightning.LightningModule):
         return torch.optim.SGD(self.parameters(), 0.001)
 
 
-def train(case, folder, saves, resume):
+def train(case, folder, saves, resume, always_saves=False):
     """As a rule, the case's option is the hook that saves."""
     by_steps = case.option == "by steps"
     hook = "on_validation_end" if by_steps else case.option
@@ -50,7 +50,7 @@ def train(case, folder, saves, resume):
         saves[done] = Path(folder, f"{done}.ckpt")
         trainer.save_checkpoint(saves[done])
 
-    if not resume:
+    if always_saves or not resume:
         setattr(saving, hook if hook.startswith("on_") else "on_train_batch_end", save)
     trainer = lightning.Trainer(
         max_epochs=EPOCHS,
@@ -67,5 +67,7 @@ def train(case, folder, saves, resume):
     held_out = Case("loader", 0, case.rows).batches(folder) if hook == "on_validation_end" else None
     batches = case.batches(folder)
     batches = batches.dataset.loader if case.option == "unwrapped" else batches
+    if case.option == "several":
+        batches = {"long": batches, "other": case.batches(folder)}
     trainer.fit(module, batches, held_out, ckpt_path=resume)
     return module.noting.steps

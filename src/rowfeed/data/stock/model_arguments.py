@@ -7,7 +7,7 @@ from typing import Any
 
 from rowfeed.batch.batches import BatchRecipe
 from rowfeed.batch.transforms import Transforms
-from rowfeed.data.stock.callers import find_caller
+from rowfeed.data.stock.call_stack import find_caller
 
 # These would only pad what they get, so they lose nothing by getting it padded.
 _PLAIN_COLLATORS = {"default_data_collator", "DefaultDataCollator", "DataCollatorWithPadding"}

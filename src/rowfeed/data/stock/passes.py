@@ -42,7 +42,9 @@ class Reading:
     dealing: Literal["here", "dispatcher", "slicer"] | None = None
     batches_in_step: int = 1  # that the dispatcher takes for all the ranks
     all_read_alike: bool = False  # the same rows on every rank, whether they are dealt here or not
+    by_accelerate: bool = False  # whose loader calls the stream's `set_epoch` before each pass
     evaluates: bool = False
+    doubts: tuple[str, ...] = ()  # warnings
     collator: str | None = None  # the name of one of transformers' own
 
     @property

@@ -81,6 +81,7 @@ class Mix(StreamSource):
         self.files = [file for source in sources for file in source.files]
         self.from_files = any(source.from_files for source in sources)
         self.repeatable = all(source.repeatable for source in sources)
+        self.makes_own_share = self.finds_own_share = any(source.finds_own_share for source in sources)
 
     def chunks(self, stream_pass: StreamPass, position: Position) -> Chunks:
         interleaving = Interleaving(self._shares, derive(self._order_seed(stream_pass), *stream_pass.shard))
