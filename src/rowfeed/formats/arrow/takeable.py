@@ -15,15 +15,8 @@ def takeable(rows: Any) -> Any:
     wanted = [takeable_type(kind) for kind in kinds]
     for at in (at for at, kind in enumerate(kinds) if wanted[at] is not kind):
         values = pc.run_end_decode(rows[at]) if types.is_run_end_encoded(kinds[at]) else rows[at]
-        rows = rows.set_column(at, rows.schema.field(at).with_type(wanted[at]), _cast(values, wanted[at]))
+        rows = rows.set_column(at, rows.schema.field(at).with_type(wanted[at]), values.cast(wanted[at]))
     return rows
-
-
-def _cast(values: Any, kind: pa.DataType) -> Any:
-    try:
-        return values.cast(kind)
-    except pa.ArrowNotImplementedError:  # pyarrow 17 reads views, and cannot cast them
-        return pa.array(values.to_pylist(), kind)
 
 
 def takeable_type(kind: pa.DataType) -> pa.DataType:
