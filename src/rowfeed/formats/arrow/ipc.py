@@ -21,6 +21,7 @@ from rowfeed.formats.arrow.schemas import leaf_fields
 from rowfeed.formats.arrow.takeable import takeable, takeable_type
 from rowfeed.storage.cache import cached
 from rowfeed.storage.file import File
+from rowfeed.storage.watched import WatchedFile
 from rowfeed.table.table import CACHE_VERSION, load_arrays, save_arrays
 
 SUFFIXES = (".arrow", ".arrows", ".feather", ".ipc")
@@ -117,13 +118,24 @@ def _decoded(file: File, footer: Contents, groups: list[int], columns: Columns) 
         if footer.is_stream:
             table = pa.ipc.open_stream(_read(watched, _needed(footer, groups)), options=options).read_all()
         else:
-            table = pa.Table.from_batches(map(_opened(watched, options).get_batch, groups))
+            table = _file_batches(watched, groups, options)
         table.validate(full=True)  # pyarrow trusts the offsets in a file, and so would the core
         table = takeable(table)
     return combined(table)
 
 
-def _blaming(file: File, problem: str, *others: type[Exception]) -> AbstractContextManager[File]:
+def _file_batches(file: WatchedFile, groups: list[int], options: pa.ipc.IpcReadOptions) -> pa.Table:
+    try:
+        return pa.Table.from_batches(map(_opened(file, options).get_batch, groups))
+    except OSError:
+        if file.failure or not options.included_fields:
+            raise
+    # Older versions of pyarrow cannot pick columns from a file in the format of before Arrow 0.15.
+    whole = _opened(file, pa.ipc.IpcReadOptions(use_threads=False))
+    return pa.Table.from_batches(map(whole.get_batch, groups)).select(options.included_fields)
+
+
+def _blaming(file: File, problem: str, *others: type[Exception]) -> AbstractContextManager[WatchedFile]:
     """Bad bytes give errors of every kind here: a damaged size even looks like a lack of memory."""
     return blaming(file, problem, pa.ArrowException, *others)
 
