@@ -66,7 +66,13 @@ if hasattr(pa, "json_"):
 @pytest.mark.parametrize("kind", VIEWS)
 def test_any_rows_of_views(save, kind):
     views = VIEWS[kind]()
-    data = rf.read(save(n=np.arange(100) / 2, v=views))
+    try:
+        path = save(n=np.arange(100) / 2, v=views)
+    except pa.ArrowInvalid as error:
+        if kind != "extension" or "cannot be written to Parquet" not in str(error):
+            raise
+        pytest.skip("this pyarrow cannot write JSON in views to Parquet")
+    data = rf.read(path)
     assert sum(len(part) for part in data.split(0.9, 0.1)) == 100
     for rows in [[3, 50, 99]] * 12:  # small requests are soon served in another way
         assert data.records(rows) == [{"n": row / 2, "v": views[row].as_py()} for row in rows]

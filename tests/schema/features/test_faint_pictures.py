@@ -21,7 +21,9 @@ def sides(data):
 
 @pytest.mark.parametrize(("bits", "suffix"), [(12, "png"), (10, "tif"), (14, "pgm")])
 def test_a_picture_that_uses_few_of_its_16_bits_is_named(tmp_path, bits, suffix):
-    Image.fromarray((STRIPE / 255 * (2**bits - 1)).astype(np.uint16)).save(tmp_path / f"0.{suffix}")
+    picture = Image.fromarray((STRIPE / 255 * (2**bits - 1)).astype(np.uint16))
+    # Pillow 10 writes a PGM of 16 bits only from mode I.
+    (picture.convert("I") if suffix == "pgm" else picture).save(tmp_path / f"0.{suffix}")
     data, (message,) = warnings_of(rf.read_images, tmp_path, **RAW)
     fewer, all_16 = advised(message, naming="few greys")
     dark, kept = (rf.read_images(tmp_path, **RAW, **advice) for advice in (all_16, fewer))
