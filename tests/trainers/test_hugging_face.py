@@ -106,7 +106,7 @@ def play_scenes(folder):
         "shard": rows_of(
             prepared(DataLoader(rf.from_generator(lambda shard: streams.shard_of_samples(64, shard)), 4))
         ),
-        "many": rows_of(prepared(DataLoader(counting, 4, num_workers=5), dispatch_batches=False)),
+        "many": rows_of(prepared(DataLoader(counting.shuffle(), 4, num_workers=5), dispatch_batches=False)),
         "accumulated": accumulated(),
         "refused": [
             refusal(prepared(DataLoader(data, 1), dispatch_batches=False))

@@ -33,8 +33,7 @@ def train(case, folder, saves, resume):
             fabric.save(saves[len(noting.steps)], state | {"epoch": epoch})
 
     for noting.epoch in range(state["epoch"], EPOCHS):
-        if not has_state:
-            batches.dataset.set_epoch(noting.epoch)
+        batches.dataset.set_epoch(noting.epoch)
         for x, y in batches:
             fabric.backward(model(x, y)["loss"])
             optimizer.step()

@@ -11,6 +11,8 @@ import sys
 import warnings
 from pathlib import Path
 
+from tests.trainers.jobs.cases import EPOCHS
+
 
 def results(trainer, folder):
     module, found = importlib.import_module(f"tests.trainers.jobs.by_{trainer}"), {}
@@ -20,16 +22,17 @@ def results(trainer, folder):
             warnings.simplefilter("always")
             saves = {}
             steps = module.train(case, own, saves, None)
-            resumed = {done: module.train(case, own, {}, saves[done]) for done in chosen(saves, steps)}
+            resumed = {done: module.train(case, own, {}, saves[done]) for done in chosen(case, saves, steps)}
         found[str(case)] = {"steps": steps, "resumed": resumed, "said": [str(w.message) for w in caught]}
     return found
 
 
-def chosen(saves, steps):
-    """Within the first epoch, round its end, and within the later ones."""
+def chosen(case, saves, steps):
+    """Within the first epoch, round its end, and within the later ones. Workers are slow to start."""
     first = sum(epoch == 0 for epoch, _ in steps)
     wanted = (2, first - 1, first, first + 2, 2 * first, 2 * first + 2)
-    return [done for done in sorted(saves) if done in wanted or len(saves) < len(wanted)]
+    wanted = (2 * first - 1, 2 * first + 2) if case.workers else wanted
+    return [done for done in sorted(saves) if done in wanted or len(saves) <= EPOCHS]
 
 
 def write_inputs(trainer, folder):

@@ -47,7 +47,7 @@ class EpochKeeper:
     def settled(self, reading: Reading, caller: Caller | None, *, in_worker: bool) -> Reading:
         """`reading`, for the pass that starts now."""
         if reading.epoch_is_a_count and not reading.by_accelerate and self._named is not None:
-            return replace(reading, epoch=int(self._named))
+            return replace(reading, epoch=int(self._named), salt=0)
         if reading.epoch is None:
             return reading
         # Each call of `Trainer.train` has a loader of its own, and must count from nought to resume.
