@@ -57,3 +57,7 @@ def _name_row(error: Exception, row: int) -> None:
         error.args = (f"{error.args[0]} ({where})",)
     else:
         error.add_note(f"This happened {where}.")
+
+
+def unchanged(batch: Any) -> Any:
+    return batch

@@ -229,12 +229,14 @@ class Dataset(torch.utils.data.Dataset[Any]):
 
     def __getstate__(self) -> dict[str, Any]:
         # A spawned worker cannot see which trainer it serves.
-        state = vars(self) | {"recipe": recipe_for_caller(self, self.recipe)}
-        return {name: value for name, value in state.items() if name != "labels"}
+        return self._attributes() | {"recipe": recipe_for_caller(self, self.recipe)}
+
+    def _attributes(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "labels"}
 
     def _with(self, **changes: Any) -> "Dataset":
         changed = Dataset.__new__(Dataset)
-        vars(changed).update(self.__getstate__(), **changes)
+        vars(changed).update(self._attributes(), **changes)
         return changed
 
     def _fitted_to(self, first: RowView, others: list[RowView]) -> "Dataset":

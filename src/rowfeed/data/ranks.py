@@ -9,7 +9,7 @@ from torch import distributed
 
 from rowfeed.errors import warn
 
-_host_groups: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+_host_groups: WeakKeyDictionary[Any, dict[str, Any]] = WeakKeyDictionary()
 
 # SLURM's come last, since `mpirun` within one of its jobs inherits values that are not about the ranks.
 _TASK_VARIABLES = [
@@ -67,12 +67,15 @@ def warn_of_separate_tasks() -> None:
         _warn_once(*task)
 
 
-def host_group() -> Any:
-    """A group on the CPU, so that agreeing never waits for a device or falls among DDP's own collectives."""
-    world = distributed.group.WORLD
-    if world not in _host_groups:
-        _host_groups[world] = distributed.new_group(backend="gloo")
-    return _host_groups[world]
+def host_group(purpose: str = "steps") -> Any:
+    """A group on the CPU, so that agreeing never waits for a device or falls among DDP's own collectives.
+
+    Each `purpose` has a group of its own.
+    """
+    groups = _host_groups.setdefault(distributed.group.WORLD, {})
+    if purpose not in groups:
+        groups[purpose] = distributed.new_group(backend="gloo")
+    return groups[purpose]
 
 
 def _task() -> tuple[int, int] | None:

@@ -8,8 +8,8 @@ from typing import Any, NoReturn
 import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
+from rowfeed.batch.transforms import unchanged
 from rowfeed.data.stock.caller import Caller
-from rowfeed.loader.delivery.workers import unchanged
 from rowfeed.loader.ranks import Ranks
 
 

@@ -8,13 +8,14 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
-from itertools import count, islice
+from itertools import islice
 from typing import Any, Literal
 
 import numpy as np
 
 from rowfeed.batch.batches import BatchGroup, BatchRecipe, samples_of
 from rowfeed.batch.rows import RowBuffer
+from rowfeed.batch.transforms import unchanged
 from rowfeed.data.streams.source import Cursor, Shard, StreamPass, StreamSource
 from rowfeed.errors import counted, printable, warn
 from rowfeed.order.shares import EvenCut
@@ -82,17 +83,11 @@ class StockPass:
 
     def count_batches(self, most: int) -> int:
         """This rank's batches from all its workers, up to `most`. No samples are made."""
+        if self.reading.dealing:
+            with closing(self._steps()) as steps:
+                return sum(1 for rows, _ in islice(steps, most) if self.reading.usable(len(rows)))
         with ExitStack() as stack:
-            batches = (
-                (
-                    None
-                    for rows, _ in stack.enter_context(closing(self._steps()))
-                    if self.reading.usable(len(rows))
-                )
-                if self.reading.dealing
-                else self._in_turn(self._cursors(stack))
-            )
-            return sum(1 for _ in islice(batches, most))
+            return sum(1 for _ in islice(self._in_turn(self._cursors(stack)), most))
 
     def _own_share(self) -> Iterator[Any]:
         size = self.reading.batch_size
@@ -139,7 +134,7 @@ class StockPass:
                 "With rowfeed.Loader(stream, batch_size).as_dataloader(), each rank reads only its share."
             )
         with closing(self._steps()) as steps:
-            for step, (rows, first) in zip(count(), islice(steps, reading.batches_done, None)):
+            for step, (rows, first) in enumerate(islice(steps, reading.batches_done, None)):
                 usable = reading.usable(len(rows))
                 if usable < len(rows) and not reading.drop_last and leads:
                     warn(
@@ -160,7 +155,7 @@ class StockPass:
         starts = [start for batch, start in numbered if batch % self.workers == self.worker]
         if starts and self.recipe.schema.text:
             # It joins a step's batches, so they must be padded to one width. A map keeps that padding.
-            maps = (*self.recipe.transforms.maps, _unchanged)
+            maps = (*self.recipe.transforms.maps, unchanged)
             padded = replace(self.recipe, transforms=replace(self.recipe.transforms, maps=maps))
             samples = replace(self, recipe=padded)._made(rows, first)
             yield from (sample for start in starts for sample in samples[start : start + size])
@@ -177,7 +172,3 @@ class StockPass:
                 'stream.map(lambda batch: {"x": batch[0], "labels": batch[1]}).'
             )
         return samples
-
-
-def _unchanged(batch: Any) -> Any:
-    return batch

@@ -101,6 +101,10 @@ class LibraryArray(StoredArray):
             copy_rows(np.concatenate(pieces), places, out[part])
 
 
+def circular(file: File, key: str) -> DataError:
+    return DataError(f"{quoted(key)} leads back to itself.", path=file.name)
+
+
 def _h5py() -> Any:
     return import_extra("h5py", "hdf5")
 
@@ -123,7 +127,7 @@ def _facts(handle: Any, key: str, file: File) -> dict[str, Any]:
         if not isinstance(link, h5py.SoftLink):
             item = item[step]
         elif len(soft) == MOST_LINKS:
-            raise DataError(f"{quoted(key)} leads back to itself.", path=file.name)
+            raise circular(file, key)
         else:
             soft.append(link.path)
             item, steps = handle if link.path.startswith("/") else item, [*link.path.split("/"), *steps]

@@ -10,11 +10,7 @@ from typing import Any
 from rowfeed.errors import DataError, printable, quoted, warn
 from rowfeed.formats.arrays.chunks import ChunkedArray
 from rowfeed.formats.arrays.item import Item
-from rowfeed.formats.arrays.library import (
-    MOST_LINKS,
-    LibraryArray,
-    item_at,
-)
+from rowfeed.formats.arrays.library import MOST_LINKS, LibraryArray, circular, item_at
 from rowfeed.formats.arrays.selections import UNLIMITED, Axis, axes_of
 from rowfeed.formats.arrays.source_files import Prefix, SourceFiles
 from rowfeed.formats.arrays.stored import FlatArray, StoredArray
@@ -47,12 +43,12 @@ class Opener:
             if not found or "broken" in item.facts or not self._item(found, target).facts:
                 raise _missing(item, name, target, found, "HDF5_EXT_PREFIX")
             item = self._item(found, target)
-        raise _circular(file, key)
+        raise circular(file, key)
 
     def array(self, item: Item, above: Sequence[tuple[str, str]] = ()) -> StoredArray:
         """`above` are the virtual arrays that lead here."""
         if (place := (item.file.identity, item.key)) in above:
-            raise _circular(item.file, item.key)
+            raise circular(item.file, item.key)
         if place not in self._arrays:
             self._arrays[place] = self._opened(item, [*above, place])
         return self._arrays[place]
@@ -194,7 +190,3 @@ def _missing(item: Item, name: str, key: str | None, found: File | None, prefix:
         "there is no such array" if found else f"that file was not found. Put it beside this one{elsewhere}"
     )
     return DataError(f"{quoted(item.key)} takes its values from {source}, and {cause}.", path=item.file.name)
-
-
-def _circular(file: File, key: str) -> DataError:
-    return DataError(f"{quoted(key)} leads back to itself.", path=file.name)

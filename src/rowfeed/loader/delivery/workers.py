@@ -11,14 +11,11 @@ import torch
 from torch.utils.data import DataLoader
 
 from rowfeed.batch.by_value import sent_by_value
+from rowfeed.batch.transforms import unchanged
 from rowfeed.errors import DataError
 from rowfeed.loader.delivery.processes import workers_tied_to_parent
 from rowfeed.loader.settings import Settings
 from rowfeed.stages import stage
-
-
-def unchanged(batch: Any) -> Any:
-    return batch
 
 
 def in_workers(function: Callable[[Any], Any], jobs: Iterable[Any], settings: Settings) -> Generator[Any]:

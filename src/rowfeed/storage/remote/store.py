@@ -138,9 +138,10 @@ async def _retried(request: Request[Result], secrets: Collection[str] | None) ->
         except _EXPLAINED:
             raise
         except Exception as error:
-            failed, wait = failure(error, name, tries, secrets), asked_wait(error)
             if tries == ATTEMPTS or not may_pass(error) or was_retried(error):
+                failed = failure(error, name, tries, secrets)
                 break
+            wait = asked_wait(error)
         await asyncio.sleep(max(wait, FIRST_WAIT * 2 ** (tries - 1)))
     # Raised out here, so that it has no context: a library's own error may spell out a signed URL.
     raise failed

@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable
 from time import perf_counter
 from typing import Any, TypeVar
-from weakref import WeakKeyDictionary
 
 import torch
 from torch import distributed, nn
@@ -19,7 +18,6 @@ Value = TypeVar("Value")
 _SECONDS_A_ROUND = 0.1
 _PORTS = range(20_000, 30_000)  # below those that the system hands out
 _TORCH_PORT = 29_500
-_alarm_groups: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
 
 class RankGroup:
@@ -100,7 +98,8 @@ class Alarm:
 
     def __init__(self, rank_group: RankGroup, received: Callable[[], int]) -> None:
         self._received, self._alone = received, rank_group.size == 1
-        self._group = None if self._alone else _alarm_group()
+        # A group apart, since rounds go by the clock and would fall anywhere among other collectives.
+        self._group = None if self._alone else host_group("alarm")
         self._round: tuple[Any, torch.Tensor] | None = None
         self._heard, self._due = 0, 0.0
 
@@ -142,14 +141,6 @@ def rank_group_for(data: object) -> RankGroup:
 
 def is_leader() -> bool:
     return find_ranks().rank == 0
-
-
-def _alarm_group() -> Any:
-    """A group apart, since rounds go by the clock and would fall anywhere among other collectives."""
-    world = distributed.group.WORLD
-    if world not in _alarm_groups:
-        _alarm_groups[world] = distributed.new_group(backend="gloo")
-    return _alarm_groups[world]
 
 
 def _start_process_group() -> None:
