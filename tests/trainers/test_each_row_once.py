@@ -8,6 +8,8 @@ import sys
 
 import pytest
 
+import rowfeed as rf
+from tests.sources import rows_of
 from tests.torchrun import ROOT, torchrun
 from tests.trainers.jobs.cases import BATCH, EPOCHS
 from tests.trainers.jobs.job import write_inputs
@@ -57,3 +59,9 @@ def test_each_row_comes_once_an_epoch_and_a_resume_is_exact(trainer, ranks, tmp_
     cases = importlib.import_module(f"tests.trainers.jobs.by_{trainer}").CASES
     found = [f"{case}: {fault}" for case in cases for fault in faults(case, [r[str(case)] for r in records])]
     assert not found, "\n".join(dict.fromkeys(found))
+    for number, case in enumerate(cases):
+        for rank, record in enumerate(records if case.data == "loader" else ()):
+            data = case.opened(tmp_path / str(number))
+            plain = rf.Loader(data, BATCH, shuffle=True, block_size=8, rank=rank, world_size=ranks)
+            seen = [row for _, rows in record[str(case)]["steps"] for row in rows]
+            assert seen == [row for _ in range(EPOCHS) for row in rows_of(plain)], case
