@@ -1,0 +1,1 @@
+"""SQL expressions, for `where=` and `derive=`. Other code needs only `expression.py`."""
