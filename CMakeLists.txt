@@ -15,6 +15,7 @@ nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_STATIC
   cpp/bindings/inputs.cpp
   cpp/bindings/json.cpp
   cpp/bindings/module.cpp
+  cpp/bindings/ops.cpp
   cpp/bindings/pictures.cpp
   cpp/bindings/sinks.cpp
   cpp/gzip/codes.cpp
@@ -37,6 +38,7 @@ nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_STATIC
   cpp/table/encoder.cpp
   cpp/table/reader.cpp
   cpp/table/summary.cpp
+  cpp/table/typed.cpp
   cpp/values/amounts.cpp
   cpp/values/avx2_fields.cpp
   cpp/values/avx2_numbers.cpp

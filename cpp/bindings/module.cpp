@@ -19,4 +19,5 @@ NB_MODULE(_core, module) {
   rowfeed::bind_inputs(module);
   rowfeed::bind_constants(module);
   rowfeed::bind_sinks(module);
+  rowfeed::bind_ops(module);
 }

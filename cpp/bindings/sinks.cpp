@@ -28,19 +28,6 @@ void normalize_with_python(Texts& texts) {
   for (std::string& text : texts) text = nb::cast<std::string>(normalize(form, to_str(text)));
 }
 
-// The first fault of each row, in row order.
-nb::list to_list(Faults faults) {
-  std::stable_sort(faults.begin(), faults.end(),
-                   [](const Fault& a, const Fault& b) { return a.row < b.row; });
-  nb::list listed;
-  for (size_t k = 0; k < faults.size(); ++k) {
-    const Fault& fault = faults[k];
-    if (k == 0 || fault.row != faults[k - 1].row)
-      listed.append(nb::make_tuple(fault.row, fault.column, fault.problem, to_str(fault.text)));
-  }
-  return listed;
-}
-
 nb::dict describe(const Summary& summary, size_t request) {
   const ColumnSummary& column = summary.columns.at(request);
   nb::list kinds, values, counts, first_rows;

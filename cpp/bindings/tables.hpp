@@ -33,9 +33,23 @@ inline nb::str to_str(std::string_view text) {
   return nb::steal<nb::str>(made);
 }
 
+// The first fault of each row, in row order.
+inline nb::list to_list(Faults faults) {
+  std::stable_sort(faults.begin(), faults.end(),
+                   [](const Fault& a, const Fault& b) { return a.row < b.row; });
+  nb::list listed;
+  for (size_t k = 0; k < faults.size(); ++k) {
+    const Fault& fault = faults[k];
+    if (k == 0 || fault.row != faults[k - 1].row)
+      listed.append(nb::make_tuple(fault.row, fault.column, fault.problem, to_str(fault.text)));
+  }
+  return listed;
+}
+
 void bind_constants(nb::module_& module);
 void bind_inputs(nb::module_& module);
 void bind_json(nb::module_& module);
+void bind_ops(nb::module_& module);
 void bind_sinks(nb::module_& module);
 
 }  // namespace rowfeed

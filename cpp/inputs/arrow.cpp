@@ -41,10 +41,16 @@ bool ArrowStrip::advance(Faults&) {
   return size > 0;
 }
 
+void ArrowStrip::move_to(const size_t* wanted, size_t count) {
+  scratch.clear();
+  std::copy_n(wanted, size = count, rows);
+  for (size_t i = 0; i < count; ++i) stored_rows_[i] = picks_ ? size_t(picks_[rows[i]]) : rows[i];
+}
+
 template <class T>
 void ArrowStrip::widen(const ArrowColumn& array, double* out) const {
   const size_t count = size, first = element(array, 0);
-  if (array.step == 1 && !picks_) {
+  if (array.step == 1 && !picks_ && rows[count - 1] - rows[0] == count - 1) {
     for (size_t i = 0; i < count; ++i) out[i] = double(element_of<T>(array.values, first + i));
   } else {
     for (size_t i = 0; i < count; ++i) out[i] = double(element_of<T>(array.values, element(array, i)));

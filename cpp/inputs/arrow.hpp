@@ -26,10 +26,15 @@ class ArrowStrip final : public Strip {
              NumberFormat spelling, bool portable);
 
   bool advance(Faults& faults) override;
+  // In place of `advance`, for a strip that follows another.
+  void move_to(const size_t* wanted, size_t count);
   void numbers(size_t column, double* out) override;
   void cells(size_t column, Cell* out) override;
   size_t indices(size_t column, uint32_t* out) override;
   bool holds_text(size_t column) const override { return arrays_[column].type == ArrowColumn::kString; }
+  bool holds_floats(size_t column) const override {
+    return arrays_[column].type == ArrowColumn::kFloat32 || arrays_[column].type == ArrowColumn::kFloat64;
+  }
 
  private:
   template <class T>

@@ -58,6 +58,7 @@ void ColumnReader::read_numbers(size_t column, const std::string& date_format) {
   } else {
     read_amounts();
   }
+  if (is_computed_) return;
   for (const double missing : is_date_ ? conventions_.missing_dates : conventions_.missing_numbers)
     for (size_t i = 0; i < strip_.size; ++i) values[i] = values[i] == missing ? kNotANumber : values[i];
 }
@@ -170,6 +171,7 @@ std::string ColumnReader::excerpt(size_t slot) {
 void ColumnReader::turn_to(size_t column) {
   column_ = column;
   has_raw_ = is_date_ = false;
+  is_computed_ = strip_.is_computed(column);
   const auto found = conventions_.amounts.find(column);
   amount_ = found == conventions_.amounts.end() ? nullptr : &found->second;
 }
@@ -202,7 +204,7 @@ void ColumnReader::normalize(Cell* cells, size_t count) {
 }
 
 bool ColumnReader::has_missing() const {
-  return conventions_.missing_words.size() || !conventions_.missing_numbers.empty();
+  return !is_computed_ && (conventions_.missing_words.size() || !conventions_.missing_numbers.empty());
 }
 
 bool ColumnReader::is_missing(double value) const {
@@ -211,6 +213,7 @@ bool ColumnReader::is_missing(double value) const {
 }
 
 bool ColumnReader::is_missing(Cell text) const {
+  if (is_computed_) return false;
   return (conventions_.missing_words.size() && conventions_.missing_words.find(text) >= 0) ||
          (!conventions_.missing_numbers.empty() && is_missing(parse(text)));
 }

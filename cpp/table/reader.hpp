@@ -73,7 +73,7 @@ class ColumnReader {
   const Conventions& conventions_;
   size_t column_ = 0;
   const AmountFormat* amount_ = nullptr;
-  bool has_raw_ = false, is_date_ = false;
+  bool has_raw_ = false, is_date_ = false, is_computed_ = false;
   Cell raw_[kStripRows];
   std::unordered_map<const Dictionary*, std::vector<int32_t>> codes_by_index_;
 };

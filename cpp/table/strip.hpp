@@ -24,6 +24,9 @@ class Strip {
   // Where cells are stored as indices into a list: those, and a bound on them. Otherwise 0.
   virtual size_t indices(size_t, uint32_t*) { return 0; }
   virtual bool holds_text(size_t column) const = 0;
+  virtual bool holds_floats(size_t) const { return false; }
+  // Whether an expression or a join made the column, so that its gaps are settled, and all else is a value.
+  virtual bool is_computed(size_t) const { return false; }
   // Whether the input says that a cell of such a column is a number, as JSON does. No spelling applies to it.
   virtual bool is_typed_number(size_t, size_t) const { return false; }
 

@@ -186,6 +186,24 @@ def json_as_lines(
 def with_constants(rows: Rows, texts: Sequence[str], /) -> Rows:
     """`rows`, followed by a column for each text."""
 
+def typed_columns(
+    rows: Rows, requests: Sequence[tuple[int, str, str]], conventions: Conventions, /
+) -> tuple[list[tuple[str, list[NDArray[Any]]]], list[_Fault]]:
+    """Each request is (column, type, date format); `cpp/table/typed.hpp` explains the types.
+
+    Returns each column's type and Arrow buffers, and each bad row's first fault.
+    """
+
+def beside(rows: Rows, added: Rows, places: Sequence[int], /) -> Rows:
+    """`rows` with each column of `added`, from `arrow_rows`, at its place: after the others, or in one's."""
+
+class KeyIndex:
+    """A key is all the cells of a row from `arrow_rows`. One that has a gap matches nothing."""
+
+    def __init__(self, keys: Rows, /) -> None: ...
+    def find(self, keys: Rows, /) -> _Indices:
+        """The first row that has each key, or -1."""
+
 class Splitter:
     """One dialect of delimited text. `cpp/inputs/delimited.hpp` explains the arguments."""
 

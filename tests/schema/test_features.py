@@ -4,17 +4,11 @@ import pickle
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 
 import rowfeed as rf
-from rowfeed.schema.decoder import Decoder
-from rowfeed.schema.features.tabular import NumberColumn
 from rowfeed.schema.features.text import Text
-from rowfeed.schema.ops.cells import Cells, ColumnType, native_rows, number_cells
-from rowfeed.schema.values import Spelling, conventions
-from rowfeed.table.source import gathered_rows
 
 FORMAT_2 = (Path(__file__).parent / "schema-2.json").read_text("utf-8").rstrip("\n")
 CSV = "title,size,body,y\nab,1,the cat,no\nb,3,a cat sat,yes\n"
@@ -50,24 +44,3 @@ def test_a_schema_that_format_1_can_hold_is_written_in_it():
 def test_a_schema_from_a_later_release_is_refused(change):
     with pytest.raises(rf.DataError, match=r"(?i)upgrade"):
         rf.Schema.from_json(FORMAT_2.replace(*change))
-
-
-class Doubled:
-    key, needs = "doubled", ("size",)
-
-    def __init__(self):
-        self.adds = {"twice": ColumnType("number")}
-
-    def __call__(self, cells):
-        spelling = Spelling()
-        sizes = cells.native.numbers(1, conventions((), spelling))
-        return Cells(native_rows([None] * 4 + [number_cells(2 * sizes)], len(sizes), spelling))
-
-
-def test_an_op_comes_between_the_cells_and_the_features(write):
-    source = rf.read_csv(write(CSV), features="size").origin
-    decoder = Decoder(rf.Schema(numbers=(NumberColumn("twice"),)), {"size": 1, "twice": 4}, [Doubled()])
-    derived = replace(source, decoder=decoder)
-    assert decoder.columns == [1]
-    assert gathered_rows(derived, np.array([1, 0]))["numeric"].tolist() == [[6], [2]]
-    assert "doubled" in derived.key

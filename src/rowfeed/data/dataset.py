@@ -22,7 +22,7 @@ from rowfeed.data.stock.model_arguments import recipe_for_caller
 from rowfeed.errors import counted, printable, quoted, warn
 from rowfeed.order import splits
 from rowfeed.order.plan import Plan
-from rowfeed.order.views import AllRows, Listed, RowRange, RowView, Within, fingerprint_of, usable_rows
+from rowfeed.order.views import AllRows, Listed, RowRange, RowView, Within, fingerprint_of
 from rowfeed.schema.schema import Schema
 from rowfeed.storage.folders.numbering import warn_of_text_order
 from rowfeed.table.bad_rows import BadRow
@@ -44,7 +44,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
         self.origin = source  # the open table, which answers for all but decoded values
         self.source: Source = source  # the origin or its cache, whose row `i` is the origin's `_numbering[i]`
         self._numbering: RowView = AllRows(len(source))
-        self.view = usable_rows(len(source), source.skipped)
+        self.view = source.usable
         self.recipe = self._recipe(Transforms(transform))
         self._held_out = False
 
@@ -241,7 +241,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
 
     def _fitted_to(self, first: RowView, others: list[RowView]) -> "Dataset":
         origin = self.origin
-        is_whole = self.origin_rows.key == usable_rows(len(origin), origin.skipped).key
+        is_whole = self.origin_rows.key == origin.usable.key
         training = self._in_origin(first.in_file_order())
         return self._with_origin(origin.refitted(training, others if is_whole else ()))
 

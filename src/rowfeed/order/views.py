@@ -11,6 +11,7 @@ from rowfeed import _core
 from rowfeed.arrays import Indices
 
 _STRATUM = 64  # rows, as in `_core.choose_rows`
+_SET_BITS = np.array([byte.bit_count() for byte in range(256)], np.uint8)
 
 
 class RowView(ABC):
@@ -152,11 +153,12 @@ class Drawn(_Part):
 class Marked(_Part):
     """The positions where `mask` is true, kept in two bits a row."""
 
-    def __init__(self, parent: RowView, mask: NDArray[np.bool_]) -> None:
-        padded = np.zeros((len(mask) // 64 + 1, 64), np.bool_)
-        padded.reshape(-1)[: len(mask)] = mask
-        self._words = np.packbits(padded, axis=1)
-        self._before = np.concatenate([[0], np.cumsum(padded.sum(axis=1))])
+    def __init__(self, parent: RowView, mask: NDArray[np.bool_] | NDArray[np.uint8]) -> None:
+        """`mask` may be the bytes of `np.packbits`."""
+        bits = np.packbits(mask) if mask.dtype == np.bool_ else mask
+        self._words = np.zeros((len(parent) // 64 + 1, 8), np.uint8)
+        self._words.reshape(-1)[: len(bits)] = bits
+        self._before = np.concatenate([[0], np.cumsum(_SET_BITS[self._words].sum(axis=1, dtype=np.int64))])
         super().__init__(parent, int(self._before[-1]), f"marked:{_digest(self._words)}")
 
     def _positions(self, indices: Indices) -> Indices:
@@ -176,6 +178,22 @@ class Marked(_Part):
         return counts
 
 
+class Spans(_Part):
+    """Some ascending runs of positions."""
+
+    def __init__(self, parent: RowView, starts: Indices, lengths: Indices) -> None:
+        self.starts, self.lengths, self._before = starts, lengths, np.cumsum(lengths) - lengths
+        super().__init__(parent, int(lengths.sum()), f"spans:{_digest(np.append(starts, lengths))}")
+
+    def _positions(self, indices: Indices) -> Indices:
+        spans = self._before.searchsorted(indices, "right") - 1
+        return indices + (self.starts - self._before)[spans]
+
+    def _count_before(self, positions: Indices) -> Indices:
+        spans = np.maximum(self.starts.searchsorted(positions, "right") - 1, 0)
+        return self._before[spans] + np.clip(positions - self.starts[spans], 0, self.lengths[spans])
+
+
 class Within(_Part):
     """The positions that another view selects."""
 
@@ -193,6 +211,11 @@ class Within(_Part):
 def usable_rows(count: int, skipped: Indices) -> RowView:
     """A source's rows without its bad ones."""
     return Without(AllRows(count), skipped) if len(skipped) else AllRows(count)
+
+
+def without_rows(view: RowView, rows: Indices) -> RowView:
+    """An ascending view less these of its rows."""
+    return Without(view, view.rank(rows)) if len(rows) else view
 
 
 def fingerprint_of(content: str, view: RowView) -> str:

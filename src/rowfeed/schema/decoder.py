@@ -1,6 +1,6 @@
 """`Decoder`: cells to arrays, for every format, indexed or streamed."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +8,7 @@ from rowfeed import _core
 from rowfeed.arrays import Arrays, Field, Ragged, Seeds
 from rowfeed.schema.faults import Fault, FaultMessage, amount_message, row_message
 from rowfeed.schema.features.feature import Feature, Positions
-from rowfeed.schema.ops.cells import Cells, Op
+from rowfeed.schema.ops.cells import Cells
 from rowfeed.schema.values import conventions
 
 if TYPE_CHECKING:
@@ -18,22 +18,19 @@ if TYPE_CHECKING:
 class Decoder:
     """A schema, for a table whose columns lie at `positions`. It pickles, and is safe on threads."""
 
-    def __init__(self, schema: "Schema", positions: Positions, ops: Sequence[Op] = ()) -> None:
-        self.schema, self.positions, self.ops = schema, positions, ops
-        needed = {*schema.used_columns, *(name for op in ops for name in op.needs)}
-        self.columns = sorted({positions[name] for name in needed.difference(*(op.adds for op in ops))})
+    def __init__(self, schema: "Schema", positions: Positions) -> None:
+        self.schema, self.positions = schema, positions
+        self.columns = sorted({positions[name] for name in schema.used_columns})
 
     def of(self, features: Iterable[Feature | None]) -> "Decoder":
         """A decoder of other features from the same cells."""
-        return Decoder(self.schema.with_features(features), self.positions, self.ops)
+        return Decoder(self.schema.with_features(features), self.positions)
 
     def fields(self, stored_row_bytes: float = 0) -> dict[str, Field]:
         return dict(pair for each in self.schema.features for pair in each.fields(stored_row_bytes).items())
 
     def decode(self, cells: Cells, out: Arrays, seeds: Seeds = None) -> list[Fault]:
         """Fill the arrays of `out`, and add the ragged ones. Returns each bad row's first fault, in order."""
-        for op in self.ops:
-            cells = op(cells)
         parsed, texts = self._encoder.encode(cells.native, out)
         out.update({name: Ragged.packed(values, lengths) for name, values, lengths in texts})
         faults = [Fault(*fault) for fault in parsed]
@@ -42,6 +39,8 @@ class Decoder:
         return sorted({fault.row: fault for fault in (*faults, *cells.faults)}.values())
 
     def message(self, fault: Fault, cells: Cells) -> FaultMessage:
+        if fault.message:
+            return fault.message
         if fault.column < 0:
             return row_message(fault, cells.field_count)
         named = ((feature, name) for feature in self.schema.features for name in feature.columns)

@@ -48,6 +48,7 @@ class Fault(NamedTuple):
     problem: str
     text: str
     path: str | None = None  # where the cell is a file of its own
+    message: "FaultMessage | None" = None  # where it is not a feature's to explain
 
 
 class FaultMessage(NamedTuple):

@@ -17,6 +17,7 @@ from rowfeed.schema.amounts import Amount
 from rowfeed.schema.decoder import Decoder
 from rowfeed.schema.naming import loosely
 from rowfeed.schema.ops.cells import Cells, native_rows, text_cells
+from rowfeed.schema.values import Spelling
 
 _ABSENT = object()
 _ELEMENT = re.compile(r"(.*)\[(\d+)\]")
@@ -25,14 +26,29 @@ _ELEMENT = re.compile(r"(.*)\[(\d+)\]")
 def encode_records(decoder: Decoder, records: Sequence[Mapping[str, Any]]) -> Arrays:
     """A key that some records lack is a gap. One that all of them lack is an error."""
     schema = decoder.schema
+    formats = {column.name: column.date_format for column in schema.numbers}
+    amounts = dict.fromkeys(formats, Amount(schema.decimal)) | dict(schema.amounts)
+    cells = record_cells(records, schema.used_columns, amounts, formats, schema.spelling)
+    out = allocate(decoder.fields(), len(records))
+    for fault in decoder.decode(cells, out):
+        raise decoder.message(fault, cells)._replace(advice="", note="").error(None, row=fault.row)
+    return out
+
+
+def record_cells(
+    records: Sequence[Mapping[str, Any]],
+    names: Sequence[str],
+    amounts: Mapping[str, Amount],
+    formats: Mapping[str, str | None],
+    spelling: Spelling,
+) -> Cells:
+    """`amounts` has the spelling of each column of numbers, and `formats` that of each one of dates."""
     if strangers := [record for record in records if not isinstance(record, Mapping)]:
         raise TypeError(
             f"Records must be a list of dicts by column name, not of {type(strangers[0]).__name__}."
         )
-    formats = {column.name: column.date_format for column in schema.numbers}
-    amounts = dict.fromkeys(formats, Amount(schema.decimal)) | dict(schema.amounts)
     columns, searchable = [], [_Record(record) for record in records]
-    for name in schema.used_columns:
+    for name in names:
         values = [record.look_up(name) for record in searchable]
         if records and all(value is _ABSENT for value in values):
             raise DataError(
@@ -41,11 +57,7 @@ def encode_records(decoder: Decoder, records: Sequence[Mapping[str, Any]]) -> Ar
             )
         texts = [_spelled(value, amounts.get(name), formats.get(name)) for value in values]
         columns.append(text_cells(Ragged.of_bytes(texts)))
-    cells = Cells(native_rows(columns, len(records), schema.spelling))
-    out = allocate(decoder.fields(), len(records))
-    for fault in decoder.decode(cells, out):
-        raise decoder.message(fault, cells)._replace(advice="", note="").error(None, row=fault.row)
-    return out
+    return Cells(native_rows(columns, len(records), spelling))
 
 
 class _Record:

@@ -19,6 +19,8 @@ from rowfeed.schema.features.tabular import CategoryColumn, Missing, NumberColum
 from rowfeed.schema.features.target import Label, Target, Task, Weight
 from rowfeed.schema.features.tensor import Tensor
 from rowfeed.schema.features.text import Text
+from rowfeed.schema.ops.preparation import Preparation
+from rowfeed.schema.record_ops import RecordOps
 from rowfeed.schema.records import encode_records
 from rowfeed.schema.stored import fits_format_1, parsed, written
 from rowfeed.schema.values import Spelling
@@ -40,6 +42,7 @@ class Schema:
     thousands: str
     columns: tuple[str, ...]  # every column of the training file, to name those of a headerless one
     amounts: tuple[tuple[str, Amount], ...]  # the columns whose numbers have a spelling of their own
+    preparation: Preparation  # the joined and derived columns
 
     def __init__(
         self,
@@ -60,6 +63,7 @@ class Schema:
         *,
         features: Iterable[Feature | None] = (),
         amounts: Iterable[tuple[str, Amount]] = (),
+        preparation: Preparation | None = None,
     ) -> None:
         """The first ten are short for one feature of each usual kind, in place of any in `features`."""
         tabular = Tabular(numbers, categories, standardize, one_hot, missing)
@@ -67,7 +71,7 @@ class Schema:
         others = [feature for feature in _present(features) if type(feature) not in map(type, usual)]
         ordered = tuple(sorted([*usual, *others], key=_place_in_batch))
         vars(self).update(features=ordered, na_values=na_values, columns=columns)
-        vars(self).update(decimal=decimal, thousands=thousands)
+        vars(self).update(decimal=decimal, thousands=thousands, preparation=preparation or Preparation())
         vars(self).update(amounts=tuple((name, Amount(*amount)) for name, amount in amounts))
 
     def feature(self, kind: type[Kind]) -> Kind | None:
@@ -186,7 +190,8 @@ class Schema:
     def encode(self, records: Iterable[Mapping[str, Any]]) -> Any:
         """The `x` of a batch, made from dicts by column name. Other keys, the label's too, are ignored."""
         inputs = self.without_label()
-        arrays = encode_records(inputs._record_decoder, list(records))
+        rows = inputs._record_ops(list(records)) if self.preparation else list(records)
+        arrays = encode_records(inputs._record_decoder, rows)
         return assembled(inputs.features, collated(inputs.features, arrays))
 
     def without_label(self) -> Self:
@@ -203,24 +208,35 @@ class Schema:
         return Decoder(self, {name: place for place, name in enumerate(self.used_columns)})
 
     @cached_property
+    def _record_ops(self) -> RecordOps:
+        return RecordOps(self.preparation, self.used_columns, self.na_values, self.spelling)
+
+    @cached_property
     def digest(self) -> str:
         """A short hash of the schema, which the states of streams hold."""
         hashed = self.with_features(f.for_digest() if isinstance(f, Text) else f for f in self.features)
-        return xxhash.xxh3_64_hexdigest(hashed.to_json().encode(errors="surrogatepass"))
+        return xxhash.xxh3_64_hexdigest(hashed._written(for_digest=True).encode(errors="surrogatepass"))
 
     def difference(self, other: "Schema") -> str | None:
         """How `other` encodes differently, as a phrase, or None. A label that one lacks is none."""
         pair = (self, other) if self.target and other.target else (self._inputs, other._inputs)
         features = ((schema.tabular, *schema.features) for schema in pair)
         ours, theirs = (dict(trait for each in own for trait in each.traits().items()) for own in features)
+        ours |= self.preparation.traits(pair[0].used_columns)
+        theirs |= other.preparation.traits(pair[1].used_columns)
         differing = (what for what in (*ours, *theirs) if ours.get(what) != theirs.get(what))
         return next((f"{what}: {_contrast(ours.get(what), theirs.get(what))}" for what in differing), None)
 
     def to_json(self) -> str:
         """Format 1 wherever that can hold the schema, since the states of streams hold a hash of this."""
+        return self._written(for_digest=False)
+
+    def _written(self, *, for_digest: bool) -> str:
         usual = {name: getattr(self, name) for name in _FORMAT_1}
         in_format_1 = Schema(**usual) == self and all(map(fits_format_1, self.features))
         stored = {"format": 1, **usual} if in_format_1 else {"format": 2, **self.__getstate__()}
+        if self.preparation:
+            stored["preparation"] = self.preparation.stored(for_digest=for_digest)
         return written(stored)
 
     @classmethod
@@ -234,7 +250,9 @@ class Schema:
 
     def __getstate__(self) -> dict[str, Any]:
         state = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {name: value for name, value in state.items() if value or name != "amounts"}
+        return {
+            name: value for name, value in state.items() if value or name not in ("amounts", "preparation")
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle may have the parts of format 1, and values that were cached beside them."""

@@ -13,6 +13,7 @@ from rowfeed.schema.features.tabular import CategoryColumn, NumberColumn, Tabula
 from rowfeed.schema.features.target import Target
 from rowfeed.schema.features.tensor import Tensor
 from rowfeed.schema.features.text import Text
+from rowfeed.schema.ops.preparation import Preparation
 from rowfeed.schema.values import DATE_ORDERS, UNAMBIGUOUS_DATES
 
 NEWEST_FORMAT = 2
@@ -65,7 +66,10 @@ def parsed(text: str | bytes) -> dict[str, Any]:
     stored = json.loads(text)
     if (version := stored.pop("format")) != 1:
         check_format("schema", version, NEWEST_FORMAT)
-    return {name: _restored(value, name) for name, value in stored.items()}
+    prepared = (
+        {"preparation": Preparation.restored(stored.pop("preparation"))} if "preparation" in stored else {}
+    )
+    return {name: _restored(value, name) for name, value in stored.items()} | prepared
 
 
 def _defaults(part: Any) -> dict[str, Any]:

@@ -59,7 +59,8 @@ class Checker:
     def bad_rows(self, facts: TableSummary, everything: RowView) -> Indices:
         """The summary says which rows to try first. Only if one of those is bad are all the rows read."""
         suspects, conclusive = self._suspects(facts)
-        found = np.union1d(self._bad_among(suspects if conclusive else suspects[:0]), self._table.broken)
+        suspects = everything.locate(suspects) if conclusive else suspects[:0]
+        found = np.union1d(self._bad_among(suspects), self._table.broken)
         if conclusive and (not self._skips or len(found) == len(self._table.broken)):
             return found
         return np.union1d(found, self._all_bad(everything))
@@ -98,7 +99,7 @@ class Checker:
             runs = self._table.map_runs(self._bad_among, everything, self._decoder.columns)
             return b"".join(rows.tobytes() for rows in runs)
 
-        key = [self._schema.digest, self._decoder.positions]
+        key = [self._schema.digest, self._decoder.positions, everything.key]
         return np.frombuffer(
             self._table.remembered("bad-rows", key, self._decoder.columns, compute), np.int64
         )

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
 from rowfeed.arrays import Indices
 from rowfeed.compat import old_rules
 from rowfeed.errors import DataError, warn
-from rowfeed.order.views import AllRows, RowView, usable_rows
+from rowfeed.order.views import RowView, without_rows
 from rowfeed.schema.decoder import Decoder
 from rowfeed.schema.faults import FaultMessage
 from rowfeed.schema.features.text import LONGEST_TOKEN_BYTES, suited_tokenizer
@@ -47,7 +47,12 @@ def open_table(
         source = opening.fresh(choices) if like is None else opening.alike(like, choices)
         if not choices.get("missing"):
             opening.warnings.append(gap_warning(files.name, source.decoder.schema, opening.facts))
-    return source
+    return replace(source, spelled_by=spelling_choices(choices))
+
+
+def spelling_choices(choices: ColumnChoices) -> ColumnChoices:
+    given = {option: choices.get(option) for option in ("dates", "decimal", "thousands", "na_values")}
+    return cast(ColumnChoices, {name: dict(v) if isinstance(v, Mapping) else v for name, v in given.items()})
 
 
 class Opening:
@@ -211,7 +216,7 @@ class Opening:
         self.table, summary = self.files.scan(request, self.on_error.skips)
         if not len(self.table):
             raise DataError("there are no rows of data.")
-        self.request, self.facts, self.good = request, request.facts(summary), AllRows(len(self.table))
+        self.request, self.facts, self.good = request, request.facts(summary), self.table.kept
 
     def _settle_bad_rows(self, decoder: Decoder, *, is_settled: bool) -> None:
         """Raise for the first bad row, or leave them all out and summarise the rest."""
@@ -221,8 +226,8 @@ class Opening:
         (first,), allowed = checker.explain(bad[:1]), self.on_error.max_bad_fraction
         if not self.on_error.skips:
             raise self._noted(first.message, int(bad[0]), is_settled).error(*first.location)
-        self.warnings.append(skipping_report(first, len(bad), len(table), allowed, table.row_noun))
-        self.skipped, self.bad_rows, self.good = bad, BadRows(checker, bad), usable_rows(len(table), bad)
+        self.warnings.append(skipping_report(first, len(bad), len(self.good), allowed, table.row_noun))
+        self.skipped, self.bad_rows, self.good = bad, BadRows(checker, bad), without_rows(self.good, bad)
         self.facts = self.request.facts(table.summarize(self.good, self.request))
 
     def _noted(self, message: FaultMessage, row: int, is_settled: bool) -> FaultMessage:

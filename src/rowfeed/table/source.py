@@ -10,8 +10,9 @@ import numpy as np
 
 from rowfeed.arrays import Arrays, Field, Indices, Seeds, allocate, concatenate, inverse, sliced, take
 from rowfeed.order.layout import Layout
-from rowfeed.order.views import RowView
+from rowfeed.order.views import RowView, without_rows
 from rowfeed.schema.decoder import Decoder
+from rowfeed.schema.infer.options import ColumnChoices
 from rowfeed.schema.infer.roles import Role
 from rowfeed.schema.schema import Schema
 from rowfeed.schema.summaries import TableSummary
@@ -62,16 +63,22 @@ class TableSource:
     refit: Callable[["TableSource", RowView, Sequence[RowView]], Schema] | None = None
     augments: bool = False  # whether `read` uses its seeds
     report: Report | None = None
+    spelled_by: ColumnChoices = field(default_factory=ColumnChoices)  # for columns that are no features
 
     @property
     def name(self) -> str:
         return self.table.name
 
     @property
+    def usable(self) -> RowView:
+        """The rows that are neither bad nor left out by `where=`."""
+        return without_rows(self.table.kept, self.skipped)
+
+    @property
     def key(self) -> str:
-        decoder = self.decoder
-        parts = [decoder.schema.digest, decoder.positions, [op.key for op in decoder.ops]]
-        return json.dumps([self.fingerprint, self.table.key, *parts])
+        return json.dumps(
+            [self.fingerprint, self.table.key, self.decoder.schema.digest, self.decoder.positions]
+        )
 
     @cached_property
     def fields(self) -> Mapping[str, Field]:

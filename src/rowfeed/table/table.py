@@ -68,6 +68,7 @@ class Table(TableFiles):
     key: Any = None  # JSON that, with the files, decides what the rows hold; None keeps results uncached
     broken: Indices = np.empty(0, np.int64)  # rows that are known to be bad as a whole
     row_noun = "row"
+    stores_numbers = False  # whether a column of numbers has a type of its own, and is not text
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -79,6 +80,11 @@ class Table(TableFiles):
     @abstractmethod
     def records(self, rows: Indices, columns: Collection[int] | None = None) -> list[dict[str, Any]]:
         """The rows as the file has them, bad ones as far as they can be read, with at least `columns`."""
+
+    @property
+    def kept(self) -> RowView:
+        """The rows that `where=` keeps. The others have their numbers, and are never looked at."""
+        return AllRows(len(self))
 
     def locations(self, rows: Indices) -> list[RowLocation]:
         return [RowLocation(self.name, None, row) for row in rows.tolist()]
@@ -95,7 +101,11 @@ class Table(TableFiles):
         return next(self.cells(np.arange(min(len(self), HEAD_ROWS)), columns))
 
     def scan(self, request: SummaryRequest, skips: bool) -> tuple["Table", _core.Summary]:
-        return self, self.summarize(AllRows(len(self)), request)
+        return self.scan_of(self.kept, request)
+
+    def scan_of(self, rows: RowView, request: SummaryRequest) -> tuple["Table", _core.Summary]:
+        """The first pass, after which a table may know more of its layout."""
+        return self, self.summarize(rows, request)
 
     def runs(self, rows: RowView, columns: Collection[int]) -> Iterator[Indices]:
         """`rows` in runs that are worth one task each."""

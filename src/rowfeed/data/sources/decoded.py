@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from rowfeed import __version__, _core
 from rowfeed.arrays import Arrays, Field, Indices, Ragged, Seeds, allocate, row_bytes
 from rowfeed.order.layout import BLOCK_BYTES, Layout
-from rowfeed.order.views import AllRows, Listed, RowView, usable_rows
+from rowfeed.order.views import AllRows, Listed, RowView
 from rowfeed.storage.cache import DamagedEntry, cached, check_room
 from rowfeed.storage.local import CachedFile
 from rowfeed.table.source import TableSource
@@ -33,7 +33,7 @@ _GAP_BYTES = 2048  # reading this much more costs less than another system call
 
 def rows_to_cache(origin: TableSource, view: RowView) -> tuple[RowView, RowView]:
     """The ascending rows that a cache of `view` numbers, and the view of those that equals `view`."""
-    if view.key == usable_rows(len(origin), origin.skipped).key:
+    if view.key == origin.usable.key:
         return AllRows(len(origin)), view
     if view.ascending:
         return view, AllRows(len(view))
@@ -47,7 +47,7 @@ class DecodedSource:
     def __init__(self, origin: TableSource, numbering: RowView) -> None:
         self._origin, self._numbering, self.fields = origin, numbering, origin.fields
         has_bad_rows = isinstance(numbering, AllRows)
-        self._stored = usable_rows(len(self), origin.skipped) if has_bad_rows else AllRows(len(self))
+        self._stored = origin.usable if has_bad_rows else AllRows(len(self))
         size = row_bytes(self.fields)
         self.layout = Layout((len(self),), (max(1, _BLOCK_BYTES // size),), size, by_row=origin.layout.by_row)
         self.key = f"{origin.key}/{numbering.key}/{self._stored.key}"

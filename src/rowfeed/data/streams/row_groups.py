@@ -39,7 +39,7 @@ class GroupSource(StreamSource):
         names = table.column_names
         trained = like.target.names if like and like.target else ()
         labels = trained if like else names.resolve("label", choices.get("label"))
-        sample = GroupSample(table, names.positions.get(labels[0]) if len(labels) == 1 else None)
+        sample = GroupSample(table, names.positions.get(labels[0]) if len(labels) == 1 else None, table.kept)
         self._decoder, self._table = SampledDecoder(sample, choices, like), table
         if sample.is_mixed is not None:
             self._table = table.known_to_be(sample.is_mixed, self._decoder.decoder.columns, caches=False)

@@ -17,6 +17,7 @@ from rowfeed.arrays import Indices
 from rowfeed.errors import DataError, printable, warn
 from rowfeed.order.shares import Span
 from rowfeed.recent import Recent
+from rowfeed.schema.ops.typed import arrow_indices
 from rowfeed.storage.file import File
 from rowfeed.storage.watched import WatchedFile
 from rowfeed.table.table import HEAD_ROWS, spans
@@ -198,7 +199,7 @@ class RowGroups:
         """All rows in order, a few at a time, for a caller that soon stops."""
         for number, (file, rows) in enumerate(zip(self.files, self._group_rows, strict=True)):
             for group in np.flatnonzero(rows).tolist():
-                yield from self._form.slabs(file, self._footer(number), [group], columns, HEAD_ROWS, False)
+                yield from self._form.slabs(file, self.footer(number), [group], columns, HEAD_ROWS, False)
 
     def entered(self, *, caches: bool) -> Self:
         """These groups, where a few rows of a long one are read from their own pages."""
@@ -225,13 +226,13 @@ class RowGroups:
             self._remembered = _Memory(Footers(self._form))
         return self._remembered
 
-    def _footer(self, number: int) -> Any:
+    def footer(self, number: int) -> Any:
         return self._memory.footers.of(self.files[number])
 
     def _slab_rows(self, number: int, columns: Columns) -> int:
         if (rows := self._memory.slab_rows.get((number, columns))) is None:
             largest = int(self._group_rows[number].argmax())
-            rows = self._form.slab_rows(self.files[number], self._footer(number), largest, columns)
+            rows = self._form.slab_rows(self.files[number], self.footer(number), largest, columns)
             self._memory.slab_rows.put((number, columns), rows, 1)
         return rows
 
@@ -246,7 +247,7 @@ class RowGroups:
         # Finding them takes a read for each page, so other threads wait for the first.
         with memory.page_locks[hash(key) % len(memory.page_locks)]:
             if (known := memory.pages.get(key)) is None:
-                file, footer = self.files[number], self._footer(number)
+                file, footer = self.files[number], self.footer(number)
                 known = (pages := self._form.pages(file, footer, group, columns, self._caches_pages),)
                 memory.pages.put(key, known, pages.nbytes if pages else 1024)
         return known[0]
@@ -339,7 +340,7 @@ class RowGroups:
             memory.cursors = [other for other in memory.cursors if other is not cursor]
         file, size = self.files[number], self._slab_rows(number, columns)
         if cursor is None:
-            cursor = _Cursor(key, self._form.slabs(file, self._footer(number), groups, columns, size, coded))
+            cursor = _Cursor(key, self._form.slabs(file, self.footer(number), groups, columns, size, coded))
         while cursor.row <= last:
             start, slab = cursor.row, cursor.unfinished or next(cursor.slabs)
             cursor.row, cursor.unfinished = start + len(slab), None
@@ -371,5 +372,4 @@ def _picked(number: int, slab: pa.RecordBatch, rows: Indices) -> PickedRows:
 
 
 def _taken(slab: pa.RecordBatch, rows: Indices) -> pa.RecordBatch:
-    # Given a NumPy array, pyarrow would import pandas.
-    return slab.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows)]))
+    return slab.take(arrow_indices(rows))

@@ -13,6 +13,7 @@ from rowfeed.formats.arrow.columns import core_rows, joined_cells
 from rowfeed.formats.arrow.mixedness import Stretches, sampled_stretches
 from rowfeed.formats.arrow.table import GroupedTable
 from rowfeed.order.layout import Layout
+from rowfeed.order.views import RowView
 from rowfeed.schema.infer.options import MOST_CLASSES
 from rowfeed.schema.ops.cells import Cells
 from rowfeed.schema.summaries import SummaryRequest
@@ -34,8 +35,11 @@ class GroupSample(Table):
     decode, is taken from rows all through its groups: a schema sees each column by itself.
     """
 
-    def __init__(self, table: GroupedTable, label: int | None) -> None:
-        self._table, self._label = table, label
+    stores_numbers = True
+
+    def __init__(self, table: GroupedTable, label: int | None, rows: RowView) -> None:
+        """`rows` are those of the groups that the stream reads."""
+        self._table, self._label, self._read_rows = table, label, rows
         self.name, self.columns, self.fingerprint = table.name, table.columns, ""
         self._runs = self._starts_of_groups()
         self._rows = np.concatenate(self._runs)
@@ -60,21 +64,21 @@ class GroupSample(Table):
     def locations(self, rows: Indices) -> list[RowLocation]:
         return self._table.locations(self._rows[rows])
 
-    def scan(self, request: SummaryRequest, skips: bool) -> tuple[Table, _core.Summary]:
+    def scan_of(self, rows: RowView, request: SummaryRequest) -> tuple[Table, _core.Summary]:
         """It also tells whether the rows are mixed already, unless it is too narrow to show that they are."""
         chosen, stretches = sampled_stretches(len(self), len(self), seed=0), Stretches()
         (cells,) = self.cells(chosen.ravel(), request.positions)
         stretches.add(request.blank().marks(cells.native).reshape(-1, *chosen.shape))
         are_alike = Stretches.are_alike([stretches])
-        if not are_alike or len(self._runs) >= _TELLING_GROUPS or len(self) == len(self._table):
+        if not are_alike or len(self._runs) >= _TELLING_GROUPS or len(self) == len(self._read_rows):
             self.is_mixed = are_alike
-        return super().scan(request, skips)
+        return super().scan_of(rows, request)
 
     def _starts_of_groups(self) -> list[Indices]:
         table, row_bytes = self._table, self._table.layout.stored_row_bytes
         count = max(1, int(SAMPLE_BYTES / row_bytes))
-        if len(table) <= count:
-            return [np.arange(len(table))]
+        if len(self._read_rows) <= count:
+            return [self._read_rows.rows()]
         group_cost = min(max(table.layout.block_rows) * row_bytes, _PAGE_BYTES * len(table.columns))
         starts, sizes = self._groups(int(np.clip(_READ_BYTES // group_cost, 1, _MOST_GROUPS)))
         each = -(-count // len(starts))
@@ -83,12 +87,13 @@ class GroupSample(Table):
     def _groups(self, most: int) -> tuple[Indices, Indices]:
         """The first row and the size of some that are evenly spaced."""
         ends = np.unique(np.append(0, self._table.group_ends))
-        chosen = evenly_spaced(len(ends) - 1, most)
+        read = np.flatnonzero(np.diff(self._read_rows.rank(ends)))
+        chosen = read[evenly_spaced(len(read), most)]
         return ends[chosen], np.diff(ends)[chosen]
 
     def _hides_classes(self, label: int) -> bool:
         cells = self._held[label]
-        is_single = len(cells) == len(self) < len(self._table)
+        is_single = len(cells) == len(self) < len(self._read_rows)
         return is_single and pc.count_distinct(cells).as_py() <= min(MOST_CLASSES, len(self) // 8)
 
     def _runs_through_groups(self) -> list[Indices]:

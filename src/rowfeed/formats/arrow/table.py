@@ -1,4 +1,4 @@
-"""Arrow data as a table: files of row groups, of which only the columns in use are read, or a frame."""
+"""Arrow data as a table: files of row groups, of which only the columns in use are read."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import copy
@@ -26,9 +26,8 @@ from rowfeed.formats.arrow.row_groups import (
     RowGroups,
 )
 from rowfeed.formats.arrow.schemas import ArrowSchemas
-from rowfeed.formats.arrow.takeable import takeable
 from rowfeed.order.layout import Layout
-from rowfeed.order.views import AllRows, RowView
+from rowfeed.order.views import RowView
 from rowfeed.schema.ops.cells import Cells
 from rowfeed.schema.summaries import SummaryRequest
 from rowfeed.storage.cache import hashed
@@ -49,6 +48,8 @@ _COLUMN_SHARES = 2  # each on half of the cores
 
 class GroupedTable(Table):
     """`constants` are values that each file gives to all of its rows, as the names of its folders do."""
+
+    stores_numbers = True
 
     def __init__(
         self,
@@ -116,14 +117,15 @@ class GroupedTable(Table):
         first = PickedRows(0, next(self._groups.first_rows(paths)))
         return self._cells(next(_divided(first, leaves)), leaves)
 
-    def scan(self, request: SummaryRequest, skips: bool) -> tuple[Table, _core.Summary]:
+    def scan_of(self, rows: RowView, request: SummaryRequest) -> tuple[Table, _core.Summary]:
         """It also tells whether the rows are mixed already."""
 
         def compute() -> bytes:
-            summary, stretches = self._surveyed(AllRows(len(self)), request, samples=True)
+            summary, stretches = self._surveyed(rows, request, samples=True)
             return bytes([Stretches.are_alike(stretches)]) + summary.dump()
 
-        found, summary = self.remembered("scan", request.key, request.positions, compute), request.blank()
+        found = self.remembered("scan", [rows.key, request.key], request.positions, compute)
+        summary = request.blank()
         summary.load(found[1:])
         return self.known_to_be(bool(found[0]), request.positions, caches=True), summary
 
@@ -151,6 +153,9 @@ class GroupedTable(Table):
         leaves = self.leaves.holding(columns)
         for part in self._read(rows, leaves):
             yield self._arrays(part.number, part.copied(), leaves)
+
+    def footers(self) -> Iterator[Any]:
+        return map(self._groups.footer, range(len(self.files)))
 
     def free_memory(self) -> None:
         """Free what reading has left behind, but a cursor in the only row group, which is read next."""
@@ -233,7 +238,7 @@ class GroupedTable(Table):
             for number, batch, picks in self._read(run, leaves):
                 arrays = self._arrays(number, batch, leaves)
                 if samples:
-                    chosen = sampled_stretches(len(batch), len(self), seed=int(run[0]) + own.rows)
+                    chosen = sampled_stretches(len(batch), len(rows), seed=int(run[0]) + own.rows)
                     marks = own.marks(core_rows(arrays, len(batch), width, chosen.ravel()))
                     sampled.add(marks.reshape(-1, *chosen.shape))
                 own.add(core_rows(arrays, len(batch), width, picks))
@@ -256,7 +261,15 @@ class GroupedTable(Table):
 
     def _cells(self, part: PickedRows, leaves: Mapping[int, Leaf]) -> Cells:
         arrays = self._arrays(part.number, part.batch, leaves)
-        return Cells(core_rows(arrays, len(part.batch), len(self.columns), part.picks))
+
+        def picked(rows: Indices) -> Cells:
+            return self._cells(part._replace(picks=rows if part.picks is None else part.picks[rows]), leaves)
+
+        def records() -> list[dict[str, Any]]:
+            return [record | self._constants[part.number] for record in as_dicts(part.copied())]
+
+        native = core_rows(arrays, len(part.batch), len(self.columns), part.picks)
+        return Cells(native, picked=picked, records=records)
 
     def _arrays(self, number: int, batch: pa.RecordBatch, leaves: Mapping[int, Leaf]) -> dict[int, pa.Array]:
         constants = self._constants[number]
@@ -279,28 +292,3 @@ def _divided(part: PickedRows, leaves: Mapping[int, Leaf]) -> Iterator[PickedRow
         return
     batch = part.copied()
     yield from (PickedRows(part.number, batch.slice(start, most)) for start in range(0, len(batch), most))
-
-
-class FrameTable(Table):
-    def __init__(self, frame: pa.Table, name: str) -> None:
-        frame = takeable(frame)
-        self._frame, self.name, self.fingerprint = frame, name, ""
-        found = ArrowSchemas([(frame.schema, name)], lambda _: iter(frame.to_batches(HEAD_ROWS)))
-        self._leaves = Leaves(found.leaves, RequestedColumns())
-        self.columns, self.layout = self._leaves.types, Layout((len(frame),), (1,), 1.0, by_row=True)
-
-    def __len__(self) -> int:
-        return len(self._frame)
-
-    def cells(self, rows: Indices, columns: Collection[int]) -> Iterator[Cells]:
-        leaves = self._leaves.holding(columns)
-        for batch in self._batches(rows, columns):
-            cells = {start: cells_of(array_at(batch, leaf.keys), leaf) for start, leaf in leaves.items()}
-            yield Cells(core_rows(cells, len(batch), len(self.columns)))
-
-    def records(self, rows: Indices, columns: Collection[int] | None = None) -> list[dict[str, Any]]:
-        return [record for batch in self._batches(rows, columns) for record in as_dicts(batch)]
-
-    def _batches(self, rows: Indices, columns: Collection[int] | None) -> Any:
-        keys = {leaf.keys[0] for leaf in self._leaves.holding(columns or ()).values()}
-        return (self._frame.select(sorted(keys)) if keys else self._frame).take(rows).to_batches()

@@ -13,8 +13,9 @@ import pyarrow as pa
 from rowfeed import _core
 from rowfeed.compat import old_rules
 from rowfeed.errors import DataError, listed, printable, quoted, warn
+from rowfeed.formats.arrow.frame import FrameTable
 from rowfeed.formats.arrow.leaves import RequestedColumns
-from rowfeed.formats.arrow.table import FrameTable, GroupedTable
+from rowfeed.formats.arrow.table import GroupedTable
 from rowfeed.formats.csv.choices import CsvChoices
 from rowfeed.formats.csv.dialect import ALIGNED, find_syntax, sample_rows
 from rowfeed.formats.csv.format import detect_csv

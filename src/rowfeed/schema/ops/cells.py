@@ -1,7 +1,7 @@
-"""`Cells`, the one form in which every format hands its rows over, and `Op`, a step that works on them."""
+"""`Cells`, the one form in which every format hands its rows over."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,13 +35,16 @@ class Cells(NamedTuple):
     """Some rows, not parsed yet, with every column at its position in the table.
 
     `faults` are those that the format itself found, such as a bad line in a list of images.
-    `loaders` give the columns that the format holds as arrays or objects.
+    `loaders` give the columns that the format holds as arrays or objects. `picked` gives some of the rows, by
+    their ascending places here, and `records` gives them all as the file has them.
     """
 
     native: _core.Rows
     faults: Sequence[Fault] = ()
     field_count: int = 0  # that a row of delimited text should have
     loaders: Mapping[int, Callable[[Any], Any]] = {}
+    picked: Callable[[Indices], "Cells"] | None = None
+    records: Callable[[], list[dict[str, Any]]] | None = None
 
     def values(self, column: int, out: NDArray[Any] | None = None) -> Any:
         """A value for each row. A tensor column is read straight into `out`, if that is given."""
@@ -65,16 +68,3 @@ def text_cells(texts: Ragged) -> NativeColumn:
     """`texts` are UTF-8, and lie end to end."""
     offsets = np.append(texts.starts, len(texts.values)).astype(np.int32)
     return "string", offsets.view(np.uint8), np.append(texts.values, np.uint8(0)), None, 0, 1, None
-
-
-class Op(Protocol):
-    """Adds columns to cells. It is never a user's Python, so it runs on any thread.
-
-    `needs` and `adds` name columns, whose places are in the decoder's `positions`.
-    """
-
-    key: str  # differs wherever the result could
-    needs: Sequence[str]
-    adds: Mapping[str, ColumnType]
-
-    def __call__(self, cells: Cells) -> Cells: ...

@@ -1,0 +1,197 @@
+"""`Lookup`: the columns of a joined table, held in memory and found by key."""
+
+import base64
+import json
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property
+from importlib import import_module
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from rowfeed import _core
+from rowfeed.arrays import Indices
+from rowfeed.errors import DataError, printable
+from rowfeed.schema.ops.cells import ColumnType, NativeColumn
+from rowfeed.schema.ops.typed import arrow_indices, native_column, numpy_values, typed_rows
+
+MOST_SAVED_BYTES = 16 << 20  # of one join's keys and columns, as they are in memory
+_MOST_CODED_TEXTS = 1 << 16  # each call of the core starts a table of this size
+
+Load: TypeAlias = Callable[[Sequence[str]], Sequence[pa.Array]]
+
+
+class Key(NamedTuple):
+    """The name that it has in the main table, and whether both sides are compared as text."""
+
+    name: str
+    as_text: bool
+
+
+class Lookup:
+    """It pickles, and is safe on threads. Columns are loaded when they are first asked for.
+
+    `load` gives columns by name, where the key's are named by their number. `source` is JSON from which a
+    reader can open the table again.
+    """
+
+    def __init__(
+        self, name: str, on: Sequence[Key], columns: Mapping[str, ColumnType], load: Load | None, source: Any
+    ) -> None:
+        self.name, self.on, self.columns, self.source = name, tuple(on), dict(columns), source
+        self._load, self._held = load, dict[str, pa.Array]()
+        self._native: dict[str, NativeColumn] = {}
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        return [key_name(number) for number in range(len(self.on))]
+
+    def arrays(self, names: Collection[str]) -> list[pa.Array]:
+        """Each ends in one more value, a null, for the rows that find no match."""
+        if lacking := [name for name in names if name not in self._held]:
+            loaded = self._load(lacking) if self._load else self._reopened(lacking)
+            self._held = self._held | dict(zip(lacking, map(_with_null, loaded), strict=True))
+        return [self._held[name] for name in names]
+
+    def __len__(self) -> int:
+        return len(self.arrays(self._keys)[0]) - 1
+
+    def find(self, keys: Sequence[pa.Array]) -> Indices:
+        """The row of each key, or `len(self)`."""
+        rows = self._index.find(typed_rows([*map(_key_column, keys)], len(keys[0])))
+        rows[rows < 0] = len(self)
+        return rows
+
+    def first_repeat(self) -> tuple[int, int] | None:
+        """Two rows that have the same key."""
+        firsts = self.find(self.arrays(self._keys))[:-1]
+        repeats = np.flatnonzero(firsts < np.arange(len(firsts)))
+        return (int(firsts[repeats[0]]), int(repeats[0])) if len(repeats) else None
+
+    def key_at(self, row: int) -> list[Any]:
+        return [array[row].as_py() for array in self.arrays(self._keys)]
+
+    def values(self, name: str, rows: Indices) -> pa.Array:
+        return _plain(self.arrays([name])[0].take(arrow_indices(rows)))
+
+    def rows(self, names: Sequence[str | None], rows: Indices) -> _core.Rows:
+        """With no copy. A column that has None for its name is empty."""
+        for name in names:
+            if name is not None and name not in self._native:
+                self._native[name] = native_column(*self.arrays([name]))
+        return typed_rows(
+            [None if name is None else self._native[name] for name in names], len(self) + 1, rows
+        )
+
+    def release_all_but(self, names: Collection[str]) -> None:
+        if self._load:
+            self._held = {name: array for name, array in self._held.items() if name in {*names, *self._keys}}
+            self._native = {}
+
+    def only(self, names: Collection[str]) -> Self:
+        """These columns, apart from the table that they came from."""
+        columns = {name: kind for name, kind in self.columns.items() if name in names}
+        if self._load is None and len(columns) == len(self.columns):
+            return self
+        part, own = type(self)(self.name, self.on, columns, None, self.source), [*self._keys, *columns]
+        part._held = dict(zip(own, self.arrays(own), strict=True))
+        return part
+
+    def digest_of(self, names: Collection[str]) -> str:
+        """Of the keys and these columns' values."""
+        hashed = xxhash.xxh3_128(json.dumps([self.on, [*names]]).encode())
+        for array in map(_plain, self.arrays([*self._keys, *names])):
+            hashed.update(array.is_valid().cast(pa.uint8()).buffers()[1][: len(array)])
+            is_text = pa.types.is_string(array.type)
+            offsets = np.frombuffer(array.buffers()[1], np.int32, len(array) + 1) if is_text else None
+            hashed.update(numpy_values(array.drop_null()) if offsets is None else offsets)
+            hashed.update(b"" if offsets is None else (array.buffers()[2] or b"")[: offsets[-1]])
+        return hashed.hexdigest()
+
+    @cached_property
+    def digest(self) -> str:
+        return self.digest_of(self.columns)
+
+    @cached_property
+    def stored(self) -> dict[str, Any]:
+        """JSON, with the values themselves unless they are too many."""
+        columns = {name: [kind.stored, kind.classes] for name, kind in self.columns.items()}
+        stored = {"name": self.name, "on": self.on, "columns": columns, "digest": self.digest}
+        if not self._held or sum(array.nbytes for array in self._held.values()) > MOST_SAVED_BYTES:
+            return stored | {"source": self.source}
+        names, sink = [*self._keys, *self.columns], pa.BufferOutputStream()
+        batch = pa.record_batch(self.arrays(names), names=[*map(str, range(len(names)))])
+        with pa.ipc.new_stream(
+            sink, batch.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")
+        ) as writer:
+            writer.write_batch(batch)
+        return stored | {"values": base64.b64encode(sink.getvalue()).decode()}
+
+    @classmethod
+    def restored(cls, stored: Mapping[str, Any]) -> Self:
+        columns = {
+            name: ColumnType(kind, tuple(classes)) for name, (kind, classes) in stored["columns"].items()
+        }
+        lookup = cls(stored["name"], [Key(*key) for key in stored["on"]], columns, None, stored.get("source"))
+        if "values" in stored:
+            batch = pa.ipc.open_stream(base64.b64decode(stored["values"])).read_next_batch()
+            batch.validate(full=True)
+            lookup._held = dict(zip([*lookup._keys, *columns], batch.columns, strict=True))
+            if lookup.digest != stored["digest"]:
+                raise ValueError("the values of a join are damaged")
+        lookup.digest = stored["digest"]
+        return lookup
+
+    def _reopened(self, names: Sequence[str]) -> list[pa.Array]:
+        again = "Pass join= again, beside like=, with the table to use."
+        if self.source is None:
+            raise DataError(f"{self.name}, which was joined in training, was too large to be saved. {again}")
+        # Only the readers can open a file, and they lie above this folder.
+        reopen = import_module("rowfeed.readers.joins").reopened
+        try:
+            whole: Lookup = reopen(self.source, self.on)
+        except FileNotFoundError:
+            raise DataError(
+                f"{printable(self.name)}, which was joined in training, is gone. {again}"
+            ) from None
+        if not whole.columns.keys() >= self.columns.keys() or whole.digest_of(self.columns) != self.digest:
+            raise DataError(f"{printable(self.name)} has changed since it was joined in training. {again}")
+        self._held = whole.only(self.columns)._held
+        return [_plain(self._held[name][:-1]) for name in names]
+
+    @cached_property
+    def _index(self) -> _core.KeyIndex:
+        return _core.KeyIndex(typed_rows([*map(_key_column, self.arrays(self._keys))], len(self)))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Lookup) and self.digest == other.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in vars(self).items() if name not in ("_index", "stored")}
+        return state | {"_native": {}}
+
+
+def key_name(number: int) -> str:
+    """No column's name has a NUL."""
+    return f"\0{number}"
+
+
+def _key_column(array: pa.Array) -> NativeColumn:
+    return native_column(array.view(pa.int64()) if pa.types.is_timestamp(array.type) else array)
+
+
+def _with_null(array: pa.Array) -> pa.Array:
+    array = pa.concat_arrays([array, pa.nulls(1, array.type)])
+    if not pa.types.is_string(array.type):
+        return array
+    coded = array.dictionary_encode()
+    return coded if 0 < len(coded.dictionary) <= min(_MOST_CODED_TEXTS, len(array) // 2) else array
+
+
+def _plain(array: pa.Array) -> pa.Array:
+    return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
