@@ -8,10 +8,11 @@ from rowfeed.errors import listed, printable, quoted
 from rowfeed.schema.naming import ColumnNames, loosely
 from rowfeed.schema.ops.expressions.syntax import Node, Script
 
-SPECIAL_FORMS = ("cast", "try_cast", "if", "coalesce", "ifnull", "nullif", "least", "greatest", "extract")
 TOO_DEEP = "the expression is nested too deeply, or chains too many operations. Split it up with derive=."
 NO_QUERIES = "queries and subqueries are not supported. Give one expression, and use join= for another table."
 CHAINED = "comparisons cannot be chained. Write 1 < x and x < 5, or x between 1 and 5, or add brackets."
+SIGNED_POWER = "SQL and Python read -x ** 2 differently. Write -(x ** 2) or (-x) ** 2."
+TYPES = "The types are bigint, double, text, boolean, date and timestamp. For decimals, use round(x, 2)."
 FORMS = "The forms are: x between a and b; x in (a, b); case when c then a else b end."
 _ONE_ROW = "an expression sees one row at a time."
 _REPEATABLE = "a row must give the same value each time that it is read."
@@ -19,7 +20,7 @@ _MARKS = {
     **dict.fromkeys(("&", "&&"), "write and, as in: a > 1 and b < 2."),
     "|": "write or, as in: a > 1 or b < 2. Texts are joined by ||.",
     **dict.fromkeys("~!", "write not, as in: not (a > 1). For a pattern, use regexp_matches(x, 'a+')."),
-    **dict.fromkeys("‘’“”„«»", "this is a curly quote. Text goes in 'straight single quotes', and a name in \"double\" ones."),
+    **dict.fromkeys("‘’“”„«»", "this is a curly quote. Write 'text' and \"a name\" with straight ones."),
     **dict.fromkeys("'\"`", "this quote is never closed. A quote inside text is doubled: 'it''s'."),
     **dict.fromkeys(("=>", "≥"), "write >=."),
     **dict.fromkeys(("=<", "≤"), "write <=."),
@@ -30,7 +31,7 @@ _MARKS = {
     "/*": "this comment is never closed.",
     ";": "several statements are not supported. Give one expression, without a semicolon.",
     "[": "a list goes in round brackets: x in (1, 2). An item of a column is scores[0], counted from 0.",
-    **dict.fromkeys("@{$", "variables are not supported. Put the value itself in the text, as with an f-string."),
+    **dict.fromkeys("@{$", "there are no variables. Put the value in the text, as with an f-string."),
 }  # fmt: skip
 _AFTER_VALUE = {
     "over": f"windows are not supported: {_ONE_ROW}",
@@ -40,8 +41,15 @@ _AFTER_VALUE = {
     ".": "methods are not supported. Call a function: lower(x).",
     "not": "not comes before a condition, or before in, like or between. For gaps, write: is not null.",
 }
-_AGGREGATES = ["sum", "avg", "mean", "count", "min", "max", "median", "mode", "std", "stddev", "var", "variance", "quantile", "first", "last", "any", "all", "list", "string_agg", "array_agg", "lag", "lead", "rank", "dense_rank", "row_number", "ntile", "cumsum"]
-_VARYING = ["now", "today", "random", "rand", "uuid", "gen_random_uuid", "current_date", "current_time", "current_timestamp", "localtimestamp"]
+_AGGREGATES = (
+    "sum", "avg", "mean", "count", "min", "max", "median", "mode", "std", "stddev", "var", "variance",
+    "quantile", "first", "last", "any", "all", "list", "string_agg", "array_agg", "lag", "lead", "rank",
+    "dense_rank", "row_number", "ntile", "cumsum",
+)  # fmt: skip
+_VARYING = (
+    "now", "today", "random", "rand", "uuid", "gen_random_uuid", "current_date", "current_time",
+    "current_timestamp", "localtimestamp",
+)  # fmt: skip
 _OTHER_NAMES = {
     "int": "cast(x as bigint)", "float": "cast(x as double)", "str": "cast(x as text)",
     "where": "if(condition, a, b)", "iif": "if(condition, a, b)", "clip": "least(greatest(x, low), high)",
@@ -70,9 +78,9 @@ def no_operator(before: str, found: str) -> str:
     )
 
 
-def for_function(name: str, rest: str, functions: Collection[str]) -> str:
+def for_function(name: str, rest: str, known: Collection[str]) -> str:
     """`rest` is the expression from the name on."""
-    known, lower = [*filter(str.isidentifier, functions), *SPECIAL_FORMS], name.lower()
+    lower = name.lower()
     last = lower.rpartition(".")[2]
     if last in _VARYING:
         instead = (
@@ -103,7 +111,7 @@ def for_column(script: Script, node: Node, columns: ColumnNames) -> str:
     for longer in sorted(names, key=len, reverse=True):
         nearby = script.text[max(node.end - len(longer), 0) : node.start + len(longer)]
         if len(longer) > node.end - node.start and longer.lower() in nearby.lower():
-            return f"{problem} To name the column {printable(longer)}, put it in double quotes: {quoted(longer)}."
+            return f"{problem} A name with spaces or signs goes in double quotes: {quoted(longer, None)}."
     if lower in ("none", "nan", "na", "np.nan", "pd.na"):
         return f"{problem} A gap is null, and is found by: x is null."
     if lower in _VARYING:

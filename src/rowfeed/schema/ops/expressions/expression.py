@@ -8,12 +8,12 @@ import pyarrow as pa
 
 from rowfeed.schema.naming import ColumnNames
 from rowfeed.schema.ops.expressions import advice
-from rowfeed.schema.ops.expressions.binding import KINDS, Binder, Kind, Operand
+from rowfeed.schema.ops.expressions.binding import Binder, Operand
 from rowfeed.schema.ops.expressions.parsing import parse
-from rowfeed.schema.ops.expressions.pruning import Bounds
+from rowfeed.schema.ops.expressions.pruning import Bounds, span_of
 from rowfeed.schema.ops.expressions.syntax import Misuse, Script
-from rowfeed.schema.ops.expressions.terms import Read, evaluate
-from rowfeed.schema.ops.expressions.values import TEXT, TIME, WHOLE, spread
+from rowfeed.schema.ops.expressions.terms import KINDS, Kind, Read, evaluate
+from rowfeed.schema.ops.expressions.values import WHOLE, spread
 
 __all__ = ["Bounds", "Expression", "Kind", "Operand", "Outcome", "Program", "Read"]
 
@@ -70,7 +70,6 @@ class Program:
         binder = Binder(self._script, names, operands)
         term = binder.bind(expression.root)
         self._term = binder.convert(term, "truth") if condition else term
-        self._is_typed = all(operand.kind for operand in operands.values())
         self.kind: Kind | None = "number" if term.type == "null" else KINDS[self._term.type]
         self.reads = list(dict.fromkeys(term.read for term in self._term.walk() if term.read))
 
@@ -79,8 +78,6 @@ class Program:
 
     def run(self, arrays: Mapping[Read, pa.Array], count: int) -> Outcome:
         """`arrays` has `count` values for each of `reads`."""
-        if not self._is_typed:
-            return self._typed_by(arrays).run(arrays, count)
         if not count:
             blank = {read: pa.nulls(1, arrays[read].type) for read in self.reads}
             return Outcome(self.run(blank, 1).values[:0], [])
@@ -96,15 +93,6 @@ class Program:
 
     def may_match(self, bounds: Mapping[str, Bounds]) -> bool:
         """False only if no row within `bounds` can make the condition true, or fail."""
-        return True
-
-    def _typed_by(self, arrays: Mapping[Read, pa.Array]) -> "Program":
-        expression, names, operands, condition = self._recipe
-        kinds: dict[Any, Kind] = {TEXT: "text", TIME: "time"}
-        typed = {}
-        for name, operand in operands.items():
-            array = arrays.get(Read(name, False))
-            typed[name] = operand._replace(
-                kind=operand.kind or ("number" if array is None else kinds.get(array.type, "number"))
-            )
-        return Program(expression, names, typed, condition)
+        kinds = {name: operand.kind for name, operand in self._recipe[2].items()}
+        span = span_of(self._term, bounds, kinds, self._script)
+        return span.may_be_true or span.may_fail

@@ -9,9 +9,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from rowfeed.schema.ops.expressions import logic, numbers, texts, time_formats, times
-from rowfeed.schema.ops.expressions.casts import trying
 from rowfeed.schema.ops.expressions.terms import Type
-from rowfeed.schema.ops.expressions.values import from_python
+from rowfeed.schema.ops.expressions.values import from_python, trying
 
 
 class Function(NamedTuple):
@@ -58,7 +57,20 @@ FUNCTIONS = {
     **{name: Function("number", "number", numbers.to_whole(name)) for name in ("floor", "ceil", "trunc")},
     **{
         name: Function("number", "number", numbers.by_arrow(name))
-        for name in ["sqrt", "exp", "ln", "log2", "log10", "log1p", "sin", "cos", "tan", "asin", "acos", "atan"]
+        for name in (
+            "sqrt",
+            "exp",
+            "ln",
+            "log2",
+            "log10",
+            "log1p",
+            "sin",
+            "cos",
+            "tan",
+            "asin",
+            "acos",
+            "atan",
+        )
     },
     **{
         name: Function("number", "number", numbers.of_reals(getattr(np, name)))
@@ -94,7 +106,6 @@ FUNCTIONS = {
     "regexp_replace": Function("text text! text! text!?", "text", texts.regexp_replace),
     # Times
     **{name: Function("time", "number", part) for name, part in times.PARTS.items()},
-    "date_part": Function("text! time", "number", lambda unit, x: times.PARTS[times.part_name(unit)](x)),
     "date_trunc": Function("text! time", "time", times.truncated),
     "date_diff": Function("text! time time", "number", times.boundaries),
     "date": Function("time", "date", partial(times.truncated, "day")),
@@ -113,7 +124,18 @@ FUNCTIONS = {
 _OTHER_NAMES = {
     "power": "pow", "ceiling": "ceil", "mod": "%", "len": "length", "char_length": "length", "lcase": "lower",
     "ucase": "upper", "substring": "substr", "instr": "strpos", "dayofmonth": "day", "weekofyear": "week",
-    "weekday": "dayofweek", "extract": "date_part", "datepart": "date_part", "datetrunc": "date_trunc",
-    "datediff": "date_diff",
+    "weekday": "dayofweek", "datetrunc": "date_trunc", "datediff": "date_diff",
 }  # fmt: skip
 FUNCTIONS |= {other: FUNCTIONS[name] for other, name in _OTHER_NAMES.items()}
+_SPECIAL_FORMS = (
+    "cast", "try_cast", "if", "coalesce", "ifnull", "nullif", "least", "greatest", "extract", "date_part",
+    "datepart",
+)  # fmt: skip
+CALLABLE = {*filter(str.isidentifier, FUNCTIONS), *_SPECIAL_FORMS} - {"not", "neg", "like", "ilike"}
+FROM_TEXT = {
+    "bigint": numbers.text_to_whole,
+    "double": numbers.text_to_real,
+    "boolean": numbers.text_to_truth,
+    "date": time_formats.from_iso,
+    "timestamp": time_formats.from_iso,
+}

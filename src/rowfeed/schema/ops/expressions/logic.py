@@ -164,3 +164,16 @@ def greatest(*args: Values) -> Values:
 
 def nonzero(x: pa.Array) -> pa.Array:
     return from_numpy(to_numpy(x) != 0, valid(x) if x.null_count else None)
+
+
+FORMS: dict[str, tuple[Callable[..., Values], Any]] = {
+    "and": (all_of, needed_by_and),
+    "or": (any_of, needed_by_or),
+    "case": (case, needed_by_case),
+    "case of": (case_of, needed_by_case_of),
+    "coalesce": (coalesce, needed_by_coalesce),
+    "nullif": (nullif, None),
+    "least": (least, None),
+    "greatest": (greatest, None),
+    "is null": (pc.is_null, None),
+}

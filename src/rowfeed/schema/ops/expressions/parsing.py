@@ -20,6 +20,10 @@ _BINARY = {
     **_COMPARISONS,
 }  # fmt: skip
 _TESTS = {*_COMPARISONS, "in", "between", "is", "escape"}
+_OWN_PIECES = {  # how many a form has before its first argument, and after its last
+    "paren": (1, 1), "neg": (1, 0), "cast": (0, 1), "in": (0, 1), "case": (2, 1), "case of": (1, 1),
+    "is null": (0, 2), "is true": (0, 2), "is false": (0, 2),
+}  # fmt: skip
 
 
 def parse(script: Script) -> Node:
@@ -36,17 +40,14 @@ def parse(script: Script) -> Node:
         raise script.mistake(
             Node("", error.start, error.end), "this is not a character of Unicode."
         ) from None
-    outline = Outline(script)
+    tree = _Tree(outline := Outline(script))
     try:
-        root = _Tree(outline).node(_parsed(outline), 0)
+        root = tree.node(_parsed(outline), 0)[0]
     except RecursionError:
         raise script.mistake(Node("", 0, 1), advice.TOO_DEEP) from None
-    nodes = list(root.walk())
-    places = {node.start for node in nodes}
-    for leaf in outline.leaves:
-        if leaf.start not in places and leaf.op != "type":  # sqlglot passes over some things in silence
-            raise script.mistake(leaf, "this does not belong here.")
-    if sum(node.op != "literal" for node in nodes) > MOST_OPERATIONS:
+    for place in tree.unused.values():  # sqlglot passes over some things in silence
+        raise outline.mistake(outline.pieces[place][1], f"this does not belong here. {advice.FORMS}")
+    if sum(node.op != "literal" for node in root.walk()) > MOST_OPERATIONS:
         raise DataError(
             f"{script.option} has more than {MOST_OPERATIONS:,} columns and operations. "
             "Use x in (...) for many values, or join= for a table of them."
@@ -64,43 +65,56 @@ def _parsed(outline: Outline) -> Any:
         ends = accumulate(len(sql) + 1 for sql, _ in outline.pieces)
         words = (word for (_, word), end in zip(outline.pieces, ends, strict=True) if end >= column)
         word = next(words, outline.pieces[-1][1])
-    outline.refuse(word, f"the expression cannot be read at {quoted(word.text)}. {advice.FORMS}")
+    raise outline.mistake(word, f"the expression cannot be read at {quoted(word.text)}. {advice.FORMS}")
 
 
 class _Tree:
-    def __init__(self, outline: Outline) -> None:
-        self.script, self.leaves = outline.script, outline.leaves
+    """Puts the outline's leaves back into sqlglot's tree."""
 
-    def node(self, found: Any, depth: int) -> Node:
+    def __init__(self, outline: Outline) -> None:
+        self.script, self.leaves, self.pieces = outline.script, outline.leaves, outline.pieces
+        self.unused = {sql: place for place, (sql, _) in enumerate(self.pieces) if sql[0] == "v"}
+
+    def node(self, found: Any, depth: int) -> tuple[Node, int, int]:
+        """The node, and its first and last pieces."""
         if depth > MOST_DEPTH:
             raise RecursionError
-        while found.key == "paren":
-            found = found.this
         if found.key == "column":
-            return self.leaves[int(found.name[1:])]
+            place = self.unused.pop(found.name)
+            return self.leaves[int(found.name[1:])], place, place
         op, parts = self._parts(found)
-        args = []
+        made = []
         for part in parts:  # a comprehension would take a frame of the stack
-            args.append(self.node(part, depth + 1))
+            made.append(self.node(part, depth + 1))
+        args = tuple(node for node, _, _ in made)
         if found.key == "anonymous":
-            return self._call(self.leaves[int(found.name[1:])], args)
-        node = Node(op, args[0].start, args[-1].end, tuple(args))
+            first = self.unused.pop(found.name)
+            return (
+                self._call(self.leaves[int(found.name[1:])], args),
+                first,
+                made[-1][2] + 1 if made else first + 2,
+            )
+        before, after = _OWN_PIECES.get(op, (0, 0))
+        first, last = max(made[0][1] - before, 0), min(made[-1][2] + after, len(self.pieces) - 1)
+        if op == "paren":
+            return args[0], first, last
+        if op == "not" and first and self.pieces[first - 1][0] == "not":
+            first -= 1
+        node = Node(op, self.pieces[first][1].start, self.pieces[last][1].end, args)
         if not op:
             raise self.script.mistake(node, f"this cannot be read. {advice.FORMS}")
         if found.key in _TESTS and any(part.key in _TESTS or part.key == "not" for part in parts):
             raise self.script.mistake(node, advice.CHAINED)
         if op == "pow" and parts[0].key == "neg":
-            raise self.script.mistake(
-                node, "SQL and Python read -x ** 2 differently. Write -(x ** 2) or (-x) ** 2."
-            )
+            raise self.script.mistake(node, advice.SIGNED_POWER)
         if op == "cast":
             node = node._replace(value=found.to.this.name.lower().removesuffix("ntz"))
         negated = found.args.get("negate") or (found.key == "escape" and found.this.args.get("negate"))
-        return Node("not", node.start, node.end, (node,)) if negated else node
+        return Node("not", node.start, node.end, (node,)) if negated else node, first, last
 
-    def _call(self, call: Node, args: list[Node]) -> Node:
+    def _call(self, call: Node, args: tuple[Node, ...]) -> Node:
         if call.op not in ("cast", "try_cast"):
-            return call._replace(args=tuple(args))
+            return call._replace(args=args)
         if len(args) != 2 or args[1].op != "type":
             raise self.script.mistake(call, f"a cast is written: {call.op}(x as bigint).")
         return call._replace(args=(args[0],), value=args[1].value)
@@ -111,7 +125,7 @@ class _Tree:
             return _BINARY[key], [found.this, found.expression]
         if key in ("and", "or"):
             return key, list(found.flatten(unnest=False))
-        if key in ("not", "neg", "cast"):
+        if key in ("paren", "not", "neg", "cast"):
             return key, [found.this]
         if key == "anonymous":
             return key, found.expressions

@@ -8,10 +8,29 @@ import numpy as np
 import pyarrow as pa
 
 from rowfeed.schema.ops.expressions.syntax import Misuse, Node, Script
-from rowfeed.schema.ops.expressions.values import Failing, Failure, Mask, Values, only, spread
+from rowfeed.schema.ops.expressions.values import (
+    TEXT,
+    TIME,
+    TRUTH,
+    WHOLE,
+    Failing,
+    Failure,
+    Mask,
+    Values,
+    only,
+    spread,
+)
 
 Type: TypeAlias = Literal["number", "days", "truth", "text", "time", "date", "null", "unknown"]
-""""days" is a number that is a length of time, and "date" a time that is written without its clock."""
+"""A "days" is a number that is a length of time, and a "date" a time that is written without its clock."""
+Kind = Literal["number", "text", "time"]
+KINDS: dict[Type, Kind | None] = {
+    "number": "number", "days": "number", "truth": "number", "text": "text", "time": "time", "date": "time",
+    "null": None, "unknown": None,
+}  # fmt: skip
+STORED = {
+    "number": WHOLE, "days": WHOLE, "truth": TRUTH, "text": TEXT, "time": TIME, "date": TIME, "null": WHOLE,
+}  # fmt: skip
 
 
 class Read(NamedTuple):

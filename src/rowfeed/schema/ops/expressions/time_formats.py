@@ -31,7 +31,10 @@ from rowfeed.schema.ops.expressions.values import (
     valid,
 )
 
-_MONTHS = ["January", "February", "March", "April", "May", "June", "July", "August", "September", "October", "November", "December"]
+_MONTHS = [
+    "January", "February", "March", "April", "May", "June", "July", "August", "September", "October",
+    "November", "December",
+]  # fmt: skip
 _DAYS = ["Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"]
 _WIDTHS = {"Y": 4, "y": 2, "m": 2, "d": 2, "j": 3, "H": 2, "I": 2, "M": 2, "S": 2}
 _NAMES = {"b": _MONTHS, "B": _MONTHS, "a": _DAYS, "A": _DAYS, "p": ["AM", "PM"]}
@@ -74,7 +77,9 @@ class _Layout(NamedTuple):
 @lru_cache(64)
 def _layout(form: str) -> _Layout:
     pattern, template, places = "", b"", {}
-    for piece in _pieces(form.strip(), "".join(_PATTERNS)):
+    pieces = _pieces(form.strip(), "".join(_PATTERNS))
+    is_number = [False, *(_letter(piece) in _WIDTHS for piece in pieces), False]
+    for place, piece in enumerate(pieces):
         if not (letter := _letter(piece)):
             pattern += (
                 r"\s+" * (not pattern.endswith(r"\s+")) if piece.isspace() else rf"\x{{{ord(piece[-1]):x}}}"
@@ -83,7 +88,11 @@ def _layout(form: str) -> _Layout:
             continue
         if letter in places:
             raise Misuse(f"the format has %{letter} twice. The month is %m, and the minute %M.")
-        pattern += f"(?P<{letter}>{_PATTERNS[letter]})"
+        # With no mark between them, only their widths tell numbers apart.
+        abuts = letter in _WIDTHS and (is_number[place] or is_number[place + 2])
+        pattern += (
+            rf"(?P<{letter}>\d{{{_WIDTHS[letter]}}})" if abuts else f"(?P<{letter}>{_PATTERNS[letter]})"
+        )
         places[letter] = range(len(template), len(template) + _WIDTHS.get(letter, 0))
         template += bytes(len(places[letter]))
     return _Layout(rf"(?i)^\s*{pattern}\s*$", template if all(places.values()) else None, places)
@@ -177,8 +186,8 @@ def from_iso(x: pa.Array) -> Values | Failing:
                 return times
     times = _by_pattern(x, _ISO)
     reason = (
-        "is not a time written as 2024-03-07 or 2024-03-07 08:30:00. Use strptime(..., '%d/%m/%Y') for another "
-        "format, or try_cast(... as timestamp) to make it a gap."
+        "is not a time written as 2024-03-07 or 2024-03-07 08:30:00. Use strptime(..., '%d/%m/%Y') for "
+        "another format, or try_cast(... as timestamp) to make it a gap."
     )
     return failing(times, valid(x) & ~valid(times), lambda row: f"{quoted(item(x, row))} {reason}")
 
@@ -188,17 +197,17 @@ def _from(part: str, change: Callable[[Wholes], Wholes]) -> Callable[[pa.Array],
 
 
 _WRITTEN = {
-    **{letter: (PARTS[part], _WIDTHS[letter]) for letter, part in
-       zip("YmdjHMS", ["year", "month", "day", "dayofyear", "hour", "minute", "second"], strict=True)},
-    "y": (_from("year", lambda year: year % 100), 2),
-    "I": (_from("hour", lambda hour: (hour + 11) % 12 + 1), 2),
-    "f": (_from("microsecond", lambda micros: micros % SECOND), 6),
-    "g": (_from("millisecond", lambda millis: millis % 1000), 3),
-    "w": (PARTS["dayofweek"], 1), "u": (PARTS["isodow"], 1), "V": (PARTS["week"], 2), "G": (PARTS["isoyear"], 4),
-    **dict.fromkeys("bB", (_from("month", lambda month: month - 1), 0)),
-    **dict.fromkeys("aA", (PARTS["dayofweek"], 0)),
-    "p": (_from("hour", lambda hour: hour // 12), 0),
+    "Y": PARTS["year"], "m": PARTS["month"], "d": PARTS["day"], "j": PARTS["dayofyear"], "H": PARTS["hour"],
+    "M": PARTS["minute"], "S": PARTS["second"], "w": PARTS["dayofweek"], "u": PARTS["isodow"],
+    "V": PARTS["week"], "G": PARTS["isoyear"], "a": PARTS["dayofweek"], "A": PARTS["dayofweek"],
+    **dict.fromkeys("bB", _from("month", lambda month: month - 1)),
+    "y": _from("year", lambda year: year % 100),
+    "I": _from("hour", lambda hour: (hour + 11) % 12 + 1),
+    "p": _from("hour", lambda hour: hour // 12),
+    "f": _from("microsecond", lambda micros: micros % SECOND),
+    "g": _from("millisecond", lambda millis: millis % 1000),
 }  # fmt: skip
+_WRITTEN_WIDTHS = {**_WIDTHS, "f": 6, "g": 3, "V": 2, "G": 4}
 
 
 def strftime(x: pa.Array, form: str) -> pa.Array:
@@ -207,7 +216,7 @@ def strftime(x: pa.Array, form: str) -> pa.Array:
         if not (letter := _letter(piece)):
             texts.append(scalar(piece[-1]))
             continue
-        part, width = _WRITTEN[letter]
+        part, width = _WRITTEN[letter], _WRITTEN_WIDTHS.get(letter, 1)
         if letter in _NAMES:
             names = [name[:3] if letter.islower() else name for name in _NAMES[letter]]
             texts.append(from_python(names).take(part(x)))

@@ -88,6 +88,16 @@ def failing(values: pa.Array, rows: Mask, reason: Callable[[int], str]) -> Value
     return Failing(values, Failure(rows, reason)) if rows.any() else values
 
 
+def trying(kernel: Callable[..., Values | Failing]) -> Callable[..., Values]:
+    """`kernel` with gaps for its failures."""
+
+    def tried(*args: Values) -> Values:
+        result = kernel(*args)
+        return only(result.values, ~result.failure.rows) if isinstance(result, Failing) else result
+
+    return tried
+
+
 def spread(values: Values, count: int) -> pa.Array:
     if not isinstance(values, pa.Scalar):
         return values

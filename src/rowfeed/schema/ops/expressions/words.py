@@ -9,9 +9,9 @@ import unicodedata
 from math import isfinite
 from typing import NamedTuple, NoReturn
 
-from rowfeed.errors import printable, quoted
+from rowfeed.errors import DataError, quoted
 from rowfeed.schema.ops.expressions import advice
-from rowfeed.schema.ops.expressions.functions import FUNCTIONS
+from rowfeed.schema.ops.expressions.functions import CALLABLE
 from rowfeed.schema.ops.expressions.syntax import Misuse, Node, Script
 from rowfeed.schema.ops.expressions.times import interval
 
@@ -33,11 +33,11 @@ _KEYWORDS = {*["and", "or", "like", "ilike", "between", "escape", "when", "then"
 _CONSTANTS = {"null": None, "true": True, "false": False}
 _INNER_WORDS = {"substring": ("from", "for"), "substr": ("from", "for"), "position": ("in",)}
 _TYPES = {
-    **dict.fromkeys(["bigint", "int", "integer", "smallint", "tinyint", "long", "int2", "int4", "int8", "int32", "int64"], "BIGINT"),
-    **dict.fromkeys(["double", "float", "real", "float4", "float8", "float32", "float64"], "DOUBLE"),
-    **dict.fromkeys(["text", "varchar", "string"], "TEXT"),
-    **dict.fromkeys(["boolean", "bool"], "BOOLEAN"),
-    **dict.fromkeys(["timestamp", "datetime", "timestamptz"], "TIMESTAMP"),
+    **dict.fromkeys(("bigint", "int", "integer", "smallint", "tinyint", "long", "int32", "int64"), "BIGINT"),
+    **dict.fromkeys(("double", "float", "real", "float32", "float64"), "DOUBLE"),
+    **dict.fromkeys(("text", "varchar", "string"), "TEXT"),
+    **dict.fromkeys(("boolean", "bool"), "BOOLEAN"),
+    **dict.fromkeys(("timestamp", "datetime", "timestamptz"), "TIMESTAMP"),
     "date": "DATE",
 }
 
@@ -75,12 +75,15 @@ class Outline:
             wants_value = self._value(self._take()) if wants_value else self._operator(self._take())
         if self._open:
             word = self._open[-1][0]
-            self.refuse(
+            self._refuse(
                 word, "this bracket is never closed." if word.text == "(" else "this case has no end."
             )
 
-    def refuse(self, word: Word, problem: str, last: Word | None = None) -> NoReturn:
-        raise self.script.mistake(Node("", word.start, (last or word).end), problem)
+    def mistake(self, word: Word, problem: str) -> DataError:
+        return self.script.mistake(Node("", word.start, word.end), problem)
+
+    def _refuse(self, word: Word, problem: str) -> NoReturn:
+        raise self.mistake(word, problem) from None
 
     def _peek(self, ahead: int = 1) -> Word:
         return self._waiting[-ahead] if len(self._waiting) >= ahead else self._end
@@ -95,7 +98,7 @@ class Outline:
         return found
 
     def _leaf(self, word: Word, node: Node) -> None:
-        self.pieces.append((f"v{len(self.leaves)}", word))
+        self.pieces.append((f"v{len(self.leaves)}", word._replace(end=node.end)))
         self.leaves.append(node)
 
     def _literal(self, word: Word, value: object, last: Word | None = None) -> None:
@@ -103,7 +106,7 @@ class Outline:
 
     def _opens(self, word: Word, leaf: int | None = None) -> None:
         if len(self._open) == MOST_NESTING:
-            self.refuse(word, advice.TOO_DEEP)
+            self._refuse(word, advice.TOO_DEEP)
         self._open.append((word, leaf))
         self.pieces.append((word.text, word))
 
@@ -137,16 +140,16 @@ class Outline:
                 self.pieces.append(("when", following))
             return True
         elif lower in ("select", "with") and (starts_value or following.text in ("*", "(")):
-            self.refuse(word, advice.NO_QUERIES)
+            self._refuse(word, advice.NO_QUERIES)
         elif lower == "where" and starts_value:
-            self.refuse(word, "give the condition alone, without the word where.")
+            self._refuse(word, "give the condition alone, without the word where.")
         elif lower == "interval" and (following.kind in ("text", "number") or following.text == "("):
             self._interval(word)
         elif _TYPES.get(lower) in ("DATE", "TIMESTAMP") and following.kind == "text":
             text = Node("literal", following.start, following.end, value=self._take().content)
             self._leaf(word, Node("cast", word.start, text.end, (text,), _TYPES[lower].lower()))
         elif word.kind != "name" or lower in ("and", "or", "then", "else"):
-            self.refuse(word, advice.for_mark(word.text) or advice.no_value(word.text))
+            self._refuse(word, advice.for_mark(word.text) or advice.no_value(word.text))
         elif following.text == "(":
             return self._call(word)
         else:
@@ -159,7 +162,7 @@ class Outline:
         if digits.isdigit() and len(digits) < 100 and -(2**63) <= sign * int(digits) < 2**63:
             return sign * int(digits)
         if not isfinite(float(digits)):
-            self.refuse(word, "this number is too large.")
+            self._refuse(word, "this number is too large.")
         return sign * float(digits)
 
     def _interval(self, word: Word) -> None:
@@ -170,12 +173,12 @@ class Outline:
         try:
             self._literal(word, interval(text), last)
         except Misuse as misuse:
-            self.refuse(word, str(misuse), last)
+            self._refuse(word._replace(end=last.end), str(misuse))
 
     def _call(self, word: Word) -> bool:
         name = word.lower
-        if name not in FUNCTIONS and name not in advice.SPECIAL_FORMS:
-            self.refuse(word, advice.for_function(word.text, self.script.text[word.start :], FUNCTIONS))
+        if name not in CALLABLE:
+            self._refuse(word, advice.for_function(word.text, self.script.text[word.start :], CALLABLE))
         self._leaf(word, Node(name, word.start, word.end))
         self._opens(self._take(), len(self.leaves) - 1)
         if name == "extract" and self._peek(2).lower == "from":
@@ -191,13 +194,13 @@ class Outline:
             self._closes(word)
             return False
         if lower == "::":
-            self.pieces.append((f":: {self._type()}", word))
+            self.pieces.append((f":: {self._type(named := self._take())}", word._replace(end=named.end)))
             return False
         if lower == "as" and called in ("cast", "try_cast"):
             self.pieces.append((",", word))
-            self._leaf(word, Node("type", word.start, word.end, value=self._type().lower()))
+            self._leaf(word, Node("type", word.start, word.end, value=self._type(self._take()).lower()))
             if self._peek().text != ")":
-                self.refuse(self._peek(), "a closing bracket belongs here.")
+                self._refuse(self._peek(), "a closing bracket belongs here.")
             return False
         if lower == "is":
             return self._is(word)
@@ -208,19 +211,19 @@ class Outline:
             self.pieces.append((lower, word))
             return self._operator(self._take())
         if lower == "in" and (self._peek().text != "(" or self._peek(2).text == ")"):
-            self.refuse(self._peek(), "in takes one or more values in round brackets: x in ('a', 'b').")
+            self._refuse(self._peek(), "in takes one or more values in round brackets: x in ('a', 'b').")
         if lower not in _OPERATORS and lower not in _KEYWORDS and lower != "in":
             before = self.pieces[-1][1]
-            self.refuse(word, advice.for_mark(lower) or advice.no_operator(before.text, word.text))
+            self._refuse(word, advice.for_mark(lower) or advice.no_operator(before.text, word.text))
         self.pieces.append((lower, word))
         return True
 
     def _closes(self, word: Word) -> None:
         if not self._open:
-            self.refuse(word, f"this {quoted(word.text)} closes nothing.")
+            self._refuse(word, f"this {quoted(word.text)} closes nothing.")
         opener, leaf = self._open.pop()
         if (opener.text == "(") != (word.text == ")"):
-            self.refuse(word, f"{'a closing bracket' if opener.text == '(' else 'end'} belongs before this.")
+            self._refuse(word, f"{'a closing bracket' if opener.text == '(' else 'end'} belongs before this.")
         if leaf is not None:
             self.leaves[leaf] = self.leaves[leaf]._replace(end=word.end)
         self.pieces.append((word.text, word))
@@ -231,21 +234,16 @@ class Outline:
             self.pieces.append(("distinct from", word))
             return True
         if (what := self._take()).lower not in _CONSTANTS:
-            self.refuse(
+            self._refuse(
                 what, "after is comes null, true, false or distinct from. A gap is found by: is null."
             )
         self.pieces.append((what.lower, what))
         return False
 
-    def _type(self) -> str:
-        word = self._take()
+    def _type(self, word: Word) -> str:
         if word.lower not in _TYPES or self._peek().text == "(":
-            self.refuse(
-                word,
-                f"there is no cast to {printable(word.text[:40]) or 'nothing'}"
-                f"{' with a size' * (word.lower in _TYPES)}. The types are bigint, double, text, boolean, date "
-                "and timestamp. For a number of decimals, use round(x, 2).",
-            )
+            sized = " with a size" * (word.lower in _TYPES)
+            self._refuse(word, f"there is no cast to {quoted(word.text)}{sized}. {advice.TYPES}")
         if word.lower == "double":
             self._takes("precision")
         return _TYPES[word.lower]
