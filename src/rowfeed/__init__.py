@@ -27,6 +27,8 @@ _HOMES = {
     "read_hdf5": "readers.arrays",
     "read_npy": "readers.arrays",
     "read_images": "readers.images",
+    "from_frame": "readers.frames",
+    "Join": "readers.joins",
     "from_dataset": "data.adopt",
     "from_generator": "data.streams.generators",
     "mix": "data.streams.mix",
@@ -44,6 +46,7 @@ __all__ = [
     "DataError",
     "DataWarning",
     "Dataset",
+    "Join",
     "Loader",
     "Schema",
     "Stream",
@@ -51,6 +54,7 @@ __all__ = [
     "evaluate",
     "fit",
     "from_dataset",
+    "from_frame",
     "from_generator",
     "load",
     "mix",
@@ -81,7 +85,9 @@ if TYPE_CHECKING:
     from rowfeed.loader.profile.profile import profile
     from rowfeed.readers.any_format import read
     from rowfeed.readers.arrays import read_hdf5, read_npy
+    from rowfeed.readers.frames import from_frame
     from rowfeed.readers.images import read_images
+    from rowfeed.readers.joins import Join
     from rowfeed.readers.lines import read_csv, read_text
     from rowfeed.readers.records import read_arrow, read_jsonl, read_parquet
     from rowfeed.schema.schema import Schema

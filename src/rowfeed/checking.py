@@ -29,7 +29,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _CHECKED_WHERE_USED = {
     *("path", "like", "header", "sep", "dates", "na_values", "tokenizer", "size", "mean", "std"),
     *("label", "labels", "features", "drop", "numeric", "categorical", "text", "sample_weight"),
-    *("function", "parts", "fractions", "loss", "metrics", "callbacks", "optimizer"),
+    *("join", "function", "parts", "fractions", "loss", "metrics", "callbacks", "optimizer"),
 }
 _ADVICE = {"balance": " For a number for each row, pass weights=."}
 _ITEMS_CHECKED = 1000

@@ -22,11 +22,13 @@ from rowfeed.readers.options import (
     like_schema,
     line_reading,
     read_lines,
+    table_request,
 )
-from rowfeed.schema.infer.options import na_values_of
+from rowfeed.schema.infer.options import na_values_of, named_columns
 from rowfeed.schema.naming import as_list
 from rowfeed.schema.values import tidy
 from rowfeed.storage.files import Paths
+from rowfeed.table.prepared.opening import TableRequest
 
 _SEPARATOR_NAMES = {
     r"\t": "\t",
@@ -36,7 +38,6 @@ _SEPARATOR_NAMES = {
     "space": ALIGNED,
     r"\|": "|",
 }
-_COLUMN_OPTIONS = ("label", "features", "drop", "numeric", "categorical", "text", "dates", "sample_weight")
 
 
 @overload
@@ -62,8 +63,9 @@ def read_csv(
     >>> test = rf.read_csv("test.csv", like=train)
     """
     check_names(read_csv, options, CsvOptions)
-    choices = _csv_choices(options)
-    reading = line_reading(partial(csv.detect_csv, choices=choices), csv.SUFFIXES, options, pack)
+    request = table_request(options, pack)
+    choices = _csv_choices(options, request)
+    reading = line_reading(partial(csv.detect_csv, choices=choices), csv.SUFFIXES, options, request)
     reading = replace(reading, lengthen=partial(head_with_table, choices=choices))
     return read_lines(path, reading, options, streaming, pack)
 
@@ -98,7 +100,8 @@ def read_text(
     label, like = None if given is None else -abs(int(given)), like_schema(options.get("like"))
     detect = partial(text.detect_text, label=label, skip_rows=options.get("skip_rows", 0), like=like)
     columns: Any = {**options, "text": "text", "label": None if label is None or like else "label"}
-    reading = replace(line_reading(detect, text.SUFFIXES, columns, pack), has_partitions=False)
+    request = table_request(options | {"label": None} if options.get("raw") else columns, pack)
+    reading = replace(line_reading(detect, text.SUFFIXES, options, request), has_partitions=False)
     return read_lines(path, reading, options, streaming, pack)
 
 
@@ -112,7 +115,7 @@ def _is_mark(given: object) -> bool:
     )
 
 
-def _csv_choices(options: CsvOptions) -> CsvChoices:
+def _csv_choices(options: CsvOptions, request: TableRequest) -> CsvChoices:
     sep, header, names = options.get("sep"), options.get("header", "auto"), options.get("names")
     if not isinstance(header, bool) and header != "auto":
         raise ValueError(
@@ -150,7 +153,7 @@ def _csv_choices(options: CsvOptions) -> CsvChoices:
             raise ValueError(
                 f"names= must give each column a name of its own, not {listed(names) or 'none'}."
             )
-    mentioned = [column for option in _COLUMN_OPTIONS for column in as_list(options.get(option))]
+    mentioned = [*named_columns(request.choices), *request.ops.names]
     return CsvChoices(
         sep=sep,
         quote=quote,

@@ -11,13 +11,17 @@ from rowfeed.data.stream import Stream
 from rowfeed.data.streams.lines.opening import stream_lines
 from rowfeed.data.streams.packing import packed
 from rowfeed.errors import WrongKind, check_choice, quoted, whole_number
+from rowfeed.formats.arrow.leaves import RequestedColumns
 from rowfeed.formats.lines.format import MAX_ROW_BYTES, Detect
 from rowfeed.formats.lines.table import LineReading
+from rowfeed.readers.joins import Join, ops_request
+from rowfeed.schema.features.raw import Raw
 from rowfeed.schema.features.target import Label
 from rowfeed.schema.infer.options import ColumnChoices, TextChoices
 from rowfeed.schema.schema import Schema
 from rowfeed.storage.files import PathLike, Paths
 from rowfeed.table.bad_rows import MAX_BAD_FRACTION, OnError
+from rowfeed.table.prepared.opening import TableRequest
 
 # What users of pandas and torch reach for first.
 _OTHER_NAMES = {
@@ -31,6 +35,10 @@ _OTHER_NAMES = {
     "parse_dates": "dates",
     "target": "label",
     "normalize": "standardize",
+    "filter": "where",
+    "filters": "where",
+    "query": "where",
+    "merge": "join",
 }
 _LOADER_OPTIONS = ("batch_size", "shuffle", "chunksize", "num_workers")
 
@@ -52,7 +60,16 @@ class FileOptions(CompatOption, total=False):
     storage_options: Mapping[str, Any] | None
 
 
-class LineOptions(FileOptions, total=False):
+class PreparingOptions(TypedDict, total=False):
+    """`docs/preparing.md` has the meanings."""
+
+    join: Mapping[Any, Any] | Join | Sequence[Join] | None
+    derive: Mapping[str, str] | None
+    where: str | None
+    raw: bool
+
+
+class LineOptions(FileOptions, PreparingOptions, total=False):
     """For the formats that are lines of text. Their readers also take `streaming=` and `pack=`."""
 
     encoding: str | None
@@ -79,8 +96,15 @@ class JsonlOptions(LineOptions, ColumnChoices, total=False):
     field: str | None
 
 
-class ColumnarOptions(FileOptions, ColumnChoices, total=False):
+class ColumnarOptions(FileOptions, PreparingOptions, ColumnChoices, total=False):
     """For Parquet and Arrow. Their readers also take `streaming=` and `pack=`."""
+
+
+class FrameOptions(PreparingOptions, ColumnChoices, total=False):
+    like: HasSchema | Schema | None
+    transform: Callable[[Any], Any] | None
+    on_error: Literal["raise", "skip"]
+    max_bad_fraction: float
 
 
 class LabelOptions(CompatOption, total=False):
@@ -110,7 +134,7 @@ def check_names(reader: Callable[..., Any], options: Mapping[str, Any], declared
         raise WrongKind(f"na_values= must be a word, a number or a list of them, not {quoted(gaps)}.")
 
 
-def on_error_of(options: FileOptions) -> OnError:
+def on_error_of(options: Mapping[str, Any]) -> OnError:
     policy, fraction = options.get("on_error", "raise"), options.get("max_bad_fraction", MAX_BAD_FRACTION)
     check_choice("on_error", policy, ("raise", "skip"))
     if not isinstance(fraction, Real) or not 0 <= float(fraction) <= 1:
@@ -128,8 +152,31 @@ def choices_of(options: Mapping[str, Any], pack: int | None) -> ColumnChoices:
     return cast(ColumnChoices, choices)
 
 
+def table_request(options: Mapping[str, Any], pack: int | None) -> TableRequest:
+    """It opens any joined tables."""
+    choices, like, on_error = (
+        choices_of(options, pack),
+        like_schema(options.get("like")),
+        on_error_of(options),
+    )
+    is_raw = bool(options.get("raw") or (like and like.feature(Raw)))
+    return TableRequest(choices, like, on_error, ops_request(options, like), is_raw)
+
+
+def requested_columns(request: TableRequest) -> RequestedColumns:
+    """Those that expressions and joins read count as named."""
+    requested = RequestedColumns.of(request.choices, request.like)
+    return requested._replace(named=(*requested.named, *request.ops.names))
+
+
+def finished(
+    data: Dataset | Stream, request: TableRequest, options: Mapping[str, Any], pack: int | None
+) -> Any:
+    return data if pack is None else packed(data, pack)
+
+
 def line_reading(
-    detect: Detect, suffixes: Collection[str], options: LineOptions, pack: int | None
+    detect: Detect, suffixes: Collection[str], options: LineOptions, request: TableRequest
 ) -> LineReading:
     skip_rows, max_row_bytes = options.get("skip_rows", 0), options.get("max_row_bytes", MAX_ROW_BYTES)
     whole_number("skip_rows", skip_rows, 0)
@@ -137,9 +184,7 @@ def line_reading(
     return LineReading(
         detect,
         suffixes,
-        choices_of(options, pack),
-        like_schema(options.get("like")),
-        on_error_of(options),
+        request,
         options.get("encoding"),
         skip_rows,
         max_row_bytes,
@@ -158,7 +203,7 @@ def read_lines(
         raise ValueError("Standard input can be read only once, in order. Pass streaming=True.")
     else:
         data = Dataset(reading.scanned(path), transform=transform)
-    return data if pack is None else packed(data, pack)
+    return finished(data, reading.request, options, pack)
 
 
 def like_schema(like: object) -> Schema | None:

@@ -1,6 +1,5 @@
 """`read_jsonl`, `read_parquet` and `read_arrow`."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, Unpack, overload
@@ -10,13 +9,10 @@ from rowfeed.checking import checked
 from rowfeed.compat import old_rules
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
-from rowfeed.data.streams.packing import packed
 from rowfeed.data.streams.row_groups import GroupSource
 from rowfeed.errors import DataError
 from rowfeed.formats.arrow import ipc
 from rowfeed.formats.arrow.huggingface import saved_files
-from rowfeed.formats.arrow.leaves import RequestedColumns
-from rowfeed.formats.arrow.row_groups import GroupFormat
 from rowfeed.formats.arrow.table import GroupedTable
 from rowfeed.formats.json import format as jsonl
 from rowfeed.formats.json.columns import JsonChoices
@@ -24,26 +20,27 @@ from rowfeed.formats.json.document import document_of
 from rowfeed.formats.json.whole_tables import IF_ONE_OBJECT
 from rowfeed.formats.lines.format import RowTooLong
 from rowfeed.formats.parquet import format as parquet
+from rowfeed.formats.parquet.skipping import possible_files, possible_rows
 from rowfeed.formats.partitions import partitions_of
 from rowfeed.readers.old_rules import takes_compat
 from rowfeed.readers.options import (
     ColumnarOptions,
     JsonlOptions,
     check_names,
-    choices_of,
+    finished,
     like_schema,
     line_reading,
-    on_error_of,
     read_lines,
+    requested_columns,
+    table_request,
 )
-from rowfeed.schema.infer.options import na_values_of
+from rowfeed.schema.infer.options import na_values_of, named_columns
 from rowfeed.schema.naming import as_list
 from rowfeed.storage.file import File
 from rowfeed.storage.files import Paths, all_spelled, find_files
 from rowfeed.storage.unpacking import readable_in_place
-from rowfeed.table.opening import open_table
-
-_COLUMN_OPTIONS = ("label", "features", "drop", "numeric", "categorical", "text", "dates", "sample_weight")
+from rowfeed.table.prepared.opening import Possible, TableRequest, all_rows, keeps_nothing, open_source
+from rowfeed.table.table import name_of
 
 
 @overload
@@ -68,8 +65,9 @@ def read_jsonl(
     >>> train = rf.read_jsonl("events.jsonl", label="clicked", features=["user.age", "embedding"])
     """
     check_names(read_jsonl, options, JsonlOptions)
-    choices = _json_choices(options)
-    reading = line_reading(partial(jsonl.detect_jsonl, choices=choices), jsonl.SUFFIXES, options, pack)
+    request = table_request(options, pack)
+    choices = _json_choices(options, request)
+    reading = line_reading(partial(jsonl.detect_jsonl, choices=choices), jsonl.SUFFIXES, options, request)
     if not choices.by_old_rules:
         rewrite_for = partial(document_of, skip_rows=choices.skip_rows, field=choices.field)
         reading = replace(reading, rewrite_for=rewrite_for)
@@ -81,15 +79,15 @@ def read_jsonl(
         raise DataError(f"{error.problem} {IF_ONE_OBJECT}", path=error.path, line=error.line) from None
 
 
-def _json_choices(options: JsonlOptions) -> JsonChoices:
+def _json_choices(options: JsonlOptions, request: TableRequest) -> JsonChoices:
     like, field = like_schema(options.get("like")), options.get("field")
     if not isinstance(field, str | None):
         raise TypeError(f"field= takes the key that the rows lie under, not {type(field).__name__}.")
-    given = [name for option in _COLUMN_OPTIONS for name in as_list(options.get(option))]
+    given = [*named_columns(request.choices), *request.ops.names]
     is_settled = (like or options.get("features") is not None) and all(isinstance(n, str) for n in given)
     return JsonChoices(
-        requested=_requested(options),
-        in_use=(*given, *(like.used_columns if like else ())) if is_settled else (),
+        requested=requested_columns(request),
+        in_use=(*map(str, given), *(like.used_columns if like else ())) if is_settled else (),
         dropped=tuple(as_list(options.get("drop"))),
         na_values=(*na_values_of(options), *(like.na_values if like else ())),
         skip_rows=options.get("skip_rows", 0),
@@ -119,9 +117,30 @@ def read_parquet(
     >>> train = rf.read_parquet("sales/", label="price", standardize=True)
     """
     check_names(read_parquet, options, ColumnarOptions)
-    paths = all_spelled(path)
+    paths, request = all_spelled(path), table_request(options, pack)
     files = find_files(paths, parquet.SUFFIXES, options.get("storage_options"))
-    return _read_columnar(parquet.ParquetFormat(), files, paths, options, streaming, pack)
+    table, request = _parquet_table(files, paths, request)
+    return _read_columnar(
+        table, request, lambda _, ops: possible_rows(table, ops, request.na_values), options, streaming, pack
+    )
+
+
+def _parquet_table(
+    files: list[File], paths: list[str], request: TableRequest
+) -> tuple[GroupedTable, TableRequest]:
+    """Files whose folders rule a match out are not opened."""
+    form, requested = parquet.ParquetFormat(), requested_columns(request)
+    partitions = partitions_of(files, paths, {*requested.named, *requested.trained})
+    numbers, keys = possible_files(partitions, request)
+    if len(numbers) < len(files) and request.ops.where:
+        tried = numbers or [0]
+        table = GroupedTable(form, [files[at] for at in tried], requested, [partitions[at] for at in tried])
+        # A column that the files hold themselves is read from them, whatever their folders say.
+        if keys.keys() <= table._constants[0].keys():
+            if not numbers:
+                raise keeps_nothing(name_of(files), request.ops.where.text)
+            return table, replace(request, typed=keys)
+    return GroupedTable(form, files, requested, partitions), request
 
 
 @overload
@@ -145,31 +164,26 @@ def read_arrow(
     """
     check_names(read_arrow, options, ColumnarOptions)
     paths, storage_options = all_spelled(path), options.get("storage_options")
+    request = table_request(options, pack)
     shards = [shard for one in paths for shard in saved_files(one, storage_options)]
     files = [readable_in_place(file) for file in find_files(shards, ipc.SUFFIXES, storage_options)]
-    return _read_columnar(ipc.IpcFormat(), files, paths, options, streaming, pack)
+    requested = requested_columns(request)
+    partitions = partitions_of(files, paths, {*requested.named, *requested.trained})
+    table = GroupedTable(ipc.IpcFormat(), files, requested, partitions)
+    return _read_columnar(table, request, all_rows, options, streaming, pack)
 
 
 def _read_columnar(
-    form: GroupFormat,
-    files: list[File],
-    paths: list[str],
+    table: GroupedTable,
+    request: TableRequest,
+    possible: Possible,
     options: ColumnarOptions,
     streaming: bool,
     pack: int | None,
-) -> Dataset | Stream:
-    choices, on_error = choices_of(options, pack), on_error_of(options)
-    like = like_schema(options.get("like"))
-    requested = _requested(options)
-    partitions = partitions_of(files, paths, {*requested.named, *requested.trained})
-    table = GroupedTable(form, files, requested, partitions)
+) -> Any:
     data: Dataset | Stream
     if streaming:
-        data = Stream(GroupSource(table, choices, like, on_error), Transforms(options.get("transform")))
+        data = Stream(GroupSource(table, request, possible), Transforms(options.get("transform")))
     else:
-        data = Dataset(open_table(table, choices, like, on_error), transform=options.get("transform"))
-    return data if pack is None else packed(data, pack)
-
-
-def _requested(options: Mapping[str, Any]) -> RequestedColumns:
-    return RequestedColumns.of(options, like_schema(options.get("like")))
+        data = Dataset(open_source(table, request, possible), transform=options.get("transform"))
+    return finished(data, request, options, pack)

@@ -26,7 +26,7 @@ def read_records(table: Table, rows: Indices, names: Sequence[str] | None = None
     table = table.having(names)
     columns = table.column_names
     found = table.records(distinct, [columns.positions[name] for name in columns.resolve("keep", names)])
-    keys = {name: _record_key(columns, name) for name in names}
+    keys = record_keys(columns, names)
     return [{name: value_at(found[place], key) for name, key in keys.items()} for place in places.tolist()]
 
 
@@ -86,6 +86,11 @@ def _collected(table: Table, rows: RowView, columns: Collection[int], read: Call
         parts.append(part)
     values = np.concatenate(parts) if parts else np.empty(0)
     return values if rows.ascending else values[ordered.rank(rows.rows())]
+
+
+def record_keys(columns: ColumnNames, names: Sequence[str]) -> dict[str, str]:
+    """Where a record has each of the columns that `keep=` names."""
+    return {name: _record_key(columns, name) for name in names}
 
 
 def _record_key(columns: ColumnNames, name: str) -> str:

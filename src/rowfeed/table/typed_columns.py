@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from rowfeed import _core
 from rowfeed.arrays import Indices
 from rowfeed.errors import DataError
 from rowfeed.order.views import RowView
@@ -44,6 +45,32 @@ def judged_columns(
     for name in unsettled:
         judged[name] = _judged(files, name, opening.facts[name], options, opening.doubts.get(name, ""))
     return files if isinstance(files, Table) else opening.table, judged
+
+
+def guessed_columns(
+    files: TableFiles, names: Collection[str], choices: ColumnChoices
+) -> dict[str, TypedColumn]:
+    """Those of which the first rows leave no doubt."""
+    options, positions, guessed = _options(files, names, choices), files.column_names.positions, {}
+    for name in names:
+        stored = files.columns[name].stored
+        cells = (
+            [] if stored in ("number", "date") else _first_cells(files, positions[name], options.na_values)
+        )
+        numbers = [files.spelling.number(cell) for cell in cells]
+        if stored == "date" or name in options.dates:
+            guessed[name] = TypedColumn(name, "time", ISO_DATES, is_written=True)
+        elif stored == "number" or (
+            not stored and None not in numbers and any(one and one % 1 for one in numbers)
+        ):
+            guessed[name] = TypedColumn(name, "float", is_written=True)
+        elif len({*cells}) > 1 and {*numbers} == {None} and not any(map(_may_be_spelled, cells)):
+            guessed[name] = TypedColumn(name, "text", is_written=True)
+    return guessed
+
+
+def _may_be_spelled(word: str) -> bool:
+    return looks_spelled(word) or is_iso_date(word)
 
 
 def columns_of(source: TableSource, option: str, names: Sequence[str]) -> list[TypedColumn]:
@@ -121,7 +148,7 @@ def _settled_by_storage(
             words = [
                 *filter(None, head.texts(positions[name], conventions(options.na_values, table.spelling)))
             ]
-            if words and not any(looks_spelled(word) or is_iso_date(word) for word in words[:5]):
+            if words and not any(map(_may_be_spelled, words[:5])):
                 settled[name] = TypedColumn(name, "text", is_written=True)
     return settled
 
@@ -152,19 +179,25 @@ def _judged(
     return TypedColumn(name, kind, amount=facts.request.amount, is_written=is_written)
 
 
-def _first_cells(files: TableFiles, position: int) -> list[str]:
-    return [*filter(None, files.head([position]).native.texts(position, conventions((), files.spelling)))]
+def _first_cells(files: TableFiles, position: int, na_values: Sequence[str] = ()) -> list[str]:
+    """Without gaps."""
+    cells = files.head([position]).native.texts(position, conventions(na_values, files.spelling))
+    return [cell for cell in cells if cell and not _core.is_marker(cell)]
 
 
 def _starts_with_digits(files: TableFiles, name: str) -> bool:
     return all(map(str.isdecimal, _first_cells(files, files.column_names.positions[name])))
 
 
-def _is_whole(files: TableFiles, facts: ColumnSummary) -> bool:
-    """A sum of large numbers is too coarse to show fractions, and 1.0 is meant as a float."""
+def shows_fractions(facts: ColumnSummary) -> bool:
+    """A sum of large numbers is too coarse to show any."""
     is_coarse = max(-facts.low, facts.high) * facts.numbers > 1e11
-    has_fractions = (
-        facts.fractions or facts.low % 1 or facts.high % 1 or (facts.shows_fractions and not is_coarse)
-    )
+    return bool(facts.fractions or (facts.low % 1 or facts.high % 1 if is_coarse else facts.shows_fractions))
+
+
+def _is_whole(files: TableFiles, facts: ColumnSummary) -> bool:
+    """1.0 is meant as a float."""
     mark = (facts.request.amount or files.spelling).decimal
-    return not (has_fractions or any(mark in cell for cell in _first_cells(files, facts.request.position)))
+    return not (
+        shows_fractions(facts) or any(mark in cell for cell in _first_cells(files, facts.request.position))
+    )

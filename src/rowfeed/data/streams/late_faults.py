@@ -1,14 +1,18 @@
 """The bad rows that a stream meets only as it goes, since nothing has scanned it."""
 
+from collections import Counter
 from collections.abc import Callable, Generator
 from contextlib import closing
-from typing import NamedTuple
+from copy import copy
+from typing import NamedTuple, Self
 
 from rowfeed.batch.rows import RowBuffer
 from rowfeed.data.streams.source import Chunk, Chunks, Position, StreamPass
-from rowfeed.errors import warn
+from rowfeed.errors import printable, warn
 from rowfeed.schema.faults import FaultMessage
 from rowfeed.table.bad_rows import BadRow, LocatedFault, OnError, skipping_report
+from rowfeed.table.prepared.opening import unmatched_report
+from rowfeed.table.sampled import Tally
 
 _MOST_LISTED = 1000
 _ROWS_BEFORE_JUDGING = 100_000  # a bad patch at the start says little of the whole
@@ -28,23 +32,32 @@ class Decoded(NamedTuple):
     rows: RowBuffer
     faults: list[LateFault]
     after: Position
+    tally: Tally
 
 
 class FaultLog:
     """`bad_rows` grows as rows are skipped, and holds each once however many epochs meet it."""
 
-    def __init__(self, on_error: OnError) -> None:
-        self._on_error = on_error
+    def __init__(self, on_error: OnError, name: str, filters: bool) -> None:
+        self._on_error, self._name, self._filters = on_error, name, filters
+        self._receive: Callable[[Tally], None] | None = None
         self.bad_rows: list[BadRow] = []
         self._listed: set[tuple[str, int]] = set()
+
+    def telling(self, receive: Callable[[Tally], None]) -> Self:
+        """This log, which also hands each chunk's tally on."""
+        log = copy(self)
+        log._receive = receive
+        return log
 
     def settled(self, pieces: Generator[Decoded], stream_pass: StreamPass, position: Position) -> Chunks:
         """Raise for bad rows, or warn at the first and count them at the end."""
         is_whole = position is None and stream_pass.shard.count == 1  # then the share of bad rows is final
         first, allowed = None, self._on_error.max_bad_fraction
         seen = bad = reported = 0
+        tried, unmatched = Counter[str](), Counter[str]()
         with closing(pieces):
-            for rows, faults, after in pieces:
+            for rows, faults, after, tally in pieces:
                 self.refuse(faults)
                 self._list(faults)
                 seen, bad = seen + len(rows) + len(faults), bad + len(faults)
@@ -54,7 +67,14 @@ class FaultLog:
                 if first and not reported and bad < seen:
                     reported = bad
                     warn(skipping_report(first, bad, seen, 1))
+                tried, unmatched = tried + tally.tried, unmatched + tally.unmatched
+                if self._receive:
+                    self._receive(tally)
                 yield Chunk(rows, after)
+        for joined, count in unmatched.items():
+            warn(unmatched_report(self._name, joined, count, tried[joined]))
+        if self._filters and is_whole and not seen:
+            warn(f"{printable(self._name)}: where= or split() kept no row of this stream.")
         if first and (is_whole or bad < seen):
             report = skipping_report(first, bad, seen, allowed if is_whole else 1)
             if bad > reported:

@@ -1,6 +1,7 @@
 """Parquet and Arrow as a stream: row groups dealt to the shards, and shuffled in windows."""
 
 from collections.abc import Generator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -8,58 +9,63 @@ import numpy as np
 
 from rowfeed.arrays import Indices, row_bytes
 from rowfeed.batch.rows import ArrayRows
-from rowfeed.data.streams.late_faults import Decoded, FaultLog, LateFault
-from rowfeed.data.streams.source import Chunks, Position, StreamPass, StreamSource
+from rowfeed.data.streams.decoding import DecodingSource
+from rowfeed.data.streams.late_faults import Decoded, LateFault
+from rowfeed.data.streams.source import Position, StreamPass
 from rowfeed.data.streams.windows import WINDOW_BYTES, Task, WindowEdges, decoded_windows
-from rowfeed.errors import counted, printable, warn
+from rowfeed.errors import DataError, counted, printable, warn
 from rowfeed.formats.arrow.row_groups import SLAB_BYTES
 from rowfeed.formats.arrow.sample import GroupSample
 from rowfeed.formats.arrow.table import GroupedTable
 from rowfeed.order.plan import MAX_WINDOW_ROWS, TOO_FEW_BLOCKS, Plan
 from rowfeed.order.shares import EvenCut
-from rowfeed.order.views import AllRows
+from rowfeed.order.views import fingerprint_of
 from rowfeed.schema.faults import FaultMessage
-from rowfeed.schema.infer.options import ColumnChoices
-from rowfeed.schema.schema import Schema
+from rowfeed.schema.naming import as_list
 from rowfeed.stages import stage
-from rowfeed.table.bad_rows import LocatedFault, OnError
-from rowfeed.table.sampled import SampledDecoder
+from rowfeed.table.bad_rows import LocatedFault
+from rowfeed.table.prepared.opening import Possible, TableRequest, bound, keeps_nothing
+from rowfeed.table.sampled import Sample, SampledDecoder
 
 _FIRST_WINDOW_SHARE = 8
 
 
-class GroupSource(StreamSource):
+class _Sample(GroupSample, Sample):
+    ids = property(lambda self: self._rows)
+    is_whole = property(lambda self: len(self) == len(self._read_rows))
+
+
+class GroupSource(DecodingSource[SampledDecoder]):
     """Shards get equal intervals of the shuffled groups' rows. A position counts the windows behind."""
 
     seekable = True
 
-    def __init__(
-        self, table: GroupedTable, choices: ColumnChoices, like: Schema | None, on_error: OnError
-    ) -> None:
-        names = table.column_names
-        trained = like.target.names if like and like.target else ()
-        labels = trained if like else names.resolve("label", choices.get("label"))
-        sample = GroupSample(table, names.positions.get(labels[0]) if len(labels) == 1 else None, table.kept)
-        self._decoder, self._table = SampledDecoder(sample, choices, like), table
+    def __init__(self, table: GroupedTable, request: TableRequest, possible: Possible) -> None:
+        self.name, self.files, self._table, self._rows = table.name, table.files, table, table.kept
+        if request.ops.where:
+            # The sample is of the groups that may match, so the columns are judged before it is drawn.
+            ops = bound(GroupSample(table, None, table.kept), request)[1]
+            self._rows = rows if (rows := possible(table, ops)) is not None else table.kept
+            if not len(self._rows):
+                raise keeps_nothing(table.name, request.ops.where.text)
+            request = replace(
+                request, typed={value.name: value.column for value in ops.inputs if value.column}
+            )
+        sample = _Sample(table, _label_position(table, request), self._rows)
+        decoder = SampledDecoder(sample, request)
         if sample.is_mixed is not None:
-            self._table = table.known_to_be(sample.is_mixed, self._decoder.decoder.columns, caches=False)
+            self._table = table.known_to_be(sample.is_mixed, decoder.columns, caches=False)
         table.free_memory()
-        self._faults = FaultLog(on_error)
-        self.name, self.files = table.name, table.files
-        self.schema, self.bad_rows = self._decoder.schema, self._faults.bad_rows
-        self.fingerprint = f"{table.fingerprint}, schema {self.schema.digest}"
+        super().__init__(decoder, request.on_error, fingerprint_of(table.fingerprint, self._rows))
 
     def oldest_format(self, stream_pass: StreamPass) -> int:
         return self._plan(stream_pass).oldest_format
 
-    def chunks(self, stream_pass: StreamPass, position: Position) -> Chunks:
-        return self._faults.settled(self._pieces(stream_pass, position), stream_pass, position)
-
     def _plan(self, stream_pass: StreamPass) -> Plan:
         plan = Plan(
-            AllRows(len(self._table)),
+            self._rows,
             self._table.layout,
-            row_bytes(self._decoder.fields),
+            row_bytes(self.decoder.fields),
             shuffle=stream_pass.shuffle,
             window=stream_pass.window or WINDOW_BYTES,
             block_size=stream_pass.block_size,
@@ -71,14 +77,16 @@ class GroupSource(StreamSource):
         return replace(plan, window=min(stream_pass.window or usual, MAX_WINDOW_ROWS * plan.row_bytes))
 
     def _pieces(self, stream_pass: StreamPass, position: Position) -> Generator[Decoded]:
-        table, plan = self._table, self._plan(stream_pass)
-        blocks = plan.blocks(stream_pass.shard.count, stream_pass.share_seed if stream_pass.shuffle else None)
-        first, end = EvenCut(len(table), stream_pass.shard.count).span(stream_pass.shard.index)
+        plan, seed = self._plan(stream_pass), stream_pass.share_seed if stream_pass.shuffle else None
+        if seed is None and stream_pass.shard.count > 1 and not self.decoder.is_even:
+            seed = 0  # or one shard might have all the rows that are kept
+        blocks = plan.blocks(stream_pass.shard.count, seed)
+        first, end = EvenCut(len(self._rows), stream_pass.shard.count).span(stream_pass.shard.index)
         windows = WindowEdges(end - first, plan.window_rows, self._first_rows(plan, stream_pass))
 
         def tasks_of(number: int) -> list[Task]:
             start, stop = windows.span(number)
-            rows = blocks.rows(first + start, first + stop)
+            rows = self._rows.locate(blocks.rows(first + start, first + stop))
             return [partial(self._decoded, run) for run in self._runs(plan, rows)]
 
         threads = max(stream_pass.threads, plan.concurrency)
@@ -115,10 +123,10 @@ class GroupSource(StreamSource):
     def _decoded(self, rows: Indices) -> list[Decoded]:
         parts, done = [], 0
         with stage("decode", len(rows)):
-            for cells in self._table.cells(rows, self._decoder.decoder.columns):
-                arrays, bad = self._decoder.good_rows(cells)
+            for cells in self._table.cells(rows, self.decoder.columns):
+                arrays, bad, tally = self.decoder.good_rows(cells, rows[done : done + len(cells.native)])
                 faults = [self._fault(int(rows[done + row]), message) for row, message in bad]
-                parts.append(Decoded(ArrayRows(arrays), faults, None))
+                parts.append(Decoded(ArrayRows(arrays), faults, None, tally))
                 done += len(cells.native)
         return parts
 
@@ -127,3 +135,12 @@ class GroupSource(StreamSource):
             return LocatedFault(self._table.locations(np.array([row]))[0], message)
 
         return LateFault((self.name, row), message, located)
+
+
+def _label_position(table: GroupedTable, request: TableRequest) -> int | None:
+    """Where there is one label, and the files have it."""
+    like, names = request.like, table.column_names
+    labels = as_list(like.label if like else request.choices.get("label"))
+    with suppress(DataError):
+        labels = labels if like else names.resolve("label", labels)
+    return names.positions.get(labels[0]) if len(labels) == 1 else None

@@ -15,6 +15,7 @@ from rowfeed.data.streams.source import StreamPass
 from rowfeed.order.seeds import derive
 from rowfeed.order.shares import EvenCut, Span
 from rowfeed.stages import stage
+from rowfeed.table.sampled import Tally
 from rowfeed.threads import ordered_map, read_ahead
 
 WINDOW_BYTES = 32 << 20
@@ -86,9 +87,13 @@ def decoded_windows(
 def _whole(parts: list[Decoded], seed: int | None, after: int) -> Decoded:
     """It empties `parts`, whose rows are not to stay in memory."""
     runs, faults = [part.rows for part in parts], [fault for part in parts for fault in part.faults]
+    tally = Tally()
+    for part in parts:
+        tally.add(part.tally)
     parts.clear()
     if seed is None or not (count := sum(map(len, runs))):
-        return Decoded(joined(runs), faults, after)
+        return Decoded(joined(runs), faults, after, tally)
     with stage("shuffle", count):
         arrays = [cast(ArrayRows, run).arrays for run in runs]
-        return Decoded(ArrayRows(interleaved(arrays, inverse(_core.shuffled(count, seed)))), faults, after)
+        mixed = ArrayRows(interleaved(arrays, inverse(_core.shuffled(count, seed))))
+        return Decoded(mixed, faults, after, tally)

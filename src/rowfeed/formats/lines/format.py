@@ -5,7 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from operator import itemgetter
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
@@ -243,6 +243,15 @@ class LineFormat(ABC):
     def cells(self, text: Bytes, starts: Indices, limits: Indices, columns: Collection[int]) -> Cells:
         """Row `i` starts at `starts[i]`, and ends at its line end, no later than `limits[i]`."""
         return Cells(self.syntax.splitter.rows(text, starts, limits), field_count=self.syntax.written_fields)
+
+    def rows(self, text: Bytes, starts: Indices, limits: Indices, columns: Collection[int]) -> Cells:
+        """`cells`, which can also be picked from, and given as records."""
+
+        def picked(rows: Indices) -> Cells:
+            return self.rows(text, starts[rows], limits[rows], columns)
+
+        records = partial(self.records, text, starts, limits)
+        return self.cells(text, starts, limits, columns)._replace(picked=picked, records=records)
 
     def records(self, text: Bytes, starts: Indices, limits: Indices) -> list[dict[str, Any]]:
         order, rows = self.syntax.order, self.syntax.splitter.fields(text, starts, limits)

@@ -23,7 +23,7 @@ from rowfeed.schema.faults import FaultMessage
 from rowfeed.schema.ops.cells import Cells
 from rowfeed.schema.summaries import SummaryRequest
 from rowfeed.storage.file import Bytes
-from rowfeed.table.sampled import SampledDecoder
+from rowfeed.table.sampled import Sample, SampledDecoder, Tally
 from rowfeed.table.table import RowLocation, Table
 
 
@@ -36,10 +36,16 @@ class BadLine(NamedTuple):
 
 
 class SampledRows(NamedTuple):
-    """Whole rows, with the format of their file."""
+    """Whole rows, with the format of their file, and the id of their first byte."""
 
     form: LineFormat
     text: bytes
+    first_id: int = 0
+
+
+def row_ids(file_number: int, offsets: Any) -> Any:
+    """What tells a row from all others, wherever the reading began."""
+    return offsets + (file_number << 44)
 
 
 class LineDecoder(SampledDecoder):
@@ -48,27 +54,27 @@ class LineDecoder(SampledDecoder):
     def __init__(
         self, form: LineFormat, head: Head, later: Sequence[SampledRows], reading: LineReading
     ) -> None:
-        super().__init__(_Sample(form, head, later), reading.choices, reading.like)
+        super().__init__(_Sample(form, head, later, reading.is_of_one_file), reading.request)
         self.expansion = row_bytes(self.fields) / self.stored_row_bytes
         self._max_row_bytes = reading.max_row_bytes
 
     def decode(
-        self, form: LineFormat, text: Bytes, starts: Indices, limits: Indices
-    ) -> tuple[Arrays, list[BadLine]]:
+        self, form: LineFormat, text: Bytes, starts: Indices, limits: Indices, ids: Indices
+    ) -> tuple[Arrays, list[BadLine], Tally]:
         """The good rows of `text`, and what is wrong with the rest.
 
         `form` is that of the file that the text is from. A `fatal` fault must not be skipped.
         """
         unreadable = self._unreadable(form, text, starts, limits)
         if unreadable:
-            starts, limits = starts[:0], limits[:0]
-        arrays, bad = self.good_rows(form.cells(text, starts, limits, self.decoder.columns))
+            starts, limits, ids = starts[:0], limits[:0], ids[:0]
+        arrays, bad, tally = self.good_rows(form.rows(text, starts, limits, self.columns), ids)
         rows = [row for row, _ in bad]
         if rows and (damage := form.damage(text, starts[rows], limits[rows])):
             unreadable = [
                 BadLine(rows[damage.row], damage.offset, FaultMessage(damage.problem, "", fatal=True))
             ]
-        return arrays, unreadable or [BadLine(row, 0, message) for row, message in bad]
+        return arrays, unreadable or [BadLine(row, 0, message) for row, message in bad], tally
 
     def _unreadable(self, form: LineFormat, text: Bytes, starts: Indices, limits: Indices) -> list[BadLine]:
         if (offset := first_undecodable(text.data, form.syntax)) is not None:
@@ -93,8 +99,8 @@ def lines_between(syntax: Syntax, text: bytes, start: int, stop: int) -> int:
     return syntax.count_lines(text[lead:stop]) - syntax.count_lines(text[lead:start])
 
 
-class _Sample(LineColumns, Table):
-    def __init__(self, form: LineFormat, head: Head, later: Sequence[SampledRows]) -> None:
+class _Sample(LineColumns, Sample):
+    def __init__(self, form: LineFormat, head: Head, later: Sequence[SampledRows], is_alone: bool) -> None:
         super().__init__(form, head, head.path)
         self._head_end, self.fingerprint = whole_rows_end(form, head), ""
         parts = [SampledRows(form, head.text[: self._head_end]), *(later or [SampledRows(form, b"")])]
@@ -105,6 +111,10 @@ class _Sample(LineColumns, Table):
         self._forms = [run[0].form for run in alike]
         sizes = [sum(len(part.text) + 1 for part in run) for run in alike]
         self._ends = self._starts.searchsorted(np.cumsum(sizes))
+        begins = np.cumsum([0, *(len(part.text) + 1 for part in parts[:-1])])
+        shifts = np.array([part.first_id for part in parts]) - begins
+        self.ids = self._starts + shifts[begins.searchsorted(self._starts, "right") - 1]
+        self.is_whole = head.is_whole and is_alone
         self.layout = Layout((len(self),), (len(self),), len(self._text.text) / max(1, len(self)))
 
     def scan(self, request: SummaryRequest, skips: bool) -> tuple[Table, _core.Summary]:
@@ -126,7 +136,7 @@ class _Sample(LineColumns, Table):
         return len(self._starts)
 
     def cells(self, rows: Indices, columns: Collection[int]) -> Iterator[Cells]:
-        return (form.cells(self._text.buffer, *extents, columns) for form, extents in self._parts(rows))
+        return (form.rows(self._text.buffer, *extents, columns) for form, extents in self._parts(rows))
 
     def records(self, rows: Indices, columns: Collection[int] | None = None) -> list[dict[str, Any]]:
         parts = (form.records(self._text.buffer, *extents) for form, extents in self._parts(rows))

@@ -19,7 +19,6 @@ from rowfeed.formats.lines.rewritten import RewriteFor, RewrittenFile, rewritten
 from rowfeed.formats.lines.scan import CHUNK_BYTES, Scanned, entry_groups, forms_key, scan_group
 from rowfeed.formats.partitions import Partition, partitions_digest, partitions_of
 from rowfeed.order.layout import BLOCK_BYTES, HUGE_BLOCK_FACTOR, HUGE_BYTES, Layout
-from rowfeed.schema.infer.options import ColumnChoices
 from rowfeed.schema.naming import ColumnNames, as_list
 from rowfeed.schema.ops.cells import Cells
 from rowfeed.schema.schema import Schema
@@ -28,8 +27,7 @@ from rowfeed.storage.file import Bytes, File, overlapped
 from rowfeed.storage.files import Options, Paths, all_spelled, find_files
 from rowfeed.storage.fingerprint import scanned_fingerprint
 from rowfeed.storage.packed.file import KEPT_BYTES, PackedFile, readable_text
-from rowfeed.table.bad_rows import OnError
-from rowfeed.table.opening import open_table
+from rowfeed.table.prepared.opening import TableRequest, open_source
 from rowfeed.table.source import TableSource
 from rowfeed.table.table import RowLocation, Table, TableFiles, name_of, spans
 
@@ -133,7 +131,7 @@ class IndexedLines(Table):
         return int(self._ends[-1])
 
     def cells(self, rows: Indices, columns: Collection[int]) -> Iterator[Cells]:
-        return (form.cells(text, starts, limits, columns) for form, text, starts, limits in self._read(rows))
+        return (form.rows(text, starts, limits, columns) for form, text, starts, limits in self._read(rows))
 
     def records(self, rows: Indices, columns: Collection[int] | None = None) -> list[dict[str, Any]]:
         parts = (form.records(text, starts, limits) for form, text, starts, limits in self._read(rows))
@@ -227,9 +225,7 @@ class LineReading:
 
     detect: Detect
     suffixes: Collection[str]
-    choices: ColumnChoices
-    like: Schema | None
-    on_error: OnError
+    request: TableRequest
     encoding: str | None
     skip_rows: int
     max_row_bytes: int
@@ -239,6 +235,10 @@ class LineReading:
     has_partitions: bool = True  # whether folders named `key=value` are columns
     partitions: Mapping[str, Partition] | None = None  # by the name of each file
     is_of_one_file: bool = True
+
+    @property
+    def like(self) -> Schema | None:
+        return self.request.like
 
     def files(self, path: Paths) -> list[File]:
         return find_files(path, self.suffixes, self.storage_options)
@@ -271,9 +271,10 @@ class LineReading:
         """A schema that was made without them is read without them."""
         if old_rules() or not self.has_partitions:
             return None
-        named = [name for key in ("label", "features", "numeric") for name in as_list(self.choices.get(key))]
+        choices = self.request.choices
+        named = [name for key in ("label", "features", "numeric") for name in as_list(choices.get(key))]
         trained = self.like.columns if self.like else ()
-        found = partitions_of(files, paths, [*named, *trained])
+        found = partitions_of(files, paths, [*named, *trained, *self.request.ops.names])
         if not found[0] or (self.like and found[0].keys().isdisjoint(trained)):
             return None
         return dict(zip((file.name for file in files), found, strict=True))
@@ -292,7 +293,7 @@ class LineReading:
         files = list(overlapped(self.as_lines, files, files[0].concurrency))
         try:
             table = LineFiles(files, self.within(path, files).first_format, self.head, self.max_row_bytes)
-            return open_table(table, self.choices, self.like, self.on_error)
+            return open_source(table, self.request)
         except DataError:
             # Damage in a compressed file looks like a bad row until its checksum is reached.
             for file in files:

@@ -2,10 +2,10 @@
 
 import base64
 import json
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from importlib import import_module
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
@@ -13,14 +13,19 @@ import xxhash
 
 from rowfeed import _core
 from rowfeed.arrays import Indices
-from rowfeed.errors import DataError, printable
+from rowfeed.errors import DataError, printable, quoted
 from rowfeed.schema.ops.cells import ColumnType, NativeColumn
 from rowfeed.schema.ops.typed import arrow_indices, native_column, numpy_values, typed_rows
 
 MOST_SAVED_BYTES = 16 << 20  # of one join's keys and columns, as they are in memory
 _MOST_CODED_TEXTS = 1 << 16  # each call of the core starts a table of this size
 
-Load: TypeAlias = Callable[[Sequence[str]], Sequence[pa.Array]]
+
+class Load(Protocol):
+    def arrays(self, names: Sequence[str]) -> Sequence[pa.Array]:
+        """Whole columns. Those of the key go by `key_name`."""
+
+    def place(self, row: int) -> str: ...
 
 
 class Key(NamedTuple):
@@ -33,8 +38,7 @@ class Key(NamedTuple):
 class Lookup:
     """It pickles, and is safe on threads. Columns are loaded when they are first asked for.
 
-    `load` gives columns by name, where the key's are named by their number. `source` is JSON from which a
-    reader can open the table again.
+    `source` is JSON from which a reader can open the table again.
     """
 
     def __init__(
@@ -51,7 +55,7 @@ class Lookup:
     def arrays(self, names: Collection[str]) -> list[pa.Array]:
         """Each ends in one more value, a null, for the rows that find no match."""
         if lacking := [name for name in names if name not in self._held]:
-            loaded = self._load(lacking) if self._load else self._reopened(lacking)
+            loaded = self._load.arrays(lacking) if self._load else self._reopened(lacking)
             self._held = self._held | dict(zip(lacking, map(_with_null, loaded), strict=True))
         return [self._held[name] for name in names]
 
@@ -64,14 +68,22 @@ class Lookup:
         rows[rows < 0] = len(self)
         return rows
 
-    def first_repeat(self) -> tuple[int, int] | None:
-        """Two rows that have the same key."""
-        firsts = self.find(self.arrays(self._keys))[:-1]
-        repeats = np.flatnonzero(firsts < np.arange(len(firsts)))
-        return (int(firsts[repeats[0]]), int(repeats[0])) if len(repeats) else None
-
-    def key_at(self, row: int) -> list[Any]:
-        return [array[row].as_py() for array in self.arrays(self._keys)]
+    def check_keys(self) -> None:
+        if self._load is None:
+            return
+        keys = self.arrays(self._keys)
+        firsts = self.find(keys)[:-1]
+        if len(repeats := np.flatnonzero(firsts < np.arange(len(firsts)))):
+            row, first = int(repeats[0]), int(firsts[repeats[0]])
+            shown = ", ".join(
+                f"{quoted(key.name)} = {quoted(one[row].as_py())}"
+                for key, one in zip(self.on, keys, strict=True)
+            )
+            raise DataError(
+                f"{self._load.place(row)}: the key {shown} is here again, after {self._load.place(first)}. "
+                f"A join takes one row for each key, and this table has {len(repeats):,} too many.\n"
+                "Pass join=rf.Join(...) with more columns in on=, or with a where= that keeps one of each."
+            )
 
     def values(self, name: str, rows: Indices) -> pa.Array:
         return _plain(self.arrays([name])[0].take(arrow_indices(rows)))

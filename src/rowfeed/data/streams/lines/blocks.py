@@ -17,7 +17,7 @@ from rowfeed.data.streams.windows import WINDOW_BYTES, Task, WindowEdges, decode
 from rowfeed.errors import DataError, counted, printable, warn
 from rowfeed.formats.lines.format import Head, LineFormat, undecodable
 from rowfeed.formats.lines.ranges import CutFile
-from rowfeed.formats.lines.sample import SampledRows, whole_rows_end
+from rowfeed.formats.lines.sample import SampledRows, row_ids, whole_rows_end
 from rowfeed.formats.lines.table import LineReading
 from rowfeed.order.blocks import spread
 from rowfeed.order.layout import BLOCK_BYTES
@@ -86,7 +86,7 @@ class BlockSource(LineSource):
         later, digest = beside(sample, partial(sampled_fingerprint, files), files[0].concurrency)
         super().__init__(form, head, later, reading, digest)
         # Stored or decoded, whichever is more.
-        self._usual_window = WINDOW_BYTES / max(1, self._decoder.expansion)
+        self._usual_window = WINDOW_BYTES / max(1, self.decoder.expansion)
 
     def oldest_format(self, stream_pass: StreamPass) -> int:
         """Format 2 spreads the blocks of data that takes several windows, and makes the first ones small."""
@@ -116,6 +116,8 @@ class BlockSource(LineSource):
             slots = first + np.arange(*windows.span(number))
             if stream_pass.shuffle:
                 slots = permute(slots, blocks.count, stream_pass.share_seed)
+            elif stream_pass.shard.count > 1 and not self.decoder.is_even:
+                slots = spread(slots, blocks.count, 0)  # or one shard might have all the rows that are kept
             ranges = blocks.ranges(slots)
             wanted = max(-(-len(slots) * blocks.size // _TASK_BYTES), 2 * threads)
             tasks = EvenCut(len(ranges), max(1, min(len(ranges), wanted)))
@@ -134,21 +136,22 @@ class BlockSource(LineSource):
         return _Blocks(self.files, size), max(1, int(window / size))
 
     def _window_bytes(self, stream_pass: StreamPass) -> float:
-        return stream_pass.window / self._decoder.expansion if stream_pass.window else self._usual_window
+        return stream_pass.window / self.decoder.expansion if stream_pass.window else self._usual_window
 
     def _decoded(self, ranges: Sequence[_Range]) -> list[Decoded]:
         return [self._decoded_in(file, [*own]) for file, own in groupby(ranges, lambda span: span.file)]
 
     def _decoded_in(self, number: int, ranges: list[_Range]) -> Decoded:
         cut, (_, starts, stops, _) = self._cut_file(number), np.array(ranges).T
-        found = cut.rows_in(starts, stops, ranges[0].block_size, self._decoder.stored_row_bytes)
+        found = cut.rows_in(starts, stops, ranges[0].block_size, self.decoder.stored_row_bytes)
         with stage("decode", len(found.starts)):
-            arrays, bad = self._decoder.decode(cut.form, found.text, found.starts, found.limits)
+            ids = row_ids(number, found.offsets)
+            arrays, bad, tally = self.decoder.decode(cut.form, found.text, found.starts, found.limits, ids)
         placed = ((int(found.offsets[row]) + offset, message) for row, offset, message in bad)
         faults = [
             line_fault(cut.form, cut.file.name, at, partial(_line_at, cut, at), why) for at, why in placed
         ]
-        return Decoded(ArrayRows(arrays), faults, None)
+        return Decoded(ArrayRows(arrays), faults, None, tally)
 
     def _cut_file(self, number: int) -> CutFile:
         """Headers are read as files are reached, so that the first batch does not wait for them all."""
@@ -166,11 +169,13 @@ class BlockSource(LineSource):
         def sampled(span: _Range) -> SampledRows:
             cut, syntax = self._cut_file(span.file), self._form.syntax
             try:
-                _, text = cut.rows(max(span.start, head_bytes * (span.file == 0)), span.stop, span.block_size)
+                at, text = cut.rows(
+                    max(span.start, head_bytes * (span.file == 0)), span.stop, span.block_size
+                )
             except DataError:
                 return SampledRows(cut.form, b"")  # it is raised again when the stream gets there
             alike = cut.form.syntax == syntax and not undecodable(text.data, "", 0, syntax)
-            return SampledRows(cut.form, text.tobytes() if alike else b"")
+            return SampledRows(cut.form, text.tobytes() if alike else b"", row_ids(span.file, at))
 
         ranges = blocks.ranges((2 * np.arange(count) + 1) * blocks.count // (2 * count))
         return list(overlapped(sampled, ranges, self._requests))

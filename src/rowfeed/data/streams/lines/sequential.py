@@ -14,7 +14,7 @@ from rowfeed.data.streams.shuffle_buffer import buffer_warning, shuffled_in_buff
 from rowfeed.data.streams.source import Chunks, Position, Shard, StreamPass
 from rowfeed.formats.lines.format import HEAD_BYTES, Head, LineFormat
 from rowfeed.formats.lines.runs import LineRun, Read, head_from, runs_of
-from rowfeed.formats.lines.sample import SampledRows, whole_rows_end
+from rowfeed.formats.lines.sample import SampledRows, row_ids, whole_rows_end
 from rowfeed.formats.lines.table import LineReading
 from rowfeed.storage.file import File
 from rowfeed.storage.fingerprint import evenly_spaced, sampled_fingerprint
@@ -47,7 +47,7 @@ class OrderedSource(LineSource):
         """The runs from `start`, an offset and its line. `read` must stand one byte before."""
         size = stream_pass.block_size or _RUN_BYTES
         if stream_pass.window and not stream_pass.block_size:
-            size = max(1, min(size, int(stream_pass.window / self._decoder.expansion / _RUNS_IN_A_WINDOW)))
+            size = max(1, min(size, int(stream_pass.window / self.decoder.expansion / _RUNS_IN_A_WINDOW)))
         yield from runs_of(read, form, path, start, size=size, max_row_bytes=self._reading.max_row_bytes)
 
 
@@ -63,11 +63,12 @@ class SequentialSource(OrderedSource):
         size = HEAD_BYTES if reading.like else SAMPLE_BYTES // len(sampled)
         head, *others = (self._head(files[number], size) for number in sampled)
         form = reading.first_format(head)
-        later = [_rows_alike(other, form) for other in others]
+        later = [_rows_alike(other, form, number) for other, number in zip(others, sampled[1:], strict=True)]
         super().__init__(form, head, later, reading, sampled_fingerprint(files))
 
     def _pieces(self, stream_pass: StreamPass, position: Position) -> Generator[Decoded]:
-        own = _whole_files(self.files, stream_pass.shard)
+        # The rows that a filter keeps may all lie in one shard's files.
+        own = _whole_files(self.files, stream_pass.shard) if self.decoder.is_even else None
         numbers, shard = (range(len(self.files)), stream_pass.shard) if own is None else (own, Shard(0, 1))
         if stream_pass.shuffle:
             numbers = [numbers[index] for index in _core.shuffled(len(numbers), stream_pass.share_seed)]
@@ -138,11 +139,12 @@ def discard(read: Read, count: int) -> None:
         count -= len(passed)
 
 
-def _rows_alike(head: Head, usual: LineFormat) -> SampledRows:
+def _rows_alike(head: Head, usual: LineFormat, number: int) -> SampledRows:
     """The whole rows of another file's head, if they are laid out as the first file's are."""
     form = usual.for_file(lambda: head)
     is_alike = form.syntax == usual.syntax
-    return SampledRows(form, head.text[form.start : whole_rows_end(form, head)] if is_alike else b"")
+    text = head.text[form.start : whole_rows_end(form, head)] if is_alike else b""
+    return SampledRows(form, text, row_ids(number, form.start))
 
 
 def _whole_files(files: Sequence[File], shard: Shard) -> list[int] | None:

@@ -1,0 +1,96 @@
+"""The files and row groups of Parquet in which `where=` may keep a row."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from rowfeed.errors import DataError
+from rowfeed.formats.arrow.frame import FrameTable
+from rowfeed.formats.arrow.table import GroupedTable
+from rowfeed.formats.parquet.bounds import group_bounds
+from rowfeed.formats.partitions import Partition
+from rowfeed.order.views import RowView, Spans
+from rowfeed.schema.naming import ColumnNames
+from rowfeed.schema.ops.cells import ColumnType
+from rowfeed.schema.ops.expressions.expression import Bounds, Operand
+from rowfeed.schema.ops.ops import Ops
+from rowfeed.schema.ops.typed import TypedColumn
+from rowfeed.schema.ops.values import FileValue
+from rowfeed.table.prepared.opening import TableRequest, known_columns
+from rowfeed.table.typed_columns import judged_columns, typed_runs
+
+
+def possible_files(
+    partitions: Sequence[Partition], request: TableRequest
+) -> tuple[list[int], dict[str, TypedColumn]]:
+    """The numbers of the files whose folders' names allow a match, and the keys that were judged for it."""
+    where, everything = request.ops.where, [*range(len(partitions))]
+    if where is None or not partitions[0]:
+        return everything, {}
+    folders = _as_table(partitions)
+    keys = {
+        name: folders.column_names.find(name)
+        for name in where.written_names()
+        if name not in request.ops.derived
+    }
+    if not (used := [*dict.fromkeys(filter(None, keys.values()))]):
+        return everything, {}
+    choices = request.choices | {"na_values": request.na_values}
+    typed = judged_columns(folders, used, choices)[1] | known_columns(folders, request)
+    types = dict.fromkeys((keys.get(name) or name for name in where.written_names()), ColumnType())
+    operands = {
+        name: FileValue(name, 0, typed[name]).operand if name in used else Operand(None) for name in types
+    }
+    try:
+        program = where.compile(ColumnNames(types, ""), operands, condition=True)
+        runs = typed_runs(folders, [typed[name] for name in used], folders.kept, request.na_values)
+        rows = [
+            row for _, arrays in runs for row in zip(*(array.to_pylist() for array in arrays), strict=True)
+        ]
+    except DataError:
+        return everything, {}  # it is raised again for the table itself, with its place
+    verdicts = {
+        row: program.may_match(
+            {name: Bounds(one, one, one is None, True) for name, one in zip(used, row, strict=True)}
+        )
+        for row in {*rows}
+    }
+    return [number for number, row in enumerate(rows) if verdicts[row]], {name: typed[name] for name in used}
+
+
+def possible_rows(table: GroupedTable, ops: Ops, na_values: Sequence[str]) -> RowView:
+    """Those of the row groups whose statistics allow a match."""
+    if ops.condition is None:
+        return table.kept
+    operands = ops.condition.operands.values()
+    columns = {
+        value.name: value.column for value in operands if isinstance(value, FileValue) and value.column
+    }
+    may_match = []
+    for footer in table.footers():
+        for group in range(footer.num_row_groups):
+            found = group_bounds(footer, group, columns, bool(na_values))
+            bounds = {name: own for name, one in found.items() if (own := _as_read(one, columns[name]))}
+            may_match.append(ops.condition.program.may_match(bounds))
+    sizes = np.diff(table.group_ends, prepend=0)
+    if (chosen := np.array(may_match) & (sizes > 0)).sum() == np.count_nonzero(sizes):
+        return table.kept
+    return Spans(table.kept, (table.group_ends - sizes)[chosen], sizes[chosen])
+
+
+def _as_read(bounds: Bounds, column: TypedColumn) -> Bounds | None:
+    """Text that is read as something else has another order."""
+    if not isinstance(bounds.low, str):
+        return None if column.date_format and not isinstance(bounds.low, datetime | None) else bounds
+    return bounds if column.type == "text" else None
+
+
+def _as_table(partitions: Sequence[Partition]) -> FrameTable:
+    """Their cells decide the types, as in the table itself."""
+    columns: dict[str, Any] = {key: [one[key] for one in partitions] for key in partitions[0]}
+    table = FrameTable(pa.table(columns), "the folders")
+    table.columns = dict.fromkeys(table.columns, ColumnType())
+    return table

@@ -1,0 +1,154 @@
+"""`Join`, and the options `join=`, `derive=` and `where=` as what a table is asked for."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from importlib import import_module
+from typing import Any
+
+from rowfeed.data.dataset import Dataset
+from rowfeed.data.stream import Stream
+from rowfeed.errors import WrongKind, listed, quoted
+from rowfeed.schema.naming import as_list
+from rowfeed.schema.ops.expressions.expression import Expression
+from rowfeed.schema.ops.lookup import Key, Lookup
+from rowfeed.schema.ops.ops import JoinRequest, OpsRequest, derived_expression
+from rowfeed.schema.schema import Schema
+from rowfeed.schema.values import tidy
+from rowfeed.storage.files import all_spelled
+from rowfeed.storage.remote.urls import is_url, redacted
+from rowfeed.table.prepared.joined import JoinedTable
+
+_INHERITED = ("na_values", "storage_options")
+
+
+class Join:
+    """A table whose columns are set beside each row that has its key, for a reader's `join=`.
+
+    `source` is a path in any table format, a data frame or a `Dataset`, and has each key once. `right_on`
+    names the keys there, if they differ from `on`. `prefix` goes before the names of its columns.
+    `options` are its reader's, such as `features=`, `sep=` or `where=`.
+
+    >>> rf.read_csv("sales.csv", join=rf.Join("weather.parquet", on=["city", "day"], prefix="weather_"))
+    """
+
+    def __init__(
+        self,
+        source: Any,
+        on: str | Sequence[str],
+        *,
+        right_on: str | Sequence[str] | None = None,
+        prefix: str = "",
+        **options: Any,
+    ) -> None:
+        self.source, self.on, self.prefix, self.options = source, as_list(on), prefix, options
+        self.right_on = self.on if right_on is None else as_list(right_on)
+        if not self.on or not all(isinstance(name, str) for name in (*self.on, *self.right_on, prefix)):
+            raise WrongKind("A Join takes the names of columns in on= and right_on=, and text in prefix=.")
+        if len({*self.on}) != len(self.on) or len(self.on) != len(self.right_on):
+            raise ValueError(
+                f"on= and right_on= must pair the keys, not [{listed(self.on)}] and [{listed(self.right_on)}]."
+            )
+        if isinstance(source, Stream) or options.get("streaming"):
+            raise ValueError(
+                "A joined table is held in memory, and cannot be a stream. Leave streaming= out."
+            )
+        if foreign := [
+            name for name in ("how", "label", "left_on", "like", "raw", "suffixes") if name in options
+        ]:
+            raise TypeError(
+                f"A Join takes no {foreign[0]}=. It keeps every row, with gaps where none matches: to leave "
+                'those out, pass where="column is not null". Its own options are on=, right_on= and prefix=.'
+            )
+
+    def __repr__(self) -> str:
+        source = (
+            quoted(redacted(os.fspath(self.source))) if _is_path(self.source) else type(self.source).__name__
+        )
+        return f"Join({source}, on=[{listed(self.on)}])"
+
+
+def ops_request(options: Mapping[str, Any], like: Schema | None) -> OpsRequest:
+    """Expressions are parsed before any joined table is opened."""
+    where, derive = options.get("where"), options.get("derive") or {}
+    if odd := [name for name in derive if not isinstance(name, str) or not tidy(name)]:
+        raise WrongKind(f"derive= takes a name for each expression, not {quoted(odd[0])}.")
+    derived = {tidy(name): derived_expression(tidy(name), text) for name, text in derive.items()}
+    condition = None if where is None else Expression(where, "where=")
+    inherited = {name: options[name] for name in _INHERITED if options.get(name) is not None}
+    inherited |= (
+        {"na_values": like.na_values} if like and like.na_values and "na_values" not in inherited else {}
+    )
+    joins = [JoinRequest(join.on, _opened(join, inherited).lookup) for join in _joins(options.get("join"))]
+    request = OpsRequest(joins, derived, condition)
+    if like is None:
+        return request
+    dropped = as_list(options.get("drop"))
+    used = [name for name in like.used_columns if name not in dropped]
+    return request.after(like.preparation, used, like.without_label().used_columns)
+
+
+def reopened(stored: Mapping[str, Any], keys: Sequence[Key]) -> Lookup:
+    """A table that was too large to be saved with a schema."""
+    join = Join(stored["path"], [key.name for key in keys], **stored["options"])
+    return _opened(join, {}).lookup_on(keys)
+
+
+def _joins(given: Any) -> list[Join]:
+    if isinstance(given, Mapping):
+        if any(isinstance(source, Join) for source in given.values()):
+            raise WrongKind("join= takes a Join by itself or in a list, since that names its own keys.")
+        return [Join(source, on) for on, source in given.items()]
+    joins = list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
+    if not all(isinstance(join, Join) for join in joins):
+        raise WrongKind(
+            'join= takes a dict of a key and its table, such as {"item_id": "items.csv"}, or one or more of rf.Join.'
+        )
+    return joins
+
+
+def _opened(join: Join, inherited: Mapping[str, Any]) -> JoinedTable:
+    options = {**inherited, **join.options}
+    chosen = {name: options.pop(name, None) for name in ("features", "drop", "categorical")}
+    data = _dataset(join.source, options | {"features": join.right_on, "raw": True}, join)
+    columns = data.origin.table.column_names
+    keys = [str(columns.resolve_one("join", name)) for name in join.right_on]
+    given = {option: columns.resolve(option, names) for option, names in chosen.items()}
+    names = columns.names if chosen["features"] is None else given["features"]
+    added = {join.prefix + name: name for name in names if name not in {*keys, *given["drop"]}}
+    on, rows = dict(zip(join.on, keys, strict=True)), data.origin_rows.in_file_order()
+    return JoinedTable(data.origin, rows, on, added, given["categorical"], _stored(join, inherited))
+
+
+def _dataset(source: Any, options: dict[str, Any], join: Join) -> Dataset:
+    if isinstance(source, Dataset):
+        if unused := join.options.keys() - {"features", "drop", "categorical"}:
+            raise ValueError(f"{min(unused)}= is for a table that is yet to be read, and this is a Dataset.")
+        return source
+    # The readers take `join=` themselves.
+    readers = import_module("rowfeed")
+    if _is_path(source) or (isinstance(source, list | tuple) and all(map(_is_path, source))):
+        data: Dataset = readers.read(source, **options)
+    else:
+        data = readers.from_frame(
+            source, **{name: one for name, one in options.items() if name != "storage_options"}
+        )
+    return data
+
+
+def _is_path(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def _stored(join: Join, inherited: Mapping[str, Any]) -> Any:
+    """None for what has no path, or options that JSON cannot hold. Credentials are left out."""
+    options = {**inherited, **join.options, "right_on": join.right_on, "prefix": join.prefix}
+    options.pop("storage_options", None)
+    with suppress(TypeError):
+        paths = all_spelled(
+            join.source if _is_path(join.source) or type(join.source) in (list, tuple) else None
+        )
+        paths = [redacted(path) if is_url(path) else os.path.abspath(path) for path in paths]
+        return json.loads(json.dumps({"path": paths, "options": options}))
+    return None

@@ -1,0 +1,163 @@
+"""Opening a table with all that a user may ask of it: ops, and features or raw rows."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
+
+import numpy as np
+import xxhash
+
+from rowfeed.errors import DataError, counted, place, printable, quoted, warn
+from rowfeed.order.views import RowView
+from rowfeed.schema.decoder import Decoder
+from rowfeed.schema.infer.options import ColumnChoices, date_formats, na_values_of, named_columns
+from rowfeed.schema.ops.ops import Ops, OpsRequest
+from rowfeed.schema.ops.typed import TypedColumn
+from rowfeed.schema.ops.values import DerivedValue, FileValue, with_all_they_use
+from rowfeed.schema.schema import Schema
+from rowfeed.table.bad_rows import OnError
+from rowfeed.table.opening import open_table
+from rowfeed.table.prepared.table import NamesWithAdded, PreparedTable
+from rowfeed.table.raw import open_raw
+from rowfeed.table.source import TableSource
+from rowfeed.table.table import Table, TableFiles
+from rowfeed.table.typed_columns import guessed_columns, judged_columns
+
+Possible: TypeAlias = Callable[[Table, Ops], RowView | None]
+"""The rows of a table that may meet the condition. None leaves it unapplied."""
+
+
+def all_rows(table: Table, ops: Ops) -> RowView:
+    return table.kept
+
+
+@dataclass(frozen=True)
+class TableRequest:
+    """What a reader's options say of a table, in any format. `typed` has columns that are judged already."""
+
+    choices: ColumnChoices
+    like: Schema | None
+    on_error: OnError
+    ops: OpsRequest = field(default_factory=OpsRequest)
+    raw: bool = False
+    typed: Mapping[str, TypedColumn] = field(default_factory=dict)
+
+    @property
+    def na_values(self) -> tuple[str, ...]:
+        return tuple(sorted({*na_values_of(self.choices), *(self.like.na_values if self.like else ())}))
+
+
+def open_source(files: TableFiles, request: TableRequest, possible: Possible = all_rows) -> TableSource:
+    if not request.ops:
+        return opened(files, request)
+    table = prepared(files, request, possible)
+    if table.ops.condition and not len(table.kept):
+        raise keeps_nothing(table.name, table.ops.condition.text)
+    warn_of_unmatched(table)
+    return opened(table, request)
+
+
+def keeps_nothing(name: str, condition: str) -> DataError:
+    return DataError(
+        f"where={quoted(condition, None)} keeps no row. Text is compared exactly, case included, and a "
+        "comparison with a gap is never true.",
+        path=name,
+    )
+
+
+def opened(files: TableFiles, request: TableRequest) -> TableSource:
+    """The schema of a prepared table repeats its joins and derived columns."""
+    if request.raw:
+        source = open_raw(files, request.choices, request.like, request.on_error)
+    else:
+        source = open_table(files, request.choices, request.like, request.on_error)
+    if not isinstance(files, PreparedTable):
+        return source
+    ops, decoder = files.ops, source.decoder
+    columns = request.like.columns if request.like else tuple(files.inner.columns)
+    schema = replace(decoder.schema, columns=columns, preparation=ops.preparation(decoder.columns))
+    added = [
+        source.fingerprint,
+        ops.condition and ops.condition.text,
+        schema.preparation.stored(for_digest=True),
+    ]
+    fingerprint = xxhash.xxh3_64_hexdigest(ascii(added).encode())
+    return replace(source, decoder=Decoder(schema, decoder.positions), fingerprint=fingerprint)
+
+
+def prepared(files: TableFiles, request: TableRequest, possible: Possible) -> PreparedTable:
+    table, ops = bound(files, request)
+    for match in ops.matches:
+        match.lookup.check_keys()
+    names = NamesWithAdded(ops.columns, files.column_names)
+    if request.like:
+        used = {names.find(name) for name in request.ops.used or ()}
+    else:
+        features = request.choices.get("features")
+        others = named_columns(request.choices | {"drop": None})
+        used = {*names.resolve("features", others), *(ops.columns if features is None else ())}
+        used -= {*names.resolve("drop", request.choices.get("drop"))}
+    checked = [
+        at for at, value in ops.added.items() if value.name in used and not ops.columns[value.name].unusable
+    ]
+    return PreparedTable(table, ops, files.column_names, checked, possible(table, ops))
+
+
+def bound(files: TableFiles, request: TableRequest) -> tuple[Table, Ops]:
+    """Mistakes are looked for first, in what the columns' names and first rows show."""
+    own, choices, known = (
+        files.column_names,
+        request.choices | {"na_values": request.na_values},
+        known_columns(files, request),
+    )
+
+    def ops_for(typed: Mapping[str, TypedColumn]) -> Ops:
+        return Ops(request.ops, own, {**typed, **known}, request.na_values, files.spelling)
+
+    unknown = [value.name for value in ops_for({}).inputs if value.name not in known]
+    draft = ops_for(guessed_columns(files, unknown, choices))
+    if request.like is None:
+        NamesWithAdded(draft.columns, own).resolve("an option", named_columns(choices))
+    table, typed = judged_columns(files, unknown, choices, skips=request.on_error.skips)
+    if not len(table):
+        raise DataError("there are no rows of data.", path=files.name)
+    ops = ops_for(typed)
+    _warn_of_doubts(ops)
+    return table, ops
+
+
+def known_columns(files: TableFiles, request: TableRequest) -> dict[str, TypedColumn]:
+    """Those of `like=` are read as in training, though `dates=` may give another format."""
+    known, own = dict(request.typed), files.column_names
+    for column in request.like.preparation.inputs if request.like else ():
+        if (name := own.find(column.name)) is None:
+            continue
+        given = {key: one for key, one in (request.choices.get("dates") or {}).items() if own.find(str(key))}
+        spelled = date_formats({"dates": given}, own).get(name) if column.type == "time" else None
+        known[name] = replace(column, name=name, date_format=spelled or column.date_format)
+    return known
+
+
+def _warn_of_doubts(ops: Ops) -> None:
+    """Dates that are read as text would be compared letter by letter."""
+    for step in with_all_they_use(filter(None, (*ops.added.values(), ops.condition))):
+        if isinstance(step, DerivedValue) and "strptime" not in step.text.lower():
+            for value in step.operands.values():
+                if isinstance(value, FileValue) and value.column and value.column.doubt:
+                    warn(f"{quoted(step.text)} takes {quoted(value.name)} as text. {value.column.doubt}")
+
+
+def warn_of_unmatched(table: PreparedTable) -> None:
+    for match, (count, rows, first) in zip(table.ops.matches, table.unmatched, strict=True):
+        if count:
+            (where,) = table.locations(np.array([first]))
+            warn(
+                f"{unmatched_report(table.name, match.lookup.name, count, rows)} The first: {place(*where, None)}."
+            )
+
+
+def unmatched_report(name: str, other: str, count: int, rows: int) -> str:
+    return (
+        f"{printable(name)}: {count:,} of {counted(rows, 'row')} found no match in {printable(other)}, so "
+        "the joined columns are gaps there."
+    )

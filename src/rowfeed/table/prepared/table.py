@@ -1,0 +1,205 @@
+"""`PreparedTable`: another table's rows with the added columns, and which of the rows are kept."""
+
+import io
+from collections.abc import Callable, Collection, Iterator, Mapping
+from copy import copy
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rowfeed import _core
+from rowfeed.arrays import Indices
+from rowfeed.order.views import Marked, RowView
+from rowfeed.schema.naming import ColumnNames, as_list
+from rowfeed.schema.ops.cells import Cells, ColumnType
+from rowfeed.schema.ops.ops import Ops
+from rowfeed.schema.ops.values import Match
+from rowfeed.schema.summaries import ColumnRequest, SummaryRequest
+from rowfeed.table.table import RowLocation, Table
+
+
+class Unmatched(NamedTuple):
+    """Of the `rows` that a join was tried on, so many found nothing. `first` is one of those."""
+
+    count: int  # type: ignore[assignment]
+    rows: int
+    first: int
+
+
+class NamesWithAdded(ColumnNames):
+    """A position is one in the file, so `label=-1` does not depend on what is added."""
+
+    def __init__(self, types: Mapping[str, ColumnType], own: ColumnNames) -> None:
+        super().__init__(types, own.path)
+        self._own = own
+
+    def resolve(self, option: str, given: Any) -> list[str]:
+        from_end = (str(one).startswith("-") and str(one) not in self.positions for one in as_list(given))
+        pairs = zip(as_list(given), from_end, strict=True)
+        return super().resolve(
+            option, [n for one, own in pairs for n in (self._own.resolve(option, one) if own else [one])]
+        )
+
+
+class PreparedTable(Table):
+    """One pass over the `possible` rows finds those that are kept, and those in which `checked` columns fail.
+
+    Rows keep their numbers. Where `possible` is None, the condition is not applied.
+    """
+
+    def __init__(
+        self, inner: Table, ops: Ops, own: ColumnNames, checked: Collection[int], possible: RowView | None
+    ) -> None:
+        self.inner, self.ops, self._own, self._checked = inner, ops, own, sorted(checked)
+        self.name, self.columns, self.spelling, self.description = (
+            inner.name,
+            ops.columns,
+            inner.spelling,
+            inner.description,
+        )
+        self.files, self.fingerprint, self.layout = inner.files, inner.fingerprint, inner.layout
+        self.stores_numbers, self.row_noun = inner.stores_numbers, inner.row_noun
+        self.key = inner.key and [inner.key, ops.key(())]
+        self._filters = bool(ops.condition) and possible is not None
+        rows = inner.kept if possible is None else possible
+        found = self.remembered(
+            "prepared", [rows.key, self._filters], self._checked, lambda: self._pass(rows)
+        )
+        with np.load(io.BytesIO(found)) as arrays:
+            self._kept = Marked(inner.kept, arrays["kept"]) if self._filters else inner.kept
+            self._failed: Indices = arrays["failed"]
+            self.unmatched = [Unmatched(*counts) for counts in arrays["unmatched"].tolist()]
+        broken = inner.broken[self._kept.rank(inner.broken + 1) > self._kept.rank(inner.broken)]
+        self.broken = np.union1d(broken, self._failed)
+
+    def __len__(self) -> int:
+        return len(self.inner)
+
+    @property
+    def kept(self) -> RowView:
+        return self._kept
+
+    @property
+    def threads(self) -> int:
+        return self.inner.threads
+
+    @cached_property
+    def column_names(self) -> ColumnNames:
+        return NamesWithAdded(self.columns, self._own)
+
+    def cells(self, rows: Indices, columns: Collection[int]) -> Iterator[Cells]:
+        # A row that failed says why, whichever columns are asked for.
+        explains = bool(len(self._failed)) and bool(np.isin(rows, self._failed).any())
+        made, filters = ([*columns, *self._checked], self._filters) if explains else (columns, False)
+        evaluation = self.ops.evaluation(made, filters=filters)
+        for cells in self.inner.cells(rows, self.ops.needs(made, filters=filters)):
+            yield self.ops.beside(cells, columns, evaluation(cells))
+
+    def records(self, rows: Indices, columns: Collection[int] | None = None) -> list[dict[str, Any]]:
+        own = None if columns is None else [at for at in columns if at not in self.ops.added]
+        wanted = [at for at in self.ops.added if columns is None or at in columns]
+        records, evaluation, whole = (
+            self.inner.records(rows, own),
+            self.ops.evaluation(wanted),
+            list[dict[str, Any]](),
+        )
+        for cells in self.inner.cells(rows, evaluation.positions):
+            part = records[len(whole) : len(whole) + len(cells.native)]
+            whole += self.ops.with_added(part, wanted, evaluation(cells))
+        return whole
+
+    def head(self, columns: Collection[int]) -> Cells:
+        return next(self.cells(next(self._kept.runs(256)), columns))
+
+    def locations(self, rows: Indices) -> list[RowLocation]:
+        return self.inner.locations(rows)
+
+    def runs(self, rows: RowView, columns: Collection[int]) -> Iterator[Indices]:
+        return self.inner.runs(rows, self.ops.needs(columns))
+
+    def remembered(
+        self, kind: str, key: Any, columns: Collection[int], compute: Callable[[], bytes]
+    ) -> bytes:
+        return super().remembered(kind, [self.ops.key(columns) if self.key else None, key], columns, compute)
+
+    def scan_of(self, rows: RowView, request: SummaryRequest) -> tuple[Table, _core.Summary]:
+        """The rows are mixed already only if what the added columns are made from is too."""
+        table = copy(self)
+
+        def of_own(own: SummaryRequest) -> _core.Summary:
+            table.inner, summary = self.inner.scan_of(rows, own)
+            return summary
+
+        summary = self._in_two_parts(rows, request, of_own)
+        hidden = {*self.ops.needs(request.positions, filters=True)} - {*request.positions}
+        if table.inner.layout.is_mixed and hidden:
+            of_own(request.of({str(at): ColumnRequest(at) for at in sorted(hidden)}))
+        table.layout = table.inner.layout
+        return table, summary
+
+    def summarize(self, rows: RowView, request: SummaryRequest) -> _core.Summary:
+        return self._in_two_parts(rows, request, lambda own: self.inner.summarize(rows, own))
+
+    def _in_two_parts(
+        self, rows: RowView, request: SummaryRequest, of_own: Callable[[SummaryRequest], _core.Summary]
+    ) -> _core.Summary:
+        """A format has its own best way through its columns."""
+        summary, named = request.blank(), list(request.requests.items())
+        for is_added in (False, True):
+            places = [at for at, (_, one) in enumerate(named) if (one.position in self.ops.added) == is_added]
+            part = request.of(dict(named[at] for at in places))
+            if places or not (is_added or named):
+                summary.adopt(super().summarize(rows, part) if is_added else of_own(part), places)
+        return summary
+
+    def _pass(self, rows: RowView) -> bytes:
+        kept = np.zeros(-(-len(self) // 8) if self._filters else 0, np.uint8)
+        failed, unmatched = [np.empty(0, np.int64)], np.zeros((len(self.ops.matches), 3), np.int64)
+        columns = self.ops.needs(self._checked, filters=self._filters)
+        for parts in self.inner.map_runs(self._examined, rows, columns):
+            for own, bad, counts in parts:
+                if self._filters and len(own):
+                    _set_bits(kept, own)
+                failed.append(bad)
+                unmatched[:, 2] = np.where(unmatched[:, 0], unmatched[:, 2], counts[:, 2])
+                unmatched[:, :2] += counts[:, :2]
+        np.savez(stored := io.BytesIO(), kept=kept, failed=np.concatenate(failed), unmatched=unmatched)
+        return stored.getvalue()
+
+    def _examined(self, run: Indices) -> list[tuple[Indices, Indices, NDArray[np.int64]]]:
+        """For each part of a run: its kept rows, those of them that fail, and each join's `Unmatched`."""
+        ops, parts = self.ops, []
+        evaluation, condition = (
+            ops.evaluation(self._checked, filters=self._filters),
+            ops.evaluation((), filters=self._filters),
+        )
+        for cells in self.inner.cells(run, evaluation.positions):
+            rows, run = run[: len(cells.native)], run[len(cells.native) :]
+            found = evaluation(cells)
+            keeps = np.ones(len(rows), np.bool_)
+            if self._filters and ops.condition:
+                # Only the condition's own faults keep a row that it would leave out.
+                keeps = (condition(cells) if found.faults else found).holds(ops.condition)
+            bad = np.unique(np.array([fault.row for fault in found.faults], np.int64))
+            counts = np.zeros((len(ops.matches), 3), np.int64)
+            for number, match in enumerate(ops.matches):
+                if match in found.matches:
+                    tried = keeps | (match in condition.steps)
+                    counts[number] = _unmatched(rows, tried, found.matches[match], match)
+            parts.append((rows[keeps], rows[bad[keeps[bad]]], counts))
+        return parts
+
+
+def _unmatched(rows: Indices, tried: NDArray[np.bool_], found: Indices, match: Match) -> Unmatched:
+    lacking = rows[tried & (found == len(match.lookup))]
+    return Unmatched(len(lacking), int(tried.sum()), int(lacking[0]) if len(lacking) else 0)
+
+
+def _set_bits(bits: NDArray[np.uint8], rows: Indices) -> None:
+    first = int(rows[0]) // 8
+    mask = np.zeros(rows[-1] + 1 - 8 * first, np.bool_)
+    mask[rows - 8 * first] = True
+    packed = np.packbits(mask)
+    bits[first : first + len(packed)] |= packed
