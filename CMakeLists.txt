@@ -23,6 +23,7 @@ nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_STATIC
   cpp/inputs/arrow.cpp
   cpp/inputs/cutting.cpp
   cpp/inputs/delimited.cpp
+  cpp/inputs/items.cpp
   cpp/inputs/json/document.cpp
   cpp/inputs/json/shape.cpp
   cpp/inputs/json/strip.cpp
@@ -44,6 +45,7 @@ nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_STATIC
   cpp/values/avx2_numbers.cpp
   cpp/values/dates.cpp
   cpp/values/kernels.cpp
+  cpp/values/lists.cpp
   cpp/values/numbers.cpp
   cpp/values/unicode.cpp
 )

@@ -56,17 +56,25 @@ void scatter(const uint8_t* source, size_t out_rows, size_t row_bytes, const int
   copy_rows<true>(source, out, row_bytes, places, count, out_rows);
 }
 
-void pad(const int32_t* values, const int64_t* starts, const int64_t* lengths, size_t count, size_t width,
-         int64_t pad_id, int64_t* ids, int64_t* mask) {
-  for (size_t row = 0; row < count; ++row, ids += width, mask += width) {
-    prefetch(values + starts[std::min(row + kRowsAhead, count - 1)]);
+template <class Value, class Padded, class Flag>
+void pad(const Value* values, const int64_t* starts, const int64_t* lengths, size_t count, size_t width,
+         Padded filler, Padded* out, Flag* mask) {
+  // Lengths come at random, so few loops depend on them.
+  std::fill_n(out, count * width, filler);
+  std::fill_n(mask, count * width, Flag(0));
+  for (size_t row = 0; row < count; ++row, out += width, mask += width) {
+    const size_t ahead = std::min(row + kRowsAhead / 2, count - 1);
+    const size_t reach = std::min(size_t(lengths[ahead]), kBytesAhead / sizeof(Value));
+    for (size_t part = 0; part <= 3; ++part) prefetch(values + starts[ahead] + reach * part / 3);
     const size_t length = std::min(size_t(lengths[row]), width);
-    std::copy_n(values + starts[row], length, ids);
-    std::fill(ids + length, ids + width, pad_id);
-    std::fill_n(mask, length, 1);
-    std::fill(mask + length, mask + width, 0);
+    std::copy_n(values + starts[row], length, out);
+    std::fill_n(mask, length, Flag(1));
   }
 }
+
+template void pad(const int32_t*, const int64_t*, const int64_t*, size_t, size_t, int64_t, int64_t*, int64_t*);
+template void pad(const int32_t*, const int64_t*, const int64_t*, size_t, size_t, int64_t, int64_t*, bool*);
+template void pad(const float*, const int64_t*, const int64_t*, size_t, size_t, float, float*, bool*);
 
 void normalize_pixels(const uint8_t* pixels, size_t images, size_t area, const float* scale,
                       const float* shift, float* out) {

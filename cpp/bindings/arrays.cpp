@@ -103,6 +103,22 @@ void bind_ranges(nb::module_& module) {
       "starts"_a, "lengths"_a);
 }
 
+template <class Value, class Padded, class Flag>
+void bind_pad(nb::module_& module) {
+  module.def(
+      "pad",
+      [](const Vector<const Value>& values, const Indices& starts, const Indices& lengths, int64_t filler,
+         const Array<Padded>& out, const Array<Flag>& mask) {
+        total_length(starts, lengths);
+        require(out.ndim() == 2 && out.shape(0) == starts.size() && mask.size() == out.size(), "wrong shape");
+        for (size_t i = 0; i < starts.size(); ++i)
+          require(starts(i) >= 0 && size_t(starts(i) + lengths(i)) <= values.size(), "a row is out of range");
+        pad(values.data(), starts.data(), lengths.data(), starts.size(), out.shape(1), Padded(filler),
+            out.data(), mask.data());
+      },
+      "values"_a, "starts"_a, "lengths"_a, "filler"_a, "out"_a.noconvert(), "mask"_a.noconvert(), Released());
+}
+
 void bind_rows(nb::module_& module) {
   module.def(
       "gather",
@@ -130,18 +146,9 @@ void bind_rows(nb::module_& module) {
         return row_starts(levels.data(), levels.size(), width, count);
       },
       "levels"_a, "width"_a, "count"_a, Released());
-  module.def(
-      "pad",
-      [](const Vector<const int32_t>& values, const Indices& starts, const Indices& lengths, int64_t pad_id,
-         const Array<int64_t>& ids, const Array<int64_t>& mask) {
-        total_length(starts, lengths);
-        require(ids.ndim() == 2 && ids.shape(0) == starts.size() && mask.size() == ids.size(), "wrong shape");
-        for (size_t i = 0; i < starts.size(); ++i)
-          require(starts(i) >= 0 && size_t(starts(i) + lengths(i)) <= values.size(), "a row is out of range");
-        pad(values.data(), starts.data(), lengths.data(), starts.size(), ids.shape(1), pad_id, ids.data(),
-            mask.data());
-      },
-      "values"_a, "starts"_a, "lengths"_a, "pad_id"_a, "ids"_a.noconvert(), "mask"_a.noconvert(), Released());
+  bind_pad<int32_t, int64_t, int64_t>(module);
+  bind_pad<int32_t, int64_t, bool>(module);
+  bind_pad<float, float, bool>(module);
   module.def(
       "normalize_pixels",
       [](const Array<const uint8_t>& pixels, std::array<float, 3> scale, std::array<float, 3> shift,

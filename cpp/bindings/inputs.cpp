@@ -160,18 +160,30 @@ ArrowColumn arrow_column(const ArrowParts& parts, size_t count) {
           indices ? values.size() / 4 - 1 : 0};
 }
 
+// A column of lists: its position, its offsets, and how many items its `ArrowParts` hold.
+using ListParts = std::tuple<size_t, Bytes, size_t>;
+
 // The arrays hold `stored` rows, of which `picks` may choose some.
 Rows arrow_rows(const std::vector<std::optional<ArrowParts>>& columns, size_t stored,
                 const std::optional<Indices>& picks, const std::string& decimal, const std::string& thousands,
-                bool portable) {
+                bool portable, const std::vector<ListParts>& of_lists) {
   const NumberFormat format{only_byte(decimal), only_byte(thousands)};
   auto arrays = std::make_shared<std::vector<ArrowColumn>>();
-  for (const auto& parts : columns) arrays->push_back(parts ? arrow_column(*parts, stored) : ArrowColumn{});
+  auto lists = std::make_shared<std::vector<ArrowLists>>(of_lists.size());
+  arrays->resize(columns.size());
+  for (size_t k = 0; k < of_lists.size(); ++k) {
+    const auto& [column, offsets, items] = of_lists[k];
+    require(4 * (stored + 1) <= offsets.size(), "too few offsets");
+    (*lists)[k] = {view(offsets).data(), {arrow_column(columns.at(column).value(), items)}, items};
+    (*arrays)[column].lists = &(*lists)[k];
+  }
+  for (size_t k = 0; k < columns.size(); ++k)
+    if (columns[k] && !(*arrays)[k].lists) (*arrays)[k] = arrow_column(*columns[k], stored);
   const size_t count = picks ? picks->size() : stored;
   const auto is_stored = [&](int64_t row) { return uint64_t(row) < stored; };
   require(!picks || std::all_of(picks->data(), picks->data() + count, is_stored), "a row is out of range");
-  // `columns` is captured to keep the buffers alive.
-  return {count, [columns, arrays, picks, count, format, portable] {
+  // `columns` and the lists are captured to keep the buffers alive.
+  return {count, [columns, of_lists, lists, arrays, picks, count, format, portable] {
             return std::make_unique<ArrowStrip>(*arrays, picks ? picks->data() : nullptr, count, format,
                                                 portable);
           }};
@@ -219,7 +231,7 @@ void bind_inputs(nb::module_& module) {
   bind_delimited(module);
   bind_json(module);
   module.def("arrow_rows", arrow_rows, "columns"_a, "stored"_a, "picks"_a.none(), "decimal"_a, "thousands"_a,
-             "portable"_a);
+             "portable"_a, "lists"_a = std::vector<ListParts>());
   module.def("has_avx2", has_avx2);
   module.def("is_marker", [](const std::string& text) { return is_marker(text); });
   module.def("parse_date",

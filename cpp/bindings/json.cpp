@@ -13,7 +13,7 @@ namespace rowfeed {
 namespace {
 
 using LeafParts =
-    std::tuple<size_t, std::vector<std::string>, std::vector<size_t>, std::optional<size_t>, bool>;
+    std::tuple<size_t, std::vector<std::string>, std::vector<size_t>, std::optional<size_t>, bool, bool>;
 
 // In the form of `Shape.to_json`.
 nb::tuple described(const json::Shape& shape) {
@@ -60,8 +60,8 @@ Rows json_rows(const Bytes& text, const Indices& starts, const Indices& limits, 
   check_rows(text, starts, limits);
   json::Columns wanted{
       width, {}, [read_odd](const auto& lines) { return odd_lines(read_odd, lines); }, portable};
-  for (const auto& [column, keys, shape, place, as_floats] : leaves) {
-    wanted.leaves.push_back({column, keys, shape, place ? int64_t(*place) : -1, as_floats});
+  for (const auto& [column, keys, shape, place, as_floats, is_list] : leaves) {
+    wanted.leaves.push_back({column, keys, shape, place ? int64_t(*place) : -1, as_floats, is_list});
     require(!keys.empty() && wanted.leaves.back().size(), "a leaf is empty");
   }
   return {starts.size(), [text, starts, limits, wanted = std::move(wanted)] {

@@ -17,6 +17,11 @@ using namespace nb::literals;
 using Texts = std::vector<std::string>;
 using Released = nb::call_guard<nb::gil_scoped_release>;
 
+// The separators, the most items, and whether to use the portable loops.
+using ListParts = std::tuple<std::string, size_t, bool>;
+
+ListRule list_rule(const ListParts& parts) { return {std::get<0>(parts), std::get<1>(parts), std::get<2>(parts)}; }
+
 Tokenizer tokenizer_named(const std::string& name) {
   return name == "char" ? Tokenizer::kChar : name == "word" ? Tokenizer::kWord : Tokenizer::kNone;
 }
@@ -31,8 +36,11 @@ void normalize_with_python(Texts& texts) {
 nb::dict describe(const Summary& summary, size_t request) {
   const ColumnSummary& column = summary.columns.at(request);
   nb::list kinds, values, counts, first_rows;
-  for (const auto& seen : column.kinds)
-    kinds.append(nb::make_tuple(seen.count, seen.first_row, to_str(seen.first_text)));
+  const auto described = [](const ColumnSummary::Sighting& seen) {
+    return nb::make_tuple(seen.count, seen.first_row, to_str(seen.first_text));
+  };
+  for (const auto& seen : column.kinds) kinds.append(described(seen));
+  kinds.append(described(column.bad_lists));
   for (size_t k = 0; k < column.values.entries.size(); ++k) {
     values.append(to_str(column.values.texts[k]));
     counts.append(column.values.entries[k].count);
@@ -59,13 +67,13 @@ nb::dict describe(const Summary& summary, size_t request) {
 }
 
 void bind_summary(nb::module_& module) {
-  using RequestParts = std::tuple<size_t, size_t, std::string, std::string, size_t>;
+  using RequestParts = std::tuple<size_t, size_t, std::string, std::string, size_t, std::optional<ListParts>>;
   nb::class_<Summary>(module, "Summary")
       .def("__init__",
            [](Summary* self, const std::vector<RequestParts>& parts, const Conventions& conventions) {
              std::vector<ColumnRequest> requests;
-             for (const auto& [column, most_values, date_format, tokenizer, most_bytes] : parts)
-               requests.push_back({column, most_values, date_format, tokenizer_named(tokenizer), most_bytes});
+             for (const auto& [column, most_values, date_format, tokenizer, most_bytes, lists] : parts)
+               requests.push_back({column, most_values, date_format, tokenizer_named(tokenizer), most_bytes, lists ? std::optional(list_rule(*lists)) : std::nullopt});
              new (self) Summary(std::move(requests), std::make_shared<Conventions>(conventions));
            })
       .def_ro("rows", &Summary::rows)
@@ -117,22 +125,29 @@ nb::tuple encode(const Encoder& self, const Rows& rows, const nb::dict& out) {
     const nb::gil_scoped_release released;
     faults = self.encode(*rows.open(), outputs);
   }
-  nb::list texts;
+  nb::list ragged;
   for (size_t k = 0; k < self.texts.size(); ++k) {
-    TextOutput& text = outputs.texts[k];
+    RaggedOutput& text = outputs.texts[k];
     const nb::object values = self.texts[k].tokenizer == Tokenizer::kNone
                                   ? nb::cast(to_numpy(std::move(text.bytes)))
-                                  : nb::cast(to_numpy(std::move(text.token_ids)));
-    texts.append(nb::make_tuple(self.texts[k].field, values, to_numpy(std::move(text.lengths))));
+                                  : nb::cast(to_numpy(std::move(text.ids)));
+    ragged.append(nb::make_tuple(self.texts[k].field, values, to_numpy(std::move(text.lengths))));
   }
-  return nb::make_tuple(to_list(std::move(faults)), texts);
+  for (size_t k = 0; k < self.sequences.size(); ++k) {
+    RaggedOutput& items = outputs.sequences[k];
+    const nb::object values = std::holds_alternative<NumberRule>(self.sequences[k].items)
+                                  ? nb::cast(to_numpy(std::move(items.numbers)))
+                                  : nb::cast(to_numpy(std::move(items.ids)));
+    ragged.append(nb::make_tuple(self.sequences[k].field, values, to_numpy(std::move(items.lengths))));
+  }
+  return nb::make_tuple(to_list(std::move(faults)), ragged);
 }
 
 void bind_encoder(nb::module_& module) {
   nb::class_<Encoder>(module, "Encoder")
       .def("__init__",
            [](Encoder* self, const Conventions& conventions) {
-             new (self) Encoder{std::make_shared<Conventions>(conventions), {}, {}, {}, {}, {}};
+             new (self) Encoder{std::make_shared<Conventions>(conventions), {}, {}, {}, {}, {}, {}};
            })
       .def_rw("one_hot", &Encoder::one_hot)
       .def_rw("labels_are_classes", &Encoder::labels_are_classes)
@@ -153,6 +168,21 @@ void bind_encoder(nb::module_& module) {
              self.texts.push_back({std::move(field), column, tokenizer_named(tokenizer), Dictionary(tokens),
                                    most_tokens ? most_tokens : SIZE_MAX});
            })
+      .def("add_id_sequence",
+           [](Encoder& self, std::string field, const ListParts& lists, size_t column, const Texts& values,
+              uint64_t buckets, bool all_numbers) {
+             require(buckets < INT32_MAX, "a sequence's ids take 31 bits");
+             self.sequences.push_back({std::move(field), list_rule(lists),
+                                       CategoryRule{column, Dictionary(values), buckets, all_numbers}});
+           })
+      .def(
+          "add_number_sequence",
+          [](Encoder& self, std::string field, const ListParts& lists, size_t column, double shift, double scale,
+             std::optional<double> fill) {
+            self.sequences.push_back(
+                {std::move(field), list_rule(lists), NumberRule{column, {}, shift, scale, fill}});
+          },
+          "field"_a, "lists"_a, "column"_a, "shift"_a, "scale"_a, "fill"_a.none())
       .def(
           "add_label",
           [](Encoder& self, size_t column, const std::vector<std::pair<std::string, double>>& texts,

@@ -47,6 +47,11 @@ void ArrowStrip::move_to(const size_t* wanted, size_t count) {
   for (size_t i = 0; i < count; ++i) stored_rows_[i] = picks_ ? size_t(picks_[rows[i]]) : rows[i];
 }
 
+void ArrowStrip::move_to_picks(size_t count) {
+  scratch.clear();
+  std::copy_n(picks_, size = count, stored_rows_);
+}
+
 template <class T>
 void ArrowStrip::widen(const ArrowColumn& array, double* out) const {
   const size_t count = size, first = element(array, 0);
@@ -99,6 +104,17 @@ size_t ArrowStrip::indices(size_t column, uint32_t* out) {
   if (!std::all_of(values, values + size, is_small)) return 0;
   std::transform(values, values + size, out, [](double value) { return uint32_t(value); });
   return kSmallWholes;
+}
+
+const ArrowLists* ArrowStrip::lists(size_t column, Extent* out) {
+  const ArrowLists* lists = arrays_[column].lists;
+  for (size_t i = 0; lists && i < size; ++i) {
+    const size_t row = stored_rows_[i];
+    out[i] = {element_of<uint32_t>(lists->offsets, row), element_of<uint32_t>(lists->offsets, row + 1)};
+    if (out[i].begin > out[i].end || out[i].end > lists->count)
+      throw std::invalid_argument("a list lies outside its items");
+  }
+  return lists;
 }
 
 // A null gets the index after the last entry's.

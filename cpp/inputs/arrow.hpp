@@ -17,6 +17,14 @@ struct ArrowColumn {
   // With `indices`, an element is a 32-bit index into the `entries` strings of `values`.
   const char* indices = nullptr;
   size_t entries = 0;
+  const ArrowLists* lists = nullptr;  // such a column is otherwise absent
+};
+
+// Row `i` has the items from `offsets[i]` up to `offsets[i + 1]`, which take 32 bits each.
+struct ArrowLists {
+  const char* offsets;
+  std::vector<ArrowColumn> items;  // one column, of `count` elements
+  size_t count;
 };
 
 // Its rows are the arrays' first `count`, or those that `picks` names.
@@ -28,9 +36,12 @@ class ArrowStrip final : public Strip {
   bool advance(Faults& faults) override;
   // In place of `advance`, for a strip that follows another.
   void move_to(const size_t* wanted, size_t count);
+  // The same, for one whose first `count` picks have been written anew.
+  void move_to_picks(size_t count);
   void numbers(size_t column, double* out) override;
   void cells(size_t column, Cell* out) override;
   size_t indices(size_t column, uint32_t* out) override;
+  const ArrowLists* lists(size_t column, Extent* out) override;
   bool holds_text(size_t column) const override { return arrays_[column].type == ArrowColumn::kString; }
   bool holds_floats(size_t column) const override {
     return arrays_[column].type == ArrowColumn::kFloat32 || arrays_[column].type == ArrowColumn::kFloat64;

@@ -33,6 +33,7 @@ class StripBeside final : public Strip {
   void cells(size_t column, Cell* out) override { owner(column).cells(own(column), out); }
   void names(size_t column, Cell* out) override { owner(column).names(own(column), out); }
   size_t indices(size_t column, uint32_t* out) override { return owner(column).indices(own(column), out); }
+  const ArrowLists* lists(size_t column, Extent* out) override { return owner(column).lists(own(column), out); }
   bool holds_text(size_t column) const override { return owner(column).holds_text(own(column)); }
   bool holds_floats(size_t column) const override { return owner(column).holds_floats(own(column)); }
   bool is_computed(size_t column) const override { return is_added(column) || inner_->is_computed(column); }

@@ -36,6 +36,9 @@ class StripWithConstants final : public Strip {
   size_t indices(size_t column, uint32_t* out) override {
     return column < own_ ? inner_->indices(column, out) : 0;
   }
+  const ArrowLists* lists(size_t column, Extent* out) override {
+    return column < own_ ? inner_->lists(column, out) : nullptr;
+  }
   bool holds_text(size_t column) const override { return column >= own_ || inner_->holds_text(column); }
   bool is_typed_number(size_t column, size_t slot) const override {
     return column < own_ && inner_->is_typed_number(column, slot);

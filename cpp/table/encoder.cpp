@@ -1,5 +1,6 @@
 #include "table/encoder.hpp"
 
+#include <deque>
 #include <stdexcept>
 
 namespace rowfeed {
@@ -103,7 +104,7 @@ class StripEncoder {
     for (size_t i = 0; i < size; ++i) store(strip_.rows[i], std::max(codes[i] + 1, 0));
   }
 
-  void text(const TextRule& rule, TextOutput& out) {
+  void text(const TextRule& rule, RaggedOutput& out) {
     reader_.read_prose(checked(rule.column), rule.tokenizer != Tokenizer::kNone);
     for (size_t i = 0; i < strip_.size; ++i) {
       const Cell text = reader_.texts[i];
@@ -116,7 +117,7 @@ class StripEncoder {
       tokens_.clear();
       tokenize(text, rule.tokenizer, rule.most_tokens, strip_.scratch, tokens_);
       // An unknown token is found at -1, and so gets id 1.
-      for (const Cell token : tokens_) out.token_ids.push_back(rule.tokens.find(token) + kFirstTokenId);
+      for (const Cell token : tokens_) out.ids.push_back(rule.tokens.find(token) + kFirstTokenId);
       length = int64_t(tokens_.size());
     }
   }
@@ -145,7 +146,7 @@ class StripEncoder {
   }
 
   double fault(size_t column, size_t slot, const char* problem) {
-    faults_.push_back({int64_t(strip_.rows[slot]), int64_t(column), problem, reader_.excerpt(slot)});
+    faults_.push_back({int64_t(strip_.row_of(slot)), int64_t(column), problem, reader_.excerpt(slot)});
     return 0;
   }
 
@@ -185,6 +186,46 @@ class StripEncoder {
   std::vector<Cell> tokens_;
 };
 
+class SequenceEncoder {
+ public:
+  SequenceEncoder(Strip& strip, const SequenceRule& rule, const Conventions& conventions, Faults& faults,
+                  RaggedOutput& out)
+      : strip_(strip),
+        rule_(rule),
+        items_(strip, std::visit([](auto& items) { return items.column; }, rule.items), rule.lists, conventions),
+        write_(items_, conventions, faults),
+        faults_(faults),
+        out_(out) {
+    out.lengths.assign(strip.total_rows, 0);
+  }
+
+  void encode() {
+    items_.load(faults_);
+    for (size_t i = 0; i < strip_.size; ++i) out_.lengths[strip_.rows[i]] = int64_t(items_.length(i));
+    if (const auto* rule = std::get_if<NumberRule>(&rule_.items)) {
+      for (float* numbers = room_in(out_.numbers); items_.advance(faults_);) write_.numbers(*rule, numbers, 1);
+      return;
+    }
+    for (int32_t* ids = room_in(out_.ids); items_.advance(faults_);)
+      write_.categories(std::get<CategoryRule>(rule_.items),
+                        [ids](size_t item, int64_t code) { ids[item] = int32_t(code); });
+  }
+
+ private:
+  template <class T>
+  T* room_in(std::vector<T>& values) const {
+    values.resize(values.size() + items_.total_rows);
+    return values.data() + values.size() - items_.total_rows;
+  }
+
+  Strip& strip_;
+  const SequenceRule& rule_;
+  ItemStrip items_;
+  StripEncoder write_;
+  Faults& faults_;
+  RaggedOutput& out_;
+};
+
 }  // namespace
 
 size_t Encoder::float_width() const {
@@ -200,7 +241,11 @@ Faults Encoder::encode(Strip& strip, Outputs& out) const {
   const size_t width = float_width(), codes = categories.size();
   if (one_hot) std::fill_n(out.numeric, strip.total_rows * width, 0.0f);
   out.texts.resize(texts.size());
-  for (TextOutput& text : out.texts) text.lengths.assign(strip.total_rows, 0);
+  for (RaggedOutput& text : out.texts) text.lengths.assign(strip.total_rows, 0);
+  out.sequences.resize(sequences.size());
+  std::deque<SequenceEncoder> of_lists;
+  for (size_t k = 0; k < sequences.size(); ++k)
+    of_lists.emplace_back(strip, sequences[k], *conventions, faults, out.sequences[k]);
   while (strip.advance(faults)) {
     size_t place = 0;
     Lookahead floats(strip, out.numeric, width, numbers.size()),
@@ -221,6 +266,7 @@ Faults Encoder::encode(Strip& strip, Outputs& out) const {
       }
     }
     for (size_t k = 0; k < texts.size(); ++k) write.text(texts[k], out.texts[k]);
+    for (SequenceEncoder& sequence : of_lists) sequence.encode();
     for (size_t k = 0; k < labels.size(); ++k) {
       if (out.classes) {
         write.labels(labels[k], out.classes + k, labels.size());

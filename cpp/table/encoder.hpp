@@ -2,7 +2,9 @@
 #pragma once
 
 #include <optional>
+#include <variant>
 
+#include "inputs/items.hpp"
 #include "table/aliases.hpp"
 #include "table/reader.hpp"
 #include "values/unicode.hpp"
@@ -33,6 +35,12 @@ struct TextRule {
   size_t most_tokens;
 };
 
+struct SequenceRule {
+  std::string field;  // the name of its output
+  ListRule lists;
+  std::variant<NumberRule, CategoryRule> items;
+};
+
 // A label or a weight. It is looked up by its text, then by its value; failing both, it stands for itself
 // if it lies from `low` to `high`, and is otherwise the fault `refusal`.
 struct LabelRule {
@@ -45,10 +53,11 @@ struct LabelRule {
   bool numeric;
 };
 
-struct TextOutput {
+struct RaggedOutput {
   std::vector<int64_t> lengths;
-  std::vector<int32_t> token_ids;
+  std::vector<int32_t> ids;
   std::vector<uint8_t> bytes;
+  std::vector<float> numbers;
 };
 
 struct Outputs {
@@ -56,7 +65,7 @@ struct Outputs {
   int64_t* categorical = nullptr;
   int64_t* classes = nullptr;
   float *targets = nullptr, *weights = nullptr;
-  std::vector<TextOutput> texts;  // one for each rule
+  std::vector<RaggedOutput> texts, sequences;  // one for each rule
 };
 
 struct Encoder {
@@ -64,6 +73,7 @@ struct Encoder {
   std::vector<NumberRule> numbers;
   std::vector<CategoryRule> categories;
   std::vector<TextRule> texts;
+  std::vector<SequenceRule> sequences;
   std::vector<LabelRule> labels;
   std::optional<LabelRule> weight;
   bool one_hot = false, labels_are_classes = false;

@@ -48,6 +48,8 @@ bool is_plain(Cell cell) {
 
 bool is_marker(Cell text) { return !text.empty() && may_be_special(text) && is_among(text, kMarkers); }
 
+std::string excerpt_of(Cell text) { return std::string(text.substr(0, kExcerptBytes)); }
+
 void ColumnReader::read_numbers(size_t column, const std::string& date_format) {
   turn_to(column);
   is_date_ = !date_format.empty();
@@ -164,9 +166,7 @@ void ColumnReader::read_prose(size_t column, bool normalized) {
   normalize(texts, strip_.size);
 }
 
-std::string ColumnReader::excerpt(size_t slot) {
-  return std::string(trimmed(raw_cells()[slot]).substr(0, kExcerptBytes));
-}
+std::string ColumnReader::excerpt(size_t slot) { return excerpt_of(trimmed(raw_cells()[slot])); }
 
 void ColumnReader::turn_to(size_t column) {
   column_ = column;

@@ -80,5 +80,7 @@ class ColumnReader {
 
 // Whether the trimmed text is one of the usual spellings of a missing number.
 bool is_marker(Cell text);
+// As much of a cell as a message needs.
+std::string excerpt_of(Cell text);
 
 }  // namespace rowfeed

@@ -9,6 +9,11 @@ namespace rowfeed {
 
 inline constexpr size_t kStripRows = 256;
 
+struct ArrowLists;
+struct Extent {
+  size_t begin, end;
+};
+
 class Strip {
  public:
   virtual ~Strip() = default;
@@ -23,12 +28,16 @@ class Strip {
   virtual void names(size_t column, Cell* out) { cells(column, out); }
   // Where cells are stored as indices into a list: those, and a bound on them. Otherwise 0.
   virtual size_t indices(size_t, uint32_t*) { return 0; }
+  // Where cells are stored as lists: their items, and where each row's lie among those. Otherwise null.
+  virtual const ArrowLists* lists(size_t, Extent*) { return nullptr; }
   virtual bool holds_text(size_t column) const = 0;
   virtual bool holds_floats(size_t) const { return false; }
   // Whether an expression or a join made the column, so that its gaps are settled, and all else is a value.
   virtual bool is_computed(size_t) const { return false; }
   // Whether the input says that a cell of such a column is a number, as JSON does. No spelling applies to it.
   virtual bool is_typed_number(size_t, size_t) const { return false; }
+  // The row that a slot is reported under.
+  virtual size_t row_of(size_t slot) const { return rows[slot]; }
 
   size_t columns = 0, total_rows = 0;
   size_t size = 0;

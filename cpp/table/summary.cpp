@@ -1,5 +1,6 @@
 #include "table/summary.hpp"
 
+#include <deque>
 #include <stdexcept>
 
 #include "table/tally.hpp"
@@ -10,6 +11,8 @@ namespace {
 // A token that is rare so far may yet become common, so many more are kept than are wanted.
 constexpr size_t kSpareTokens = 4, kFewestTokensKept = 1 << 16;
 
+using Sighting = ColumnSummary::Sighting;
+
 struct Writer {
   std::string bytes;
   template <class T>
@@ -19,6 +22,11 @@ struct Writer {
   void text(std::string_view text) {
     value(uint64_t(text.size()));
     bytes.append(text);
+  }
+  void sighting(const Sighting& seen) {
+    value(seen.count);
+    value(seen.first_row);
+    text(seen.first_text);
   }
 };
 
@@ -35,6 +43,7 @@ struct Parser {
     return rowfeed::load<T>(take(sizeof(T)).data());
   }
   std::string_view text() { return take(value<uint64_t>()); }
+  Sighting sighting() { return {value<uint64_t>(), value<uint64_t>(), std::string(text())}; }
 };
 
 }  // namespace
@@ -93,10 +102,18 @@ Faults Summary::add(Strip& strip) {
   Faults faults;
   ColumnReader reader(strip, *conventions_);
   std::vector<Tally> tallies;
-  for (size_t k = 0; k < requests_.size(); ++k)
-    tallies.emplace_back(strip, reader, requests_[k], rows, columns[k]);
-  while (strip.advance(faults))
+  std::deque<ListTally> of_lists;
+  for (size_t k = 0; k < requests_.size(); ++k) {
+    if (requests_[k].lists) {
+      of_lists.emplace_back(strip, *conventions_, requests_[k], rows, columns[k]);
+    } else {
+      tallies.emplace_back(strip, reader, requests_[k], rows, columns[k]);
+    }
+  }
+  while (strip.advance(faults)) {
     for (Tally& tally : tallies) tally.add();
+    for (ListTally& tally : of_lists) tally.add();
+  }
   rows += strip.total_rows;
   return faults;
 }
@@ -108,6 +125,11 @@ void Summary::marks(Strip& strip, double* out) const {
     for (size_t k = 0; k < requests_.size(); ++k) {
       const ColumnRequest& request = requests_[k];
       if (request.tokenizer != Tokenizer::kNone) continue;
+      if (Extent extents[kStripRows]; strip.lists(request.column, extents)) {
+        for (size_t i = 0; i < strip.size; ++i)
+          out[k * strip.total_rows + strip.rows[i]] = double(extents[i].end - extents[i].begin);
+        continue;
+      }
       reader.read_numbers(request.column, request.date_format);
       const bool hashes = request.date_format.empty() && strip.holds_text(request.column);
       if (hashes) strip.cells(request.column, reader.texts);
@@ -127,12 +149,12 @@ void Summary::merge(const Summary& later) {
   for (size_t k = 0; k < columns.size(); ++k) {
     ColumnSummary& ours = columns[k];
     const ColumnSummary& theirs = later.columns[k];
-    for (int kind = 0; kind < kKinds; ++kind) {
-      auto& sighting = ours.kinds[kind];
-      if (sighting.count == 0)
-        sighting = {0, rows + theirs.kinds[kind].first_row, theirs.kinds[kind].first_text};
-      sighting.count += theirs.kinds[kind].count;
-    }
+    const auto add = [&](Sighting& sighting, const Sighting& next) {
+      if (sighting.count == 0) sighting = {0, rows + next.first_row, next.first_text};
+      sighting.count += next.count;
+    };
+    for (int kind = 0; kind < kKinds; ++kind) add(ours.kinds[kind], theirs.kinds[kind]);
+    add(ours.bad_lists, theirs.bad_lists);
     ours.merge_first_days(theirs.moments.low, theirs.on_first_day);
     for (const double day : theirs.first_days) ours.note_day(day);
     ours.moments.merge(theirs.moments);
@@ -153,11 +175,8 @@ std::string Summary::dump() const {
   Writer out;
   out.value(rows);
   for (const ColumnSummary& column : columns) {
-    for (const auto& sighting : column.kinds) {
-      out.value(sighting.count);
-      out.value(sighting.first_row);
-      out.text(sighting.first_text);
-    }
+    for (const Sighting& seen : column.kinds) out.sighting(seen);
+    if (requests_[size_t(&column - columns.data())].lists) out.sighting(column.bad_lists);
     out.value(column.moments);
     out.value(column.on_first_day);
     out.value(column.first_days);
@@ -178,8 +197,8 @@ void Summary::load(std::string_view bytes) {
   Parser in{bytes};
   rows = in.value<uint64_t>();
   for (ColumnSummary& column : columns) {
-    for (auto& sighting : column.kinds)
-      sighting = {in.value<uint64_t>(), in.value<uint64_t>(), std::string(in.text())};
+    for (Sighting& seen : column.kinds) seen = in.sighting();
+    if (requests_[size_t(&column - columns.data())].lists) column.bad_lists = in.sighting();
     column.moments = in.value<Moments>();
     column.on_first_day = in.value<uint64_t>();
     column.first_days = in.value<decltype(column.first_days)>();

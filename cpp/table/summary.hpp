@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "inputs/items.hpp"
 #include "table/counter.hpp"
 #include "table/reader.hpp"
 #include "values/unicode.hpp"
@@ -16,6 +17,7 @@ struct ColumnRequest {
   std::string date_format;
   Tokenizer tokenizer = Tokenizer::kNone;
   size_t most_bytes = 0;  // that the counted values may take together, or one token; 0 for any
+  std::optional<ListRule> lists;  // then all is found out about the items
 };
 
 struct Moments {
@@ -32,6 +34,7 @@ struct ColumnSummary {
     std::string first_text;
   };
   Sighting kinds[kKinds];
+  Sighting bad_lists;
   Moments moments;
   uint64_t on_first_day = 0;  // dates that share the day of the earliest
   // The earliest distinct days, since some may only stand in for "no date".
@@ -57,7 +60,8 @@ class Summary {
 
   Summary blank() const { return {requests_, conventions_}; }
   Faults add(Strip& strip);
-  // A number for each cell, request after request: its value, or a hash of its text. NaN for free text.
+  // A number for each cell, request after request: its value, a hash of its text, or the length of its
+  // stored list. NaN for free text.
   void marks(Strip& strip, double* out) const;
   void merge(const Summary& later);
   // Takes in a summary of the same rows for some of the requests, whose numbers `places` gives.

@@ -145,13 +145,40 @@ class Tally {
     sighting.count += cells;
   }
 
-  uint64_t row(size_t slot) const { return rows_before_ + strip_.rows[slot]; }
+  uint64_t row(size_t slot) const { return rows_before_ + strip_.row_of(slot); }
 
   Strip& strip_;
   ColumnReader& reader_;
   const ColumnRequest& request_;
   uint64_t rows_before_;
   ColumnSummary& summary_;
+};
+
+// The same for a column of lists, whose items count as cells.
+class ListTally {
+ public:
+  ListTally(Strip& strip, const Conventions& conventions, const ColumnRequest& request, uint64_t rows_before,
+            ColumnSummary& summary)
+      : items_(strip, request.column, *request.lists, conventions),
+        reader_(items_, conventions),
+        tally_(items_, reader_, request, rows_before, summary),
+        rows_before_(rows_before),
+        bad_(summary.bad_lists) {}
+
+  void add() {
+    Faults faults;
+    items_.load(faults);
+    if (!bad_.count && !faults.empty()) bad_ = {0, rows_before_ + uint64_t(faults[0].row), faults[0].text};
+    bad_.count += faults.size();
+    while (items_.advance(faults)) tally_.add();
+  }
+
+ private:
+  ItemStrip items_;
+  ColumnReader reader_;
+  Tally tally_;
+  uint64_t rows_before_;
+  ColumnSummary::Sighting& bad_;
 };
 
 }  // namespace rowfeed

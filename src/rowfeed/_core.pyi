@@ -58,9 +58,17 @@ def scatter(source: NDArray[Any], places: _Indices, out: NDArray[Any]) -> None:
     """`out[places] = source`, along the first axis."""
 
 def pad(
-    values: NDArray[np.int32], starts: _Indices, lengths: _Indices, pad_id: int, ids: _Indices, mask: _Indices
+    values: NDArray[Any],
+    starts: _Indices,
+    lengths: _Indices,
+    filler: int,
+    out: NDArray[Any],
+    mask: NDArray[Any],
 ) -> None:
-    """Lay ragged rows into `ids` and `mask`, both `[rows, width]`, cutting those that are too long."""
+    """Lay ragged rows into `out` and `mask`, both `[rows, width]`, cutting those that are too long.
+
+    int32 values become int64, with a mask of int64 or bool. float32 values stay so, with a mask of bool.
+    """
 
 def normalize_pixels(
     pixels: _Bytes, scale: Sequence[float], shift: Sequence[float], out: NDArray[np.float32]
@@ -95,6 +103,7 @@ def choose_rows(indices: _Indices, total: int, chosen: int, seed: int, rest: boo
     """
 
 _Fault: TypeAlias = tuple[int, int, str, str]
+_ListRule: TypeAlias = tuple[str, int, bool]  # separators, most items, whether the loops are portable
 _ArrowColumn: TypeAlias = tuple[str, _Bytes, _Bytes | None, _Bytes | None, int, int, _Bytes | None]
 
 def has_avx2() -> bool: ...
@@ -134,13 +143,15 @@ def arrow_rows(
     decimal: str,
     thousands: str,
     portable: bool,
+    lists: Sequence[tuple[int, _Bytes, int]] = (),
     /,
 ) -> Rows:
     """The `stored` rows of these columns, or those of them that `picks` names.
 
     Each column is (type, values or offsets, string bytes, validity bits, first element, step, indices).
     The type is "float", "double", "int32", "int64" or "string". With 32-bit indices, the strings are a
-    dictionary. None stands for a column of nulls.
+    dictionary. None stands for a column of nulls. Each of `lists` is (column, 32-bit offsets, count of
+    items), and `columns` then has the items at that place.
     """
 
 def json_rows(
@@ -148,12 +159,12 @@ def json_rows(
     starts: _Indices,
     limits: _Indices,
     width: int,
-    leaves: Sequence[tuple[int, Sequence[str], Sequence[int], int | None, bool]],
+    leaves: Sequence[tuple[int, Sequence[str], Sequence[int], int | None, bool, bool]],
     read_odd: Callable[[list[int]], Sequence[tuple[Sequence[str], str]]],
     portable: bool,
     /,
 ) -> Rows:
-    """Each leaf is (first column, keys, shape, place, whether whole numbers are rounded to doubles).
+    """Each leaf is (first column, keys, shape, place, whether to round whole numbers, whether it is a list).
 
     `read_odd` gets the lines that the core leaves alone, and gives each one's cells and its problem or "".
     """
@@ -255,10 +266,13 @@ class Splitter:
         """Each row's unquoted fields, and whether its quotes are in order."""
 
 class Summary:
-    """Each request is (column, distinct values to count, date format, tokenizer, the values' most bytes)."""
+    """Each request is (column, distinct values to count, date format, tokenizer, their most bytes, lists)."""
 
     def __init__(
-        self, requests: Sequence[tuple[int, int, str, str, int]], conventions: Conventions, /
+        self,
+        requests: Sequence[tuple[int, int, str, str, int, _ListRule | None]],
+        conventions: Conventions,
+        /,
     ) -> None: ...
     @property
     def rows(self) -> int: ...
@@ -292,6 +306,19 @@ class Encoder:
     def add_text(
         self, field: str, column: int, tokenizer: str, tokens: Sequence[str], most_tokens: int, /
     ) -> None: ...
+    def add_id_sequence(
+        self,
+        field: str,
+        lists: _ListRule,
+        column: int,
+        values: Sequence[str],
+        buckets: int,
+        all_numbers: bool,
+        /,
+    ) -> None: ...
+    def add_number_sequence(
+        self, field: str, lists: _ListRule, column: int, shift: float, scale: float, fill: float | None
+    ) -> None: ...
     def add_label(
         self,
         column: int,
@@ -306,4 +333,4 @@ class Encoder:
     def encode(
         self, rows: Rows, out: dict[str, Any], /
     ) -> tuple[list[_Fault], list[tuple[str, Any, _Indices]]]:
-        """Fills `out`. Returns each bad row's first fault, and each text's field, values and lengths."""
+        """Fills `out`. Returns each bad row's first fault, and each ragged field, values and lengths."""

@@ -66,7 +66,7 @@ void JsonStrip::add(const Leaf& leaf, size_t cell) {
     node->fields.resize(std::max(number + 1, node->fields.size()));
     node = &node->fields[number];
   }
-  const Node::Form form = leaf.place >= 0 ? Node::kPlaces : leaf.shape.empty() ? Node::kScalar : Node::kList;
+  const Node::Form form = leaf.is_list ? Node::kWholeList : leaf.place >= 0 ? Node::kPlaces : leaf.shape.empty() ? Node::kScalar : Node::kList;
   node->form = node->leaf && node->form != form ? Node::kAlwaysOdd : form;
   node->cell = cell;
   node->leaf = &leaf;
@@ -128,6 +128,12 @@ const char* JsonStrip::after_nested(const char* at, Node& node, size_t slot) {
   if (*at == 'n') return after_word(at, "null");
   if (node.form == Node::kObject) return *at == '{' ? after_object(at, node, slot) : nullptr;
   if (node.form == Node::kList) return after_numbers(at, *node.leaf, 0, node.leaf->size(), node.cell + slot);
+  if (node.form == Node::kWholeList) {
+    if (*at != '[') return after_scalar(at, node.cell + slot);
+    const char* end = tokens_.after_value(at);
+    if (end) cells_[node.cell + slot] = Cell(at, size_t(end - at));
+    return end;
+  }
   if (node.form == Node::kAlwaysOdd || *at != '[') return nullptr;
   size_t length = 0;
   auto next = node.places.begin();

@@ -16,6 +16,7 @@ struct Leaf {
   std::vector<size_t> shape;
   int64_t place;   // -1 for none
   bool as_floats;  // whether whole numbers are rounded to doubles
+  bool is_list;    // whether its one cell is the text of a whole list
 
   size_t size() const;
 };
@@ -53,7 +54,7 @@ class JsonStrip final : public Strip {
  private:
   // A `cell` is the first of a column's in `cells_`.
   struct Node {
-    enum Form { kObject, kScalar, kList, kPlaces, kAlwaysOdd } form = kObject;
+    enum Form { kObject, kScalar, kList, kPlaces, kWholeList, kAlwaysOdd } form = kObject;
     size_t cell = 0;
     const Leaf* leaf = nullptr;
     std::vector<std::pair<size_t, size_t>> places;  // in the list, each with its cell

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from rowfeed.arrays import Arrays, Indices, Ragged, Seeds, interleaved, inverse, row_bytes, sliced
-from rowfeed.batch.padding import paddable
+from rowfeed.batch.padding import for_samples
 from rowfeed.batch.rows import ArrayRows, BatchRows, MixedRows, RowBuffer, SampleRows
 from rowfeed.batch.samples import as_tensors, stacked, unbatched
 from rowfeed.batch.seeding import random_state_kept, seed_generators
@@ -111,8 +111,8 @@ def samples_of(recipe: BatchRecipe, group: BatchGroup) -> list[Any]:
     else:
         # Left unstacked, since their shapes may differ until a collate_fn has seen them.
         (samples,) = batches(recipe, group, list)
-    text, strip = recipe.schema.text, recipe.transforms == Transforms()
-    return [paddable(sample, text, strip=strip) for sample in samples] if text else samples
+    schema, strip = recipe.schema, recipe.transforms == Transforms()
+    return [for_samples(sample, schema, strip=strip) for sample in samples] if schema.padded else samples
 
 
 def apart(tensor: torch.Tensor, sizes: list[int]) -> list[torch.Tensor]:

@@ -1,4 +1,4 @@
-"""Padding samples as they are collated: a user's own sequences, and texts that were padded apart."""
+"""Padding samples as they are collated: a user's own sequences, and a reader's that were padded apart."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,9 +10,9 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import default_collate
 
 from rowfeed.batch.samples import collate_with
-from rowfeed.schema.features.text import Padding, Text
-
-_BY_TOKEN = ("input_ids", "attention_mask", "token_type_ids")
+from rowfeed.schema.features.feature import Padding
+from rowfeed.schema.features.text import Text
+from rowfeed.schema.schema import Schema
 
 
 def pad_collate(samples: Sequence[Any], *, padding_value: float = 0) -> Any:
@@ -60,26 +60,38 @@ def _padded(sequences: Sequence[Any], padding_value: float) -> tuple[torch.Tenso
     return pad_sequence(tensors, batch_first=True, padding_value=padding_value), lengths
 
 
-class _Tokens(dict[str, Any]):
-    padding = Padding()
+class _Paddable(dict[str, Any]):
+    paddings: dict[str, Padding]
 
 
-def paddable(sample: Any, column: Text, *, strip: bool = False) -> Any:
-    """`sample`, marked for `default_collate` to pad. With `strip`, it is left with its own tokens alone.
+def for_samples(sample: Any, schema: Schema, *, strip: bool = False) -> Any:
+    """`sample`, marked for `default_collate` to pad. With `strip`, it is left with its own tokens and items.
 
     Only rowfeed's own padding may be stripped: a user's code may pad or mask on purpose.
     """
-    if type(sample) is tuple and sample:
-        return (paddable(sample[0], column, strip=strip), *sample[1:])
-    if type(sample) is not dict or not isinstance(sample.get("attention_mask"), Tensor) or column.pad_to:
+    if type(sample) is tuple and sample and schema.padded:
+        return (for_samples(sample[0], schema, strip=strip), *sample[1:])
+    if type(sample) is not dict:
         return sample
-    tokens = _Tokens(sample)
-    # Unstripped, it has the tokenizer's width already, or one that a user's code chose.
-    tokens.padding = column.padding if strip else column.padding._replace(min_width=1, multiple=1)
-    if strip:
-        real = sample["attention_mask"].bool()
-        tokens.update({key: sample[key][real] for key in _BY_TOKEN if key in sample})
-    return tokens
+    marked = _Paddable(sample)
+    marked.paddings = {}
+    for feature in schema.padded:
+        if feature.pad_to or not isinstance(mask := sample.get(feature.mask_key), Tensor):
+            continue
+        paddings = feature.paddings
+        if isinstance(feature, Text):  # a user's code may add types to a single text too
+            paddings[f"{feature.prefix}token_type_ids"] = paddings[feature.mask_key]
+        for key, padding in paddings.items():
+            # Unstripped, it has the tokenizer's width already, or one that a user's code chose.
+            marked.paddings[key] = padding if strip else padding._replace(min_width=1, multiple=1)
+            if strip and key in sample:
+                marked[key] = sample[key][mask.bool()]
+    return marked if marked.paddings else sample
+
+
+def paddable(sample: Any, column: Text, *, strip: bool = False) -> Any:
+    """`for_samples` for one text."""
+    return for_samples(sample, Schema(text=column), strip=strip)
 
 
 def _padded_tokens(rows: list[Tensor], padding: Padding) -> Tensor:
@@ -89,16 +101,12 @@ def _padded_tokens(rows: list[Tensor], padding: Padding) -> Tensor:
     return batch
 
 
-def _collate_tokens(samples: Any) -> Any:
-    batch = {}
+def _collate_padded(samples: Any) -> Any:
+    batch, paddings = {}, samples[0].paddings
     for key in samples[0]:
         values = [sample[key] for sample in samples]
-        if key in _BY_TOKEN:
-            padding = samples[0].padding
-            batch[key] = _padded_tokens(values, padding if key == "input_ids" else padding._replace(pad_id=0))
-        else:
-            batch[key] = default_collate(values)
+        batch[key] = _padded_tokens(values, paddings[key]) if key in paddings else default_collate(values)
     return batch
 
 
-collate_with(_collate_tokens, _Tokens)
+collate_with(_collate_padded, _Paddable)

@@ -31,8 +31,8 @@ class Decoder:
 
     def decode(self, cells: Cells, out: Arrays, seeds: Seeds = None) -> list[Fault]:
         """Fill the arrays of `out`, and add the ragged ones. Returns each bad row's first fault, in order."""
-        parsed, texts = self._encoder.encode(cells.native, out)
-        out.update({name: Ragged.packed(values, lengths) for name, values, lengths in texts})
+        parsed, ragged = self._encoder.encode(cells.native, out)
+        out.update({name: Ragged.packed(values, lengths) for name, values, lengths in ragged})
         faults = [Fault(*fault) for fault in parsed]
         for feature in self.schema.features:
             faults += feature.decode(cells, self.positions, out, seeds)

@@ -37,6 +37,12 @@ _DATES |= {order: f"a date with the {words}" for order, words in DATE_ORDERS.ite
 _MISFIT = re.compile(
     r"a list of [\d,]+ values?, not [\d,]+|(?P<value>[-+.\w]+) in place of (?P<wanted>an object|a list.*)"
 )
+_LIST_PROBLEMS = {
+    "not_a_list": "expected a list such as [1, 2] or a|b, found {}.",
+    "nested_list": "a sequence holds single values, and this list holds lists or objects: {}.",
+    "shortened_list": "this list was printed with ... in place of most of its items: {}.",
+}
+MOST_UNCUT_ITEMS = 1 << 16  # as in the core
 _NOT_DATA = {"word", "unseen", "not_a_date"}
 
 
@@ -131,6 +137,14 @@ def cell_message(
             advice = f"label_map= to rename it, or {_SKIP}"
         case "not_binary":
             reason, advice = f'task="multilabel" needs labels from 0 to 1, found {found}.', _SKIP
+        case problem if problem in _LIST_PROBLEMS:
+            reason, advice = _LIST_PROBLEMS[problem].format(found), _SKIP
+        case "long_list":
+            reason = (
+                f"this list has {int(fault.text):,} items, and its whole batch would be padded to that. "
+                f"Without max_length=, the limit is {MOST_UNCUT_ITEMS:,}."
+            )
+            advice = f"max_length= to keep the last so many items of each list, or {_SKIP}"
         case "negative":
             reason, advice = f"a sample weight cannot be negative, found {found}.", _SKIP
         case _:

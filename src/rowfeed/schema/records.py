@@ -1,8 +1,9 @@
 """Encode dicts, as a server gets them, exactly as rows of a file are."""
 
+import json
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from decimal import Decimal
 from functools import cached_property
@@ -101,6 +102,8 @@ def _spelled(value: Any, amount: Amount | None, date_format: str | None) -> byte
         # As a category, a float32 is the digits that were written, and not those of its double.
         is_float32 = not amount and str(value.dtype).endswith("float32")
         value = float(str(np.float32(value.item()))) if is_float32 else value.item()
+    if isinstance(value, Iterable) and not isinstance(value, Mapping):
+        return b"[%b]" % b", ".join(map(_spelled_item, value))
     if value is None or value is _ABSENT or (isinstance(value, Real | date) and value != value):
         return b""
     if isinstance(value, bool):
@@ -110,6 +113,13 @@ def _spelled(value: Any, amount: Amount | None, date_format: str | None) -> byte
     if isinstance(value, date) and date_format and "%" in date_format:
         return value.strftime(date_format).encode()
     return str(value).encode()
+
+
+def _spelled_item(item: Any) -> bytes:
+    spelled = _spelled(item, None, None)
+    if isinstance(item, str | bytes):
+        return json.dumps(spelled.decode(errors="replace"), ensure_ascii=False).encode()
+    return spelled or b"null"
 
 
 def value_at(record: Mapping[str, Any], name: str) -> Any:

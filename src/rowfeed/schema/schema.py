@@ -15,6 +15,7 @@ from rowfeed.schema.amounts import Amount
 from rowfeed.schema.decoder import Decoder
 from rowfeed.schema.features.feature import Feature, assembled, collated
 from rowfeed.schema.features.image import Image
+from rowfeed.schema.features.sequence import SequenceFeature
 from rowfeed.schema.features.tabular import CategoryColumn, Missing, NumberColumn, Tabular
 from rowfeed.schema.features.target import Label, Target, Task, Weight
 from rowfeed.schema.features.tensor import Tensor
@@ -111,7 +112,22 @@ class Schema:
 
     @property
     def text(self) -> Text | None:
+        """The first, where there are several."""
         return self.feature(Text)
+
+    @property
+    def texts(self) -> tuple[Text, ...]:
+        """A pair counts as one. Each has the `prefix` of its keys in a batch."""
+        return tuple(feature for feature in self.features if isinstance(feature, Text))
+
+    @property
+    def sequences(self) -> tuple[SequenceFeature, ...]:
+        return tuple(feature for feature in self.features if isinstance(feature, SequenceFeature))
+
+    @cached_property
+    def padded(self) -> tuple[Text | SequenceFeature, ...]:
+        """The features whose width differs from row to row."""
+        return (*self.texts, *self.sequences)
 
     @property
     def image(self) -> Image | None:
@@ -262,7 +278,8 @@ class Schema:
         facts = {
             "numeric": self.numbers and f"[{listed(self.numeric, 6)}]",
             "categorical": self.categories and f"[{listed(self.categorical, 6)}]",
-            "text": self.text and quoted(self.text.name),
+            "text": self.texts and _as_option(self.texts),
+            "sequences": self.sequences and f"[{listed([one.name for one in self.sequences], 6)}]",
             "image": self.image and self.image.size,
             "array": self.array and f"{self.array.dtype}{list(self.array.shape)}",
             "label": self.target and listed(self.target.names, 6),
@@ -282,6 +299,12 @@ def _present(features: Iterable[Feature | None]) -> list[Feature]:
 
 def _place_in_batch(feature: Feature) -> tuple[bool, ...]:
     return not feature.is_input, not isinstance(feature, Tabular), isinstance(feature, Weight)
+
+
+def _as_option(texts: tuple[Text, ...]) -> str:
+    if texts[0].prefix:
+        return f"{{{', '.join(f'{quoted(text.prefix[:-1])}: {quoted(text.name)}' for text in texts)}}}"
+    return f"[{listed(texts[0].columns)}]" if texts[0].columns[1:] else quoted(texts[0].name)
 
 
 def _contrast(ours: Any, theirs: Any) -> str:

@@ -9,10 +9,12 @@ from rowfeed.errors import DataError, check_format, quoted
 from rowfeed.schema.features.feature import KINDS, Feature
 from rowfeed.schema.features.image import Image
 from rowfeed.schema.features.label_lists import LabelLists
+from rowfeed.schema.features.sequence import SequenceFeature
 from rowfeed.schema.features.tabular import CategoryColumn, NumberColumn, Tabular
 from rowfeed.schema.features.target import Target
 from rowfeed.schema.features.tensor import Tensor
 from rowfeed.schema.features.text import Text
+from rowfeed.schema.features.text_pair import TextPair
 from rowfeed.schema.ops.preparation import Preparation
 from rowfeed.schema.values import DATE_ORDERS, UNAMBIGUOUS_DATES
 
@@ -20,6 +22,8 @@ NEWEST_FORMAT = 2
 _PARTS = {
     "numbers": NumberColumn,
     "categories": CategoryColumn,
+    "ids": CategoryColumn,
+    "number": NumberColumn,
     "text": Text,
     "image": Image,
     "array": Tensor,
@@ -30,7 +34,9 @@ _IMPLIED: dict[type, dict[str, Any]] = {
     Text: {"prefix": ""},
     Image: {"name": Image.name, "bits": Image.bits, "transparency": Image.transparency},
     Tensor: {"unpacked": False},
-    LabelLists: {"width": 0},  # which none has
+    LabelLists: {"width": 0},  # which none has, as with the next two
+    TextPair: {"second": None},
+    SequenceFeature: {"name": None},
 }
 # Fields that came after format 2, and are written only where they are not at their defaults.
 _OPTIONAL: dict[type, tuple[str, ...]] = {

@@ -8,12 +8,25 @@ from math import floor
 from typing import Any, NamedTuple, Self
 
 from rowfeed import _core
+from rowfeed.arrays import forced_portable
 from rowfeed.compat import old_rules
 from rowfeed.schema.amounts import Amount
 from rowfeed.schema.values import Spelling, conventions
 
 FAR_FUTURE_DAY = 84_000  # in the year 2199
 _PLACEHOLDER_GAP_DAYS = 10_000
+SEPARATORS = "|;, "
+
+
+class ListRule(NamedTuple):
+    """How a column's lists are read. The first of `separators` that a text holds parts its items."""
+
+    separators: str = SEPARATORS
+    most_items: int = 0  # the last so many are kept; 0 for all
+
+    @property
+    def native(self) -> tuple[str, int, bool]:
+        return self.separators, self.most_items, forced_portable()
 
 
 class ColumnRequest(NamedTuple):
@@ -25,6 +38,7 @@ class ColumnRequest(NamedTuple):
     tokenizer: str = ""
     most_bytes: int = 0  # that those values may take together, or that one token may; 0 for any
     amount: Amount | None = None
+    lists: ListRule | None = None  # then the cells that count are the lists' items
 
 
 class CellKind(NamedTuple):
@@ -53,6 +67,7 @@ class ColumnSummary:
     markers: CellKind
     words: CellKind
     infinite: CellKind
+    bad_lists: CellKind
     mean: float
     std: float
     low: float
@@ -133,7 +148,7 @@ class SummaryRequest:
         requests = self.requests.values()
         amounts = [(request.position, request.amount) for request in requests if request.amount]
         known = conventions(self.na_values, self.spelling, amounts)
-        return _core.Summary([request[:5] for request in requests], known)
+        return _core.Summary([(*one[:5], one.lists and one.lists.native) for one in requests], known)
 
     def facts(self, summary: _core.Summary) -> TableSummary:
         requests = enumerate(self.requests.items())
@@ -150,7 +165,7 @@ def vocabulary_bytes(most_values: int) -> int:
 
 def column_summary(summary: _core.Summary, index: int, request: ColumnRequest) -> ColumnSummary:
     found = summary.describe(index)
-    numbers, blanks, markers, words, infinite = (
+    numbers, blanks, markers, words, infinite, bad_lists = (
         CellKind(*kind) if kind[0] else _NO_CELLS for kind in found.pop("kinds")
     )
-    return ColumnSummary(request, numbers.cells, blanks, markers, words, infinite, **found)
+    return ColumnSummary(request, numbers.cells, blanks, markers, words, infinite, bad_lists, **found)

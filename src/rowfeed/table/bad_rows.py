@@ -80,7 +80,7 @@ class Checker:
             if (column := facts.get(name)) is None:
                 conclusive = False  # pictures and tensors have no summary
                 continue
-            odd_kinds = column.blanks, column.markers, column.words, column.infinite
+            odd_kinds = column.blanks, column.markers, column.words, column.infinite, column.bad_lists
             rows += [kind.row for kind in odd_kinds if kind.cells]
             if target and name in target.names:
                 rows += column.first_rows
@@ -88,7 +88,8 @@ class Checker:
                 conclusive &= column.has_values or not (target.is_looked_up or out_of_range)
             elif name == self._schema.weight:
                 conclusive &= column.low >= 0
-        for number in self._schema.numbers if self._schema.standardize else ():
+        numbers = [*self._schema.numbers, *(one.number for one in self._schema.sequences if one.number)]
+        for number in numbers if self._schema.standardize else ():
             column = facts[number.name]
             extremes = np.array([column.low, column.high]) - number.origin - number.mean
             conclusive &= not column.numbers or bool(abs(extremes).max() < 1e38 * number.std)

@@ -6,13 +6,14 @@ from typing import Any, Self, cast
 
 import numpy as np
 
+from rowfeed import _core
 from rowfeed.arrays import Indices
 from rowfeed.compat import old_rules
 from rowfeed.errors import DataError, warn
 from rowfeed.order.views import RowView, without_rows
 from rowfeed.schema.decoder import Decoder
 from rowfeed.schema.faults import FaultMessage
-from rowfeed.schema.features.text import LONGEST_TOKEN_BYTES, suited_tokenizer
+from rowfeed.schema.features.text import LONGEST_TOKEN_BYTES, Text, suited_tokenizer
 from rowfeed.schema.infer.alike import check_labelled, matched
 from rowfeed.schema.infer.drafting import (
     check_one_hot,
@@ -28,6 +29,7 @@ from rowfeed.schema.infer.labels import Tell
 from rowfeed.schema.infer.options import ColumnChoices, ColumnOptions, GivenMarks, column_options, given_marks
 from rowfeed.schema.infer.respelling import number_columns, respelled, with_spellings
 from rowfeed.schema.infer.roles import Role
+from rowfeed.schema.infer.sequences import examined_sequence
 from rowfeed.schema.infer.spellings import NumberMarks, Result, Search
 from rowfeed.schema.naming import as_list
 from rowfeed.schema.schema import Schema
@@ -146,27 +148,36 @@ class Opening:
 
     def scan_for(self, options: ColumnOptions) -> ColumnOptions:
         """Scan for what the first rows suggest, and look again where they misled."""
-        files, positions, text = self.files, self.positions, options.text
+        files, positions = self.files, self.positions
         candidates = [name for name in options.candidates if not options.types[name].unusable]
         check_width(candidates)
         plain = {name: ColumnRequest(positions[name]) for name in (*candidates, *as_list(options.weight))}
         labels = {name: ColumnRequest(positions[name], 1) for name in options.labels}
         of_head = SummaryRequest(plain | labels, options.na_values, files.spelling)
-        head = files.head([*of_head.positions, *([positions[text.name]] if text else [])]).native
+        padded = [positions[name] for one in (*options.texts, *options.sequences) for name in one.columns]
+        head = files.head([*of_head.positions, *padded]).native
         first = FirstRows(head, of_head, files.description.get("sep"))
         searches = {name: Examination(name, first, options).run() for name in first.facts}
+        for sequence in options.sequences:
+            searches[sequence.name] = examined_sequence(sequence, positions[sequence.name], head, options)
         requests = {name: next(search) for name, search in searches.items()}
-        if text and text.tokenizer == "auto":
-            sample = head.texts(positions[text.name], conventions((), files.spelling))
-            text = replace(text, tokenizer=suited_tokenizer(sample))
-        if text and text.is_native:
-            most, longest = options.limits.max_vocab, 0 if old_rules() else LONGEST_TOKEN_BYTES
-            requests[text.name] = ColumnRequest(positions[text.name], most, "", str(text.tokenizer), longest)
+        texts = [self._with_tokenizer(text, head) for text in options.texts]
+        most, longest = options.limits.max_vocab, 0 if old_rules() else LONGEST_TOKEN_BYTES
+        for text in texts:
+            for name in text.columns if text.is_native else ():
+                requests[name] = ColumnRequest(positions[name], most, "", str(text.tokenizer), longest)
         self._scan(of_head.of(requests))
         examined = self._finished(searches, self.facts)
         self.doubts = {name: column.doubt for name, column in examined.items() if column.doubt}
         self._adopt({name: column.facts for name, column in examined.items()})
-        return replace(options, text=text)
+        return replace(options, texts=texts)
+
+    def _with_tokenizer(self, text: Text, head: _core.Rows) -> Text:
+        if text.tokenizer != "auto":
+            return text
+        plain = conventions((), self.files.spelling)
+        sample = [cell for name in text.columns for cell in head.texts(self.positions[name], plain)]
+        return replace(text, tokenizer=suited_tokenizer(sample))
 
     def _finished(
         self, searches: Mapping[str, Search[Result]], answers: Mapping[str, Any]

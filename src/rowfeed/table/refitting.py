@@ -8,6 +8,7 @@ from operator import sub
 
 from rowfeed.order.views import RowView
 from rowfeed.schema.features.feature import VocabularyLimits
+from rowfeed.schema.features.sequence import with_shared_counts
 from rowfeed.schema.schema import Schema
 from rowfeed.schema.summaries import ColumnSummary, SummaryRequest, TableSummary
 from rowfeed.table.source import TableSource
@@ -19,6 +20,7 @@ _ESTIMATE_ERROR = 0.05  # of a count of distinct values: six standard errors
 
 
 def fitted(schema: Schema, summary: TableSummary, limits: VocabularyLimits) -> Schema:
+    summary = with_shared_counts(schema.sequences, summary, limits)
     return schema.with_features(feature.fit(summary, limits) for feature in schema.features)
 
 

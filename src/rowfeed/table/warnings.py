@@ -13,6 +13,7 @@ from rowfeed.schema.infer.roles import (
     counts_rows,
     doubts,
     looks_like_dates,
+    sequences_advice,
     totals_doubts,
 )
 from rowfeed.schema.schema import Schema
@@ -40,11 +41,11 @@ def role_warnings(
         dates = ", or give its format in dates=" * any(map(looks_like_dates, texts))
         use = f" To use such a column, name it in features={' or text=' * bool(texts)}{dates}."
         found.append(
-            f"{printable(path)}: left out {'; '.join(reasons)}."
+            f"{printable(path)}: left out {'; '.join(reasons)}.{sequences_advice(left_out, roles, facts)}"
             f"{use * any(name in facts for name in left_out)} To silence this, name it in drop=."
         )
-    text = facts.get(options.text.name) if options.text else None
-    if text and text.words.cells and not text.values:
+    texts = [facts[name] for text in options.texts for name in text.columns if name in facts]
+    if any(text.words.cells and not text.values for text in texts):
         found.append(
             f"{printable(path)}: every word of the text is over {LONGEST_TOKEN_BYTES} bytes, and so unknown. "
             'Pass tokenizer="char" to read it by character.'
@@ -87,7 +88,8 @@ def label_warnings(
 
 
 def gap_warning(path: str, schema: Schema, facts: TableSummary) -> str:
-    gaps = {name: facts[name].gaps for name in schema.numeric if facts[name].gaps}
+    names = [*schema.numeric, *(one.name for one in schema.sequences if one.number)]
+    gaps = {name: facts[name].gaps for name in names if facts[name].gaps}
     if not gaps or schema.missing != "mean":
         return ""
     worst = sorted(gaps, key=lambda name: -gaps[name])
@@ -101,7 +103,7 @@ def gap_warning(path: str, schema: Schema, facts: TableSummary) -> str:
 def unseen_warning(path: str, schema: Schema, facts: TableSummary) -> str:
     """For a file read with `like=`, whose categories may all be spelled another way."""
     strange = []
-    for column in schema.categories:
+    for column in (*schema.categories, *(one.ids for one in schema.sequences if one.ids)):
         seen = facts.get(column.name)
         comparable = seen and seen.values and seen.filled >= FEWEST_TO_JUDGE and not column.all_numbers
         if seen and comparable and set(seen.values).isdisjoint(column.values):

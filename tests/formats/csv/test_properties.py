@@ -161,7 +161,7 @@ def test_a_damaged_time_is_one_just_where_pythons_is():
 )
 def test_texts_of_any_length_are_counted_as_python_counts_them(texts):
     texts += [text[:-1] + "c" for text in texts]
-    total = _core.Summary([(0, 10_000, "", "", 0)], NO_GAPS)
+    total = _core.Summary([(0, 10_000, "", "", 0, None)], NO_GAPS)
     for part in (texts, sorted(texts, key=len)[:3]):
         summary = total.blank()
         summary.add(first_column(part))
@@ -272,11 +272,11 @@ def test_the_core_stays_within_any_bytes(noise, separator, is_final):
     starts, end, _, _ = splitter.find(text, 0, len(text), is_final)
     summary = _core.Summary(
         [
-            (0, 5, "", "", 0),
-            (1, 5, "", "word", 0),
-            (1, 5, "", "char", 0),
-            (0, 0, "iso", "", 0),
-            (1, 0, "dmy", "", 0),
+            (0, 5, "", "", 0, None),
+            (1, 5, "", "word", 0, None),
+            (1, 5, "", "char", 0, None),
+            (0, 0, "iso", "", 0, None),
+            (1, 0, "dmy", "", 0, None),
         ],
         NO_GAPS,
     )

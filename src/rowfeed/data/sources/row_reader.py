@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -108,7 +109,8 @@ class RowReader:
         self._fill(2, spent)
         arrays = sliced(load.buffer, 0, len(load.request.rows)) | ragged
         self._ready = DecodedRows(arrays, load.request.rows, load.seeds)
-        self._picks = self._order.delivery(load.request, next((r.lengths for r in ragged.values()), None))
+        lengths = reduce(np.add, (rows.lengths for rows in ragged.values())) if ragged else None
+        self._picks = self._order.delivery(load.request, lengths)
 
     def _fill(self, count: int, spare: Arrays) -> None:
         """Start requests until there are `count`. The first takes the arrays out of `spare`."""

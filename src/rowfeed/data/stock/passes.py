@@ -153,7 +153,7 @@ class StockPass:
         size = self.reading.batch_size or 1
         numbered = enumerate(range(0, len(rows), size), step * self.reading.batches_in_step)
         starts = [start for batch, start in numbered if batch % self.workers == self.worker]
-        if starts and self.recipe.schema.text:
+        if starts and self.recipe.schema.padded:
             # It joins a step's batches, so they must be padded to one width. A map keeps that padding.
             maps = (*self.recipe.transforms.maps, unchanged)
             padded = replace(self.recipe, transforms=replace(self.recipe.transforms, maps=maps))

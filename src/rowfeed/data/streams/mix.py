@@ -194,7 +194,7 @@ def _check_alike(streams: Sequence[Stream]) -> None:
     traits: dict[str, Callable[[Schema], Any]] = {
         "having a label": lambda schema: schema.target is not None,
         "having sample_weight=": lambda schema: schema.weight is not None,
-        "pad_to= or pack=": lambda schema: schema.text and schema.text.pad_to,
+        "pad_to= or pack=": lambda schema: listed([one.pad_to for one in schema.padded]),
     }
     for number, stream in known[1:]:
         first_number, first = known[0]

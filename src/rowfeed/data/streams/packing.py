@@ -16,7 +16,7 @@ from rowfeed.data.stream import Stream
 from rowfeed.data.streams.dataset_rows import OfDataset
 from rowfeed.data.streams.shuffle_buffer import buffer_warning, shuffled_in_buffers
 from rowfeed.data.streams.source import Chunk, Chunks, Cursor, Position, StreamPass, StreamSource
-from rowfeed.errors import printable, quoted, warn
+from rowfeed.errors import listed, printable, quoted, warn
 from rowfeed.order.layout import BLOCK_BYTES
 from rowfeed.order.shares import EvenCut
 from rowfeed.schema.features.text import Text
@@ -51,8 +51,12 @@ class PackedSource(StreamSource):
             raise ValueError(
                 f"pack= needs tokens, and {printable(lines.name)} has none. Pass text= and a tokenizer=."
             )
-        self._lines, self._length = lines, length
-        self._column = replace(column, max_length=None, pad_to=None)
+        if len(names := [name for text in lines.schema.texts for name in text.columns]) > 1:
+            raise ValueError(
+                f"pack= takes one column of text, not {listed(names)}. Pass one of them as text=."
+            )
+        self._lines, self._length, (self._field,) = lines, length, column.field_names
+        self._column = replace(column, max_length=None, pad_to=None, prefix="")
         column, self._separator = _with_separator(self._column)
         if self._separator is None:
             warn(
@@ -91,7 +95,7 @@ class PackedSource(StreamSource):
             place = cursor.place
             while lines := cursor.take_ready(_LINES_AT_ONCE):
                 assert isinstance(lines, ArrayRows)
-                tokens = self._tokens(lines.arrays["text"])
+                tokens = self._tokens(lines.arrays[self._field])
                 waiting, skip = np.concatenate([waiting, tokens[skip:]]), max(0, skip - len(tokens))
                 if len(waiting) > self._length:
                     blocks = sliding_window_view(waiting, self._length + 1)[:: self._length]

@@ -88,7 +88,9 @@ def cells_of(array: pa.Array, leaf: Leaf) -> pa.Array:
         array = array if array.type == _CODED_TEXT else array.cast(_CODED_TEXT)
     if not leaf.shape and (array.type.id in _NATIVE or _is_coded_text(array)):
         return array
-    if leaf.stored == "text" and types.is_nested(plain_type(array.type)):
+    if leaf.stored == "list" and _holds_single_values(plain_type(array.type)):
+        return _native_lists(plain(array), leaf)
+    if leaf.stored in ("text", "list") and types.is_nested(plain_type(array.type)):
         lists = plain(array).to_pylist()
         return pa.array([json.dumps(one, ensure_ascii=False, default=str) for one in lists], pa.string())
     if array.null_count == len(array):
@@ -104,6 +106,10 @@ def cells_of(array: pa.Array, leaf: Leaf) -> pa.Array:
 def joined_cells(parts: Sequence[pa.Array]) -> pa.Array:
     """Results of `cells_of` for one leaf, whose types may differ from file to file."""
     arrays = [plain(part) for part in parts]
+    if any(is_list(array.type) for array in arrays):
+        lengths = [_lengths(one) if is_list(one.type) else np.zeros(len(one), np.int64) for one in arrays]
+        items = joined_cells([array.flatten() for array in arrays if is_list(array.type)])
+        return _lists_of(items, np.concatenate(lengths))
     if len(kinds := {array.type for array in arrays}) > 1:
         common = pa.string() if pa.string() in kinds else pa.float64()
         common = pa.int64() if kinds == {pa.int32(), pa.int64()} else common
@@ -116,15 +122,20 @@ def core_rows(
 ) -> _core.Rows:
     """`cells` are those of some leaves, each by its first column. The other columns are null."""
     columns: list[Any] = [None] * width
+    lists = []
     for start, array in cells.items() if count else ():
+        step = len(array) // count
+        if isinstance(array, pa.ListArray):
+            lists.append((start, _offsets(array), len(array := array.values)))
         validity, values, *text = (np.frombuffer(buffer or b"", np.uint8) for buffer in array.buffers())
         kind, indices = array.type, None
         if isinstance(array, pa.DictionaryArray):
             kind, indices, (values, *text) = pa.string(), values, _entries(array.dictionary)
         parts = _NATIVE[kind.id], values, text[0] if text else None, validity if array.null_count else None
-        first, step = array.offset, len(array) // count
-        columns[start : start + step] = [(*parts, first + place, step, indices) for place in range(step)]
-    return native_rows(columns, count, Spelling(), picks)
+        columns[start : start + step] = [
+            (*parts, array.offset + place, step, indices) for place in range(step)
+        ]
+    return native_rows(columns, count, Spelling(), picks, lists)
 
 
 def _is_coded_text(array: pa.Array) -> bool:
@@ -136,13 +147,37 @@ def _is_coded_text(array: pa.Array) -> bool:
 
 def _entries(strings: pa.Array) -> tuple[Bytes, Bytes]:
     """Their offsets and their bytes, with the room after them that spares the core a copy of each."""
-    _, offsets, text = strings.buffers()
-    own = np.frombuffer(offsets, np.uint8, 4 * (len(strings) + 1), 4 * strings.offset)
-    return own, np.append(np.frombuffer(text or b"", np.uint8), np.zeros(32, np.uint8))
+    text = np.frombuffer(strings.buffers()[2] or b"", np.uint8)
+    return _offsets(strings), np.append(text, np.zeros(32, np.uint8))
+
+
+def _offsets(array: pa.Array) -> Bytes:
+    return np.frombuffer(array.buffers()[1], np.uint8, 4 * (len(array) + 1), 4 * array.offset)
+
+
+def _holds_single_values(kind: pa.DataType) -> bool:
+    return is_list(kind) and not types.is_map(kind) and not types.is_nested(plain_type(kind.value_type))
+
+
+def _native_lists(lists: pa.Array, leaf: Leaf) -> pa.Array:
+    """With 32-bit offsets, no nulls, and items of a type that the core reads."""
+    if types.is_list(lists.type) and lists.type.value_type.id in _NATIVE and not lists.null_count:
+        return lists
+    return _lists_of(cells_of(lists.flatten(), Leaf(leaf.keys)), _lengths(lists))
+
+
+def _lengths(lists: pa.Array) -> Indices:
+    """0 for a null."""
+    return np.nan_to_num(pc.list_value_length(lists).to_numpy(zero_copy_only=False)).astype(np.int64)
+
+
+def _lists_of(items: pa.Array, lengths: Indices) -> pa.Array:
+    offsets = pa.py_buffer(np.append(0, np.cumsum(lengths)).astype(np.int32))
+    return pa.Array.from_buffers(pa.list_(items.type), len(lengths), [None, offsets], children=[items])
 
 
 def _element(lists: pa.Array, place: int) -> pa.Array:
-    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+    lengths = _lengths(lists)
     return lists.flatten().take(pa.array(np.cumsum(lengths) - lengths + place, mask=lengths <= place))
 
 
@@ -154,7 +189,7 @@ def _flattened(array: pa.Array, shape: tuple[int, ...]) -> pa.Array:
         lengths = vector_sizes(array)
         held, values = lengths * (lengths == shape[0]), dense_values(array, shape[0])
     else:
-        lengths = pc.list_value_length(array).fill_null(0).to_numpy()
+        lengths = _lengths(array)
         held, values = lengths, array.flatten()
     cells, fits = _flattened(values, shape[1:]), lengths == shape[0]
     if fits.all():

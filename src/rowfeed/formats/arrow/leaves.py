@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from rowfeed.errors import counted
 from rowfeed.schema.features.label_lists import WholeLists, whole_lists
-from rowfeed.schema.naming import as_list
+from rowfeed.schema.naming import as_list, loosely
 from rowfeed.schema.ops.cells import ColumnType, StoredType
 from rowfeed.schema.schema import Schema
 
@@ -89,13 +89,18 @@ class RequestedColumns(NamedTuple):
     label: str = ""  # if there is just one
     whole: WholeLists = "none"
     as_stored: tuple[str, ...] = ()  # numbers stay so, -1 too, though the file names classes for them
+    sequences: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, options: Mapping[str, Any], like: Schema | None) -> "RequestedColumns":
-        given = [name for key in ("label", "features", "numeric") for name in as_list(options.get(key))]
+        keys = ("label", "features", "numeric", "sequences")
+        given = [name for key in keys for name in as_list(options.get(key))]
         own = cls(tuple(name for name in given if isinstance(name, str)), like.columns if like else ())
         as_stored = _trained_as_stored(like) if like else map(str, as_list(options.get("numeric")))
-        own = own._replace(as_stored=tuple(as_stored))
+        sequences = [one.name for one in like.sequences] if like else as_list(options.get("sequences"))
+        own = own._replace(
+            as_stored=tuple(as_stored), sequences=tuple(loosely(str(one)) for one in sequences)
+        )
         if len(labels := as_list(like.label if like else options.get("label"))) != 1:
             return own
         return own._replace(label=str(labels[0]), whole=whole_lists(options, like.target if like else None))
@@ -104,6 +109,9 @@ class RequestedColumns(NamedTuple):
         """Lists get the lengths that they had in training. Of uneven lists, named places become columns."""
         trained, named = _places(self.trained), _places((*self.named, *self.trained))
         for leaf in leaves:
+            if (leaf.unusable or leaf.depth) and loosely(leaf.path) in self.sequences:
+                yield Leaf(leaf.keys, "list")
+                continue
             if leaf.path == self.label and self._is_read_whole(leaf):
                 yield Leaf(leaf.keys, "text")
                 continue

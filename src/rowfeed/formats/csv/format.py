@@ -196,7 +196,9 @@ def _spelling(
     """Columns of text have no say: a list such as "1,2" must not change how other numbers are read."""
     like, textual = choices.like, {loosely(column) for column in choices.textual}
     if like:
-        textual |= {loosely(column.name) for column in (*like.categories, like.text) if column}
+        textual |= {loosely(name) for one in like.padded for name in one.columns} | {
+            *map(loosely, like.categorical)
+        }
     judged = [
         at
         for at, name in enumerate(names)

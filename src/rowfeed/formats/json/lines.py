@@ -83,7 +83,10 @@ class JsonLines(NamedTuple):
 
     def native_rows(self, leaves: Mapping[int, JsonLeaf], width: int) -> _core.Rows:
         """Each of `leaves` is by its first column. The other columns are empty."""
-        parts = [(at, leaf.keys, leaf.shape, leaf.place, floats) for at, (leaf, floats, _) in leaves.items()]
+        parts = [
+            (at, leaf.keys, leaf.shape, leaf.place, floats, leaf.stored == "list")
+            for at, (leaf, floats, _) in leaves.items()
+        ]
         return _core.json_rows(*self, width, parts, partial(self.spelled, leaves), forced_portable())
 
     def spelled(self, leaves: Mapping[int, JsonLeaf], lines: list[int]) -> list[tuple[list[str], str]]:

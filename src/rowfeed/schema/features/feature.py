@@ -18,12 +18,25 @@ Positions: TypeAlias = Mapping[str, int]
 """Each column's place in a table's rows, by the name that the schema has for it."""
 
 KINDS: dict[str, type["Feature"]] = {}
+_STAND_INS = {"y": "\0y", "w": "\0w"}  # for inputs that are named as the label and the weight are
 
 
 class VocabularyLimits(NamedTuple):
     min_count: int
     max_categories: int
     max_vocab: int
+
+
+class Padding(NamedTuple):
+    """How rows of tokens or of items are brought to one width."""
+
+    pad_id: int = 0
+    side: str = "right"
+    min_width: int = 1
+    multiple: int = 1
+
+    def width(self, longest: int) -> int:
+        return -(-max(longest, self.min_width) // self.multiple) * self.multiple
 
 
 class Feature(ABC):
@@ -87,6 +100,11 @@ class Feature(ABC):
         return {f"the {self.kind} of {listed(self.columns)}": self}
 
 
+def input_key(name: str) -> str:
+    """What `collate` must call the array that is to be `x[name]`."""
+    return _STAND_INS.get(name, name)
+
+
 def collated(features: Sequence[Feature], arrays: Arrays) -> dict[str, Any]:
     """One batch's arrays as tensors that share their memory."""
     for feature in features:
@@ -99,6 +117,9 @@ def assembled(features: Sequence[Feature], tensors: dict[str, Any]) -> Any:
     for feature in features:
         tensors = feature.finish(tensors)
     y, w = tensors.pop("y", None), tensors.pop("w", None)
+    for name, stand_in in _STAND_INS.items():
+        if stand_in in tensors:
+            tensors[name] = tensors.pop(stand_in)
     x = next(iter(tensors.values())) if len(tensors) == 1 else tensors
     if y is None:
         return x

@@ -51,6 +51,17 @@ class NumberColumn:
         origin = facts.origin if self.date_format and facts.numbers else 0.0
         return replace(self, mean=facts.mean - origin, std=facts.std or 1.0, origin=origin)
 
+    def rule(self, standardize: bool, missing: Missing) -> tuple[float, float, float | None]:
+        """The shift, the scale, and what fills a gap after those."""
+        mean, std = (self.mean, self.std) if standardize else (0.0, 1.0)
+        filler = {"mean": self.mean, "zero": 0.0, "nan": nan}.get(missing)
+        return self.origin + mean, std, None if filler is None else (filler - mean) / std
+
+    def traits(self, standardize: bool) -> dict[str, Any]:
+        name = quoted(self.name, None)
+        scaling = {f"the mean and deviation of {name}": _Scaling(self.mean, self.std)} if standardize else {}
+        return {f"the date origin of {name}": self.origin, **scaling}
+
 
 @dataclass(frozen=True)
 class CategoryColumn:
@@ -76,6 +87,10 @@ class CategoryColumn:
             counted = (pair for pair in counts.items() if not _core.is_marker(pair[0]))
         kept = sorted([value for value, count in counted if count >= limits.min_count])
         return replace(self, values=tuple(kept), buckets=0)
+
+    def traits(self) -> dict[str, Any]:
+        name = quoted(self.name, None)
+        return {f"the hash buckets of {name}": self.buckets, f"the categories of {name}": self.values}
 
 
 @dataclass(frozen=True)
@@ -115,11 +130,8 @@ class Tabular(Feature, kind="tabular"):
     def add_rules(self, encoder: _core.Encoder, positions: Positions) -> None:
         encoder.one_hot = self.one_hot
         for number in self.numbers:
-            mean, std = (number.mean, number.std) if self.standardize else (0.0, 1.0)
-            filler = {"mean": number.mean, "zero": 0.0, "nan": nan}.get(self.missing)
-            fill = None if filler is None else (filler - mean) / std
-            shift = number.origin + mean
-            encoder.add_number(positions[number.name], number.date_format or "", shift, std, fill)
+            rule = number.rule(self.standardize, self.missing)
+            encoder.add_number(positions[number.name], number.date_format or "", *rule)
         for column in self.categories:
             encoder.add_category(positions[column.name], column.values, column.buckets, column.all_numbers)
 
@@ -143,11 +155,7 @@ class Tabular(Feature, kind="tabular"):
             "one_hot=": self.one_hot,
         }
         for number in self.numbers:
-            traits[f"the date origin of {quoted(number.name, None)}"] = number.origin
-            if self.standardize:
-                scaling = _Scaling(number.mean, number.std)
-                traits[f"the mean and deviation of {quoted(number.name, None)}"] = scaling
+            traits |= number.traits(self.standardize)
         for category in self.categories:
-            traits[f"the hash buckets of {quoted(category.name, None)}"] = category.buckets
-            traits[f"the categories of {quoted(category.name, None)}"] = category.values
+            traits |= category.traits()
         return traits

@@ -1,36 +1,25 @@
 """Text, its tokenizers, and the way from its decoded rows to a model's inputs."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import chain
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from rowfeed import _core
-from rowfeed.arrays import Arrays, Field, Ragged
+from rowfeed.arrays import Arrays, Field, Indices, Ragged
 from rowfeed.errors import import_extra, quoted, warn
-from rowfeed.schema.features.feature import Feature, Positions, VocabularyLimits
+from rowfeed.schema.features.feature import Feature, Padding, Positions, VocabularyLimits
 from rowfeed.schema.summaries import TableSummary
 
 LONGEST_TOKEN_BYTES = 256  # of a vocabulary's, whose size would otherwise follow the data
 # Thai to Myanmar, Khmer, the CJK scripts, and Hangul, whose spaced words are too many to count.
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u2e80-\u9fff\uac00-\ud7a3\uf900-\ufaff]")
 PAD = 0
-
-
-class Padding(NamedTuple):
-    """How rows of tokens are brought to one width."""
-
-    pad_id: int = PAD
-    side: str = "right"
-    min_width: int = 1
-    multiple: int = 1
-
-    def width(self, longest: int) -> int:
-        return -(-max(longest, self.min_width) // self.multiple) * self.multiple
 
 
 @dataclass(frozen=True)
@@ -41,6 +30,7 @@ class Text(Feature, kind="text"):
     there; or None for plain strings. `function` is the user's own object, which JSON does not keep.
     """
 
+    special_ids: ClassVar[int] = 2  # of a native vocabulary: padding, and an unknown token
     name: str
     tokenizer: str | None
     tokens: tuple[str, ...] = field(default=(), repr=False)
@@ -78,6 +68,20 @@ class Text(Feature, kind="text"):
         return [self.name]
 
     @property
+    def field_names(self) -> list[str]:
+        """Of its columns' decoded rows."""
+        return [f"{self.prefix}text"]
+
+    @property
+    def mask_key(self) -> str:
+        return f"{self.prefix}attention_mask"
+
+    @property
+    def paddings(self) -> dict[str, Padding]:
+        """For each of its keys in a batch."""
+        return {f"{self.prefix}input_ids": self.padding, self.mask_key: self.padding._replace(pad_id=0)}
+
+    @property
     def runs_user_code(self) -> bool:
         return bool(self.tokenizer) and not self.is_native
 
@@ -85,54 +89,70 @@ class Text(Feature, kind="text"):
         size = stored_row_bytes / 4 if self.tokenizer == "word" else stored_row_bytes
         size = min(size, self.most_tokens or size) if self.is_native else size
         dtype = np.dtype(np.int32 if self.is_native else np.uint8)
-        return {f"{self.prefix}text": Field(dtype, (int(size) + 1,), ragged=True)}
+        return dict.fromkeys(self.field_names, Field(dtype, (int(size) + 1,), ragged=True))
 
     def fit(self, summary: TableSummary, limits: VocabularyLimits) -> Self:
         if not self.is_native:
             return self
-        facts = summary[self.name]
-        ranked = sorted(zip(facts.values, facts.counts, strict=True), key=lambda pair: (-pair[1], pair[0]))
+        counts = Counter[str]()
+        for name in self.columns:
+            counts.update(dict(zip(summary[name].values, summary[name].counts, strict=True)))
+        ranked = sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))
         tokens = [token for token, count in ranked if count >= limits.min_count]
-        del tokens[max(0, limits.max_vocab - 2) :]
-        return replace(self, tokens=tuple(tokens), vocab_size=len(tokens) + 2)
+        del tokens[max(0, limits.max_vocab - self.special_ids) :]
+        return replace(self, tokens=tuple(tokens), vocab_size=len(tokens) + self.special_ids)
 
     def uses_statistics(self, summary: TableSummary) -> bool:
         return self.is_native
 
     def add_rules(self, encoder: _core.Encoder, positions: Positions) -> None:
         rule = self.tokenizer or "", self.tokens, self.most_tokens or 0
-        encoder.add_text(f"{self.prefix}text", positions[self.name], *rule)
+        for field_name, name in zip(self.field_names, self.columns, strict=True):
+            encoder.add_text(field_name, positions[name], *rule)
 
     def collate(self, arrays: Arrays) -> Arrays:
         others = dict(arrays)
-        inputs = self.inputs(others.pop(f"{self.prefix}text"))
+        inputs = self.inputs(*map(others.pop, self.field_names))
         others.update({self.prefix + name: part for name, part in inputs.items()} if self.prefix else inputs)
         return others
 
-    def inputs(self, rows: Ragged) -> dict[str, Any]:
+    def inputs(self, *decoded: Ragged) -> dict[str, Any]:
         """`input_ids` and `attention_mask`, or `text` (a list of strings) where there is no tokenizer."""
         if self.tokenizer is None:
-            return {"text": _strings(rows)}
-        rows, padding = self.token_rows(rows), self.padding
-        longest = int(rows.lengths.max(initial=1))
+            return {"text": strings(*decoded)}
+        ids, mask = self.padded(self.token_rows(*decoded), self.pad_id)
+        return {"input_ids": ids, "attention_mask": mask}
+
+    def padded(self, rows: Ragged, filler: int) -> tuple[Indices, Indices]:
+        """Rows of ids at a batch's width, and their mask."""
+        padding, longest = self.padding, int(rows.lengths.max(initial=1))
         width = self.pad_to or padding.width(min(longest, self.max_length or longest))
         ids, mask = np.empty((2, len(rows), width), np.int64)
-        _core.pad(rows.values, rows.starts, rows.lengths, self.pad_id, ids, mask)
+        _core.pad(rows.values, rows.starts, rows.lengths, filler, ids, mask)
         if padding.side == "left":
             real = mask.astype(bool)
             tokens, moved = ids[real], real[:, ::-1]
-            ids[:], mask[:] = self.pad_id, moved
+            ids[:], mask[:] = filler, moved
             ids[moved] = tokens
-        return {"input_ids": ids, "attention_mask": mask}
+        return ids, mask
 
     def token_rows(self, rows: Ragged) -> Ragged:
         """The ids of decoded rows, cut but not padded."""
-        if self.is_native:
-            return rows
+        return rows if self.is_native else self.tokenized([rows], with_types=False)[0]
+
+    def tokenized(self, decoded: Sequence[Ragged], *, with_types: bool) -> list[Ragged]:
+        """The ids that a user's tokenizer gives for one text or a pair, and then maybe their types."""
+        texts = list(map(strings, decoded))
         if self.tokenizer == "huggingface":
-            sequences = [encoding.ids for encoding in self.backend().encode_batch(_strings(rows))]
+            encodings = self.backend().encode_batch(list(zip(*texts, strict=True)) if texts[1:] else texts[0])
+            parts = [
+                [getattr(one, part) for one in encodings] for part in ("ids", "type_ids")[: 1 + with_types]
+            ]
         else:
-            sequences = _called(self, _strings(rows))
+            parts = _called(self, texts, with_types)
+        return list(map(self._cut, parts))
+
+    def _cut(self, sequences: list[list[int]]) -> Ragged:
         if most := self.most_tokens:
             kept = slice(-most, None) if self.truncation_side == "left" else slice(most)
             sequences = [sequence[kept] for sequence in sequences]
@@ -173,7 +193,7 @@ def tokenizer_from_json(definition: str) -> Any:
     return import_extra("tokenizers", "tokenizers").Tokenizer.from_str(definition)
 
 
-def _strings(rows: Ragged) -> list[str]:
+def strings(rows: Ragged) -> list[str]:
     whole, spans = rows.values.data, zip(rows.starts.tolist(), rows.lengths.tolist(), strict=True)
     return [str(whole[start : start + length], "utf-8") for start, length in spans]
 
@@ -187,16 +207,17 @@ def _huggingface(definition: str, most_tokens: int | None, side: str, split_spec
     return tokenizer
 
 
-def _called(column: Text, texts: list[str]) -> list[list[int]]:
+def _called(column: Text, texts: list[list[str]], with_types: bool) -> list[list[list[int]]]:
     if column.function is None:
         raise ValueError(
             f"This text was tokenized by the function {quoted(column.definition)}, which a saved schema "
             "cannot hold. Read the data with like= and pass the function as tokenizer= again."
         )
     most = column.cuts_itself and column.most_tokens
-    result, masks = column.function(texts, **({"truncation": True, "max_length": most} if most else {})), None
+    result = column.function(*texts, **({"truncation": True, "max_length": most} if most else {}))
+    count, masks, types = len(texts[0]), None, None
     if isinstance(result, Mapping):
-        result, masks = result["input_ids"], result.get("attention_mask")
+        result, masks, types = result["input_ids"], result.get("attention_mask"), result.get("token_type_ids")
     elif isinstance(result, list) and any(0 in getattr(row, "attention_mask", ()) for row in result):
         # Not stripped, since saved models were trained with it, and their schemas cannot say so.
         warn(
@@ -204,11 +225,16 @@ def _called(column: Text, texts: list[str]) -> list[list[int]]:
             "tokens. Pass the tokenizer itself as tokenizer=, or call its no_padding()."
         )
     rows = [np.asarray(getattr(row, "ids", row)) for row in result]
-    if len(rows) != len(texts) or any(r.ndim != 1 or (r.size and r.dtype.kind not in "iu") for r in rows):
+    if len(rows) != count or any(r.ndim != 1 or (r.size and r.dtype.kind not in "iu") for r in rows):
         raise TypeError(
-            f"tokenizer= is called with a list of {len(texts)} strings, and must return as many lists of "
-            'token ids, or a dict that has them under "input_ids".'
+            f"tokenizer= is called with {'two lists' if texts[1:] else 'a list'} of {count} strings, and "
+            'must return as many lists of token ids, or a dict that has them under "input_ids".'
         )
+    parts = [rows]
+    if with_types:
+        parts.append(list(map(np.zeros_like, rows)) if types is None else list(map(np.asarray, types)))
     if masks is not None:
-        rows = [row[np.asarray(mask, bool)] for row, mask in zip(rows, masks, strict=True)]
-    return [row.tolist() for row in rows]
+        parts = [
+            [row[np.asarray(mask, bool)] for row, mask in zip(part, masks, strict=True)] for part in parts
+        ]
+    return [[row.tolist() for row in part] for part in parts]

@@ -1,19 +1,23 @@
 """`like=`: finding a schema's columns in another table."""
 
 from dataclasses import replace
-from typing import Any
 
 from rowfeed.compat import old_rules
 from rowfeed.errors import DataError, listed, quoted, warn
+from rowfeed.schema.features.feature import Feature
 from rowfeed.schema.features.label_lists import LabelLists
+from rowfeed.schema.features.sequence import SequenceFeature
 from rowfeed.schema.features.target import Target
 from rowfeed.schema.features.text import Text
 from rowfeed.schema.infer.options import (
     ColumnChoices,
     check_choices,
+    check_lengths,
     date_formats,
     label_map_of,
+    lengths_of,
     na_values_of,
+    names_of,
     text_of,
 )
 from rowfeed.schema.infer.tokenizers import warn_of_sampling
@@ -37,6 +41,7 @@ def matched(schema: Schema, choices: ColumnChoices, columns: ColumnNames) -> tup
     """`schema` less any label and weight that the table lacks, and the positions of its columns."""
     check_choices(choices)
     _check_agrees(schema, choices)
+    check_lengths(choices, schema.padded)
     schema = _with_lists_in_cells(schema, columns)
     found = {name: columns.find(name) for name in schema.used_columns}
     if absent := [name for name in schema.without_label().used_columns if found[name] is None]:
@@ -63,7 +68,7 @@ def matched(schema: Schema, choices: ColumnChoices, columns: ColumnNames) -> tup
     schema = schema.with_feature(replace(schema.tabular, numbers=numbers, missing=missing))
     schema = replace(
         schema,
-        features=tuple(_text_like(f, choices) if isinstance(f, Text) else f for f in schema.features),
+        features=tuple(_feature_like(feature, choices) for feature in schema.features),
         na_values=tuple(sorted({*schema.na_values, *na_values_of(choices)})),
     )
     for name in schema.used_columns:
@@ -156,16 +161,23 @@ def check_labelled(schema: Schema, facts: TableSummary, spelling: Spelling) -> N
     )
 
 
+def _feature_like(feature: Feature, choices: ColumnChoices) -> Feature:
+    if isinstance(feature, SequenceFeature):
+        missing = choices.get("missing", feature.missing) if feature.number else feature.missing
+        return replace(feature, missing=missing, **lengths_of(choices, [feature.name]))
+    return _text_like(feature, choices) if isinstance(feature, Text) else feature
+
+
 def _text_like(text: Text, choices: ColumnChoices) -> Text:
-    lengths: Any = {option: choices.get(option, getattr(text, option)) for option in ("max_length", "pad_to")}
-    lengths["min_width"] = min(text.min_width, choices.get("max_length") or text.min_width)
-    given = text_of(text.name, choices)
+    lengths, given = lengths_of(choices, names_of(text)), text_of(names_of(text), choices)
+    lengths["min_width"] = min(text.min_width, lengths.get("max_length") or text.min_width)
     text = replace(text, function=text.function or given.function, **lengths)
     warn_of_sampling(text)
     if given.function is not None and not old_rules():
         # Only the settings: another version of the library may write the same tokenizer differently.
-        asked = replace(given, tokenizer=text.tokenizer, definition=text.definition, tokens=text.tokens)
-        if difference := Schema(text=text).difference(Schema(text=replace(asked, prefix=text.prefix))):
+        settings = ("truncation_side", "padding_side", "split_special_tokens")
+        asked = replace(text, **{setting: getattr(given, setting) for setting in settings})
+        if difference := Schema(text=text).difference(Schema(text=asked)):
             warn(f"like= reads text as in training, and so overrules tokenizer= in {difference}.")
     return text
 
@@ -194,8 +206,9 @@ def _check_agrees(schema: Schema, choices: ColumnChoices) -> None:
         "drop": set(inputs),
         "features": others - set(inputs) - set(as_list(choices.get("drop"))),
         "label": others - set(as_list(schema.label)) if schema.target else set(),
-        "numeric": set(schema.categorical),
-        "categorical": set(schema.numeric),
+        "numeric": {*schema.categorical, *(one.name for one in schema.sequences if one.ids)},
+        "categorical": {*schema.numeric, *(one.name for one in schema.sequences if one.number)},
+        "sequences": others - {one.name for one in schema.sequences},
     }
     clashes += [option for option, names in forbidden.items() if names & {*as_list(choices.get(option))}]
     if clashes:

@@ -5,10 +5,13 @@ from typing import Any
 
 from rowfeed.compat import old_rules
 from rowfeed.errors import DataError, listed, quoted
-from rowfeed.schema.features.tabular import CategoryColumn, NumberColumn
+from rowfeed.schema.features.feature import Feature
+from rowfeed.schema.features.tabular import NumberColumn
+from rowfeed.schema.features.text import Text
 from rowfeed.schema.infer.labels import Tell, table_target
 from rowfeed.schema.infer.options import MOST_CLASSES, ColumnOptions
-from rowfeed.schema.infer.roles import Role, role_of
+from rowfeed.schema.infer.roles import Role, role_of, sequences_advice
+from rowfeed.schema.infer.sequences import drafted_category, drafted_sequences
 from rowfeed.schema.naming import as_list
 from rowfeed.schema.schema import Schema
 from rowfeed.schema.summaries import ColumnRequest, TableSummary, vocabulary_bytes
@@ -29,8 +32,8 @@ def judge_roles(options: ColumnOptions, facts: TableSummary, spelling: Spelling)
         else:
             roles[name] = role_of(name, facts[name], options, spelling)
     roles |= _each(options.labels, "label") | _each(options.weight, "weight")
-    if options.text:
-        roles[options.text.name] = Role("text")
+    if options.texts or options.sequences:
+        roles |= _padded_roles([*options.texts, *options.sequences])
     elif all(roles[name].kind == "left out" for name in options.candidates):
         reasons = [f"{quoted(name)}, as {roles[name].reason}" for name in options.candidates[:6]]
         longest = {name: len(facts[name].words.text) for name in options.candidates if name in facts}
@@ -40,7 +43,7 @@ def judge_roles(options: ColumnOptions, facts: TableSummary, spelling: Spelling)
             advice = f"Pass text={quoted(prose)} to train on free text, or name the columns in features=."
         raise DataError(
             f"no column is left to be a feature{'. Left out: ' if reasons else ''}"
-            f"{'; '.join(reasons)}.\n{advice}"
+            f"{'; '.join(reasons)}.\n{advice}{sequences_advice(options.candidates, roles, facts)}"
         )
     return roles
 
@@ -61,11 +64,9 @@ def draft_schema(
             if kind in ("numeric", "date")
         ),
         categories=tuple(
-            CategoryColumn(name, all_numbers=bool(facts[name].numbers) and not facts[name].words.cells)
-            for name, kind in kinds.items()
-            if kind == "categorical"
+            drafted_category(name, options, facts) for name, kind in kinds.items() if kind == "categorical"
         ),
-        text=options.text,
+        features=[*options.texts, *drafted_sequences(options, facts)],
         target=table_target(options, facts, spelling, tell) if options.labels else None,
         weight=options.weight,
         standardize=options.standardize,
@@ -101,8 +102,16 @@ def check_one_hot(schema: Schema) -> None:
 
 def roles_in(schema: Schema) -> dict[str, Role]:
     roles = {column.name: Role("date" if column.date_format else "numeric") for column in schema.numbers}
-    roles |= _each(schema.categorical, "categorical") | _each(schema.text and schema.text.name, "text")
+    roles |= _each(schema.categorical, "categorical") | _padded_roles(schema.padded)
     return roles | _each(schema.label, "label") | _each(schema.weight, "weight")
+
+
+def _padded_roles(features: Sequence[Feature]) -> dict[str, Role]:
+    return {
+        name: Role("text" if isinstance(feature, Text) else "sequence")
+        for feature in features
+        for name in feature.columns
+    }
 
 
 def _each(names: Any, kind: Any) -> dict[str, Role]:
@@ -116,8 +125,13 @@ def requests_like(schema: Schema, positions: Mapping[str, int]) -> dict[str, Col
     wanted |= dict.fromkeys(as_list(schema.weight), (0, ""))
     wanted |= {column.name: (0, column.date_format or "") for column in schema.numbers}
     wanted |= {column.name: (_VALUES_COMPARED, "") for column in schema.categories if column.values}
-    amounts = dict(schema.amounts)
+    wanted |= {
+        one.name: (_VALUES_COMPARED * bool(one.ids and one.ids.values), "") for one in schema.sequences
+    }
+    amounts, lists = dict(schema.amounts), {one.name: one.lists for one in schema.sequences}
     return {
-        name: ColumnRequest(positions[name], most, dates, "", vocabulary_bytes(most), amounts.get(name))
+        name: ColumnRequest(
+            positions[name], most, dates, "", vocabulary_bytes(most), amounts.get(name), lists.get(name)
+        )
         for name, (most, dates) in wanted.items()
     }

@@ -1,8 +1,9 @@
 """What a user may say about a table's columns, and the same checked, with every column resolved."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain, combinations
 from os import PathLike
 from pathlib import Path
@@ -10,11 +11,13 @@ from typing import Any, Literal, TypeAlias, TypedDict, get_args
 
 from rowfeed.errors import check_choice, listed, quoted, whole_number
 from rowfeed.schema.features.feature import VocabularyLimits
+from rowfeed.schema.features.sequence import SequenceFeature
 from rowfeed.schema.features.tabular import Missing
 from rowfeed.schema.features.target import Label, Task
 from rowfeed.schema.features.text import Text
+from rowfeed.schema.features.text_pair import TextPair
 from rowfeed.schema.infer.tokenizers import text_column
-from rowfeed.schema.naming import ColumnNames, as_list
+from rowfeed.schema.naming import ColumnNames, as_list, loosely
 from rowfeed.schema.ops.cells import ColumnType
 from rowfeed.schema.values import DATE_ORDERS, ISO_DATES, UNAMBIGUOUS_DATES, tidy
 
@@ -37,8 +40,8 @@ class TextChoices(TypedDict, total=False):
     tokenizer: Literal["auto", "char", "word"] | Callable[..., Any] | Any | None
     max_vocab: int
     min_count: int
-    max_length: int | None
-    pad_to: int | None
+    max_length: int | Mapping[str, int | None] | None
+    pad_to: int | Mapping[str, int | None] | None
 
 
 class ColumnChoices(TextChoices, total=False):
@@ -49,7 +52,8 @@ class ColumnChoices(TextChoices, total=False):
     drop: Columns | None
     numeric: Columns | None
     categorical: Columns | None
-    text: Column | None
+    text: Columns | Mapping[str, Column] | None
+    sequences: Columns | Mapping[Column, Column | None] | None
     dates: Mapping[Column, str] | None
     decimal: str | Mapping[Column, str] | None
     thousands: str | Mapping[Column, str] | None
@@ -86,7 +90,8 @@ class ColumnOptions:
     categorical: set[str]
     dates: dict[str, str]
     marks: GivenMarks
-    text: Text | None
+    texts: list[Text]
+    sequences: list[SequenceFeature]  # whose items are not known yet
     labels: list[str]
     weight: str | None
     task: Task | None
@@ -109,18 +114,24 @@ def column_options(choices: ColumnChoices, columns: ColumnNames) -> ColumnOption
     check_choices(choices)
     lists = ("label", "features", "drop", "numeric", "categorical")
     given = {option: columns.resolve(option, choices.get(option)) for option in lists}
-    text, weight = (columns.resolve_one(option, choices.get(option)) for option in ("text", "sample_weight"))
+    texts, sequences = _texts(choices, columns), _sequences(choices, columns)
+    weight = columns.resolve_one("sample_weight", choices.get("sample_weight"))
     dates = date_formats(choices, columns)
-    given |= {"text": as_list(text), "sample_weight": as_list(weight), "dates": list(dates)}
+    given |= {"text": [name for text in texts for name in text.columns], "sample_weight": as_list(weight)}
+    given |= {"dates": list(dates), "sequences": [sequence.name for sequence in sequences]}
     _check_overlaps(given)
+    check_lengths(choices, [*texts, *sequences])
+    _check_keys([*texts, *sequences])
+    sharing = _sharing(sequences, given)
+    given["categorical"] += sharing
     if not given["label"]:
         for option in ("task", "classes", "label_map", "sample_weight"):
             if choices.get(option) is not None:
                 raise ValueError(f"{option}= needs a label. Pass label= too.")
     for name in chain(*(names for option, names in given.items() if option != "drop")):
         columns.check_usable(name)
-    taken = {*given["label"], *given["drop"], text, weight}
-    chosen = columns.names if choices.get("features") is None else given["features"]
+    taken = {*given["label"], *given["drop"], *given["text"], *given["sequences"], weight}
+    chosen = columns.names if choices.get("features") is None else dict.fromkeys(given["features"] + sharing)
     with_classes = {name for name, kind in columns.types.items() if kind.classes or kind.stored == "name"}
     categorical = {*given["categorical"]} | (with_classes - {*given["numeric"]})
     is_one_class = {*given["label"]} & (categorical if len(given["label"]) == 1 else {*given["categorical"]})
@@ -131,7 +142,8 @@ def column_options(choices: ColumnChoices, columns: ColumnNames) -> ColumnOption
         categorical=categorical - {*given["label"]},
         dates=dates,
         marks=given_marks(choices, columns),
-        text=None if text is None else text_of(text, choices),
+        texts=texts,
+        sequences=sequences,
         labels=given["label"],
         weight=weight,
         task=choices.get("task") or ("classification" if is_one_class else None),
@@ -156,16 +168,65 @@ def check_choices(choices: ColumnChoices) -> None:
     for option in ("min_count", "max_categories", "max_vocab"):
         whole_number(option, choices.get(option, 1))
     for option in ("max_length", "pad_to"):
-        if choices.get(option) is not None:
-            whole_number(option, choices.get(option))
+        for length in _values(choices.get(option)):
+            if length is not None:
+                whole_number(option, length)
     for option in ("dates", "label_map"):
         if not isinstance(choices.get(option) or {}, Mapping):
             raise TypeError(f"{option}= takes a dict, not {type(choices.get(option)).__name__}.")
 
 
-def text_of(name: str, choices: ColumnChoices) -> Text:
-    tokenizer = choices.get("tokenizer", "auto")
-    return text_column(name, tokenizer, choices.get("max_length"), choices.get("pad_to"))
+def named_columns(choices: Mapping[str, Any]) -> list[Column]:
+    """Every column that the options mention."""
+    plain = ("label", "features", "drop", "numeric", "dates", "sample_weight")
+    return [
+        *(column for option in plain for column in as_list(choices.get(option))),
+        *textual_columns(choices),
+    ]
+
+
+def textual_columns(choices: Mapping[str, Any]) -> list[Column]:
+    """Those whose cells are said not to be single numbers."""
+    sequences = choices.get("sequences")
+    shared = [
+        column for column in _values(sequences) if column is not None and isinstance(sequences, Mapping)
+    ]
+    return [*as_list(choices.get("categorical")), *_values(choices.get("text")), *as_list(sequences), *shared]
+
+
+def lengths_of(choices: ColumnChoices, names: Iterable[str]) -> dict[str, Any]:
+    """`max_length` and `pad_to`, where they are given for a feature that goes by any of `names`."""
+    lengths, own = dict[str, Any](), set(map(loosely, names))
+    for option in ("max_length", "pad_to"):
+        if isinstance(given := choices.get(option), Mapping):
+            if found := [length for key, length in given.items() if loosely(str(key)) in own]:
+                lengths[option] = min(filter(None, found), default=None)
+        elif option in choices:
+            lengths[option] = given
+    return lengths
+
+
+def names_of(feature: Text | SequenceFeature) -> list[str]:
+    """What a dict of lengths may call it: its columns, or its key in `text=`."""
+    return [
+        *feature.columns,
+        *([feature.prefix[:-1]] if isinstance(feature, Text) and feature.prefix else []),
+    ]
+
+
+def check_lengths(choices: ColumnChoices, features: Iterable[Text | SequenceFeature]) -> None:
+    names = list(dict.fromkeys(name for feature in features for name in names_of(feature)))
+    for option in ("max_length", "pad_to"):
+        for key in given if isinstance(given := choices.get(option), Mapping) else ():
+            if loosely(str(key)) not in map(loosely, names):
+                known = f"Those are {listed(names)}." if names else "Name it in text= or sequences= too."
+                raise ValueError(f"{option}= names {quoted(key)}, which is no text or sequence. {known}")
+
+
+def text_of(names: Sequence[str], choices: ColumnChoices) -> Text:
+    """That of the column `names[0]`, which may go by the other names too."""
+    tokenizer, lengths = choices.get("tokenizer", "auto"), lengths_of(choices, names)
+    return text_column(names[0], tokenizer, lengths.get("max_length"), lengths.get("pad_to"))
 
 
 def date_formats(choices: ColumnChoices, columns: ColumnNames) -> dict[str, str]:
@@ -213,6 +274,66 @@ def na_values_of(choices: ColumnChoices) -> tuple[str, ...]:
     return tuple(sorted({tidy(str(value)) for value in as_list(choices.get("na_values"))}))
 
 
+def _values(given: Any) -> list[Any]:
+    return list(given.values()) if isinstance(given, Mapping) else as_list(given)
+
+
+def _texts(choices: ColumnChoices, columns: ColumnNames) -> list[Text]:
+    given = choices.get("text")
+    names = [str(columns.resolve_one("text", column)) for column in _values(given)]
+    if isinstance(given, Mapping):
+        keyed = zip(given, names, strict=True)
+        return [replace(text_of([name, key], choices), prefix=f"{key}_") for key, name in keyed]
+    if len(names) > 2:
+        apart = ", ".join(f"{quoted(name, None)}: {quoted(name, None)}" for name in names)
+        raise ValueError(
+            f"text= takes one column or a pair, which is joined, not {len(names)} columns. "
+            f"Pass text={{{apart}}} to encode each by itself."
+        )
+    texts = [text_of(names, choices)] if names else []
+    return [TextPair.of(texts[0], names[1])] if names[1:] else texts
+
+
+def _sequences(choices: ColumnChoices, columns: ColumnNames) -> list[SequenceFeature]:
+    given = choices.get("sequences")
+    shares: dict[str, str | None] = {}
+    for column, owner in (given if isinstance(given, Mapping) else dict.fromkeys(as_list(given))).items():
+        name = str(columns.resolve_one("sequences", column))
+        shares[name] = columns.resolve_one("sequences", owner)
+    for name, owner in shares.items():
+        if owner is not None and shares.get(owner) is not None:
+            raise ValueError(
+                f"in sequences=, {quoted(name)} cannot share the vocabulary of {quoted(owner)}, which has "
+                "none of its own. Name a categorical column, or a sequence whose own value is None."
+            )
+    return [
+        SequenceFeature(name, shares=owner, **lengths_of(choices, [name])) for name, owner in shares.items()
+    ]
+
+
+def _sharing(sequences: Sequence[SequenceFeature], given: Mapping[str, list[str]]) -> list[str]:
+    """The columns that share a vocabulary, and so are categorical."""
+    names = [name for one in sequences if one.shares is not None for name in (one.shares, one.name)]
+    for option in ("label", "drop", "numeric", "text", "dates", "sample_weight"):
+        if both := [name for name in names if name in given[option]]:
+            raise ValueError(
+                f"{quoted(both[0])} cannot be in {option}=, since sequences= has it share a vocabulary, as "
+                "only categorical features can. Pass sequences= as a list, for a vocabulary each."
+            )
+    return names
+
+
+def _check_keys(features: Sequence[Text | SequenceFeature]) -> None:
+    texts = [text for text in features if isinstance(text, Text) and text.tokenizer is None]
+    keys = Counter(["numeric", "categorical", *(name for text in texts for name in text.field_names)])
+    keys.update(key for feature in features if feature not in texts for key in feature.paddings)
+    for key in (key for key, count in keys.items() if count > 1):
+        raise ValueError(
+            f"two parts of a batch would both be x[{quoted(key, None)}]. Rename the column in the file, or "
+            "choose another key in text=."
+        )
+
+
 def _classes(given: Sequence[Label] | str | PathLike[str] | None) -> tuple[Label, ...]:
     if isinstance(given, str | PathLike):
         given = [line for line in Path(given).expanduser().read_text("utf-8-sig").split("\n") if line.strip()]
@@ -225,6 +346,7 @@ def _classes(given: Sequence[Label] | str | PathLike[str] | None) -> tuple[Label
 
 def _check_overlaps(given: dict[str, list[str]]) -> None:
     compatible = [{"features", other} for other in ("numeric", "categorical", "dates", "text", "drop")]
+    compatible += [{"sequences", other} for other in ("features", "numeric", "categorical")]
     compatible += [{"drop", other} for other in ("numeric", "categorical", "dates", "label", "sample_weight")]
     compatible += [{"label", "numeric"}, {"label", "categorical"}]
     compatible += [{"numeric", "dates"}, {"numeric", "sample_weight"}]

@@ -1,7 +1,7 @@
 """What each column is, judged from all of its cells."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import filterfalse, islice
 from math import ceil
 from typing import Literal, NamedTuple
@@ -11,7 +11,7 @@ from rowfeed.compat import old_rules
 from rowfeed.errors import listed, quoted
 from rowfeed.schema.infer.options import ColumnOptions
 from rowfeed.schema.naming import near_twins
-from rowfeed.schema.summaries import ColumnRequest, ColumnSummary
+from rowfeed.schema.summaries import ColumnRequest, ColumnSummary, TableSummary
 from rowfeed.schema.values import ISO_DATES, Spelling, is_amount, is_grouped_number, is_iso_date
 
 NEARLY_ALL = 0.9
@@ -27,6 +27,9 @@ _ID_NAME = re.compile(
     re.IGNORECASE,
 )
 _INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_0__")  # it starts anew in each file
+_LISTS = re.compile(
+    r"its lists (differ|hold)|it holds lists of text|its type is \w*list\w*<\w+: (?!struct|\w*list)"
+)
 _DIGIT = re.compile(r"\d")
 _SWALLOWED_ROWS = re.compile(r"[,;|][^,;|\n]*\n")
 _HEX = "[0-9a-fA-F]"
@@ -44,7 +47,7 @@ TOTAL = re.compile(
 class Role(NamedTuple):
     """`reason` says why a column is left out."""
 
-    kind: Literal["numeric", "date", "categorical", "text", "label", "weight", "left out"]
+    kind: Literal["numeric", "date", "categorical", "text", "sequence", "label", "weight", "left out"]
     reason: str = ""
 
 
@@ -169,6 +172,16 @@ def totals_doubts(name: str, facts: ColumnSummary, silenced_by: str) -> list[str
         f"file; if not, pass {silenced_by}=[{quoted(name)}]."
         for total in totals[:1]
     ]
+
+
+def sequences_advice(left_out: Sequence[str], roles: Mapping[str, Role], facts: TableSummary) -> str:
+    """A sentence for those of these columns that hold lists, if any do."""
+    lists = [
+        quoted(name, None)
+        for name in left_out
+        if _LISTS.match(roles[name].reason) or (name in facts and facts[name].words.text.startswith("["))
+    ]
+    return f" Pass sequences=[{', '.join(lists[:8])}] to read lists, padded and with a mask." * bool(lists)
 
 
 def looks_like_dates(facts: ColumnSummary) -> bool:

@@ -15,14 +15,15 @@ NativeColumn: TypeAlias = tuple[str, Any, Any, Any, int, int, Any]
 """One column of `_core.arrow_rows`."""
 
 
-StoredType: TypeAlias = Literal["number", "text", "date", "name", "object"]
+StoredType: TypeAlias = Literal["number", "text", "date", "name", "object", "list"]
 
 
 class ColumnType(NamedTuple):
     """What a file says of a column. Where `stored` is None, the cells decide.
 
     A "name" is text that stands for a class even if it spells a number, as a folder's name does. The core
-    cannot read an "object", such as a picture or a tensor: it comes through `Cells.values`.
+    cannot read an "object", such as a picture or a tensor: it comes through `Cells.values`. Only a sequence
+    can read a "list".
     """
 
     stored: StoredType | None = None
@@ -52,10 +53,14 @@ class Cells(NamedTuple):
 
 
 def native_rows(
-    columns: Sequence[NativeColumn | None], count: int, spelling: Spelling, picks: Indices | None = None
+    columns: Sequence[NativeColumn | None],
+    count: int,
+    spelling: Spelling,
+    picks: Indices | None = None,
+    lists: Sequence[tuple[int, Any, int]] = (),
 ) -> _core.Rows:
     """The columns' `count` rows, or those of them that `picks` names."""
-    return _core.arrow_rows(columns, count, picks, *spelling, forced_portable())
+    return _core.arrow_rows(columns, count, picks, *spelling, forced_portable(), lists)
 
 
 def number_cells(values: NDArray[Any]) -> NativeColumn:

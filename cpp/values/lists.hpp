@@ -1,0 +1,13 @@
+// A list that is written in one cell: [1, 2], ['a' 'b'], (1, 2), {1,2}, a|b, a;b, a,b or 1 2.
+#pragma once
+
+#include "values/cell.hpp"
+
+namespace rowfeed {
+
+// Appends the items of trimmed `text`, with an empty one for each null. The first of `separators` that the
+// text holds parts them, and " " stands for any white space. Between brackets, a comma always does.
+// Returns what is wrong with the list, or null.
+const char* split_list(Cell text, std::string_view separators, Scratch& scratch, std::vector<Cell>& items);
+
+}  // namespace rowfeed

@@ -1,0 +1,63 @@
+"""Two texts as one run of tokens, as a model that compares them takes it."""
+
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from rowfeed import _core
+from rowfeed.arrays import Ragged
+from rowfeed.schema.features.feature import Padding
+from rowfeed.schema.features.text import Text, strings
+
+
+@dataclass(frozen=True)
+class TextPair(Text, kind="text_pair"):
+    """The column `name`, and then `second`. `token_type_ids` tells their tokens apart.
+
+    With "char" and "word" they have one vocabulary, whose last id is the separator between them.
+    """
+
+    special_ids: ClassVar[int] = 3
+    second: str = ""
+
+    @classmethod
+    def of(cls, first: Text, second: str) -> Self:
+        return cls(**{field.name: getattr(first, field.name) for field in fields(first)}, second=second)
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.name, self.second]
+
+    @property
+    def field_names(self) -> list[str]:
+        return [f"{self.prefix}text", f"{self.prefix}text_pair"]
+
+    @property
+    def paddings(self) -> dict[str, Padding]:
+        return super().paddings | {f"{self.prefix}token_type_ids": self.padding._replace(pad_id=0)}
+
+    def inputs(self, *decoded: Ragged) -> dict[str, Any]:
+        if self.tokenizer is None:
+            return dict(zip(("text", "text_pair"), map(strings, decoded), strict=True))
+        tokens, types = self._joined(*decoded) if self.is_native else self.tokenized(decoded, with_types=True)
+        ids, mask = self.padded(tokens, self.pad_id)
+        return {"input_ids": ids, "attention_mask": mask, "token_type_ids": self.padded(types, 0)[0]}
+
+    def traits(self) -> dict[str, Any]:
+        return super().traits() | {f"the second {self.prefix}text column": self.second}
+
+    def _joined(self, first: Ragged, second: Ragged) -> list[Ragged]:
+        """Tokens and their types. The longer text is cut first."""
+        ours, theirs = first.lengths, second.lengths
+        if self.most_tokens:
+            room = self.most_tokens - 1
+            ours = np.minimum(ours, np.maximum(room - theirs, (room + (ours > theirs)) // 2))
+            theirs = np.minimum(theirs, room - ours)
+        lengths = ours + 1 + theirs
+        tokens = Ragged.packed(np.full(lengths.sum(), len(self.tokens) + 2, np.int32), lengths)
+        types = np.zeros_like(tokens.values)
+        for text, kept, shift, kind in ((first, ours, 0, 0), (second, theirs, ours + 1, 1)):
+            places = _core.expand_ranges(tokens.starts + shift, kept)
+            tokens.values[places], types[places] = text.values[_core.expand_ranges(text.starts, kept)], kind
+        return [tokens, Ragged(types, tokens.starts, lengths)]
