@@ -85,7 +85,8 @@ class Binder:
         remedy = " " + _REMEDIES[f"{kind} {wanted}"].format(shown)
         if term.constant is not None:
             remedy = " A date goes in single quotes: '2024-03-07'." * (wanted == "time")
-        self._refuse(node, f"{shown} is {_NOUNS[str(kind)]}, and {_NOUNS[wanted]} is needed here.{remedy}")
+        problem = f"{shown} is {_NOUNS[str(kind)]}, and {_NOUNS[wanted]} is needed here."
+        raise self.script.mistake(node, problem + remedy)
 
     def _refuse(self, node: Node, problem: str) -> NoReturn:
         raise self.script.mistake(node, problem) from None

@@ -33,6 +33,7 @@ from rowfeed.schema.ops.expressions.values import (
     to_numpy,
     valid,
 )
+from rowfeed.schema.values import EXACT_WHOLE
 
 _LOWEST = -(2**63)
 _NO_NUMBER = scalar(None, REAL)
@@ -119,15 +120,24 @@ def sign(x: pa.Array) -> pa.Array:
     return pc.cast(pc.sign(x), WHOLE)
 
 
-def _half_away(x: NDArray[Any]) -> NDArray[Any]:
-    cut: NDArray[Any] = np.trunc(x)
-    return np.where(abs(x - cut) >= 0.5, cut + np.sign(x), cut)
+def _half_away(x: NDArray[Any], lost: Any = 0.0) -> NDArray[Any]:
+    """`lost` is what rounding has taken from `x` already, which decides a seeming half."""
+    cut, direction = np.trunc(x), np.sign(x)
+    rest = abs(x - cut)
+    return np.where((rest > 0.5) | ((rest == 0.5) & (lost * direction >= 0)), cut + direction, cut)
+
+
+def _lost(a: NDArray[Any], b: NDArray[Any]) -> Any:
+    """The exact product less `a * b`, by Dekker's splitting. So 2.675, which is a little less, gives 2.67."""
+    a_high, b_high = (x * 134_217_729 - (x * 134_217_729 - x) for x in (a, b))
+    a_low, b_low = a - a_high, b - b_high
+    return a_high * b_high - a * b + a_high * b_low + a_low * b_high + a_low * b_low
 
 
 def _round_reals(x: NDArray[Any], digits: NDArray[Any]) -> NDArray[Any]:
-    scale = 10.0 ** abs(digits)
-    rounded = np.where(digits < 0, _half_away(x / scale) * scale, _half_away(x * scale) / scale)
-    return np.where(np.isfinite(rounded), rounded, np.where(digits < 0, 0.0, x))
+    scale = 10.0 ** np.minimum(abs(digits), 308)
+    finer = np.where(abs(x * scale) < EXACT_WHOLE, _half_away(x * scale, _lost(x, scale)) / scale, x)
+    return np.where(digits < 0, _half_away(x / scale) * scale, finer) if (digits < 0).any() else finer
 
 
 def rounded(x: pa.Array, digits: pa.Array | None = None) -> Values | Failing:

@@ -73,13 +73,13 @@ class _Tree:
 
     def __init__(self, outline: Outline) -> None:
         self.script, self.leaves, self.pieces = outline.script, outline.leaves, outline.pieces
-        self.unused = {sql: place for place, (sql, _) in enumerate(self.pieces) if sql[0] == "v"}
+        self.unused = {sql.strip("'"): place for place, (sql, _) in enumerate(self.pieces) if sql[0] in "v'"}
 
     def node(self, found: Any, depth: int) -> tuple[Node, int, int]:
         """The node, and its first and last pieces."""
         if depth > MOST_DEPTH:
             raise RecursionError
-        if found.key == "column":
+        if found.key in ("column", "literal"):
             place = self.unused.pop(found.name)
             return self.leaves[int(found.name[1:])], place, place
         op, parts = self._parts(found)

@@ -98,7 +98,8 @@ class Outline:
         return found
 
     def _leaf(self, word: Word, node: Node) -> None:
-        self.pieces.append((f"v{len(self.leaves)}", word._replace(end=node.end)))
+        quote = "'" * (bool(self.pieces) and self.pieces[-1][0] == "escape")  # only text may follow that
+        self.pieces.append((f"{quote}v{len(self.leaves)}{quote}", word._replace(end=node.end)))
         self.leaves.append(node)
 
     def _literal(self, word: Word, value: object, last: Word | None = None) -> None:
@@ -129,6 +130,8 @@ class Outline:
         elif lower in _CONSTANTS:
             self._literal(word, _CONSTANTS[lower])
         elif lower in ("-", "+", "not"):
+            if sum(sql in ("-", "+", "not") for sql, _ in self.pieces[-10:]) == 10:
+                self._refuse(word, advice.TOO_DEEP)
             self.pieces.append((lower, word))
             return True
         elif lower == "(":
