@@ -182,7 +182,7 @@ def test_wrong_requests_are_explained(shop, tmp_path):
             {"out": out},
             "60 rows",
         ),
-        (rf.read_csv(other, like=data, streaming=True), {"out": out, "keep": ["id"]}, "streaming"),
+        (rf.mix([test, test]), {"out": out, "keep": ["id"]}, "does not keep"),
     ]:
         with pytest.raises(ValueError, match=message):
             rf.predict(model, given, **options)

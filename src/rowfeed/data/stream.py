@@ -7,6 +7,7 @@ from dataclasses import replace
 from operator import index as as_integer
 from typing import Any, Self
 
+import numpy as np
 from torch.utils.data import IterableDataset, get_worker_info
 
 from rowfeed.batch.batches import BatchRecipe
@@ -19,6 +20,7 @@ from rowfeed.data.stock.epochs import EpochKeeper
 from rowfeed.data.stock.model_arguments import recipe_for
 from rowfeed.data.stock.passes import SAMPLES_AT_ONCE, Reading, StockPass
 from rowfeed.data.stock.readings import reading_for
+from rowfeed.data.streams.parts import split_source
 from rowfeed.data.streams.source import Shard, StreamPass, StreamSource
 from rowfeed.errors import DataWarning, printable, warn, whole_number
 from rowfeed.order.seeds import derive
@@ -38,6 +40,7 @@ class Stream(IterableDataset[Any]):
         self.source, self.transforms = source, transforms or Transforms()
         self.shuffle_seed: int | None = None
         self.open_by_old_rules: Callable[[], Stream] | None = None
+        self._held_out = False
         self._passes, self._epochs = 0, EpochKeeper()
         self._parent_reading: Reading | None = None
 
@@ -76,6 +79,35 @@ class Stream(IterableDataset[Any]):
         >>> DataLoader(stream.shuffle(), batch_size=32, num_workers=4)
         """
         return self._with(shuffle_seed=as_integer(seed))
+
+    @checked
+    def split(
+        self,
+        *fractions: float,
+        seed: int = 0,
+        groups: str | None = None,
+        by: str | None = None,
+        at: Any = None,
+    ) -> tuple[Self, ...]:
+        """Streams that share no row, and have the same rows in every epoch and on any number of ranks.
+
+        A hash places each row, or each value of the column `groups`, so sizes are near the fractions.
+        `by=` and `at=` cut at a column's value, as for a `Dataset`. Each part reads all of the data.
+        Statistics and vocabularies come from the sample's rows in the first part.
+
+        >>> train, val = stream.split(0.99, 0.01)
+        """
+        shares = np.array(fractions, object).ravel().tolist()
+        sources = split_source(
+            self.source, shares, as_integer(seed), groups, by, at, refits=not self._held_out
+        )
+        return tuple(
+            self._with(source=source, open_by_old_rules=None, _held_out=self._held_out or number > 0)
+            for number, source in enumerate(sources)
+        )
+
+    def with_source(self, source: StreamSource) -> Self:
+        return self._with(source=source)
 
     def by_old_rules(self) -> Self | None:
         """This stream as `compat="0.1"` reads it, if it came from a reader and can be read again."""

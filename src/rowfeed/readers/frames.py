@@ -32,7 +32,7 @@ def from_frame(frame: Any, **options: Unpack[FrameOptions]) -> Dataset:
     source = open_source(
         FrameTable(table, "the frame", requested_columns(request), _fingerprint(table)), request
     )
-    data: Dataset = finished(Dataset(source, transform=options.get("transform")), request, options, None)
+    data: Dataset = finished(Dataset(source, transform=options.get("transform")), request, None)
     return data
 
 

@@ -58,8 +58,8 @@ class Join:
             name for name in ("how", "label", "left_on", "like", "raw", "suffixes") if name in options
         ]:
             raise TypeError(
-                f"A Join takes no {foreign[0]}=. It keeps every row, with gaps where none matches: to leave "
-                'those out, pass where="column is not null". Its own options are on=, right_on= and prefix=.'
+                f"A Join takes no {foreign[0]}=. It keeps every row, with gaps where none matches: "
+                'to leave those out, pass where="column is not null".'
             )
 
     def __repr__(self) -> str:
@@ -103,7 +103,7 @@ def _joins(given: Any) -> list[Join]:
     joins = list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
     if not all(isinstance(join, Join) for join in joins):
         raise WrongKind(
-            'join= takes a dict of a key and its table, such as {"item_id": "items.csv"}, or one or more of rf.Join.'
+            'join= takes a dict of a key and its table, such as {"item_id": "items.csv"}, or rf.Join.'
         )
     return joins
 

@@ -10,6 +10,7 @@ from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
 from rowfeed.data.streams.lines.opening import stream_lines
 from rowfeed.data.streams.packing import packed
+from rowfeed.data.windows.making import like_windows
 from rowfeed.errors import WrongKind, check_choice, quoted, whole_number
 from rowfeed.formats.arrow.leaves import RequestedColumns
 from rowfeed.formats.lines.format import MAX_ROW_BYTES, Detect
@@ -17,6 +18,7 @@ from rowfeed.formats.lines.table import LineReading
 from rowfeed.readers.joins import Join, ops_request
 from rowfeed.schema.features.raw import Raw
 from rowfeed.schema.features.target import Label
+from rowfeed.schema.features.windows import Windows
 from rowfeed.schema.infer.options import ColumnChoices, TextChoices
 from rowfeed.schema.schema import Schema
 from rowfeed.storage.files import PathLike, Paths
@@ -159,8 +161,11 @@ def table_request(options: Mapping[str, Any], pack: int | None) -> TableRequest:
         like_schema(options.get("like")),
         on_error_of(options),
     )
+    windows = None
+    if like and like.feature(Windows):
+        like, windows = like_windows(like)
     is_raw = bool(options.get("raw") or (like and like.feature(Raw)))
-    return TableRequest(choices, like, on_error, ops_request(options, like), is_raw)
+    return TableRequest(choices, like, on_error, ops_request(options, like), is_raw, finish=windows)
 
 
 def requested_columns(request: TableRequest) -> RequestedColumns:
@@ -169,9 +174,10 @@ def requested_columns(request: TableRequest) -> RequestedColumns:
     return requested._replace(named=(*requested.named, *request.ops.names))
 
 
-def finished(
-    data: Dataset | Stream, request: TableRequest, options: Mapping[str, Any], pack: int | None
-) -> Any:
+def finished(data: Dataset | Stream, request: TableRequest, pack: int | None) -> Any:
+    if request.finish and isinstance(data, Stream):
+        raise ValueError("like= has windows, which need each row's place. Leave streaming= out.")
+    data = request.finish(data) if request.finish else data
     return data if pack is None else packed(data, pack)
 
 
@@ -203,7 +209,7 @@ def read_lines(
         raise ValueError("Standard input can be read only once, in order. Pass streaming=True.")
     else:
         data = Dataset(reading.scanned(path), transform=transform)
-    return finished(data, reading.request, options, pack)
+    return finished(data, reading.request, pack)
 
 
 def like_schema(like: object) -> Schema | None:

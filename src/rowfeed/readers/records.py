@@ -186,4 +186,4 @@ def _read_columnar(
         data = Stream(GroupSource(table, request, possible), Transforms(options.get("transform")))
     else:
         data = Dataset(open_source(table, request, possible), transform=options.get("transform"))
-    return finished(data, request, options, pack)
+    return finished(data, request, pack)

@@ -231,7 +231,7 @@ def _prepared(sample: Sample, request: TableRequest) -> tuple[Table, Ops]:
     kept, condition = len(table.kept), table.ops.condition
     if condition and not kept and sample.is_whole:
         raise keeps_nothing(sample.name, condition.text)
-    if kept < min(_FEWEST_KEPT, len(sample) / 10) and not (sample.is_whole or request.like):
+    if kept < min(_FEWEST_KEPT, len(sample) / 10) and not (sample.is_whole or request.like or request.raw):
         used = "those few" if kept else "all of the sample"
         warn(
             f"{printable(sample.name)}: where= keeps {kept:,} of the {counted(len(sample), 'row')} that this "

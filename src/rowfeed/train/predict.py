@@ -3,6 +3,7 @@
 import os
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ from torch.utils.data import (
 from rowfeed.checking import checked
 from rowfeed.data.adopt import from_dataset
 from rowfeed.data.dataset import Dataset
+from rowfeed.data.stream import Stream
+from rowfeed.data.streams.decoding import DecodingSource
 from rowfeed.loader.delivery.counting import count_rows
 from rowfeed.loader.loader import Loader
 from rowfeed.loader.stock import loader_within
@@ -33,7 +36,7 @@ from rowfeed.train.loop.batches import (
 )
 from rowfeed.train.loop.ranks import RankGroup, rank_group_for
 from rowfeed.train.output.prediction_files import check_destination, write_tables
-from rowfeed.train.output.predictions import OutputDecoder, input_rows, is_records, tables
+from rowfeed.train.output.predictions import OutputDecoder, StreamInputs, input_rows, is_records, tables
 from rowfeed.train.provenance import check_encoding, provenance_of, warn_of_raw_inputs
 from rowfeed.train.step.calling import Forward, evaluating, undistributed, with_row_axis
 from rowfeed.train.step.devices import Device, Precision, half_type, may_reuse_memory, moved, place
@@ -81,8 +84,15 @@ def predict(
     if keep and out is None:
         raise ValueError("keep= copies columns into a file. Pass out= too.")
     rows = data.data if isinstance(data, Loader) else data
-    inputs = input_rows(rows, keep) if out is not None else None
     device, rank_group = place(model, device), rank_group_for(data)
+    if out is not None and isinstance(rows, Stream) and isinstance(rows.source, DecodingSource):
+        inputs = StreamInputs(rows, keep)
+        data = data._varied(inputs.stream) if isinstance(data, Loader) else inputs.stream
+        as_tables = partial(inputs.tables, decoder=decoder)
+    else:
+        as_tables = partial(
+            tables, decoder=decoder, inputs=None if out is None else input_rows(rows, keep), keep=keep
+        )
     runner = _Runner(undistributed(model), device, half_type(mixed_precision, device))
     size = batch_size or EVALUATION_BATCH_SIZE
     if isinstance(data, Tensor | np.ndarray):
@@ -98,7 +108,7 @@ def predict(
         path = Path(out)
         rank_group.on_leader(lambda: check_destination(path, source_of(data)))
         if rank_group.leads:
-            write_tables(path, tables(pieces, decoder, inputs, keep), escape_formulas)
+            write_tables(path, as_tables(pieces), escape_formulas)
         else:
             for _ in pieces:
                 pass

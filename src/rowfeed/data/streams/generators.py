@@ -54,7 +54,7 @@ def stream_of(dataset: IterableDataset[Any], *, sharded: bool = False) -> Stream
 class GeneratorSource(StreamSource):
     """A position is whose turn it is, and how far each process that runs the generator has come."""
 
-    from_files = False
+    from_files, is_generated = False, True
 
     def __init__(self, origin: Any, *, batched: bool = False, sharded: bool = False) -> None:
         self._origin, self.batched = origin, batched

@@ -79,6 +79,7 @@ class StreamSource(ABC):
     fingerprint: str
     files: Sequence[File] = ()  # those that it reads
     from_files: bool = True  # otherwise the order is the user's own, and `fit` leaves it alone
+    is_generated: bool = False  # whether its rows are a user's samples, and no mix of them
     repeatable: bool = True  # a pipe or a generator object can be read only once
     seekable: bool = False  # whether a shuffle can take blocks from anywhere
     batched: bool = False  # whether each chunk is a batch that a user made

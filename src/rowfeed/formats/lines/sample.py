@@ -52,9 +52,9 @@ class LineDecoder(SampledDecoder):
     """The schema comes from `head` and from `later`: whole rows from further on, in the same syntax."""
 
     def __init__(
-        self, form: LineFormat, head: Head, later: Sequence[SampledRows], reading: LineReading
+        self, form: LineFormat, head: Head, later: Sequence[SampledRows], reading: LineReading, is_whole: bool
     ) -> None:
-        super().__init__(_Sample(form, head, later, reading.is_of_one_file), reading.request)
+        super().__init__(_Sample(form, head, later, is_whole), reading.request)
         self.expansion = row_bytes(self.fields) / self.stored_row_bytes
         self._max_row_bytes = reading.max_row_bytes
 
@@ -100,7 +100,7 @@ def lines_between(syntax: Syntax, text: bytes, start: int, stop: int) -> int:
 
 
 class _Sample(LineColumns, Sample):
-    def __init__(self, form: LineFormat, head: Head, later: Sequence[SampledRows], is_alone: bool) -> None:
+    def __init__(self, form: LineFormat, head: Head, later: Sequence[SampledRows], is_whole: bool) -> None:
         super().__init__(form, head, head.path)
         self._head_end, self.fingerprint = whole_rows_end(form, head), ""
         parts = [SampledRows(form, head.text[: self._head_end]), *(later or [SampledRows(form, b"")])]
@@ -114,7 +114,7 @@ class _Sample(LineColumns, Sample):
         begins = np.cumsum([0, *(len(part.text) + 1 for part in parts[:-1])])
         shifts = np.array([part.first_id for part in parts]) - begins
         self.ids = self._starts + shifts[begins.searchsorted(self._starts, "right") - 1]
-        self.is_whole = head.is_whole and is_alone
+        self.is_whole = is_whole
         self.layout = Layout((len(self),), (len(self),), len(self._text.text) / max(1, len(self)))
 
     def scan(self, request: SummaryRequest, skips: bool) -> tuple[Table, _core.Summary]:

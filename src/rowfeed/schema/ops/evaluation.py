@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from rowfeed.arrays import Indices
 from rowfeed.schema.faults import Fault, FaultMessage
 from rowfeed.schema.ops.cells import Cells, ColumnType
-from rowfeed.schema.ops.typed import TypedReader, numpy_values, spelled
+from rowfeed.schema.ops.typed import TypedReader, null_rows, numpy_values, spelled
 from rowfeed.schema.ops.values import (
     DerivedValue,
     FileValue,
@@ -44,10 +44,7 @@ class Evaluated:
     def holds(self, condition: DerivedValue) -> NDArray[np.bool_]:
         """A bad row stays too, so that it is reported."""
         truths = self.array(condition)
-        mask: NDArray[np.bool_] = numpy_values(truths) != 0
-        if truths.null_count:
-            bits = np.unpackbits(np.frombuffer(truths.buffers()[0], np.uint8), bitorder="little")
-            mask &= bits[truths.offset : truths.offset + len(mask)].view(np.bool_)
+        mask: NDArray[np.bool_] = (numpy_values(truths) != 0) & ~null_rows(truths)
         mask[[*self.unsplit, *(fault.row for fault in self.faults)]] = True
         return mask
 

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from rowfeed import _core
 from rowfeed.arrays import Indices
@@ -101,6 +102,13 @@ def numpy_values(array: pa.Array) -> Any:
     """A view of numbers, or of times as int64. What a null holds is arbitrary."""
     dtype = np.float64 if pa.types.is_floating(array.type) else np.int64
     return np.frombuffer(array.buffers()[1] or b"", dtype, len(array), 8 * array.offset)
+
+
+def null_rows(array: pa.Array) -> NDArray[np.bool_]:
+    if not array.null_count:
+        return np.zeros(len(array), np.bool_)
+    bits = np.unpackbits(np.frombuffer(array.buffers()[0], np.uint8), bitorder="little")
+    return ~bits[array.offset : array.offset + len(array)].view(np.bool_)
 
 
 def native_column(array: pa.Array) -> NativeColumn:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import xxhash
@@ -41,6 +41,7 @@ class TableRequest:
     ops: OpsRequest = field(default_factory=OpsRequest)
     raw: bool = False
     typed: Mapping[str, TypedColumn] = field(default_factory=dict)
+    finish: Callable[[Any], Any] | None = None  # makes of the rows what `like=` was, such as windows
 
     @property
     def na_values(self) -> tuple[str, ...]:
@@ -151,9 +152,8 @@ def warn_of_unmatched(table: PreparedTable) -> None:
     for match, (count, rows, first) in zip(table.ops.matches, table.unmatched, strict=True):
         if count:
             (where,) = table.locations(np.array([first]))
-            warn(
-                f"{unmatched_report(table.name, match.lookup.name, count, rows)} The first: {place(*where, None)}."
-            )
+            report = unmatched_report(table.name, match.lookup.name, count, rows)
+            warn(f"{report} The first: {place(*where, None)}.")
 
 
 def unmatched_report(name: str, other: str, count: int, rows: int) -> str:

@@ -1,5 +1,6 @@
 """From a model's outputs to tables of predictions, with a row for each input row."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -7,14 +8,17 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from rowfeed.arrays import Indices
 from rowfeed.data.dataset import Dataset
+from rowfeed.data.stream import Stream
+from rowfeed.data.streams.decoding import DecodingSource
 from rowfeed.errors import listed, quoted
-from rowfeed.order.views import usable_rows
 from rowfeed.schema.schema import Schema
 from rowfeed.table.queries import read_records
+from rowfeed.table.sampled import Tally
 from rowfeed.train.provenance import Provenance
 
 Columns: TypeAlias = dict[str, Any]
@@ -90,7 +94,7 @@ def is_records(data: object) -> bool:
 
 
 def input_rows(data: Any, keep: Sequence[str]) -> InputRows | None:
-    """None where rows cannot be looked up, as in a stream."""
+    """None where rows cannot be looked up, as in a generator."""
     if is_records(data):
         inputs = InputRows(len(data), _NONE, lambda rows: [data[row] for row in rows])
         for name in keep:
@@ -100,15 +104,18 @@ def input_rows(data: Any, keep: Sequence[str]) -> InputRows | None:
     if not isinstance(data, Dataset):
         if keep:
             raise ValueError(
-                f"keep= needs a Dataset or a list of dicts: a {type(data).__name__} does not keep its input "
-                "rows. Pass the data set itself, read without streaming=True."
+                f"keep= needs what a reader returns, or a list of dicts: this {type(data).__name__} does not "
+                "keep its input rows."
             )
         return None
     origin, rows = data.origin, data.origin_rows
-    usable = usable_rows(len(origin), origin.skipped)
+    usable = origin.usable
     runs = rows.runs(_ROWS_AT_ONCE), usable.runs(_ROWS_AT_ONCE)
     if len(rows) == len(usable) and all(map(np.array_equal, *runs)):
-        return InputRows(len(origin), origin.skipped, lambda at: read_records(origin.table, at, keep))
+        kept = origin.table.kept
+        return InputRows(
+            len(kept), kept.rank(origin.skipped), lambda at: read_records(origin.table, kept.locate(at), keep)
+        )
     return InputRows(len(rows), _NONE, lambda at: read_records(origin.table, rows.locate(at), keep))
 
 
@@ -127,12 +134,9 @@ def tables(
         if done > usable:
             break
         stop = done + int(np.searchsorted(usable_before, done, "right"))
-        rows, columns = np.arange(start, stop), decoder.as_columns(output)
-        if len(rows) > len(output):
-            blank = np.isin(rows, inputs.skipped)
-            places = pa.array(np.cumsum(~blank) - 1, mask=blank)
-            columns = {name: column.take(places) for name, column in columns.items()}
-        yield _kept(inputs, rows, keep, columns) | columns
+        rows = np.arange(start, stop)
+        records = inputs.records(rows) if keep else []
+        yield _beside(records, keep, decoder.as_columns(output), np.isin(rows, inputs.skipped))
         start = stop
     if done != usable:
         raise ValueError(
@@ -140,14 +144,52 @@ def tables(
         )
 
 
-def _kept(inputs: InputRows, rows: Indices, keep: Sequence[str], predicted: Columns) -> Columns:
+class StreamInputs:
+    """The rows that a stream's predictions go beside. They come in order, ahead of their outputs."""
+
+    def __init__(self, stream: Stream, keep: Sequence[str]) -> None:
+        assert isinstance(stream.source, DecodingSource)
+        self._tallies: deque[Tally] = deque()
+        self._waiting, self._keep = Tally(), keep
+        self.stream = stream.with_source(stream.source.keeping(keep, self._tallies.append))
+
+    def tables(self, pieces: Iterable[Tensor], decoder: OutputDecoder) -> Iterator[Columns]:
+        columns: Columns = {}
+        for output in (part for piece in pieces for part in torch.split(piece, _ROWS_AT_ONCE)):
+            columns = decoder.as_columns(output)
+            yield self._beside(columns, len(output))
+        # Skipped rows may end the stream.
+        last = self._beside({name: column[:0] for name, column in columns.items()}, 0, is_last=True)
+        if any(map(len, last.values())):
+            yield last
+
+    def _beside(self, columns: Columns, count: int, is_last: bool = False) -> Columns:
+        waiting = self._waiting
+        good = len(waiting.skipped) - waiting.skipped.count(True)
+        while self._tallies and (good < count or is_last):
+            waiting.add(later := self._tallies.popleft())
+            good += len(later.skipped) - later.skipped.count(True)
+        if good < count or (is_last and good):
+            raise ValueError("The model must give one output for each row. Does a map drop or add rows?")
+        skipped = np.array(waiting.skipped, np.bool_)
+        stop = len(skipped) if is_last else int(np.flatnonzero(~skipped)[count - 1]) + 1
+        records = waiting.inputs[:stop]
+        del waiting.inputs[:stop], waiting.skipped[:stop]
+        return _beside(records, self._keep, columns, skipped[:stop])
+
+
+def _beside(
+    records: Sequence[Mapping[str, Any]], keep: Sequence[str], predicted: Columns, blank: NDArray[np.bool_]
+) -> Columns:
     for name in keep:
         if name in predicted:
             raise ValueError(
                 f"keep= names {quoted(name)}, which is the column that the predictions go under."
             )
-    records = inputs.records(rows) if keep else []
-    return {name: [record.get(name) for record in records] for name in keep}
+    if blank.any():
+        places = pa.array(np.cumsum(~blank) - 1, mask=blank)
+        predicted = {name: column.take(places) for name, column in predicted.items()}
+    return {name: [record.get(name) for record in records] for name in keep} | predicted
 
 
 def _class_array(classes: Sequence[Any]) -> pa.Array:

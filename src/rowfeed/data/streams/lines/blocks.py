@@ -84,6 +84,7 @@ class BlockSource(LineSource):
             list[SampledRows] if reading.like else partial(self._sample_after, whole_rows_end(form, head))
         )
         later, digest = beside(sample, partial(sampled_fingerprint, files), files[0].concurrency)
+        self._is_sampled_whole = self._bytes <= SAMPLE_BYTES // 2 and not reading.like
         super().__init__(form, head, later, reading, digest)
         # Stored or decoded, whichever is more.
         self._usual_window = WINDOW_BYTES / max(1, self.decoder.expansion)

@@ -64,6 +64,7 @@ class SequentialSource(OrderedSource):
         head, *others = (self._head(files[number], size) for number in sampled)
         form = reading.first_format(head)
         later = [_rows_alike(other, form, number) for other, number in zip(others, sampled[1:], strict=True)]
+        self._is_sampled_whole = len(sampled) == len(files) and all(one.is_whole for one in (head, *others))
         super().__init__(form, head, later, reading, sampled_fingerprint(files))
 
     def _pieces(self, stream_pass: StreamPass, position: Position) -> Generator[Decoded]:

@@ -31,6 +31,8 @@ def line_fault(
 
 
 class LineSource(DecodingSource[LineDecoder]):
+    _is_sampled_whole = False
+
     def __init__(
         self, form: LineFormat, head: Head, later: Sequence[SampledRows], reading: LineReading, digest: str
     ) -> None:
@@ -39,7 +41,9 @@ class LineSource(DecodingSource[LineDecoder]):
         self._numbers = {file.name: number for number, file in enumerate(self.files)}
         if form.partition and reading.partitions:
             digest += partitions_digest(list(reading.partitions.values()))
-        super().__init__(LineDecoder(form, head, later, reading), reading.request.on_error, digest)
+        super().__init__(
+            LineDecoder(form, head, later, reading, self._is_sampled_whole), reading.request.on_error, digest
+        )
         # A mistake in the options shows in the first rows, and should not wait for training to start.
         starts, end, _, _ = form.syntax.splitter.find(head.buffer, form.start, HEAD_BYTES, head.is_whole)
         first_rows = LineRun(form, head.path, 0, 1, head.text, starts, end)
