@@ -1,9 +1,9 @@
 """`Dataset`: what readers return."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import Any, TypeAlias
+from functools import cached_property, partial
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import torch
@@ -16,13 +16,16 @@ from rowfeed.batch.rows import ArrayRows
 from rowfeed.batch.samples import as_samples, plain_sample, stacked
 from rowfeed.batch.transforms import Function, Transforms
 from rowfeed.checking import checked
+from rowfeed.data.cuts import parts_by_value
+from rowfeed.data.folds import Folds
 from rowfeed.data.sources.decoded import DecodedSource, rows_to_cache
 from rowfeed.data.sources.samples import Originals, SampleTable
 from rowfeed.data.stock.model_arguments import recipe_for_caller
-from rowfeed.errors import counted, printable, quoted, warn
+from rowfeed.errors import counted, printable, quoted, warn, whole_number
 from rowfeed.order import splits
 from rowfeed.order.plan import Plan
 from rowfeed.order.views import AllRows, Listed, RowRange, RowView, Within, fingerprint_of
+from rowfeed.schema.features.windows import Windows
 from rowfeed.schema.schema import Schema
 from rowfeed.storage.folders.numbering import warn_of_text_order
 from rowfeed.table.bad_rows import BadRow
@@ -139,27 +142,100 @@ class Dataset(torch.utils.data.Dataset[Any]):
         shuffle: bool = True,
         stratify: bool | str | ArrayLike | None = None,
         groups: str | ArrayLike | None = None,
-    ) -> tuple["Dataset", ...]:
+        by: str | None = None,
+        at: Any = None,
+    ) -> tuple[Self, ...]:
         """Parts that share no row, from fractions that add up to 1 or from row counts.
 
         Each part is spread over the whole data and keeps its order; `shuffle=False` cuts it into runs
         instead. `stratify=` (True for the label, a column's name, or an array) gives each part the same
         mix of values. `groups=` keeps rows of equal value in one part, so its sizes are only near.
 
+        `by=` and `at=` cut at a value of a column instead: the rows below it, and the rest. A list of
+        values gives more parts. A time with no zone is in UTC.
+
         Statistics and vocabularies come from the first part, which alone keeps augmentation. A later
         part that is split again keeps the statistics it has.
 
         >>> train, val, test = data.split(0.8, 0.1, 0.1, stratify=True)
+        >>> train, val = data.split(by="day", at="2024-03-07")
         """
+        if by is not None or at is not None:
+            if fractions or groups is not None or not (stratify is None or stratify is False):
+                raise ValueError("by= cuts at a value, so it cannot go with fractions, stratify= or groups=.")
+            return self._split_by_value(by, at)
         sizes = splits.part_sizes(np.array(fractions, object).ravel().tolist(), len(self))
         if not shuffle:
             warn_of_text_order(self.origin.table.files)
-        first, *others = self._parts(sizes, int(seed), shuffle, stratify, groups)
-        fitted = self if self._held_out else self._fitted_to(first, others)
-        plain = fitted.without_augmentation()
-        return (fitted._with(view=first), *(plain._with(view=view, _held_out=True) for view in others))
+        return self._as_parts(self._parts(sizes, int(seed), shuffle, stratify, groups))
 
-    def subset(self, indices: RowIndices) -> "Dataset":
+    @checked
+    def folds(
+        self,
+        k: int = 5,
+        *,
+        seed: int = 0,
+        shuffle: bool = True,
+        stratify: bool | str | ArrayLike | None = None,
+        groups: str | ArrayLike | None = None,
+    ) -> Sequence[tuple[Self, Self]]:
+        """`k` pairs of (train, val), with each row in exactly one `val`. The options are those of `split`.
+
+        A pair's statistics and vocabularies come from its `train`, and are fitted when it is asked for.
+
+        >>> for train, val in data.folds(5, stratify=True): ...
+        """
+        if (count := whole_number("k", k, 2)) > len(self):
+            raise ValueError(f"folds({count:,}) needs a row for each fold, but there are {len(self):,}.")
+        views = self._fold_views(count, int(seed) if shuffle else None, stratify, groups)
+        return Folds(partial(self._with(_held_out=False)._fold, views), count)
+
+    def refit(self) -> Self:
+        """These rows, with statistics and vocabularies that come from them alone.
+
+        >>> recent = data.subset(data.column("year") > 2020).refit()
+        """
+        if not len(self):
+            raise ValueError("refit() needs at least one row.")
+        if self.origin.refit is None and (self.schema.standardize or self.schema.categories):
+            raise ValueError("like= has settled these statistics. To fit new ones, read the data without it.")
+        return self._fitted_to(self.view, [])._with(_held_out=False)
+
+    @checked
+    def windows(
+        self,
+        *,
+        past: int,
+        future: int,
+        series: str | Sequence[str] | None = None,
+        time: str | None = None,
+        known: str | Sequence[str] | None = (),
+        stride: int = 1,
+        step: Any = None,
+    ) -> "Dataset":
+        """Samples for forecasting: `past` rows of a series, and the labels of the `future` rows after them.
+
+        `x["past"]`, `[B, past, F]`, has the numbers and then the label, which `standardize=` scales too.
+        `x["known"]`, `[B, future, K]`, has the `known` columns, with categories one-hot. `x["categorical"]`
+        is that of the last past row, and `y` is `[B, future]`.
+
+        No window crosses a series, or a gap in `time`. The `step` is found from the times, or is stated:
+        a number, "15 minutes", "weekday", "month" and so on. With "row", or no `time`, rows are the steps.
+
+        A window goes to the part of a split that holds all of its future. Fractions and folds go by time,
+        unless `groups=` keeps whole series apart: each `val` then follows its `train`.
+
+        >>> windows = data.windows(past=56, future=14, series="store", time="day", known=["promo"])
+        """
+        from rowfeed.data.windows.making import windows_of  # windows are a Dataset too
+
+        sizes = map(whole_number, ("past", "future", "stride"), (past, future, stride))
+        keys, ahead = (
+            (names,) if isinstance(names, str) else tuple(names or ()) for names in (series, known)
+        )
+        return windows_of(self, Windows(*sizes, series=keys, time=time, known=ahead), step)
+
+    def subset(self, indices: RowIndices) -> Self:
         """The rows at these indices, in their order, or where a mask is true. The schema stays as it is."""
         if isinstance(indices, slice):
             indices = range(len(self))[indices]
@@ -169,12 +245,12 @@ class Dataset(torch.utils.data.Dataset[Any]):
         return self._with(view=Listed(self._rows(indices)))
 
     @checked
-    def with_transform(self, transform: Function | None) -> "Dataset":
+    def with_transform(self, transform: Function | None) -> Self:
         """These rows with `transform(x)` as each sample's `x`, in place of any earlier transform."""
         return self._with(recipe=self._recipe(replace(self.recipe.transforms, transform=transform)))
 
     @checked
-    def map(self, function: Function) -> "Dataset":
+    def map(self, function: Function) -> Self:
         """These rows with `function(batch)` as each batch, after the transform and any earlier `map`.
 
         >>> logged = data.map(lambda batch: (batch[0], batch[1].log1p()))
@@ -182,7 +258,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
         transforms = self.recipe.transforms
         return self._with(recipe=self._recipe(replace(transforms, maps=(*transforms.maps, function))))
 
-    def cache(self) -> "Dataset":
+    def cache(self) -> Self:
         """These rows, decoded once into the cache folder, where later epochs and runs find them.
 
         The values stay the same; a transform or `map` still runs each time. The blocks are new, so the
@@ -206,7 +282,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
         numbering, view = rows_to_cache(self.origin, self.view)
         return self._with(source=DecodedSource(self.origin, numbering), _numbering=numbering, view=view)
 
-    def without_augmentation(self) -> "Dataset":
+    def without_augmentation(self) -> Self:
         """These rows without the reader's own `augment=`. A user's transform stays."""
         return self._with_origin(replace(self.origin, augments=False)) if self.origin.augments else self
 
@@ -214,10 +290,13 @@ class Dataset(torch.utils.data.Dataset[Any]):
         rows = counted(len(self), "row")
         if len(self) != len(self.source):
             rows = f"{len(self):,} of {counted(len(self.source), 'row')}"
+        return self._described(rows)
+
+    def _described(self, size: str) -> str:
         transforms = self.recipe.transforms
         facts = [
             printable(self.origin.name),
-            rows,
+            size,
             repr(self.schema).removeprefix("Schema(").removesuffix(")"),
             self.schema.standardize and "standardized",
             self.origin.augments and "augmented",
@@ -234,18 +313,34 @@ class Dataset(torch.utils.data.Dataset[Any]):
     def _attributes(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "labels"}
 
-    def _with(self, **changes: Any) -> "Dataset":
-        changed = Dataset.__new__(Dataset)
+    def _with(self, **changes: Any) -> Self:
+        changed = object.__new__(type(self))
         vars(changed).update(self._attributes(), **changes)
         return changed
 
-    def _fitted_to(self, first: RowView, others: list[RowView]) -> "Dataset":
+    def _split_by_value(self, by: str | None, at: Any) -> tuple[Self, ...]:
+        owners = parts_by_value(self.origin, self.origin_rows, by, at)
+        return self._as_parts(splits.split_by_owners(self.view, owners, int(owners.max()) + 1))
+
+    def _as_parts(self, views: list[RowView]) -> tuple[Self, ...]:
+        first, *others = views
+        return (self if self._held_out else self._fitted_to(first, others))._holding(first, others)
+
+    def _holding(self, first: RowView, others: list[RowView]) -> tuple[Self, ...]:
+        plain = self.without_augmentation()
+        return (self._with(view=first), *(plain._with(view=view, _held_out=True) for view in others))
+
+    def _fold(self, views: Callable[[int], list[RowView]], fold: int) -> tuple[Self, Self]:
+        train, val = self._as_parts(views(fold))
+        return train, val
+
+    def _fitted_to(self, first: RowView, others: list[RowView]) -> Self:
         origin = self.origin
         is_whole = self.origin_rows.key == origin.usable.key
         training = self._in_origin(first.in_file_order())
         return self._with_origin(origin.refitted(training, others if is_whole else ()))
 
-    def _with_origin(self, origin: TableSource) -> "Dataset":
+    def _with_origin(self, origin: TableSource) -> Self:
         source: Source = origin
         if isinstance(self.source, DecodedSource):
             is_same = origin.decoder.schema == self.schema
@@ -265,20 +360,31 @@ class Dataset(torch.utils.data.Dataset[Any]):
         return rows if isinstance(self._numbering, AllRows) else Within(self._numbering, rows)
 
     def _parts(self, sizes: list[int], seed: int, shuffle: bool, stratify: Any, groups: Any) -> list[RowView]:
-        if stratify is not None and stratify is not False:
-            if groups is not None or not shuffle:
-                raise ValueError(
-                    "stratify= draws single rows, so it cannot go with groups= or shuffle=False."
-                )
-            by_label = stratify is True or (isinstance(stratify, str) and stratify == self.schema.label)
-            values = self.read_labels() if by_label else self._values("stratify", stratify)
-            return splits.split_by_strata(self.view, sizes, seed, values)
+        if (strata := self._strata(stratify, groups, shuffle)) is not None:
+            return splits.split_by_strata(self.view, sizes, seed, strata)
         if groups is not None:
-            values = self._values("groups", groups)
-            return splits.split_by_groups(self.view, sizes, seed if shuffle else None, values)
+            owners = splits.group_owners(sizes, seed if shuffle else None, self._values("groups", groups))
+            return splits.split_by_owners(self.view, owners, len(sizes))
         if shuffle:
             return splits.split_at_random(self.view, sizes, seed)
         return splits.split_in_order(self.view, sizes)
+
+    def _fold_views(
+        self, count: int, seed: int | None, stratify: Any, groups: Any
+    ) -> Callable[[int], list[RowView]]:
+        strata = self._strata(stratify, groups, seed is not None)
+        if groups is None:
+            return partial(splits.fold_of, self.view, splits.fold_owners(len(self), count, seed, strata))
+        sizes, values = splits.even_sizes(len(self), count), self._values("groups", groups)
+        return partial(splits.fold_of, self.view, splits.group_owners(sizes, seed, values))
+
+    def _strata(self, stratify: Any, groups: Any, shuffle: bool) -> NDArray[Any] | None:
+        if stratify is None or stratify is False:
+            return None
+        if groups is not None or not shuffle:
+            raise ValueError("stratify= draws single rows, so it cannot go with groups= or shuffle=False.")
+        by_label = stratify is True or (isinstance(stratify, str) and stratify == self.schema.label)
+        return self.read_labels() if by_label else self._values("stratify", stratify)
 
     def _values(self, option: str, given: Any) -> NDArray[Any]:
         values = self.column(given) if isinstance(given, str) else np.asarray(given)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from rowfeed import _core
 from rowfeed.arrays import Indices
 from rowfeed.errors import counted, listed
-from rowfeed.order.views import Drawn, Marked, RowRange, RowView
+from rowfeed.order.views import AllRows, Drawn, Marked, RowRange, RowView
 
 _MOST_WHOLE_NUMBERS = 100  # that a column of floats may hold and still be taken for classes
 _QUANTILES = 20
@@ -67,13 +67,42 @@ def split_by_strata(view: RowView, sizes: Sequence[int], seed: int, values: NDAr
         picks = _spread_picks(counts, shares, _seed_for(len(lineup), seed))
         owners[lineup[picks]] = part
         counts, lineup = counts - shares, np.delete(lineup, picks)
-    return [Marked(view, owners == part) for part in range(len(sizes))]
+    return split_by_owners(view, owners, len(sizes))
 
 
-def split_by_groups(
-    view: RowView, sizes: Sequence[int], seed: int | None, values: NDArray[Any]
-) -> list[RowView]:
-    """Rows of equal value stay together, so sizes are only near. With no seed, groups go in order."""
+def split_by_owners(view: RowView, owners: NDArray[Any], count: int) -> list[RowView]:
+    """`owners` has the number of each row's part."""
+    return [Marked(view, owners == part) for part in range(count)]
+
+
+def even_sizes(total: int, count: int) -> list[int]:
+    return [total // count + (part < total % count) for part in range(count)]
+
+
+def fold_of(view: RowView, owners: NDArray[Any], fold: int) -> list[RowView]:
+    """The rows that are not in this fold, and those that are."""
+    return [Marked(view, owners != fold), Marked(view, owners == fold)]
+
+
+def fold_owners(total: int, count: int, seed: int | None, values: NDArray[Any] | None) -> NDArray[Any]:
+    """Each row's fold. Folds differ by one row at most, and so do their shares of each of `values`."""
+    folds = np.arange(count, dtype=np.min_scalar_type(count))
+    if seed is None:
+        return np.repeat(folds, even_sizes(total, count))
+    owners, draw = np.empty(total, folds.dtype), _seed_for(total, seed)
+    if values is None:
+        for run in AllRows(total).runs(1 << 18):
+            owners[run] = _core.permute(run, total, draw) % count
+        return owners
+    order = _core.shuffled(total, draw)
+    owners[order[np.argsort(_strata(values)[order], kind="stable")]] = np.tile(folds, -(-total // count))[
+        :total
+    ]
+    return owners
+
+
+def group_owners(sizes: Sequence[int], seed: int | None, values: NDArray[Any]) -> NDArray[Any]:
+    """Rows of equal value get the same part, so sizes are only near. With no seed, groups go in order."""
     groups = _codes(values)
     members = np.bincount(groups)
     if len(members) < len(sizes):
@@ -81,7 +110,9 @@ def split_by_groups(
             f"groups= has {counted(len(members), 'distinct value')}, too few for {len(sizes)} parts."
         )
     order = (
-        np.arange(len(members)) if seed is None else _core.shuffled(len(members), _seed_for(len(view), seed))
+        np.arange(len(members))
+        if seed is None
+        else _core.shuffled(len(members), _seed_for(len(groups), seed))
     )
     middles = np.cumsum(members[order]) - members[order] / 2
     owners = np.empty(len(members), np.min_scalar_type(len(sizes)))
@@ -91,7 +122,7 @@ def split_by_groups(
         stop = min(max(int(np.searchsorted(middles, edge)), start + 1), latest)
         owners[order[start:stop]] = part
         start = stop
-    return [Marked(view, (owners == part)[groups]) for part in range(len(sizes))]
+    return owners[groups]  # type: ignore[no-any-return]
 
 
 def _seed_for(count: int, seed: int) -> int:

@@ -2,10 +2,13 @@
 
 from contextlib import closing
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
+from rowfeed.arrays import row_bytes
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.sources.row_reader import RowReader
+from rowfeed.data.windows.reader import WindowReader, plan_for_rows
+from rowfeed.data.windows.source import WindowSource
 from rowfeed.errors import counted, printable, warn
 from rowfeed.loader.delivery import batching
 from rowfeed.loader.delivery.device import DeviceCopier
@@ -53,6 +56,8 @@ class DatasetFeed(Feed):
             sampling=sampling,
             order_format=settings.order_format,
         )
+        if isinstance(data.source, WindowSource):
+            self._plan = plan_for_rows(self._plan, data.source)
 
     def identity(self) -> dict[str, Any]:
         settings = self.settings
@@ -98,6 +103,8 @@ class DatasetFeed(Feed):
         early = 0 if waits and settings.batch_size > ENOUGH_BLOCKS else settings.batch_size
         seeded = self._runs_user_code or data.origin.augments
         requests = order.requests(spans, early)
+        if isinstance(data.source, WindowSource):
+            return cast(RowReader, WindowReader(data.source, order, requests, seeded))
         return RowReader(data.source, data.fields, order, requests, settings.threads, seeded)
 
     def _batches(self, epoch: int, position: Position, ranks: Ranks, copier: DeviceCopier | None) -> Batches:
@@ -109,7 +116,7 @@ class DatasetFeed(Feed):
             return
         spans = shares.spans(ranks.rank, schedule.start, schedule.stop)
         with closing(self._reader(epoch, [*spans], shares.first_world_size, part.group)) as reader:
-            groups = batching.groups(reader, schedule, self._plan.row_bytes)
+            groups = batching.groups(reader, schedule, row_bytes(self._data.fields))
             if self._runs_user_code:
                 batches = batching.user_batches(groups, self._data.recipe, self.settings)
             else:

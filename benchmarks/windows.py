@@ -1,0 +1,90 @@
+"""Windows of 56 and 14 days over 1,000 series: rowfeed, and a Dataset written by hand."""
+
+import math
+
+import numpy as np
+import torch
+
+from benchmarks.measuring import empty_cache, rate, with_workers
+from rowfeed import Loader, read_csv
+
+SERIES, PAST, FUTURE, BATCH_SIZE = 1000, 56, 14, 1024
+NUMBERS, KNOWN = ["price", "promo", "temperature", "visitors"], ["price", "promo"]
+
+
+def write_sales(inputs, path, by_time=False):
+    import polars as pl
+
+    series, days = min(SERIES, inputs.rows(SERIES)), 2000
+    random, (store, day) = np.random.default_rng(0), np.divmod(np.arange(series * days), days)
+    promo = (random.random(len(day)) < 0.2).astype(np.int64)
+    frame = pl.DataFrame(
+        {
+            "store": pl.Series([f"store {number}" for number in range(series)]).gather(store),
+            "day": np.datetime64("2019-01-01") + day,
+            "price": random.uniform(1, 20, len(day)),
+            "promo": promo,
+            "temperature": 10 + 10 * np.sin(day / 58) + random.normal(0, 3, len(day)),
+            "visitors": random.poisson(200, len(day)),
+            "sales": 50 + 10 * np.sin(day * 2 * np.pi / 7) + 20 * promo + random.normal(0, 5, len(day)),
+        }
+    )
+    (frame.sort("day", maintain_order=True) if by_time else frame).write_csv(path, float_precision=2)
+
+
+def opened(path):
+    data = read_csv(
+        path, label="sales", numeric=NUMBERS, categorical=["store"], drop=["day"], standardize=True
+    )
+    return data.windows(past=PAST, future=FUTURE, series="store", time="day", known=KNOWN)
+
+
+def epoch(path):
+    """Opening a file that has been read before, and one whole epoch."""
+    opened(path).cache()
+    return rate(lambda: Loader(opened(path), BATCH_SIZE, shuffle=True), math.inf)
+
+
+def first_epoch(path):
+    def batches():
+        with empty_cache():
+            yield from Loader(opened(path), BATCH_SIZE, shuffle=True)
+
+    return rate(batches, math.inf)
+
+
+class HandWritten(torch.utils.data.Dataset):
+    """The same samples, from a file in series order whose rows it holds in memory."""
+
+    def __init__(self, path):
+        import polars as pl
+
+        frame = pl.read_csv(path)
+        past = frame.select((pl.col(name) - pl.mean(name)) / pl.std(name) for name in [*NUMBERS, "sales"])
+        self.past, self.known, self.y = (
+            torch.from_numpy(np.ascontiguousarray(part.to_numpy(), np.float32))
+            for part in (past, past.select(KNOWN), frame["sales"])
+        )
+        stores = frame["store"].rle_id().to_numpy().astype(np.int64)
+        self.stores = torch.from_numpy(stores[:, None])
+        self.cuts = (
+            np.flatnonzero(stores[: 1 - PAST - FUTURE] == stores[PAST + FUTURE - 1 :]) + PAST
+        ).tolist()
+
+    def __len__(self):
+        return len(self.cuts)
+
+    def __getitem__(self, index):
+        cut = self.cuts[index]
+        x = {
+            "past": self.past[cut - PAST : cut],
+            "known": self.known[cut : cut + FUTURE],
+            "categorical": self.stores[cut - 1],
+        }
+        return x, self.y[cut : cut + FUTURE]
+
+
+def hand_written(path, workers=False):
+    """Reading the file is not timed."""
+    data, loader = HandWritten(path), with_workers if workers else torch.utils.data.DataLoader
+    return rate(lambda: loader(data, BATCH_SIZE, shuffle=True))

@@ -1,0 +1,248 @@
+"""`WindowDataset`: a `Dataset` whose samples are windows of time."""
+
+import json
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+from numpy.typing import NDArray
+
+from rowfeed.arrays import Indices, allocate
+from rowfeed.batch.transforms import Transforms
+from rowfeed.data.cuts import parts_by_value
+from rowfeed.data.dataset import Dataset, RowIndices
+from rowfeed.data.windows import parts
+from rowfeed.data.windows.placing import Starts, Stretches
+from rowfeed.data.windows.source import WindowSource
+from rowfeed.data.windows.steps import stated_step
+from rowfeed.errors import DataError, counted, printable, warn
+from rowfeed.order import splits
+from rowfeed.order.views import AllRows, Listed, RowView, fingerprint_of
+from rowfeed.schema.ops.typed import arrow_indices
+from rowfeed.schema.schema import Schema
+from rowfeed.table.queries import read_column, read_records
+from rowfeed.table.source import TableSource
+
+_LABELS_AT_ONCE = 1 << 16
+
+
+class WindowDataset(Dataset):
+    """What `Dataset.windows` returns. Its methods count windows where those of a `Dataset` count rows."""
+
+    source: WindowSource
+
+    def __init__(self, source: WindowSource, stretches: Stretches, held_out: bool) -> None:
+        self.origin, self.source, self._stretches = source.origin, source, stretches
+        self._numbering = self.view = AllRows(len(source))
+        self.recipe, self._held_out = self._recipe(Transforms()), held_out
+
+    @property
+    def schema(self) -> Schema:
+        return self.source.schema
+
+    @property
+    def fingerprint(self) -> str:
+        source, options = self.source, self.source.options
+        rule = [options.past, options.future, options.stride, options.series, options.time, options.step]
+        made_of = json.dumps([self.origin.fingerprint, source.index.rows.key, *rule, source.is_forecast])
+        return fingerprint_of(xxhash.xxh3_64_hexdigest(made_of.encode()), self.view)
+
+    @property
+    def origin_rows(self) -> RowView:
+        """Each window's last past row."""
+        runs = (self._places(run)[:, 0] - 1 for run in self.view.runs(_LABELS_AT_ONCE))
+        rows = [self.source.index.entries.at(places)["row"] for places in runs]
+        return Listed(np.concatenate([np.empty(0, np.int64), *rows]))
+
+    def forecast(self) -> Self:
+        """For each series, the one window whose past ends at its last label. It has no `y`.
+
+        Its future may lie past the end of the data. With `known=` it needs those rows, whose labels are
+        blank: read them with `like=`.
+
+        >>> rf.predict(model, windows.forecast())
+        """
+        source, stretches, options = self.source, self._stretches, self.source.options
+        firsts, stops = stretches.latest(source.index)
+        has_past = stops - firsts >= options.past
+        fits = has_past & (stretches.steps_after(stops) >= (options.future if options.known else 0))
+        needs = f"{counted(options.past, 'row')} with no gap up to the last label"
+        if options.known:
+            needs += f", and then {counted(options.future, 'row')} with blank labels for known="
+        if not fits.any():
+            advice = " Read a file that has them with like= these windows." if has_past.any() else ""
+            raise DataError(f"no series has what a forecast needs: {needs}.{advice}", path=self.origin.name)
+        if lacking := len(source.index.edges) - 1 - int(fits.sum()):
+            warn(f"{printable(self.origin.name)}: {lacking:,} series get no forecast, which needs {needs}.")
+        starts = Starts(stops[fits] - options.past, np.ones_like(stops[fits]), 1)
+        latest = self._with_source(replace(source, starts=starts, is_forecast=True))
+        return latest._with(_numbering=AllRows(len(starts)), view=AllRows(len(starts)))
+
+    def future_keys(self, indices: RowIndices = slice(None)) -> dict[str, pa.Array]:
+        """The series' columns and the time, with a value for each future step of each of these windows.
+
+        They are in the order of `y.flatten()`. Past the end of the data, times go on by the step.
+        """
+        index, options = self.source.index, self.source.options
+        places = self._places(self._rows(indices))
+        series = arrow_indices(np.repeat(index.series_at(places[:, 0] - 1), options.future))
+        keys = {name: values.take(series) for name, values in zip(options.series, index.names, strict=True)}
+        if options.time is None:
+            return keys
+        is_there = self._are_rows(places)
+        times = index.entries.at(np.where(is_there, places, places[:, :1] - 1))["time"]
+        if not is_there.all() and options.step != "row":
+            last = index.entries.at(places[:, 0] - 1)["time"]
+            later = stated_step(options.step, index.are_dates).later(last, options.future, index.on_weekdays)
+            times, is_there = np.where(is_there, times, later).astype(times.dtype), np.ones_like(is_there)
+        kind = pa.timestamp("us") if index.are_dates else pa.from_numpy_dtype(times.dtype)
+        buffers = [np.packbits(is_there, axis=None, bitorder="little"), np.ascontiguousarray(times).ravel()]
+        return keys | {options.time: pa.Array.from_buffers(kind, times.size, [*map(pa.py_buffer, buffers)])}
+
+    def column(self, name: str) -> NDArray[Any]:
+        """A column of `series=` has one value for each window, and any other `[N, future]`, as `y` has."""
+        places, entries = self._places(self.view.rows()), self.source.index.entries
+        if name in self.source.options.series:
+            places = places[:, 0] - 1
+        elif not self._are_rows(places).all():
+            raise ValueError("These windows' future lies past the data. For its times, call future_keys().")
+        distinct, which = np.unique(places, return_inverse=True)
+        return read_column(self.origin, name, Listed(entries.at(distinct)["row"]))[
+            which.reshape(places.shape)
+        ]
+
+    def records(self, indices: RowIndices) -> list[dict[str, Any]]:
+        """For each window, its `"past"` and its `"future"`: lists of rows as the file has them."""
+        past, records = self.source.options.past, []
+        for future in self._places(self._rows(indices)):
+            places = np.append(
+                np.arange(future[0] - past, future[0]), future[self._are_rows(future[None])[0]]
+            )
+            rows = read_records(self.origin.table, self.source.index.entries.at(places)["row"])
+            records.append({"past": rows[:past], "future": rows[past:]})
+        return records
+
+    def read_labels(self) -> NDArray[Any]:
+        self._refuse_forecast("have no labels")
+        field = {"y": self.source.fields["y"]}
+        labels: NDArray[Any] = allocate(field, len(self))["y"]
+        for number, windows in enumerate(self.view.runs(_LABELS_AT_ONCE)):
+            order, run = np.argsort(windows), allocate(field, len(windows))
+            self.source.read(windows[order], run)
+            labels[number * _LABELS_AT_ONCE + order] = run["y"]
+        return labels
+
+    def cache(self) -> Self:
+        """Windows always keep their decoded rows in the cache folder. This decodes them now."""
+        _ = self.source.file
+        return self
+
+    def __repr__(self) -> str:
+        options, kind = self.source.options, "forecast" if self.source.is_forecast else "window"
+        series = f" over {len(self.source.index.edges) - 1:,} series" if options.series else ""
+        size = f"{counted(len(self), kind)} of {options.past:,} + {options.future:,} steps of {options.step}"
+        return self._described(f"{size}{series}")
+
+    def _places(self, windows: Indices) -> Indices:
+        """`[N, future]`: those of the future rows."""
+        options = self.source.options
+        return self.source.starts.of(windows)[:, None] + options.past + np.arange(options.future)
+
+    def _are_rows(self, places: Indices) -> NDArray[np.bool_]:
+        return places - places[:, :1] < self._stretches.steps_after(places[:, 0])[:, None]
+
+    def _refuse_forecast(self, what: str) -> None:
+        if self.source.is_forecast:
+            raise ValueError(f"These windows are forecasts, whose future is not known, so they {what}.")
+
+    def _with_source(self, source: WindowSource) -> Self:
+        changed = self._with(origin=source.origin, source=source)
+        changed.recipe = changed._recipe(self.recipe.transforms)
+        return changed
+
+    def _with_origin(self, origin: TableSource) -> Self:
+        is_same = origin.decoder.schema == self.origin.decoder.schema
+        return self if is_same else self._with_source(replace(self.source, origin=origin))
+
+    def _fitted_to(self, first: RowView, others: list[RowView]) -> Self:
+        self._refuse_forecast("cannot be fitted to")
+        return self._fitted_to_places(parts.covered(self.source, first))
+
+    def _fitted_to_places(self, chosen: NDArray[np.bool_]) -> Self:
+        rows = parts.rows_at(self.source.index, chosen)
+        return self._with_origin(self.origin.refitted(rows.in_file_order(), ()))
+
+    def _split_by_value(self, by: str | None, at: Any) -> tuple[Self, ...]:
+        self._refuse_forecast("cannot be split")
+        index = self.source.index
+        owners = parts.in_series_order(index, parts_by_value(self.origin, index.rows, by, at))
+        first, *others = self._windows_in(owners, _each(int(owners.max()) + 1))
+        if self._held_out or not isinstance(self.view, AllRows):
+            return self._as_parts([first, *others])
+        # All rows before the cut, so that the statistics are those of the same split of the rows.
+        return self._fitted_to_places(owners == 0)._holding(first, others)
+
+    def _parts(self, sizes: list[int], seed: int, shuffle: bool, stratify: Any, groups: Any) -> list[RowView]:
+        if (owners := self._group_owners(sizes, seed if shuffle else None, stratify, groups)) is not None:
+            return splits.split_by_owners(self.view, owners, len(sizes))
+        return self._windows_in(parts.parts_by_time(self.source, self.view, sizes), _each(len(sizes)))
+
+    def _fold_views(
+        self, count: int, seed: int | None, stratify: Any, groups: Any
+    ) -> Callable[[int], list[RowView]]:
+        if (
+            owners := self._group_owners(splits.even_sizes(len(self), count), seed, stratify, groups)
+        ) is not None:
+            return partial(splits.fold_of, self.view, owners)
+        owners = parts.parts_by_time(self.source, self.view, splits.even_sizes(len(self), count + 1))
+        self._windows_in(owners, _each(count + 1))
+        return partial(self._time_fold, owners)
+
+    def _time_fold(self, owners: NDArray[Any], fold: int) -> list[RowView]:
+        return self._windows_in(owners, [range(fold + 1), range(fold + 1, fold + 2)])
+
+    def _windows_in(self, owners: NDArray[Any], wanted: list[range]) -> list[RowView]:
+        views = []
+        for number, own in enumerate(wanted, 1):
+            views.append(parts.windows_in(self.source, self.view, owners, own) if len(self) else self.view)
+            if not len(views[-1]):
+                options = self.source.options
+                raise ValueError(
+                    f"Part {number} of {len(wanted)} would have no window. One needs all "
+                    f"{counted(options.future, 'row')} of its future in the part, and the "
+                    f"{counted(options.past, 'row')} of its past there or earlier. Make the part larger."
+                )
+        return views
+
+    def _group_owners(self, sizes: list[int], seed: int | None, stratify: Any, groups: Any) -> Any:
+        """The part of each window, if they go by groups and not by time."""
+        self._refuse_forecast("cannot be split")
+        why = "Neighbouring windows are near copies, and would leak from one part into another."
+        if stratify is not None and stratify is not False:
+            raise ValueError(
+                f"stratify= draws single windows. {why} Leave it out to split by time, or pass groups=."
+            )
+        if groups is None:
+            return None
+        if isinstance(groups, str):
+            values = read_column(self.origin, groups, self.origin_rows)
+        else:
+            values = self._values("groups", groups)
+        owners = splits.group_owners(sizes, seed, values)
+        series = self.source.index.series_at(self.source.starts.of(self.view.rows()))
+        of_series = np.zeros(len(self.source.index.edges), owners.dtype)
+        of_series[series] = owners
+        if (of_series[series] != owners).any():
+            raise ValueError(
+                f"groups= changes within a series. {why} Pass a column that is the same for all of a series, "
+                "or leave it out to split by time."
+            )
+        return owners
+
+
+def _each(count: int) -> list[range]:
+    return [range(part, part + 1) for part in range(count)]

@@ -1,0 +1,196 @@
+"""From a `Dataset` of rows, and options or a saved schema, to its windows."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from rowfeed.arrays import row_bytes
+from rowfeed.batch.transforms import Transforms
+from rowfeed.data.dataset import Dataset
+from rowfeed.data.windows.dataset import WindowDataset
+from rowfeed.data.windows.placing import Stretches, fitting, stretches
+from rowfeed.data.windows.series import SeriesIndex
+from rowfeed.data.windows.source import WindowSource
+from rowfeed.data.windows.steps import Step, found_step, lacks_weekends, stated_step
+from rowfeed.data.windows.values import described
+from rowfeed.errors import DataError, counted, listed, place, printable, quoted, warn
+from rowfeed.order.views import RowRange
+from rowfeed.schema.decoder import Decoder
+from rowfeed.schema.features.tabular import Tabular
+from rowfeed.schema.features.target import Weight
+from rowfeed.schema.features.windows import WindowColumns, Windows
+from rowfeed.schema.ops.typed import TypedColumn
+from rowfeed.schema.schema import Schema
+from rowfeed.table.source import TableSource
+from rowfeed.table.typed_columns import columns_of, typed_runs
+
+_MOST_WINDOW_BYTES = 256 << 20
+
+
+def windows_of(data: Dataset, options: Windows, step: Any, *, may_be_blank: bool = False) -> WindowDataset:
+    """`options` have the names as a user gave them, and no step yet."""
+    _check_rows(data)
+    origin, span = data.origin, options.past + options.future
+    options = replace(options, known=_known(origin, options.known))
+    series, time = _key_columns(origin, options)
+    stated = Step("row") if time is None else None if step is None else stated_step(step, time.type == "time")
+    if time is None and step not in (None, "row"):
+        raise ValueError("step= is the distance between times. Name their column in time=.")
+    _check_size(data, options, options.past if may_be_blank else span)
+    index = SeriesIndex(origin, data.origin_rows, series, time, may_be_blank)
+    used = _checked_step(origin, index, stated)
+    options = replace(options, series=tuple(one.name for one in series), time=time.name if time else None)
+    options = replace(options, step=used.stored, stride=min(options.stride, 1 << 40))
+    found = stretches(index, used, origin.table.kept)
+    source = WindowSource(origin, index, options, found.windows(span, options.stride))
+    windows = WindowDataset(source, found, data._held_out)
+    if may_be_blank and (not len(source) or _end_in_blanks(index, found, options.future)):
+        return windows.forecast()
+    _report_lost(source, found)
+    return windows
+
+
+def like_windows(schema: Schema) -> tuple[Schema, Callable[[Dataset], Dataset]]:
+    """The schema to read rows with, and what makes of those rows the windows that `schema` describes.
+
+    Labels may be blank, which makes gaps. If every series ends in a whole future of blanks, or no window
+    has all its labels, the windows are those of `forecast()`.
+    """
+    windows = schema.feature(Windows)
+    assert windows is not None
+    if schema.target is None:
+        raise ValueError(
+            "like= needs the windows that have labels, or their schema, and these are forecasts."
+        )
+    needed = WindowColumns(tuple(dict.fromkeys(windows.columns)))
+    return schema.with_features([schema.tabular, needed]), partial(_windows_like, schema, windows)
+
+
+def _windows_like(schema: Schema, windows: Windows, data: Dataset) -> Dataset:
+    origin, names = data.origin, data.origin.table.column_names
+    positions, features = dict(origin.decoder.positions), [data.schema.tabular, schema.target]
+    if schema.weight and (found := names.find(schema.weight)):
+        positions[schema.weight] = names.positions[found]
+        features.append(Weight(schema.weight))
+    labelled = replace(origin, decoder=Decoder(data.schema.with_features(features), positions))
+    rows = data._with_origin(labelled)._with(recipe=replace(data.recipe, transforms=Transforms()))
+    options = Windows(*(getattr(windows, name) for name in ("past", "future", "stride", "series", "time")))
+    made = windows_of(rows, replace(options, known=windows.known), windows.step, may_be_blank=True)
+    return made._with(recipe=made._recipe(data.recipe.transforms))
+
+
+def _check_rows(data: Dataset) -> None:
+    schema, name = data.schema, printable(data.origin.name)
+    if isinstance(data, WindowDataset):
+        raise TypeError("These are windows already. Call windows() on the rows.")
+    others = [one for one in schema.features if one.is_input and not isinstance(one, Tabular)]
+    if others or data.recipe.maker:
+        columns = [name for feature in others for name in feature.columns]
+        advice = f"Leave out {listed(columns)} with drop=." if columns else "Read a table."
+        raise TypeError(f"Windows are made of numbers and categories, and {name} has more. {advice}")
+    if schema.target is None:
+        raise ValueError(f"Windows need the column to forecast, but {name} was opened without label=.")
+    if data.recipe.transforms != Transforms():
+        raise ValueError("A transform or map of rows cannot work on windows. Add it after windows().")
+
+
+def _known(origin: TableSource, given: tuple[str, ...]) -> tuple[str, ...]:
+    schema, names = origin.decoder.schema, origin.table.column_names
+    in_schema = {origin.decoder.positions[name]: name for name in schema.used_columns}
+    known = []
+    for column in (column for name in given for column in names.resolve("known", name)):
+        name = in_schema.get(names.positions[column], column)
+        if schema.target and name in schema.target.names:
+            raise ValueError(f"known= names the label {quoted(name)}, which would give the answer away.")
+        if name not in schema.tabular.columns:
+            raise ValueError(
+                f"known= names {quoted(name)}, which is not a feature. Name it in the reader's features=, "
+                "numeric= or categorical=."
+            )
+        known.append(name)
+    return tuple(dict.fromkeys(known))
+
+
+def _key_columns(origin: TableSource, options: Windows) -> tuple[list[TypedColumn], TypedColumn | None]:
+    series = columns_of(origin, "series", options.series) if options.series else []
+    if options.time is None:
+        return series, None
+    (time,) = columns_of(origin, "time", [options.time])
+    if time.type == "text":
+        advice = time.doubt or "Pass its format in dates=, or make a time of it with derive= and strptime."
+        problem = f"time= needs dates or numbers, and this is text. {advice}"
+        raise DataError(problem, path=origin.name, column=time.name)
+    if time in series:
+        raise ValueError(f"{quoted(time.name)} cannot be both time= and one of series=.")
+    # A format's stored numbers all count as "integer", and only reading them shows their type.
+    first = RowRange(origin.usable, 0, 1)
+    ((_, (values,)),) = typed_runs(origin.table, [time], first, origin.decoder.schema.na_values)
+    return series, replace(time, type="float") if pa.types.is_floating(values.type) else time
+
+
+def _check_size(data: Dataset, options: Windows, rows: int) -> None:
+    if rows > len(data):
+        raise ValueError(
+            f"A window of past={options.past:,} and future={options.future:,} takes {counted(rows, 'row')}, "
+            f"but {printable(data.origin.name)} has {len(data):,}. Make it shorter."
+        )
+    if (size := row_bytes(described(options, data.schema).fields(0))) > _MOST_WINDOW_BYTES:
+        raise ValueError(
+            f"One window would take {size >> 20:,} MiB, and the limit is {_MOST_WINDOW_BYTES >> 20}. "
+            "Make past= and future= shorter, or read fewer columns."
+        )
+
+
+def _checked_step(origin: TableSource, index: SeriesIndex, stated: Step | None) -> Step:
+    column = index.time.name if index.time else None
+    if stated and stated.kind == "weekday" and not lacks_weekends(index.on_weekdays):
+        problem = 'step="weekday" skips weekends, but there are rows on them. Leave them out with where=.'
+        raise DataError(problem, path=origin.name, column=column)
+    if not (stated or len(index.differences)):
+        return Step("row")  # no series has two rows, so there will be no window
+    if step := stated or found_step(index.differences, index.on_weekdays if index.are_dates else None):
+        return step
+    problem = (
+        'the times are not evenly spaced. State their step in step=, or pass step="row" for rows as steps.'
+    )
+    raise DataError(problem, path=origin.name, column=column)
+
+
+def _end_in_blanks(index: SeriesIndex, found: Stretches, count: int) -> bool:
+    _, stops = found.latest(index)
+    return bool((index.edges[index.series_at(stops - 1) + 1] - stops >= count).all())
+
+
+def _report_lost(source: WindowSource, found: Stretches) -> None:
+    """One warning for all the windows that are lost, or an error if none is left."""
+    index, options, span, origin = source.index, source.options, source.span, source.origin
+    lengths, notes = np.diff(index.edges), []
+    lost = int(fitting(lengths, span, options.stride).sum()) - len(source)
+    if lost > 0:
+        gaps = np.setdiff1d(np.union1d(found.firsts, found.stops), index.edges)
+        first = place(*origin.table.locations(index.entries.at(gaps)["row"].min(keepdims=True))[0], None)
+        what = (
+            "a row that is left out"
+            if options.step == "row"
+            else f"a gap in time (the step is {options.step})"
+        )
+        what += " or a blank label" * index.has_blanks
+        notes.append(f"{counted(lost, 'window')} would cross {what}, first at {first}")
+    if short := int((lengths < span).sum()):
+        notes.append(f"{short:,} of {len(lengths):,} series have fewer than the {span:,} rows of a window")
+    advice = ' If another step is right, pass step=; step="row" takes the rows as they come.'
+    advice *= lost > 0 and options.step != "row"
+    if not len(source):
+        longest = counted(int((found.stops - found.firsts).max(initial=0)), "row")
+        raise DataError(
+            f"there is no window: {', and '.join(notes)}. The longest run without a gap has {longest}. "
+            f"Make past= and future= shorter.{advice}",
+            path=origin.name,
+        )
+    if notes:
+        left = f"They are left out, and {counted(len(source), 'window')} can be used."
+        warn(f"{printable(origin.name)}: {', and '.join(notes)}. {left}{advice}")

@@ -1,0 +1,76 @@
+"""Dividing windows among parts, so that none holds a row of a later part."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rowfeed import _core
+from rowfeed.arrays import Indices
+from rowfeed.data.windows.record_file import RUN_RECORDS
+from rowfeed.data.windows.series import SeriesIndex
+from rowfeed.data.windows.source import WindowSource
+from rowfeed.order.views import Marked, RowView
+
+_SAMPLED_WINDOWS = 1 << 14
+
+
+def in_series_order(index: SeriesIndex, values: NDArray[Any]) -> NDArray[Any]:
+    """A value for each of the index's rows, as one for each place."""
+    moved = np.empty_like(values)
+    for start, places in index.places.runs():
+        moved[places] = values[start : start + len(places)]
+    return moved
+
+
+def rows_at(index: SeriesIndex, chosen: NDArray[np.bool_]) -> RowView:
+    """The table's rows at the chosen places."""
+    return Marked(index.rows, np.concatenate([chosen[places] for _, places in index.places.runs()]))
+
+
+def covered(source: WindowSource, view: RowView) -> NDArray[np.bool_]:
+    """For each place, whether it lies in one of these windows."""
+    marks = np.zeros(len(source.index), np.bool_)
+    for starts in _runs_of_starts(source, view.in_file_order()):
+        firsts, counts, _ = _core.coalesce(starts, starts + source.span, 0)
+        marks[_core.expand_ranges(firsts, counts)] = True
+    return marks
+
+
+def parts_by_time(source: WindowSource, view: RowView, sizes: Sequence[int]) -> NDArray[Any]:
+    """A part for each place, such that about so many of the windows start their future in each."""
+    sample = np.arange(len(view))
+    if len(view) > _SAMPLED_WINDOWS:
+        sample = _core.permute(np.arange(_SAMPLED_WINDOWS), len(view), 0)
+    places = source.starts.of(view.locate(sample)) + source.options.past
+    times = np.sort(source.index.entries.at(places)["time"])
+    cuts = times[[edge * len(times) // len(view) for edge in accumulate(sizes[:-1])]]
+    kind, runs = np.min_scalar_type(len(sizes)), source.index.entries.runs()
+    return np.concatenate([cuts.searchsorted(entries["time"], "right").astype(kind) for _, entries in runs])
+
+
+def windows_in(source: WindowSource, view: RowView, owners: NDArray[Any], parts: range) -> RowView:
+    """The windows whose future lies in `parts`, and whose past in those or earlier ones.
+
+    `owners` has the part of each place.
+    """
+    ordered, past, span, found = view.in_file_order(), source.options.past, source.span, []
+    for starts in _runs_of_starts(source, ordered):
+        firsts, counts, starts = _core.coalesce(starts, starts + span, 0)
+        own = owners[_core.expand_ranges(firsts, counts)]
+        later, earlier = (np.append(0, np.cumsum(marks)) for marks in (own >= parts.stop, own < parts.start))
+        found.append(
+            (later[starts + span] == later[starts]) & (earlier[starts + span] == earlier[starts + past])
+        )
+    marks = np.concatenate(found)
+    return Marked(view, marks if view.ascending else marks[ordered.rank(view.rows())])
+
+
+def _runs_of_starts(source: WindowSource, view: RowView) -> Iterator[Indices]:
+    """In runs that are made of a bounded number of rows."""
+    for windows in view.runs(RUN_RECORDS):
+        starts = source.starts.of(windows)
+        rows = np.cumsum(np.minimum(np.diff(starts, prepend=starts[0]), source.span))
+        yield from np.split(starts, np.flatnonzero(np.diff(rows // max(RUN_RECORDS, source.span))) + 1)

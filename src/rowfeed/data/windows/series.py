@@ -1,0 +1,235 @@
+"""`SeriesIndex`: a table's rows sorted by series, with their times. It is kept in the cache folder."""
+
+import os
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from rowfeed import __version__, _core
+from rowfeed.arrays import Indices, allocate, inverse
+from rowfeed.data.cuts import refuse_gaps, shown
+from rowfeed.data.windows.record_file import RUN_RECORDS, RecordFile, write_at
+from rowfeed.data.windows.steps import weekdays
+from rowfeed.errors import DataError, place
+from rowfeed.order.views import Listed, RowView
+from rowfeed.schema.ops.typed import TypedColumn, arrow_indices, numpy_values
+from rowfeed.storage.cache import cached, check_room
+from rowfeed.table.queries import label_source
+from rowfeed.table.source import TableSource
+from rowfeed.table.table import load_arrays, save_arrays
+from rowfeed.table.typed_columns import typed_runs
+
+FORMAT_VERSION = 1
+_SAMPLED_DIFFERENCES = 1 << 16
+_PLACE = np.dtype(np.int64)
+
+
+class SeriesIndex:
+    """A row's place is its number in this order: series as they first appear, and their rows as given.
+
+    `entries` has each place's `row` in the table, its `time`, and whether its label `is_blank`. Without a
+    column of times, they count the rows of each series. `places` has the place of each of `rows`, and
+    `edges` the place where each series starts, and the end.
+    """
+
+    def __init__(
+        self,
+        source: TableSource,
+        rows: RowView,
+        series: Sequence[TypedColumn],
+        time: TypedColumn | None,
+        may_be_blank: bool,
+    ) -> None:
+        self._source, self.rows, self.series, self.time = source, rows, series, time
+        self._may_be_blank, schema = may_be_blank, source.decoder.schema
+        kind = np.float64 if time and time.type == "float" else np.int64
+        self._dtype = np.dtype([("row", np.int64), ("time", kind), ("is_blank", np.bool_)], align=True)
+        labels = label_source(source).key if may_be_blank else None
+        self.key = [source.fingerprint, source.table.key, rows.key, repr([*series, time]), labels]
+        self.entries, self.places, found = cached(
+            "series",
+            [FORMAT_VERSION, __version__, self.key, schema.na_values],
+            self._build,
+            self._load,
+            about=source.name,
+            files=source.table.files,
+        )
+        self.edges: Indices = found["edges"]
+        self.differences: NDArray[Any] = found["differences"]  # a sample, between neighbours in a series
+        self.on_weekdays: Indices = found["on_weekdays"]
+        self.has_blanks = bool(found["has_blanks"])
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def are_dates(self) -> bool:
+        return self.time is not None and self.time.type == "time"
+
+    def series_at(self, places: Indices) -> Indices:
+        return self.edges.searchsorted(places, "right") - 1
+
+    @cached_property
+    def names(self) -> list[pa.Array]:
+        """For each of the series' columns, its value in each series."""
+        return self._values(self.series, self.entries.at(self.edges[:-1])["row"])
+
+    def _values(self, columns: Sequence[TypedColumn], rows: Indices) -> list[pa.Array]:
+        order = np.argsort(rows)
+        runs = (arrays for _, arrays in self._typed_runs(columns, Listed(rows[order]))) if columns else ()
+        return [pa.concat_arrays(one).take(arrow_indices(inverse(order))) for one in zip(*runs, strict=True)]
+
+    def _typed_runs(self, columns: Sequence[TypedColumn], rows: RowView) -> Iterator[tuple[Indices, Any]]:
+        if not columns:
+            return ((run, []) for run in rows.runs(RUN_RECORDS))
+        return typed_runs(self._source.table, columns, rows, self._source.decoder.schema.na_values)
+
+    def _load(self, folder: Path) -> tuple[RecordFile, RecordFile, dict[str, Any]]:
+        entries, places = RecordFile(folder / "entries", self._dtype), RecordFile(folder / "places", _PLACE)
+        return entries, places, load_arrays(folder)
+
+    def _build(self, folder: Path) -> None:
+        """A counting sort: the series are counted, and then each row is written to its place."""
+        check_room(len(self) * (2 * self._dtype.itemsize + 16), f"Sorting the series of {self._source.name}")
+        unsorted, counts = folder / "unsorted", np.zeros(0, np.int64)
+        with unsorted.open("wb") as file, (folder / "places").open("wb") as numbers:
+            for series, entries in self._in_given_order():
+                found = np.bincount(series, minlength=len(counts))
+                found[: len(counts)] += counts
+                counts = found
+                file.write(entries.view(np.uint8).data)
+                numbers.write(series.data)
+        edges = np.append(0, np.cumsum(counts))
+        free = edges[:-1].copy()
+        with (folder / "places").open("r+b") as numbers, (folder / "entries").open("wb") as file:
+            for start in range(0, len(self), RUN_RECORDS):
+                series = np.frombuffer(numbers.read(_PLACE.itemsize * RUN_RECORDS), _PLACE)
+                places, entries = _next_places(series, free), self._run_in(unsorted, start, RUN_RECORDS)
+                if self.time is None:
+                    entries["time"] = places - edges[series]
+                write_at(file, places, entries)
+                numbers.seek(-places.nbytes, os.SEEK_CUR)
+                numbers.write(places.data)
+        unsorted.unlink()
+        save_arrays(folder, edges=edges, **self._checked(folder / "entries", edges))
+
+    def _run_in(self, path: Path, start: int, count: int) -> NDArray[Any]:
+        return np.fromfile(path, self._dtype, count, offset=start * self._dtype.itemsize)
+
+    def _in_given_order(self) -> Iterator[tuple[Indices, NDArray[Any]]]:
+        if self.rows.ascending:
+            yield from self._in_file_order(self.rows)
+            return
+        ordered = self.rows.in_file_order()
+        series, entries = zip(*self._in_file_order(ordered), strict=True)
+        order = ordered.rank(self.rows.rows())
+        yield np.concatenate(series)[order], np.concatenate(entries, dtype=self._dtype)[order]
+
+    def _in_file_order(self, rows: RowView) -> Iterator[tuple[Indices, NDArray[Any]]]:
+        """Runs of rows: the number of each one's series, and its entry."""
+        columns, known = [*self.series, *([self.time] if self.time else [])], dict[Any, int]()
+        for run, arrays in self._typed_runs(columns, rows):
+            for column, values in zip(columns, arrays, strict=True):
+                refuse_gaps(
+                    self._source.table, run, values, column.name, "so the row has no place in a series"
+                )
+            entries = np.zeros(len(run), self._dtype)
+            entries["row"] = run
+            if self.time:
+                np.copyto(entries["time"], numpy_values(arrays[-1]))
+            if self._may_be_blank:
+                entries["is_blank"] = _blank_labels(self._source, run)
+            yield _series_numbers(arrays[: len(self.series)], len(run), known), entries
+
+    def _checked(self, path: Path, edges: Indices) -> dict[str, Any]:
+        """Refuses times that do not ascend, and gives what a step is found from."""
+        sample, on_weekdays, faults, has_blanks = [], np.zeros(7, np.int64), [], False
+        for start in range(0, len(self), RUN_RECORDS):
+            entries = self._run_in(path, start, RUN_RECORDS + 1)
+            times, has_blanks = entries["time"].copy(), has_blanks or bool(entries["is_blank"].any())
+            inside = np.ones(len(times) - 1, np.bool_)
+            inside[edges[(edges > start) & (edges < start + len(times))] - start - 1] = False
+            if len(wrong := np.flatnonzero(inside & (times[1:] <= times[:-1]))):
+                at = wrong[entries["row"][wrong + 1].argmin()]
+                faults.append((*entries["row"][[at + 1, at]].tolist(), times[at] == times[at + 1]))
+            differences = np.diff(times)[inside]
+            count = -(-len(differences) * _SAMPLED_DIFFERENCES // max(len(self), _SAMPLED_DIFFERENCES))
+            sample.append(differences[_core.permute(np.arange(count), max(1, len(differences)), 0)])
+            if self.are_dates:
+                on_weekdays += np.bincount(weekdays(times), minlength=7)
+        if faults:
+            raise self._order_error(*min(faults))
+        return {"differences": np.concatenate(sample), "on_weekdays": on_weekdays, "has_blanks": has_blanks}
+
+    def _order_error(self, row: int, earlier: int, is_repeat: bool) -> DataError:
+        assert self.time is not None
+        *names, times = self._values([*self.series, self.time], np.array([row, earlier]))
+        here, there = (self._source.table.locations(np.array([one]))[0] for one in (row, earlier))
+        other = place(None if there.path == here.path else there.path, there.line, there.row, None)
+        named = ", ".join(f"{one.name} = {shown(name)}" for one, name in zip(self.series, names, strict=True))
+        where = f" in the series {named}" if named else ""
+        if is_repeat:
+            problem = f"the time {shown(times)} is repeated{where}, after {other}."
+            advice = "Name all the columns that tell the series apart in series=, or leave repeats out."
+        else:
+            problem = f"the time {shown(times)} is out of order{where}: {other} has {shown(times[1:])}."
+            advice = (
+                f"{'' if named else 'If there are several series, pass series=. '}To sort the rows, first "
+                "call data.subset(numpy.argsort(times)), or data.subset(slice(None, None, -1)) if the newest "
+                "row comes first."
+            )
+        path, line, number = here
+        return DataError(f"{problem} {advice}", path=path, line=line, row=number, column=self.time.name)
+
+
+def _series_numbers(columns: Sequence[pa.Array], count: int, known: dict[Any, int]) -> Indices:
+    """Series are numbered as they first appear, and new ones are added to `known`."""
+    codes, values = np.zeros(count, np.int64), list[list[Any]]()
+    for column in columns:
+        encoded = pc.dictionary_encode(
+            column.cast(pa.int64()) if pa.types.is_timestamp(column.type) else column
+        )
+        own, distinct = numpy_values(encoded.indices.cast(pa.int64())), encoded.dictionary
+        if not values:
+            codes, values = own, [distinct.to_pylist()]
+            continue
+        pairs = pc.dictionary_encode(arrow_indices(codes * len(distinct) + own))
+        earlier, latest = np.divmod(numpy_values(pairs.dictionary), len(distinct))
+        codes = numpy_values(pairs.indices.cast(pa.int64()))
+        values = [[one[code] for code in earlier.tolist()] for one in values]
+        values.append(distinct.take(arrow_indices(latest)).to_pylist())
+    numbers = [known.setdefault(key, len(known)) for key in zip(*values, strict=True)]
+    return np.array(numbers, np.int64)[codes] if columns else codes
+
+
+def _next_places(series: Indices, free: Indices) -> Indices:
+    """Gives each row the next free place of its series."""
+    # NumPy sorts narrow integers in linear time.
+    order = np.argsort(series.astype(np.min_scalar_type(len(free))), kind="stable")
+    ordered = series[order]
+    firsts = np.flatnonzero(np.diff(ordered, prepend=-1))
+    present, counts = ordered[firsts], np.diff(firsts, append=len(series))
+    places = np.empty_like(series)
+    places[order] = _core.expand_ranges(free[present], counts)
+    free[present] += counts
+    return places
+
+
+def _blank_labels(source: TableSource, rows: Indices) -> NDArray[np.bool_]:
+    """Opening has not looked at these labels, so any other fault in one is raised here."""
+    decoder, blank, done = label_source(source).decoder, np.zeros(len(rows), np.bool_), 0
+    for cells in source.table.cells(rows, decoder.columns):
+        for fault in decoder.decode(cells, allocate(decoder.fields(), len(cells.native))):
+            if fault.problem != "no_label":
+                advice = "Leave the row out with where=, or pass na_values= if that marks a missing label."
+                message = decoder.message(fault, cells)._replace(advice=advice, note="")
+                raise message.error(*source.table.locations(rows[[done + fault.row]])[0])
+            blank[done + fault.row] = True
+        done += len(cells.native)
+    return blank

@@ -1,0 +1,178 @@
+"""`WindowSource`: windows by number, cut from decoded rows that the cache folder keeps sorted by series."""
+
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rowfeed import __version__, _core
+from rowfeed.arrays import Arrays, Field, Indices, Seeds, allocate, row_bytes
+from rowfeed.data.windows.placing import Starts
+from rowfeed.data.windows.record_file import RecordFile, write_at
+from rowfeed.data.windows.series import FORMAT_VERSION, SeriesIndex
+from rowfeed.data.windows.values import RowValues, described
+from rowfeed.order.layout import Layout
+from rowfeed.schema.features.windows import Windows
+from rowfeed.schema.schema import Schema
+from rowfeed.storage.cache import cached, check_room
+from rowfeed.table.source import TableSource, gathered_rows
+from rowfeed.threads import ordered_map
+
+_BLOCK_WINDOWS = 8  # where whole windows wait to be shuffled, few fit, and neighbours are near copies
+_DECODED_BYTES, _WRITTEN_BYTES = 1 << 20, 8 << 20
+_READ_BYTES = 2 << 20
+_GAP_BYTES = 512  # reading this much more costs less than another system call
+
+
+class HeldRows(NamedTuple):
+    """The rows of some windows, with those that they share held once, and where each window starts."""
+
+    arrays: Arrays
+    starts: Indices
+
+
+@dataclass(frozen=True, eq=False)
+class WindowSource:
+    """A forecast has no `y`, and the rows of its future are read only for what is known of them."""
+
+    origin: TableSource
+    index: SeriesIndex
+    options: Windows
+    starts: Starts
+    is_forecast: bool = False
+
+    @cached_property
+    def windows(self) -> Windows:
+        return described(self.options, self.origin.decoder.schema)
+
+    @cached_property
+    def schema(self) -> Schema:
+        schema = self.origin.decoder.schema.with_feature(self.windows)
+        return schema.without_label() if self.is_forecast else schema
+
+    @property
+    def span(self) -> int:
+        """The rows that a window is made of."""
+        options = self.options
+        return options.past + (0 if self.is_forecast and not options.known else options.future)
+
+    @property
+    def key(self) -> str:
+        return repr([self.origin.key, self.index.key, self.options, self.is_forecast])
+
+    @cached_property
+    def fields(self) -> dict[str, Field]:
+        fields, rows = self.windows.fields(0), self.origin.fields
+        fields |= {name: rows[name] for name in ("categorical", "y", "w") if name in rows}
+        fields["y"] = Field(rows["y"].dtype, (self.options.future, *rows["y"].shape))
+        return {name: one for name, one in fields.items() if not (self.is_forecast and name in ("y", "w"))}
+
+    @property
+    def layout(self) -> Layout:
+        return Layout((len(self),), (_BLOCK_WINDOWS,), row_bytes(self.fields))
+
+    @property
+    def record_bytes(self) -> int:
+        return self._values.dtype.itemsize
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def read(self, rows: Indices, out: Arrays, seeds: Seeds = None) -> None:
+        size = max(1, _READ_BYTES // (self.span * self.record_bytes))
+        for at in range(0, len(rows), size):
+            held = self.hold(rows[at : at + size], list(out))
+            for name, array in self.cut(held.arrays, held.starts).items():
+                out[name][at : at + size] = array
+
+    def hold(self, windows: Indices, names: list[str]) -> HeldRows:
+        """The rows that these fields of ascending `windows` are made of."""
+        starts = self.starts.of(windows)
+        firsts, counts, starts = _core.coalesce(starts, starts + self.span, _GAP_BYTES // self.record_bytes)
+        file, ends = self.file, np.cumsum(counts)
+        held = {name: np.empty(ends[-1], file.dtype[name]) for name in names}
+        size = max(1, _READ_BYTES // self.record_bytes)
+        for start in range(0, ends[-1], size):
+            # The ranges that lie in this part of `held`, cut to fit it.
+            own = slice(ends.searchsorted(start, "right"), ends.searchsorted(start + size) + 1)
+            low, high = (np.clip(edge, start, start + size) for edge in (ends[own] - counts[own], ends[own]))
+            records = file.read(firsts[own] + low - (ends[own] - counts[own]), high - low)
+            for name, array in held.items():
+                width = f"V{file.dtype[name].itemsize}"
+                cells = np.ndarray(len(records), width, records, file.dtype.fields[name][1], records.strides)  # type: ignore[index]
+                array.reshape(-1).view(width)[start : start + len(records)] = cells
+        return HeldRows(held, starts)
+
+    def cut(self, rows: Arrays, starts: Indices) -> Arrays:
+        """New arrays of the windows that start at these of `rows`."""
+        past, future, made = self.options.past, self.options.future, {}
+        for name, array in rows.items():
+            first, count = {"past": (0, past), "categorical": (past - 1, 1)}.get(name, (past, future))
+            size = array.strides[0]
+            # One item is a whole window, and the next starts a row later. So NumPy copies each in one piece.
+            overlapping = np.ndarray(
+                len(array) - first - count + 1, f"V{size * count}", array, first * size, size
+            )
+            values = overlapping[starts].view(array.dtype)
+            if name == "w":
+                values = values.reshape(-1, future).mean(axis=1)
+            made[name] = values.reshape(len(starts), *self.fields[name].shape)
+        return made
+
+    @cached_property
+    def file(self) -> RecordFile:
+        """Built on first use, so that a split does not first decode with the statistics of all rows."""
+        dtype = self._values.dtype
+        return cached(
+            "windowed",
+            [FORMAT_VERSION, __version__, self.origin.key, self.index.key, self.options.known],
+            self._build,
+            lambda folder: RecordFile(folder / "rows", dtype),
+            about=self.origin.name,
+            files=self.origin.table.files,
+        )
+
+    @cached_property
+    def _values(self) -> RowValues:
+        return RowValues(self.windows, self.origin.decoder.schema, dict(self.origin.fields))
+
+    def _build(self, folder: Path) -> None:
+        index, size = self.index, self.record_bytes
+        check_room(len(index) * size, f"Keeping the rows of the series of {self.origin.name}")
+        done, waiting = 0, []
+        with (folder / "rows").open("wb") as file, closing(self._decoded_runs()) as runs:
+            for records in runs:
+                waiting.append(records.view(f"V{size}"))
+                # The more rows are sorted together, the fewer writes each series takes.
+                if (count := sum(map(len, waiting))) * size >= _WRITTEN_BYTES or done + count == len(index):
+                    write_at(file, index.places.read(done, count), np.concatenate(waiting))
+                    done, waiting = done + count, []
+
+    def _decoded_runs(self) -> Any:
+        table, rows = self.origin.table, self.index.rows
+        size = max(1, _DECODED_BYTES // self.record_bytes)
+        runs = table.runs(rows, self.origin.decoder.columns) if rows.ascending else rows.runs(8 * size)
+        return ordered_map(self._decoded, _numbered(runs), table.threads)
+
+    def _decoded(self, run: tuple[int, Indices]) -> NDArray[Any]:
+        (start, rows), origin, index = run, self.origin, self.index
+        if not index.has_blanks:
+            return self._values.records(gathered_rows(origin, rows))
+        is_blank = index.entries.at(index.places.read(start, len(rows)))["is_blank"]
+        inputs = replace(origin, decoder=origin.decoder.of(origin.decoder.schema.without_label().features))
+        arrays = {name: np.zeros_like(array) for name, array in allocate(origin.fields, len(rows)).items()}
+        for source, own in ((inputs, is_blank), (origin, ~is_blank)):
+            for name, array in gathered_rows(source, rows[own]).items() if own.any() else ():
+                arrays[name][own] = array
+        return self._values.records(arrays)
+
+
+def _numbered(runs: Any) -> Any:
+    done = 0
+    for run in runs:
+        yield done, run
+        done += len(run)

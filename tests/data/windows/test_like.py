@@ -1,0 +1,80 @@
+"""New rows become the windows of a saved schema, and forecasts where their last labels are blank."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import rowfeed as rf
+from rowfeed.data.windows import like_windows
+from tests.data.windows.sales import OPTIONS, opened, sales
+
+
+@pytest.fixture
+def train(tmp_path):
+    data = opened(sales(), tmp_path / "sales.csv", standardize=True)
+    return data.windows(**OPTIONS).split(by="day", at="2024-02-01")[0]
+
+
+def read_like(schema, frame, path):
+    rows, windows_of = like_windows(rf.Schema.from_json(schema.to_json()))
+    return windows_of(opened(frame, path, like=rows))
+
+
+@pytest.mark.parametrize("name", ["new.csv", "new.parquet", "new.jsonl"])
+def test_new_rows_give_the_same_windows(tmp_path, train, name):
+    frame = sales(by_time=True)
+    new = read_like(train.schema, frame[frame.day < "2024-02-01"][frame.columns[::-1]], tmp_path / name)
+    assert train.schema.difference(new.schema) is None
+    torch.testing.assert_close(new[:], train[:])
+
+
+def test_a_stored_schema_keeps_its_meaning(tmp_path, train):
+    stored = rf.Schema.from_json(Path(__file__).with_name("windows.schema.json").read_text())
+    assert stored.difference(train.schema) is None
+    torch.testing.assert_close(read_like(stored, sales(), tmp_path / "new.csv")[0], train[0])
+
+
+@pytest.mark.parametrize("first", ["2024-01-01", "2024-01-24"])
+@pytest.mark.parametrize("name", ["new.csv", "new.parquet"])
+def test_blank_labels_at_the_end_are_forecast(tmp_path, train, first, name):
+    frame = sales(by_time=True)
+    frame = frame[frame.day.between(first, "2024-01-31")]
+    new = read_like(
+        train.schema, frame.assign(sales=frame.sales.where(frame.day < "2024-01-29")), tmp_path / name
+    )
+    last = np.flatnonzero(train.labels[:, 0] % 1000 == 28.5)
+    assert new.schema.target is None and train.schema.difference(new.schema) is None
+    torch.testing.assert_close(next(iter(rf.Loader(new, 9))), train[last][0])
+    assert new.future_keys() == train.future_keys(last)
+
+
+def test_a_blank_label_within_a_series_is_a_gap(tmp_path, train):
+    frame = sales()
+    with pytest.warns(rf.DataWarning, match="8 windows would cross .* a blank label"):
+        new = read_like(train.schema, frame.assign(sales=frame.sales.drop(20)), tmp_path / "new.csv")
+    x, y = new[:]
+    assert len(new) == 4 * 33 - 8 and (y.diff() == 1).all() and (x["past"][:, :, -1].diff() > 0).all()
+
+
+def test_a_label_that_is_no_number_is_named(tmp_path, train):
+    frame = sales().astype({"sales": object})
+    frame.loc[20, "sales"] = "closed"
+    with pytest.raises(rf.DataError, match=r'line 22, column "sales".*"closed"'):
+        read_like(train.schema, frame, tmp_path / "new.csv")
+
+
+def test_a_forecast_goes_past_the_end_of_the_data(tmp_path):
+    data = opened(sales().drop(78), tmp_path / "sales.csv")
+    with pytest.warns(rf.DataWarning, match="would cross"):
+        windows = data.windows(**OPTIONS | {"known": ()})
+    with pytest.warns(rf.DataWarning, match="1 series get no forecast"):
+        forecast = windows.forecast()
+    assert forecast[:]["past"][:, -1, -1].tolist() == [39.5, 2039.5, 3039.5]
+    keys = forecast.future_keys([1])
+    assert keys["store"].to_pylist() == ["s2"] * 3
+    assert keys["day"].to_pylist() == list(pd.date_range("2024-02-10", periods=3))
+    with pytest.raises(ValueError, match="have no labels"):
+        _ = forecast.labels
