@@ -1,8 +1,6 @@
 """Random tables, and random expressions over them that never fail, each also in DuckDB's spelling.
 
-table = random_table(rng, 200)
-sql = random_expression(rng, "truth")
-assert_same(our_values(sql.ours), duckdb_values(oracle(table), sql.duckdb), sql)
+Compare what `sql.ours` gives with `duckdb_values(oracle(table), sql.duckdb)`, by `assert_same`.
 """
 
 import math
@@ -55,13 +53,17 @@ _CHOICES = {
     "small": [str(number) for number in range(-4, 7)],
     "op": ["=", "==", "!=", "<>", "<", "<=", ">", ">=", "is distinct from", "is not distinct from"],
     "not": ["", "not "],
-    "like": ["'a%'", "'%b'", "'%a%'", "'_'", "'a_b'", "'%'", "'u_'", "'É%d'", "'%\\%'", "'a%b%'", "'US'", "'__語'"],
+    "like": [
+        "'a%'", "'%b'", "'%a%'", "'_'", "'a_b'", "'%'", "'u_'", "'É%d'", "'%\\%'", "'a%b%'", "'US'", "'__語'",
+    ],
     "part": ["'a'", "'b'", "'ab'", "','", "' '", "'ï'", "'本'", "'0'", "''"],
     "regex": ["'(a)+'", "'^(a)(b)?'", "'([a-z]+)$'", "'(\\d+)'", "'\\b(b|c)'", "'([(,])(.)'", "'(?i)(U)S'"],
     "unit": [f"'{unit}'" for unit in _UNITS],
     "bare": _UNITS,
     "field": [*_UNITS, "dayofweek", "isodow", "dayofyear", "isoyear", "millisecond", "microsecond"],
-    "format": ["'%Y-%m-%d'", "'%d/%m/%y %I:%M %p'", "'%Y%m%d%H%M%S'", "'%a %b %-d %Y %H:%M:%S.%f'", "'%B %Y'"],
+    "format": [
+        "'%Y-%m-%d'", "'%d/%m/%y %I:%M %p'", "'%Y%m%d%H%M%S'", "'%a %b %-d %Y %H:%M:%S.%f'", "'%B %Y'",
+    ],
 }  # fmt: skip
 
 # <type> is an expression, <T> and <U> are of one type throughout, and any other <name> is one of `_CHOICES`.
@@ -78,37 +80,41 @@ _FORMS = {
         "(<whole> // <whole>) => (<0> // nullif(<1>, 0))", "(<whole> % <whole>) => (<0> % nullif(<1>, 0))",
         "abs(<whole>)", "sign(<real>) => sign(<0>)::bigint", "round(<whole>, <small>)", "length(<text>)",
         "(<truth> + <truth>) => (<0>::bigint + <1>::bigint)", "try_cast(<real> % 1e9 as bigint)",
-        "try_cast(digits as bigint)", "<truth>::bigint", "strpos(<text>, <part>)", "position(<text> in <text>)",
-        "<field>(<time>)", "extract(<bare> from <time>)", "date_part(<unit>, <time>)",
-        "date_diff(<unit>, <time>, <time>)",
+        "try_cast(digits as bigint)", "<truth>::bigint", "strpos(<text>, <part>)",
+        "position(<text> in <text>)", "<field>(<time>)", "extract(<bare> from <time>)",
+        "date_part(<unit>, <time>)", "date_diff(<unit>, <time>, <time>)",
     ],
     "real": [
         *_ORDERED, "(<real> + <number>) => finite(<0> + <1>)", "(<number> - <real>) => finite(<0> - <1>)",
         "(<real> * <number>) => finite(<0> * <1>)", "(<number> / <number>) => finite(<0> / nullif(<1>, 0))",
-        "(<real> % <number>) => (<0> % nullif(<1>, 0))", "(<real> // <real>) => trunc(finite(<0> / nullif(<1>, 0)))",
-        "(- <real>)", "abs(<real>)", "floor(<real>)", "ceil(<real>)", "trunc(<real>)", "round(<real>)",
-        "round(<real>, <small>)", "sqrt(<number>) => finite(try(sqrt(<0>)))", "<whole>::double", "coalesce(<real>, <whole>)",
-        "try_cast(digits as double)", "epoch(<time>)", "(<time> - <time>) => ((epoch_us(<0>) - epoch_us(<1>)) / 864e8)",
+        "(<real> % <number>) => (<0> % nullif(<1>, 0))",
+        "(<real> // <real>) => trunc(finite(<0> / nullif(<1>, 0)))", "(- <real>)", "abs(<real>)",
+        "floor(<real>)", "ceil(<real>)", "trunc(<real>)", "round(<real>)", "round(<real>, <small>)",
+        "sqrt(<number>) => finite(try(sqrt(<0>)))", "<whole>::double", "coalesce(<real>, <whole>)",
+        "try_cast(digits as double)", "epoch(<time>)",
+        "(<time> - <time>) => ((epoch_us(<0>) - epoch_us(<1>)) / 864e8)",
     ],
     "truth": [
         *_ANY_TYPE, *["(<U> <op> <U>)"] * 4, "(<number> <op> <number>)", "(<truth> and <truth>)",
         "(<truth> or <truth>)", "(<truth> or <truth> and not <truth>)", "(not <truth>)", "(<U> is <not>null)",
-        "(<truth> is <not>true)", "(<truth> is <not>false)", "(<truth> = true)", "(<U> <not>between <U> and <U>)",
-        "(<U> <not>in (<U>, <U>))", "(<U> <not>in (<constant>, <constant>, <constant>))",
-        "(<U> <not>in (<constant>, null))", "(<text> <not>like <like>)", "(<text> <not>ilike <like>)",
-        "(<text> <not>like '%!%%' escape '!')", "(<text> like <text>)", "contains(<text>, <text>)",
-        "starts_with(<text>, <part>)", "ends_with(<text>, <part>)", "regexp_matches(<text>, <regex>)",
-        "regexp_full_match(<text>, <regex>)", "<number>::boolean", "(<time> <op> '2024-03-07')",
+        "(<truth> is <not>true)", "(<truth> is <not>false)", "(<truth> = true)",
+        "(<U> <not>between <U> and <U>)", "(<U> <not>in (<U>, <U>))",
+        "(<U> <not>in (<constant>, <constant>, <constant>))", "(<U> <not>in (<constant>, null))",
+        "(<text> <not>like <like>)", "(<text> <not>ilike <like>)", "(<text> <not>like '%!%%' escape '!')",
+        "(<text> like <text>)", "contains(<text>, <text>)", "starts_with(<text>, <part>)",
+        "ends_with(<text>, <part>)", "regexp_matches(<text>, <regex>)", "regexp_full_match(<text>, <regex>)",
+        "<number>::boolean", "(<time> <op> '2024-03-07')",
     ],
     "text": [
         *_ORDERED, "(<text> || <text>)", "(<text> || <part> || <whole>)", "concat(<text>, <whole>, <text>)",
         "lower(<text>)", "upper(<text>)", "reverse(<text>)", "trim(<text>)", "ltrim(<text>, 'ab')",
         "rtrim(<text>, <text>)", "substr(<text>, <small>)", "substring(<text>, <small>, <small>)",
         "substring(<text> from j for <small>)", "left(<text>, <small>)", "right(<text>, j)",
-        "replace(<text>, <part>, <part>)", "split_part(<text>, <part>, <small>)", "lpad(<text>, <small>, '0')",
-        "rpad(<text>, 7, 'é-')", "regexp_extract(<text>, <regex>)", "regexp_extract(<text>, <regex>, 1)",
-        "regexp_replace(<text>, <regex>, '[\\0]')", "regexp_replace(<text>, <regex>, '-', 'g')",
-        "cast(<whole> as text)", "cast(<number> / 7 + 0 as varchar)", "strftime(<time>, <format>)",
+        "replace(<text>, <part>, <part>)", "split_part(<text>, <part>, <small>)",
+        "lpad(<text>, <small>, '0')", "rpad(<text>, 7, 'é-')", "regexp_extract(<text>, <regex>)",
+        "regexp_extract(<text>, <regex>, 1)", "regexp_replace(<text>, <regex>, '[\\0]')",
+        "regexp_replace(<text>, <regex>, '-', 'g')", "cast(<whole> as text)",
+        "cast(<number> / 7 + 0 as varchar)", "strftime(<time>, <format>)",
         "cast(<time> + interval 1 second as text)", "<time>::date::text", "dayname(<time>)",
         "strftime(<time>, '%j %V %G %u %w %A %g')",
     ],
@@ -121,15 +127,16 @@ _FORMS = {
         "try_strptime(digits, '%d/%m/%Y')", "strptime(strftime(<time>, <format>), <same>)",
         "to_timestamp(<whole> % 100000 * 3600) => make_timestamp(<0> % 100000 * 3600 * 1000000)",
         "epoch_ms(<whole> % 100000 * 1001)",
-        "make_date(2000 + j, abs(<whole>) % 12 + 1, 28) => make_date(2000 + j, abs(<0>) % 12 + 1, 28)::timestamp",
+        "make_date(2000 + j, <whole> % 6 + 6, 28) => make_date(2000 + j, <0> % 6 + 6, 28)::timestamp",
     ],
 }  # fmt: skip
 # These may differ in the last bit, so nothing is built upon them.
 _INEXACT = [
     *(f"{name}(<number>) => finite(try({name}(<0>)))" for name in
-      ("exp", "ln", "log", "log2", "log10", "cbrt", "sin", "cos", "tan", "asin", "acos", "atan", "tanh", "sinh",
-       "radians", "degrees")),
-    "log1p(<whole>) => finite(try(ln(1 + <0>)))", "log(3, <number>) => finite(try(log(3, <0>)))", "atan2(<whole>, <whole>)",
+      ("exp", "ln", "log", "log2", "log10", "cbrt", "sin", "cos", "tan", "asin", "acos", "atan", "tanh",
+       "sinh", "radians", "degrees")),
+    "log1p(<whole>) => finite(try(ln(1 + <0>)))", "log(3, <number>) => finite(try(log(3, <0>)))",
+    "atan2(<whole>, <whole>)",
     *(f"{form} => finite(try(pow(<0>, <1>)))" for form in
       ("pow(<number>, <number>)", "(<number>) ** (<small>)", "(<number>) ^ (<real>)")),
 ]  # fmt: skip
@@ -168,7 +175,8 @@ def random_expression(rng: random.Random, kind: str | None = None, depth: int = 
     kind = kind or rng.choice(TYPES)
     if kind == "real" and rng.random() < 0.25:
         return _filled(rng, rng.choice(_INEXACT), kind, depth)
-    return _filled(rng, rng.choice(_FORMS[kind]), kind, depth)
+    sql = _filled(rng, rng.choice(_FORMS[kind]), kind, depth)
+    return sql._replace(duckdb=f"nullif(trim({sql.duckdb}), '')") if kind == "text" else sql
 
 
 def oracle(table: pa.Table) -> duckdb.DuckDBPyConnection:

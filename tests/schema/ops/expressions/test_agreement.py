@@ -58,7 +58,8 @@ def test_operators_without_brackets_bind_alike():
     def test():
         forms = ["{} < {}", "{} = {}", "{} between {} and {}", "{} not in (1, {})", "{} is not null", "flag",
                  "{} is distinct from {}", "s || {} like 'a%'", "'a' || {} = 'a' || {}", "{} > {} is true",
-                 "{} = {} is null", "2 * j ** 2 + 1 > {}", "2 ^ j ^ 2 > {}", "{} not between {} and {}"]  # fmt: skip
+                 "{} = {} is null", "2 * j ** 2 + 1 > {}", "2 ^ j ^ 2 > {}",
+                 "{} not between {} and {}"]  # fmt: skip
         return "not " * rng.choice([0, 0, 1, 2]) + rng.choice(forms).format(number(), number(), number())
 
     for _ in range(400):

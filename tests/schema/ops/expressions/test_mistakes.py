@@ -11,8 +11,9 @@ from tests.schema.ops.expressions.generating import random_expression, random_ta
 from tests.schema.ops.expressions.running import columns_of, compiled, outcome, run
 
 KINDS = {
-    "price": "number", "n": "number", "country": "text", "at": "time", "PT08.S1(CO)": "number", "NO2(GT)": "number",
-    "fnl-wgt": "number", "first name": "text", "scores[0]": "number", "scores[1]": "number", "名前": "text",
+    "price": "number", "n": "number", "country": "text", "at": "time", "PT08.S1(CO)": "number",
+    "NO2(GT)": "number", "fnl-wgt": "number", "first name": "text",
+    "scores[0]": "number", "scores[1]": "number", "名前": "text",
 }  # fmt: skip
 
 
@@ -131,19 +132,28 @@ def test_a_long_expression_is_shown_round_its_mistake_and_cannot_drive_a_termina
         (" or ".join(["n = 1"] * 3000), "5,000 columns and operations"),
         ("n in (" + "1, " * 100_000 + "1)", "join="),
         ("replace(" * 8 + "'a'" + ", 'a', 'aaaaaaaaaaaaaaaa')" * 8, "Make less"),
+        ("n " + "/* " * 80_000, "never closed"),
+        ("at + interval '" + "1 day   " * 50 + "!'", "an interval is written"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_absurd_sizes(sql, words):
     assert words in refusal(sql, condition=False)
 
 
 @pytest.mark.parametrize(
-    "call", ["replace(s, 'a', '{}')", "regexp_replace(s, '', '{}', 'g')", "s || '{}'", "'{}'"]
+    "call",
+    [
+        "replace(s, 'a', '{}')",
+        "regexp_replace(s, '', '{}', 'g')",
+        "s || '{}'",
+        "'{}'",
+        "if(s = 'a', s, '{}')",
+    ],
 )
 def test_text_that_would_fill_the_memory_is_not_made(call):
     with pytest.raises(DataError, match="MiB of text"):
-        outcome(call.format("b" * 100_000), s=["aaaa"] * 10_000)
+        outcome(call.format("b" * 1000), s=["a" * 40] * 300_000)
 
 
 def test_columns_of_unknown_kind_pass_every_check_of_types():

@@ -51,8 +51,8 @@ def test_random_conditions(order):
 
 
 def combined(rng, test):
-    forms = ["{}", "{}", "not ({})", "{} and {}", "{} or {}", "not ({} and {})", "not ({} or {})", "({}) is false",
-             "({}) is null", "({}) is not true"]  # fmt: skip
+    forms = ["{}", "{}", "not ({})", "{} and {}", "{} or {}", "not ({} and {})", "not ({} or {})",
+             "({}) is false", "({}) is null", "({}) is not true"]  # fmt: skip
     return rng.choice(forms).format(test(), test())
 
 
@@ -81,7 +81,8 @@ def test_text_that_is_not_tidy(writer):
     def test():
         a, b = rng.choices(list(filter(None, seen)), k=2)
         forms = [f"s {rng.choice(OPS)} '{a}'", f"s in ('{a}', '{b}')", f"s like '{a[:2]}%'", f"'{a}' = s",
-                 f"starts_with(s, '{a}')", f"s like '{a[0]}_'", f"s between '{a}' and '{b}'", "s is null"]  # fmt: skip
+                 f"starts_with(s, '{a}')", f"s like '{a[0]}_'", f"s between '{a}' and '{b}'",
+                 "s is null"]  # fmt: skip
         return rng.choice(forms)
 
     assert sum(skipped(combined(rng, test), pa.table({"s": seen}), bounds) for _ in range(150)) > 3000

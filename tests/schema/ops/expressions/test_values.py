@@ -18,8 +18,9 @@ NOON = datetime(2024, 3, 7, 12)
 
 
 @pytest.mark.parametrize(
-    "sql", ["7 / z", "z / z", "7 % z", "7 // z", "7.5 % z", "ln(z)", "sqrt(z - 1)", "exp(1000 + z)", "1 / (1 / z)",
-            "1e308 * (z + 9)", "z ** -1", "1 / z > 0", "log(z + 1, 5)", "cast('inf' || left(z, 0) as double)"],
+    "sql",
+    ["7 / z", "z / z", "7 % z", "7 // z", "7.5 % z", "ln(z)", "sqrt(z - 1)", "exp(1000 + z)", "1 / (1 / z)",
+     "1e308 * (z + 9)", "z ** -1", "1 / z > 0", "log(z + 1, 5)", "cast('inf' || left(z, 0) as double)"],
 )  # fmt: skip
 def test_what_is_not_finite_is_a_gap(sql):
     assert values(sql, z=[0]) == [None]
@@ -161,8 +162,9 @@ def test_iso_text_reads_alike_among_good_and_bad_rows():
 
 @pytest.mark.parametrize(
     "name",
-    [*["at", "day", "date", "time", "timestamp", "end", "order", "group", "from", "select", "case", "when", "interval", "in", "is", "like", "as", "left", "year"],
-     *["if", "cast", "escape", "between", "user.age", "scores[0]", "a.b[12].c", "größe", "年齢", "मूल्य", "1st_floor", "_x", "v0", "v1", "current_date"]],
+    ["at", "day", "date", "time", "timestamp", "end", "order", "group", "from", "select", "case", "when",
+     "interval", "in", "is", "like", "as", "left", "year", "if", "cast", "escape", "between", "user.age",
+     "scores[0]", "a.b[12].c", "größe", "年齢", "मूल्य", "1st_floor", "_x", "v0", "v1", "current_date"],
 )  # fmt: skip
 def test_names_need_no_quotes(name):
     sql = f"case when {name} between 1 and {name} then abs({name.upper()}) + {name} else -{name} end"
@@ -178,6 +180,12 @@ def test_names_in_quotes():
     assert values(expression.text, **columns) == [31]
     assert expression.names(columns_of(columns)) == list(columns)
     assert expression.written_names()[2] == "user.First Name"
+
+
+def test_text_is_trimmed_at_the_end_alone():
+    names = {"name": ["Braund, Mr.", "Cher", "x,\xa0"]}
+    assert values("split_part(name, ',', 2)", **names) == ["Mr.", None, None]
+    assert values("split_part(name, ',', 2) in (' Mr.', '')", **names) == [1, 1, 0]
 
 
 def test_literals():
@@ -233,7 +241,8 @@ def test_sqlglot_is_imported_late_and_pandas_never():
         from rowfeed.schema.ops.expressions import expression as e, values
         assert "sqlglot" not in sys.modules
         sql = "s in ('a', 'b') and s ilike 'A%' or hour(strptime(s, '%d %b')) / 2 > coalesce(s::int, 1.5)"
-        program = e.Expression(sql, "").compile(ColumnNames({"s": ColumnType()}, ""), {"s": e.Operand("text")})
+        columns = ColumnNames({"s": ColumnType()}, "")
+        program = e.Expression(sql, "").compile(columns, {"s": e.Operand("text")})
         assert program.run({e.Read("s", False): values.from_python(["a", "1 Mar"])}, 2).failures
         assert program.may_match({"s": e.Bounds("a", "a", False, True)})
         assert "pandas" not in sys.modules

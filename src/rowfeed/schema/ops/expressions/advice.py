@@ -64,7 +64,7 @@ _OTHER_NAMES = {
 
 
 def for_mark(mark: str) -> str | None:
-    return _MARKS.get(mark)
+    return _MARKS.get("/*" if mark.startswith("/*") else mark)
 
 
 def no_value(found: str) -> str:
@@ -119,9 +119,10 @@ def for_column(script: Script, node: Node, columns: ColumnNames) -> str:
     if inner := [other for other in names if other.startswith((f"{name}[", f"{name}."))]:
         return f"{quoted(name)} holds several columns. Name one of them: {listed(inner, 6)}."
     by_loose = {loosely(other): other for other in names}
-    if near := get_close_matches(loosely(name), by_loose, 1):
-        problem += f" Did you mean {quoted(by_loose[near[0]])}?"
+    is_quoted = script.text[node.start] == '"'
     compared = re.search(r"(=|<>|like|then|else|,|\|\||in\s*\()\s*$", script.text[: node.start][-20:], re.I)
-    if script.text[node.start] == '"' or (compared and not near):
+    if near := get_close_matches(loosely(name), by_loose, 1, 0.8 if is_quoted and compared else 0.6):
+        problem += f" Did you mean {quoted(by_loose[near[0]])}?"
+    if is_quoted or (compared and not near):
         problem += f" If it is text, put it in single quotes: '{printable(name[:60])}'."
     return f"{problem} The columns are {listed(names, 20)}."

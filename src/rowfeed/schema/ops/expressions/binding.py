@@ -59,8 +59,8 @@ class Binder:
         """`term` as a "number", a "whole" one, "text", a "time" or a "truth", where that needs no cast."""
         node, kind = term.node, KINDS[term.type]
         if wanted == "whole":
-            number = self.convert(term, "number")
-            return self._apply("whole", "number", node, [number], numbers.count_of, can_fail=True)
+            term = self.convert(term, "number")
+            return self._apply("whole", "number", node, [term], numbers.count_of, can_fail=True)
         if wanted == "text" and kind != "text" and self._is_written(term):
             return self._as_written(term)
         if term.type == "null":

@@ -13,13 +13,17 @@ from rowfeed.schema.ops.expressions.parsing import parse
 from rowfeed.schema.ops.expressions.pruning import Bounds, span_of
 from rowfeed.schema.ops.expressions.syntax import Misuse, Script
 from rowfeed.schema.ops.expressions.terms import KINDS, Kind, Read, evaluate
+from rowfeed.schema.ops.expressions.texts import as_column
 from rowfeed.schema.ops.expressions.values import WHOLE, spread
 
 __all__ = ["Bounds", "Expression", "Kind", "Operand", "Outcome", "Program", "Read"]
 
 
 class Outcome(NamedTuple):
-    """`values` are int64 (truths too), float64, string or timestamp[us], and null in the rows that failed."""
+    """`values` are int64 (truths too), float64, string or timestamp[us], and null in the rows that failed.
+
+    Text is trimmed, and null where it is empty, so that another expression can take it as a column.
+    """
 
     values: pa.Array
     failures: list[tuple[int, str]]  # each row, in order, with its reason
@@ -89,7 +93,9 @@ class Program:
         reasons: dict[int, str] = {}
         for rows, reason in failures:
             reasons |= {row: reason(row) for row in np.flatnonzero(rows).tolist() if row not in reasons}
-        return Outcome(values.cast(WHOLE) if self._term.type == "truth" else values, sorted(reasons.items()))
+        if self._term.type == "truth":
+            values = values.cast(WHOLE)
+        return Outcome(as_column(values) if self.kind == "text" else values, sorted(reasons.items()))
 
     def may_match(self, bounds: Mapping[str, Bounds]) -> bool:
         """False only if no row within `bounds` can make the condition true, or fail."""

@@ -120,7 +120,7 @@ def sign(x: pa.Array) -> pa.Array:
     return pc.cast(pc.sign(x), WHOLE)
 
 
-def _half_away(x: NDArray[Any], lost: Any = 0.0) -> NDArray[Any]:
+def _half_away(x: NDArray[Any], lost: Any = 0.0) -> Any:
     """`lost` is what rounding has taken from `x` already, which decides a seeming half."""
     cut, direction = np.trunc(x), np.sign(x)
     rest = abs(x - cut)
@@ -134,7 +134,7 @@ def _lost(a: NDArray[Any], b: NDArray[Any]) -> Any:
     return a_high * b_high - a * b + a_high * b_low + a_low * b_high + a_low * b_low
 
 
-def _round_reals(x: NDArray[Any], digits: NDArray[Any]) -> NDArray[Any]:
+def _round_reals(x: NDArray[Any], digits: NDArray[Any]) -> Any:
     scale = 10.0 ** np.minimum(abs(digits), 308)
     finer = np.where(abs(x * scale) < EXACT_WHOLE, _half_away(x * scale, _lost(x, scale)) / scale, x)
     return np.where(digits < 0, _half_away(x / scale) * scale, finer) if (digits < 0).any() else finer
@@ -212,7 +212,7 @@ def text_to_whole(x: pa.Array) -> Values | Failing:
     near = np.where(known, near, 0)
     wholes = np.rint(near).astype(np.int64)
     # A float may have lost the digits that decide these.
-    for row in np.flatnonzero(valid(reals) & (~known | (abs(near - wholes) == 0.5))):
+    for row in np.flatnonzero(valid(reals) & (~known | (abs(near - wholes) == 0.5))).tolist():
         exact = int(Decimal(item(numbers, row)).to_integral_value(ROUND_HALF_UP))
         if -(2**63) <= exact < 2**63:
             wholes[row], known[row] = exact, True

@@ -16,7 +16,7 @@ _COMPARISONS = {
     "nullsafeeq": "is not distinct from", "nullsafeneq": "is distinct from",
 }  # fmt: skip
 _BINARY = {
-    "add": "+", "sub": "-", "mul": "*", "div": "/", "intdiv": "//", "mod": "%", "pow": "pow", "dpipe": "||",
+    "add": "+", "sub": "-", "mul": "*", "div": "/", "intdiv": "//", "pow": "pow", "dpipe": "||",
     **_COMPARISONS,
 }  # fmt: skip
 _TESTS = {*_COMPARISONS, "in", "between", "is", "escape"}
@@ -96,8 +96,11 @@ class _Tree:
             )
         before, after = _OWN_PIECES.get(op, (0, 0))
         first, last = max(made[0][1] - before, 0), min(made[-1][2] + after, len(self.pieces) - 1)
-        if op == "paren":
-            return args[0], first, last
+        if op == "paren":  # which sqlglot may have added
+            is_typed = (self.pieces[first][0], self.pieces[last][0]) == ("(", ")")
+            return (args[0], first, last) if is_typed else made[0]
+        if op == "*":  # or %
+            op = next(self.pieces[at][1].text for at in range(made[1][1], 0, -1) if self.pieces[at][0] == "*")
         if op == "not" and first and self.pieces[first - 1][0] == "not":
             first -= 1
         node = Node(op, self.pieces[first][1].start, self.pieces[last][1].end, args)

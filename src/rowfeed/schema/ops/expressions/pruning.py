@@ -120,13 +120,13 @@ def _outwards(low: float, high: float) -> tuple[float, float]:
 
 def _exactly(value: Any) -> Span:
     one = to_python(value)
-    ends = _outwards(one, one) if value.is_valid and value.type in (WHOLE, REAL) else (one, one)
-    return Span(*ends, not value.is_valid, exact=value)
+    low, high = _outwards(one, one) if value.is_valid and value.type in (WHOLE, REAL) else (one, one)
+    return Span(low, high, not value.is_valid, exact=value)
 
 
 def _truth(may_be_true: bool, may_be_false: bool, may_be_null: bool, may_fail: bool = False) -> Span:
-    ends = (not may_be_false, may_be_true) if may_be_true or may_be_false else (None, None)
-    return Span(*ends, may_be_null, may_fail)
+    low, high = (not may_be_false, may_be_true) if may_be_true or may_be_false else (None, None)
+    return Span(low, high, may_be_null, may_fail)
 
 
 def _not(x: Span) -> Span:

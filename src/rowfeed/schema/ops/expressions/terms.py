@@ -17,6 +17,7 @@ from rowfeed.schema.ops.expressions.values import (
     Failure,
     Mask,
     Values,
+    check_growth,
     only,
     spread,
 )
@@ -68,12 +69,17 @@ def evaluate(
     """Every argument is worked out for every row, and failures are then dropped where it does not count."""
     if term.kernel is None:
         return term.constant if term.read is None else arrays[term.read], ()
-    args, inner = [], []
-    for arg in term.args:
-        values, failed = evaluate(arg, arrays, count, script)
-        args.append(values)
-        inner.append(failed)
+    args, inner, made = [], [], 0
     try:
+        for arg in term.args:
+            values, failed = evaluate(arg, arrays, count, script)
+            args.append(values)
+            inner.append(failed)
+            if arg.type == "text" and arg.kernel:
+                made += values.nbytes
+                check_growth(made - 4 * sum(array.nbytes for array in arrays.values()))
+            elif term.type == "text" and isinstance(values, pa.StringScalar) and values.is_valid:
+                check_growth(values.as_buffer().size * count)
         if not term.takes_scalars or all(isinstance(one, pa.Scalar) for one in args):
             args = [spread(one, count) for one in args]
         values = term.kernel(*args)
@@ -81,7 +87,9 @@ def evaluate(
         raise script.mistake(term.node, str(misuse)) from None
     failures = []
     if any(inner):
-        needed = term.needed(*(spread(one, count) for one in args)) if term.needed else [True] * len(args)
+        needed: Iterable[Any] = (
+            term.needed(*(spread(one, count) for one in args)) if term.needed else [True] * len(args)
+        )
         for failed, rows in zip(inner, needed, strict=True):
             failures += [Failure(kept, one.reason) for one in failed if (kept := one.rows & rows).any()]
     if isinstance(values, Failing):

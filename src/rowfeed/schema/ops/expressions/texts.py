@@ -27,6 +27,7 @@ from rowfeed.schema.ops.expressions.values import (
 MOST_PADDING = 1_000
 _FAR = 2**31 - 2  # past the end of any text
 _EMPTY, _ZERO, _ONE = scalar(""), scalar(0), scalar(1)
+_ROUND_VALUES = " \t\n\v\f\r\xa0\u3000\ufeff"
 _SPACES = " \xa0\u1680\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 
 
@@ -63,6 +64,12 @@ def by_settings(function: Callable[..., pa.Array]) -> Callable[..., pa.Array]:
 
 def length(x: pa.Array) -> pa.Array:
     return pc.cast(pc.utf8_length(x), WHOLE)
+
+
+def as_column(x: pa.Array) -> pa.Array:
+    """Trimmed as a file's values are, and null where that leaves nothing."""
+    x = pc.utf8_trim(x, _ROUND_VALUES)
+    return only(x, filled) if not (filled := to_numpy(length(x)) > 0).all() else x
 
 
 def joined(*args: Values, nulls: str = "emit_null") -> pa.Array:

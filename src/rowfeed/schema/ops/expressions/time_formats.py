@@ -112,8 +112,7 @@ def _field(letter: str, texts: pa.Array) -> Wholes:
     if letter == "z":
         digits = _digits(pc.utf8_rpad(pc.replace_substring_regex(texts, r"\D", ""), 4, "0"))
         west = to_numpy(pc.cast(pc.starts_with(texts, "-"), WHOLE))
-        minutes: Wholes = (digits // 100 * 60 + digits % 100) * (1 - 2 * west)
-        return minutes
+        return (digits // 100 * 60 + digits % 100) * (1 - 2 * west)
     return _digits(texts)
 
 

@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from rowfeed.errors import listed, quoted
 from rowfeed.schema.ops.expressions.syntax import Interval, Misuse
@@ -26,7 +25,7 @@ from rowfeed.schema.ops.expressions.values import (
     valid,
 )
 
-Wholes: TypeAlias = NDArray[Any]
+Wholes: TypeAlias = Any  # NumPy arrays of int64
 SECOND, DAY = 10**6, 86_400 * 10**6
 FIRST, END = -719_162 * DAY, 2_932_897 * DAY
 _MICROS = {
@@ -49,7 +48,7 @@ def _unit(given: str, known: Any) -> str:
 
 
 def interval(text: str) -> Interval:
-    part = r"\s*([-+]?[0-9]{1,18}(?:\.[0-9]+)?)\s*([a-zA-Z]++)\s*"
+    part = r"\s*+([-+]?[0-9]{1,18}(?:\.[0-9]+)?)\s*([a-zA-Z]++)\s*+"
     if not re.fullmatch(f"(?:{part})+", text):
         raise Misuse("an interval is written: interval 3 day, or interval '1 hour 30 minutes'. "
                      "For a column of amounts, write: n * interval 1 hour.")  # fmt: skip
@@ -74,8 +73,7 @@ def _like(x: pa.Array, data: Wholes, kind: Any = None) -> pa.Array:
 def first_day(months: Wholes) -> Wholes:
     """From months since 1970 to days."""
     years, month = np.divmod(months + (1970 * 12 - 2), 12)  # from March, so that a leap day comes last
-    days: Wholes = years * 365 + years // 4 - years // 100 + years // 400 + (153 * month + 2) // 5 - 719_468
-    return days
+    return years * 365 + years // 4 - years // 100 + years // 400 + (153 * month + 2) // 5 - 719_468
 
 
 def _months(x: pa.Array) -> Wholes:

@@ -24,7 +24,7 @@ _WORD = re.compile(
     |(?P<text>'(?:[^']|'')*+')
     |(?P<number>(?>(?:{_DIGITS}(?:\.(?:{_DIGITS})?)?|\.{_DIGITS})(?:[eE][-+]?[0-9]+)?)(?!{_LETTER}))
     |(?P<name>{_PART}(?:\.{_PART}|\[[0-9]+\])*+)
-    |(?P<mark><=>|<<|>>|->|=>|=<|<=|>=|<>|!=|==|\|\||&&|\*\*|//|::|--|/\*|.)""",
+    |(?P<mark><=>|<<|>>|->|=>|=<|<=|>=|<>|!=|==|\|\||&&|\*\*|//|::|--|/\*.*|.)""",
     re.VERBOSE | re.DOTALL,
 )
 _QUOTED = re.compile(r""""((?:[^"]|"")*)"|`((?:[^`]|``)*)`""")
@@ -218,7 +218,7 @@ class Outline:
         if lower not in _OPERATORS and lower not in _KEYWORDS and lower != "in":
             before = self.pieces[-1][1]
             self._refuse(word, advice.for_mark(lower) or advice.no_operator(before.text, word.text))
-        self.pieces.append((lower, word))
+        self.pieces.append(("*" if lower == "%" else lower, word))  # before 30.18, sqlglot binds % like +
         return True
 
     def _closes(self, word: Word) -> None:
