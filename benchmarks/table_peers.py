@@ -12,6 +12,7 @@ import torch
 from benchmarks.inputs import CRITEO_CATEGORIES
 from benchmarks.measuring import rate, with_workers
 from benchmarks.mixed_tables import COLUMNS
+from benchmarks.preparing import items_for
 
 BUCKETS = 1 << 18
 CHUNK_VALUES = 2_000_000
@@ -67,22 +68,32 @@ def polars(path, batch_size=1024):
     return rate(start)
 
 
-def polars_mixed(path, chunk_rows=120_000):
-    """One of the mixed tables, in any format, with categories hashed and times as days."""
+def polars_mixed(path, chunk_rows=120_000, prepared=False):
+    """One of the mixed tables, in any format, with categories hashed and times as days.
+
+    If `prepared`, it runs the query of `preparing.py`, with the joined table in memory already.
+    """
     table, form, *_ = path.name.split(".")
     categories, times = COLUMNS[table]
     scan = {"csv": pl.scan_csv, "jsonl": pl.scan_ndjson, "parquet": pl.scan_parquet}[form]
     kinds = {"label": pl.Int64} | dict.fromkeys([*categories, *times], pl.String)
     types = {name: kinds.get(name, pl.Float32) for name in scan(path).collect_schema()}
     numbers = [name for name in types if name not in kinds]
+    if prepared:
+        items = pl.read_csv(items_for(path), schema_overrides={"price": pl.Float32, "rating": pl.Float32})
+        numbers, categories = [*numbers, "price", "rating", "rate", "hour"], [*categories, "brand"]
 
     def start():
         frame = scan(path) if path.suffix == ".parquet" else scan(path, schema=types)
+        frame = frame.filter(pl.col("x0") > 0) if prepared else frame
         if path.suffix != ".parquet":
             # Far quicker than a Datetime in the schema.
             frame = frame.with_columns(
                 pl.col(times).str.to_datetime("%Y-%m-%d %H:%M:%S", time_unit="ms", cache=False)
             )
+        if prepared:
+            frame = frame.join(items.lazy(), on="item", how="left", maintain_order="none")
+            frame = frame.with_columns(rate=pl.col("n0") / (pl.col("n1") + 1), hour=pl.col("time").dt.hour())
         frame = frame.select(
             pl.col(numbers).cast(pl.Float32).fill_null(0),
             (pl.col(times).to_physical() / 86_400_000).cast(pl.Float32),

@@ -121,6 +121,21 @@ def in_every_format(title, table, share=1):
     return Workload(title, trials, targets)
 
 
+def prepared_in_place():
+    trials, targets = {}, []
+    for suffix, form in FORMATS.items():
+        file, peer = f"mixed.{suffix}", f"{form}, polars"
+        trials[peer] = trial("table_peers.polars_mixed", file, prepared=True)
+        for name, function in (
+            ("epoch", "epoch"),
+            ("first pass", "first_epoch"),
+            ("stream", "streamed_epoch"),
+        ):
+            trials[f"{form}, {name}"] = trial(f"preparing.{function}", file)
+            targets.append(times(f"{form}, {name}", [peer], 1.5 if name == "epoch" else None))
+    return Workload("The mixed table with a filter, two derived columns and a join", trials, targets)
+
+
 def streams_and_mixes():
     kinds = {
         "Dataset": {},
@@ -202,6 +217,7 @@ WORKLOADS = {
     ),
     "adult": in_every_format("The same for Adult, repeated to 100 MB", "adult", 0.8),
     "criteo-real": in_every_format("The same for rows of Criteo, repeated to 100 MB", "criteo", 0.8),
+    "prepared": prepared_in_place(),
     "mixes": streams_and_mixes(),
     "dense": Workload(
         "CSV of 28 floats and a label, shuffled, batches of 1,024",

@@ -1,6 +1,7 @@
 """`from_frame`: data that is in memory already."""
 
-import json
+import weakref
+from contextlib import suppress
 from typing import Any, Unpack
 
 import pyarrow as pa
@@ -9,29 +10,32 @@ import xxhash
 from rowfeed.checking import checked
 from rowfeed.data.dataset import Dataset
 from rowfeed.errors import DataError, printable
+from rowfeed.formats.arrow.columns import plain
 from rowfeed.formats.arrow.frame import FrameTable
-from rowfeed.order.views import AllRows
+from rowfeed.formats.arrow.takeable import takeable
 from rowfeed.readers.options import FrameOptions, check_names, finished, requested_columns, table_request
 from rowfeed.table.prepared.opening import open_source
 
-_HASHED_ROWS = 4096  # from all over, as a file's fingerprint has samples
+_HASHED_ROWS = 1 << 14  # at a time
 
 
 @checked
 def from_frame(frame: Any, **options: Unpack[FrameOptions]) -> Dataset:
     """A pandas or polars data frame, an Arrow table or stream, or a dict of columns, read as Parquet is.
 
-    The frame is not copied where Arrow can share its memory, so it must not be changed afterwards.
+    Its memory is shared where that is possible. So with pandas 2 or NumPy, do not change it in place later.
 
     >>> train, val = rf.from_frame(df, label="price", standardize=True).split(0.9, 0.1)
     """
     check_names(from_frame, options, FrameOptions)
-    request, table = table_request(options, None), _as_arrow(frame)
+    request, table = table_request(options, None), takeable(_as_arrow(frame))
     if not len(table) or not table.num_columns:
         raise DataError("the frame has no rows of data.")
-    source = open_source(
-        FrameTable(table, "the frame", requested_columns(request), _fingerprint(table)), request
-    )
+    rows = FrameTable(table, "the frame", requested_columns(request), _fingerprint(table))
+    if _is_pandas(frame):
+        # While another view of it lives, pandas 3 copies what the user writes to.
+        weakref.finalize(rows, id, frame.copy(deep=False))
+    source = open_source(rows, request)
     data: Dataset = finished(Dataset(source, transform=options.get("transform")), request, None)
     return data
 
@@ -41,7 +45,7 @@ def _as_arrow(frame: Any) -> pa.Table:
         raise TypeError(
             "from_frame takes a frame that is in memory. For a lazy one, call its collect() first."
         )
-    if type(frame).__module__.partition(".")[0] == "pandas" and getattr(frame, "ndim", 0) == 2:
+    if _is_pandas(frame):
         return _from_pandas(frame)
     if not (
         isinstance(frame, dict) or hasattr(frame, "__arrow_c_stream__") or hasattr(frame, "__arrow_c_array__")
@@ -56,6 +60,10 @@ def _as_arrow(frame: Any) -> pa.Table:
         raise DataError(f"the frame cannot be read as a table: {printable(str(error))}") from None
 
 
+def _is_pandas(frame: Any) -> bool:
+    return hasattr(frame, "iloc") and frame.ndim == 2
+
+
 def _from_pandas(frame: Any) -> pa.Table:
     """An index that has a name is a column. One that has none only numbers the rows."""
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
@@ -66,20 +74,23 @@ def _from_pandas(frame: Any) -> pa.Table:
 
 def _from_series(values: Any) -> Any:
     """Values of several types are read as their text, as they would be from a CSV file."""
-    try:
-        if str(values.dtype).startswith(("period", "interval", "Sparse")):
-            values = values.astype(object).where(values.notna())
-        return pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError):
-        return pa.array(
-            [None if is_gap else str(one) for one, is_gap in zip(values, values.isna(), strict=True)],
-            pa.string(),
+    with suppress(pa.ArrowException, OverflowError):
+        array = pa.array(
+            values.sparse.to_dense() if "Sparse" in str(values.dtype) else values, from_pandas=True
         )
+        if "pandas." not in str(array.type):  # as periods and intervals are
+            return array
+    return pa.array(
+        [None if is_gap else str(one) for one, is_gap in zip(values, values.isna(), strict=True)],
+        pa.string(),
+    )
 
 
 def _fingerprint(table: pa.Table) -> str:
-    hashed = xxhash.xxh3_64(json.dumps([len(table), table.column_names]).encode())
-    step = max(1, len(table) * table.num_columns // (16 * _HASHED_ROWS), len(table) // _HASHED_ROWS)
-    rows = AllRows(len(table)).rows()[::step]
-    hashed.update(ascii(FrameTable(table, "").records(rows)).encode())
+    """Of every value, since no file's stamp tells of an edit. It does not depend on the chunks."""
+    hashed = xxhash.xxh3_64(table.schema.serialize())
+    for column in table.columns:
+        for start in range(0, len(table), _HASHED_ROWS):
+            parts = [plain(part) for part in column.slice(start, _HASHED_ROWS).chunks]
+            hashed.update(pa.record_batch([pa.concat_arrays(parts)], [""]).serialize())
     return hashed.hexdigest()

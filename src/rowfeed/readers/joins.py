@@ -48,7 +48,7 @@ class Join:
             raise WrongKind("A Join takes the names of columns in on= and right_on=, and text in prefix=.")
         if len({*self.on}) != len(self.on) or len(self.on) != len(self.right_on):
             raise ValueError(
-                f"on= and right_on= must pair the keys, not [{listed(self.on)}] and [{listed(self.right_on)}]."
+                f"on= and right_on= must pair the keys: [{listed(self.on)}], [{listed(self.right_on)}]."
             )
         if isinstance(source, Stream) or options.get("streaming"):
             raise ValueError(
@@ -128,7 +128,7 @@ def _dataset(source: Any, options: dict[str, Any], join: Join) -> Dataset:
         return source
     # The readers take `join=` themselves.
     readers = import_module("rowfeed")
-    if _is_path(source) or (isinstance(source, list | tuple) and all(map(_is_path, source))):
+    if _names_files(source):
         data: Dataset = readers.read(source, **options)
     else:
         data = readers.from_frame(
@@ -141,14 +141,18 @@ def _is_path(source: Any) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
+def _names_files(source: Any) -> bool:
+    return _is_path(source) or (isinstance(source, list | tuple) and all(map(_is_path, source)))
+
+
 def _stored(join: Join, inherited: Mapping[str, Any]) -> Any:
     """None for what has no path, or options that JSON cannot hold. Credentials are left out."""
     options = {**inherited, **join.options, "right_on": join.right_on, "prefix": join.prefix}
     options.pop("storage_options", None)
+    if not _names_files(join.source):
+        return None
     with suppress(TypeError):
-        paths = all_spelled(
-            join.source if _is_path(join.source) or type(join.source) in (list, tuple) else None
-        )
+        paths = all_spelled(join.source)
         paths = [redacted(path) if is_url(path) else os.path.abspath(path) for path in paths]
         return json.loads(json.dumps({"path": paths, "options": options}))
     return None

@@ -141,7 +141,7 @@ def on_error_of(options: Mapping[str, Any]) -> OnError:
     check_choice("on_error", policy, ("raise", "skip"))
     if not isinstance(fraction, Real) or not 0 <= float(fraction) <= 1:
         raise ValueError(f"max_bad_fraction= must be from 0 to 1, not {quoted(fraction)}.")
-    return OnError(policy == "skip", fraction)
+    return OnError(policy == "skip", cast(float, fraction))
 
 
 def choices_of(options: Mapping[str, Any], pack: int | None) -> ColumnChoices:
@@ -165,6 +165,8 @@ def table_request(options: Mapping[str, Any], pack: int | None) -> TableRequest:
     if like and like.feature(Windows):
         like, windows = like_windows(like)
     is_raw = bool(options.get("raw") or (like and like.feature(Raw)))
+    if is_raw and pack:
+        raise ValueError("pack= cannot go with raw=True, which makes no tokens.")
     return TableRequest(choices, like, on_error, ops_request(options, like), is_raw, finish=windows)
 
 

@@ -20,7 +20,7 @@ from rowfeed.formats.json.document import document_of
 from rowfeed.formats.json.whole_tables import IF_ONE_OBJECT
 from rowfeed.formats.lines.format import RowTooLong
 from rowfeed.formats.parquet import format as parquet
-from rowfeed.formats.parquet.skipping import possible_files, possible_rows
+from rowfeed.formats.parquet.skipping import possible_files, possible_rows, with_texts_judged
 from rowfeed.formats.partitions import partitions_of
 from rowfeed.readers.old_rules import takes_compat
 from rowfeed.readers.options import (
@@ -120,6 +120,7 @@ def read_parquet(
     paths, request = all_spelled(path), table_request(options, pack)
     files = find_files(paths, parquet.SUFFIXES, options.get("storage_options"))
     table, request = _parquet_table(files, paths, request)
+    request = with_texts_judged(table, request)
     return _read_columnar(
         table, request, lambda _, ops: possible_rows(table, ops, request.na_values), options, streaming, pack
     )

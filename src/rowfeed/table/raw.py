@@ -28,7 +28,9 @@ def open_raw(
     files: TableFiles, choices: ColumnChoices, like: Schema | None, on_error: OnError
 ) -> TableSource:
     if others := [
-        name for name, value in choices.items() if name not in _ALLOWED and value not in (None, False)
+        name
+        for name, value in choices.items()
+        if name not in _ALLOWED and value is not None and value is not False
     ]:
         raise ValueError(
             f"{others[0]}= cannot go with raw=True, which gives each column as it is stored. Choose columns "

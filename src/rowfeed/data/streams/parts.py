@@ -19,7 +19,7 @@ from rowfeed.batch.rows import BatchRows, SampleRows
 from rowfeed.data.cuts import cut_values, part_numbers
 from rowfeed.data.streams.decoding import DecodingSource
 from rowfeed.data.streams.source import Chunk, Chunks, Position, StreamPass, StreamSource
-from rowfeed.errors import listed, printable, quoted
+from rowfeed.errors import listed, printable
 from rowfeed.order.seeds import derive
 from rowfeed.schema.faults import Fault, FaultMessage
 from rowfeed.schema.ops.cells import Cells
@@ -193,7 +193,7 @@ def _content_hash(sample: Any) -> int:
     while waiting:
         match value := waiting.pop():
             case torch.Tensor():
-                hashed.update(value.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy())
+                hashed.update(value.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
             case np.ndarray() if not value.dtype.hasobject:
                 hashed.update(value.tobytes())
             case Mapping():
@@ -208,10 +208,10 @@ def _content_hash(sample: Any) -> int:
                 hashed.update(value.tobytes())
             case _ if hasattr(value, "__dict__"):
                 waiting.append(vars(value))
-            case _ if type(value).__repr__ is not object.__repr__:
+            case _ if " at 0x" not in repr(value):
                 hashed.update(repr(value).encode())
             case _:
                 raise TypeError(
-                    f"A generator is split by its samples' content, which {quoted(type(value).__name__)} hides."
+                    f"A generator is split by content, which a {type(value).__name__} does not show."
                 )
     return hashed.intdigest()

@@ -1,6 +1,7 @@
 """The files and row groups of Parquet in which `where=` may keep a row."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -9,18 +10,21 @@ import pyarrow as pa
 
 from rowfeed.errors import DataError
 from rowfeed.formats.arrow.frame import FrameTable
+from rowfeed.formats.arrow.sample import GroupSample
 from rowfeed.formats.arrow.table import GroupedTable
 from rowfeed.formats.parquet.bounds import group_bounds
 from rowfeed.formats.partitions import Partition
 from rowfeed.order.views import RowView, Spans
 from rowfeed.schema.naming import ColumnNames
-from rowfeed.schema.ops.cells import ColumnType
+from rowfeed.schema.ops.cells import ColumnType, StoredType
 from rowfeed.schema.ops.expressions.expression import Bounds, Operand
 from rowfeed.schema.ops.ops import Ops
-from rowfeed.schema.ops.typed import TypedColumn
+from rowfeed.schema.ops.typed import TypedColumn, ValueType
 from rowfeed.schema.ops.values import FileValue
 from rowfeed.table.prepared.opening import TableRequest, known_columns
 from rowfeed.table.typed_columns import judged_columns, typed_runs
+
+_BY_STORAGE: dict[StoredType | None, ValueType] = {"number": "integer", "date": "time", "text": "text"}
 
 
 def possible_files(
@@ -59,6 +63,27 @@ def possible_files(
         for row in {*rows}
     }
     return [number for number, row in enumerate(rows) if verdicts[row]], {name: typed[name] for name in used}
+
+
+def with_texts_judged(table: GroupedTable, request: TableRequest) -> TableRequest:
+    """Whether text is plain shows in some rows, which are taken from groups that are read anyway."""
+    if request.ops.where is None:
+        return request
+    known = known_columns(table, request)
+    stored = {name: _BY_STORAGE.get(kind.stored) for name, kind in table.columns.items()}
+    assumed = {name: TypedColumn(name, kind) for name, kind in stored.items() if kind}
+    try:
+        ops = Ops(request.ops, table.column_names, assumed | known, request.na_values, table.spelling)
+    except DataError:
+        return request  # text may yet turn out to be dates
+    texts = [value.name for value in ops.inputs if stored[value.name] == "text" and value.name not in known]
+    if not texts or not 0 < len(rows := possible_rows(table, ops, request.na_values)) < len(table):
+        return request
+    judged = judged_columns(
+        GroupSample(table, None, rows), texts, request.choices | {"na_values": request.na_values}
+    )[1]
+    plain = {name: column for name, column in judged.items() if column.type == "text" and not column.doubt}
+    return replace(request, typed={**request.typed, **plain})
 
 
 def possible_rows(table: GroupedTable, ops: Ops, na_values: Sequence[str]) -> RowView:

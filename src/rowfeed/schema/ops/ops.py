@@ -213,7 +213,7 @@ class _Binding:
             self._derive(name, expression)
         for name in self._lacking.keys() & {*request.required}:
             raise self._lacking[name]
-        self.condition = request.where and self._compiled(None, request.where)
+        self.condition = self._compiled(None, request.where) if request.where else None
 
     def _join(self, join: JoinRequest) -> None:
         try:

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from rowfeed.errors import listed, quoted
+from rowfeed.errors import quoted
 from rowfeed.schema.amounts import Amount
+from rowfeed.schema.naming import loosely
+from rowfeed.schema.ops.expressions.expression import Expression
 from rowfeed.schema.ops.lookup import Lookup
 from rowfeed.schema.ops.typed import TypedColumn
 
@@ -27,14 +29,15 @@ class Preparation:
 
     def traits(self, used: list[str]) -> dict[str, Any]:
         """A joined table may have been brought up to date, so its values are no part of them."""
-        derived = {
-            f"the expression for {quoted(name, None)}": text for name, text in self.derived if name in used
-        }
-        joined = ((name, lookup) for lookup in self.lookups for name in lookup.columns if name in used)
-        keys = {
-            f"the join of {quoted(name, None)}": listed([key.name for key in one.on]) for name, one in joined
-        }
-        return keys | derived
+        traits, needed = {}, {*map(loosely, used)}
+        for name, text in reversed(self.derived):
+            if loosely(name) in needed:
+                traits[f"the expression for {quoted(name, None)}"] = text
+                needed |= {*map(loosely, Expression(text, name).written_names())}
+        for lookup in self.lookups:
+            for name in (name for name in lookup.columns if loosely(name) in needed):
+                traits[f"the join of {quoted(name, None)}"] = tuple(loosely(key.name) for key in lookup.on)
+        return traits
 
     def stored(self, *, for_digest: bool = False) -> dict[str, Any]:
         """JSON. A digest depends on a join's values, and not on where they lie or how they are packed."""

@@ -99,7 +99,9 @@ def prepared(files: TableFiles, request: TableRequest, possible: Possible) -> Pr
         used = {*names.resolve("features", others), *(ops.columns if features is None else ())}
         used -= {*names.resolve("drop", request.choices.get("drop"))}
     checked = [
-        at for at, value in ops.added.items() if value.name in used and not ops.columns[value.name].unusable
+        at
+        for at, value in ops.added.items()
+        if value.name in used and not ops.columns[str(value.name)].unusable
     ]
     return PreparedTable(table, ops, files.column_names, checked, possible(table, ops))
 

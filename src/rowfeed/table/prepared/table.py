@@ -187,7 +187,7 @@ class PreparedTable(Table):
             for number, match in enumerate(ops.matches):
                 if match in found.matches:
                     tried = keeps | (match in condition.steps)
-                    counts[number] = _unmatched(rows, tried, found.matches[match], match)
+                    counts[number] = [*_unmatched(rows, tried, found.matches[match], match)]
             parts.append((rows[keeps], rows[bad[keeps[bad]]], counts))
         return parts
 
