@@ -39,7 +39,10 @@ def group_bounds(
     columns, row_group, found = _columns(footer), footer.row_group(group), {}
     for path in columns.keys() & set(paths):
         with suppress(ValueError, OverflowError, OSError, pa.ArrowException):
-            statistics = row_group.column(columns[path].number).statistics
+            chunk = row_group.column(columns[path].number)
+            if chunk.physical_type != columns[path].stored.physical_type or chunk.physical_type == "UNKNOWN":
+                continue  # the footer is damaged, and pyarrow would end the process over its statistics
+            statistics = chunk.statistics
             nulls = statistics.null_count if statistics is not None and statistics.has_null_count else None
             if statistics is not None and statistics.has_min_max:
                 may_be_null = nulls != 0 or has_na_values

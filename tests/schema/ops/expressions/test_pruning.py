@@ -211,6 +211,14 @@ def test_columns_in_doubt_have_no_bounds():
     assert all_bounds(written(table, 1, write_statistics=False), names) == [{}]
 
 
+def test_a_chunk_whose_type_is_damaged_has_no_bounds():
+    pq.write_table(pa.table({"n": [1]}), sink := io.BytesIO())
+    before, found, after = sink.getvalue().rpartition(b"\x1c\x15\x04")  # a chunk's metadata starts: INT64
+    footer = pq.read_metadata(io.BytesIO(before + found[:2] + b"\x08" + after))
+    assert footer.row_group(0).column(0).physical_type == "FLOAT"
+    assert group_bounds(footer, 0, ["n"], False) == {}
+
+
 def test_na_values_may_make_any_value_a_gap():
     table = pa.table({"n": [999, 999], "s": ["?", "?"]})
     file = written(table, 2)
