@@ -76,7 +76,7 @@ def test_validation_data_read_without_like_is_refused(shop):
 
 @pytest.mark.parametrize("suffix", [".csv", ".parquet"])
 def test_skipped_rows_are_blank_wherever_they_fall(suffix, tmp_path, monkeypatch):
-    monkeypatch.setattr(predictions, "_ROWS_AT_ONCE", 4)
+    monkeypatch.setattr(predictions, "ROWS_AT_ONCE", 4)
     skipped = [0, 1, 6, 7, 11, 19]
     out = rf.predict(
         nn.Identity(), numbered(20, classes=0, width=1, skipped=skipped), out=tmp_path / f"p{suffix}"
@@ -124,7 +124,7 @@ def test_formulas_stay_text_and_numbers_stay_numbers(shop, tmp_path):
 
 
 def test_a_kept_column_that_starts_with_nulls_gets_its_type(shop, tmp_path, monkeypatch):
-    monkeypatch.setattr(predictions, "_ROWS_AT_ONCE", 2)
+    monkeypatch.setattr(predictions, "ROWS_AT_ONCE", 2)
     notes = [None, None, 1, 2, 2.5]
     records = [{"size": 50, "colour": "red", "note": note} for note in notes]
     out = rf.predict(shop[0], records, out=tmp_path / "p.parquet", keep=["note"])

@@ -9,7 +9,16 @@ from torch import nn
 from rowfeed.checking import checked
 from rowfeed.errors import whole_number
 from rowfeed.loader.stock import loader_within
-from rowfeed.train.loop.batches import check_labelled, close, evaluation_batches, no_batches, schema_of, start
+from rowfeed.train.changed.sampling import check_not_raw
+from rowfeed.train.loop.batches import (
+    check_labelled,
+    close,
+    evaluation_batches,
+    future_of,
+    no_batches,
+    schema_of,
+    start,
+)
 from rowfeed.train.loop.ranks import RankGroup, rank_group_for
 from rowfeed.train.metrics.epoch import EpochMetrics
 from rowfeed.train.metrics.metrics import MetricChoices, named_metrics
@@ -47,13 +56,14 @@ def evaluate(
     check_encoding(known.schema, schema, "this data")
     warn_of_raw_inputs(known, data, "this data")
     if step is None:
+        check_not_raw(schema, data, "Without step=, evaluate")
         check_labelled(known.schema, data, "This data")
     if steps is not None:
         whole_number("steps", steps)
     device = place(model, device)
     task = known.task or (schema.task if schema else None)
     objective = Objective(loss, task, classes_of(schema), known.gives_probabilities)
-    epoch_metrics = EpochMetrics(objective, named_metrics(metrics), training=False)
+    epoch_metrics = EpochMetrics(objective, named_metrics(metrics), training=False, future=future_of(schema))
     rank_group = rank_group_for(data)
     with evaluation_batches(data, device, batch_size, num_workers=num_workers) as batches:
         scoring = Step(objective, device, half_type(mixed_precision, device), step, data)

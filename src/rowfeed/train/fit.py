@@ -13,9 +13,11 @@ from rowfeed.checking import checked
 from rowfeed.errors import whole_number
 from rowfeed.loader.stock import loader_within
 from rowfeed.train.callbacks import Callback
+from rowfeed.train.changed.sampling import check_not_raw
 from rowfeed.train.loop.batches import (
     check_labelled,
     evaluation_batches,
+    future_of,
     schema_of,
     source_of,
     training_batches,
@@ -116,6 +118,8 @@ def fit(
     warn_of_raw_inputs(known, train, "this data")
     warn_of_raw_inputs(known, val, "the validation data")
     if step is None:
+        check_not_raw(schema, train, "Without step=, fit")
+        check_not_raw(schema_of(val), val, "Without step=, validation")
         check_labelled(schema, val, "The validation data")
     recipe = OptimizerOptions(
         optimizer, learning_rate, scheduler, scheduler_interval, gradient_accumulation_steps, clipnorm
@@ -137,7 +141,7 @@ def fit(
             size = batch_size if isinstance(val, IterableDataset) else getattr(batches, "batch_size", None)
             held_out = stack.enter_context(evaluation_batches(val, device, size, num_workers=num_workers))
             scoring = Step(Objective(loss, task, classes, known.gives_probabilities), device, half, step, val)
-            epoch_metrics = EpochMetrics(scoring.objective, named, training=False)
+            epoch_metrics = EpochMetrics(scoring.objective, named, training=False, future=future_of(schema))
             validation = Validation(held_out, scoring, epoch_metrics, validation_steps)
         trainer = Trainer(model, training, recipe, rank_group)
         position = Epochs(batches, steps_per_epoch, device)
@@ -148,7 +152,7 @@ def fit(
             step=training,
             trainer=trainer,
             epochs=position,
-            epoch_metrics=EpochMetrics(training.objective, named, training=True),
+            epoch_metrics=EpochMetrics(training.objective, named, training=True, future=future_of(schema)),
             validation=validation,
             hooks=Hooks(callbacks, model=model, optimizer=trainer.optimizer, params=params),
             rank_group=rank_group,

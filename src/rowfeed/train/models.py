@@ -1,6 +1,6 @@
 """A small model that suits the data: a baseline, and a check that the data can be learnt from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from math import ceil, log2
 from typing import Any
@@ -15,17 +15,21 @@ from rowfeed.data.adopt import from_dataset
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
 from rowfeed.errors import warn
+from rowfeed.schema.features.raw import Raw
 from rowfeed.schema.features.target import Target
+from rowfeed.schema.features.windows import Windows
 from rowfeed.schema.schema import Schema
 from rowfeed.train.changed.inputs import Inputs, differs_from_raw, inputs_of, moments
-from rowfeed.train.changed.sampling import changes_batches, sample_of
+from rowfeed.train.changed.sampling import Sample, changes_batches, check_not_raw, sample_of
+from rowfeed.train.default.sizing import set_outputs, set_scaling, vocabulary
+from rowfeed.train.default.tables import for_table, has_named_texts, mlp, rescale_table
+from rowfeed.train.default.windows import for_windows, rescale_windows
 from rowfeed.train.loop.batches import holds_samples, schema_of, source_of
-from rowfeed.train.networks import CNN, MLP, InputNames, Network
+from rowfeed.train.networks import CNN, Network
 from rowfeed.train.provenance import Provenance, remember
 
 __all__ = ["default"]
 
-_ROWS_A_CATEGORY = 10
 _SAMPLED_ROWS = 64
 _SAMPLED_VALUES = 1 << 22
 _SMALLEST_PICTURE = 8
@@ -34,29 +38,38 @@ _MOST_UNSEEN_CLASSES = 1000
 
 
 def default(data: Any) -> nn.Module:
-    """An MLP for tables and text, or a CNN for pictures. `data` is a data set, a loader or a schema.
+    """An MLP for tables, texts and sequences, a CNN for pictures, or a forecaster for windows.
 
+    `data` is a data set, a loader or a schema.
     It scales raw inputs and large targets itself. It gives a logit for each class, or is shaped as `y`.
     After a transform, a map or a `collate_fn`, it is made for what some of the batches then hold.
 
     >>> model = rf.models.default(train)
     """
     schema = data if isinstance(data, Schema) else schema_of(data)
-    if schema is not None and schema.target is None:
+    check_not_raw(schema, data, "models.default")
+    if schema is not None and schema.target is None and not schema.feature(Raw):
         raise ValueError("models.default needs to know the label. Read the data with label=.")
     if changes_batches(data) and (model := _for_changed(data, schema)):
         return model
     if schema is None or schema.target is None:
         return _for_own(source_of(data))
-    target, data = schema.target, source_of(data)
+    model = _for_schema(schema, schema.target, source_of(data))
+    remember(model, Provenance(schema))
+    return model
+
+
+def _for_schema(schema: Schema, target: Target, data: object) -> Network:
     head = {
         "outputs": len(target.classes or target.outputs),
         "flat": target.task == "regression" and len(target.names) == 1,
     }
-    model = (_for_arrays if schema.image or schema.array else _for_table)(schema, data, head)
+    if schema.image or schema.array:
+        model = _for_arrays(schema, data, head)
+    else:
+        model = for_windows(schema, data, head) if schema.feature(Windows) else for_table(schema, data, head)
     if target.task == "regression" and target.mean:
-        _set_outputs(model, torch.tensor(target.mean), torch.tensor(target.std))
-    remember(model, Provenance(schema))
+        set_outputs(model, torch.tensor(target.mean), torch.tensor(target.std))
     return model
 
 
@@ -69,8 +82,15 @@ def _for_changed(data: Any, schema: Schema | None) -> Network | None:
     if inputs.tensors and len({batch[1].shape[1:] for batch in sample.batches}) == 1:
         y = torch.cat([batch[1].detach().cpu() for batch in sample.batches])
         target = schema.target if schema else None
+        if schema and target and _keeps_structure(sample, schema):
+            return _for_structured(sample, inputs, y, schema, source)
         model = _for_inputs(inputs, schema or Schema(), source, _changed_head(target, y, source))
     if model is None:
+        if schema is not None and schema.target is None:
+            raise ValueError(
+                "models.default needs the map() of raw rows to give (x, y) tensors of one width, from data "
+                "that can be read twice. For anything else, pass fit an nn.Module of your own."
+            )
         if schema is not None:
             warn(
                 "models.default cannot tell what these batches hold after your code: they must be (x, y) "
@@ -79,9 +99,47 @@ def _for_changed(data: Any, schema: Schema | None) -> Network | None:
             )
         return None
     if target.task == "regression" if target else y.is_floating_point():
-        _set_outputs(model, *moments(y.reshape(len(y), -1)))
+        set_outputs(model, *moments(y.reshape(len(y), -1)))
     if schema is not None:
         remember(model, Provenance(schema, changed_inputs=differs_from_raw(inputs, sample, schema)))
+    return model
+
+
+def _keeps_structure(sample: Sample, schema: Schema) -> bool:
+    """Whether there are windows, sequences or several texts, and they still have their keys and shapes."""
+    if not (sample.raw and (schema.feature(Windows) or schema.sequences or has_named_texts(schema))):
+        return False
+    (x, y), (raw, raw_y) = sample.batches[0][:2], sample.raw[0][:2]
+    if not (isinstance(x, Mapping) and x.keys() == raw.keys()):
+        return False
+    padded = {key for feature in schema.padded for key in feature.paddings}
+    pairs = [(x[key], raw[key]) for key in raw.keys() - padded]
+    pairs += [(y, raw_y)] if schema.feature(Windows) else []
+    return all(isinstance(ours, Tensor) and ours.shape[1:] == theirs.shape[1:] for ours, theirs in pairs)
+
+
+def _for_structured(sample: Sample, inputs: Inputs, y: Tensor, schema: Schema, data: object) -> Network:
+    assert schema.target
+    target, xs, is_changed = (
+        schema.target,
+        [x for x, *_ in sample.batches],
+        differs_from_raw(inputs, sample, schema),
+    )
+    model: Network
+    if schema.feature(Windows):
+        raw_y, y = torch.cat([batch[1] for batch in sample.raw]), y.flatten(0, 1)
+        if not is_changed and torch.equal(y, raw_y.flatten(0, 1).to(y.dtype)):
+            model = _for_schema(schema, target, data)
+            remember(model, Provenance(schema))
+            return model
+        model = for_windows(schema, data, _changed_head(target, y, data), as_read=False)
+        rescale_windows(model, xs)
+    else:
+        model = for_table(schema, data, _changed_head(target, y, data))
+        rescale_table(model, schema, xs)
+    if target.task == "regression":
+        set_outputs(model, *moments(y.reshape(len(y), -1)))
+    remember(model, Provenance(schema, changed_inputs=is_changed))
     return model
 
 
@@ -110,55 +168,14 @@ def _for_inputs(inputs: Inputs, schema: Schema, data: object, head: dict[str, An
     elif all(map(inputs.has_one_width, inputs.numbers)):
         columns = inputs.columns(inputs.numbers) if inputs.numbers else torch.empty(1, 0)
         words = (
-            max(_vocabulary(schema), int(inputs.values(inputs.tokens[0]).max()) + 1) if inputs.tokens else 0
+            max(vocabulary(schema.text), int(inputs.values(inputs.tokens[0]).max()) + 1)
+            if inputs.tokens
+            else 0
         )
-        model = _mlp(columns.shape[1], inputs.counts, words, data, head, inputs.names)
+        model = mlp(columns.shape[1], inputs.counts, words, data, head, inputs.names)
     else:
         return None
-    _scale_inputs(model, *(part.tolist() for part in moments(columns)))
-    return model
-
-
-def _for_table(schema: Schema, data: object, head: dict[str, Any]) -> Network:
-    counts = [] if schema.one_hot else schema.cardinalities
-    model = _mlp(schema.num_features, counts, _vocabulary(schema) if schema.text else 0, data, head)
-    if not schema.standardize:
-        _scale_inputs(model, [c.mean for c in schema.numbers], [c.std for c in schema.numbers])
-    return model
-
-
-def _vocabulary(schema: Schema) -> int:
-    if schema.vocab_size is None:
-        raise ValueError(
-            'models.default needs a vocabulary of known size. Pass tokenizer="word", "char" or a Hugging '
-            "Face tokenizer, or write your own model."
-        )
-    return schema.vocab_size
-
-
-def _mlp(
-    features: int,
-    counts: list[int],
-    words: int,
-    data: object,
-    head: dict[str, Any],
-    names: InputNames | None = None,
-) -> Network:
-    model = MLP(
-        features=features,
-        embeddings=[[count, min(16, ceil(1.6 * count**0.56))] for count in counts],
-        text=[words, 1 << 15, 32] if words else None,
-        hidden=[128, 128] if features or counts else [],
-        dropout=0.1,
-        names=names,
-        **head,
-    )
-    if not (features or counts):
-        # Text alone is a product of two small matrices, which would be slow to leave zero.
-        nn.init.normal_(next(model.layers.parameters()), std=0.5)
-    if isinstance(data, Dataset) and counts:
-        # A column with a row or two for each value, such as a ticket number, would be learnt by heart.
-        model.trust.copy_((len(data) / _ROWS_A_CATEGORY / torch.tensor(counts)).clamp_max(1).square())
+    set_scaling(model.inputs, *(part.tolist() for part in moments(columns)))
     return model
 
 
@@ -188,7 +205,7 @@ def _for_own(given: object) -> Network:
     model = _for_sample(x, _own_head(y, data))
     if y.is_floating_point():
         amounts = y.reshape(len(y), -1).float()
-        _set_outputs(model, amounts.mean(0), amounts.std(0))
+        set_outputs(model, amounts.mean(0), amounts.std(0))
     return model
 
 
@@ -208,12 +225,12 @@ def _for_sample(x: Tensor, head: dict[str, Any]) -> Network:
     model = _for_shape(tuple(x.shape[1:]), head)
     if len(x) > 1:
         values = x.double().reshape(-1, len(model.inputs.scale))
-        _scale_inputs(model, values.mean(0).tolist(), values.std(0).tolist())
+        set_scaling(model.inputs, values.mean(0).tolist(), values.std(0).tolist())
     return model
 
 
 def _for_shape(shape: tuple[int, ...], head: dict[str, Any]) -> Network:
-    return _for_picture(shape, head) or _mlp(int(np.prod(shape)), [], 0, None, head)
+    return _for_picture(shape, head) or mlp(int(np.prod(shape)), [], 0, None, head)
 
 
 def _for_picture(shape: tuple[int, ...], head: dict[str, Any]) -> Network | None:
@@ -234,15 +251,3 @@ def _some_rows(data: object, count: int) -> Any:
         return None
     with random_state_kept():
         return data.without_augmentation()[np.linspace(0, len(data) - 1, min(count, len(data))).astype(int)]
-
-
-def _scale_inputs(model: Network, means: Sequence[float], deviations: Sequence[float]) -> None:
-    mean, deviation = (torch.tensor(part, dtype=torch.float64).nan_to_num() for part in (means, deviations))
-    scale = 1 / torch.where(deviation > 0, deviation, 1)
-    model.inputs.scale[: len(scale)] = scale
-    model.inputs.shift[: len(scale)] = -mean * scale
-
-
-def _set_outputs(model: Network, mean: Tensor, deviation: Tensor) -> None:
-    model.outputs.shift.copy_(mean)
-    model.outputs.scale.copy_(torch.where(deviation > 0, deviation, 1))

@@ -23,6 +23,7 @@ from rowfeed.data.adopt import from_dataset
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
 from rowfeed.data.streams.decoding import DecodingSource
+from rowfeed.data.windows.dataset import WindowDataset
 from rowfeed.loader.delivery.counting import count_rows
 from rowfeed.loader.loader import Loader
 from rowfeed.loader.stock import loader_within
@@ -35,6 +36,7 @@ from rowfeed.train.loop.batches import (
     source_of,
 )
 from rowfeed.train.loop.ranks import RankGroup, rank_group_for
+from rowfeed.train.output.forecasts import forecast_tables
 from rowfeed.train.output.prediction_files import check_destination, write_tables
 from rowfeed.train.output.predictions import OutputDecoder, StreamInputs, input_rows, is_records, tables
 from rowfeed.train.provenance import check_encoding, provenance_of, warn_of_raw_inputs
@@ -69,7 +71,9 @@ def predict(
         data: As for `fit`, with or without labels; or a list of dicts by column name; or a tensor or array.
         out: A .csv, .tsv or .parquet file. It gets a row for each input row, blank for a skipped one, with
             the prediction under the label's name and classes spelled as in the training data.
-        keep: Input columns to copy beside the predictions.
+            Windows give a row for each future step, with its series, time and `horizon`. To go past the
+            end of the data, pass `windows.forecast()`.
+        keep: Input columns to copy beside the predictions. For windows, from each future step's row.
         probabilities: Add a column for each class; without `out`, return these in place of the logits.
         escape_formulas: In CSV, put `'` before text that a spreadsheet would run as a formula.
 
@@ -89,6 +93,8 @@ def predict(
         inputs = StreamInputs(rows, keep)
         data = data._varied(inputs.stream) if isinstance(data, Loader) else inputs.stream
         as_tables = partial(inputs.tables, decoder=decoder)
+    elif isinstance(rows, WindowDataset):
+        as_tables = partial(forecast_tables, decoder=decoder, windows=rows, keep=keep)
     else:
         as_tables = partial(
             tables, decoder=decoder, inputs=None if out is None else input_rows(rows, keep), keep=keep

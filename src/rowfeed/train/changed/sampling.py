@@ -19,6 +19,8 @@ from rowfeed.errors import DataWarning
 from rowfeed.loader.loader import Loader
 from rowfeed.loader.settings import Settings
 from rowfeed.loader.stock import loader_within
+from rowfeed.schema.features.raw import Raw
+from rowfeed.schema.schema import Schema
 from rowfeed.train.loop.batches import holds_samples, source_of
 
 _ROWS = 2048
@@ -37,6 +39,15 @@ def changes_batches(data: object) -> bool:
     source = source_of(data)
     is_ours = isinstance(source, Dataset | Stream)
     return _collate_of(data) is not None or (is_ours and _has_transforms(source.recipe))
+
+
+def check_not_raw(schema: Schema | None, data: object, what: str) -> None:
+    """Refuse raw rows of which no code of the user's makes inputs and labels."""
+    if schema is not None and schema.feature(Raw) and not changes_batches(data):
+        raise ValueError(
+            f"{what} needs inputs and a label, and raw=True gives each column as it is stored. Make them "
+            "with data.map(lambda batch: (x, y)), or read the data with label= in place of raw=True."
+        )
 
 
 def sample_of(given: Any) -> Sample:

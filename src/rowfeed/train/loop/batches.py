@@ -16,6 +16,7 @@ from rowfeed.loader.delivery.processes import workers_tied_to_parent
 from rowfeed.loader.loader import Loader
 from rowfeed.loader.ranks import find_ranks
 from rowfeed.loader.stock import loader_within
+from rowfeed.schema.features.windows import Windows
 from rowfeed.schema.schema import Schema
 
 EVALUATION_BATCH_SIZE = 256
@@ -104,9 +105,17 @@ def schema_of(data: object) -> Schema | None:
     return schema if isinstance(schema, Schema) and schema != Schema() else None
 
 
+def future_of(schema: Schema | None) -> int | None:
+    """For windows, the steps that each has labels for."""
+    windows = schema.feature(Windows) if schema else None
+    return windows.future if windows else None
+
+
 def check_labelled(expected: Schema | None, data: object, what: str) -> None:
     """Refuse data that was read with `like=` from a file that lacks the label."""
     found = schema_of(data)
+    if found and not found.target and future_of(found):
+        raise ValueError(f"{what} is of forecasts, whose future has no labels to compare the outputs with.")
     if expected and expected.target and found and not found.target:
         raise ValueError(
             f"{what} has no label {listed(expected.target.names)} to compare the outputs with. If it is "

@@ -58,12 +58,18 @@ class ScoreBuffer:
 
 
 class EpochMetrics:
-    """Means over rows. `spoiled` is the first loss that was not finite, after its step."""
+    """Means over rows, or over each `future` step of windows.
 
-    def __init__(self, objective: Objective, metrics: Mapping[str, Any], *, training: bool) -> None:
+    `spoiled` is the first loss that was not finite, after its step.
+    """
+
+    def __init__(
+        self, objective: Objective, metrics: Mapping[str, Any], *, training: bool, future: int | None = None
+    ) -> None:
         if objective.task:
             check_task(metrics, objective.task)
         self._objective, self._named, self._training = objective, metrics, training
+        self._future = future
         self.reset()
 
     def reset(self) -> None:
@@ -170,6 +176,8 @@ class EpochMetrics:
     def _score(self, output: Tensor, y: Tensor) -> None:
         task, given = self._objective.task, self._objective.gives_probabilities
         assert task
+        if output.shape == y.shape and y.shape[1:2] == (self._future,):
+            output, y = output.flatten(0, 1), y.flatten(0, 1)
         if task == "classification" and y.is_cpu and is_yes_or_no(task, output, y):
             self._objective.check_labels(y, 1)  # binary cross-entropy takes any number without complaint
         y = self._objective.with_ignored_negative(y)

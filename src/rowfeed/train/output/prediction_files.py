@@ -4,7 +4,8 @@ import csv
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,6 +16,8 @@ from pyarrow import parquet
 from rowfeed.data.dataset import Dataset
 from rowfeed.errors import DataError, quoted
 from rowfeed.storage.atomic import replacing
+from rowfeed.storage.files import expanded
+from rowfeed.storage.remote.urls import is_url
 from rowfeed.train.output.predictions import Columns
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
@@ -28,9 +31,19 @@ def check_destination(path: Path, data: object) -> None:
     source = data.origin.table if isinstance(data, Dataset) else getattr(data, "source", None)
     # Not a file's `path`, which may be that of a copy in the cache.
     inputs = (file.location for file in getattr(source, "files", ()))
-    if path.exists() and any(os.path.exists(place) and path.samefile(place) for place in inputs):
-        raise ValueError(f"out= is {path}, which is the input. Choose another file.")
+    for what, places in (("the input", inputs), ("a joined table", _joined_files(source))):
+        if path.exists() and any(os.path.exists(place) and path.samefile(place) for place in places):
+            raise ValueError(f"out= is {path}, which is {what}. Choose another file.")
     path.parent.mkdir(parents=True, exist_ok=True)
+
+
+def _joined_files(source: object) -> Iterator[str]:
+    """Where a saved schema holds a table's values, only its name is left to go by."""
+    ops = getattr(getattr(source, "decoder", source), "ops", None)
+    for lookup in (match.lookup for match in getattr(ops, "matches", ())):
+        for name in (lookup.name, *(lookup.source["path"] if lookup.source else ())):
+            with suppress(OSError, ValueError):
+                yield from () if is_url(name) else expanded(name, None)
 
 
 def write_tables(path: Path, tables: Iterable[Columns], escape_formulas: bool) -> None:

@@ -19,31 +19,37 @@ from rowfeed.errors import listed, quoted
 from rowfeed.schema.schema import Schema
 from rowfeed.table.queries import read_records
 from rowfeed.table.sampled import Tally
+from rowfeed.train.loop.batches import future_of
 from rowfeed.train.provenance import Provenance
 
 Columns: TypeAlias = dict[str, Any]
 """By name: an Arrow array of predictions, or a list of an input column's values."""
 
-_ROWS_AT_ONCE = 1 << 14
+ROWS_AT_ONCE = 1 << 14
 _NONE = np.empty(0, np.int64)
 
 
 class OutputDecoder:
-    """What a model's outputs mean."""
+    """What a model's outputs mean. Those for a window are a row for each future step."""
 
     def __init__(self, known: Provenance, schema: Schema | None, probabilities: bool) -> None:
         target = (known.schema and known.schema.target) or (schema and schema.target)
         self._task = known.task or (target.task if target else None)
         self._names = target.outputs if target else ("prediction",)
         self._classes = target.classes if target else ()
+        self._future = future_of(schema or known.schema)
         self._given, self._probabilities = known.gives_probabilities, probabilities
         if probabilities and self._task == "regression":
             raise ValueError("probabilities=True needs classes, and this model was trained for regression.")
 
     def as_tensor(self, output: Tensor) -> Tensor:
-        return self._chances(output) if self._probabilities else output
+        if not self._probabilities:
+            return output
+        chances = self._chances(self._by_step(output))
+        return chances.unflatten(0, (-1, self._future)) if self._future else chances
 
     def as_columns(self, output: Tensor) -> Columns:
+        output = self._by_step(output)
         output = output.reshape(len(output), -1)
         output = output.float() if output.dtype in (torch.float16, torch.bfloat16) else output
         if self._task == "multilabel":
@@ -59,6 +65,19 @@ class OutputDecoder:
         if self._probabilities:
             columns |= _columns([f"probability_{name}" for name in names], chances)
         return columns
+
+    def _by_step(self, output: Tensor) -> Tensor:
+        if self._future is None:
+            return output
+        if output.ndim == 3 and output.shape[1] != self._future and self._task == "classification":
+            output = output.movedim(1, -1)  # as torch's own losses have the classes
+        width, rest = divmod(output[0].numel(), self._future)
+        if rest or (output.ndim > 2 and output.shape[1] != self._future):
+            raise ValueError(
+                f"Each window has {self._future:,} future steps, and the model's output has the shape "
+                f"{list(output.shape)}. For outputs of another kind, leave out= and probabilities= out."
+            )
+        return output.reshape(-1, width)
 
     def _chances(self, output: Tensor) -> Tensor:
         """One for each class, even from one logit; or one for each label."""
@@ -110,7 +129,7 @@ def input_rows(data: Any, keep: Sequence[str]) -> InputRows | None:
         return None
     origin, rows = data.origin, data.origin_rows
     usable = origin.usable
-    runs = rows.runs(_ROWS_AT_ONCE), usable.runs(_ROWS_AT_ONCE)
+    runs = rows.runs(ROWS_AT_ONCE), usable.runs(ROWS_AT_ONCE)
     if len(rows) == len(usable) and all(map(np.array_equal, *runs)):
         kept = origin.table.kept
         return InputRows(
@@ -129,14 +148,14 @@ def tables(
     usable = inputs.count - len(inputs.skipped)
     usable_before = inputs.skipped - np.arange(len(inputs.skipped))
     done = start = 0
-    for output in (part for piece in pieces for part in torch.split(piece, _ROWS_AT_ONCE)):
+    for output in (part for piece in pieces for part in torch.split(piece, ROWS_AT_ONCE)):
         done += len(output)
         if done > usable:
             break
         stop = done + int(np.searchsorted(usable_before, done, "right"))
         rows = np.arange(start, stop)
         records = inputs.records(rows) if keep else []
-        yield _beside(records, keep, decoder.as_columns(output), np.isin(rows, inputs.skipped))
+        yield beside(records, keep, decoder.as_columns(output), np.isin(rows, inputs.skipped))
         start = stop
     if done != usable:
         raise ValueError(
@@ -155,7 +174,7 @@ class StreamInputs:
 
     def tables(self, pieces: Iterable[Tensor], decoder: OutputDecoder) -> Iterator[Columns]:
         columns: Columns = {}
-        for output in (part for piece in pieces for part in torch.split(piece, _ROWS_AT_ONCE)):
+        for output in (part for piece in pieces for part in torch.split(piece, ROWS_AT_ONCE)):
             columns = decoder.as_columns(output)
             yield self._beside(columns, len(output))
         # Skipped rows may end the stream.
@@ -175,10 +194,10 @@ class StreamInputs:
         stop = len(skipped) if is_last else int(np.flatnonzero(~skipped)[count - 1]) + 1
         records = waiting.inputs[:stop]
         del waiting.inputs[:stop], waiting.skipped[:stop]
-        return _beside(records, self._keep, columns, skipped[:stop])
+        return beside(records, self._keep, columns, skipped[:stop])
 
 
-def _beside(
+def beside(
     records: Sequence[Mapping[str, Any]], keep: Sequence[str], predicted: Columns, blank: NDArray[np.bool_]
 ) -> Columns:
     for name in keep:

@@ -53,5 +53,5 @@ def _balanced(classes: Sequence[Label], data: object) -> torch.Tensor:
     counts = np.zeros(len(classes))
     for start in range(0, len(data), _ROWS_AT_ONCE):
         labels = data.subset(slice(start, start + _ROWS_AT_ONCE)).labels
-        counts += np.bincount(labels, minlength=len(classes))
-    return torch.tensor(len(data) / np.count_nonzero(counts) / np.maximum(counts, 1), dtype=torch.float32)
+        counts += np.bincount(labels.ravel(), minlength=len(classes))
+    return torch.tensor(counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1), dtype=torch.float32)

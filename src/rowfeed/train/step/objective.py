@@ -92,7 +92,7 @@ class Objective:
         else:
             function, scores, target = self._by_class(output, y, given_y)
         if w is not None or self._class_weights is not None:
-            return _weighted(function, scores, target, self._row_weights(y, w, given_y))
+            return _weighted(function, scores, target, self._row_weights(y, target, w, given_y))
         loss, rows, mass = function(scores, target), y.shape[0], self._mass(target, y)
         if loss.ndim:
             return Outcome(loss.mean(), rows, mass, scores, target)
@@ -214,26 +214,27 @@ class Objective:
         weights: Tensor = own_weights[target * kept]
         return (weights * kept).sum()
 
-    def _row_weights(self, y: Tensor, w: Tensor | None, given_y: Tensor) -> Tensor:
+    def _row_weights(self, y: Tensor, target: Tensor, w: Tensor | None, given_y: Tensor) -> Tensor:
+        """`[rows, 1]`, or a weight for each of a row's classes, as for the steps of a window."""
         rows, by_class = y.shape[0], self._class_weights
         if by_class is None:
             assert w is not None
-            return w.reshape(rows)
-        if self.task != "classification" or y.numel() != rows:
+            return w.reshape(rows, 1)
+        if self.task != "classification" or (y.numel() != rows and target.ndim > 1):
             raise ValueError(f"class_weight= needs one class for each row, and the task is {self.task}.")
         if not self.classes and given_y.is_cpu and int(given_y.max()) >= len(by_class):
             raise ValueError(f"class_weight= gives no weight for the class {int(given_y.max())}.")
-        weights = by_class[y.reshape(rows).long()]
-        return weights if w is None else weights * w.reshape(rows)
+        weights = by_class[y.reshape(rows, -1).long()]
+        return weights if w is None else weights * w.reshape(rows, 1)
 
 
 def _weighted(function: Loss, output: Tensor, target: Tensor, weights: Tensor) -> Outcome:
     losses = _unreduced(function)(output, target)
     if losses.ndim == 0:
         raise ValueError("With sample or class weights, loss= must return one value for each row.")
-    rows, weights = len(weights), weights.to(losses.dtype)
+    rows, weights = len(weights), weights.to(losses.dtype).flatten()
     mass = weights.sum()
-    loss = (losses.reshape(rows, -1).mean(1) * weights).sum() / mass.clamp_min(1e-30)
+    loss = (losses.reshape(len(weights), -1).mean(1) * weights).sum() / mass.clamp_min(1e-30)
     return Outcome(loss, rows, mass, output, target)
 
 

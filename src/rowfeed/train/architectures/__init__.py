@@ -1,0 +1,1 @@
+"""The networks that `networks.py` lists, and their parts."""
