@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import rowfeed as rf
-from rowfeed.cli.flag_table import FLAGS, FORMATS
-from rowfeed.cli.reader_flags import open_data, options_of
+from rowfeed.cli.flag_table import FLAGS, FORMATS, WINDOW_FLAGS
+from rowfeed.cli.reader_flags import flag_name, open_data, options_of
 from tests.command_line import run
 
 PYTHON_OBJECTS = {"like", "transform", "labels"}
@@ -16,13 +16,14 @@ def test_there_is_a_format_for_each_reader():
 
 def test_flags_and_options_agree():
     options = set().union(*(options_of(getattr(rf, f"read_{kind}")) for kind in FORMATS))
-    assert options - PYTHON_OBJECTS == FLAGS.keys() - {"format"}
+    assert options - PYTHON_OBJECTS == FLAGS.keys() - WINDOW_FLAGS.keys() - {"format"}
+    assert options_of(rf.Dataset.windows) == WINDOW_FLAGS.keys()
 
 
 @pytest.mark.parametrize("command", ["inspect", "train", "evaluate", "predict", "profile"])
 def test_each_command_has_every_flag(command):
     words = run(command, "--help").out.split()
-    assert {f"--{option.replace('_', '-')}" for option in FLAGS} | {"--json"} <= set(words)
+    assert {*map(flag_name, FLAGS), "--json"} <= set(words)
 
 
 @pytest.mark.parametrize(

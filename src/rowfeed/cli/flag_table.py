@@ -21,6 +21,16 @@ def _columns(help: str, convert: Callable[[Any], Any] = values.names) -> Flag:
     return Flag(list[str], "COLUMNS", help, convert)
 
 
+# The arguments of `Dataset.windows`, which are no reader's options.
+WINDOW_FLAGS = {
+    "past": Flag(int, "N", "Make windows, in which the model sees this many rows of a series."),
+    "future": Flag(int, "N", "And forecasts the label in this many rows after them."),
+    "series": _columns("What tells one series from another."),
+    "time": Flag(str, "COLUMN", "Each row's time. No window crosses a gap in it."),
+    "known": _columns("Those whose future is known, such as a planned price."),
+    "stride": Flag(int, "N", "Rows from one window to the next. By default 1."),
+    "step": Flag(str, "LENGTH", "From one time to the next: '15 minutes', weekday, month, a number, or row."),
+}
 SECTIONS: dict[str, dict[str, Flag]] = {
     "Columns (for several, repeat the flag or write a,b)": {
         "label": _columns(
@@ -38,6 +48,23 @@ SECTIONS: dict[str, dict[str, Flag]] = {
         "thousands": Flag(list[str], "[COLUMN=]CHAR", "The mark between thousands.", values.marks),
         "sample_weight": Flag(str, "COLUMN", "Weigh each row's loss by this column."),
     },
+    "Preparing (join, then derive, then where; each may be repeated)": {
+        "join": Flag(
+            list[str],
+            "KEY=PATH",
+            "Add the columns of another table: item_id=items.csv. With several keys, their other names "
+            "there, and a prefix: shop:id,day=weather.csv,prefix=weather_. Or rf.Join's arguments as JSON.",
+            values.joins,
+        ),
+        "derive": Flag(list[str], "NAME=SQL", "Add a column: 'rate=clicks / views'.", values.expressions),
+        "where": Flag(
+            list[str],
+            "SQL",
+            "Keep the rows that meet this, in --val too. A saved model does not repeat it.",
+            values.conditions,
+        ),
+        "raw": Flag(bool, None, "Give each column as it is stored, to inspect or profile."),
+    },
     "Labels": {
         "task": Flag(str, "TASK", "classification, regression or multilabel."),
         "classes": Flag(list[str], "NAMES", "The classes' names, or a file of them.", values.list_or_file),
@@ -52,14 +79,30 @@ SECTIONS: dict[str, dict[str, Flag]] = {
         "unpack": Flag(bool, None, "Apply an HDF5 array's scale_factor, add_offset and _FillValue."),
         "max_categories": Flag(int, "N", "Hash a column that has more values than this."),
     },
-    "Text": {
-        "text": Flag(str, "COLUMN", "Tokenize this column."),
+    "Text and sequences": {
+        "text": Flag(
+            list[str],
+            "[KEY=]COLUMN",
+            "Tokenize this column. a,b is a pair, and title=a,body=b are separate texts.",
+            values.texts,
+        ),
+        "sequences": Flag(
+            list[str],
+            "NAME[=COLUMN]",
+            "Read lists of ids or numbers. history=item_id shares that column's vocabulary.",
+            values.sequences,
+        ),
         "tokenizer": Flag(str, "KIND", "char, word, or the path of a tokenizer.json.", values.or_none),
         "max_vocab": Flag(int, "N", "Keep at most this many tokens in the vocabulary."),
-        "max_length": Flag(int, "N", "Cut a row to this many tokens."),
-        "pad_to": Flag(int, "N", "Pad every row to this many tokens."),
+        "max_length": Flag(
+            list[str], "[COLUMN=]N", "Keep a text's first tokens, or a sequence's last items.", values.lengths
+        ),
+        "pad_to": Flag(
+            list[str], "[COLUMN=]N", "Pad every row to this many tokens or items.", values.lengths
+        ),
         "pack": Flag(int, "N", "Join the rows into next-token blocks of this length."),
     },
+    "Windows of time": WINDOW_FLAGS,
     "Files": {
         "format": Flag(str, "FORMAT", f"{', '.join(FORMATS)}. By default the file's own."),
         "sep": Flag(str, "CHAR", "The separator; write tab for a tab.", values.character),

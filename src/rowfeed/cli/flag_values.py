@@ -4,9 +4,13 @@ import csv
 import json
 import re
 from pathlib import Path
+from typing import Any
+
+import rowfeed
 
 # The "=" of "<=50K" belongs to the label.
 _PAIR_SEPARATOR = re.compile(r"(?<![<>!])=")
+_JOIN = re.compile(r"(?P<keys>[^=]+)=(?P<path>.+?)(?:,prefix=(?P<prefix>[^/]*))?", re.DOTALL)
 
 
 def items(values: list[str]) -> list[str]:
@@ -79,3 +83,66 @@ def settings(values: list[str]) -> dict[str, object]:
     """As `pairs`, with true and false as themselves: the text "false" would count as true."""
     switches = {"true": True, "false": False}
     return {key: switches.get(str(value).lower(), value) for key, value in pairs(values).items()}
+
+
+def conditions(values: list[str]) -> str:
+    """A row must meet them all."""
+    return values[0] if len(values) == 1 else " and ".join(f"({value})" for value in values)
+
+
+def expressions(values: list[str]) -> dict[str, object]:
+    """`NAME=EXPRESSION`, repeated, or a JSON object. Commas belong to the expression."""
+    derived: dict[str, object] = {}
+    for value in values:
+        if not re.match(r"\{|[^=(<>!']+=", value):
+            raise ValueError("write NAME=EXPRESSION, such as 'rate=clicks / views'.")
+        for name, expression in pairs([value]).items():
+            if name.strip() in derived:
+                raise ValueError(f"{name.strip()} is derived twice. Give each expression a name of its own.")
+            derived[name.strip()] = expression.strip() if isinstance(expression, str) else expression
+    return derived
+
+
+def joins(values: list[str]) -> list[Any]:
+    """`KEY[:ITS_KEY],...=PATH[,prefix=TEXT]`, or the arguments of a `Join` as a JSON object."""
+    return [rowfeed.Join(**_join_arguments(value)) for value in values]
+
+
+def _join_arguments(value: str) -> dict[str, Any]:
+    if value.startswith("{"):
+        arguments: dict[str, Any] = json.loads(value)
+        if not arguments.keys() >= {"source", "on"}:
+            raise ValueError('a JSON object needs "source" and "on", and may have the rest of rf.Join.')
+        return arguments
+    if not (found := _JOIN.fullmatch(value)):
+        raise ValueError("write KEY=PATH, such as item_id=items.csv, or a JSON object.")
+    keys = [key.partition(":") for key in names([found["keys"]])]
+    on, right_on = [ours for ours, _, _ in keys], [theirs or ours for ours, _, theirs in keys]
+    return {"source": found["path"], "on": on, "right_on": right_on, "prefix": found["prefix"] or ""}
+
+
+def sequences(values: list[str]) -> list[str] | dict[str, str | None]:
+    """Each `NAME`, or `NAME=COLUMN` to share that column's vocabulary."""
+    given = {name: column or None for name, column in _assignments(values)}
+    return given if any(given.values()) else list(given)
+
+
+def texts(values: list[str]) -> str | list[str] | dict[str, str]:
+    """One column, a pair, or `KEY=COLUMN` for each of several."""
+    given = _assignments(values)
+    if not any(column for _, column in given):
+        return one_or_several(values)
+    return {key: column or key for key, column in given}
+
+
+def lengths(values: list[str]) -> int | dict[str, int]:
+    """One length for all, or `COLUMN=N` for each of some."""
+    given = [item.rpartition("=") for item in names(values)]
+    if len({bool(name) for name, _, _ in given}) > 1 or not all(n.lstrip("-").isdecimal() for *_, n in given):
+        raise ValueError("write one whole number, or COLUMN=N for each column.")
+    by_column = {name: int(length) for name, _, length in given}
+    return by_column.get("", by_column)
+
+
+def _assignments(values: list[str]) -> list[tuple[str, str]]:
+    return [(name, value) for name, _, value in (item.partition("=") for item in names(values))]

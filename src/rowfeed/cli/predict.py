@@ -23,6 +23,9 @@ def predict(
         list[str] | None, typer.Option(metavar="COLUMNS", help="Input columns to copy, such as an id.")
     ] = None,
     probabilities: Annotated[bool, typer.Option("--probabilities", help="Add one for each class.")] = False,
+    forecast: Annotated[
+        bool, typer.Option("--forecast", help="For windows, only the future after each series' last label.")
+    ] = False,
     escape_formulas: Annotated[
         bool, typer.Option(help="In CSV, put ' before text that a spreadsheet would run.")
     ] = True,
@@ -30,11 +33,16 @@ def predict(
     device: DeviceFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Write a trained model's prediction for each row of a file."""
+    """Write a trained model's prediction for each row of a file, or each future step of its windows."""
+    from rowfeed.train.loop.batches import future_of
     from rowfeed.train.loop.ranks import is_leader
 
     model, schema = load_model(folder, device)
-    data = _open_inputs(path, reader, schema)
+    future = future_of(schema)
+    if forecast and not future:
+        raise ValueError("--forecast needs a model that was trained on windows, with --past and --future.")
+    data = open_data(path, reader, like=schema) if future else _open_inputs(path, reader, schema)
+    data = data.forecast() if forecast else data
     rowfeed.predict(
         model,
         data,
@@ -45,12 +53,16 @@ def predict(
         batch_size=batch_size,
     )
     origin = data.origin if isinstance(data, rowfeed.Dataset) else None
-    rows, blank = (len(origin), len(origin.skipped)) if origin else (None, None)
+    rows, blank = (len(origin.table.kept), len(origin.skipped)) if origin else (None, None)
+    if future:
+        rows, blank = len(data) * future, 0
     if is_leader() and as_json:
         print_json({"out": str(out), "rows": rows, "skipped": blank})
     elif is_leader():
         skipped = f", {blank:,} of them blank for skipped rows" if blank else ""
         typer.echo(f"Wrote {'the predictions' if rows is None else counted(rows, 'row')} to {out}{skipped}.")
+        if future and data.schema.target:
+            typer.echo("They are of every window in the data. For the steps after its end, pass --forecast.")
 
 
 def _open_inputs(path: list[str], reader: dict[str, Any], schema: "rowfeed.Schema") -> Any:

@@ -18,7 +18,9 @@ def profile(
     reader: dict[str, Any],
     batch_size: Annotated[int, typer.Option(metavar="N", min=1, help="Rows in a batch.")] = 256,
     shuffle: Annotated[bool, typer.Option(help="Shuffle, as training does.")] = True,
-    step: Annotated[bool, typer.Option(help="Train the default model too, if there is a label.")] = True,
+    trains: Annotated[
+        bool, typer.Option("--step/--no-step", help="Train the default model too, if there is a label.")
+    ] = True,
     device: DeviceFlag = None,
     seconds: Annotated[float, typer.Option(metavar="S", help="The length of each of about five runs.")] = 1.0,
     trace: Annotated[Path | None, typer.Option(metavar="FILE", help="Save a timeline for Perfetto.")] = None,
@@ -29,7 +31,7 @@ def profile(
 
     data = open_data(path, reader, training=True)
     loader = rowfeed.Loader(data, batch_size, shuffle=shuffle, device=device or best_device())
-    train = _training_step(loader) if step and data.schema.target else None
+    train = _training_step(loader) if trains and data.schema.target else None
     found = rowfeed.profile(loader, train, seconds=seconds, trace=trace, verbose=not as_json)
     if as_json:
         print_json(found.as_dict())

@@ -4,17 +4,22 @@ import functools
 import inspect
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Annotated, Any, get_args
 
 import typer
 from typer.core import TyperCommand
 
 import rowfeed
-from rowfeed.cli.flag_table import FLAGS, FORMATS, SECTIONS, Flag
+from rowfeed.cli.flag_table import FLAGS, FORMATS, SECTIONS, WINDOW_FLAGS, Flag
 from rowfeed.compat import rules_of
-from rowfeed.errors import check_choice
+from rowfeed.errors import check_choice, whole_number
 
 Reader = Callable[..., Any]
+
+# Arguments in Python that have another name here, or are part of another flag.
+_OTHER_FLAGS = {"by": "--split-by", "at": "--split-at", "groups": "--split-groups", "keep": "--keep"}
+_OTHER_FLAGS |= {"on": "--join KEY,KEY=PATH", "prefix": "--join KEY=PATH,prefix=TEXT"}
 
 
 def open_data(path: Any, reader: dict[str, Any], like: Any = None, training: bool = False) -> Any:
@@ -24,13 +29,39 @@ def open_data(path: Any, reader: dict[str, Any], like: Any = None, training: boo
     """
     path = one_or_all(path)
     read, options = reader_call(path, reader)
+    windows = window_options(reader, like)
     if like is not None:
-        options["like"] = like
-    elif training and "standardize" in options_of(read):
+        return read(path, **options, like=_with_windows(like, windows) if windows else like)
+    if training and "standardize" in options_of(read) and not options.get("raw"):
         options.setdefault("standardize", True)
-    elif training and read is rowfeed.read_text and "pack" not in options:
+    elif training and read is rowfeed.read_text and not ("pack" in options or options.get("raw")):
         options.setdefault("label", -1)
-    return read(path, **options)
+    data = read(path, **options)
+    return data.windows(**windows) if windows else data
+
+
+def window_options(reader: dict[str, Any], like: Any = None) -> dict[str, Any]:
+    """The arguments of `windows`, if any flag asks for them."""
+    options = {name: reader[name] for name in WINDOW_FLAGS if name in reader}
+    given = ", ".join(map(flag_name, options))
+    if options and (reader.get("streaming") or reader.get("raw") or "pack" in reader):
+        raise ValueError(f"Windows ({given}) cannot go with --streaming, --raw or --pack.")
+    if options and like is None and not options.keys() >= {"past", "future"}:
+        raise ValueError(f"Windows ({given}) need both --past and --future.")
+    return options
+
+
+def _with_windows(like: Any, options: dict[str, Any]) -> Any:
+    """The stride is free. Any other change is then refused as a model's other encodings are."""
+    from rowfeed.schema.features.windows import Windows
+
+    schema = getattr(like, "schema", like)
+    if (windows := schema.feature(Windows)) is None:
+        raise ValueError(f"The model was not trained on windows. Leave out {flag_name(next(iter(options)))}.")
+    for name in options.keys() & {"past", "future", "stride"}:
+        whole_number(name, options[name])
+    changes: Any = {name: tuple(one) if isinstance(one, list) else one for name, one in options.items()}
+    return schema.with_feature(replace(windows, **changes))
 
 
 def one_or_all(paths: Any) -> Any:
@@ -42,7 +73,7 @@ def reader_call(path: Any, reader: dict[str, Any]) -> tuple[Reader, dict[str, An
     """The reader for `path` and its options. Refuses a flag that this reader has no option for."""
     from rowfeed.readers.any_format import reader_for
 
-    options = dict(reader)
+    options = {name: value for name, value in reader.items() if name not in WINDOW_FLAGS}
     if kind := options.pop("format", None):
         check_choice("format", kind, FORMATS)
         read: Reader = getattr(rowfeed, f"read_{kind}")
@@ -70,12 +101,14 @@ def options_of(read: Reader) -> set[str]:
 
 
 def flag_name(option: str) -> str:
-    return f"--{option.replace('_', '-')}"
+    # --step is a switch of `rowfeed profile`.
+    return "--time-step" if option == "step" else f"--{option.replace('_', '-')}"
 
 
 def flags_named_in(message: str) -> list[str]:
     """The flags for the options that a message spells as Python does, such as `on_error=`."""
-    return [flag_name(name) for name in dict.fromkeys(re.findall(r"\b(\w+)=", message)) if name in FLAGS]
+    flags = {name: flag_name(name) for name in FLAGS} | _OTHER_FLAGS
+    return [flags[name] for name in dict.fromkeys(re.findall(r"\b(\w+)=", message)) if name in flags]
 
 
 def with_reader_flags(command: Callable[..., None]) -> Callable[..., None]:

@@ -11,12 +11,12 @@ import typer
 
 import rowfeed
 from rowfeed.cli.flag_values import items
+from rowfeed.cli.holding_out import HoldingOut
 from rowfeed.cli.model_flags import BatchSizeFlag, DataArgument, DeviceFlag, MetricsFlag, limit_threads
 from rowfeed.cli.output import JsonFlag, print_json
-from rowfeed.cli.reader_flags import open_data, with_reader_flags
+from rowfeed.cli.reader_flags import with_reader_flags
 from rowfeed.errors import counted
 
-HELD_OUT = 0.1
 PLOT_NAME = "history.png"
 
 
@@ -29,11 +29,27 @@ def train(
     path: DataArgument,
     reader: dict[str, Any],
     val: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Validation data. By default a tenth is held out.")
+        str | None, typer.Option(metavar="FILE", help="Validation data, in place of held-out rows.")
     ] = None,
     val_label: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="Its label, if not the same: a column, key or NPY file."),
+    ] = None,
+    hold_out: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="The share to validate on. By default 0.1, or 0 for a stream."),
+    ] = None,
+    split_by: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The column for --split-at. By default --time.")
+    ] = None,
+    split_at: Annotated[
+        str | None, typer.Option(metavar="VALUE", help="Train below this value, and validate on the rest.")
+    ] = None,
+    split_groups: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Hold out rows of equal value together.")
+    ] = None,
+    folds: Annotated[
+        int | None, typer.Option(metavar="K", min=2, help="Cross-validate, and give the mean figures.")
     ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Save the model, schema, history and a plot here.")
@@ -69,79 +85,92 @@ def train(
 
     is_pipe = any(name == "-" or Path(name).is_fifo() for name in path)
     epochs = epochs or (1 if is_pipe and not steps_per_epoch else 10)
+    holding_out = HoldingOut(val, val_label, hold_out, split_by, split_at, split_groups, folds, seed)
+    holding_out.check()
+    if folds and (out or checkpoint):
+        raise ValueError("--folds measures several models and saves none. Leave out --out and --checkpoint.")
     rank, _ = find_ranks()
-    open_with = partial(_open, path, val, val_label, seed=seed, cache=cache)
-    training, validation = open_as_saved(open_with, reader, None if is_pipe else checkpoint)
-    if out:
-        out.mkdir(parents=True, exist_ok=True)
-    limit_threads(training.schema)
-    torch.manual_seed(seed + rank)
-    model = rowfeed.models.default(training)
-    batch_size = batch_size or _batch_size(training)
-    where = place(model, device or best_device())
-    loader = rowfeed.Loader(training, batch_size, shuffle=True, seed=seed, balance=balance, device=where)
-    steps = steps_per_epoch or count_steps(loader)
-    schedule = partial(
-        torch.optim.lr_scheduler.LambdaLR, lr_lambda=partial(_rate_share, (steps or 0) * epochs)
-    )
-    with redirect_stdout(sys.stderr if as_json else sys.stdout), loader:
-        if rank == 0:
-            typer.echo(_sizes(training, validation, batch_size))
-        history = rowfeed.fit(
-            model,
-            loader,
-            validation,
-            epochs=epochs,
-            optimizer=partial(torch.optim.Adam, fused=True),
-            learning_rate=_learning_rate(training.schema) if learning_rate is None else learning_rate,
-            scheduler=schedule if steps else None,
-            scheduler_interval="step",
-            metrics=items(metrics or []),
-            callbacks=[rowfeed.callbacks.EarlyStopping(patience=patience)] if patience else [],
-            steps_per_epoch=steps_per_epoch,
-            validation_steps=validation_steps,
-            checkpoint=checkpoint,
-            checkpoint_every=checkpoint_every,
-            device=where,
-            mixed_precision=mixed_precision,
+
+    def trained(training: Any, validation: Any) -> dict[str, float]:
+        """The last epoch's figures."""
+        if cache and not isinstance(training, rowfeed.Dataset):
+            raise ValueError("--cache keeps a whole data set, and cannot go with --streaming.")
+        if cache:
+            training, validation = training.cache(), validation and validation.cache()
+        if out:
+            out.mkdir(parents=True, exist_ok=True)
+        limit_threads(training.schema)
+        torch.manual_seed(seed + rank)
+        model = rowfeed.models.default(training)
+        size = batch_size or _batch_size(training)
+        where = place(model, device or best_device())
+        loader = rowfeed.Loader(training, size, shuffle=True, seed=seed, balance=balance, device=where)
+        steps = steps_per_epoch or count_steps(loader)
+        schedule = partial(
+            torch.optim.lr_scheduler.LambdaLR, lr_lambda=partial(_rate_share, (steps or 0) * epochs)
         )
-        if out and rank == 0:
-            save_run(out, model, history)
-            history.plot(out / PLOT_NAME)
-            typer.echo(f"Saved the model, its schema, the history and {PLOT_NAME} in {out}.")
-    if as_json and rank == 0:
-        print_json(history.last)
+        with redirect_stdout(sys.stderr if as_json else sys.stdout), loader:
+            if rank == 0:
+                typer.echo(_sizes(training, validation, size))
+            history = rowfeed.fit(
+                model,
+                loader,
+                validation,
+                epochs=epochs,
+                optimizer=partial(torch.optim.Adam, fused=True),
+                learning_rate=_learning_rate(training.schema) if learning_rate is None else learning_rate,
+                scheduler=schedule if steps else None,
+                scheduler_interval="step",
+                metrics=items(metrics or []),
+                callbacks=[rowfeed.callbacks.EarlyStopping(patience=patience)] if patience else [],
+                steps_per_epoch=steps_per_epoch,
+                validation_steps=validation_steps,
+                checkpoint=checkpoint,
+                checkpoint_every=checkpoint_every,
+                device=where,
+                mixed_precision=mixed_precision,
+            )
+            if out and rank == 0:
+                save_run(out, model, history)
+                history.plot(out / PLOT_NAME)
+                typer.echo(f"Saved the model, its schema, the history and {PLOT_NAME} in {out}.")
+        return history.last
+
+    pairs = open_as_saved(partial(holding_out.opened, path), reader, None if is_pipe else checkpoint)
+    results = [trained(*pair) for pair in pairs]
+    if folds and rank == 0:
+        _print_folds(results, as_json)
+    elif as_json and rank == 0:
+        print_json(results[0])
 
 
-def _open(
-    path: list[str], val: str | None, val_label: str | None, reader: dict[str, Any], seed: int, cache: bool
-) -> tuple[Any, Any]:
-    training, validation = open_data(path, reader, training=True), None
-    if training.schema.target is None:
-        raise ValueError("There is nothing to learn without a label. Name it with --label.")
-    has_length = isinstance(training, rowfeed.Dataset)
-    if cache and not has_length:
-        raise ValueError("--cache keeps a whole data set, and cannot go with --streaming.")
-    if val is not None:
-        # These describe the training file alone; `like` finds their counterparts.
-        own = ("features", "label") if training.schema.array else ("augment",)
-        flags = {name: value for name, value in reader.items() if name not in own}
-        validation = open_data(val, flags | ({"label": val_label} if val_label else {}), like=training)
-        if validation.schema.target is None:
-            raise ValueError(f"No label was found in {val}. Name it with --val-label.")
-    elif has_length and len(training) > 1:
-        held_out = max(1, round(HELD_OUT * len(training)))
-        training, validation = training.split(len(training) - held_out, held_out, seed=seed)
-    if cache:
-        training, validation = training.cache(), validation and validation.cache()
-    return training, validation
+def _print_folds(results: list[dict[str, float]], as_json: bool) -> None:
+    import numpy as np
+
+    from rowfeed.train.metrics.progress import figure_text
+
+    held_out = {name: [one[name] for one in results] for name in results[0] if name.startswith("val_")}
+    mean = {name: np.mean(values).item() for name, values in held_out.items()}
+    std = {name: np.std(values, ddof=1).item() for name, values in held_out.items()}
+    if as_json:
+        print_json({"mean": mean, "std": std, "folds": results})
+    else:
+        figures = (f"{name} {figure_text(mean[name])} ± {figure_text(std[name])}" for name in mean)
+        typer.echo(f"Mean and deviation over {len(results)} folds: {', '.join(figures)}")
 
 
 def _sizes(training: Any, validation: Any, batch_size: int) -> str:
-    def size(data: Any) -> str:
-        return counted(len(data), "row") if isinstance(data, rowfeed.Dataset) else "a stream"
+    from rowfeed.train.loop.batches import future_of
 
-    validating = "without validation (--val)" if validation is None else f"validating on {size(validation)}"
+    def size(data: Any) -> str:
+        noun = "window" if future_of(data.schema) else "row"
+        return counted(len(data), noun) if isinstance(data, rowfeed.Dataset) else "a stream"
+
+    validating = (
+        "without validation (--val or --hold-out)"
+        if validation is None
+        else f"validating on {size(validation)}"
+    )
     return f"Training on {size(training)} in batches of {batch_size:,}, {validating}."
 
 

@@ -4,15 +4,18 @@ import json
 import re
 import warnings
 from collections.abc import Collection, Mapping
+from functools import partial
 from typing import Any
 
-from rowfeed.cli.reader_flags import Reader, options_of, reader_call
+from rowfeed.cli.reader_flags import Reader, options_of, reader_call, window_options
 from rowfeed.cli.report.columns import describe_columns
 from rowfeed.cli.report.labels import describe_label
+from rowfeed.cli.report.preparing import column_origins, describe_preparation, describe_windows
 from rowfeed.data.dataset import Dataset
 from rowfeed.errors import DataError, DataWarning, printable
 from rowfeed.formats.arrays import hdf5
 from rowfeed.formats.lines import text
+from rowfeed.readers.joins import Join
 from rowfeed.readers.lines import read_text
 from rowfeed.storage.files import find_files
 from rowfeed.storage.remote.urls import redacted
@@ -22,23 +25,34 @@ from rowfeed.table.bad_rows import MAX_BAD_FRACTION
 _BAD_ROWS_LISTED = 10
 _HEAD_BYTES = 64 << 10
 _SHOWN_ANYWAY = re.compile("data.bad_rows lists|categories that differ only by")
-_NAMING_COLUMNS = ("label", "features", "drop", "numeric", "categorical", "text", "sample_weight")
+_NAMING_COLUMNS = (
+    "label",
+    "features",
+    "drop",
+    "numeric",
+    "categorical",
+    "text",
+    "sequences",
+    "sample_weight",
+)
 
 
 def build_report(path: str | list[str], flags: dict[str, Any]) -> tuple[dict[str, Any], DataError | None]:
     """The report, and the error that these flags would give where bad rows had to be skipped for it."""
     read, options = reader_call(path, flags)
     is_stream = options.get("streaming") or "pack" in options
-    if read is read_text and not is_stream and "label" not in options and _has_tabs(path, options):
+    may_have_label = not (is_stream or "label" in options or options.get("raw"))
+    if read is read_text and may_have_label and _has_tabs(path, options):
         options["label"] = -1
+    report = partial(_report, read, path, options, window_options(flags))
     try:
-        return _report(read, path, options), None
+        return report(), None
     except DataError as error:
         if is_stream or "on_error" not in options_of(read):
             raise
         refusal = error
     try:
-        return _report(read, path, options, forgiving=True), refusal
+        return report(forgiving=True), refusal
     except DataError:
         raise refusal from None
 
@@ -51,10 +65,14 @@ def _has_tabs(path: str | list[str], options: Mapping[str, Any]) -> bool:
 
 
 def _report(
-    read: Reader, path: str | list[str], options: dict[str, Any], forgiving: bool = False
+    read: Reader,
+    path: str | list[str],
+    options: dict[str, Any],
+    windows: dict[str, Any],
+    forgiving: bool = False,
 ) -> dict[str, Any]:
     opening = dict(options)
-    if "standardize" in options_of(read):
+    if "standardize" in options_of(read) and not options.get("raw"):
         # Histograms are of the values as the file has them.
         missing = "error" if options.get("missing") == "error" else "nan"
         opening |= {"standardize": False, "one_hot": False, "missing": missing}
@@ -63,6 +81,7 @@ def _report(
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", DataWarning)
         data = read(path, **opening)
+        described = {"windows": describe_windows(data.windows(**windows))} if windows else {}
     messages = [str(warning.message) for warning in caught if warning.category is DataWarning]
     kind = read.__name__.removeprefix("read_")
     rows = len(data) if isinstance(data, Dataset) else None
@@ -75,33 +94,44 @@ def _report(
         options = {**options, "standardize": options.get("standardize", True)}
     table = data.origin.report if isinstance(data, Dataset) else None
     checked = rows is not None and (kind != "images" or opening.get("on_error") == "skip")
+    origins, call = column_origins(data), call_text(read.__name__, path, options, data.schema.columns)
     return {
         "name": data.origin.name if isinstance(data, Dataset) else data.source.name,
         "format": kind,
         "rows": rows,
         "dialect": dict(table.description) if table else {},
         "arrays": hdf5.list_arrays(data.origin.table.files[0]) if kind == "hdf5" else {},
-        "columns": describe_columns(data, table),
+        "columns": [one | origins.get(one["name"], {}) for one in describe_columns(data, table)],
+        **describe_preparation(data),
+        **described,
         **describe_label(data, table),
         "bad_row_count": bad if checked else None,
         "bad_rows": [row._asdict() for row in data.bad_rows[:_BAD_ROWS_LISTED]],
         "warnings": [message for message in messages if not _SHOWN_ANYWAY.search(message)],
-        "call": call_text(read.__name__, path, options, data.schema.columns),
+        "call": f"{call}.windows({', '.join(_keywords(windows))})" if windows else call,
     }
 
 
 def call_text(reader: str, path: str | list[str], options: dict[str, Any], columns: Collection[str]) -> str:
     """Credentials are left out: those in a URL, and all of `storage_options`."""
-    arguments = [_literal(path)]
-    for name, value in options.items():
-        spelled = _with_positions(value, columns) if columns and name in _NAMING_COLUMNS else value
-        arguments.append(f"{name}={'...' if name == 'storage_options' else _literal(spelled)}")
-    return f"rf.{reader}({', '.join(arguments)})"
+    spelled = {
+        name: _with_positions(value, columns) if columns and name in _NAMING_COLUMNS else value
+        for name, value in options.items()
+    }
+    return f"rf.{reader}({', '.join([_literal(path), *_keywords(spelled)])})"
+
+
+def _keywords(options: Mapping[str, Any]) -> list[str]:
+    return [
+        f"{name}={'...' if name == 'storage_options' else _literal(one)}" for name, one in options.items()
+    ]
 
 
 def _with_positions(value: Any, columns: Collection[str]) -> Any:
     if isinstance(value, list):
         return [_with_positions(item, columns) for item in value]
+    if isinstance(value, dict):
+        return {key: _with_positions(item, columns) for key, item in value.items()}
     return int(value) if value not in columns and re.fullmatch(r"-?\d+", str(value)) else value
 
 
@@ -112,4 +142,8 @@ def _literal(value: Any) -> str:
         return f"[{', '.join(map(_literal, value))}]"
     if isinstance(value, dict):
         return f"{{{', '.join(f'{_literal(key)}: {_literal(item)}' for key, item in value.items())}}}"
+    if isinstance(value, Join):
+        others = {"right_on": value.right_on != value.on and value.right_on, "prefix": value.prefix}
+        options = {"on": value.on} | {name: one for name, one in others.items() if one} | value.options
+        return call_text("Join", value.source, options, ())
     return repr(value)

@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rowfeed.arrays import Arrays
 from rowfeed.cli.report.sampling import sample_arrays, sample_positions
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
+from rowfeed.schema.features.raw import Raw
 from rowfeed.schema.infer.drafting import roles_in
+from rowfeed.schema.schema import Schema
 from rowfeed.schema.summaries import ColumnSummary
 from rowfeed.table.source import Report
 
@@ -25,6 +28,8 @@ _PUNCTUATION = re.compile(r"(?<!\d)[\s.,_/:;'’\"!?()]|[\s.,_/:;'’\"!?()](?!\
 
 
 def describe_columns(data: Dataset | Stream, table: Report | None) -> list[Column]:
+    if raw := data.schema.feature(Raw):
+        return _raw_columns(raw, table)
     if isinstance(data, Stream):
         return [{"name": name, "role": role.kind} for name, role in roles_in(data.schema).items()]
     if data.schema.image:
@@ -50,20 +55,44 @@ def _table_columns(data: Dataset, table: Report) -> list[Column]:
         samples |= zip(schema.target.outputs, arrays["y"].reshape(len(arrays["y"]), -1).T, strict=True)
     if schema.weight:
         samples[schema.weight] = arrays["w"]
-    columns = []
+    columns, padded = [], _padded_columns(schema, arrays)
     for name, role in table.roles.items():
         column: Column = {"name": name, "role": role.kind}
         if role.kind == "left out":
             column["reason"] = role.reason
-        elif role.kind == "text" and schema.text:
-            column |= {"tokenizer": schema.text.tokenizer, "vocab_size": schema.vocab_size}
-            column |= _spread(arrays["text"].lengths) | {
-                "unit": "tokens" if schema.text.is_native else "bytes"
-            }
+        elif name in padded:
+            column |= padded[name]
         elif name in samples and table.facts[name].numbers:
             column |= _numbers(table.facts[name], samples[name], is_date=role.kind == "date")
         elif name in table.facts:
             column |= _categories(table.facts[name])
+        columns.append(column)
+    return columns
+
+
+def _padded_columns(schema: Schema, arrays: Arrays) -> dict[str, Column]:
+    """Texts and sequences, whose figures are of their lengths."""
+    columns = {}
+    for text in schema.texts:
+        for name, field in zip(text.columns, text.field_names, strict=True):
+            column: Column = {"tokenizer": text.tokenizer, "vocab_size": text.vocab_size}
+            column |= _spread(arrays[field].lengths) | {"unit": "tokens" if text.is_native else "bytes"}
+            column |= {"pair": text.columns} if text.columns[1:] else {}
+            columns[name] = column | ({"key": text.prefix[:-1]} if text.prefix else {})
+    for one in schema.sequences:
+        items = {"unit": "ids", "vocab_size": one.cardinality, "shares": one.shares}
+        columns[one.name] = _spread(arrays[one.field_name].lengths) | (
+            items if one.ids else {"unit": "numbers"}
+        )
+    return columns
+
+
+def _raw_columns(raw: Raw, table: Report | None) -> list[Column]:
+    columns = []
+    for name in raw.names:
+        column: Column = {"name": name, "role": "raw", "type": dict(raw.numbers).get(name, "as stored")}
+        if table and name in dict(raw.numbers) and (facts := table.facts[name]).numbers:
+            column |= {"gaps": facts.gaps, "min": facts.low, "max": facts.high, "mean": facts.mean}
         columns.append(column)
     return columns
 

@@ -24,7 +24,7 @@ _ORDERS = {
 
 def print_report(report: Section) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
-    for section in (_heading, _columns, _label, _bad_rows, _notes):
+    for section in (_heading, _columns, _added, _label, _windows, _bad_rows, _notes):
         if parts := list(section(report)):
             for part in parts:
                 console.print(part)
@@ -38,6 +38,9 @@ def _heading(report: Section) -> Iterator[Any]:
     yield Text.assemble((printable(report["name"]), "bold"), f": {report['format']}, {rows}")
     if dialect := report["dialect"]:
         yield ", ".join(f"{option}={value!r}" for option, value in dialect.items())
+    if where := report.get("where"):
+        kept = "rows" if where["kept"] is None else f"{where['kept']:,} of {counted(where['of'], 'row')}"
+        yield f"Keeping {kept} where {printable(where['condition'])}"
     if arrays := report["arrays"]:
         yield "Arrays: " + ", ".join(f"{quoted(key)} {shape}" for key, shape in arrays.items())
 
@@ -68,6 +71,32 @@ def _columns(report: Section) -> Iterator[Any]:
         yield Text("* in a sample", "dim")
 
 
+def _added(report: Section) -> Iterator[Any]:
+    for join in report.get("joins", ()):
+        names = [one["name"] for one in report["columns"] if one.get("joined") == join["table"]]
+        unmatched = (
+            "" if join["unmatched"] is None else f", with no match for {counted(join['unmatched'], 'row')}"
+        )
+        joined = f"Joined from {printable(join['table'])} on {listed(join['on'])}{unmatched}"
+        yield f"{joined}: {listed(names)}" if names else joined
+    for column in report["columns"]:
+        if "derived" in column:
+            yield f"Derived {quoted(column['name'])} = {printable(column['derived'])}"
+
+
+def _windows(report: Section) -> Iterator[Any]:
+    if windows := report.get("windows"):
+        series = f" over {windows['series_count']:,} series" if windows["series"] else ""
+        yield Text.assemble(
+            (counted(windows["count"], "window"), "bold"),
+            f"{series}: {windows['past']:,} past and {windows['future']:,} future rows, with the step "
+            f"{windows['step']} and the stride {windows['stride']:,}.",
+        )
+        yield f"The past has {listed(windows['past_columns'])}."
+        if windows["known_columns"]:
+            yield f"Known of the future: {listed(windows['known_columns'])}."
+
+
 def _values(column: Section) -> str | Text:
     if "reason" in column:
         return printable(column["reason"])
@@ -79,21 +108,27 @@ def _values(column: Section) -> str | Text:
             Text(f"{count}: {listed(commonest)}", no_wrap=True, overflow="ellipsis") if commonest else count
         )
     facts = [f"{column['dtype']}{list(column['shape'])}"] if "dtype" in column else []
+    facts += [column["type"]] if "type" in column else []
     if "min" in column:
         unit = f" {column['unit']}" if "unit" in column else ""
         low, high = column["min"], column["max"]
         span = f"always {_figure(low)}" if low == high else f"{_figure(low)} to {_figure(high)}"
         facts.append(f"{span}{unit}{'*' * ('sampled' in column)}")
         if column.get("vocab_size"):
-            facts.append(f"{column['tokenizer']} vocabulary of {column['vocab_size']:,}")
+            facts.append(f"{column.get('tokenizer', 'a')} vocabulary of {column['vocab_size']:,}")
         elif column["role"] != "date" and low != high:
             is_noise = abs(column["mean"]) < 1e-6 * -low
             facts.append(f"mean {_figure(0 if is_noise else column['mean'])}")
+    facts += [f"shared with {quoted(column['shares'])}"] if column.get("shares") else []
+    facts += [f"in the pair {listed(column['pair'])}"] if "pair" in column else []
+    facts += [f"as {quoted(column['key'])}"] if "key" in column else []
     return ", ".join(facts)
 
 
 def _label(report: Section) -> Iterator[Any]:
     label, classes = report["label"], report["classes"]
+    if any(column["role"] == "raw" for column in report["columns"]):
+        return
     if label is None:
         images = report["format"] == "images"
         yield "No label: put each class in a folder." if images else "No label: name one with --label."

@@ -1,0 +1,74 @@
+"""Which rows `rowfeed train` learns from, and which it validates on."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import rowfeed
+from rowfeed.cli.flag_table import WINDOW_FLAGS
+from rowfeed.cli.reader_flags import flag_name, open_data
+
+HELD_OUT = 0.1
+
+Parts = tuple[Any, Any]  # for training and for validation
+
+
+class HoldingOut(NamedTuple):
+    """The flags of these names."""
+
+    val: str | None
+    val_label: str | None
+    hold_out: float | None
+    split_by: str | None
+    split_at: str | None
+    split_groups: str | None
+    folds: int | None
+    seed: int
+
+    def check(self) -> None:
+        for others in (("hold_out", "folds"), ("split_groups",)):
+            ways = ("val", "split_at", *others)
+            if len(given := [flag_name(name) for name in ways if getattr(self, name) is not None]) > 1:
+                raise ValueError(f"{' and '.join(given)} each choose the rows to validate on. Give one.")
+        if self.hold_out is not None and not 0 <= self.hold_out < 1:
+            raise ValueError(f"--hold-out is a share from 0 up to 1, such as 0.2, and not {self.hold_out:g}.")
+        if self.split_by is not None and self.split_at is None:
+            raise ValueError("--split-by needs --split-at, the first value to validate on.")
+
+    def opened(self, path: list[str], reader: dict[str, Any]) -> Sequence[Parts]:
+        """One pair, or one for each fold."""
+        if reader.get("raw"):
+            raise ValueError("--raw rows have no label to learn. Leave it out, and name one with --label.")
+        data = open_data(path, reader, training=True)
+        if data.schema.target is None:
+            raise ValueError("There is nothing to learn without a label. Name it with --label.")
+        if self.val is not None:
+            return [(data, self._validation(self.val, data, reader))]
+        if self.folds is None:
+            return [self._split(data, reader)]
+        if not isinstance(data, rowfeed.Dataset):
+            raise ValueError("--folds counts the rows, and cannot go with --streaming. Try --hold-out.")
+        return data.folds(self.folds, seed=self.seed, groups=self.split_groups)
+
+    def _validation(self, path: str, training: Any, reader: dict[str, Any]) -> Any:
+        # These describe the training file alone; `like` finds their counterparts.
+        own = ("features", "label") if training.schema.array else ("augment", *WINDOW_FLAGS)
+        flags = {name: value for name, value in reader.items() if name not in own}
+        data = open_data(path, flags | ({"label": self.val_label} if self.val_label else {}), like=training)
+        if data.schema.target is None:
+            raise ValueError(f"No label was found in {path}. Name it with --val-label.")
+        return data
+
+    def _split(self, data: Any, reader: dict[str, Any]) -> Any:
+        if self.split_at is not None:
+            if (by := self.split_by or reader.get("time")) is None:
+                raise ValueError("--split-at needs --split-by, the column that has this value.")
+            return data.split(by=by, at=self.split_at)
+        has_length = isinstance(data, rowfeed.Dataset)
+        # Validating on part of a stream reads all of it again, so that waits to be asked for.
+        usual = HELD_OUT if has_length or self.split_groups else 0
+        share = usual if self.hold_out is None else self.hold_out
+        if not share or (has_length and len(data) < 2):
+            return data, None
+        whole = len(data) if has_length else 1
+        held_out = min(whole - 1, max(1, round(share * whole))) if has_length else share
+        return data.split(whole - held_out, held_out, seed=self.seed, groups=self.split_groups)
