@@ -62,11 +62,11 @@ class HandWritten(torch.utils.data.Dataset):
         frame = pl.read_csv(path)
         past = frame.select((pl.col(name) - pl.mean(name)) / pl.std(name) for name in [*NUMBERS, "sales"])
         self.past, self.known, self.y = (
-            torch.from_numpy(np.ascontiguousarray(part.to_numpy(), np.float32))
+            np.ascontiguousarray(part.to_numpy(), np.float32)
             for part in (past, past.select(KNOWN), frame["sales"])
         )
         stores = frame["store"].rle_id().to_numpy().astype(np.int64)
-        self.stores = torch.from_numpy(stores[:, None])
+        self.stores = stores[:, None]
         self.cuts = (
             np.flatnonzero(stores[: 1 - PAST - FUTURE] == stores[PAST + FUTURE - 1 :]) + PAST
         ).tolist()
@@ -84,7 +84,14 @@ class HandWritten(torch.utils.data.Dataset):
         return x, self.y[cut : cut + FUTURE]
 
 
-def hand_written(path, workers=False):
+def stacked(samples):
+    """Quicker than `default_collate`, whether of arrays or of tensors."""
+    inputs, labels = zip(*samples, strict=True)
+    x = {name: torch.from_numpy(np.array([one[name] for one in inputs])) for name in inputs[0]}
+    return x, torch.from_numpy(np.array(labels))
+
+
+def hand_written(path, workers=False, own_collate=True):
     """Reading the file is not timed."""
     data, loader = HandWritten(path), with_workers if workers else torch.utils.data.DataLoader
-    return rate(lambda: loader(data, BATCH_SIZE, shuffle=True))
+    return rate(lambda: loader(data, BATCH_SIZE, shuffle=True, collate_fn=stacked if own_collate else None))

@@ -78,3 +78,9 @@ def test_a_seeded_split_stays_as_released():
 )
 def test_part_sizes(shares, total, sizes):
     assert splits.part_sizes(shares, total) == sizes
+
+
+def test_groups_may_be_more_text_than_one_arrow_array_takes():
+    names = np.array([letter * 200 for letter in "abcd"])[np.arange(100_000) // 25_000]
+    owners = splits.group_owners([50_000, 50_000], None, names)
+    assert owners.tolist() == [0] * 50_000 + [1] * 50_000

@@ -119,7 +119,7 @@ def _microseconds(value: Any) -> int | None:
             value = np.datetime64(value) if is_month else datetime.fromisoformat(value)
         if isinstance(value, datetime) and value.tzinfo:
             value = value.astimezone(UTC).replace(tzinfo=None)
-        if isinstance(value, date | np.datetime64) and not np.isnat(time := np.datetime64(value, "us")):
+        if isinstance(value, date | np.datetime64) and not np.isnat(time := np.array(value, "M8[us]")):
             return int(time.astype(np.int64))
     return None
 

@@ -23,9 +23,9 @@ from rowfeed.data.sources.samples import Originals, SampleTable
 from rowfeed.data.stock.model_arguments import recipe_for_caller
 from rowfeed.errors import counted, printable, quoted, warn, whole_number
 from rowfeed.order import splits
+from rowfeed.order.indexing import positions_in
 from rowfeed.order.plan import Plan
 from rowfeed.order.views import AllRows, Listed, RowRange, RowView, Within, fingerprint_of
-from rowfeed.schema.features.windows import Windows
 from rowfeed.schema.schema import Schema
 from rowfeed.storage.folders.numbering import warn_of_text_order
 from rowfeed.table.bad_rows import BadRow
@@ -227,13 +227,9 @@ class Dataset(torch.utils.data.Dataset[Any]):
 
         >>> windows = data.windows(past=56, future=14, series="store", time="day", known=["promo"])
         """
-        from rowfeed.data.windows.making import windows_of  # windows are a Dataset too
+        from rowfeed.data.windows.making import asked_for, windows_of  # windows are a Dataset too
 
-        sizes = map(whole_number, ("past", "future", "stride"), (past, future, stride))
-        keys, ahead = (
-            (names,) if isinstance(names, str) else tuple(names or ()) for names in (series, known)
-        )
-        return windows_of(self, Windows(*sizes, series=keys, time=time, known=ahead), step)
+        return windows_of(self, asked_for(past, future, stride, series, time, known), step)
 
     def subset(self, indices: RowIndices) -> Self:
         """The rows at these indices, in their order, or where a mask is true. The schema stays as it is."""
@@ -396,25 +392,8 @@ class Dataset(torch.utils.data.Dataset[Any]):
         return values
 
     def _rows(self, indices: Any) -> Indices:
-        """The source's rows for a user's indices, which may be negative, a slice or a mask."""
-        count = len(self)
-        if isinstance(indices, slice):
-            indices = np.arange(*indices.indices(count))
-        elif isinstance(indices, Iterable) and not hasattr(indices, "__array__"):
-            indices = list(indices)
-        given = np.atleast_1d(np.asarray(indices))
-        if given.dtype == np.bool_ and given.shape == (count,):
-            given = np.flatnonzero(given)
-        if given.size and (given.dtype.kind not in "iu" or given.ndim > 1):
-            raise TypeError(
-                f"indices must be whole numbers, or a mask with one value for each of the {count:,} rows, "
-                f"not {given.dtype.name} of shape {given.shape}."
-            )
-        if (outside := given[(given < -count) | (given >= count)]).size:
-            raise IndexError(f"index {outside[0]} is out of range for {counted(count, 'row')}.")
-        positions = given.astype(np.int64)
-        positions[positions < 0] += count
-        return self.view.locate(positions)
+        """The source's rows for a user's indices."""
+        return self.view.locate(positions_in(len(self), indices))
 
     def _fresh_seeds(self, count: int) -> Seeds:
         """Outside a `Loader` there is no epoch, so augmentation draws on torch, which seeds each worker."""

@@ -152,7 +152,7 @@ class Plan:
             permute = partial(spread, stretches=min(self._window_blocks(world_size), ENOUGH_BLOCKS))
         if self.layout.whole_blocks:
             return UnevenBlocks(self._shuffled_grid(world_size), self.in_file_order.rank, seed, permute)
-        return EvenBlocks(len(self.view), self._even_block_rows(world_size), seed, permute)
+        return EvenBlocks(len(self.view), self.even_block_rows(world_size), seed, permute)
 
     @cached_property
     def in_file_order(self) -> RowView:
@@ -202,9 +202,9 @@ class Plan:
         if self.layout.whole_blocks:
             count = self._shuffled_grid(world_size).count
             return max(1, self._rows_in_a_window(world_size) * count // max(1, len(self.view)))
-        return max(1, self._rows_in_a_window(world_size) // self._even_block_rows(world_size))
+        return max(1, self._rows_in_a_window(world_size) // self.even_block_rows(world_size))
 
-    def _even_block_rows(self, world_size: int) -> int:
+    def even_block_rows(self, world_size: int) -> int:
         if self.block_size:
             return self.block_rows
         # A window that the user chose is theirs to enlarge: smaller blocks would silently cost speed.

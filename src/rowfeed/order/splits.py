@@ -122,7 +122,7 @@ def group_owners(sizes: Sequence[int], seed: int | None, values: NDArray[Any]) -
         stop = min(max(int(np.searchsorted(middles, edge)), start + 1), latest)
         owners[order[start:stop]] = part
         start = stop
-    return owners[groups]  # type: ignore[no-any-return]
+    return np.take(owners, groups)
 
 
 def _seed_for(count: int, seed: int) -> int:
@@ -157,4 +157,6 @@ def _codes(values: NDArray[Any]) -> NDArray[Any]:
     """Equal numbers for equal values, gaps included."""
     if values.ndim > 1:
         return np.unique(values, axis=0, return_inverse=True)[1].reshape(-1)
-    return np.asarray(pa.array(values).dictionary_encode(null_encoding="encode").indices)
+    encoded = pa.array(values).dictionary_encode(null_encoding="encode")
+    # Over 16 MiB of text comes in chunks, which share one dictionary.
+    return np.concatenate([np.asarray(chunk.indices) for chunk in getattr(encoded, "chunks", [encoded])])

@@ -187,11 +187,15 @@ class Spans(_Part):
 
     def _positions(self, indices: Indices) -> Indices:
         spans = self._before.searchsorted(indices, "right") - 1
-        return indices + (self.starts - self._before)[spans]
+        positions: Indices = indices + (self.starts - self._before)[spans]
+        return positions
 
     def _count_before(self, positions: Indices) -> Indices:
         spans = np.maximum(self.starts.searchsorted(positions, "right") - 1, 0)
-        return self._before[spans] + np.clip(positions - self.starts[spans], 0, self.lengths[spans])
+        counts: Indices = self._before[spans] + np.clip(
+            positions - self.starts[spans], 0, self.lengths[spans]
+        )
+        return counts
 
 
 class Within(_Part):

@@ -19,8 +19,7 @@ def train(tmp_path):
 
 
 def read_like(schema, frame, path):
-    rows, windows_of = like_windows(rf.Schema.from_json(schema.to_json()))
-    return windows_of(opened(frame, path, like=rows))
+    return opened(frame, path, like=rf.Schema.from_json(schema.to_json()))
 
 
 @pytest.mark.parametrize("name", ["new.csv", "new.parquet", "new.jsonl"])
@@ -53,7 +52,7 @@ def test_blank_labels_at_the_end_are_forecast(tmp_path, train, first, name):
 
 def test_a_blank_label_within_a_series_is_a_gap(tmp_path, train):
     frame = sales()
-    with pytest.warns(rf.DataWarning, match="8 windows would cross .* a blank label"):
+    with pytest.warns(rf.DataWarning, match="8 windows would cross .* a blank or bad label"):
         new = read_like(train.schema, frame.assign(sales=frame.sales.drop(20)), tmp_path / "new.csv")
     x, y = new[:]
     assert len(new) == 4 * 33 - 8 and (y.diff() == 1).all() and (x["past"][:, :, -1].diff() > 0).all()
@@ -64,6 +63,22 @@ def test_a_label_that_is_no_number_is_named(tmp_path, train):
     frame.loc[20, "sales"] = "closed"
     with pytest.raises(rf.DataError, match=r'line 22, column "sales".*"closed"'):
         read_like(train.schema, frame, tmp_path / "new.csv")
+    rows, windows_of = like_windows(train.schema, skips=True)
+    with pytest.warns(rf.DataWarning, match="8 windows would cross .* bad label, first at line 22"):
+        assert len(windows_of(rf.read(tmp_path / "new.csv", like=rows))) == 4 * 33 - 8
+
+
+def test_real_readings_with_a_derived_time(real_data):
+    path = real_data / "air-quality" / "AirQualityUCI.csv"
+    derive = {"at": "strptime(Date || ' ' || Time, '%d/%m/%Y %H.%M.%S')", "hour": "hour(at)"}
+    options = {"na_values": -200, "on_error": "skip", "missing": "mean", "drop": ["Date", "Time", "at"]}
+    with pytest.warns(rf.DataWarning, match="bad row|would cross a gap in time .the step is 1 hour"):
+        data = rf.read_csv(path, label="C6H6(GT)", derive=derive, **options)
+        windows = data.windows(past=48, future=6, time="at", known="hour")
+        new = rf.read_csv(path, like=windows, where="at < '2004-06-01'", on_error="skip")
+    assert (windows[:][0]["known"].diff(dim=1) % 24 == 1).all()
+    last_times = windows.future_keys()["at"].to_numpy()[5::6]
+    torch.testing.assert_close(new[:], windows[last_times < np.datetime64("2004-06-01")])
 
 
 def test_a_forecast_goes_past_the_end_of_the_data(tmp_path):

@@ -65,7 +65,7 @@ def test_a_stated_step_is_taken(tmp_path, step):
 
 def test_uneven_times_need_rows_as_steps(tmp_path):
     data = one_series(np.cumsum(1.3 ** np.arange(60)), tmp_path / "uneven.csv")
-    with pytest.raises(rf.DataError, match='not evenly spaced.*step="row"'):
+    with pytest.raises(rf.DataError, match=r'not evenly spaced.*step="row"'):
         data.windows(past=3, future=2, time="at")
     assert len(data.windows(past=3, future=2, time="at", step="row")) == 56
 
@@ -115,3 +115,13 @@ def test_a_subset_sorts_rows_without_a_copy(tmp_path):
     train, val = windows.split(by="day", at="2024-01-31")
     assert (len(train), len(val)) == (4 * 23, 4 * 8)
     assert train.schema.numbers[1].mean == pytest.approx(frame.price[frame.day < "2024-01-31"].mean())
+
+
+def test_a_filter_makes_gaps_only_where_there_is_a_time(tmp_path):
+    frame = sales(by_time=True)
+    data = opened(frame, tmp_path / "sales.csv", where="store <> 's1' and day <> '2024-01-20'")
+    with pytest.warns(rf.DataWarning, match="21 windows would cross"):
+        windows = data.windows(**OPTIONS)
+    wanted = expected(frame[(frame.store != "s1") & (frame.day != "2024-01-20")], 5, 3)
+    assert windows.labels.tolist() == [one.sales.tolist()[5:] for one in wanted]
+    assert len(data.windows(**OPTIONS | {"time": None})) == 3 * 32

@@ -11,6 +11,7 @@ import torch
 from torch.utils.data import DataLoader
 
 import rowfeed as rf
+from rowfeed.data.windows.reader import plan_for_rows
 from rowfeed.schema.features.windows import Windows
 from tests.data.windows.sales import OPTIONS, START, expected, firsts, opened, sales
 
@@ -206,7 +207,24 @@ def test_memory_does_not_grow_with_the_rows(tmp_path):
         tracemalloc.stop()
         return most
 
-    assert peak(4000) < 1.3 * peak(800)
+    assert peak(6000) - peak(2000) < 2 * 4_000_000  # bytes for each row more
+
+
+def test_very_long_windows_are_shuffled_in_the_memory_of_short_ones(tmp_path):
+    sales(1, 30_000).to_parquet(tmp_path / "sales.parquet")
+    data = rf.read(tmp_path / "sales.parquet", label="sales", one_hot=True)
+    for past in (10, 1000, 20_000):
+        windows = data.windows(past=past, future=1)
+        plan = plan_for_rows(windows.plan(shuffle=True), windows.source)
+        # As if each block lay far from all the others, as in a large file.
+        blocks = min(plan.window_rows, len(windows)) / plan.even_block_rows(1)
+        assert blocks * past * windows.source.record_bytes < 70 << 20
+
+
+def test_classes_cannot_be_balanced(tmp_path):
+    data = opened(sales(), tmp_path / "sales.csv", label="weather", task="classification")
+    with pytest.raises(ValueError, match="a label for each future row"):
+        rf.Loader(data.windows(**OPTIONS), 8, balance=True)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """The source behind `Dataset.cache()`: another source's rows, decoded once."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from itertools import accumulate, pairwise
 from math import prod
@@ -41,6 +41,16 @@ def rows_to_cache(origin: TableSource, view: RowView) -> tuple[RowView, RowView]
     return Listed(distinct), Listed(places)
 
 
+def labels_of(rows: RowView, field: Field, read: Callable[[Indices, Arrays], None]) -> NDArray[Any]:
+    """The `y` of rows in any order, where `read` fills it for ascending ones."""
+    labels, size = np.empty((len(rows), *field.shape), field.dtype), max(1, _LABEL_RUN // prod(field.shape))
+    for number, wanted in enumerate(rows.runs(size)):
+        order, run = np.argsort(wanted), allocate({"y": field}, len(wanted))
+        read(wanted[order], run)
+        labels[number * size + order] = run["y"]
+    return labels
+
+
 class DecodedSource:
     """Row `i` is row `numbering[i]` of `origin`."""
 
@@ -67,13 +77,9 @@ class DecodedSource:
         self._file.read(self._stored.rank(rows), out, self.fields)
 
     def labels(self, rows: RowView) -> NDArray[Any]:
-        field = {"y": self.fields["y"]}
-        labels: NDArray[Any] = allocate(field, len(rows))["y"]
-        for number, wanted in enumerate(rows.runs(_LABEL_RUN)):
-            order, run = np.argsort(wanted), allocate(field, len(wanted))
-            self._file.read(self._stored.rank(wanted[order]), run, field)
-            labels[number * _LABEL_RUN + order] = run["y"]
-        return labels
+        return labels_of(
+            rows, self.fields["y"], lambda run, out: self._file.read(self._stored.rank(run), out, ["y"])
+        )
 
     def _build(self, folder: Path) -> None:
         size = row_bytes(self.fields)

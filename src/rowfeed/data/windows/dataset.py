@@ -11,23 +11,23 @@ import pyarrow as pa
 import xxhash
 from numpy.typing import NDArray
 
-from rowfeed.arrays import Indices, allocate
+from rowfeed.arrays import Indices
 from rowfeed.batch.transforms import Transforms
 from rowfeed.data.cuts import parts_by_value
 from rowfeed.data.dataset import Dataset, RowIndices
+from rowfeed.data.sources.decoded import labels_of
 from rowfeed.data.windows import parts
 from rowfeed.data.windows.placing import Starts, Stretches
 from rowfeed.data.windows.source import WindowSource
 from rowfeed.data.windows.steps import stated_step
 from rowfeed.errors import DataError, counted, printable, warn
 from rowfeed.order import splits
+from rowfeed.order.plan import Plan
 from rowfeed.order.views import AllRows, Listed, RowView, fingerprint_of
 from rowfeed.schema.ops.typed import arrow_indices
 from rowfeed.schema.schema import Schema
 from rowfeed.table.queries import read_column, read_records
 from rowfeed.table.source import TableSource
-
-_LABELS_AT_ONCE = 1 << 16
 
 
 class WindowDataset(Dataset):
@@ -54,9 +54,11 @@ class WindowDataset(Dataset):
     @property
     def origin_rows(self) -> RowView:
         """Each window's last past row."""
-        runs = (self._places(run)[:, 0] - 1 for run in self.view.runs(_LABELS_AT_ONCE))
-        rows = [self.source.index.entries.at(places)["row"] for places in runs]
-        return Listed(np.concatenate([np.empty(0, np.int64), *rows]))
+        return parts.LastPastRows(self.source, self.view)
+
+    def plan(self, **order: Any) -> Plan:
+        self.cache()  # here, and not on a loader's thread, which could not be interrupted
+        return super().plan(**order)
 
     def forecast(self) -> Self:
         """For each series, the one window whose past ends at its last label. It has no `y`.
@@ -128,13 +130,7 @@ class WindowDataset(Dataset):
 
     def read_labels(self) -> NDArray[Any]:
         self._refuse_forecast("have no labels")
-        field = {"y": self.source.fields["y"]}
-        labels: NDArray[Any] = allocate(field, len(self))["y"]
-        for number, windows in enumerate(self.view.runs(_LABELS_AT_ONCE)):
-            order, run = np.argsort(windows), allocate(field, len(windows))
-            self.source.read(windows[order], run)
-            labels[number * _LABELS_AT_ONCE + order] = run["y"]
-        return labels
+        return labels_of(self.view, self.source.fields["y"], self.source.read)
 
     def cache(self) -> Self:
         """Windows always keep their decoded rows in the cache folder. This decodes them now."""
@@ -144,7 +140,8 @@ class WindowDataset(Dataset):
     def __repr__(self) -> str:
         options, kind = self.source.options, "forecast" if self.source.is_forecast else "window"
         series = f" over {len(self.source.index.edges) - 1:,} series" if options.series else ""
-        size = f"{counted(len(self), kind)} of {options.past:,} + {options.future:,} steps of {options.step}"
+        steps = "rows" if options.step == "row" else f"steps of {options.step}"
+        size = f"{counted(len(self), kind)} of {options.past:,} + {options.future:,} {steps}"
         return self._described(f"{size}{series}")
 
     def _places(self, windows: Indices) -> Indices:
@@ -228,13 +225,17 @@ class WindowDataset(Dataset):
             )
         if groups is None:
             return None
-        if isinstance(groups, str):
+        index = self.source.index
+        series = index.series_at(self.source.starts.of(self.view.rows()))
+        if isinstance(groups, str) and groups in self.source.options.series:
+            names = index.names[self.source.options.series.index(groups)]
+            values = np.asarray(names.dictionary_encode().indices)[series]
+        elif isinstance(groups, str):
             values = read_column(self.origin, groups, self.origin_rows)
         else:
             values = self._values("groups", groups)
         owners = splits.group_owners(sizes, seed, values)
-        series = self.source.index.series_at(self.source.starts.of(self.view.rows()))
-        of_series = np.zeros(len(self.source.index.edges), owners.dtype)
+        of_series = np.zeros(len(index.edges), owners.dtype)
         of_series[series] = owners
         if (of_series[series] != owners).any():
             raise ValueError(

@@ -13,13 +13,14 @@ from rowfeed.batch.transforms import Transforms
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.windows.dataset import WindowDataset
 from rowfeed.data.windows.placing import Stretches, fitting, stretches
-from rowfeed.data.windows.series import SeriesIndex
+from rowfeed.data.windows.series import Labels, SeriesIndex
 from rowfeed.data.windows.source import WindowSource
 from rowfeed.data.windows.steps import Step, found_step, lacks_weekends, stated_step
 from rowfeed.data.windows.values import described
-from rowfeed.errors import DataError, counted, listed, place, printable, quoted, warn
+from rowfeed.errors import DataError, counted, listed, place, printable, quoted, warn, whole_number
 from rowfeed.order.views import RowRange
 from rowfeed.schema.decoder import Decoder
+from rowfeed.schema.features.feature import Feature
 from rowfeed.schema.features.tabular import Tabular
 from rowfeed.schema.features.target import Weight
 from rowfeed.schema.features.windows import WindowColumns, Windows
@@ -31,8 +32,14 @@ from rowfeed.table.typed_columns import columns_of, typed_runs
 _MOST_WINDOW_BYTES = 256 << 20
 
 
-def windows_of(data: Dataset, options: Windows, step: Any, *, may_be_blank: bool = False) -> WindowDataset:
-    """`options` have the names as a user gave them, and no step yet."""
+def asked_for(past: int, future: int, stride: int, series: Any, time: str | None, known: Any) -> Windows:
+    series, known = ((names,) if isinstance(names, str) else tuple(names or ()) for names in (series, known))
+    past, future, stride = map(whole_number, ("past", "future", "stride"), (past, future, stride))
+    return Windows(past, future, stride, series, time, known=known)
+
+
+def windows_of(data: Dataset, options: Windows, step: Any, labels: Labels = "checked") -> WindowDataset:
+    """`options` have the names as a user gave them. Their step and their columns are not looked at."""
     _check_rows(data)
     origin, span = data.origin, options.past + options.future
     options = replace(options, known=_known(origin, options.known))
@@ -40,25 +47,25 @@ def windows_of(data: Dataset, options: Windows, step: Any, *, may_be_blank: bool
     stated = Step("row") if time is None else None if step is None else stated_step(step, time.type == "time")
     if time is None and step not in (None, "row"):
         raise ValueError("step= is the distance between times. Name their column in time=.")
-    _check_size(data, options, options.past if may_be_blank else span)
-    index = SeriesIndex(origin, data.origin_rows, series, time, may_be_blank)
+    _check_size(data, options, span if labels == "checked" else options.past)
+    index = SeriesIndex(origin, data.origin_rows, series, time, labels)
     used = _checked_step(origin, index, stated)
     options = replace(options, series=tuple(one.name for one in series), time=time.name if time else None)
-    options = replace(options, step=used.stored, stride=min(options.stride, 1 << 40))
+    options = replace(options, step=used.stored)
     found = stretches(index, used, origin.table.kept)
-    source = WindowSource(origin, index, options, found.windows(span, options.stride))
+    source = WindowSource(origin, index, options, found.windows(span, min(options.stride, len(index))))
     windows = WindowDataset(source, found, data._held_out)
-    if may_be_blank and (not len(source) or _end_in_blanks(index, found, options.future)):
+    if labels != "checked" and (not len(source) or _end_in_blanks(index, found, options.future)):
         return windows.forecast()
     _report_lost(source, found)
     return windows
 
 
-def like_windows(schema: Schema) -> tuple[Schema, Callable[[Dataset], Dataset]]:
+def like_windows(schema: Schema, skips: bool = False) -> tuple[Schema, Callable[[Dataset], Dataset]]:
     """The schema to read rows with, and what makes of those rows the windows that `schema` describes.
 
-    Labels may be blank, which makes gaps. If every series ends in a whole future of blanks, or no window
-    has all its labels, the windows are those of `forecast()`.
+    Labels may be blank, or bad if the reader `skips` bad rows, which makes gaps. If every series ends in a
+    whole future of blanks, or no window has all its labels, the windows are those of `forecast()`.
     """
     windows = schema.feature(Windows)
     assert windows is not None
@@ -67,19 +74,20 @@ def like_windows(schema: Schema) -> tuple[Schema, Callable[[Dataset], Dataset]]:
             "like= needs the windows that have labels, or their schema, and these are forecasts."
         )
     needed = WindowColumns(tuple(dict.fromkeys(windows.columns)))
-    return schema.with_features([schema.tabular, needed]), partial(_windows_like, schema, windows)
+    labels: Labels = "may be bad" if skips else "may be blank"
+    return schema.with_features([schema.tabular, needed]), partial(_windows_like, schema, windows, labels)
 
 
-def _windows_like(schema: Schema, windows: Windows, data: Dataset) -> Dataset:
+def _windows_like(schema: Schema, windows: Windows, labels: Labels, data: Dataset) -> Dataset:
     origin, names = data.origin, data.origin.table.column_names
-    positions, features = dict(origin.decoder.positions), [data.schema.tabular, schema.target]
+    positions = dict(origin.decoder.positions)
+    features: list[Feature | None] = [data.schema.tabular, schema.target]
     if schema.weight and (found := names.find(schema.weight)):
         positions[schema.weight] = names.positions[found]
         features.append(Weight(schema.weight))
     labelled = replace(origin, decoder=Decoder(data.schema.with_features(features), positions))
     rows = data._with_origin(labelled)._with(recipe=replace(data.recipe, transforms=Transforms()))
-    options = Windows(*(getattr(windows, name) for name in ("past", "future", "stride", "series", "time")))
-    made = windows_of(rows, replace(options, known=windows.known), windows.step, may_be_blank=True)
+    made = windows_of(rows, windows, windows.step, labels)
     return made._with(recipe=made._recipe(data.recipe.transforms))
 
 
@@ -90,7 +98,8 @@ def _check_rows(data: Dataset) -> None:
     others = [one for one in schema.features if one.is_input and not isinstance(one, Tabular)]
     if others or data.recipe.maker:
         columns = [name for feature in others for name in feature.columns]
-        advice = f"Leave out {listed(columns)} with drop=." if columns else "Read a table."
+        is_table = columns and schema.target and not (schema.image or schema.array)
+        advice = f"Leave out {listed(columns)} with drop=." if is_table else "Read a table, with label=."
         raise TypeError(f"Windows are made of numbers and categories, and {name} has more. {advice}")
     if schema.target is None:
         raise ValueError(f"Windows need the column to forecast, but {name} was opened without label=.")
@@ -169,16 +178,17 @@ def _report_lost(source: WindowSource, found: Stretches) -> None:
     """One warning for all the windows that are lost, or an error if none is left."""
     index, options, span, origin = source.index, source.options, source.span, source.origin
     lengths, notes = np.diff(index.edges), []
-    lost = int(fitting(lengths, span, options.stride).sum()) - len(source)
+    lost = int(fitting(lengths, span, source.starts.stride).sum()) - len(source)
     if lost > 0:
         gaps = np.setdiff1d(np.union1d(found.firsts, found.stops), index.edges)
-        first = place(*origin.table.locations(index.entries.at(gaps)["row"].min(keepdims=True))[0], None)
+        ((path, line, row),) = origin.table.locations(index.entries.at(gaps)["row"].min(keepdims=True))
+        first = place(None if path == origin.name else path, line, row, None)
         what = (
             "a row that is left out"
             if options.step == "row"
             else f"a gap in time (the step is {options.step})"
         )
-        what += " or a blank label" * index.has_blanks
+        what += " or a blank or bad label" * index.has_blanks
         notes.append(f"{counted(lost, 'window')} would cross {what}, first at {first}")
     if short := int((lengths < span).sum()):
         notes.append(f"{short:,} of {len(lengths):,} series have fewer than the {span:,} rows of a window")

@@ -17,6 +17,25 @@ from rowfeed.order.views import Marked, RowView
 _SAMPLED_WINDOWS = 1 << 14
 
 
+class LastPastRows(RowView):
+    """The table's row at which the past of each of these windows ends."""
+
+    ascending = False
+
+    def __init__(self, source: WindowSource, windows: RowView) -> None:
+        self._source, self._windows, self.key = source, windows, f"{source.key}/{windows.key}/last"
+
+    def __len__(self) -> int:
+        return len(self._windows)
+
+    def locate(self, indices: Indices) -> Indices:
+        places = self._source.starts.of(self._windows.locate(indices)) + self._source.options.past - 1
+        return np.ascontiguousarray(self._source.index.entries.at(places)["row"])
+
+    def rank(self, rows: Indices) -> Indices:
+        return self.in_file_order().rank(rows)
+
+
 def in_series_order(index: SeriesIndex, values: NDArray[Any]) -> NDArray[Any]:
     """A value for each of the index's rows, as one for each place."""
     moved = np.empty_like(values)

@@ -7,6 +7,7 @@ from math import ceil
 
 import numpy as np
 
+from rowfeed import _core
 from rowfeed.arrays import Indices, concatenate
 from rowfeed.data.sources.row_reader import DecodedRows
 from rowfeed.data.windows.source import WindowSource
@@ -18,21 +19,30 @@ from rowfeed.threads import shut_down
 
 _BLOCK_WINDOWS = 64
 _NUMBERS_BYTES = 24  # for each window: its number, its start, and its place in the permutation
-_SAMPLED_BLOCKS = 256
+_SAMPLED_WINDOWS = 1 << 14
 
 
 def plan_for_rows(plan: Plan, source: WindowSource) -> Plan:
     """`plan`, for a reader that holds rows. Windows that overlap share them, so many more can be shuffled."""
     layout = Layout((len(source),), (_BLOCK_WINDOWS,), plan.layout.stored_row_bytes)
     plan = replace(plan, layout=layout)
-    rows: float = source.span
-    if len(plan.view) > 1 and (
-        plan.by_blocks(1) or (plan.view.ascending and not (plan.shuffle or plan.sampling))
-    ):
-        ordered = plan.in_file_order
-        firsts = np.linspace(0, len(ordered) - 2, _SAMPLED_BLOCKS * _BLOCK_WINDOWS).astype(np.int64)
-        before, after = (source.starts.of(ordered.locate(firsts + n)) for n in (0, 1))
-        rows = min(rows, np.minimum(after - before, rows).mean() + rows / plan.block_rows)
+    in_order = plan.view.ascending and not (plan.shuffle or plan.sampling)
+    if len(plan.view) < 2 or not (in_order or plan.by_blocks(1)):
+        return _holding(plan, source, source.span)
+    ordered = plan.in_file_order
+    sample = _core.permute(np.arange(min(_SAMPLED_WINDOWS, len(ordered) - 1)), len(ordered) - 1, 0)
+    apart = source.starts.of(ordered.locate(sample + 1)) - source.starts.of(ordered.locate(sample))
+    added = np.where(apart > source.span + source.gap_rows, source.span, apart).mean()
+    # Each block takes a whole window's rows more. If few then fit, the plan makes its blocks smaller.
+    block = plan.block_rows
+    while True:
+        plan = _holding(plan, source, added + (source.span - added) / block)
+        if in_order or plan.even_block_rows(1) >= block:
+            return plan
+        block = plan.even_block_rows(1)
+
+
+def _holding(plan: Plan, source: WindowSource, rows: float) -> Plan:
     return replace(plan, row_bytes=ceil(rows * source.record_bytes) + _NUMBERS_BYTES)
 
 

@@ -1,16 +1,19 @@
 """Files of records of one size in the cache folder, written in any order and read by range."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rowfeed.arrays import Indices
+from rowfeed import _core
+from rowfeed.arrays import Arrays, Indices
 from rowfeed.storage.local import CachedFile
 
 RUN_RECORDS = 1 << 18  # of a few bytes each, handled at once
+READ_BYTES = 2 << 20
+GAP_BYTES = 512  # reading this much more costs less than another system call
 
 
 class RecordFile:
@@ -29,9 +32,25 @@ class RecordFile:
 
     def at(self, places: Indices) -> NDArray[Any]:
         """Records in any order, in the shape of `places`."""
-        pages, which = np.unique(places.ravel() >> 6, return_inverse=True)
-        found = self.read(pages << 6, np.minimum(64, len(self) - (pages << 6)))
-        return found[which << 6 | places.ravel() & 63].reshape(places.shape)
+        distinct, which = np.unique(places.ravel(), return_inverse=True)
+        starts, counts, found = _core.coalesce(distinct, distinct + 1, GAP_BYTES // self.dtype.itemsize)
+        return self.read(starts, counts)[found[which]].reshape(places.shape)
+
+    def fields(self, starts: Indices, counts: Indices, names: Iterable[str]) -> Arrays:
+        """The same records as `read`, with each of these fields in an array of its own."""
+        ends, offsets = np.cumsum(counts), {name: at[1] for name, at in (self.dtype.fields or {}).items()}
+        arrays = {name: np.empty(ends[-1], self.dtype[name]) for name in names}
+        size = max(1, READ_BYTES // self.dtype.itemsize)
+        for done in range(0, ends[-1], size):
+            own = slice(ends.searchsorted(done, "right"), ends.searchsorted(done + size) + 1)
+            begins = ends[own] - counts[own]
+            low, high = np.maximum(begins, done), np.minimum(ends[own], done + size)
+            records = self.read(starts[own] + low - begins, high - low)
+            for name, array in arrays.items():
+                whole = f"V{self.dtype[name].itemsize}"  # or NumPy would copy each number by itself
+                cells = np.ndarray(len(records), whole, records, offsets[name], records.strides)
+                array.reshape(-1).view(whole)[done : done + size] = cells
+        return arrays
 
     def runs(self, size: int = RUN_RECORDS, overlap: int = 0) -> Iterator[tuple[int, NDArray[Any]]]:
         """All records, and where each run starts. A run ends with the next one's first `overlap`."""

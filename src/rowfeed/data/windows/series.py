@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -29,6 +29,9 @@ FORMAT_VERSION = 1
 _SAMPLED_DIFFERENCES = 1 << 16
 _PLACE = np.dtype(np.int64)
 
+Labels: TypeAlias = Literal["checked", "may be blank", "may be bad"]
+"""Whether opening has checked them. If not, a bad one is an error or counts as blank."""
+
 
 class SeriesIndex:
     """A row's place is its number in this order: series as they first appear, and their rows as given.
@@ -44,14 +47,14 @@ class SeriesIndex:
         rows: RowView,
         series: Sequence[TypedColumn],
         time: TypedColumn | None,
-        may_be_blank: bool,
+        labels: Labels,
     ) -> None:
         self._source, self.rows, self.series, self.time = source, rows, series, time
-        self._may_be_blank, schema = may_be_blank, source.decoder.schema
+        self._labels, schema = labels, source.decoder.schema
         kind = np.float64 if time and time.type == "float" else np.int64
         self._dtype = np.dtype([("row", np.int64), ("time", kind), ("is_blank", np.bool_)], align=True)
-        labels = label_source(source).key if may_be_blank else None
-        self.key = [source.fingerprint, source.table.key, rows.key, repr([*series, time]), labels]
+        reading = labels if labels == "checked" else [labels, label_source(source).key]
+        self.key = [source.fingerprint, source.table.key, rows.key, repr([*series, time]), reading]
         self.entries, self.places, found = cached(
             "series",
             [FORMAT_VERSION, __version__, self.key, schema.na_values],
@@ -143,8 +146,8 @@ class SeriesIndex:
             entries["row"] = run
             if self.time:
                 np.copyto(entries["time"], numpy_values(arrays[-1]))
-            if self._may_be_blank:
-                entries["is_blank"] = _blank_labels(self._source, run)
+            if self._labels != "checked":
+                entries["is_blank"] = _blank_labels(self._source, run, self._labels)
             yield _series_numbers(arrays[: len(self.series)], len(run), known), entries
 
     def _checked(self, path: Path, edges: Indices) -> dict[str, Any]:
@@ -221,14 +224,12 @@ def _next_places(series: Indices, free: Indices) -> Indices:
     return places
 
 
-def _blank_labels(source: TableSource, rows: Indices) -> NDArray[np.bool_]:
-    """Opening has not looked at these labels, so any other fault in one is raised here."""
+def _blank_labels(source: TableSource, rows: Indices, labels: Labels) -> NDArray[np.bool_]:
     decoder, blank, done = label_source(source).decoder, np.zeros(len(rows), np.bool_), 0
     for cells in source.table.cells(rows, decoder.columns):
         for fault in decoder.decode(cells, allocate(decoder.fields(), len(cells.native))):
-            if fault.problem != "no_label":
-                advice = "Leave the row out with where=, or pass na_values= if that marks a missing label."
-                message = decoder.message(fault, cells)._replace(advice=advice, note="")
+            if fault.problem != "no_label" and labels != "may be bad":
+                message = decoder.message(fault, cells)._replace(note="")
                 raise message.error(*source.table.locations(rows[[done + fault.row]])[0])
             blank[done + fault.row] = True
         done += len(cells.native)

@@ -1,5 +1,6 @@
 """`WindowSource`: windows by number, cut from decoded rows that the cache folder keeps sorted by series."""
 
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from rowfeed import __version__, _core
 from rowfeed.arrays import Arrays, Field, Indices, Seeds, allocate, row_bytes
 from rowfeed.data.windows.placing import Starts
-from rowfeed.data.windows.record_file import RecordFile, write_at
+from rowfeed.data.windows.record_file import GAP_BYTES, READ_BYTES, RUN_RECORDS, RecordFile, write_at
 from rowfeed.data.windows.series import FORMAT_VERSION, SeriesIndex
 from rowfeed.data.windows.values import RowValues, described
 from rowfeed.order.layout import Layout
@@ -23,9 +24,7 @@ from rowfeed.table.source import TableSource, gathered_rows
 from rowfeed.threads import ordered_map
 
 _BLOCK_WINDOWS = 8  # where whole windows wait to be shuffled, few fit, and neighbours are near copies
-_DECODED_BYTES, _WRITTEN_BYTES = 1 << 20, 8 << 20
-_READ_BYTES = 2 << 20
-_GAP_BYTES = 512  # reading this much more costs less than another system call
+_WRITTEN_BYTES = 8 << 20
 
 
 class HeldRows(NamedTuple):
@@ -79,11 +78,16 @@ class WindowSource:
     def record_bytes(self) -> int:
         return self._values.dtype.itemsize
 
+    @property
+    def gap_rows(self) -> int:
+        """So many between two windows are read too."""
+        return GAP_BYTES // self.record_bytes
+
     def __len__(self) -> int:
         return len(self.starts)
 
     def read(self, rows: Indices, out: Arrays, seeds: Seeds = None) -> None:
-        size = max(1, _READ_BYTES // (self.span * self.record_bytes))
+        size = max(1, READ_BYTES // (self.span * self.record_bytes))
         for at in range(0, len(rows), size):
             held = self.hold(rows[at : at + size], list(out))
             for name, array in self.cut(held.arrays, held.starts).items():
@@ -92,20 +96,8 @@ class WindowSource:
     def hold(self, windows: Indices, names: list[str]) -> HeldRows:
         """The rows that these fields of ascending `windows` are made of."""
         starts = self.starts.of(windows)
-        firsts, counts, starts = _core.coalesce(starts, starts + self.span, _GAP_BYTES // self.record_bytes)
-        file, ends = self.file, np.cumsum(counts)
-        held = {name: np.empty(ends[-1], file.dtype[name]) for name in names}
-        size = max(1, _READ_BYTES // self.record_bytes)
-        for start in range(0, ends[-1], size):
-            # The ranges that lie in this part of `held`, cut to fit it.
-            own = slice(ends.searchsorted(start, "right"), ends.searchsorted(start + size) + 1)
-            low, high = (np.clip(edge, start, start + size) for edge in (ends[own] - counts[own], ends[own]))
-            records = file.read(firsts[own] + low - (ends[own] - counts[own]), high - low)
-            for name, array in held.items():
-                width = f"V{file.dtype[name].itemsize}"
-                cells = np.ndarray(len(records), width, records, file.dtype.fields[name][1], records.strides)  # type: ignore[index]
-                array.reshape(-1).view(width)[start : start + len(records)] = cells
-        return HeldRows(held, starts)
+        firsts, counts, starts = _core.coalesce(starts, starts + self.span, self.gap_rows)
+        return HeldRows(self.file.fields(firsts, counts, names), starts)
 
     def cut(self, rows: Arrays, starts: Indices) -> Arrays:
         """New arrays of the windows that start at these of `rows`."""
@@ -143,20 +135,27 @@ class WindowSource:
     def _build(self, folder: Path) -> None:
         index, size = self.index, self.record_bytes
         check_room(len(index) * size, f"Keeping the rows of the series of {self.origin.name}")
-        done, waiting = 0, []
-        with (folder / "rows").open("wb") as file, closing(self._decoded_runs()) as runs:
+        runs = ordered_map(self._decoded, self._numbered_runs(), self.origin.table.threads)
+        done, count, waiting = 0, 0, []
+        with (folder / "rows").open("wb") as file, closing(runs):
             for records in runs:
                 waiting.append(records.view(f"V{size}"))
+                count += len(records)
                 # The more rows are sorted together, the fewer writes each series takes.
-                if (count := sum(map(len, waiting))) * size >= _WRITTEN_BYTES or done + count == len(index):
+                if count >= min(RUN_RECORDS, _WRITTEN_BYTES // size, len(index) - done):
                     write_at(file, index.places.read(done, count), np.concatenate(waiting))
-                    done, waiting = done + count, []
+                    done, count, waiting = done + count, 0, []
 
-    def _decoded_runs(self) -> Any:
-        table, rows = self.origin.table, self.index.rows
-        size = max(1, _DECODED_BYTES // self.record_bytes)
-        runs = table.runs(rows, self.origin.decoder.columns) if rows.ascending else rows.runs(8 * size)
-        return ordered_map(self._decoded, _numbered(runs), table.threads)
+    def _numbered_runs(self) -> Iterator[tuple[int, Indices]]:
+        """Runs of the index's rows, each after the count of those before it."""
+        rows, done = self.index.rows, 0
+        most = max(1, _WRITTEN_BYTES // self.record_bytes)
+        for run in (
+            self.origin.table.runs(rows, self.origin.decoder.columns) if rows.ascending else rows.runs(most)
+        ):
+            for start in range(0, len(run), most):
+                yield done + start, run[start : start + most]
+            done += len(run)
 
     def _decoded(self, run: tuple[int, Indices]) -> NDArray[Any]:
         (start, rows), origin, index = run, self.origin, self.index
@@ -169,10 +168,3 @@ class WindowSource:
             for name, array in gathered_rows(source, rows[own]).items() if own.any() else ():
                 arrays[name][own] = array
         return self._values.records(arrays)
-
-
-def _numbered(runs: Any) -> Any:
-    done = 0
-    for run in runs:
-        yield done, run
-        done += len(run)

@@ -59,7 +59,7 @@ class Step:
         """`[N, count]`: the times of the steps that follow each of these."""
         steps, times = np.arange(1, count + 1), times[:, None]
         if self.kind not in ("months", "weekday"):
-            return times + steps * self.size
+            return np.asarray(times + steps * self.size)
         days = (times // DAY).astype("M8[D]")
         if self.kind == "weekday":
             week = "1111001" if on_weekdays[_SUNDAY] else "1111100"

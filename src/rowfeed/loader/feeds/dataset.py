@@ -43,6 +43,11 @@ class DatasetFeed(Feed):
                 f"bucket=True groups rows by the length of their text, but {printable(data.origin.name)} has "
                 "no text column. Open it with read_text, or with text=."
             )
+        if settings.balance and isinstance(data.source, WindowSource):
+            raise ValueError(
+                "balance= needs one class for each sample, and a window has a label for each future row. "
+                "Pass weights= with a number for each window, made from data.labels."
+            )
         sampling = None
         if settings.weights is not None:
             sampling = drawing.by_weight(data, settings.weights)

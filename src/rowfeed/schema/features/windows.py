@@ -65,7 +65,7 @@ class Windows(Feature, kind="windows"):
     def traits(self) -> dict[str, Any]:
         """The stride says which windows there are, and not what one holds."""
         named = ("past", "future", "series", "time", "step", "known")
-        scaling = tuple(np.float32([*self.history_mean, *self.history_std]).tolist())
+        scaling = tuple(np.array([*self.history_mean, *self.history_std], np.float32).tolist())
         traits = {f"the windows' {name}=": getattr(self, name) for name in named}
         return traits | {"the mean and deviation of the label's history": scaling}
 
