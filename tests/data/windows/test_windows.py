@@ -194,20 +194,28 @@ def test_the_schema_stores_its_windows_and_tells_them_apart(tmp_path, windows):
         schema.encode(data.records([0]))
 
 
+def with_peak(function):
+    """Its result, and the most MiB that it held."""
+    tracemalloc.start()
+    try:
+        return function(), tracemalloc.get_traced_memory()[1] >> 20
+    finally:
+        tracemalloc.stop()
+
+
 def test_memory_does_not_grow_with_the_rows(tmp_path):
-    def peak(stores):
+    def peaks(stores):
         path = tmp_path / f"{stores}.parquet"
         store, day = np.divmod(np.arange(stores * 1000), 1000)
         pd.DataFrame({"store": store, "day": day, "sales": day / 2}).to_parquet(path, row_group_size=50_000)
         data = rf.read(path, label="sales")
-        tracemalloc.start()
-        for _ in rf.Loader(data.windows(**OPTIONS | {"known": ()}), 8192, shuffle=True, window=1 << 20):
-            pass
-        most = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return most
+        windows, sorting = with_peak(lambda: data.windows(**OPTIONS | {"known": ()}))
+        # How many decoded runs wait to be written depends on the threads.
+        assert with_peak(windows.cache)[1] < 80
+        loader = rf.Loader(windows, 8192, shuffle=True, window=1 << 20)
+        return np.array([sorting, with_peak(lambda: sum(1 for _ in loader))[1]])
 
-    assert peak(6000) - peak(2000) < 2 * 4_000_000  # bytes for each row more
+    assert (peaks(6000) - peaks(1000) < 8).all()
 
 
 def test_very_long_windows_are_shuffled_in_the_memory_of_short_ones(tmp_path):
