@@ -72,7 +72,8 @@ void pad(const Value* values, const int64_t* starts, const int64_t* lengths, siz
   }
 }
 
-template void pad(const int32_t*, const int64_t*, const int64_t*, size_t, size_t, int64_t, int64_t*, int64_t*);
+template void pad(const int32_t*, const int64_t*, const int64_t*, size_t, size_t, int64_t, int64_t*,
+                  int64_t*);
 template void pad(const int32_t*, const int64_t*, const int64_t*, size_t, size_t, int64_t, int64_t*, bool*);
 template void pad(const float*, const int64_t*, const int64_t*, size_t, size_t, float, float*, bool*);
 

@@ -160,8 +160,8 @@ ArrowColumn arrow_column(const ArrowParts& parts, size_t count) {
           indices ? values.size() / 4 - 1 : 0};
 }
 
-// A column of lists: its position, its offsets, and how many items its `ArrowParts` hold.
-using ListParts = std::tuple<size_t, Bytes, size_t>;
+// A column of lists: its position, offsets, validity and `first`, and how many items its `ArrowParts` hold.
+using ListParts = std::tuple<size_t, Bytes, std::optional<Bytes>, size_t, size_t>;
 
 // The arrays hold `stored` rows, of which `picks` may choose some.
 Rows arrow_rows(const std::vector<std::optional<ArrowParts>>& columns, size_t stored,
@@ -172,10 +172,14 @@ Rows arrow_rows(const std::vector<std::optional<ArrowParts>>& columns, size_t st
   auto lists = std::make_shared<std::vector<ArrowLists>>(of_lists.size());
   arrays->resize(columns.size());
   for (size_t k = 0; k < of_lists.size(); ++k) {
-    const auto& [column, offsets, items] = of_lists[k];
-    require(4 * (stored + 1) <= offsets.size(), "too few offsets");
+    const auto& [column, offsets, validity, first, items] = of_lists[k];
+    require(4 * (first + stored + 1) <= offsets.size(), "too few offsets");
+    require(!validity || first + stored <= 8 * validity->size(), "too few validity bits");
     (*lists)[k] = {view(offsets).data(), {arrow_column(columns.at(column).value(), items)}, items};
-    (*arrays)[column].lists = &(*lists)[k];
+    ArrowColumn& array = (*arrays)[column];
+    array.validity = validity ? validity->data() : nullptr;
+    array.first = first;
+    array.lists = &(*lists)[k];
   }
   for (size_t k = 0; k < columns.size(); ++k)
     if (columns[k] && !(*arrays)[k].lists) (*arrays)[k] = arrow_column(*columns[k], stored);

@@ -20,7 +20,9 @@ using Released = nb::call_guard<nb::gil_scoped_release>;
 // The separators, the most items, and whether to use the portable loops.
 using ListParts = std::tuple<std::string, size_t, bool>;
 
-ListRule list_rule(const ListParts& parts) { return {std::get<0>(parts), std::get<1>(parts), std::get<2>(parts)}; }
+ListRule list_rule(const ListParts& parts) {
+  return {std::get<0>(parts), std::get<1>(parts), std::get<2>(parts)};
+}
 
 Tokenizer tokenizer_named(const std::string& name) {
   return name == "char" ? Tokenizer::kChar : name == "word" ? Tokenizer::kWord : Tokenizer::kNone;
@@ -73,7 +75,8 @@ void bind_summary(nb::module_& module) {
            [](Summary* self, const std::vector<RequestParts>& parts, const Conventions& conventions) {
              std::vector<ColumnRequest> requests;
              for (const auto& [column, most_values, date_format, tokenizer, most_bytes, lists] : parts)
-               requests.push_back({column, most_values, date_format, tokenizer_named(tokenizer), most_bytes, lists ? std::optional(list_rule(*lists)) : std::nullopt});
+               requests.push_back({column, most_values, date_format, tokenizer_named(tokenizer), most_bytes,
+                                   lists ? std::optional(list_rule(*lists)) : std::nullopt});
              new (self) Summary(std::move(requests), std::make_shared<Conventions>(conventions));
            })
       .def_ro("rows", &Summary::rows)
@@ -177,8 +180,8 @@ void bind_encoder(nb::module_& module) {
            })
       .def(
           "add_number_sequence",
-          [](Encoder& self, std::string field, const ListParts& lists, size_t column, double shift, double scale,
-             std::optional<double> fill) {
+          [](Encoder& self, std::string field, const ListParts& lists, size_t column, double shift,
+             double scale, std::optional<double> fill) {
             self.sequences.push_back(
                 {std::move(field), list_rule(lists), NumberRule{column, {}, shift, scale, fill}});
           },

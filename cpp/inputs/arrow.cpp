@@ -3,12 +3,11 @@
 #include <numeric>
 #include <stdexcept>
 
+#include "values/lists.hpp"
 #include "values/spelling.hpp"
 
 namespace rowfeed {
 namespace {
-
-constexpr size_t kSmallWholes = 1024;
 
 template <class T>
 T element_of(const char* values, size_t element) {
@@ -33,6 +32,7 @@ bool ArrowStrip::advance(Faults&) {
   first_row_ += size;
   size = std::min(kStripRows, total_rows - first_row_);
   std::iota(rows, rows + size, first_row_);
+  is_run_ = !picks_;
   if (picks_) {
     std::copy_n(picks_ + first_row_, size, stored_rows_);
   } else {
@@ -44,24 +44,31 @@ bool ArrowStrip::advance(Faults&) {
 void ArrowStrip::move_to(const size_t* wanted, size_t count) {
   scratch.clear();
   std::copy_n(wanted, size = count, rows);
+  is_run_ = !picks_ && count && rows[count - 1] - rows[0] == count - 1;
   for (size_t i = 0; i < count; ++i) stored_rows_[i] = picks_ ? size_t(picks_[rows[i]]) : rows[i];
 }
 
-void ArrowStrip::move_to_picks(size_t count) {
+void ArrowStrip::move_to_picks(size_t count, bool are_run) {
+  is_run_ = are_run;
   scratch.clear();
   std::copy_n(picks_, size = count, stored_rows_);
 }
 
-template <class T>
-void ArrowStrip::widen(const ArrowColumn& array, double* out) const {
+template <class T, class Wide>
+void ArrowStrip::widen(const ArrowColumn& array, Wide* out) const {
   const size_t count = size, first = element(array, 0);
-  if (array.step == 1 && !picks_ && rows[count - 1] - rows[0] == count - 1) {
-    for (size_t i = 0; i < count; ++i) out[i] = double(element_of<T>(array.values, first + i));
+  if (array.step == 1 && is_run_) {
+    for (size_t i = 0; i < count; ++i) out[i] = Wide(element_of<T>(array.values, first + i));
   } else {
-    for (size_t i = 0; i < count; ++i) out[i] = double(element_of<T>(array.values, element(array, i)));
+    for (size_t i = 0; i < count; ++i) out[i] = Wide(element_of<T>(array.values, element(array, i)));
   }
+}
+
+template <class T>
+void ArrowStrip::widen_with_gaps(const ArrowColumn& array, double* out) const {
+  widen<T>(array, out);
   if (!array.validity) return;
-  for (size_t i = 0; i < count; ++i) {
+  for (size_t i = 0, count = size; i < count; ++i) {
     const uint64_t bits = load<uint64_t>(out + i) | (valid_bit(array.validity, element(array, i)) - 1);
     out[i] = load<double>(&bits);  // all ones are NaN
   }
@@ -73,13 +80,13 @@ void ArrowStrip::numbers(size_t column, double* out) {
     case ArrowColumn::kAbsent:
       return void(std::fill_n(out, size, kNotANumber));
     case ArrowColumn::kFloat32:
-      return widen<float>(array, out);
+      return widen_with_gaps<float>(array, out);
     case ArrowColumn::kFloat64:
-      return widen<double>(array, out);
+      return widen_with_gaps<double>(array, out);
     case ArrowColumn::kInt32:
-      return widen<int32_t>(array, out);
+      return widen_with_gaps<int32_t>(array, out);
     case ArrowColumn::kInt64:
-      return widen<int64_t>(array, out);
+      return widen_with_gaps<int64_t>(array, out);
     case ArrowColumn::kString:
       Cell texts[kStripRows];
       strings(column, texts);
@@ -90,27 +97,36 @@ void ArrowStrip::numbers(size_t column, double* out) {
 void ArrowStrip::cells(size_t column, Cell* out) {
   const ArrowColumn& array = arrays_[column];
   if (array.type == ArrowColumn::kString) return strings(column, out);
-  for (size_t i = 0; i < size; ++i) out[i] = spelled_number(array, element(array, i));
+  if (array.lists) return spelled_lists(column, out);
+  int64_t values[kStripRows];
+  if (wholes(column, values)) {
+    for (size_t i = 0, count = size; i < count; ++i) out[i] = spelled(values[i], scratch);
+  } else {
+    for (size_t i = 0; i < size; ++i) out[i] = spelled_number(array, element(array, i));
+  }
 }
 
 size_t ArrowStrip::indices(size_t column, uint32_t* out) {
   const ArrowColumn& array = arrays_[column];
-  if (array.indices) return entries(array, out);
-  if (array.type != ArrowColumn::kInt32 && array.type != ArrowColumn::kInt64) return 0;
-  // Small whole numbers, such as classes, are their own indices.
-  double values[kStripRows];
-  numbers(column, values);
-  const auto is_small = [](double value) { return value >= 0 && value < kSmallWholes; };
-  if (!std::all_of(values, values + size, is_small)) return 0;
-  std::transform(values, values + size, out, [](double value) { return uint32_t(value); });
-  return kSmallWholes;
+  return array.indices ? entries(array, out) : 0;
+}
+
+bool ArrowStrip::wholes(size_t column, int64_t* out) {
+  const ArrowColumn& array = arrays_[column];
+  if (array.type != ArrowColumn::kInt32 && array.type != ArrowColumn::kInt64) return false;
+  for (size_t i = 0; array.validity && i < size; ++i)
+    if (!valid_bit(array.validity, element(array, i))) return false;
+  array.type == ArrowColumn::kInt32 ? widen<int32_t>(array, out) : widen<int64_t>(array, out);
+  return true;
 }
 
 const ArrowLists* ArrowStrip::lists(size_t column, Extent* out) {
-  const ArrowLists* lists = arrays_[column].lists;
+  const ArrowColumn& array = arrays_[column];
+  const ArrowLists* lists = array.lists;
   for (size_t i = 0; lists && i < size; ++i) {
-    const size_t row = stored_rows_[i];
+    const size_t row = element(array, i);
     out[i] = {element_of<uint32_t>(lists->offsets, row), element_of<uint32_t>(lists->offsets, row + 1)};
+    if (array.validity && !valid_bit(array.validity, row)) out[i].end = out[i].begin;
     if (out[i].begin > out[i].end || out[i].end > lists->count)
       throw std::invalid_argument("a list lies outside its items");
   }
@@ -144,6 +160,28 @@ void ArrowStrip::strings(size_t column, Cell* out) {
       throw std::invalid_argument("a string lies outside its buffer");
     out[i] = Cell(array.bytes.data() + begin, end - begin);
     if (end + kSlack > array.bytes.size()) out[i] = scratch.keep(out[i]);
+  }
+}
+
+void ArrowStrip::spelled_lists(size_t column, Cell* out) {
+  Extent extents[kStripRows];
+  const ArrowLists& stored = *lists(column, extents);
+  const ArrowColumn& array = arrays_[column];
+  ArrowStrip items(stored.items, nullptr, stored.count, format, true);
+  Cell spelled_items[kStripRows];
+  std::string text;
+  for (size_t i = 0; i < size; ++i) {
+    text = "[";
+    for (size_t at = extents[i].begin; at < extents[i].end; at += items.size) {
+      size_t wanted[kStripRows];
+      const size_t count = std::min(kStripRows, extents[i].end - at);
+      std::iota(wanted, wanted + count, at);
+      items.move_to(wanted, count);
+      items.cells(0, spelled_items);
+      for (size_t k = 0; k < count; ++k) append_item(spelled_items[k], items.holds_text(0), text);
+    }
+    const bool is_null = array.validity && !valid_bit(array.validity, element(array, i));
+    out[i] = is_null ? kEmptyCell : scratch.keep(text += ']');
   }
 }
 

@@ -17,10 +17,10 @@ struct ArrowColumn {
   // With `indices`, an element is a 32-bit index into the `entries` strings of `values`.
   const char* indices = nullptr;
   size_t entries = 0;
-  const ArrowLists* lists = nullptr;  // such a column is otherwise absent
+  const ArrowLists* lists = nullptr;  // its cells are then their text, as JSON has it
 };
 
-// Row `i` has the items from `offsets[i]` up to `offsets[i + 1]`, which take 32 bits each.
+// Element `i` has the items from `offsets[i]` up to `offsets[i + 1]`, which take 32 bits each.
 struct ArrowLists {
   const char* offsets;
   std::vector<ArrowColumn> items;  // one column, of `count` elements
@@ -37,21 +37,27 @@ class ArrowStrip final : public Strip {
   // In place of `advance`, for a strip that follows another.
   void move_to(const size_t* wanted, size_t count);
   // The same, for one whose first `count` picks have been written anew.
-  void move_to_picks(size_t count);
+  void move_to_picks(size_t count, bool are_run);
   void numbers(size_t column, double* out) override;
   void cells(size_t column, Cell* out) override;
   size_t indices(size_t column, uint32_t* out) override;
+  bool wholes(size_t column, int64_t* out) override;
   const ArrowLists* lists(size_t column, Extent* out) override;
-  bool holds_text(size_t column) const override { return arrays_[column].type == ArrowColumn::kString; }
+  bool holds_text(size_t column) const override {
+    return arrays_[column].type == ArrowColumn::kString || arrays_[column].lists;
+  }
   bool holds_floats(size_t column) const override {
     return arrays_[column].type == ArrowColumn::kFloat32 || arrays_[column].type == ArrowColumn::kFloat64;
   }
 
  private:
+  template <class T, class Wide>
+  void widen(const ArrowColumn& array, Wide* out) const;
   template <class T>
-  void widen(const ArrowColumn& array, double* out) const;
+  void widen_with_gaps(const ArrowColumn& array, double* out) const;
   size_t entries(ArrowColumn array, uint32_t* out) const;
   void strings(size_t column, Cell* out);
+  void spelled_lists(size_t column, Cell* out);
   Cell spelled_number(const ArrowColumn& array, size_t element);
   size_t element(const ArrowColumn& array, size_t slot) const {
     return array.first + stored_rows_[slot] * array.step;
@@ -61,6 +67,7 @@ class ArrowStrip final : public Strip {
   const int64_t* picks_;
   const Kernels& kernels_;
   size_t first_row_ = 0;
+  bool is_run_ = false;  // whether the rows at hand are neighbours, in their order
   size_t stored_rows_[kStripRows];
 };
 

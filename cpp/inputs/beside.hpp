@@ -11,9 +11,8 @@ class StripBeside final : public Strip {
   StripBeside(std::unique_ptr<Strip> inner, std::unique_ptr<ArrowStrip> added,
               const std::vector<size_t>& places)
       : inner_(std::move(inner)), added_(std::move(added)), places_(places) {
-    columns = inner_->columns + size_t(std::count_if(places.begin(), places.end(), [&](size_t place) {
-                return place >= inner_->columns;
-              }));
+    columns = inner_->columns + size_t(std::count_if(places.begin(), places.end(),
+                                                     [&](size_t place) { return place >= inner_->columns; }));
     total_rows = inner_->total_rows;
     format = inner_->format;
     trims_text = inner_->trims_text;
@@ -33,7 +32,10 @@ class StripBeside final : public Strip {
   void cells(size_t column, Cell* out) override { owner(column).cells(own(column), out); }
   void names(size_t column, Cell* out) override { owner(column).names(own(column), out); }
   size_t indices(size_t column, uint32_t* out) override { return owner(column).indices(own(column), out); }
-  const ArrowLists* lists(size_t column, Extent* out) override { return owner(column).lists(own(column), out); }
+  bool wholes(size_t column, int64_t* out) override { return owner(column).wholes(own(column), out); }
+  const ArrowLists* lists(size_t column, Extent* out) override {
+    return owner(column).lists(own(column), out);
+  }
   bool holds_text(size_t column) const override { return owner(column).holds_text(own(column)); }
   bool holds_floats(size_t column) const override { return owner(column).holds_floats(own(column)); }
   bool is_computed(size_t column) const override { return is_added(column) || inner_->is_computed(column); }

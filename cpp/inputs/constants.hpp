@@ -36,6 +36,7 @@ class StripWithConstants final : public Strip {
   size_t indices(size_t column, uint32_t* out) override {
     return column < own_ ? inner_->indices(column, out) : 0;
   }
+  bool wholes(size_t column, int64_t* out) override { return column < own_ && inner_->wholes(column, out); }
   const ArrowLists* lists(size_t column, Extent* out) override {
     return column < own_ ? inner_->lists(column, out) : nullptr;
   }

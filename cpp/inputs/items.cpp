@@ -8,7 +8,11 @@
 namespace rowfeed {
 
 ItemStrip::ItemStrip(Strip& lists, size_t column, const ListRule& rule, const Conventions& conventions)
-    : lists_(lists), column_(column), rule_(rule), conventions_(conventions), kernels_(choose_kernels(rule.portable)) {
+    : lists_(lists),
+      column_(column),
+      rule_(rule),
+      conventions_(conventions),
+      kernels_(choose_kernels(rule.portable)) {
   if (column >= lists.columns) throw std::out_of_range("no such column");
   columns = lists.columns;
 }
@@ -21,7 +25,11 @@ void ItemStrip::load(Faults& faults) {
     split(faults);
   }
   total_rows = first_ = slot_ = size = 0;
-  for (size_t slot = 0; slot < lists_.size; ++slot) ends_[slot] = total_rows += length(slot);
+  are_run_ = true;
+  for (size_t slot = 0; slot < lists_.size; ++slot) {
+    are_run_ &= extents_[slot].begin == extents_[0].begin + total_rows;
+    ends_[slot] = total_rows += length(slot);
+  }
 }
 
 void ItemStrip::split(Faults& faults) {
@@ -33,7 +41,8 @@ void ItemStrip::split(Faults& faults) {
     const Cell text = trimmed(texts[slot]);
     const size_t begin = written_.size();
     const bool is_gap = is_marker(text) || (has_missing && conventions_.missing_words.find(text) >= 0);
-    if (const char* problem = is_gap ? nullptr : split_list(text, rule_.separators, lists_.scratch, written_)) {
+    if (const char* problem =
+            is_gap ? nullptr : split_list(text, rule_.separators, lists_.scratch, written_)) {
       faults.push_back({int64_t(lists_.rows[slot]), int64_t(column_), problem, excerpt_of(text)});
       written_.resize(begin);
     }
@@ -58,13 +67,14 @@ bool ItemStrip::advance(Faults&) {
   const size_t count = size = std::min(kStripRows, total_rows - first_);
   std::iota(rows, rows + count, first_);
   if (!stored_) return count > 0;
-  for (size_t done = 0; done < count;) {
+  if (are_run_) std::iota(elements_, elements_ + count, int64_t(extents_[0].begin + first_));
+  for (size_t done = 0; !are_run_ && done < count;) {
     const size_t left = ends_[slot_] - first_ - done, taken = std::min(left, count - done);
     std::iota(elements_ + done, elements_ + done + taken, int64_t(extents_[slot_].end - left));
     done += taken;
     slot_ += taken == left;
   }
-  stored_->move_to_picks(count);
+  stored_->move_to_picks(count, are_run_);
   return count > 0;
 }
 

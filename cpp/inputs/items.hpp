@@ -22,7 +22,8 @@ class ItemStrip final : public Strip {
  public:
   ItemStrip(Strip& lists, size_t column, const ListRule& rule, const Conventions& conventions);
 
-  // Starts on the rows that `lists` has moved on to. A list that cannot be read goes to `faults`, and is empty.
+  // Starts on the rows that `lists` has moved on to. A list that cannot be read goes to `faults`, and is
+  // empty.
   void load(Faults& faults);
   size_t length(size_t slot) const { return extents_[slot].end - extents_[slot].begin; }
 
@@ -30,6 +31,7 @@ class ItemStrip final : public Strip {
   void numbers(size_t, double* out) override;
   void cells(size_t, Cell* out) override;
   size_t indices(size_t, uint32_t* out) override { return stored_ ? stored_->indices(0, out) : 0; }
+  bool wholes(size_t, int64_t* out) override { return stored_ && stored_->wholes(0, out); }
   bool holds_text(size_t) const override { return !stored_ || stored_->holds_text(0); }
   bool is_computed(size_t) const override { return lists_.is_computed(column_); }
   size_t row_of(size_t slot) const override;
@@ -48,6 +50,7 @@ class ItemStrip final : public Strip {
   Extent extents_[kStripRows];        // of each list, in either of those
   size_t ends_[kStripRows];           // how many items the lists have up to and with each
   size_t first_ = 0, slot_ = 0;       // the first item at hand, and the list that the next may lie in
+  bool are_run_ = false;              // whether the lists lie end to end
   int64_t elements_[kStripRows];
 };
 

@@ -7,6 +7,7 @@ namespace rowfeed {
 namespace {
 
 constexpr int32_t kFirstTokenId = 2;
+constexpr size_t kMostReserved = 1 << 22;
 
 static_assert(std::numeric_limits<float>::is_iec559, "a double that is too large must narrow to infinity");
 bool is_finite(float value) { return std::fabs(value) <= std::numeric_limits<float>::max(); }
@@ -93,7 +94,7 @@ class StripEncoder {
       }
       return;
     }
-    reader_.look_up(checked(rule.column), rule.values);
+    reader_.look_up(checked(rule.column), rule.values, rule.wholes.get());
     int32_t* codes = reader_.codes;
     const bool lacks_some = std::count(codes, codes + size, Dictionary::kAbsent);
     for (size_t i = 0; lacks_some && i < size; ++i) {
@@ -192,7 +193,8 @@ class SequenceEncoder {
                   RaggedOutput& out)
       : strip_(strip),
         rule_(rule),
-        items_(strip, std::visit([](auto& items) { return items.column; }, rule.items), rule.lists, conventions),
+        items_(strip, std::visit([](auto& items) { return items.column; }, rule.items), rule.lists,
+               conventions),
         write_(items_, conventions, faults),
         faults_(faults),
         out_(out) {
@@ -203,18 +205,24 @@ class SequenceEncoder {
     items_.load(faults_);
     for (size_t i = 0; i < strip_.size; ++i) out_.lengths[strip_.rows[i]] = int64_t(items_.length(i));
     if (const auto* rule = std::get_if<NumberRule>(&rule_.items)) {
-      for (float* numbers = room_in(out_.numbers); items_.advance(faults_);) write_.numbers(*rule, numbers, 1);
+      for (float* numbers = room_in(out_.numbers); items_.advance(faults_);)
+        write_.numbers(*rule, numbers, 1);
       return;
     }
-    for (int32_t* ids = room_in(out_.ids); items_.advance(faults_);)
+    for (int32_t* ids = room_in(out_.ids); items_.advance(faults_); ids += items_.size)
       write_.categories(std::get<CategoryRule>(rule_.items),
-                        [ids](size_t item, int64_t code) { ids[item] = int32_t(code); });
+                        [next = ids](size_t, int64_t code) mutable { *next++ = int32_t(code); });
   }
 
  private:
   template <class T>
   T* room_in(std::vector<T>& values) const {
-    values.resize(values.size() + items_.total_rows);
+    const size_t needed = values.size() + items_.total_rows, rows_done = strip_.rows[strip_.size - 1] + 1;
+    // Room for all the rows at this rate spares the copies of growing. A few long lists may mislead.
+    const size_t expected = needed * 9 / 8 * strip_.total_rows / rows_done;
+    if (needed > values.capacity())
+      values.reserve(std::max(needed * 3 / 2, std::min(expected, kMostReserved)));
+    values.resize(needed);
     return values.data() + values.size() - items_.total_rows;
   }
 

@@ -24,6 +24,7 @@ struct CategoryRule {
   uint64_t buckets;
   bool all_numbers;
   Aliases aliases{values, all_numbers};
+  std::shared_ptr<FixedWholeCodes> wholes = std::make_shared<FixedWholeCodes>();
   size_t cardinality() const { return (buckets ? buckets : values.size()) + 1; }
 };
 

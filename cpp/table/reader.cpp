@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "values/dates.hpp"
+#include "values/spelling.hpp"
 #include "values/unicode.hpp"
 
 namespace rowfeed {
@@ -118,8 +119,10 @@ void ColumnReader::read_categories(size_t column) {
   tidy(texts, strip_.size);
 }
 
-void ColumnReader::look_up(size_t column, const Dictionary& known) {
+void ColumnReader::look_up(size_t column, const Dictionary& known, FixedWholeCodes* fixed) {
   turn_to(column);
+  if (int64_t numbers[kStripRows]; strip_.wholes(column, numbers))
+    return look_up_wholes(numbers, known, fixed);
   uint32_t indices[kStripRows];
   const size_t size = strip_.size, bound = strip_.indices(column, indices);
   if (!bound) return look_up_texts(known);
@@ -132,28 +135,47 @@ void ColumnReader::look_up(size_t column, const Dictionary& known) {
   for (size_t i = 0; i < size; ++i) by_index[indices[i]] = codes[i];
 }
 
-// What is known is tidy already, so only the cells that are not found are tidied.
+void ColumnReader::look_up_wholes(const int64_t* numbers, const Dictionary& known, FixedWholeCodes* fixed) {
+  WholeCodes* seen = fixed ? nullptr : &codes_by_number_[&known];
+  size_t slots[kStripRows];
+  const size_t count = (fixed ? fixed->of(known) : *seen).find_all(numbers, strip_.size, codes, slots);
+  if (!count) return;
+  Cell others[kStripRows];
+  int32_t found[kStripRows];
+  for (size_t k = 0; k < count; ++k) others[k] = spelled(numbers[slots[k]], strip_.scratch);
+  find(known, others, count, found);
+  for (size_t k = 0; k < count; ++k) {
+    texts[slots[k]] = others[k];
+    codes[slots[k]] = found[k];
+    if (seen && found[k] != Dictionary::kAbsent) seen->add(numbers[slots[k]], found[k]);
+  }
+}
+
 void ColumnReader::look_up_texts(const Dictionary& known) {
-  const size_t size = strip_.size;
   strip_.names(column_, texts);
-  known.find_all(texts, size, codes);
-  if (std::accumulate(codes, codes + size, 0, std::bit_or()) >= 0) return;
+  find(known, texts, strip_.size, codes);
+}
+
+// What is known is tidy already, so only the cells that are not found are tidied.
+void ColumnReader::find(const Dictionary& known, Cell* cells, size_t size, int32_t* numbers) {
+  known.find_all(cells, size, numbers);
+  if (std::accumulate(numbers, numbers + size, 0, std::bit_or()) >= 0) return;
   size_t slots[kStripRows], count = 0;
   for (size_t i = 0; i < size; ++i) {
-    const int32_t is_empty = texts[i].empty();
-    codes[i] = (codes[i] | -is_empty) - is_empty;
+    const int32_t is_empty = cells[i].empty();
+    numbers[i] = (numbers[i] | -is_empty) - is_empty;
     slots[count] = i;
-    count += codes[i] == Dictionary::kAbsent;
+    count += numbers[i] == Dictionary::kAbsent;
   }
   if (!count) return;
   Cell others[kStripRows];
-  for (size_t k = 0; k < count; ++k) others[k] = texts[slots[k]];
+  for (size_t k = 0; k < count; ++k) others[k] = cells[slots[k]];
   if (!tidy(others, count)) return;
   int32_t found[kStripRows];
   known.find_all(others, count, found);
   for (size_t k = 0; k < count; ++k) {
-    texts[slots[k]] = others[k];
-    codes[slots[k]] = others[k].empty() ? kGap : found[k];
+    cells[slots[k]] = others[k];
+    numbers[slots[k]] = others[k].empty() ? kGap : found[k];
   }
 }
 

@@ -7,6 +7,7 @@
 
 #include "table/dictionary.hpp"
 #include "table/strip.hpp"
+#include "table/whole_codes.hpp"
 #include "values/amounts.hpp"
 
 namespace rowfeed {
@@ -42,7 +43,7 @@ class ColumnReader {
   void read_categories(size_t column);
   // Fills `codes` with the categories' numbers in `known`, or `kGap`. Where it is `Dictionary::kAbsent`,
   // `texts` has the category. `known` must stay at its address, and may only grow.
-  void look_up(size_t column, const Dictionary& known);
+  void look_up(size_t column, const Dictionary& known, FixedWholeCodes* fixed = nullptr);
   // What a category would be in a column of numbers.
   Meaning meaning(Cell category) const;
   // Fills `texts` with free text.
@@ -61,7 +62,9 @@ class ColumnReader {
   void read_dates(const std::string& format);
   void read_amounts();
   double parse(Cell text) const;
+  void look_up_wholes(const int64_t* numbers, const Dictionary& known, FixedWholeCodes* fixed);
   void look_up_texts(const Dictionary& known);
+  void find(const Dictionary& known, Cell* cells, size_t size, int32_t* numbers);
   bool tidy(Cell* cells, size_t count);
   void normalize(Cell* cells, size_t count);
   bool has_missing() const;
@@ -76,6 +79,7 @@ class ColumnReader {
   bool has_raw_ = false, is_date_ = false, is_computed_ = false;
   Cell raw_[kStripRows];
   std::unordered_map<const Dictionary*, std::vector<int32_t>> codes_by_index_;
+  std::unordered_map<const Dictionary*, WholeCodes> codes_by_number_;
 };
 
 // Whether the trimmed text is one of the usual spellings of a missing number.

@@ -28,6 +28,8 @@ class Strip {
   virtual void names(size_t column, Cell* out) { cells(column, out); }
   // Where cells are stored as indices into a list: those, and a bound on them. Otherwise 0.
   virtual size_t indices(size_t, uint32_t*) { return 0; }
+  // Whether the cells are all stored whole numbers, which `out` then has.
+  virtual bool wholes(size_t, int64_t*) { return false; }
   // Where cells are stored as lists: their items, and where each row's lie among those. Otherwise null.
   virtual const ArrowLists* lists(size_t, Extent*) { return nullptr; }
   virtual bool holds_text(size_t column) const = 0;

@@ -16,7 +16,7 @@ struct ColumnRequest {
   size_t most_values = 0;  // distinct values or tokens to count; 0 for none
   std::string date_format;
   Tokenizer tokenizer = Tokenizer::kNone;
-  size_t most_bytes = 0;  // that the counted values may take together, or one token; 0 for any
+  size_t most_bytes = 0;          // that the counted values may take together, or one token; 0 for any
   std::optional<ListRule> lists;  // then all is found out about the items
 };
 

@@ -128,11 +128,25 @@ const char* split_list(Cell text, std::string_view separators, Scratch& scratch,
     at = after_spaces(stop, end);
     if (at < end && *at == mark) {
       at = after_spaces(at + 1, end);
-    } else if (at < end && (at == stop || *at == ':')) {
+    } else if (at < end && (at == stop || (in_brackets && *at == ':'))) {
       return kBroken;
     }
   }
   return nullptr;
+}
+
+void append_item(Cell item, bool is_text, std::string& list) {
+  if (list.size() > 1) list += ", ";
+  if (item.empty() || !is_text) return void(list += item.empty() ? "null" : item);
+  list += '"';
+  for (const char byte : item) {
+    if (uint8_t(byte) < ' ') {
+      (list += byte < 16 ? "\\u000" : "\\u001") += "0123456789abcdef"[byte % 16];
+    } else {
+      list.append(byte == '"' || byte == '\\', '\\') += byte;
+    }
+  }
+  list += '"';
 }
 
 }  // namespace rowfeed

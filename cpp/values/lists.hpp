@@ -10,4 +10,7 @@ namespace rowfeed {
 // Returns what is wrong with the list, or null.
 const char* split_list(Cell text, std::string_view separators, Scratch& scratch, std::vector<Cell>& items);
 
+// Adds an item to a list of JSON's that has been opened. An empty one is null.
+void append_item(Cell item, bool is_text, std::string& list);
+
 }  // namespace rowfeed

@@ -9,7 +9,20 @@
 
 namespace rowfeed {
 
+// A number below 10^8, halved three times into its digits, with no branch on their count.
+inline Cell spelled_short(uint64_t value, Scratch& scratch) {
+  uint64_t parts = value / 10'000 | value % 10'000 << 32;
+  const uint64_t hundreds = parts * 10'486 >> 20 & 0x7f0000007f;
+  parts = (parts - 100 * hundreds) << 16 | hundreds;
+  const uint64_t tens = parts * 103 >> 10 & 0x000f000f000f000f;
+  parts = (parts - 10 * tens) << 8 | tens;
+  const auto zeros = size_t(trailing_zeros(parts | uint64_t(1) << 56)) / 8;
+  const uint64_t digits = (parts + 0x3030303030303030) >> 8 * zeros;
+  return {static_cast<char*>(std::memcpy(scratch.reserve(8), &digits, 8)), 8 - zeros};
+}
+
 inline Cell spelled(int64_t value, Scratch& scratch) {
+  if (uint64_t(value) < 100'000'000) return spelled_short(uint64_t(value), scratch);
   char text[24];
   return scratch.keep({text, size_t(std::to_chars(text, text + sizeof text, value).ptr - text)});
 }

@@ -143,15 +143,15 @@ def arrow_rows(
     decimal: str,
     thousands: str,
     portable: bool,
-    lists: Sequence[tuple[int, _Bytes, int]] = (),
+    lists: Sequence[tuple[int, _Bytes, _Bytes | None, int, int]] = (),
     /,
 ) -> Rows:
     """The `stored` rows of these columns, or those of them that `picks` names.
 
     Each column is (type, values or offsets, string bytes, validity bits, first element, step, indices).
     The type is "float", "double", "int32", "int64" or "string". With 32-bit indices, the strings are a
-    dictionary. None stands for a column of nulls. Each of `lists` is (column, 32-bit offsets, count of
-    items), and `columns` then has the items at that place.
+    dictionary. None stands for a column of nulls. Each of `lists` is (column, 32-bit offsets, validity
+    bits, first element, count of items), and `columns` then has the items at that place.
     """
 
 def json_rows(

@@ -83,7 +83,8 @@ def take(arrays: Arrays, rows: Indices, out: Arrays | None = None) -> Arrays:
     taken: Arrays = {}
     for name, array in arrays.items():
         if isinstance(array, Ragged):
-            taken[name] = array[rows]
+            spans = take({"starts": array.starts, "lengths": array.lengths}, rows)
+            taken[name] = Ragged(array.values, **spans)
             continue
         target = out[name] if out and name in out else np.empty((len(rows), *array.shape[1:]), array.dtype)
         _core.gather(array, rows, target)

@@ -62,3 +62,17 @@ def test_unpacked_arrays(tmp_path):
         file["t"].attrs.update(scale_factor=0.25, add_offset=10, _FillValue=-9)
     row = rf.read_hdf5(tmp_path / "a.nc", like=pinned("unpacked"))[0]
     assert row.tolist() == pytest.approx([10.75, nan], nan_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("sequences", {"categorical": [2], "seen": [3, 0, 1], "paid": [-(1.5**0.5), 0], "paid_mask": [1, 1]}),
+        ("texts", {"t_input_ids": [3, 2], "b_input_ids": [2, 3], "b_attention_mask": [1, 1]}),
+        ("pair", {"input_ids": [4, 6, 3, 5], "token_type_ids": [0, 0, 1, 1]}),
+    ],
+)
+def test_sequences_and_several_texts(write, name, expected):
+    path = write("item,seen,paid,title,body\n5,5|7|8|3,0.5|NA,hat red,a coat hat\n")
+    x = rf.read_csv(path, like=pinned(name), missing="mean")[0]
+    assert {key: x[key].tolist() for key in expected} == {k: pytest.approx(v) for k, v in expected.items()}

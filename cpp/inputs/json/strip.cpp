@@ -66,7 +66,10 @@ void JsonStrip::add(const Leaf& leaf, size_t cell) {
     node->fields.resize(std::max(number + 1, node->fields.size()));
     node = &node->fields[number];
   }
-  const Node::Form form = leaf.is_list ? Node::kWholeList : leaf.place >= 0 ? Node::kPlaces : leaf.shape.empty() ? Node::kScalar : Node::kList;
+  const Node::Form form = leaf.is_list         ? Node::kWholeList
+                          : leaf.place >= 0    ? Node::kPlaces
+                          : leaf.shape.empty() ? Node::kScalar
+                                               : Node::kList;
   node->form = node->leaf && node->form != form ? Node::kAlwaysOdd : form;
   node->cell = cell;
   node->leaf = &leaf;

@@ -107,9 +107,8 @@ def joined_cells(parts: Sequence[pa.Array]) -> pa.Array:
     """Results of `cells_of` for one leaf, whose types may differ from file to file."""
     arrays = [plain(part) for part in parts]
     if any(is_list(array.type) for array in arrays):
-        lengths = [_lengths(one) if is_list(one.type) else np.zeros(len(one), np.int64) for one in arrays]
         items = joined_cells([array.flatten() for array in arrays if is_list(array.type)])
-        return _lists_of(items, np.concatenate(lengths))
+        return _lists_of(items, arrays)
     if len(kinds := {array.type for array in arrays}) > 1:
         common = pa.string() if pa.string() in kinds else pa.float64()
         common = pa.int64() if kinds == {pa.int32(), pa.int64()} else common
@@ -126,8 +125,12 @@ def core_rows(
     for start, array in cells.items() if count else ():
         step = len(array) // count
         if isinstance(array, pa.ListArray):
-            lists.append((start, _offsets(array), len(array := array.values)))
-        validity, values, *text = (np.frombuffer(buffer or b"", np.uint8) for buffer in array.buffers())
+            validity, offsets, *_ = _buffers(array)
+            lists.append(
+                (start, offsets, validity if array.null_count else None, array.offset, len(array.values))
+            )
+            array = array.values
+        validity, values, *text = _buffers(array)
         kind, indices = array.type, None
         if isinstance(array, pa.DictionaryArray):
             kind, indices, (values, *text) = pa.string(), values, _entries(array.dictionary)
@@ -147,12 +150,12 @@ def _is_coded_text(array: pa.Array) -> bool:
 
 def _entries(strings: pa.Array) -> tuple[Bytes, Bytes]:
     """Their offsets and their bytes, with the room after them that spares the core a copy of each."""
-    text = np.frombuffer(strings.buffers()[2] or b"", np.uint8)
-    return _offsets(strings), np.append(text, np.zeros(32, np.uint8))
+    _, offsets, text = _buffers(strings)
+    return offsets[4 * strings.offset :][: 4 * (len(strings) + 1)], np.append(text, np.zeros(32, np.uint8))
 
 
-def _offsets(array: pa.Array) -> Bytes:
-    return np.frombuffer(array.buffers()[1], np.uint8, 4 * (len(array) + 1), 4 * array.offset)
+def _buffers(array: pa.Array) -> list[Bytes]:
+    return [np.frombuffer(buffer or b"", np.uint8) for buffer in array.buffers()]
 
 
 def _holds_single_values(kind: pa.DataType) -> bool:
@@ -160,20 +163,23 @@ def _holds_single_values(kind: pa.DataType) -> bool:
 
 
 def _native_lists(lists: pa.Array, leaf: Leaf) -> pa.Array:
-    """With 32-bit offsets, no nulls, and items of a type that the core reads."""
-    if types.is_list(lists.type) and lists.type.value_type.id in _NATIVE and not lists.null_count:
+    """With 32-bit offsets, and items of a type that the core reads."""
+    if types.is_list(lists.type) and lists.type.value_type.id in _NATIVE:
         return lists
-    return _lists_of(cells_of(lists.flatten(), Leaf(leaf.keys)), _lengths(lists))
+    return _lists_of(cells_of(lists.flatten(), Leaf(leaf.keys)), [lists])
 
 
 def _lengths(lists: pa.Array) -> Indices:
     """0 for a null."""
-    return np.nan_to_num(pc.list_value_length(lists).to_numpy(zero_copy_only=False)).astype(np.int64)
+    return np.asarray(np.nan_to_num(pc.list_value_length(lists).to_numpy(zero_copy_only=False)), np.int64)
 
 
-def _lists_of(items: pa.Array, lengths: Indices) -> pa.Array:
-    offsets = pa.py_buffer(np.append(0, np.cumsum(lengths)).astype(np.int32))
-    return pa.Array.from_buffers(pa.list_(items.type), len(lengths), [None, offsets], children=[items])
+def _lists_of(items: pa.Array, parts: Sequence[pa.Array]) -> pa.Array:
+    """The lists of all parts, with these items in place of their own. A part of another type is null."""
+    lengths = [_lengths(part) if is_list(part.type) else np.zeros(len(part), np.int64) for part in parts]
+    offsets = np.cumsum(np.concatenate([[0], *lengths]), dtype=np.int32)
+    buffers = [pa.concat_arrays([part.is_valid() for part in parts]).buffers()[1], pa.py_buffer(offsets)]
+    return pa.Array.from_buffers(pa.list_(items.type), len(offsets) - 1, buffers, children=[items])
 
 
 def _element(lists: pa.Array, place: int) -> pa.Array:

@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Generator, Hashable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from copy import copy
 from dataclasses import dataclass
@@ -86,6 +86,10 @@ class GroupFormat(ABC):
 
         With `coded`, text that is stored as indices into a dictionary is best left so.
         """
+
+    def coded_items(self, footer: Any, lists: Collection[str]) -> int:
+        """The items in the lists of these loose names, if `contents` may count only a few bits for each."""
+        return 0
 
     def pages(self, file: File, footer: Any, group: int, columns: Columns, caches: bool) -> GroupPages | None:
         """None where these columns can only be decoded from the group's start. A stream `caches` nothing."""

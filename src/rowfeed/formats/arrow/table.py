@@ -28,6 +28,7 @@ from rowfeed.formats.arrow.row_groups import (
 from rowfeed.formats.arrow.schemas import ArrowSchemas
 from rowfeed.order.layout import Layout
 from rowfeed.order.views import RowView
+from rowfeed.schema.features.sequence import ITEM_BYTES
 from rowfeed.schema.ops.cells import Cells
 from rowfeed.schema.summaries import SummaryRequest
 from rowfeed.storage.cache import hashed
@@ -62,7 +63,13 @@ class GroupedTable(Table):
         schemas: list[tuple[pa.Schema, str]] = []
         kept, group_rows, stored_bytes = [], [], 0
         footers = Footers(form)
-        contents = overlapped(lambda one: form.contents(one, footers.of(one)), files, files[0].concurrency)
+
+        def contents_of(file: File) -> tuple[pa.Schema, Indices, int]:
+            """A window is sized by stored bytes, so a sequence's items count as they are once decoded."""
+            schema, rows, size = form.contents(file, footer := footers.of(file))
+            return schema, rows, max(size, ITEM_BYTES * form.coded_items(footer, requested.sequences))
+
+        contents = overlapped(contents_of, files, files[0].concurrency)
         for number, (schema, rows, size) in enumerate(contents):
             # Writers leave files without rows, whose types are often guesses.
             if rows.sum():

@@ -19,6 +19,7 @@ from rowfeed.formats.json.shape import Shape, TooManyKeys
 from rowfeed.formats.json.whole_tables import AS_RECORDS, IF_ONE_OBJECT, whole_table
 from rowfeed.formats.lines.format import HEAD_BYTES, Damage, Head, LineFormat, limits_of
 from rowfeed.formats.lines.scan import CHUNK_BYTES
+from rowfeed.schema.naming import loosely
 from rowfeed.schema.ops.cells import Cells, ColumnType
 from rowfeed.storage.cache import cached
 from rowfeed.storage.file import Bytes, File, overlapped
@@ -142,6 +143,8 @@ def _as_whole_table(shape: Shape, choices: JsonChoices, path: str) -> str:
         return ""
     requested, paths = choices.requested, {leaf.path for leaf, _ in shape.leaves() if not leaf.unusable}
     if any(name.partition("[")[0] in paths for name in requested.trained):
+        return ""
+    if any(loosely(leaf.path) in requested.sequences for leaf, _ in shape.leaves()):
         return ""
     named = {re.split(r"[.\[]", name)[0] for name in (*requested.named, *requested.trained)}
     if table.is_sure or (named and named.isdisjoint(shape.fields)):

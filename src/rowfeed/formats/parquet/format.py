@@ -17,6 +17,7 @@ from rowfeed.formats.arrow.takeable import takeable
 from rowfeed.formats.parquet.chunks import READ_OPTIONS, Footer, chunk_numbers, extent, is_coded
 from rowfeed.formats.parquet.excerpts import PagedGroup, paged_group
 from rowfeed.formats.parquet.remote import RemoteBytes
+from rowfeed.schema.naming import loosely
 from rowfeed.storage.file import File
 from rowfeed.storage.watched import WatchedFile
 
@@ -47,6 +48,13 @@ class ParquetFormat(GroupFormat):
             schema = pa.schema(pa.field(f.name, f.type, True, classes.get(f.name)) for f in schema)
         rows = np.array([group.num_rows for group in groups], np.int64)
         return schema, rows, sum(group.total_byte_size for group in groups)
+
+    def coded_items(self, footer: Footer, lists: Collection[str]) -> int:
+        within = tuple(f"{name}." for name in lists)
+        columns = map(footer.schema.column, range(footer.num_columns if lists else 0))
+        numbers = [at for at, column in enumerate(columns) if loosely(column.path).startswith(within)]
+        groups = map(footer.row_group, range(footer.num_row_groups if numbers else 0))
+        return sum(group.column(at).num_values for group in groups for at in numbers)
 
     def slab_rows(self, file: File, footer: Footer, group: int, columns: Columns) -> int:
         chunks = _chunks(file, footer, group, columns)

@@ -15,7 +15,7 @@ from rowfeed.schema.features.feature import Feature, Padding, Positions, Vocabul
 from rowfeed.schema.features.tabular import CategoryColumn, Missing, NumberColumn
 from rowfeed.schema.summaries import SEPARATORS, ListRule, TableSummary
 
-_USUAL_ITEM_BYTES = 4  # as stored
+ITEM_BYTES = 4  # as decoded, and about as much as written
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class SequenceFeature(Feature, kind="sequence"):
         return f"{self.name} items"
 
     def fields(self, stored_row_bytes: float) -> dict[str, Field]:
-        size = stored_row_bytes / _USUAL_ITEM_BYTES
+        size = stored_row_bytes / ITEM_BYTES
         size, dtype = min(size, self.lists.most_items or size), np.int32 if self.ids else np.float32
         return {self.field_name: Field(np.dtype(dtype), (int(size) + 1,), ragged=True)}
 

@@ -80,7 +80,7 @@ class CategoryColumn:
         if facts.overflowed:
             return replace(self, values=(), buckets=limits.max_categories)
         counted: Iterable[tuple[str, int]] = zip(facts.values, facts.counts, strict=True)
-        if self.all_numbers:
+        if self.all_numbers and not "".join(facts.values).isdecimal():
             counts: Counter[str] = Counter()
             for value, count in counted:
                 counts[re.sub(r"(?<=.)\.0*$", "", value)] += count

@@ -10,7 +10,7 @@ from rowfeed.schema.features.sequence import SequenceFeature, sharing_groups
 from rowfeed.schema.features.tabular import CategoryColumn, NumberColumn
 from rowfeed.schema.infer.examining import Examined
 from rowfeed.schema.infer.options import ColumnOptions
-from rowfeed.schema.infer.roles import holds_numbers
+from rowfeed.schema.infer.roles import FEWEST_TO_JUDGE, holds_numbers
 from rowfeed.schema.infer.spellings import Search
 from rowfeed.schema.summaries import SEPARATORS, ColumnRequest, ColumnSummary, SummaryRequest, TableSummary
 from rowfeed.schema.values import Spelling, conventions, is_grouped_number
@@ -29,12 +29,13 @@ def examined_sequence(
     summary = looking.blank()
     summary.add(head)
     first = looking.facts(summary)[name]
-    written = [cell for cell in head.texts(position, conventions((), Spelling())) if not is_bracketed(cell)]
+    cells = head.texts(position, conventions((), Spelling()))
+    written = [cell for cell in cells if not is_bracketed(cell)]
     lists = lists._replace(separators=_separators(SEPARATORS, first, written))
     facts = yield ColumnRequest(position, 0 if _are_numbers(name, first, options) else most, lists=lists)
-    doubt = ""
+    doubt = _doubt_of_single_items(name, cells)
     if (separators := _separators(lists.separators, facts)) != lists.separators:
-        doubt = _doubt(name, set(lists.separators) - set(separators), facts, written)
+        doubt = _doubt_of_marks(name, set(lists.separators) - set(separators), facts, written)
         lists = lists._replace(separators=separators)
         facts = yield facts.request._replace(lists=lists)
     # Fractions are counted only together with the values.
@@ -85,7 +86,17 @@ def _separators(marks: str, facts: ColumnSummary, written: Sequence[str] = ()) -
     return "".join(mark for mark in marks if mark not in within)
 
 
-def _doubt(name: str, lost: set[str], facts: ColumnSummary, written: Sequence[str]) -> str:
+def _doubt_of_single_items(name: str, cells: Sequence[str]) -> str:
+    filled = [cell for cell in cells if cell and not _core.is_marker(cell)]
+    if len(filled) < FEWEST_TO_JUDGE or any(is_bracketed(cell) or {*cell} & {*SEPARATORS} for cell in filled):
+        return ""
+    return (
+        f"The first rows of the sequence {quoted(name)} have one item each, such as {quoted(filled[0])}. "
+        "Only a bar, a semicolon, a comma or a space parts items. If the columns were misjudged, pass sep=."
+    )
+
+
+def _doubt_of_marks(name: str, lost: set[str], facts: ColumnSummary, written: Sequence[str]) -> str:
     """For marks that seemed to part the items of the first rows."""
     for mark in sorted(lost):
         if cell := next((cell for cell in written if mark in cell), None):

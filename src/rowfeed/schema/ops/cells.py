@@ -22,8 +22,8 @@ class ColumnType(NamedTuple):
     """What a file says of a column. Where `stored` is None, the cells decide.
 
     A "name" is text that stands for a class even if it spells a number, as a folder's name does. The core
-    cannot read an "object", such as a picture or a tensor: it comes through `Cells.values`. Only a sequence
-    can read a "list".
+    cannot read an "object", such as a picture or a tensor: it comes through `Cells.values`. A "list" is one
+    that a sequence reads; to all else it is its text, as JSON has it.
     """
 
     stored: StoredType | None = None
@@ -57,7 +57,7 @@ def native_rows(
     count: int,
     spelling: Spelling,
     picks: Indices | None = None,
-    lists: Sequence[tuple[int, Any, int]] = (),
+    lists: Sequence[tuple[int, Any, Any, int, int]] = (),
 ) -> _core.Rows:
     """The columns' `count` rows, or those of them that `picks` names."""
     return _core.arrow_rows(columns, count, picks, *spelling, forced_portable(), lists)
