@@ -14,6 +14,7 @@ import rowfeed as rf
 from rowfeed.train import predict
 from tests.sources import numbered
 from tests.train.resuming import AtStep, fresh_model, train
+from tests.train.series import sales_windows
 from tests.training import network, tensors, untimed, weights
 
 METRICS = ["auc", "f1"]
@@ -74,11 +75,21 @@ def one_update(batch_size, gradient_accumulation_steps):
     return weights(model).tolist()
 
 
+def predict_prepared(folder, name):
+    """Forecasts, and a filtered stream with kept columns."""
+    windows = sales_windows(folder / "sales.csv")
+    rf.predict(rf.models.default(windows), windows, out=folder / f"forecasts-{name}.csv", keep="returns")
+    options = {"derive": {"sum": "a + b"}, "where": "a > 2", "streaming": True}
+    stream = rf.read_csv(folder / "data", like=opened(folder), **options)
+    rf.predict(fresh_model(), stream, out=folder / f"stream-{name}.csv", keep=["number", "sum"])
+
+
 def main(folder):
     rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
     predict.ROWS_A_ROUND = 20
     data, model = opened(folder), fresh_model()
     rf.predict(model, data, out=folder / f"predictions-{size}.csv", keep=["number"], probabilities=True)
+    predict_prepared(folder, size)
     seen = {
         "figures": rf.evaluate(model, data, batch_size=7, metrics=METRICS),
         "one_row": rf.evaluate(model, numbered(1, classes=3), metrics=["f1"]),

@@ -10,6 +10,7 @@ from tests.torchrun import torchrun
 from tests.train import ranks_script
 from tests.train.ranks_script import METRICS, one_update, opened, relay
 from tests.train.resuming import fresh_model
+from tests.train.series import write_sales
 from tests.training import read_rows
 
 ROWS = 103
@@ -23,6 +24,7 @@ def jobs(tmp_path_factory):
     for name, rows in [("a", range(70)), ("b", range(70, 73)), ("c", range(73, ROWS))]:
         lines = "".join(f"{row},{row * 7 % 11},{row * 5 % 13},{row % 3}\n" for row in rows)
         (folder / "data" / f"{name}.csv").write_text(f"number,a,b,y\n{lines}")
+    write_sales(folder / "sales.csv", 50)
     done = {size: torchrun(size, ranks_script.__file__, folder, forked=True) for size in (2, 3)}
     seen = {
         size: [json.loads((folder / f"seen-{size}-{rank}.json").read_text()) for rank in range(size)]
@@ -50,6 +52,14 @@ def test_only_the_first_rank_prints_and_logs(jobs):
         assert done.stdout.count("Epoch 1/1") == done.stdout.count(f"{size} ranks") == 1
         assert "unused parameters" not in done.stderr
     assert len(read_rows(jobs.folder / "log.csv")) == 2
+
+
+def test_forecasts_and_a_streams_predictions_are_those_of_one_process(jobs):
+    ranks_script.predict_prepared(jobs.folder, "alone")
+    for kind, count in (("forecasts", 3 * 34 * 3), ("stream", sum(n * 7 % 11 > 2 for n in range(ROWS)))):
+        expected = read_rows(jobs.folder / f"{kind}-alone.csv")
+        assert len(expected) == count
+        assert all(read_rows(jobs.folder / f"{kind}-{size}.csv") == expected for size in jobs.done)
 
 
 def test_evaluate_gives_the_figures_of_one_process(jobs):

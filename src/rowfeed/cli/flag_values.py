@@ -94,7 +94,7 @@ def expressions(values: list[str]) -> dict[str, object]:
     """`NAME=EXPRESSION`, repeated, or a JSON object. Commas belong to the expression."""
     derived: dict[str, object] = {}
     for value in values:
-        if not re.match(r"\{|[^=(<>!']+=", value):
+        if not re.match(r"\{|[^=]*[^=<>!]=", value):
             raise ValueError("write NAME=EXPRESSION, such as 'rate=clicks / views'.")
         for name, expression in pairs([value]).items():
             if name.strip() in derived:

@@ -23,7 +23,7 @@ from rowfeed.train.changed.inputs import Inputs, differs_from_raw, inputs_of, mo
 from rowfeed.train.changed.sampling import Sample, changes_batches, check_not_raw, sample_of
 from rowfeed.train.default.sizing import set_outputs, set_scaling, vocabulary
 from rowfeed.train.default.tables import for_table, has_named_texts, mlp, rescale_table
-from rowfeed.train.default.windows import for_windows, rescale_windows
+from rowfeed.train.default.windows import for_changed_windows, for_windows
 from rowfeed.train.loop.batches import holds_samples, schema_of, source_of
 from rowfeed.train.networks import CNN, Network
 from rowfeed.train.provenance import Provenance, remember
@@ -54,12 +54,7 @@ def default(data: Any) -> nn.Module:
         return model
     if schema is None or schema.target is None:
         return _for_own(source_of(data))
-    model = _for_schema(schema, schema.target, source_of(data))
-    remember(model, Provenance(schema))
-    return model
-
-
-def _for_schema(schema: Schema, target: Target, data: object) -> Network:
+    target, data = schema.target, source_of(data)
     head = {
         "outputs": len(target.classes or target.outputs),
         "flat": target.task == "regression" and len(target.names) == 1,
@@ -70,6 +65,7 @@ def _for_schema(schema: Schema, target: Target, data: object) -> Network:
         model = for_windows(schema, data, head) if schema.feature(Windows) else for_table(schema, data, head)
     if target.task == "regression" and target.mean:
         set_outputs(model, torch.tensor(target.mean), torch.tensor(target.std))
+    remember(model, Provenance(schema))
     return model
 
 
@@ -83,8 +79,9 @@ def _for_changed(data: Any, schema: Schema | None) -> Network | None:
         y = torch.cat([batch[1].detach().cpu() for batch in sample.batches])
         target = schema.target if schema else None
         if schema and target and _keeps_structure(sample, schema):
-            return _for_structured(sample, inputs, y, schema, source)
-        model = _for_inputs(inputs, schema or Schema(), source, _changed_head(target, y, source))
+            model = _for_structured(sample, y, schema, target, source)
+        else:
+            model = _for_inputs(inputs, schema or Schema(), source, _changed_head(target, y, source))
     if model is None:
         if schema is not None and schema.target is None:
             raise ValueError(
@@ -98,8 +95,9 @@ def _for_changed(data: Any, schema: Schema | None) -> Network | None:
                 "has them, so pass a model of your own if your code changes their sizes."
             )
         return None
-    if target.task == "regression" if target else y.is_floating_point():
-        set_outputs(model, *moments(y.reshape(len(y), -1)))
+    is_regression = target.task == "regression" if target else y.is_floating_point()
+    if is_regression and not model.arguments.get("continues"):
+        set_outputs(model, *moments(y.reshape(-1, len(model.outputs.scale))))
     if schema is not None:
         remember(model, Provenance(schema, changed_inputs=differs_from_raw(inputs, sample, schema)))
     return model
@@ -118,28 +116,11 @@ def _keeps_structure(sample: Sample, schema: Schema) -> bool:
     return all(isinstance(ours, Tensor) and ours.shape[1:] == theirs.shape[1:] for ours, theirs in pairs)
 
 
-def _for_structured(sample: Sample, inputs: Inputs, y: Tensor, schema: Schema, data: object) -> Network:
-    assert schema.target
-    target, xs, is_changed = (
-        schema.target,
-        [x for x, *_ in sample.batches],
-        differs_from_raw(inputs, sample, schema),
-    )
-    model: Network
+def _for_structured(sample: Sample, y: Tensor, schema: Schema, target: Target, data: object) -> Network:
     if schema.feature(Windows):
-        raw_y, y = torch.cat([batch[1] for batch in sample.raw]), y.flatten(0, 1)
-        if not is_changed and torch.equal(y, raw_y.flatten(0, 1).to(y.dtype)):
-            model = _for_schema(schema, target, data)
-            remember(model, Provenance(schema))
-            return model
-        model = for_windows(schema, data, _changed_head(target, y, data), as_read=False)
-        rescale_windows(model, xs)
-    else:
-        model = for_table(schema, data, _changed_head(target, y, data))
-        rescale_table(model, schema, xs)
-    if target.task == "regression":
-        set_outputs(model, *moments(y.reshape(len(y), -1)))
-    remember(model, Provenance(schema, changed_inputs=is_changed))
+        return for_changed_windows(schema, data, _changed_head(target, y.flatten(0, 1), data), sample)
+    model = for_table(schema, data, _changed_head(target, y, data))
+    rescale_table(model, schema, [x for x, *_ in sample.batches])
     return model
 
 

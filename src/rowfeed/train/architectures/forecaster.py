@@ -48,7 +48,7 @@ class Forecaster(Network):
         self._future, self._labels, self._continues = future, labels, continues
         self.known, self.embeddings = Affine(known), embedding_tables(embeddings)
         self.register_buffer("trust", torch.ones(len(embeddings)))
-        self.classes = nn.Embedding(*classes) if classes else None
+        self.classes = nn.Embedding(classes[0], classes[1]) if classes else None
         history = classes[1] if classes else labels
         self.past_summary = nn.Linear(columns, _SUMMARY_WIDTH)
         self.known_summary = nn.Linear(known + 1, _SUMMARY_WIDTH)

@@ -1,15 +1,14 @@
 """A `Forecaster` for windows."""
 
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from rowfeed.schema.features.windows import Windows
 from rowfeed.schema.schema import Schema
 from rowfeed.train.changed.inputs import moments
-from rowfeed.train.default.sizing import DROPOUT, HIDDEN, embedding_size, set_scaling, set_trust
+from rowfeed.train.changed.sampling import Sample
+from rowfeed.train.default.sizing import DROPOUT, HIDDEN, embedding_size, set_outputs, set_scaling, set_trust
 from rowfeed.train.networks import Forecaster
 
 
@@ -42,8 +41,25 @@ def for_windows(schema: Schema, data: object, head: dict[str, Any], *, as_read: 
     return model
 
 
-def rescale_windows(model: Forecaster, batches: Sequence[Mapping[str, Tensor]]) -> None:
-    """By what these `x` hold, in place of the schema's statistics."""
-    for inputs, name in ((model.inputs, "past"), (model.known, "known")):
-        columns = torch.cat([x[name].flatten(0, 1) for x in batches]).cpu()
+def for_changed_windows(schema: Schema, data: object, head: dict[str, Any], sample: Sample) -> Forecaster:
+    """Scaled by what the sample holds, but for labels and a history that the user's code has left alone."""
+    windows, target = schema.feature(Windows), schema.target
+    assert windows
+    assert target
+    as_read = all(
+        torch.equal(x["past"][..., windows.history].float(), raw_x["past"][..., windows.history])
+        and torch.equal(y.double(), raw_y.double())
+        for (x, y, *_), (raw_x, raw_y, *_) in zip(sample.batches, sample.raw, strict=False)
+    )
+    model = for_windows(schema, data, head, as_read=as_read)
+    past, known = (
+        torch.cat([x[name].flatten(0, 1) for x, *_ in sample.batches]) for name in ("past", "known")
+    )
+    for inputs, columns in (
+        (model.inputs, past[:, : windows.history.start] if as_read else past),
+        (model.known, known),
+    ):
         set_scaling(inputs, *(part.tolist() for part in moments(columns)))
+    if model.arguments["continues"]:
+        set_outputs(model, torch.tensor(target.mean), torch.tensor(target.std))
+    return model

@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 
 from rowfeed.data.windows.dataset import WindowDataset
-from rowfeed.data.windows.steps import DAY
-from rowfeed.schema.ops.typed import arrow_indices
+from rowfeed.schema.ops.typed import DAY, arrow_indices
 from rowfeed.table.queries import read_records
 from rowfeed.train.output.predictions import ROWS_AT_ONCE, Columns, OutputDecoder, beside
 

@@ -46,7 +46,7 @@ class OutputDecoder:
         if not self._probabilities:
             return output
         chances = self._chances(self._by_step(output))
-        return chances.unflatten(0, (-1, self._future)) if self._future else chances
+        return chances.reshape(len(output), self._future, -1) if self._future else chances
 
     def as_columns(self, output: Tensor) -> Columns:
         output = self._by_step(output)
