@@ -130,6 +130,13 @@ def test_inspect_measures_each_text(write, text):
     assert run("train", path, "--label", "y", "--text", text, "--epochs", 1).code == 0
 
 
+@pytest.mark.parametrize("name", ["a,b", "k=v"])
+def test_a_comma_or_an_equals_sign_may_be_part_of_a_texts_name(write, name):
+    path = write(f'"{name}",y\n' + "one two,0\nthree four,1\n" * 5)
+    assert run("inspect", path, "--text", name, "--json").json["columns"][0]["role"] == "text"
+    assert 'there is no column "c", ' in run("inspect", path, "--text", "c,d").err
+
+
 def test_raw_rows_are_inspected_and_profiled_but_not_trained_on(clicks):
     columns = run("inspect", clicks[0], "--raw", "--json").json["columns"]
     assert [column["type"] for column in columns] == ["int64", "as stored", "as stored", "int64", "as stored"]

@@ -13,7 +13,7 @@ from typer.core import TyperCommand
 import rowfeed
 from rowfeed.cli.flag_table import FLAGS, FORMATS, SECTIONS, WINDOW_FLAGS, Flag
 from rowfeed.compat import rules_of
-from rowfeed.errors import check_choice, whole_number
+from rowfeed.errors import DataError, check_choice, whole_number
 
 Reader = Callable[..., Any]
 
@@ -118,7 +118,15 @@ def with_reader_flags(command: Callable[..., None]) -> Callable[..., None]:
     def flagged(**arguments: Any) -> None:
         given = {name: arguments.pop(name) for name in FLAGS}
         reader = {name: _value(name, text) for name, text in given.items() if text is not None}
-        command(reader=reader, **arguments)
+        try:
+            command(reader=reader, **arguments)
+        except DataError as error:
+            if not _lacks_text(error) or isinstance(reader.get("text", ""), str):
+                raise
+            try:  # the comma or the = may be part of one column's name
+                command(reader=reader | {"text": given["text"][-1]}, **arguments)
+            except DataError as again:
+                raise (error if _lacks_text(again) else again) from None
 
     own = inspect.signature(command, eval_str=True).parameters
     parameters = [own[name] for name in own if name != "reader"]
@@ -126,6 +134,10 @@ def with_reader_flags(command: Callable[..., None]) -> Callable[..., None]:
     flagged.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     flagged.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return flagged
+
+
+def _lacks_text(error: DataError) -> bool:
+    return "which text= names" in error.problem
 
 
 def _parameter(name: str, flag: Flag) -> inspect.Parameter:
