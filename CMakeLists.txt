@@ -23,20 +23,21 @@ nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_STATIC
   cpp/inputs/arrow.cpp
   cpp/inputs/cutting.cpp
   cpp/inputs/delimited.cpp
-  cpp/inputs/items.cpp
   cpp/inputs/json/document.cpp
   cpp/inputs/json/shape.cpp
   cpp/inputs/json/strip.cpp
   cpp/inputs/json/tokens.cpp
   cpp/inputs/levels.cpp
+  cpp/lists/items.cpp
+  cpp/lists/written.cpp
   cpp/order.cpp
   cpp/ranges.cpp
   cpp/resample.cpp
   cpp/rows.cpp
-  cpp/table/aliases.cpp
   cpp/table/counter.cpp
-  cpp/table/dictionary.cpp
   cpp/table/encoder.cpp
+  cpp/table/lookup/aliases.cpp
+  cpp/table/lookup/dictionary.cpp
   cpp/table/reader.cpp
   cpp/table/summary.cpp
   cpp/table/typed.cpp
@@ -45,7 +46,6 @@ nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_STATIC
   cpp/values/avx2_numbers.cpp
   cpp/values/dates.cpp
   cpp/values/kernels.cpp
-  cpp/values/lists.cpp
   cpp/values/numbers.cpp
   cpp/values/unicode.cpp
 )

@@ -3,7 +3,7 @@
 #include <numeric>
 #include <stdexcept>
 
-#include "values/lists.hpp"
+#include "lists/written.hpp"
 #include "values/spelling.hpp"
 
 namespace rowfeed {

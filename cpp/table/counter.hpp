@@ -1,7 +1,7 @@
 // Counting distinct texts in bounded memory.
 #pragma once
 
-#include "table/dictionary.hpp"
+#include "table/lookup/dictionary.hpp"
 
 namespace rowfeed {
 

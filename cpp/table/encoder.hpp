@@ -4,8 +4,8 @@
 #include <optional>
 #include <variant>
 
-#include "inputs/items.hpp"
-#include "table/aliases.hpp"
+#include "lists/items.hpp"
+#include "table/lookup/aliases.hpp"
 #include "table/reader.hpp"
 #include "values/unicode.hpp"
 

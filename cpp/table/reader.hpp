@@ -5,9 +5,9 @@
 #include <functional>
 #include <unordered_map>
 
-#include "table/dictionary.hpp"
+#include "table/lookup/dictionary.hpp"
+#include "table/lookup/whole_codes.hpp"
 #include "table/strip.hpp"
-#include "table/whole_codes.hpp"
 #include "values/amounts.hpp"
 
 namespace rowfeed {

@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "inputs/items.hpp"
+#include "lists/items.hpp"
 #include "table/counter.hpp"
 #include "table/reader.hpp"
 #include "values/unicode.hpp"

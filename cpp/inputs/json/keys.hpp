@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "inputs/json/tokens.hpp"
-#include "table/dictionary.hpp"
+#include "table/lookup/dictionary.hpp"
 
 namespace rowfeed::json {
 

@@ -7,7 +7,7 @@ from tokenizers import processors
 from torch.utils.data import DataLoader
 
 import rowfeed as rf
-from tests.schema.features.test_sequences import FORMATS, same, saved
+from tests.schema.listed import FORMATS, same, saved
 from tests.schema.tokenized import TEXTS, through_json, word_tokenizer
 
 pytestmark = pytest.mark.filterwarnings("error::rowfeed.DataWarning")

@@ -73,9 +73,7 @@ def plain(array: pa.Array) -> pa.Array:
 
 
 def length_counts(lists: pa.Array) -> Counter[int]:
-    sizes = (
-        vector_sizes(lists) if is_vector(lists.type) else pc.list_value_length(lists).drop_null().to_numpy()
-    )
+    sizes = vector_sizes(lists) if is_vector(lists.type) else _lengths(lists.drop_null())
     lengths, counts = np.unique(sizes, return_counts=True)
     return Counter(dict(zip(lengths.tolist(), counts.tolist(), strict=True)))
 
@@ -170,8 +168,13 @@ def _native_lists(lists: pa.Array, leaf: Leaf) -> pa.Array:
 
 
 def _lengths(lists: pa.Array) -> Indices:
-    """0 for a null."""
-    return np.asarray(np.nan_to_num(pc.list_value_length(lists).to_numpy(zero_copy_only=False)), np.int64)
+    """0 for a null. From the buffers, since `to_numpy` imports pandas."""
+    lengths = pc.list_value_length(lists).cast(pa.int64())
+    validity, values = _buffers(lengths)
+    found = values[8 * lengths.offset :][: 8 * len(lengths)].view(np.int64)
+    if not lengths.null_count:
+        return found
+    return found * np.unpackbits(validity, bitorder="little")[lengths.offset :][: len(lengths)]
 
 
 def _lists_of(items: pa.Array, parts: Sequence[pa.Array]) -> pa.Array:

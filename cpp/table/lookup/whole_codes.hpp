@@ -4,7 +4,7 @@
 #include <charconv>
 #include <mutex>
 
-#include "table/dictionary.hpp"
+#include "table/lookup/dictionary.hpp"
 
 namespace rowfeed {
 

@@ -1,4 +1,4 @@
-#include "table/aliases.hpp"
+#include "table/lookup/aliases.hpp"
 
 #include "values/dates.hpp"
 #include "values/spelling.hpp"

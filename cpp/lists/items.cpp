@@ -1,9 +1,9 @@
-#include "inputs/items.hpp"
+#include "lists/items.hpp"
 
 #include <numeric>
 #include <stdexcept>
 
-#include "values/lists.hpp"
+#include "lists/written.hpp"
 
 namespace rowfeed {
 

@@ -1,7 +1,7 @@
 // Other ways to write a vocabulary's values, since each format has its own: True and true, 1.50 and 1.5.
 #pragma once
 
-#include "table/dictionary.hpp"
+#include "table/lookup/dictionary.hpp"
 
 namespace rowfeed {
 

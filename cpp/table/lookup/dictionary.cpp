@@ -1,4 +1,4 @@
-#include "table/dictionary.hpp"
+#include "table/lookup/dictionary.hpp"
 
 namespace rowfeed {
 namespace {

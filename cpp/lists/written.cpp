@@ -1,4 +1,4 @@
-#include "values/lists.hpp"
+#include "lists/written.hpp"
 
 #include <charconv>
 
