@@ -9,11 +9,9 @@ import torch
 from torch import Tensor
 
 from rowfeed.data.windows.dataset import WindowDataset
-from rowfeed.schema.ops.typed import arrow_indices
+from rowfeed.schema.ops.typed import MICROSECONDS_A_DAY, arrow_indices
 from rowfeed.table.queries import read_records
 from rowfeed.train.output.predictions import ROWS_AT_ONCE, Columns, OutputDecoder, beside
-
-_DAY = 86_400_000_000  # microseconds
 
 
 def forecast_tables(
@@ -51,7 +49,9 @@ def forecast_tables(
 
 def _are_days(windows: WindowDataset) -> bool:
     index = windows.source.index
-    return index.are_dates and not any((run["time"] % _DAY).any() for _, run in index.entries.runs())
+    return index.are_dates and not any(
+        (run["time"] % MICROSECONDS_A_DAY).any() for _, run in index.entries.runs()
+    )
 
 
 def _future_records(windows: WindowDataset, own: slice, names: Sequence[str]) -> list[dict[str, Any]]:
