@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.mixed_tables import COLUMNS, FORMATS, write_table
+from benchmarks.sales import write_sales
 
 FEATURES = [f"x{column}" for column in range(28)]
 CLASSES = 10
@@ -215,6 +216,8 @@ _MAKERS = {
         for form in STORED_FORMS
     },
     **{f"{name}.gz": partial(_gzipped, name) for name in ("mixed.csv", "dense.csv")},
+    "sales.csv": write_sales,
+    "sales-by-time.csv": partial(write_sales, by_time=True),
     "long.csv": _long_numbers,
     "wide.csv": _wide,
     "criteo.tsv": _criteo,

@@ -218,6 +218,20 @@ WORKLOADS = {
     "adult": in_every_format("The same for Adult, repeated to 100 MB", "adult", 0.8),
     "criteo-real": in_every_format("The same for rows of Criteo, repeated to 100 MB", "criteo", 0.8),
     "prepared": prepared_in_place(),
+    "windows": Workload(
+        "Windows of 56 and 14 rows over 1,000 series, from a CSV, in shuffled batches of 1,024",
+        {
+            "rowfeed": trial("windows.epoch", "sales.csv"),
+            "rowfeed, new file": trial("windows.first_epoch", "sales.csv"),
+            "rowfeed, in time order": trial("windows.epoch", "sales-by-time.csv"),
+            "by hand": trial("windows.hand_written", "sales.csv"),
+            "by hand, 2 workers": trial("windows.hand_written", "sales.csv", workers=True),
+        },
+        [
+            times(ours, ["by hand", "by hand, 2 workers"], 10 if ours == "rowfeed" else None)
+            for ours in ("rowfeed", "rowfeed, new file", "rowfeed, in time order")
+        ],
+    ),
     "mixes": streams_and_mixes(),
     "dense": Workload(
         "CSV of 28 floats and a label, shuffled, batches of 1,024",

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 from PIL import Image
+from pyarrow import csv
 
 import rowfeed as rf
 from rowfeed.formats.arrow import row_groups
@@ -41,8 +42,12 @@ def at_the_scale_of(name):
 
 def revealed(x):
     """The row numbers in a batch's `x`."""
-    if isinstance(x, dict) and "attention_mask" in x:
-        return (x["attention_mask"].sum(1) - 1).tolist()
+    masks = [x[key] for key in x if key.endswith("_mask")] if isinstance(x, dict) else []
+    if masks:
+        assert all(mask.sum(1).equal(masks[0].sum(1)) for mask in masks)
+        return (masks[0].sum(1) - 1).tolist()
+    if isinstance(x, dict) and "past" in x:
+        return (x["past"][:, -1, -1] + 1).round().long().tolist()
     return (x["numeric"] if isinstance(x, dict) else x).flatten(1)[:, 0].float().round().long().tolist()
 
 
@@ -84,6 +89,45 @@ def sentences():
 
 def objects():
     return [json.dumps({"x": float(row), "y": int(row)}) + "\n" for row in ROWS]
+
+
+def among_others():
+    """Twice `half` is the row's number. Other rows lie before, between and after."""
+    keys = np.repeat(ROWS, 2)[:, None] * [1, 0] - [0, 1]
+    key = np.concatenate([[-1] * 30, keys[::2].ravel(), [-1] * 9])
+    return pa.table({"half": key / 2, "key": key, "place": np.cumsum(key >= 0)})
+
+
+PREPARED = {
+    "join": {"key": {"key": ROWS[::-1], "y": ROWS[::-1]}},
+    "derive": {"x": "2 * half"},
+    "where": f"key >= 0 and place between 1 and {COUNT}",
+    "features": "x",
+    **LABEL,
+}
+
+
+def saved(table, path, **options):
+    (pq.write_table if path.suffix == ".parquet" else csv.write_csv)(table, path, **options)
+    return path
+
+
+def of_growing_length():
+    texts = ["字" * (row + 1) for row in ROWS]
+    return pa.table({"seen": [[*range(row + 1)] for row in ROWS], "title": texts, "body": texts, "y": ROWS})
+
+
+def windows(data):
+    """Each ends in the row of its number."""
+    return data.windows(past=2, future=1, time="step").map(one_label)
+
+
+def one_label(batch):
+    return batch[0], batch[1][:, 0]
+
+
+def raw_as_pairs(batch):
+    return torch.tensor([[float(text[1:])] for text in batch["x"]]), batch["y"]
 
 
 def parquet_file(folder, **options):
@@ -139,6 +183,26 @@ FORMATS = {
     ),
     "arrow file": lambda at: rf.read_arrow(arrow_file(at, pa.ipc.new_file, compression="lz4"), **LABEL),
     "arrow stream": lambda at: rf.read_arrow(arrow_file(at, pa.ipc.new_stream), **LABEL),
+    "csv, prepared": lambda at: rf.read_csv(saved(among_others(), at / "a.csv"), **PREPARED),
+    "parquet, prepared": lambda at: rf.read_parquet(
+        saved(among_others(), at / "a.parquet", row_group_size=7), **PREPARED
+    ),
+    "frame, prepared": lambda _: rf.from_frame(among_others(), **PREPARED),
+    "sequences and texts": lambda at: rf.read_parquet(
+        saved(of_growing_length(), at / "a.parquet", row_group_size=7),
+        sequences="seen",
+        text={"title": "title", "body": "body"},
+        **LABEL,
+    ),
+    "split by a value": lambda _: rf.from_frame({"x": np.arange(300.0), "y": np.arange(300)}, **LABEL).split(
+        by="x", at=COUNT
+    )[0],
+    "windows": lambda at: windows(
+        rf.read_csv(written(at / "a.csv", ["step,y\n", *(f"{n},{n}\n" for n in range(-2, COUNT))]), **LABEL)
+    ),
+    "raw": lambda at: rf.read_csv(
+        written(at / "a.csv", ["x,y\n", *(f"r{n},{n}\n" for n in ROWS)]), raw=True
+    ).map(raw_as_pairs),
     "hdf5": lambda at: rf.read_hdf5(hdf5_file(at), features="x", **LABEL),
     "hdf5, gzip": lambda at: rf.read_hdf5(
         hdf5_file(at, chunks=(6, 1000), compression=4), features="x", **LABEL
@@ -149,6 +213,7 @@ FORMATS = {
     "images": lambda at: rf.read_images(pictures(at), labels=ROWS + 0.0, size=4, mean=0, std=1 / 255),
     "own": lambda _: rf.from_dataset([(torch.tensor([row]), float(row)) for row in ROWS]),
     "cached": lambda at: FORMATS["csv, skips"](at).cache(),
+    "cached, prepared": lambda at: FORMATS["csv, prepared"](at).cache(),
     "cached text": lambda at: FORMATS["text"](at).cache(),
     "cached images": lambda at: FORMATS["images"](at).cache(),
 }

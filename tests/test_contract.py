@@ -14,6 +14,8 @@ from torch.utils.data import DataLoader
 import rowfeed as rf
 from rowfeed import Loader
 from rowfeed.arrays import row_bytes
+from rowfeed.schema.features.raw import Raw
+from rowfeed.schema.features.windows import Windows
 from tests.every_format import COUNT, FORMATS, at_the_scale_of, revealed
 
 pytestmark = pytest.mark.filterwarnings("ignore::rowfeed.errors.DataWarning")
@@ -45,6 +47,10 @@ def rows_in(batches):
     return rows
 
 
+def labels(data):
+    return (data.column("y") if data.schema.feature(Raw) else data.labels.ravel()).tolist()
+
+
 def loader(data, batch_size=8, **options):
     """Shuffles in several windows of many blocks, as it would a large file."""
     block_size = int(3 * data.source.layout.stored_row_bytes) + 1
@@ -63,8 +69,8 @@ def test_rows_by_index(data):
     assert len(data) == COUNT
     assert [float(data[index][1]) for index in (0, 90, -1)] == [0, 90, COUNT - 1]
     assert rows_in([data[[150, 2, 2, 149, 0]]]) == [150, 2, 2, 149, 0]
-    assert data.labels.tolist() == rows_in(Loader(data, 16)) == EVERY_ROW
-    assert data.subset([9, 4]).labels.tolist() == [9, 4]
+    assert labels(data) == rows_in(Loader(data, 16)) == EVERY_ROW
+    assert labels(data.subset([9, 4])) == [9, 4]
     with pytest.raises(IndexError):
         data[COUNT]
 
@@ -77,7 +83,7 @@ def test_records_follow_the_indices(data):
 
 
 def test_a_copy_by_pickle_reads_the_same(part):
-    assert rows_in(Loader(pickle.loads(pickle.dumps(part)), 64)) == part.labels.tolist()
+    assert rows_in(Loader(pickle.loads(pickle.dumps(part)), 64)) == labels(part)
 
 
 def test_the_parts_of_a_split_share_a_schema_and_no_row(data):
@@ -87,12 +93,24 @@ def test_the_parts_of_a_split_share_a_schema_and_no_row(data):
     assert parts[0].schema == parts[1].schema == parts[2].schema
 
 
+def test_folds_and_a_refit_keep_their_rows(data):
+    held_out = []
+    for train, val in data.folds(3):
+        rows, held = rows_in(loader(train)), rows_in(loader(val))
+        assert train.schema == val.schema
+        assert {*rows}.isdisjoint(held)
+        assert sorted(rows_in(loader(val.refit()))) == sorted(held)
+        held_out += held
+    # The folds of windows go by time, and the earliest only train.
+    assert sorted(held_out) == EVERY_ROW[-len(held_out) if data.schema.feature(Windows) else 0 :]
+
+
 @pytest.mark.parametrize("shuffle", [False, True, "full"])
 def test_every_row_once_in_equal_steps_over_ranks(part, shuffle):
     loaders = on_ranks(part, 3, shuffle=shuffle)
     epochs = [list(each) for each in loaders]
     assert len({*map(len, epochs), *map(len, loaders)}) == 1
-    assert sorted(row for epoch in epochs for row in rows_in(epoch)) == sorted(part.labels)
+    assert sorted(row for epoch in epochs for row in rows_in(epoch)) == sorted(labels(part))
 
 
 def test_a_shuffle_is_real_and_new_each_epoch(data):
@@ -132,11 +150,11 @@ def test_an_epoch_goes_on_from_two_ranks_to_three_to_one(part):
         rows += [row for each in loaders for row in rows_in(islice(each, steps))]
         state, *others = (each.state_dict() for each in loaders)
         assert all(other == state for other in others)
-    assert sorted(rows) == sorted(part.labels)
+    assert sorted(rows) == sorted(labels(part))
 
 
 def test_a_state_of_other_rows_is_refused(data):
-    first, second = (loader(data.split(0.5, 0.5, seed=seed)[0]) for seed in (0, 1))
+    first, second = map(loader, data.split(101, 101, 1)[:2])
     next(iter(first))
     with pytest.raises(ValueError, match=first.data.fingerprint):
         second.load_state_dict(first.state_dict())
@@ -146,9 +164,14 @@ def noise(_):
     return torch.rand(1) + random.random() + np.random.random()
 
 
+def noisy_batch(batch):
+    return torch.stack([noise(x) for x in batch[0]]), batch[1]
+
+
 @FORK
 def test_workers_change_neither_order_nor_augmentation(data):
-    noisy = data.split(0.3, 0.7)[0].with_transform(noise)
+    part = data.split(0.3, 0.7)[0]
+    noisy = part.map(noisy_batch) if data.schema.feature(Raw) else part.with_transform(noise)
     alone = list(loader(noisy, 16))
     torch.testing.assert_close(list(loader(noisy, 16, num_workers=2, multiprocessing_context="fork")), alone)
     assert torch.cat([x for x, _ in alone]).unique().numel() == len(noisy)

@@ -25,14 +25,19 @@ TABLE = {"a": [0.5, 1.5, 2.5, 3.5], "t": ["x y", "y", "x", "y y"], "y": [0, 1, 0
 WITHOUT_OPTIONS = {
     *("DataError", "DataWarning", "Dataset", "Stream", "Schema", "read", "models.default"),
     *("Dataset.plan", "Dataset.column", "Dataset.subset", "Dataset.records", "Loader.load_state_dict"),
+    "Stream.with_source",
 }
 DATA = {"data", "train", "val", "dataset", "parts", "loader", "path", "samples", "*", "**"}
 TAKES_ANY_WORD = {"sep", "names", "na_values", "checkpoint", "out", "trace", "monitor", "root"}
-TAKES_ANY_WORD |= {"filepath", "filename", "log_dir", "escape"}
+TAKES_ANY_WORD |= {"filepath", "filename", "log_dir", "escape", "prefix"}
 
 
 class Junk:
     pass
+
+
+def calls_join(**options):
+    return rf.from_frame(TABLE, join=rf.Join(**options))
 
 
 @pytest.fixture
@@ -64,6 +69,11 @@ def calls(tmp_path, monkeypatch):
         "mix": partial(rf.mix, [data, data]),
         "pad_collate": partial(rf.pad_collate, [[1], [1, 2]]),
         "Dataset.split": partial(data.split, 2, 2),
+        "Dataset.folds": partial(data.folds, k=2),
+        "Dataset.windows": partial(data.windows, past=1, future=1),
+        "Stream.split": partial(stream.split, 0.5, 0.5),
+        "from_frame": partial(rf.from_frame, frame=TABLE, **table),
+        "Join": lambda **given: calls_join(**{"source": {"a": [0.5], "b": [1]}, "on": "a"} | given),
         "Dataset.map": partial(data.map, function=len),
         "Dataset.with_transform": partial(data.with_transform, transform=None),
         "Stream.map": partial(stream.map, function=len),

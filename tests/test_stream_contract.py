@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
+from pyarrow import csv
 from pyarrow.feather import write_feather
 from torch.utils.data import DataLoader
 
@@ -55,6 +56,28 @@ def columnar_stream(write, reader, save):
     return reader(write(content.getvalue().to_pybytes(), "rows"), label="y", streaming=True)
 
 
+def prepared_stream(write, reader, save, split=False):
+    """The rows lie between others, and have their `x1` from a join and their `y` from an expression."""
+    keys = [key for row in EVERY_ROW for key in (row, -1 - row)]
+    save(
+        pa.table({"x0": keys, "is_other": [int(key < 0) for key in keys]}), content := pa.BufferOutputStream()
+    )
+    stream = reader(
+        write(content.getvalue().to_pybytes(), "rows"),
+        join={"x0": {"x0": keys, "x1": [key + 1 for key in keys]}},
+        derive={"y": "abs(x0) % 2"},
+        where=None if split else "x0 >= 0",
+        label="y",
+        drop="is_other",
+        streaming=True,
+    )
+    return stream.split(by="is_other", at=1)[0] if split else stream
+
+
+def raw_as_pairs(batch):
+    return torch.stack([batch["x0"], batch["x1"]], 1).float(), batch["y"]
+
+
 def numbers_from_text(batch):
     return torch.tensor([[float(text), 0] for text in batch[0]]), batch[1]
 
@@ -81,6 +104,12 @@ KINDS = {
     ),
     "parquet, one group": lambda write: columnar_stream(write, rf.read_parquet, pq.write_table),
     "arrow": lambda write: columnar_stream(write, rf.read_arrow, partial(write_feather, chunksize=7)),
+    "csv, prepared": lambda write: prepared_stream(write, rf.read_csv, csv.write_csv),
+    "parquet, prepared": lambda write: prepared_stream(
+        write, rf.read_parquet, partial(pq.write_table, row_group_size=7)
+    ),
+    "part of a split": lambda write: prepared_stream(write, rf.read_csv, csv.write_csv, split=True),
+    "raw": lambda write: rf.read_csv(write(csv_text(EVERY_ROW)), raw=True, streaming=True).map(raw_as_pairs),
     "text": text_stream,
     "generator": lambda _: rf.from_generator(partial(streams.samples, ROWS)),
     "batched generator": lambda _: rf.from_generator(partial(streams.batches, ROWS), batched=True),
@@ -106,6 +135,8 @@ def make(request, write):
 
 
 def noisy(x):
+    if isinstance(x, dict):
+        return x | {"x0": noisy(x["x0"])}
     return x + torch.rand(()) / 4 + random.random() / 4
 
 
@@ -136,7 +167,7 @@ def test_drop_last_drops_only_the_short_batch(make):
     assert [len(y) for _, y in rf.Loader(make(), 32, drop_last=True)] == [32] * 9
 
 
-@kinds(without={*SHARD_THEMSELVES, "text"})
+@kinds(without={*SHARD_THEMSELVES, "text", "raw"})
 def test_one_seed_gives_one_result_for_any_threads_and_workers(make):
     def epoch(**options):
         return values(rf.Loader(make().with_transform(noisy), 32, **SHUFFLED, **options))

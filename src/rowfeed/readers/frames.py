@@ -13,6 +13,7 @@ from rowfeed.errors import DataError, printable
 from rowfeed.formats.arrow.columns import plain
 from rowfeed.formats.arrow.frame import FrameTable
 from rowfeed.formats.arrow.takeable import takeable
+from rowfeed.readers.joins import is_frame
 from rowfeed.readers.options import FrameOptions, check_names, finished, requested_columns, table_request
 from rowfeed.table.prepared.opening import open_source
 
@@ -47,9 +48,7 @@ def _as_arrow(frame: Any) -> pa.Table:
         )
     if _is_pandas(frame):
         return _from_pandas(frame)
-    if not (
-        isinstance(frame, dict) or hasattr(frame, "__arrow_c_stream__") or hasattr(frame, "__arrow_c_array__")
-    ):
+    if not is_frame(frame):
         raise TypeError(
             f"from_frame takes a data frame, an Arrow table or stream, or a dict of columns, not "
             f"{type(frame).__name__}. For a file, call rf.read."

@@ -9,7 +9,7 @@ from typing import Any
 
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
-from rowfeed.errors import WrongKind, listed, quoted
+from rowfeed.errors import DataError, WrongKind, listed, quoted
 from rowfeed.schema.naming import as_list
 from rowfeed.schema.ops.expressions.expression import Expression
 from rowfeed.schema.ops.lookup import Key, Lookup
@@ -21,6 +21,7 @@ from rowfeed.storage.remote.urls import is_url, redacted
 from rowfeed.table.prepared.joined import JoinedTable
 
 _INHERITED = ("na_values", "storage_options")
+_SHOW_A_FRAME = ("__arrow_c_stream__", "__arrow_c_array__", "iloc", "collect")
 
 
 class Join:
@@ -49,6 +50,10 @@ class Join:
         if len({*self.on}) != len(self.on) or len(self.on) != len(self.right_on):
             raise ValueError(
                 f"on= and right_on= must pair the keys: [{listed(self.on)}], [{listed(self.right_on)}]."
+            )
+        if not (_names_files(source) or isinstance(source, Dataset | Stream) or is_frame(source)):
+            raise WrongKind(
+                f"A Join's source is a path, a data frame or a Dataset, not {type(source).__name__}."
             )
         if isinstance(source, Stream) or options.get("streaming"):
             raise ValueError(
@@ -111,7 +116,15 @@ def _joins(given: Any) -> list[Join]:
 def _opened(join: Join, inherited: Mapping[str, Any]) -> JoinedTable:
     options = {**inherited, **join.options}
     chosen = {name: options.pop(name, None) for name in ("features", "drop", "categorical")}
-    data = _dataset(join.source, options | {"features": join.right_on, "raw": True}, join)
+    try:
+        # Naming the keys helps to find the header, and spares a pass over the other columns.
+        data = _dataset(join.source, options | {"features": join.right_on, "raw": True}, join)
+    except DataError as error:
+        if "which features= names" not in error.problem:
+            raise
+        problem = error.problem.replace("which features= names", "which join= names")
+        advice = "If the key has another name there, pass it as right_on= of an rf.Join."
+        raise DataError(f"{problem}\n{advice}", path=error.path) from None
     columns = data.origin.table.column_names
     keys = [str(columns.resolve_one("join", name)) for name in join.right_on]
     given = {option: columns.resolve(option, names) for option, names in chosen.items()}
@@ -135,6 +148,10 @@ def _dataset(source: Any, options: dict[str, Any], join: Join) -> Dataset:
             source, **{name: one for name, one in options.items() if name != "storage_options"}
         )
     return data
+
+
+def is_frame(given: Any) -> bool:
+    return isinstance(given, dict) or any(hasattr(given, name) for name in _SHOW_A_FRAME)
 
 
 def _is_path(source: Any) -> bool:

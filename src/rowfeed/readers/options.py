@@ -163,7 +163,7 @@ def table_request(options: Mapping[str, Any], pack: int | None) -> TableRequest:
     )
     windows = None
     if like and like.feature(Windows):
-        like, windows = like_windows(like)
+        like, windows = like_windows(like, on_error.skips)
     is_raw = bool(options.get("raw") or (like and like.feature(Raw)))
     if is_raw and pack:
         raise ValueError("pack= cannot go with raw=True, which makes no tokens.")

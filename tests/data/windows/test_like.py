@@ -93,3 +93,11 @@ def test_a_forecast_goes_past_the_end_of_the_data(tmp_path):
     assert keys["day"].to_pylist() == list(pd.date_range("2024-02-10", periods=3))
     with pytest.raises(ValueError, match="have no labels"):
         _ = forecast.labels
+
+
+def test_a_joined_series_that_is_no_feature_is_saved_too():
+    rows = {"shop": [1] * 6 + [2] * 6, "day": [*range(6)] * 2, "y": [row + 0.5 for row in range(12)]}
+    join = {"shop": {"shop": [1, 2], "name": ["a", "b"]}}
+    data = rf.from_frame(rows, label="y", join=join, features="day")
+    schema = rf.Schema.from_json(data.windows(past=2, future=1, series="name", time="day").schema.to_json())
+    assert rf.from_frame(rows, like=schema).column("name").tolist() == [*"aaaabbbb"]

@@ -26,6 +26,7 @@ from rowfeed.schema.features.target import Weight
 from rowfeed.schema.features.windows import WindowColumns, Windows
 from rowfeed.schema.ops.typed import TypedColumn
 from rowfeed.schema.schema import Schema
+from rowfeed.table.prepared.opening import able_to_repeat
 from rowfeed.table.source import TableSource
 from rowfeed.table.typed_columns import columns_of, typed_runs
 
@@ -52,6 +53,7 @@ def windows_of(data: Dataset, options: Windows, step: Any, labels: Labels = "che
     used = _checked_step(origin, index, stated)
     options = replace(options, series=tuple(one.name for one in series), time=time.name if time else None)
     options = replace(options, step=used.stored)
+    origin = able_to_repeat(origin, options.columns[: len(series) + bool(time)])
     found = stretches(index, used, origin.table.kept)
     source = WindowSource(origin, index, options, found.windows(span, min(options.stride, len(index))))
     windows = WindowDataset(source, found, data._held_out)

@@ -70,6 +70,9 @@ class Target(Feature, kind="target"):
         means, stds = zip(*((summary[n].mean, summary[n].std or 1.0) for n in self.names), strict=True)
         return replace(self, mean=means, std=stds)
 
+    def uses_statistics(self, summary: TableSummary) -> bool:
+        return self.task == "regression" and not self.label_map
+
     def add_rules(self, encoder: _core.Encoder, positions: Positions) -> None:
         if self._lies_in_one_tensor(positions):
             return

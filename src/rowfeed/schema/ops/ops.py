@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from rowfeed import _core
+from rowfeed import __version__, _core
 from rowfeed.errors import DataError, listed, printable, quoted
 from rowfeed.schema.naming import ColumnNames
 from rowfeed.schema.ops.cells import Cells, ColumnType
@@ -165,7 +165,7 @@ class Ops:
     def key(self, columns: Collection[int]) -> Any:
         """JSON that differs wherever these columns, or the rows that are kept, could."""
         numbers: dict[Step, int] = {}
-        described: list[Any] = [self._na_values, [at for at in columns if at in self.added]]
+        described: list[Any] = [__version__, self._na_values, [at for at in columns if at in self.added]]
         for number, step in enumerate(self.evaluation(columns, filters=True).steps):
             numbers[step] = number
             match step:

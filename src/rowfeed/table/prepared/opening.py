@@ -1,6 +1,6 @@
 """Opening a table with all that a user may ask of it: ops, and features or raw rows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
@@ -84,6 +84,17 @@ def opened(files: TableFiles, request: TableRequest) -> TableSource:
     ]
     fingerprint = xxhash.xxh3_64_hexdigest(ascii(added).encode())
     return replace(source, decoder=Decoder(schema, decoder.positions), fingerprint=fingerprint)
+
+
+def able_to_repeat(source: TableSource, names: Collection[str]) -> TableSource:
+    """With a schema that can make these columns too, though they are no features."""
+    if not isinstance(table := source.table, PreparedTable):
+        return source
+    decoder, positions = source.decoder, table.column_names.positions
+    preparation = table.ops.preparation([*decoder.columns, *(positions[name] for name in names)])
+    return replace(
+        source, decoder=Decoder(replace(decoder.schema, preparation=preparation), decoder.positions)
+    )
 
 
 def prepared(files: TableFiles, request: TableRequest, possible: Possible) -> PreparedTable:
