@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.logs import write_clicks, write_sales
 from benchmarks.mixed_tables import COLUMNS, FORMATS, write_table
-from benchmarks.sales import write_sales
 
 FEATURES = [f"x{column}" for column in range(28)]
 CLASSES = 10
@@ -216,6 +216,7 @@ _MAKERS = {
         for form in STORED_FORMS
     },
     **{f"{name}.gz": partial(_gzipped, name) for name in ("mixed.csv", "dense.csv")},
+    **{f"clicks.{suffix}": write_clicks for suffix in FORMATS},
     "sales.csv": write_sales,
     "sales-by-time.csv": partial(write_sales, by_time=True),
     "long.csv": _long_numbers,

@@ -3,39 +3,14 @@
 import math
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 
+from benchmarks.logs import LONGEST, NUMBERS
 from benchmarks.measuring import empty_cache, rate, with_workers
 from rowfeed import Loader, read
 
-ITEMS, LONGEST, BATCH = 20_000, 50, 1024
-NUMBERS = ["price", "age", "hour", "dwell"]
-
-
-def write_clicks(inputs, path):
-    """A few items are far more popular than the rest, and their ids have gaps."""
-    import polars as pl
-
-    random, count = np.random.default_rng(0), inputs.rows(1_000_000)
-    ids = random.choice(50 * ITEMS, ITEMS, replace=False)
-
-    def items(size):
-        return ids[((ITEMS + 1) ** random.random(size)).astype(np.int64) - 1]
-
-    ends = np.cumsum(random.integers(1, LONGEST + 1, count))
-    columns = {name: random.standard_normal(count, np.float32) for name in NUMBERS}
-    columns["item_id"] = items(count)
-    columns["history"] = pa.ListArray.from_arrays(np.append(0, ends).astype(np.int32), items(ends[-1]))
-    table = pa.table({**columns, "label": random.integers(0, 2, count)})
-    if path.suffix == ".parquet":
-        pq.write_table(table, path)
-    elif path.suffix == ".jsonl":
-        pl.from_arrow(table).write_ndjson(path)
-    else:
-        joined = pl.col("history").cast(pl.List(pl.String)).list.join("|")
-        pl.from_arrow(table).with_columns(joined).write_csv(path)
+BATCH = 1024
 
 
 def opened(path):

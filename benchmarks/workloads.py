@@ -218,6 +218,23 @@ WORKLOADS = {
     "adult": in_every_format("The same for Adult, repeated to 100 MB", "adult", 0.8),
     "criteo-real": in_every_format("The same for rows of Criteo, repeated to 100 MB", "criteo", 0.8),
     "prepared": prepared_in_place(),
+    "sequences": Workload(
+        "A table with a history of up to 50 ids, from Parquet, in shuffled batches of 1,024",
+        {
+            "rowfeed": trial("sequences.epoch", "clicks.parquet"),
+            "rowfeed, new file": trial("sequences.first_epoch", "clicks.parquet"),
+            "rowfeed, CSV": trial("sequences.epoch", "clicks.csv"),
+            "pad_sequence": trial("sequences.by_hand", "clicks.parquet", in_numpy=False),
+            "padded in NumPy": trial("sequences.by_hand", "clicks.parquet", in_numpy=True),
+        },
+        [
+            times("rowfeed", ["pad_sequence"], 10),
+            *(
+                times(ours, ["pad_sequence", "padded in NumPy"], 10 if ours == "rowfeed" else None)
+                for ours in ("rowfeed", "rowfeed, new file", "rowfeed, CSV")
+            ),
+        ],
+    ),
     "windows": Workload(
         "Windows of 56 and 14 rows over 1,000 series, from a CSV, in shuffled batches of 1,024",
         {

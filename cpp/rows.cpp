@@ -8,7 +8,7 @@
 namespace rowfeed {
 namespace {
 
-constexpr size_t kRowsAhead = 32, kCacheLine = 64, kBytesAhead = 256;
+constexpr size_t kRowsAhead = 32, kCacheLine = 64, kBytesAhead = 256, kRunBytesAhead = 2048;
 
 // Calls `copy(place, row)` with the offsets of each row in order, and at random within `scattered`.
 template <class Copy>
@@ -49,6 +49,22 @@ void copy_rows(const uint8_t* source, uint8_t* out, size_t row_bytes, const int6
 void gather(const uint8_t* source, size_t source_rows, size_t row_bytes, const int64_t* rows, size_t count,
             uint8_t* out) {
   copy_rows<false>(source, out, row_bytes, rows, count, source_rows);
+}
+
+void gather_runs(const uint8_t* source, size_t source_rows, size_t row_bytes, const int64_t* starts,
+                 size_t count, size_t length, uint8_t* out) {
+  for (size_t i = 0; i < count; ++i)
+    if (length > source_rows || uint64_t(starts[i]) > source_rows - length)
+      throw std::out_of_range("row out of range");
+  const size_t size = length * row_bytes, reach = std::min(size, kRunBytesAhead);
+  if (size == 0) return;
+  const size_t runs_ahead = std::clamp(2 * kRunBytesAhead / reach, size_t(2), kRowsAhead);
+  for (size_t i = 0; i < count; ++i, out += size) {
+    const uint8_t* ahead = source + size_t(starts[std::min(i + runs_ahead, count - 1)]) * row_bytes;
+    for (size_t byte = 0; byte < reach; byte += kCacheLine) prefetch(ahead + byte);
+    prefetch(ahead + reach - 1);
+    std::memcpy(out, source + size_t(starts[i]) * row_bytes, size);
+  }
 }
 
 void scatter(const uint8_t* source, size_t out_rows, size_t row_bytes, const int64_t* places, size_t count,

@@ -8,6 +8,9 @@ namespace rowfeed {
 
 void gather(const uint8_t* source, size_t source_rows, size_t row_bytes, const int64_t* rows, size_t count,
             uint8_t* out);
+// `length` rows from each of `starts`. The runs may overlap.
+void gather_runs(const uint8_t* source, size_t source_rows, size_t row_bytes, const int64_t* starts,
+                 size_t count, size_t length, uint8_t* out);
 void scatter(const uint8_t* source, size_t out_rows, size_t row_bytes, const int64_t* places, size_t count,
              uint8_t* out);
 // For tokens, for a sequence's ids and for its numbers.

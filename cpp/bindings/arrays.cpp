@@ -129,6 +129,13 @@ void bind_rows(nb::module_& module) {
         gather(from.data(), from.rows(), from.row_bytes(), rows.data(), rows.size(), to.data());
       },
       "source"_a, "rows"_a, "out"_a);
+  module.def("gather_runs", [](nb::handle source, const Indices& starts, size_t length, nb::handle out) {
+    const Buffer from(source, 0), to(out, PyBUF_WRITABLE);
+    require(to.rows() == starts.size() && to.row_bytes() == length * from.row_bytes(),
+            "`out` has the wrong shape");
+    const nb::gil_scoped_release released;
+    gather_runs(from.data(), from.rows(), from.row_bytes(), starts.data(), starts.size(), length, to.data());
+  });
   module.def(
       "scatter",
       [](nb::handle source, const Indices& places, nb::handle out) {

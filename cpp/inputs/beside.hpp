@@ -10,14 +10,14 @@ class StripBeside final : public Strip {
   // Column `i` of `added` becomes column `places[i]`. No place may be left empty.
   StripBeside(std::unique_ptr<Strip> inner, std::unique_ptr<ArrowStrip> added,
               const std::vector<size_t>& places)
-      : inner_(std::move(inner)), added_(std::move(added)), places_(places) {
+      : inner_(std::move(inner)), added_(std::move(added)) {
     columns = inner_->columns + size_t(std::count_if(places.begin(), places.end(),
                                                      [&](size_t place) { return place >= inner_->columns; }));
     total_rows = inner_->total_rows;
     format = inner_->format;
     trims_text = inner_->trims_text;
-    for (const size_t place : places)
-      if (place >= columns) throw std::out_of_range("no such column");
+    among_added_.assign(columns, kNotAdded);
+    for (size_t column = 0; column < places.size(); ++column) among_added_.at(places[column]) = column;
   }
 
   bool advance(Faults& faults) override {
@@ -44,16 +44,15 @@ class StripBeside final : public Strip {
   }
 
  private:
-  size_t among_added(size_t column) const {
-    return size_t(std::find(places_.begin(), places_.end(), column) - places_.begin());
-  }
-  bool is_added(size_t column) const { return among_added(column) < places_.size(); }
+  static constexpr size_t kNotAdded = SIZE_MAX;
+
+  bool is_added(size_t column) const { return among_added_[column] != kNotAdded; }
   Strip& owner(size_t column) const { return is_added(column) ? *added_ : *inner_; }
-  size_t own(size_t column) const { return is_added(column) ? among_added(column) : column; }
+  size_t own(size_t column) const { return is_added(column) ? among_added_[column] : column; }
 
   std::unique_ptr<Strip> inner_;
   std::unique_ptr<ArrowStrip> added_;
-  const std::vector<size_t>& places_;
+  std::vector<size_t> among_added_;
 };
 
 }  // namespace rowfeed

@@ -68,13 +68,18 @@ class TypedWriter {
  private:
   static void set_valid(TypedColumn& out, size_t row) { out.validity[row / 8] |= uint8_t(1 << row % 8); }
 
-  bool holds_number(const TypedColumn& out, size_t slot) {
+  bool holds_number(TypedColumn& out, size_t slot) {
     const Kind kind = reader_.look_closer(slot);
     if (kind == kWord) {
       const char* problem = out.type == TypedColumn::kTime ? "not_a_date" : "word";
       faults_.push_back({int64_t(strip_.rows[slot]), int64_t(out.column), problem, reader_.excerpt(slot)});
     }
-    return (kind == kNumber || kind == kInfinite) && std::isfinite(reader_.values[slot]);
+    const double value = kind == kNumber || kind == kInfinite ? reader_.values[slot] : kNotANumber;
+    if (std::isinf(value) && out.type != TypedColumn::kTime) {
+      out.type = TypedColumn::kFloat;
+      out.floats[strip_.rows[slot]] = value;
+    }
+    return std::isfinite(value);
   }
 
   // Beyond 2^53, only the digits are exact.
@@ -109,7 +114,8 @@ Faults read_typed(Strip& strip, const Conventions& conventions, std::vector<Type
   TypedWriter write(strip, conventions, faults);
   while (strip.advance(faults))
     for (TypedColumn& out : columns) out.type >= TypedColumn::kText ? write.texts(out) : write.numbers(out);
-  for (TypedColumn& out : columns) std::partial_sum(out.offsets.begin(), out.offsets.end(), out.offsets.begin());
+  for (TypedColumn& out : columns)
+    std::partial_sum(out.offsets.begin(), out.offsets.end(), out.offsets.begin());
   return faults;
 }
 

@@ -19,7 +19,8 @@ struct TypedColumn {
   std::vector<uint8_t> bytes = {}, validity = {};
 };
 
-// A cell that has a fault is null, as are all those of a row that cannot be split.
+// A cell that has a fault is null, as are all those of a row that cannot be split. So is an infinity, whose
+// value is there all the same.
 Faults read_typed(Strip& strip, const Conventions& conventions, std::vector<TypedColumn>& columns);
 
 }  // namespace rowfeed

@@ -54,6 +54,9 @@ def copy_overlaps(source: NDArray[np.uint8], origin: int, ranges: _Indices, out:
 def gather(source: NDArray[Any], rows: _Indices, out: NDArray[Any]) -> None:
     """`out[:] = source[rows]`."""
 
+def gather_runs(source: NDArray[Any], starts: _Indices, length: int, out: NDArray[Any], /) -> None:
+    """`out[i] = source[starts[i] : starts[i] + length]`."""
+
 def scatter(source: NDArray[Any], places: _Indices, out: NDArray[Any]) -> None:
     """`out[places] = source`, along the first axis."""
 

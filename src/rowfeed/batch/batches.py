@@ -17,6 +17,7 @@ from rowfeed.batch.samples import as_tensors, stacked, unbatched
 from rowfeed.batch.seeding import random_state_kept, seed_generators
 from rowfeed.batch.transforms import Function, Transforms
 from rowfeed.schema.features.feature import Feature, assembled, collated
+from rowfeed.schema.features.raw import Raw
 from rowfeed.schema.schema import Schema
 
 SOURCE_ROW = "source row"  # an array that carries each row's number through a stream
@@ -112,7 +113,8 @@ def samples_of(recipe: BatchRecipe, group: BatchGroup) -> list[Any]:
         # Left unstacked, since their shapes may differ until a collate_fn has seen them.
         (samples,) = batches(recipe, group, list)
     schema, strip = recipe.schema, recipe.transforms == Transforms()
-    return [for_samples(sample, schema, strip=strip) for sample in samples] if schema.padded else samples
+    is_marked = schema.padded or schema.feature(Raw)
+    return [for_samples(sample, schema, strip=strip) for sample in samples] if is_marked else samples
 
 
 def apart(tensor: torch.Tensor, sizes: list[int]) -> list[torch.Tensor]:

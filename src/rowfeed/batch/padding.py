@@ -1,6 +1,7 @@
 """Padding samples as they are collated: a user's own sequences, and a reader's that were padded apart."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from torch.utils.data import default_collate
 
 from rowfeed.batch.samples import collate_with
 from rowfeed.schema.features.feature import Padding
+from rowfeed.schema.features.raw import Raw
 from rowfeed.schema.features.text import Text
 from rowfeed.schema.schema import Schema
 
@@ -64,6 +66,10 @@ class _Paddable(dict[str, Any]):
     paddings: dict[str, Padding]
 
 
+class _RawSample(dict[str, Any]):
+    """`default_collate` would refuse a None, and turn lists inside out."""
+
+
 def for_samples(sample: Any, schema: Schema, *, strip: bool = False) -> Any:
     """`sample`, marked for `default_collate` to pad. With `strip`, it is left with its own tokens and items.
 
@@ -73,6 +79,8 @@ def for_samples(sample: Any, schema: Schema, *, strip: bool = False) -> Any:
         return (for_samples(sample[0], schema, strip=strip), *sample[1:])
     if type(sample) is not dict:
         return sample
+    if schema.feature(Raw):
+        return _RawSample(sample)
     marked = _Paddable(sample)
     marked.paddings = {}
     for feature in schema.padded:
@@ -87,11 +95,6 @@ def for_samples(sample: Any, schema: Schema, *, strip: bool = False) -> Any:
             if strip and key in sample:
                 marked[key] = sample[key][mask.bool()]
     return marked if marked.paddings else sample
-
-
-def paddable(sample: Any, column: Text, *, strip: bool = False) -> Any:
-    """`for_samples` for one text."""
-    return for_samples(sample, Schema(text=column), strip=strip)
 
 
 def _padded_tokens(rows: list[Tensor], padding: Padding) -> Tensor:
@@ -109,4 +112,10 @@ def _collate_padded(samples: Any) -> Any:
     return batch
 
 
+def _collate_raw(samples: Any) -> Any:
+    columns = {key: [one.get(key) for one in samples] for key in dict.fromkeys(chain(*samples))}
+    return {key: torch.stack(own) if isinstance(own[0], Tensor) else own for key, own in columns.items()}
+
+
 collate_with(_collate_padded, _Paddable)
+collate_with(_collate_raw, _RawSample)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from rowfeed.arrays import Field, Indices, Seeds, row_bytes
 from rowfeed.batch.batches import BatchGroup, BatchRecipe, batches
-from rowfeed.batch.padding import paddable
+from rowfeed.batch.padding import for_samples
 from rowfeed.batch.rows import ArrayRows
 from rowfeed.batch.samples import as_samples, plain_sample, stacked
 from rowfeed.batch.transforms import Function, Transforms
@@ -113,8 +113,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
         if isinstance(index, str):
             raise TypeError(f"a Dataset is indexed by row. For a column, call column({quoted(index)}).")
         if not isinstance(index, slice | range) and np.ndim(index) == 0:
-            sample, text = plain_sample(self.__getitems__([index])[0]), self.schema.text
-            return paddable(sample, text) if text else sample
+            return for_samples(plain_sample(self.__getitems__([index])[0]), self.schema)
         samples = self.__getitems__(index)
         if not samples:
             raise IndexError("a batch needs at least one row.")

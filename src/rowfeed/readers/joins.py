@@ -85,6 +85,8 @@ def ops_request(options: Mapping[str, Any], like: Schema | None) -> OpsRequest:
     inherited |= (
         {"na_values": like.na_values} if like and like.na_values and "na_values" not in inherited else {}
     )
+    lists = [one.name for one in like.sequences] if like else [*map(str, as_list(options.get("sequences")))]
+    inherited |= {"sequences": lists} if lists else {}
     joins = [JoinRequest(join.on, _opened(join, inherited).lookup) for join in _joins(options.get("join"))]
     request = OpsRequest(joins, derived, condition)
     if like is None:
@@ -116,6 +118,8 @@ def _joins(given: Any) -> list[Join]:
 def _opened(join: Join, inherited: Mapping[str, Any]) -> JoinedTable:
     options = {**inherited, **join.options}
     chosen = {name: options.pop(name, None) for name in ("features", "drop", "categorical")}
+    lists = [name.removeprefix(join.prefix) for name in options.pop("sequences", ())]
+    options |= {"sequences": lists} if lists else {}
     try:
         # Naming the keys helps to find the header, and spares a pass over the other columns.
         data = _dataset(join.source, options | {"features": join.right_on, "raw": True}, join)
@@ -129,9 +133,11 @@ def _opened(join: Join, inherited: Mapping[str, Any]) -> JoinedTable:
     keys = [str(columns.resolve_one("join", name)) for name in join.right_on]
     given = {option: columns.resolve(option, names) for option, names in chosen.items()}
     names = columns.names if chosen["features"] is None else given["features"]
+    names = [name for name in names if columns.types[name].stored != "object"]
     added = {join.prefix + name: name for name in names if name not in {*keys, *given["drop"]}}
+    as_text = [*given["categorical"], *filter(None, map(columns.find, lists))]
     on, rows = dict(zip(join.on, keys, strict=True)), data.origin_rows.in_file_order()
-    return JoinedTable(data.origin, rows, on, added, given["categorical"], _stored(join, inherited))
+    return JoinedTable(data.origin, rows, on, added, as_text, _stored(join, inherited))
 
 
 def _dataset(source: Any, options: dict[str, Any], join: Join) -> Dataset:

@@ -24,7 +24,7 @@ from rowfeed.readers.options import (
     read_lines,
     table_request,
 )
-from rowfeed.schema.infer.options import na_values_of, named_columns
+from rowfeed.schema.infer.options import na_values_of, named_columns, textual_columns
 from rowfeed.schema.naming import as_list
 from rowfeed.schema.values import tidy
 from rowfeed.storage.files import Paths
@@ -167,7 +167,7 @@ def _csv_choices(options: CsvOptions, request: TableRequest) -> CsvChoices:
         empty_rows=empty_rows,
         check_totals=options.get("check_totals") in (None, True),
         mentioned=tuple(column for column in mentioned if isinstance(column, str)),
-        textual=tuple(str(name) for key in ("categorical", "text") for name in as_list(options.get(key))),
+        textual=tuple(map(str, textual_columns(request.choices))),
         na_values=na_values_of(options),
         like=like_schema(options.get("like")),
     )

@@ -173,7 +173,7 @@ def table_request(options: Mapping[str, Any], pack: int | None) -> TableRequest:
 def requested_columns(request: TableRequest) -> RequestedColumns:
     """Those that expressions and joins read count as named."""
     requested = RequestedColumns.of(request.choices, request.like)
-    return requested._replace(named=(*requested.named, *request.ops.names))
+    return requested._replace(named=(*requested.named, *request.ops.names), raw=request.raw)
 
 
 def finished(data: Dataset | Stream, request: TableRequest, pack: int | None) -> Any:

@@ -137,7 +137,7 @@ def _parquet_table(
         tried = numbers or [0]
         table = GroupedTable(form, [files[at] for at in tried], requested, [partitions[at] for at in tried])
         # A column that the files hold themselves is read from them, whatever their folders say.
-        if keys.keys() <= table._constants[0].keys():
+        if keys.keys() <= {*table.constant_names}:
             if not numbers:
                 raise keeps_nothing(name_of(files), request.ops.where.text)
             return table, replace(request, typed=keys)

@@ -8,7 +8,7 @@ from datetime import date
 from decimal import Decimal
 from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,56 +16,68 @@ from rowfeed.arrays import Arrays, Ragged, allocate
 from rowfeed.errors import DataError, listed, quoted
 from rowfeed.schema.amounts import Amount
 from rowfeed.schema.decoder import Decoder
-from rowfeed.schema.naming import loosely
-from rowfeed.schema.ops.cells import Cells, native_rows, text_cells
-from rowfeed.schema.values import Spelling
+from rowfeed.schema.naming import ColumnNames, loosely
+from rowfeed.schema.ops.cells import Cells, ColumnType, NativeColumn, native_rows, text_cells
+from rowfeed.schema.ops.ops import Ops, OpsRequest
+
+if TYPE_CHECKING:
+    from rowfeed.schema.schema import Schema
 
 _ABSENT = object()
 _ELEMENT = re.compile(r"(.*)\[(\d+)\]")
 
 
-def encode_records(decoder: Decoder, records: Sequence[Mapping[str, Any]]) -> Arrays:
+class RecordEncoder:
     """A key that some records lack is a gap. One that all of them lack is an error."""
-    schema = decoder.schema
-    formats = {column.name: column.date_format for column in schema.numbers}
-    amounts = dict.fromkeys(formats, Amount(schema.decimal)) | dict(schema.amounts)
-    cells = record_cells(records, schema.used_columns, amounts, formats, schema.spelling)
-    out = allocate(decoder.fields(), len(records))
-    for fault in decoder.decode(cells, out):
-        raise decoder.message(fault, cells)._replace(advice="", note="").error(None, row=fault.row)
-    return out
 
+    def __init__(self, schema: "Schema") -> None:
+        used, preparation = schema.used_columns, schema.preparation
+        typed, added = {column.name: column for column in preparation.inputs}, {*preparation.added}
+        own = dict.fromkeys([*(name for name in used if name not in added), *typed], ColumnType())
+        request = OpsRequest().after(preparation, used, used)
+        self._ops = Ops(request, ColumnNames(own, ""), typed, schema.na_values, schema.spelling)
+        self._decoder = Decoder(schema, {name: place for place, name in enumerate(self._ops.columns)})
+        needed = {*self._ops.needs(self._decoder.columns)}
+        self._names = [name if place in needed else None for place, name in enumerate(own)]
+        numbers = {name: column for name, column in typed.items() if column.type != "text"}
+        self._formats = {one.name: one.date_format for one in schema.numbers}
+        self._formats |= {name: column.date_format for name, column in numbers.items()}
+        self._amounts = dict.fromkeys(self._formats, Amount(schema.decimal)) | dict(schema.amounts)
+        self._amounts |= {name: column.amount for name, column in numbers.items() if column.amount}
 
-def record_cells(
-    records: Sequence[Mapping[str, Any]],
-    names: Sequence[str],
-    amounts: Mapping[str, Amount],
-    formats: Mapping[str, str | None],
-    spelling: Spelling,
-) -> Cells:
-    """`amounts` has the spelling of each column of numbers, and `formats` that of each one of dates."""
-    if strangers := [record for record in records if not isinstance(record, Mapping)]:
-        raise TypeError(
-            f"Records must be a list of dicts by column name, not of {type(strangers[0]).__name__}."
-        )
-    columns, searchable = [], [_Record(record) for record in records]
-    for name in names:
-        values = [record.look_up(name) for record in searchable]
+    def __call__(self, records: Sequence[Mapping[str, Any]]) -> Arrays:
+        decoder, cells = self._decoder, self._cells(records)
+        cells = self._ops.beside(cells, decoder.columns, self._ops.evaluation(decoder.columns)(cells))
+        out = allocate(decoder.fields(), len(records))
+        for fault in decoder.decode(cells, out):
+            raise decoder.message(fault, cells)._replace(advice="", note="").error(None, row=fault.row)
+        return out
+
+    def _cells(self, records: Sequence[Mapping[str, Any]]) -> Cells:
+        if strangers := [record for record in records if not isinstance(record, Mapping)]:
+            raise TypeError(
+                f"Records must be a list of dicts by column name, not of {type(strangers[0]).__name__}."
+            )
+        searchable = [_Record(record) for record in records]
+        columns = [None if name is None else self._column(name, searchable) for name in self._names]
+        return Cells(native_rows(columns, len(records), self._decoder.schema.spelling))
+
+    def _column(self, name: str, records: Sequence["_Record"]) -> NativeColumn:
+        values = [record.look_up(name) for record in records]
         if records and all(value is _ABSENT for value in values):
             raise DataError(
-                f"no record has the key {quoted(name)}. The first has {listed(list(records[0]))}. "
+                f"no record has the key {quoted(name)}. The first has {listed(records[0].keys)}. "
                 "Give None for a missing value."
             )
-        texts = [_spelled(value, amounts.get(name), formats.get(name)) for value in values]
-        columns.append(text_cells(Ragged.of_bytes(texts)))
-    return Cells(native_rows(columns, len(records), spelling))
+        amount, date_format = self._amounts.get(name), self._formats.get(name)
+        return text_cells(Ragged.of_bytes([_spelled(value, amount, date_format) for value in values]))
 
 
 class _Record:
     """A dict whose keys may be spelled loosely, and whose lists and objects hold further columns."""
 
     def __init__(self, values: Mapping[str, Any]) -> None:
-        self._values = values
+        self._values, self.keys = values, values.keys()
 
     def look_up(self, name: str) -> Any:
         """By the name itself, as a path such as `user.scores[2]`, or whatever its case and padding."""

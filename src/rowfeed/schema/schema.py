@@ -12,17 +12,16 @@ import xxhash
 
 from rowfeed.errors import DataError, listed, quoted
 from rowfeed.schema.amounts import Amount
-from rowfeed.schema.decoder import Decoder
 from rowfeed.schema.features.feature import Feature, assembled, collated
 from rowfeed.schema.features.image import Image
+from rowfeed.schema.features.raw import Raw
 from rowfeed.schema.features.sequence import SequenceFeature
 from rowfeed.schema.features.tabular import CategoryColumn, Missing, NumberColumn, Tabular
 from rowfeed.schema.features.target import Label, Target, Task, Weight
 from rowfeed.schema.features.tensor import Tensor
 from rowfeed.schema.features.text import Text
 from rowfeed.schema.ops.preparation import Preparation
-from rowfeed.schema.record_ops import RecordOps
-from rowfeed.schema.records import encode_records
+from rowfeed.schema.records import RecordEncoder
 from rowfeed.schema.stored import fits_format_1, parsed, written
 from rowfeed.schema.values import Spelling
 
@@ -206,8 +205,7 @@ class Schema:
     def encode(self, records: Iterable[Mapping[str, Any]]) -> Any:
         """The `x` of a batch, made from dicts by column name. Other keys, the label's too, are ignored."""
         inputs = self.without_label()
-        rows = inputs._record_ops(list(records)) if self.preparation else list(records)
-        arrays = encode_records(inputs._record_decoder, rows)
+        arrays = inputs._record_encoder(list(records))
         return assembled(inputs.features, collated(inputs.features, arrays))
 
     def without_label(self) -> Self:
@@ -218,14 +216,10 @@ class Schema:
         return self.with_features(feature for feature in self.features if feature.is_input)
 
     @cached_property
-    def _record_decoder(self) -> Decoder:
-        if self.image or self.array or not self.used_columns:
+    def _record_encoder(self) -> RecordEncoder:
+        if self.image or self.array or self.feature(Raw) or not self.used_columns:
             raise TypeError("Only the schema of a table or of text can encode records. Pass tensors instead.")
-        return Decoder(self, {name: place for place, name in enumerate(self.used_columns)})
-
-    @cached_property
-    def _record_ops(self) -> RecordOps:
-        return RecordOps(self.preparation, self.used_columns, self.na_values, self.spelling)
+        return RecordEncoder(self)
 
     @cached_property
     def digest(self) -> str:

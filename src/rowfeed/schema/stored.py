@@ -6,6 +6,7 @@ from dataclasses import fields
 from typing import Any
 
 from rowfeed.errors import DataError, check_format, quoted
+from rowfeed.schema.features import windows  # noqa: F401  (a stored schema may name its kind)
 from rowfeed.schema.features.feature import KINDS, Feature
 from rowfeed.schema.features.image import Image
 from rowfeed.schema.features.label_lists import LabelLists

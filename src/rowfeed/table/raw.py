@@ -9,6 +9,7 @@ from rowfeed.schema.decoder import Decoder
 from rowfeed.schema.features.raw import Raw
 from rowfeed.schema.infer.options import ColumnChoices, na_values_of
 from rowfeed.schema.infer.roles import Role
+from rowfeed.schema.ops.cells import ColumnType
 from rowfeed.schema.records import value_at
 from rowfeed.schema.schema import Schema
 from rowfeed.schema.summaries import ColumnRequest, ColumnSummary
@@ -19,7 +20,7 @@ from rowfeed.table.source import TableSource
 from rowfeed.table.table import HEAD_ROWS, Table, TableFiles
 from rowfeed.table.typed_columns import shows_fractions
 
-_ALLOWED = ("features", "drop", "categorical", "na_values", "dates", "decimal", "thousands")
+_ALLOWED = ("features", "drop", "categorical", "sequences", "na_values", "dates", "decimal", "thousands")
 _NO_NUMBER = re.compile(r"true|false|0\d+", re.IGNORECASE)
 _WHOLE = re.compile(r"[-+]?\d+|\D*")
 
@@ -49,10 +50,8 @@ def open_raw(
         if not (names := tuple(name for name in chosen if name not in dropped)):
             raise DataError(f"no column is left of {listed(whole)}.")
         as_text = columns.resolve("categorical", choices.get("categorical"))
-        candidates = [n for n in names if files.columns[n].stored in (None, "number") and n not in as_text]
-        requests = {
-            n: ColumnRequest(columns.positions[n]) for n in candidates if not files.columns[n].unusable
-        }
+        candidates = (name for name in names if _may_be_numbers(files.columns[name]) and name not in as_text)
+        requests = {name: ColumnRequest(columns.positions[name]) for name in candidates}
         opening.checked(Decoder(Schema(na_values=na_values), {}), requests)
         numbers = _number_types(opening.table, [*requests], opening) if requests else {}
         raw = Raw(
@@ -74,36 +73,37 @@ def _whole_columns(files: TableFiles) -> list[str]:
     return [name for name in files.columns if name in outer or not name.startswith(inner)]
 
 
+def _may_be_numbers(kind: ColumnType) -> bool:
+    return kind.stored in (None, "number") and kind.dtype not in ("object", "bytes") and not kind.unusable
+
+
 def _number_types(table: Table, names: Sequence[str], opening: Opening) -> dict[str, str]:
-    """The first rows tell numbers from what only reads as such: true and false, or codes such as 007."""
-    positions = [table.column_names.positions[name] for name in names]
-    records = table.records(next(opening.good.runs(HEAD_ROWS)), positions)
+    untyped = [name for name in names if not table.columns[name].dtype]
+    positions = [table.column_names.positions[name] for name in untyped]
+    records = table.records(next(opening.good.runs(HEAD_ROWS)), positions) if untyped else []
     types = {}
-    for name, position in zip(names, positions, strict=True):
-        values = [value for record in records if (value := value_at(record, name)) not in (None, "")]
-        if dtype := _number_type(opening.facts[name], values, table, position):
-            types[name] = dtype
+    for name in names:
+        facts = opening.facts[name]
+        dtype = table.columns[name].dtype or _written_type([value_at(one, name) for one in records], facts)
+        if dtype and not facts.words.cells and (held := _holding(dtype, facts)):
+            types[name] = held
     return types
 
 
-def _number_type(facts: ColumnSummary, values: Sequence[object], table: Table, position: int) -> str | None:
-    cells = [value.strip() for value in values if isinstance(value, str)]
-    if (
-        facts.words.cells
-        or not (facts.numbers or facts.infinite.cells)
-        or any(map(_NO_NUMBER.fullmatch, cells))
-    ):
+def _written_type(values: Sequence[object], facts: ColumnSummary) -> str | None:
+    """The first `values` tell numbers from what only reads as such: true and false, or codes such as 007."""
+    cells = [str(value).strip() for value in values]
+    if not (facts.numbers or facts.infinite.cells) or any(map(_NO_NUMBER.fullmatch, cells)):
         return None
-    if any(type(value) not in (int, float, str) for value in values):
-        return None
-    stored = getattr(table.columns[table.column_names.names[position]], "dtype", "")
-    is_written_whole = all(type(value) is int or _WHOLE.fullmatch(str(value).strip()) for value in values)
-    is_whole = (
-        stored.startswith(("int", "uint")) if stored else is_written_whole and not shows_fractions(facts)
-    )
-    if not is_whole:
-        return stored or "float64"
+    is_whole = all(map(_WHOLE.fullmatch, cells)) and not (shows_fractions(facts) or facts.infinite.cells)
+    return "int64" if is_whole else "float64"
+
+
+def _holding(dtype: str, facts: ColumnSummary) -> str | None:
+    """Whole numbers with gaps become floats, and none is ever rounded: then the column is a list."""
+    if dtype.startswith("float"):
+        return dtype
     largest = max(-facts.low, facts.high)
     if facts.gaps:
         return "float64" if largest < EXACT_WHOLE else None
-    return (stored or "int64") if largest < 2.0**63 else None
+    return dtype if largest < 2.0**63 and not facts.infinite.cells else None

@@ -78,7 +78,7 @@ def columns_of(source: TableSource, option: str, names: Sequence[str]) -> list[T
     table, schema = source.table, source.decoder.schema
     found = [str(table.column_names.resolve_one(option, name)) for name in names]
     formats = {source.decoder.positions[one.name]: one.date_format for one in schema.numbers}
-    dates = {table.column_names.names[at]: spelled for at, spelled in formats.items() if spelled}
+    dates: dict[Any, str] = {table.column_names.names[at]: spelled for at, spelled in formats.items() if spelled}
     choices = source.spelled_by | {"na_values": schema.na_values}
     choices["dates"] = {**(choices.get("dates") or {}), **dates}
     judged = judged_columns(table, dict.fromkeys(found), choices)[1]
@@ -117,11 +117,15 @@ def _options(files: TableFiles, names: Collection[str], choices: ColumnChoices) 
     columns, own = files.column_names, ColumnChoices(na_values=choices.get("na_values"))
     for name in names:
         columns.check_usable(name)
+        if columns.types[name].stored == "object":
+            raise DataError(
+                "it holds lists or objects. Name one of their values.", path=files.name, column=name
+            )
     for option in ("dates", "decimal", "thousands"):
         given = choices.get(option)
         if isinstance(given, dict):
             given = {key: value for key, value in given.items() if _means_one_of(files, key, names)}
-        own[option] = given  # type: ignore[literal-required]
+        own[option] = given  # type: ignore[typeddict-item]
     return replace(column_options(own, columns), named=set(names), categorical=set())
 
 
@@ -141,6 +145,8 @@ def _settled_by_storage(
         stored = table.columns[name].stored
         if stored == "date":
             settled[name] = TypedColumn(name, "time", ISO_DATES)
+        elif stored == "list":
+            settled[name] = TypedColumn(name, "text", is_written=True)
         elif stored == "number" and table.stores_numbers and name not in options.dates:
             settled[name] = TypedColumn(name, "integer")
         elif stored in ("text", "name") and name not in options.dates and not options.marks.names(name):

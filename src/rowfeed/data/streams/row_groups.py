@@ -25,14 +25,9 @@ from rowfeed.schema.naming import as_list
 from rowfeed.stages import stage
 from rowfeed.table.bad_rows import LocatedFault
 from rowfeed.table.prepared.opening import Possible, TableRequest, bound, keeps_nothing
-from rowfeed.table.sampled import Sample, SampledDecoder
+from rowfeed.table.sampled import SampledDecoder
 
 _FIRST_WINDOW_SHARE = 8
-
-
-class _Sample(GroupSample, Sample):
-    ids = property(lambda self: self._rows)
-    is_whole = property(lambda self: len(self) == len(self._read_rows))
 
 
 class GroupSource(DecodingSource[SampledDecoder]):
@@ -51,7 +46,7 @@ class GroupSource(DecodingSource[SampledDecoder]):
             request = replace(
                 request, typed={value.name: value.column for value in ops.inputs if value.column}
             )
-        sample = _Sample(table, _label_position(table, request), self._rows)
+        sample = GroupSample(table, _label_position(table, request), self._rows)
         decoder = SampledDecoder(sample, request)
         if sample.is_mixed is not None:
             self._table = table.known_to_be(sample.is_mixed, decoder.columns, caches=False)

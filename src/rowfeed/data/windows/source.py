@@ -104,12 +104,8 @@ class WindowSource:
         past, future, made = self.options.past, self.options.future, {}
         for name, array in rows.items():
             first, count = {"past": (0, past), "categorical": (past - 1, 1)}.get(name, (past, future))
-            size = array.strides[0]
-            # One item is a whole window, and the next starts a row later. So NumPy copies each in one piece.
-            overlapping = np.ndarray(
-                len(array) - first - count + 1, f"V{size * count}", array, first * size, size
-            )
-            values = overlapping[starts].view(array.dtype)
+            values = np.empty((len(starts), count, *array.shape[1:]), array.dtype)
+            _core.gather_runs(array[first:], starts, count, values)
             if name == "w":
                 values = values.reshape(-1, future).mean(axis=1)
             made[name] = values.reshape(len(starts), *self.fields[name].shape)

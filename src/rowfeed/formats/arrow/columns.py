@@ -80,6 +80,8 @@ def length_counts(lists: pa.Array) -> Counter[int]:
 
 def cells_of(array: pa.Array, leaf: Leaf) -> pa.Array:
     """`leaf.size` cells for each row of `array`, row after row, in a type that the core reads."""
+    if leaf.stored == "object":
+        return pa.nulls(len(array), pa.float32())
     if leaf.classes:  # -1 is the label of a row that has none
         array = pc.if_else(pc.less(array, 0), None, array)
     if isinstance(array, pa.DictionaryArray) and array.type.value_type in (pa.string(), pa.large_string()):

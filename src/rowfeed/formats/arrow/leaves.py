@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import accumulate, product
+from itertools import accumulate, groupby, product
 from math import prod
 from typing import Any, NamedTuple
 
@@ -38,6 +38,7 @@ class Leaf:
     place: int | None = None  # the one value to take from lists that differ in length
     classes: tuple[str, ...] = ()  # that its numbers stand for
     has_strays: bool = field(default=False, repr=False)  # a few lists that are not of the usual length
+    dtype: str = field(default="", repr=False)  # as in `ColumnType`
 
     @property
     def path(self) -> str:
@@ -90,6 +91,7 @@ class RequestedColumns(NamedTuple):
     whole: WholeLists = "none"
     as_stored: tuple[str, ...] = ()  # numbers stay so, -1 too, though the file names classes for them
     sequences: tuple[str, ...] = ()
+    raw: bool = False  # then each list or object at the top is a column too
 
     @classmethod
     def of(cls, options: Mapping[str, Any], like: Schema | None) -> "RequestedColumns":
@@ -135,6 +137,15 @@ class RequestedColumns(NamedTuple):
         return self.whole == "uneven" and bool(leaf.unusable or (leaf.shape == (1,) and leaf.has_strays))
 
 
+def _with_whole_objects(leaves: Iterable[Leaf]) -> Iterator[Leaf]:
+    for key, run in groupby(leaves, lambda leaf: leaf.keys[0]):
+        inner = list(run)
+        if inner[0].name != key or inner[0].shape or inner[0].unusable or inner[0].dtype == "bytes":
+            yield Leaf((key,), "object")
+            inner = [leaf for leaf in inner if leaf.name != key or leaf.shape]
+        yield from inner
+
+
 def _trained_as_stored(like: Schema) -> Iterator[str]:
     """Release 0.1 did not know that -1 is a gap among a Parquet file's classes."""
     yield from like.numeric
@@ -155,13 +166,20 @@ class Leaves:
 
     def __init__(self, found: Iterable[Leaf], requested: RequestedColumns) -> None:
         leaves = list(requested.adapted(found))
+        leaves = list(_with_whole_objects(leaves)) if requested.raw else leaves
         counts = Counter(name for leaf in leaves for name in leaf.column_names)
         shared = {leaf.name for leaf in leaves if any(counts[name] > 1 for name in leaf.column_names)}
         unusable = partial(Leaf, unusable="several columns have this name")
-        by_name = {leaf.name: unusable(leaf.keys) if leaf.name in shared else leaf for leaf in leaves}
+        by_name = {
+            (leaf.name, leaf.stored == "object"): unusable(leaf.keys) if leaf.name in shared else leaf
+            for leaf in leaves
+        }
         self.all = list(by_name.values())
         self.starts = [0, *accumulate(leaf.size for leaf in self.all)]
-        kinds = [(leaf, ColumnType(leaf.stored, leaf.classes, leaf.unusable)) for leaf in self.all]
+        kinds = [
+            (leaf, ColumnType(leaf.stored, leaf.classes, leaf.unusable, dtype=leaf.dtype))
+            for leaf in self.all
+        ]
         self.types = {name: kind for leaf, kind in kinds for name in leaf.column_names}
         self.names = tuple(self.types)
 

@@ -19,7 +19,7 @@ from rowfeed.schema.ops.cells import Cells
 from rowfeed.schema.summaries import SummaryRequest
 from rowfeed.storage.file import overlapped
 from rowfeed.storage.fingerprint import evenly_spaced
-from rowfeed.table.sampled import SAMPLE_BYTES
+from rowfeed.table.sampled import SAMPLE_BYTES, Sample
 from rowfeed.table.table import RowLocation, Table, spans
 
 _MOST_GROUPS, _TELLING_GROUPS = 32, 8
@@ -28,7 +28,7 @@ _READ_BYTES = 8 << 20
 _MOST_LABEL_ROWS = 16 << 20
 
 
-class GroupSample(Table):
+class GroupSample(Sample):
     """The first rows of some row groups from all over the files. Each column is read once.
 
     A sorted group begins with one class alone. So a `label` that looks like classes, and so is cheap to
@@ -43,6 +43,7 @@ class GroupSample(Table):
         self.name, self.columns, self.fingerprint = table.name, table.columns, ""
         self._runs = self._starts_of_groups()
         self._rows = np.concatenate(self._runs)
+        self.ids, self.is_whole = self._rows, len(self._rows) == len(rows)
         self.layout = Layout((len(self),), (len(self),), table.layout.stored_row_bytes)
         self.is_mixed: bool | None = None
         self._held: dict[int, pa.Array] = {}
@@ -70,7 +71,7 @@ class GroupSample(Table):
         (cells,) = self.cells(chosen.ravel(), request.positions)
         stretches.add(request.blank().marks(cells.native).reshape(-1, *chosen.shape))
         are_alike = Stretches.are_alike([stretches])
-        if not are_alike or len(self._runs) >= _TELLING_GROUPS or len(self) == len(self._read_rows):
+        if not are_alike or len(self._runs) >= _TELLING_GROUPS or self.is_whole:
             self.is_mixed = are_alike
         return super().scan_of(rows, request)
 
@@ -93,7 +94,7 @@ class GroupSample(Table):
 
     def _hides_classes(self, label: int) -> bool:
         cells = self._held[label]
-        is_single = len(cells) == len(self) < len(self._read_rows)
+        is_single = len(cells) == len(self) and not self.is_whole
         return is_single and pc.count_distinct(cells).as_py() <= min(MOST_CLASSES, len(self) // 8)
 
     def _runs_through_groups(self) -> list[Indices]:

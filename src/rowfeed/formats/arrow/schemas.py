@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 
+import numpy as np
 import pyarrow as pa
 
 from rowfeed.compat import old_rules
@@ -81,7 +82,8 @@ class ArrowSchemas:
         if is_bytes(value_type) and not self._is_text(keys):
             return Leaf(keys, unusable="it holds bytes that are not text")
         is_code = pa.types.is_integer(kind) and not keys[1:]
-        return Leaf(keys, stored, classes=self._classes(keys) if is_code else ())
+        kinds = {plain_type(own) for own, _ in present} - {pa.null()}
+        return Leaf(keys, stored, classes=self._classes(keys) if is_code else (), dtype=_dtype(kinds))
 
     def _classes(self, keys: Keys) -> tuple[str, ...]:
         (first, first_path), *others = [
@@ -133,6 +135,14 @@ def leaf_fields(
             yield from leaf_fields(kind, is_whole, (*keys, field.name))
         else:
             yield (*keys, field.name), kind
+
+
+def _dtype(kinds: Collection[pa.DataType]) -> str:
+    """One that holds the values of all the files."""
+    if not all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in kinds):
+        return "bytes" if any(map(is_bytes, kinds)) else "object"
+    names = (f"float{kind.bit_width}" if pa.types.is_floating(kind) else str(kind) for kind in kinds)
+    return np.result_type(*names).name
 
 
 def _innermost(kind: pa.DataType) -> tuple[pa.DataType, int]:

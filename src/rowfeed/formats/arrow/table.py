@@ -161,6 +161,10 @@ class GroupedTable(Table):
         for part in self._read(rows, leaves):
             yield self._arrays(part.number, part.copied(), leaves)
 
+    @property
+    def constant_names(self) -> Collection[str]:
+        return self._constants[0].keys()
+
     def footers(self) -> Iterator[Any]:
         return map(self._groups.footer, range(len(self.files)))
 
@@ -264,7 +268,9 @@ class GroupedTable(Table):
         for leaf in leaves.values():
             if leaf.keys in self._conflicts:
                 raise self._conflicts[leaf.keys]
-        return tuple(leaf.path for leaf in leaves.values() if leaf.keys[0] not in self._constants[0])
+        whole = {leaf.keys[0] for leaf in leaves.values() if leaf.stored == "object"}
+        stored = (leaf for leaf in leaves.values() if leaf.keys[0] not in self.constant_names)
+        return tuple(dict.fromkeys(leaf.keys[0] if leaf.keys[0] in whole else leaf.path for leaf in stored))
 
     def _cells(self, part: PickedRows, leaves: Mapping[int, Leaf]) -> Cells:
         arrays = self._arrays(part.number, part.batch, leaves)

@@ -8,7 +8,7 @@ from dataclasses import astuple, dataclass
 import xxhash
 
 from rowfeed.errors import DataError, listed
-from rowfeed.formats.arrow.leaves import Leaves, RequestedColumns
+from rowfeed.formats.arrow.leaves import Leaf, Leaves, RequestedColumns
 from rowfeed.formats.json.lines import JsonLeaf
 from rowfeed.formats.json.shape import Shape, TooManyKeys
 
@@ -37,7 +37,12 @@ class JsonColumns(Leaves):
 
     def __init__(self, shape: Shape, choices: JsonChoices) -> None:
         found = list(shape.leaves())
-        if sum(leaf.size for leaf, _ in found) > MOST_COLUMNS and not choices.by_old_rules:
+        if sum(leaf.size for leaf, _ in found) > MOST_COLUMNS and choices.requested.raw:
+            found = [
+                (leaf if _is_single(leaf) else Leaf(leaf.keys[:1], unusable="it is nested"), inner)
+                for leaf, inner in found
+            ]
+        elif sum(leaf.size for leaf, _ in found) > MOST_COLUMNS and not choices.by_old_rules:
             raise TooManyKeys(f"the objects and their lists make more than {MOST_COLUMNS:,} columns.")
         super().__init__([leaf for leaf, _ in found], choices.requested)
         self._floats = {leaf.keys for leaf, inner in found if inner.holds_floats and choices.by_old_rules}
@@ -46,7 +51,7 @@ class JsonColumns(Leaves):
         self.digest = xxhash.xxh3_128_hexdigest(json.dumps([described, self._na_values]).encode())
 
     def wanted(self, columns: Collection[int]) -> dict[int, JsonLeaf]:
-        leaves = self.holding(columns).items()
+        leaves = (pair for pair in self.holding(columns).items() if pair[1].stored != "object")
         return {at: JsonLeaf(leaf, leaf.keys in self._floats, self._na_values) for at, leaf in leaves}
 
 
@@ -69,17 +74,22 @@ def _columns(shape: Shape, choices: JsonChoices, path: str) -> JsonColumns:
         which = f"none of the keys {listed(choices.in_use)}" if choices.in_use else "no keys"
         raise DataError(f"the objects have {which}. Each key must name a column.", path=path)
     if not (choices.in_use or choices.by_old_rules):
-        _check_rare_keys(shape, choices.dropped)
+        _check_rare_keys(shape, choices)
     return JsonColumns(shape, choices)
 
 
-def _check_rare_keys(shape: Shape, dropped: Collection[str]) -> None:
+def _is_single(leaf: Leaf) -> bool:
+    return not (leaf.keys[1:] or leaf.depth)
+
+
+def _check_rare_keys(shape: Shape, choices: JsonChoices) -> None:
     """Every row has a cell for every column. So keys that are data cost the square of the file's size."""
     rare = [
         leaf
         for leaf, inner in shape.leaves()
         if inner.scalars + inner.lengths.total() < RARE_SHARE * shape.objects
-        and not (leaf.unusable or leaf.keys[0] in dropped)
+        and not (leaf.unusable or leaf.keys[0] in choices.dropped)
+        and (_is_single(leaf) or not choices.requested.raw)
     ]
     count, names = sum(leaf.size for leaf in rare), [leaf.name for leaf in rare]
     if count > MOST_RARE_COLUMNS and count * shape.objects > _FEW_CELLS:

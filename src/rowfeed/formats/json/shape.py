@@ -131,7 +131,13 @@ class Shape:
             for key, inner in self.fields.items():
                 yield from inner.leaves((*keys, _sound(key)))
         else:
-            yield self._list_leaf(keys) if self.form is list else Leaf(keys), self
+            yield self._list_leaf(keys) if self.form is list else Leaf(keys, dtype=self._dtype), self
+
+    @property
+    def _dtype(self) -> str:
+        if self.objects or self.lengths or not self.types or not {*self.types} <= {"int", "float"}:
+            return "object"
+        return "float64" if "float" in self.types else "int64"
 
     def _list_leaf(self, keys: tuple[str, ...]) -> Leaf:
         lengths, inner = [], self

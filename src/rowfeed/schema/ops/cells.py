@@ -30,6 +30,7 @@ class ColumnType(NamedTuple):
     classes: tuple[str | bool, ...] = ()  # in their order; in a column of numbers, `i` means `classes[i]`
     unusable: str = ""  # why it cannot be a feature
     repeated: bool = False  # whether a header had its name twice
+    dtype: str = ""  # NumPy's name for the type of its single values, or "object" if they are no numbers
 
 
 class Cells(NamedTuple):

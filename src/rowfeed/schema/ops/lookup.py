@@ -118,7 +118,7 @@ class Lookup:
             hashed.update(array.is_valid().cast(pa.uint8()).buffers()[1][: len(array)])
             is_text = pa.types.is_string(array.type)
             offsets = np.frombuffer(array.buffers()[1], np.int32, len(array) + 1) if is_text else None
-            hashed.update(numpy_values(array.drop_null()) if offsets is None else offsets)
+            hashed.update(numpy_values(array.drop_null()) if offsets is None else offsets.data)
             hashed.update(b"" if offsets is None else (array.buffers()[2] or b"")[: offsets[-1]])
         return hashed.hexdigest()
 

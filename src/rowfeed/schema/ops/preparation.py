@@ -29,7 +29,7 @@ class Preparation:
 
     def traits(self, used: list[str]) -> dict[str, Any]:
         """A joined table may have been brought up to date, so its values are no part of them."""
-        traits, needed = {}, {*map(loosely, used)}
+        traits, needed = dict[str, Any](), {*map(loosely, used)}
         for name, text in reversed(self.derived):
             if loosely(name) in needed:
                 traits[f"the expression for {quoted(name, None)}"] = text

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import xxhash
@@ -10,7 +10,7 @@ import xxhash
 from rowfeed.errors import DataError, counted, place, printable, quoted, warn
 from rowfeed.order.views import RowView
 from rowfeed.schema.decoder import Decoder
-from rowfeed.schema.infer.options import ColumnChoices, date_formats, na_values_of, named_columns
+from rowfeed.schema.infer.options import Column, ColumnChoices, date_formats, na_values_of, named_columns
 from rowfeed.schema.ops.ops import Ops, OpsRequest
 from rowfeed.schema.ops.typed import TypedColumn
 from rowfeed.schema.ops.values import DerivedValue, FileValue, with_all_they_use
@@ -106,7 +106,7 @@ def prepared(files: TableFiles, request: TableRequest, possible: Possible) -> Pr
         used = {names.find(name) for name in request.ops.used or ()}
     else:
         features = request.choices.get("features")
-        others = named_columns(request.choices | {"drop": None})
+        others = _named(request, drop=None)
         used = {*names.resolve("features", others), *(ops.columns if features is None else ())}
         used -= {*names.resolve("drop", request.choices.get("drop"))}
     checked = [
@@ -131,13 +131,20 @@ def bound(files: TableFiles, request: TableRequest) -> tuple[Table, Ops]:
     unknown = [value.name for value in ops_for({}).inputs if value.name not in known]
     draft = ops_for(guessed_columns(files, unknown, choices))
     if request.like is None:
-        NamesWithAdded(draft.columns, own).resolve("an option", named_columns(choices))
+        NamesWithAdded(draft.columns, own).resolve("an option", _named(request))
     table, typed = judged_columns(files, unknown, choices, skips=request.on_error.skips)
     if not len(table):
         raise DataError("there are no rows of data.", path=files.name)
     ops = ops_for(typed)
     _warn_of_doubts(ops)
     return table, ops
+
+
+def _named(request: TableRequest, **changes: Any) -> list[Column]:
+    """A joined table is told of all sequences, though only some are its own."""
+    return named_columns(
+        cast(ColumnChoices, {**request.choices, **changes, **({"sequences": None} if request.raw else {})})
+    )
 
 
 def known_columns(files: TableFiles, request: TableRequest) -> dict[str, TypedColumn]:
