@@ -18,6 +18,11 @@ def opened(path):
 
 
 def epoch(path):
+    loader = Loader(opened(path), BATCH, shuffle=True)
+    return rate(lambda: loader, math.inf)
+
+
+def opened_again(path):
     """Opening a file that has been scanned before, and one whole epoch."""
     opened(path)
     return rate(lambda: Loader(opened(path), BATCH, shuffle=True), math.inf)

@@ -222,6 +222,7 @@ WORKLOADS = {
         "A table with a history of up to 50 ids, from Parquet, in shuffled batches of 1,024",
         {
             "rowfeed": trial("sequences.epoch", "clicks.parquet"),
+            "rowfeed, opened again": trial("sequences.opened_again", "clicks.parquet"),
             "rowfeed, new file": trial("sequences.first_epoch", "clicks.parquet"),
             "rowfeed, CSV": trial("sequences.epoch", "clicks.csv"),
             "pad_sequence": trial("sequences.by_hand", "clicks.parquet", in_numpy=False),
@@ -231,7 +232,7 @@ WORKLOADS = {
             times("rowfeed", ["pad_sequence"], 10),
             *(
                 times(ours, ["pad_sequence", "padded in NumPy"], 10 if ours == "rowfeed" else None)
-                for ours in ("rowfeed", "rowfeed, new file", "rowfeed, CSV")
+                for ours in ("rowfeed", "rowfeed, opened again", "rowfeed, new file", "rowfeed, CSV")
             ),
         ],
     ),

@@ -157,4 +157,25 @@ void choose_rows(const int64_t* indices, size_t size, uint64_t total, uint64_t c
     out[i] = int64_t(strata.row(checked(indices[i], rest ? total - chosen : chosen)));
 }
 
+void marked_rows(const int64_t* indices, size_t size, const uint64_t* words, const int64_t* before, size_t count,
+                 int64_t* out) {
+  size_t word = 0;
+  int64_t next = -1;  // the index of the lowest bit that is `left`
+  uint64_t left = 0;
+  for (size_t i = 0; i < size; ++i) {
+    const int64_t index = indices[i];
+    if (index < 0 || index >= before[count]) throw std::out_of_range("row out of range");
+    // Most indices follow the one before.
+    if (index != next || !left) {
+      const bool is_next_word = word + 2 <= count && before[word + 1] <= index && index < before[word + 2];
+      word = is_next_word ? word + 1 : size_t(std::upper_bound(before, before + count, index) - before) - 1;
+      for (left = words[word], next = before[word]; next < index && left; ++next) left &= left - 1;
+      if (!left) throw std::invalid_argument("the counts do not fit the bits");
+    }
+    out[i] = int64_t(64 * word) + trailing_zeros(left);
+    left &= left - 1;
+    ++next;
+  }
+}
+
 }  // namespace rowfeed

@@ -105,6 +105,9 @@ def choose_rows(indices: _Indices, total: int, chosen: int, seed: int, rest: boo
     Each stratum of 64 rows gives its share. With `rest`, the rows that were not chosen are counted instead.
     """
 
+def marked_rows(indices: _Indices, words: NDArray[np.uint64], before: _Indices, /) -> _Indices:
+    """The places of the `indices`-th set bits, lowest first. `before` counts those before each word."""
+
 _Fault: TypeAlias = tuple[int, int, str, str]
 _ListRule: TypeAlias = tuple[str, int, bool]  # separators, most items, whether the loops are portable
 _ArrowColumn: TypeAlias = tuple[str, _Bytes, _Bytes | None, _Bytes | None, int, int, _Bytes | None]

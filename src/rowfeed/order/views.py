@@ -12,6 +12,7 @@ from rowfeed.arrays import Indices
 
 _STRATUM = 64  # rows, as in `_core.choose_rows`
 _SET_BITS = np.array([byte.bit_count() for byte in range(256)], np.uint8)
+_LOWEST_FIRST = np.packbits(np.unpackbits(np.arange(256, dtype=np.uint8)), bitorder="little")
 
 
 class RowView(ABC):
@@ -156,25 +157,21 @@ class Marked(_Part):
     def __init__(self, parent: RowView, mask: NDArray[np.bool_] | NDArray[np.uint8]) -> None:
         """`mask` may be the bytes of `np.packbits`."""
         bits = np.packbits(mask) if mask.dtype == np.bool_ else mask
-        self._words = np.zeros((len(parent) // 64 + 1, 8), np.uint8)
-        self._words.reshape(-1)[: len(bits)] = bits
-        self._before = np.concatenate([[0], np.cumsum(_SET_BITS[self._words].sum(axis=1, dtype=np.int64))])
-        super().__init__(parent, int(self._before[-1]), f"marked:{_digest(self._words)}")
+        words = np.zeros((len(parent) // 64 + 1, 8), np.uint8)
+        words.reshape(-1)[: len(bits)] = bits
+        self._before = np.concatenate([[0], np.cumsum(_SET_BITS[words].sum(axis=1, dtype=np.int64))])
+        super().__init__(parent, int(self._before[-1]), f"marked:{_digest(words)}")
+        self._words = _LOWEST_FIRST[words].view(np.uint64).reshape(-1)
 
     def _positions(self, indices: Indices) -> Indices:
-        words = np.searchsorted(self._before, indices, side="right") - 1
-        # Neighbouring indices mostly share a word, which is then unpacked once.
-        is_new = np.diff(words, prepend=-1) != 0
-        opened, run = words[is_new], np.cumsum(is_new) - 1
-        marks = np.flatnonzero(np.unpackbits(self._words[opened]).view(np.bool_))
-        shifts = np.cumsum(self._before[opened + 1] - self._before[opened]) - self._before[opened + 1]
-        positions: Indices = words * 64 + marks[indices + shifts[run]] % 64
-        return positions
+        return _core.marked_rows(np.ascontiguousarray(indices, np.int64), self._words, self._before)
 
     def _count_before(self, positions: Indices) -> Indices:
         words, bits = np.divmod(positions, 64)
-        earlier = np.unpackbits(self._words[words], axis=1) & (np.arange(64) < bits[:, None])
-        counts: Indices = self._before[words] + earlier.sum(axis=1, dtype=np.int64)
+        earlier = self._words[words] & ((np.uint64(1) << bits.astype(np.uint64)) - np.uint64(1))
+        counts: Indices = self._before[words] + _SET_BITS[earlier.view(np.uint8)].reshape(-1, 8).sum(
+            axis=1, dtype=np.int64
+        )
         return counts
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import pyarrow as pa
 
@@ -78,7 +79,9 @@ def columns_of(source: TableSource, option: str, names: Sequence[str]) -> list[T
     table, schema = source.table, source.decoder.schema
     found = [str(table.column_names.resolve_one(option, name)) for name in names]
     formats = {source.decoder.positions[one.name]: one.date_format for one in schema.numbers}
-    dates: dict[Any, str] = {table.column_names.names[at]: spelled for at, spelled in formats.items() if spelled}
+    dates: dict[Any, str] = {
+        table.column_names.names[at]: spelled for at, spelled in formats.items() if spelled
+    }
     choices = source.spelled_by | {"na_values": schema.na_values}
     choices["dates"] = {**(choices.get("dates") or {}), **dates}
     judged = judged_columns(table, dict.fromkeys(found), choices)[1]

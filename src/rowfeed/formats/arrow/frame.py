@@ -1,17 +1,18 @@
 """Arrow data in memory as a table."""
 
 from collections.abc import Collection, Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from rowfeed.arrays import Indices
-from rowfeed.formats.arrow.columns import array_at, cells_of, core_rows
+from rowfeed.formats.arrow.columns import array_at, cells_of
 from rowfeed.formats.arrow.leaves import Leaves, RequestedColumns
 from rowfeed.formats.arrow.records import as_dicts
+from rowfeed.formats.arrow.row_groups import PickedRows
 from rowfeed.formats.arrow.schemas import ArrowSchemas
+from rowfeed.formats.arrow.table import cells_in
 from rowfeed.formats.arrow.takeable import takeable
 from rowfeed.order.layout import Layout
 from rowfeed.schema.ops.cells import Cells
@@ -40,7 +41,7 @@ class FrameTable(Table):
         leaves = self.leaves.holding(columns)
         for batch in self._batches(rows, columns):
             cells = {start: cells_of(array_at(batch, leaf.keys), leaf) for start, leaf in leaves.items()}
-            yield Cells(core_rows(cells, len(batch), len(self.columns)), records=partial(as_dicts, batch))
+            yield cells_in(PickedRows(0, batch), cells, len(self.columns), {})
 
     def records(self, rows: Indices, columns: Collection[int] | None = None) -> list[dict[str, Any]]:
         return [record for batch in self._batches(rows, columns) for record in as_dicts(batch)]

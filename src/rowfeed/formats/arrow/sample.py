@@ -57,7 +57,8 @@ class GroupSample(Sample):
             self._held |= self._read(self._runs, lacking)
             if self._label is not None and self._label in lacking and self._hides_classes(self._label):
                 self._held |= self._read(self._runs_through_groups(), [self._label])
-        yield Cells(core_rows({at: self._held[at] for at in wanted}, len(self), len(self.columns), rows))
+        native = core_rows({at: self._held[at] for at in wanted}, len(self), len(self.columns), rows)
+        yield Cells(native, picked=lambda some: next(self.cells(rows[some], columns)))
 
     def records(self, rows: Indices, columns: Collection[int] | None = None) -> list[dict[str, Any]]:
         return self._table.records(self._rows[rows], columns)

@@ -274,15 +274,7 @@ class GroupedTable(Table):
 
     def _cells(self, part: PickedRows, leaves: Mapping[int, Leaf]) -> Cells:
         arrays = self._arrays(part.number, part.batch, leaves)
-
-        def picked(rows: Indices) -> Cells:
-            return self._cells(part._replace(picks=rows if part.picks is None else part.picks[rows]), leaves)
-
-        def records() -> list[dict[str, Any]]:
-            return [record | self._constants[part.number] for record in as_dicts(part.copied())]
-
-        native = core_rows(arrays, len(part.batch), len(self.columns), part.picks)
-        return Cells(native, picked=picked, records=records)
+        return cells_in(part, arrays, len(self.columns), self._constants[part.number])
 
     def _arrays(self, number: int, batch: pa.RecordBatch, leaves: Mapping[int, Leaf]) -> dict[int, pa.Array]:
         constants = self._constants[number]
@@ -295,6 +287,22 @@ class GroupedTable(Table):
             return {start: cells_of(array_of(leaf), leaf) for start, leaf in leaves.items()}
         except DataError as error:
             raise DataError(error.problem, path=self.files[number].name, column=error.column) from None
+
+
+def cells_in(
+    part: PickedRows, arrays: Mapping[int, pa.Array], width: int, constants: Mapping[str, Any]
+) -> Cells:
+    """`arrays` are of all of its batch."""
+
+    def picked(rows: Indices) -> Cells:
+        return cells_in(
+            part._replace(picks=rows if part.picks is None else part.picks[rows]), arrays, width, constants
+        )
+
+    def records() -> list[dict[str, Any]]:
+        return [{**record, **constants} for record in as_dicts(part.copied())]
+
+    return Cells(core_rows(arrays, len(part.batch), width, part.picks), picked=picked, records=records)
 
 
 def _divided(part: PickedRows, leaves: Mapping[int, Leaf]) -> Iterator[PickedRows]:

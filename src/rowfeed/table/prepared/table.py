@@ -15,9 +15,11 @@ from rowfeed.order.views import Marked, RowView
 from rowfeed.schema.naming import ColumnNames, as_list
 from rowfeed.schema.ops.cells import Cells, ColumnType
 from rowfeed.schema.ops.ops import Ops
-from rowfeed.schema.ops.values import Match
 from rowfeed.schema.summaries import ColumnRequest, SummaryRequest
 from rowfeed.table.table import RowLocation, Table
+from rowfeed.threads import read_ahead
+
+_LONG_ROWS = 1 << 16
 
 
 class Unmatched(NamedTuple):
@@ -94,8 +96,11 @@ class PreparedTable(Table):
         explains = bool(len(self._failed)) and bool(np.isin(rows, self._failed).any())
         made, filters = ([*columns, *self._checked], self._filters) if explains else (columns, False)
         evaluation = self.ops.evaluation(made, filters=filters)
-        for cells in self.inner.cells(rows, self.ops.needs(made, filters=filters)):
-            yield self.ops.beside(cells, columns, evaluation(cells))
+        own = self.inner.cells(rows, self.ops.needs(made, filters=filters))
+        parts = (self.ops.beside(cells, columns, evaluation(cells)) for cells in own)
+        # Threads cannot divide a long row group, but they can divide the work on it.
+        is_long = self.layout.continues and len(rows) > _LONG_ROWS
+        return read_ahead(parts, 1, waiting=None) if is_long else parts
 
     def records(self, rows: Indices, columns: Collection[int] | None = None) -> list[dict[str, Any]]:
         own = None if columns is None else [at for at in columns if at not in self.ops.added]
@@ -145,7 +150,9 @@ class PreparedTable(Table):
     def _in_two_parts(
         self, rows: RowView, request: SummaryRequest, of_own: Callable[[SummaryRequest], _core.Summary]
     ) -> _core.Summary:
-        """A format has its own best way through its columns."""
+        """A columnar format has its own best way through its columns. A line is best split once."""
+        if not self.inner.stores_numbers:
+            return super().summarize(rows, request)
         summary, named = request.blank(), list(request.requests.items())
         for is_added in (False, True):
             places = [at for at, (_, one) in enumerate(named) if (one.position in self.ops.added) == is_added]
@@ -171,30 +178,25 @@ class PreparedTable(Table):
     def _examined(self, run: Indices) -> list[tuple[Indices, Indices, NDArray[np.int64]]]:
         """For each part of a run: its kept rows, those of them that fail, and each join's `Unmatched`."""
         ops, parts = self.ops, []
-        evaluation, condition = (
-            ops.evaluation(self._checked, filters=self._filters),
-            ops.evaluation((), filters=self._filters),
-        )
-        for cells in self.inner.cells(run, evaluation.positions):
+        condition, checked = ops.evaluation((), filters=self._filters), ops.evaluation(self._checked)
+        for cells in self.inner.cells(run, ops.needs(self._checked, filters=self._filters)):
             rows, run = run[: len(cells.native)], run[len(cells.native) :]
-            found = evaluation(cells)
-            keeps = np.ones(len(rows), np.bool_)
-            if self._filters and ops.condition:
-                # Only the condition's own faults keep a row that it would leave out.
-                keeps = (condition(cells) if found.faults else found).holds(ops.condition)
-            bad = np.unique(np.array([fault.row for fault in found.faults], np.int64))
-            counts = np.zeros((len(ops.matches), 3), np.int64)
-            for number, match in enumerate(ops.matches):
-                if match in found.matches:
-                    tried = keeps | (match in condition.steps)
-                    counts[number] = [*_unmatched(rows, tried, found.matches[match], match)]
-            parts.append((rows[keeps], rows[bad[keeps[bad]]], counts))
+            counts, failed = np.zeros((len(ops.matches), 3), np.int64), list[int]()
+            for evaluation in (condition, checked):
+                found = evaluation(cells)
+                failed += rows[[fault.row for fault in found.faults]].tolist()
+                for match, places in found.matches.items():
+                    if not counts[number := ops.matches.index(match), 1]:
+                        lacking = rows[places == len(match.lookup)]
+                        counts[number] = [len(lacking), len(rows), lacking[0] if len(lacking) else 0]
+                if evaluation is condition and self._filters and ops.condition:
+                    assert cells.picked
+                    kept = np.flatnonzero(found.holds(ops.condition))
+                    if not len(rows := rows[kept]):
+                        break
+                    cells = cells.picked(kept)
+            parts.append((rows, np.unique(np.array(failed, np.int64)), counts))
         return parts
-
-
-def _unmatched(rows: Indices, tried: NDArray[np.bool_], found: Indices, match: Match) -> Unmatched:
-    lacking = rows[tried & (found == len(match.lookup))]
-    return Unmatched(len(lacking), int(tried.sum()), int(lacking[0]) if len(lacking) else 0)
 
 
 def _set_bits(bits: NDArray[np.uint8], rows: Indices) -> None:
