@@ -76,3 +76,16 @@ def test_sequences_and_several_texts(write, name, expected):
     path = write("item,seen,paid,title,body\n5,5|7|8|3,0.5|NA,hat red,a coat hat\n")
     x = rf.read_csv(path, like=pinned(name), missing="mean")[0]
     assert {key: x[key].tolist() for key in expected} == {k: pytest.approx(v) for k, v in expected.items()}
+
+
+def test_joined_and_derived_columns():
+    text = (Path(__file__).parent / "format-2" / "prepared.json").read_text("utf-8")
+    schema = rf.Schema.from_json(text)  # another zstd may pack the values differently
+    x = schema.encode([{"day": "02/04/2024", "item": "b", "cost": "$10.00"}])
+    assert (x["numeric"].tolist(), x["categorical"].tolist()) == ([[2.5, 4, 7.5]], [[2]])
+    assert schema.digest == rf.Schema.from_json(schema.to_json()).digest == "b739dc97b6ee1bdf"
+
+
+def test_raw_rows(write):
+    data = rf.read_csv(write("day,item,cost,y\nnow,a,much,1\n"), like=pinned("raw"))
+    assert data[0] == {"item": "a", "cost": "much", "y": 1}

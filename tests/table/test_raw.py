@@ -129,6 +129,12 @@ def test_like_and_a_saved_schema_stay_raw(write):
     }
 
 
+def test_like_keeps_the_types(write):
+    train = rf.read_csv(write("a,t\n1.5,x\n"), raw=True)
+    sample = rf.read_csv(write("a,t\n1,2\n", "val.csv"), like=train)[0]
+    assert (sample["a"].dtype, sample["t"]) == (torch.float64, "2")
+
+
 def test_lines_of_text(write):
     assert columns(rf.read_text(write("one\n22\n", "a.txt"), raw=True)) == {"text": ["one", "22"]}
 

@@ -54,6 +54,8 @@ def open_raw(
         requests = {name: ColumnRequest(columns.positions[name]) for name in candidates}
         opening.checked(Decoder(Schema(na_values=na_values), {}), requests)
         numbers = _number_types(opening.table, [*requests], opening) if requests else {}
+        if known:
+            numbers = {name: dtype for name, dtype in known.numbers if name in numbers}
         raw = Raw(
             names,
             tuple(numbers.items()),
