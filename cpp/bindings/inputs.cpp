@@ -230,6 +230,12 @@ nb::list column_texts(const Rows& rows, size_t column, const Conventions& conven
 void bind_inputs(nb::module_& module) {
   nb::class_<Rows>(module, "Rows")
       .def("__len__", [](const Rows& self) { return self.count; })
+      .def("marks",
+           [](const Rows& self) {
+             const NumberFormat format = self.open()->format;
+             return std::tuple(std::string(1, format.decimal),
+                               std::string(!!format.thousands, format.thousands));
+           })
       .def("numbers", column_numbers)
       .def("texts", column_texts);
   bind_delimited(module);

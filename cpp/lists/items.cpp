@@ -37,8 +37,10 @@ void ItemStrip::split(Faults& faults) {
   lists_.names(column_, texts);
   written_.clear();
   const bool has_missing = conventions_.missing_words.size() && !lists_.is_computed(column_);
+  const bool has_spelling = conventions_.amounts.count(column_);
   for (size_t slot = 0; slot < lists_.size; ++slot) {
     const Cell text = trimmed(texts[slot]);
+    are_printed_[slot] = has_spelling && (lists_.is_typed_number(column_, slot) || is_printed_numbers(text));
     const size_t begin = written_.size();
     const bool is_gap = is_marker(text) || (has_missing && conventions_.missing_words.find(text) >= 0);
     if (const char* problem =
@@ -86,8 +88,8 @@ void ItemStrip::cells(size_t, Cell* out) {
   stored_ ? stored_->cells(0, out) : void(std::copy_n(&written_[first_], size, out));
 }
 
-size_t ItemStrip::row_of(size_t slot) const {
-  return lists_.rows[std::upper_bound(ends_, ends_ + lists_.size, rows[slot]) - ends_];
+size_t ItemStrip::list_of(size_t slot) const {
+  return size_t(std::upper_bound(ends_, ends_ + lists_.size, rows[slot]) - ends_);
 }
 
 }  // namespace rowfeed

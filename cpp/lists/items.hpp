@@ -34,9 +34,11 @@ class ItemStrip final : public Strip {
   bool wholes(size_t, int64_t* out) override { return stored_ && stored_->wholes(0, out); }
   bool holds_text(size_t) const override { return !stored_ || stored_->holds_text(0); }
   bool is_computed(size_t) const override { return lists_.is_computed(column_); }
-  size_t row_of(size_t slot) const override;
+  bool is_typed_number(size_t, size_t slot) const override { return !stored_ && are_printed_[list_of(slot)]; }
+  size_t row_of(size_t slot) const override { return lists_.rows[list_of(slot)]; }
 
  private:
+  size_t list_of(size_t slot) const;
   void split(Faults& faults);
   void cut(size_t slot, Faults& faults);
 
@@ -49,6 +51,7 @@ class ItemStrip final : public Strip {
   std::vector<Cell> written_;         // where they are text
   Extent extents_[kStripRows];        // of each list, in either of those
   size_t ends_[kStripRows];           // how many items the lists have up to and with each
+  bool are_printed_[kStripRows];      // whether no spelling applies to each list's numbers
   size_t first_ = 0, slot_ = 0;       // the first item at hand, and the list that the next may lie in
   bool are_run_ = false;              // whether the lists lie end to end
   int64_t elements_[kStripRows];

@@ -112,7 +112,10 @@ const char* split_list(Cell text, std::string_view separators, Scratch& scratch,
   const bool in_brackets = is_bracketed(text);
   if (!in_brackets && (text.substr(0, 1) == "[" || text.find("([") != Cell::npos)) return kBroken;
   if (in_brackets) text = text.substr(1, text.size() - 2);
-  const char mark = in_brackets && has(text, ',') ? ',' : mark_of(text, separators);
+  const bool comma_parts =
+      in_brackets && has(text, ',') &&
+      (has(separators, ',') || !has(text, ';') || text.find_first_of("\"'") != Cell::npos);
+  const char mark = comma_parts ? ',' : mark_of(text, separators);
   const char* end = text.data() + text.size();
   for (const char* at = after_spaces(text.data(), end); at < end;) {
     Cell item;
@@ -134,6 +137,8 @@ const char* split_list(Cell text, std::string_view separators, Scratch& scratch,
   }
   return nullptr;
 }
+
+bool is_printed_numbers(Cell text) { return is_bracketed(text) && text.find_first_of("\"';|") == Cell::npos; }
 
 void append_item(Cell item, bool is_text, std::string& list) {
   if (list.size() > 1) list += ", ";

@@ -136,6 +136,9 @@ class Rows:
     """Rows of delimited text or of Arrow arrays, as a `Summary` or an `Encoder` takes them."""
 
     def __len__(self) -> int: ...
+    def marks(self) -> tuple[str, str]:
+        """The decimal mark and the thousands mark of its numbers."""
+
     def numbers(self, column: int, conventions: Conventions, /) -> NDArray[np.float64] | None:
         """The column with NaN for gaps, or None if it holds a word."""
 

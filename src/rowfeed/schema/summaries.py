@@ -1,10 +1,11 @@
 """What a pass over a table finds out about each column."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, repeat
 from math import floor
+from operator import add
 from typing import Any, NamedTuple, Self
 
 from rowfeed import _core
@@ -27,6 +28,11 @@ class ListRule(NamedTuple):
     @property
     def native(self) -> tuple[str, int, bool]:
         return self.separators, self.most_items, forced_portable()
+
+    def beside(self, amount: Amount | None) -> Self:
+        """For items of this spelling. A comma parts them unless it is one of their marks."""
+        marks = {*self.separators, ","} - ({","} & {*(amount or ())})
+        return self._replace(separators="".join(mark for mark in SEPARATORS if mark in marks))
 
 
 class ColumnRequest(NamedTuple):
@@ -156,6 +162,15 @@ class SummaryRequest:
         if self.by_old_rules:  # dates then count from the very first
             return {name: replace(column, first_days=[]) for name, column in facts.items()}
         return facts
+
+
+def total_counts(columns: Iterable[ColumnSummary]) -> dict[str, int]:
+    """How often each value lies in any of the columns."""
+    total: dict[str, int] = {}
+    for column in columns:
+        counts = map(add, column.counts, map(total.get, column.values, repeat(0))) if total else column.counts
+        total.update(zip(column.values, counts, strict=True))
+    return total
 
 
 def vocabulary_bytes(most_values: int) -> int:

@@ -27,7 +27,7 @@ pytestmark = pytest.mark.filterwarnings("error::rowfeed.DataWarning")
     [
         ["[1, 22, 3]", "[22]", "[]"],
         ["[1 22  3]", "[ 22]", ""],
-        ["[1.0, 22.0, 3.]", "[22.0]", "nan"],
+        ["[1, 22, 3,]", "[22]", "nan"],
         ["['1', '22', '3']", '["22"]', "None"],
         ["(1, 22, 3)", "(22,)", "()"],
         ["{1,22,3}", "{22}", "{}"],
@@ -105,7 +105,7 @@ def test_kinds_of_stored_lists(tmp_path, kind):
     texts = [row and [item and str(item) for item in row] for row in lists]
     column = pa.array(texts if "string" in str(kind) else lists, kind)
     table = pa.table({"user": pa.StructArray.from_arrays([column], ["h"])}).slice(1)
-    choices = {"sequences": "user.h"}
+    choices = {"sequences": "user.h"} | ({"categorical": "user.h"} if "float" in str(kind) else {})
     frame = FrameTable(table, "frame", RequestedColumns.of(choices, None))
     feather.write_feather(table, tmp_path / "a.arrow", chunksize=7)
     datasets = [rf.Dataset(open_table(frame, choices, None, OnError(False, 0)))]

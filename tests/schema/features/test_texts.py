@@ -122,3 +122,17 @@ def test_what_cannot_be_done_with_several_texts(tmp_path):
             rf.read(path, text=text, features=[], pack=4)
     alone, keyed = (rf.read(path, text=text, features=[], pack=4) for text in ("first", {"a": "first"}))
     assert [plain(x) for x, _ in rf.Loader(keyed, 9)] == [plain(x) for x, _ in rf.Loader(alone, 9)] != []
+
+
+@pytest.mark.parametrize("option", ["max_length", "pad_to"])
+@pytest.mark.parametrize("tokenizer", ["word", pair_tokenizer()], ids=["word", "huggingface"])
+def test_a_pair_has_one_length(tmp_path, option, tokenizer):
+    path, options = saved(tmp_path, "csv", COLUMNS), {"text": [*COLUMNS], "tokenizer": tokenizer}
+    expected = plain(rf.read(path, **options, **{option: 6})[:])
+    for more in (options, {"like": rf.read(path, **options)}):
+        for lengths in ({"first": 6, "second": 3}, {"second": 3}):
+            with pytest.raises(ValueError, match=rf'{option}= names .*under the key "first\+second"'):
+                rf.read(path, **more, **{option: lengths})
+        assert plain(rf.read(path, **more, **{option: {"first+second": 6}})[:]) == expected
+    with pytest.raises(ValueError, match='several lengths, as "a"'):
+        rf.read(path, text={"a": "first"}, **{option: {"a": 6, "first": 3}})

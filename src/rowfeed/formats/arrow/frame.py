@@ -28,8 +28,7 @@ class FrameTable(Table):
     ) -> None:
         frame, requested = takeable(frame), requested or RequestedColumns()
         self._chunks, self.name, self.fingerprint = frame.to_batches(), name, fingerprint
-        named = (*requested.named, *requested.trained)
-        found = ArrowSchemas([(frame.schema, name)], lambda _: iter(frame.to_batches(HEAD_ROWS)), named)
+        found = ArrowSchemas([(frame.schema, name)], lambda _: iter(frame.to_batches(HEAD_ROWS)), requested)
         self.leaves = Leaves(found.leaves, requested)
         self.columns, self._ends = self.leaves.types, np.cumsum([len(one) for one in self._chunks])
         self.layout = Layout((len(frame),), (1,), max(1, frame.nbytes / max(1, len(frame))), by_row=True)

@@ -38,7 +38,7 @@ class Leaf:
     place: int | None = None  # the one value to take from lists that differ in length
     classes: tuple[str, ...] = ()  # that its numbers stand for
     has_strays: bool = field(default=False, repr=False)  # a few lists that are not of the usual length
-    dtype: str = field(default="", repr=False)  # as in `ColumnType`
+    dtype: str = field(default="", repr=False)  # as in `ColumnType`, or of the numbers in its lists
 
     @property
     def path(self) -> str:
@@ -112,7 +112,7 @@ class RequestedColumns(NamedTuple):
         trained, named = _places(self.trained), _places((*self.named, *self.trained))
         for leaf in leaves:
             if (leaf.unusable or leaf.depth) and loosely(leaf.path) in self.sequences:
-                yield Leaf(leaf.keys, "list")
+                yield Leaf(leaf.keys, "list", dtype=leaf.dtype)
                 continue
             if leaf.path == self.label and self._is_read_whole(leaf):
                 yield Leaf(leaf.keys, "text")
@@ -177,7 +177,10 @@ class Leaves:
         self.all = list(by_name.values())
         self.starts = [0, *accumulate(leaf.size for leaf in self.all)]
         kinds = [
-            (leaf, ColumnType(leaf.stored, leaf.classes, leaf.unusable, dtype=leaf.dtype))
+            (
+                leaf,
+                ColumnType(leaf.stored, leaf.classes, leaf.unusable, dtype="" if leaf.depth else leaf.dtype),
+            )
             for leaf in self.all
         ]
         self.types = {name: kind for leaf, kind in kinds for name in leaf.column_names}

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -20,8 +21,9 @@ from rowfeed.formats.arrow.columns import (
     plain_type,
     stored_type,
 )
-from rowfeed.formats.arrow.leaves import Leaf, list_leaf
+from rowfeed.formats.arrow.leaves import Leaf, RequestedColumns, list_leaf
 from rowfeed.formats.arrow.vectors import FIELDS, is_vector
+from rowfeed.schema.naming import loosely
 
 SAMPLE_ROWS = 1024
 CLASSES = b"rowfeed.classes"  # in a field's metadata, a JSON list of what its numbers stand for
@@ -33,15 +35,15 @@ Sampler = Callable[[Keys], Iterator[pa.RecordBatch]]
 class ArrowSchemas:
     """`schemas` pairs each different schema with a file that has it. `sample` reads one column in order.
 
-    A vector of Spark's is a list of numbers, unless one of its own fields is among the `named` columns.
+    A vector of Spark's is a list of numbers, unless one of its own fields is `requested`.
     """
 
     def __init__(
-        self, schemas: Sequence[tuple[pa.Schema, str]], sample: Sampler, named: Collection[str] = ()
+        self, schemas: Sequence[tuple[pa.Schema, str]], sample: Sampler, requested: RequestedColumns
     ) -> None:
-        self._sample, self._schemas = sample, schemas
+        self._sample, self._schemas, self._sequences = sample, schemas, requested.sequences
         self.conflicts: dict[Keys, DataError] = {}  # raised only if the column is read
-        paths = {name.partition("[")[0] for name in named}
+        paths = {name.partition("[")[0] for name in (*requested.named, *requested.trained)}
 
         def is_whole(keys: Keys) -> bool:
             return not old_rules() and paths.isdisjoint(".".join((*keys, field)) for field in FIELDS)
@@ -78,7 +80,8 @@ class ArrowSchemas:
         if stored is None or (depth and stored != "number"):
             return Leaf(keys, unusable=f"its type is {printable(str(kind))[:80]}")
         if depth:
-            return list_leaf(keys, self._lengths(keys, depth))
+            items = {_innermost(own)[0] for own, _ in present} - {pa.null()}
+            return replace(list_leaf(keys, self._lengths(keys, depth)), dtype=_dtype(items))
         if is_bytes(value_type) and not self._is_text(keys):
             return Leaf(keys, unusable="it holds bytes that are not text")
         is_code = pa.types.is_integer(kind) and not keys[1:]
@@ -107,7 +110,8 @@ class ArrowSchemas:
     def _lengths(self, keys: Keys, depth: int) -> list[Counter[int]]:
         """Of the first lists. The scan finds any later one that differs."""
         lengths = [Counter[int]() for _ in range(depth)]
-        for array in self._filled(keys):
+        is_sequence = loosely(".".join(keys)) in self._sequences  # whose lists may have any length
+        for array in () if is_sequence else self._filled(keys):
             for counts in lengths:
                 counts += length_counts(array)
                 array = array if counts is lengths[-1] else plain(array.flatten())

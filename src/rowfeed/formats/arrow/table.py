@@ -82,8 +82,7 @@ class GroupedTable(Table):
             raise DataError("there are no rows of data.", path=self.name)
         self.files = [files[number] for number in kept]
         self._groups = RowGroups(form, self.files, group_rows, footers)
-        named = (*requested.named, *requested.trained)
-        found = ArrowSchemas(schemas, lambda keys: self._groups.first_rows((".".join(keys),)), named)
+        found = ArrowSchemas(schemas, lambda keys: self._groups.first_rows((".".join(keys),)), requested)
         own = {leaf.keys[0] for leaf in found.leaves}
         self._constants = [
             {key: value for key, value in (constants[number] if constants else {}).items() if key not in own}

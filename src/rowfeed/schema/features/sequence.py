@@ -1,6 +1,7 @@
 """A list of ids or of numbers in each row, such as the items that a user has seen."""
 
-from collections import Counter, defaultdict
+import re
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -13,9 +14,10 @@ from rowfeed.errors import quoted
 from rowfeed.schema.faults import Fault, FaultMessage, cell_message
 from rowfeed.schema.features.feature import Feature, Padding, Positions, VocabularyLimits, input_key
 from rowfeed.schema.features.tabular import CategoryColumn, Missing, NumberColumn
-from rowfeed.schema.summaries import SEPARATORS, ListRule, TableSummary
+from rowfeed.schema.summaries import SEPARATORS, ListRule, TableSummary, total_counts
 
 ITEM_BYTES = 4  # as decoded, and about as much as written
+_BETWEEN_COMMAS = re.compile(r"\d+(\s+[-+]?\d+)+")  # as "5 2" is in "1,5 2,5"
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,11 @@ class SequenceFeature(Feature, kind="sequence"):
         return replace(self, ids=self.ids and CategoryColumn(self.name, buckets=1))
 
     def message(self, fault: Fault, column: str) -> FaultMessage:
-        return cell_message(fault, column, is_input=True)
+        message = cell_message(fault, column, is_input=True)
+        if fault.problem == "word" and "," in self.separators and _BETWEEN_COMMAS.fullmatch(fault.text):
+            advice = f'decimal={{{quoted(column, None)}: ","}} if its numbers have decimal commas, or '
+            return message._replace(advice=advice + message.advice)
+        return message
 
     def traits(self) -> dict[str, Any]:
         own = {f"the items of the sequence {quoted(self.name, None)}": "ids" if self.ids else "numbers"}
@@ -117,12 +123,11 @@ def with_shared_counts(
     """`summary`, in which columns that share a vocabulary each have the values of them all."""
     shared = dict(summary)
     for names in sharing_groups((sequence.name, sequence.shares) for sequence in sequences):
-        counts = Counter[str]()
-        for name in names:
-            counts.update(dict(zip(summary[name].values, summary[name].counts, strict=True)))
+        counts = total_counts(summary[name] for name in names)
         overflowed = len(counts) > limits.max_categories or any(summary[name].overflowed for name in names)
+        values = sorted(counts)  # once, which leaves little to the sort in each column's fit
         merged = replace(
-            summary[names[0]], values=[*counts], counts=[*counts.values()], overflowed=overflowed
+            summary[names[0]], values=values, counts=[*map(counts.__getitem__, values)], overflowed=overflowed
         )
         shared |= dict.fromkeys(names, merged)
     return shared

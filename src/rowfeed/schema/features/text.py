@@ -1,7 +1,6 @@
 """Text, its tokenizers, and the way from its decoded rows to a model's inputs."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -14,7 +13,7 @@ from rowfeed import _core
 from rowfeed.arrays import Arrays, Field, Indices, Ragged
 from rowfeed.errors import import_extra, quoted, warn
 from rowfeed.schema.features.feature import Feature, Padding, Positions, VocabularyLimits
-from rowfeed.schema.summaries import TableSummary
+from rowfeed.schema.summaries import TableSummary, total_counts
 
 LONGEST_TOKEN_BYTES = 256  # of a vocabulary's, whose size would otherwise follow the data
 # Thai to Myanmar, Khmer, the CJK scripts, and Hangul, whose spaced words are too many to count.
@@ -94,9 +93,7 @@ class Text(Feature, kind="text"):
     def fit(self, summary: TableSummary, limits: VocabularyLimits) -> Self:
         if not self.is_native:
             return self
-        counts = Counter[str]()
-        for name in self.columns:
-            counts.update(dict(zip(summary[name].values, summary[name].counts, strict=True)))
+        counts = total_counts(summary[name] for name in self.columns)
         ranked = sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))
         tokens = [token for token, count in ranked if count >= limits.min_count]
         del tokens[max(0, limits.max_vocab - self.special_ids) :]

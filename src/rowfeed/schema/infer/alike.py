@@ -1,5 +1,6 @@
 """`like=`: finding a schema's columns in another table."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from rowfeed.compat import old_rules
@@ -9,22 +10,27 @@ from rowfeed.schema.features.label_lists import LabelLists
 from rowfeed.schema.features.sequence import SequenceFeature
 from rowfeed.schema.features.target import Target
 from rowfeed.schema.features.text import Text
+from rowfeed.schema.infer.item_marks import item_amount
 from rowfeed.schema.infer.options import (
     ColumnChoices,
+    GivenMarks,
     check_choices,
     check_lengths,
     date_formats,
+    given_marks,
     label_map_of,
     lengths_of,
     na_values_of,
     names_of,
     text_of,
 )
+from rowfeed.schema.infer.respelling import with_spellings
+from rowfeed.schema.infer.spellings import NumberMarks
 from rowfeed.schema.infer.tokenizers import warn_of_sampling
 from rowfeed.schema.naming import ColumnNames, as_list
 from rowfeed.schema.ops.cells import ColumnType
 from rowfeed.schema.schema import Schema
-from rowfeed.schema.summaries import TableSummary
+from rowfeed.schema.summaries import ColumnRequest, TableSummary
 from rowfeed.schema.values import Spelling
 
 
@@ -71,9 +77,21 @@ def matched(schema: Schema, choices: ColumnChoices, columns: ColumnNames) -> tup
         features=tuple(_feature_like(feature, choices) for feature in schema.features),
         na_values=tuple(sorted({*schema.na_values, *na_values_of(choices)})),
     )
+    schema = _with_item_marks(schema, given_marks(choices, columns), found)
     for name in schema.used_columns:
         columns.check_usable(str(found[name]))
     return schema, {name: columns.positions[str(found[name])] for name in schema.used_columns}
+
+
+def _with_item_marks(schema: Schema, given: GivenMarks, found: Mapping[str, str | None]) -> Schema:
+    """Marks that are given go before those of training. No error would show that "1,5" is not two items."""
+    requests = {}
+    for sequence in schema.sequences:
+        marks = NumberMarks(Spelling(), *given.of(str(found[sequence.name])))
+        if sequence.number and marks.of_the_user:
+            amount = item_amount(marks)
+            requests[sequence.name] = ColumnRequest(0, amount=amount, lists=sequence.lists.beside(amount))
+    return with_spellings(schema, requests) if requests else schema
 
 
 def _with_lists_in_cells(schema: Schema, columns: ColumnNames) -> Schema:
@@ -169,7 +187,7 @@ def _feature_like(feature: Feature, choices: ColumnChoices) -> Feature:
 
 
 def _text_like(text: Text, choices: ColumnChoices) -> Text:
-    lengths, given = lengths_of(choices, names_of(text)), text_of(names_of(text), choices)
+    lengths, given = lengths_of(choices, names_of(text)), text_of(text.name, names_of(text), choices)
     lengths["min_width"] = min(text.min_width, lengths.get("max_length") or text.min_width)
     text = replace(text, function=text.function or given.function, **lengths)
     warn_of_sampling(text)

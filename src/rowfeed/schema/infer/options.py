@@ -199,34 +199,44 @@ def lengths_of(choices: ColumnChoices, names: Iterable[str]) -> dict[str, Any]:
     lengths, own = dict[str, Any](), set(map(loosely, names))
     for option in ("max_length", "pad_to"):
         if isinstance(given := choices.get(option), Mapping):
-            if found := [length for key, length in given.items() if loosely(str(key)) in own]:
-                lengths[option] = min(filter(None, found), default=None)
+            found = {key: length for key, length in given.items() if loosely(str(key)) in own}
+            if len({*found.values()}) > 1:
+                raise ValueError(f"{option}= gives one column several lengths, as {listed(found)}. Keep one.")
+            lengths |= {option: next(iter(found.values()))} if found else {}
         elif option in choices:
             lengths[option] = given
     return lengths
 
 
 def names_of(feature: Text | SequenceFeature) -> list[str]:
-    """What a dict of lengths may call it: its columns, or its key in `text=`."""
+    """What a dict of lengths may call it: its column, "first+second" for a pair, or its key in `text=`."""
     return [
-        *feature.columns,
+        "+".join(feature.columns),
         *([feature.prefix[:-1]] if isinstance(feature, Text) and feature.prefix else []),
     ]
 
 
-def check_lengths(choices: ColumnChoices, features: Iterable[Text | SequenceFeature]) -> None:
+def check_lengths(choices: ColumnChoices, features: Sequence[Text | SequenceFeature]) -> None:
+    pairs = {loosely(name): one for one in features if isinstance(one, TextPair) for name in one.columns}
     names = list(dict.fromkeys(name for feature in features for name in names_of(feature)))
     for option in ("max_length", "pad_to"):
         for key in given if isinstance(given := choices.get(option), Mapping) else ():
+            if pair := pairs.get(loosely(str(key))):
+                apart = ", ".join(f"{quoted(name, None)}: {quoted(name, None)}" for name in pair.columns)
+                raise ValueError(
+                    f"{option}= names {quoted(key)}, but a pair is one run of tokens, with one length for "
+                    f"both texts. Pass that as a number, or under the key {quoted(names_of(pair)[0], None)}. "
+                    f"To give each text its own, pass text={{{apart}}}, which encodes them apart."
+                )
             if loosely(str(key)) not in map(loosely, names):
                 known = f"Those are {listed(names)}." if names else "Name it in text= or sequences= too."
                 raise ValueError(f"{option}= names {quoted(key)}, which is no text or sequence. {known}")
 
 
-def text_of(names: Sequence[str], choices: ColumnChoices) -> Text:
-    """That of the column `names[0]`, which may go by the other names too."""
+def text_of(column: str, names: Sequence[str], choices: ColumnChoices) -> Text:
+    """That of `column`, whose lengths may be given under any of `names`."""
     tokenizer, lengths = choices.get("tokenizer", "auto"), lengths_of(choices, names)
-    return text_column(names[0], tokenizer, lengths.get("max_length"), lengths.get("pad_to"))
+    return text_column(column, tokenizer, lengths.get("max_length"), lengths.get("pad_to"))
 
 
 def date_formats(choices: ColumnChoices, columns: ColumnNames) -> dict[str, str]:
@@ -283,14 +293,14 @@ def _texts(choices: ColumnChoices, columns: ColumnNames) -> list[Text]:
     names = [str(columns.resolve_one("text", column)) for column in _values(given)]
     if isinstance(given, Mapping):
         keyed = zip(given, names, strict=True)
-        return [replace(text_of([name, key], choices), prefix=f"{key}_") for key, name in keyed]
+        return [replace(text_of(name, [name, key], choices), prefix=f"{key}_") for key, name in keyed]
     if len(names) > 2:
         apart = ", ".join(f"{quoted(name, None)}: {quoted(name, None)}" for name in names)
         raise ValueError(
             f"text= takes one column or a pair, which is joined, not {len(names)} columns. "
             f"Pass text={{{apart}}} to encode each by itself."
         )
-    texts = [text_of(names, choices)] if names else []
+    texts = [text_of(names[0], ["+".join(names)], choices)] if names else []
     return [TextPair.of(texts[0], names[1])] if names[1:] else texts
 
 

@@ -4,21 +4,27 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from rowfeed.schema.amounts import Amount
+from rowfeed.schema.features.feature import Feature
+from rowfeed.schema.features.sequence import SequenceFeature
+from rowfeed.schema.infer.item_marks import is_plain_fraction, item_amount
 from rowfeed.schema.infer.spellings import NumberMarks, Search, fitting_amounts, fitting_dates
 from rowfeed.schema.naming import as_list
 from rowfeed.schema.schema import Schema
-from rowfeed.schema.summaries import ColumnRequest, ColumnSummary
+from rowfeed.schema.summaries import ColumnRequest, ColumnSummary, ListRule
 from rowfeed.schema.values import ISO_DATES, UNAMBIGUOUS_DATES
 
 
 def number_columns(schema: Schema) -> list[str]:
     is_amount = schema.target and schema.task == "regression" and not schema.target.label_map
-    return [*schema.numeric, *as_list(schema.label if is_amount else None), *as_list(schema.weight)]
+    lists = [one.name for one in schema.sequences if one.number]
+    return [*schema.numeric, *lists, *as_list(schema.label if is_amount else None), *as_list(schema.weight)]
 
 
 def respelled(facts: ColumnSummary, cells: Sequence[str], marks: NumberMarks) -> Search[ColumnSummary]:
     """The column in the one spelling that reads more of it and means the same; else `facts`."""
     request, cells = facts.request, [*cells, *filter(None, [facts.words.text])]
+    if request.lists:
+        return (yield from _respelled_items(facts, request.lists, marks))
     if request.date_format in (ISO_DATES, UNAMBIGUOUS_DATES):
         fits = yield from fitting_dates(request.position, cells)
     elif request.date_format:  # the training data settled the order
@@ -31,6 +37,17 @@ def respelled(facts: ColumnSummary, cells: Sequence[str], marks: NumberMarks) ->
     return fits[0] if is_better else facts
 
 
+def _respelled_items(facts: ColumnSummary, lists: ListRule, marks: NumberMarks) -> Search[ColumnSummary]:
+    """Only the file's spelling and the plain one are tried, since a comma may part the items."""
+    amount, word = item_amount(marks), facts.words.text
+    if amount == facts.request.amount and ("," in word or is_plain_fraction(word)):
+        amount = None
+    if amount == facts.request.amount:
+        return facts
+    other = yield facts.request._replace(amount=amount, lists=lists.beside(amount))
+    return other if other.words.cells < facts.words.cells else facts
+
+
 def with_spellings(schema: Schema, requests: Mapping[str, ColumnRequest]) -> Schema:
     """`schema`, reading these columns as their requests do."""
     numbers = tuple(
@@ -41,7 +58,14 @@ def with_spellings(schema: Schema, requests: Mapping[str, ColumnRequest]) -> Sch
     )
     amounts = dict(schema.amounts) | {name: request.amount for name, request in requests.items()}
     schema = schema.with_feature(replace(schema.tabular, numbers=numbers))
+    schema = schema.with_features(_parted(feature, requests) for feature in schema.features)
     return replace(schema, amounts=tuple((name, amount) for name, amount in amounts.items() if amount))
+
+
+def _parted(feature: Feature, requests: Mapping[str, ColumnRequest]) -> Feature:
+    if isinstance(feature, SequenceFeature) and (request := requests.get(feature.name)) and request.lists:
+        return replace(feature, separators=request.lists.separators)
+    return feature
 
 
 def _have_one_scale(first: Amount, second: Amount) -> bool:
