@@ -197,3 +197,25 @@ def test_a_model_of_windows_is_trained_measured_and_forecasts(tmp_path):
     assert [row["day"] for row in read_rows(out)] == [*map(day, range(14, 59))] * 3
     assert run("predict", folder, path, "--out", out, "--forecast", "--json").json["rows"] == 9
     assert [row["day"] for row in read_rows(out)] == [day(60), day(61), day(62)] * 3
+
+
+def test_a_file_that_ends_in_blank_labels_is_evaluated_and_forecast_only_when_asked(tmp_path):
+    path, folder, out = write_sales(tmp_path / "sales.csv", 40), tmp_path / "run", tmp_path / "p.csv"
+    assert not run("train", path, *WINDOWS, "--known", "promo", "--epochs", 1, "--out", folder).code
+    planned, short = (write_sales(tmp_path / f"{days}.csv", days, blank_days=3) for days in (40, 14))
+    labelled = run("evaluate", folder, planned, "--where", "sales is not null", "--json").json
+    assert run("evaluate", folder, planned, "--json").json == labelled
+    assert "--forecast" in run("predict", folder, short, "--out", out).err
+    assert run("predict", folder, short, "--out", out, "--forecast", "--json").json["rows"] == 9
+
+
+def test_a_label_alone_needs_windows(write, tmp_path):
+    path = write("sales\n" + "".join(f"{n % 7}.5\n" for n in range(90)))
+    for command in (("inspect", path), ("train", path, "--epochs", 1, "--out", tmp_path / "run")):
+        assert "no column is left" in run(*command, "--label", "sales").err
+        assert "windows" in run(*command, "--label", "sales", "--past", 5, "--future", 2).out
+
+
+def test_a_sequence_is_inspected_by_its_length(write):
+    path = write("prices,y\n" + "0.5 9.5,0\n0.5 7.5 8.5 9.5,1\n" * 20)
+    assert "mean length 3" in " ".join(run("inspect", path, "--sequences", "prices").out.split())

@@ -180,3 +180,9 @@ def test_a_held_out_part_does_not_decide_that_a_column_is_hashed(tmp_path):
     train, _ = data.split(by="user", at="u30")
     assert data.schema.categories[0].buckets == 40
     check_fitted(train, frame[frame.user < "u30"])
+
+
+@pytest.mark.parametrize(("at", "below"), [(0.7, 7), (0.1, 1), (np.float32(0.1), 1), (0.70000001, 8)])
+def test_a_float32_is_cut_as_it_is_written(at, below):
+    data = rf.from_frame({"v": (np.arange(10) / 10).astype(np.float32), "y": np.arange(10) + 0.5}, label="y")
+    assert len(data.split(by="v", at=at)[0]) == below

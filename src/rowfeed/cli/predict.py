@@ -1,5 +1,6 @@
 """`rowfeed predict`: a saved model's predictions for a file."""
 
+import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,7 +11,7 @@ from rowfeed.cli.flag_values import names
 from rowfeed.cli.model_flags import BatchSizeFlag, DataArgument, DeviceFlag, ModelArgument, load_model
 from rowfeed.cli.output import JsonFlag, print_json
 from rowfeed.cli.reader_flags import open_data, options_of, reader_call, with_reader_flags
-from rowfeed.errors import counted
+from rowfeed.errors import DataWarning, counted
 
 
 @with_reader_flags
@@ -41,7 +42,12 @@ def predict(
     future = future_of(schema)
     if forecast and not future:
         raise ValueError("--forecast needs a model that was trained on windows, with --past and --future.")
-    data = open_data(path, reader, like=schema) if future else _open_inputs(path, reader, schema)
+    with warnings.catch_warnings():
+        if forecast:  # which uses none of the labelled windows
+            warnings.filterwarnings(
+                "ignore", ".* They are left out, and .* windows? can be used", DataWarning
+            )
+        data = open_data(path, reader, like=schema) if future else _open_inputs(path, reader, schema)
     data = data.forecast() if forecast else data
     rowfeed.predict(
         model,

@@ -23,8 +23,8 @@ from rowfeed.table.typed_columns import columns_of, typed_runs
 _EXAMPLES = {"time": 'dates, such as at="2024-03-07"', "text": 'text, such as at="m"'}
 
 
-def cut_values(column: TypedColumn, at: Any) -> list[Any]:
-    """`at` as ascending values of the column's type. Times are microseconds since 1970, in UTC."""
+def cut_values(column: TypedColumn, at: Any, dtype: str = "") -> list[Any]:
+    """`at` as ascending values of a column that is stored as `dtype`. Times are microseconds since 1970."""
     if column.doubt:
         raise DataError(column.doubt)
     given = list(at) if isinstance(at, Iterable) and not isinstance(at, str | bytes) else [at]
@@ -35,7 +35,15 @@ def cut_values(column: TypedColumn, at: Any) -> list[Any]:
         raise ValueError(f"The column {quoted(column.name)} is cut at {holds}, and not at {wrong}.")
     if any(low >= high for low, high in pairwise(cuts)):
         raise ValueError(f"at= must ascend, with no value twice, but it is [{listed(given)}].")
-    return cuts
+    is_narrow = dtype in ("float16", "float32") and column.type in ("integer", "float")
+    return [_narrowed(cut, dtype) for cut in cuts] if is_narrow else cuts
+
+
+def _narrowed(cut: float, dtype: str) -> float:
+    """The float32 that is written 0.7 lies below 0.7, and has reached it all the same."""
+    with np.errstate(over="ignore"):
+        stored = np.dtype(dtype).type(cut)
+    return min(cut, float(stored)) if float(str(stored)) >= cut else cut
 
 
 def part_numbers(values: pa.Array, cuts: Sequence[Any]) -> NDArray[Any]:
@@ -54,7 +62,7 @@ def parts_by_value(source: TableSource, rows: RowView, by: str | None, at: Any) 
     if by is None or at is None:
         raise ValueError('by= and at= go together, as in split(by="day", at="2024-03-07").')
     (column,) = columns_of(source, "by", [by])
-    cuts, ordered = cut_values(column, at), rows.in_file_order()
+    cuts, ordered = cut_values(column, at, source.table.columns[column.name].dtype), rows.in_file_order()
     owners, done = np.empty(len(rows), np.min_scalar_type(len(cuts))), 0
     counts, extremes = np.zeros(len(cuts) + 1, np.int64), []
     for run, (values,) in typed_runs(source.table, [column], ordered, source.decoder.schema.na_values):
@@ -79,11 +87,16 @@ def refuse_gaps(table: Table, rows: NDArray[np.int64], values: pa.Array, name: s
     if values.null_count:
         first = pc.indices_nonzero(values.is_null())[0].as_py()
         path, line, row = table.locations(rows[first : first + 1])[0]
-        column = name if name.isidentifier() else f'\\"{printable(name)}\\"'
-        advice = f'Pass where="{column} is not null" to the reader to leave such rows out.'
+        advice = f"Pass {leaving_out(name)} to the reader to leave such rows out."
         raise DataError(
             f"there is no value, {consequence}. {advice}", path=path, line=line, row=row, column=name
         )
+
+
+def leaving_out(name: str) -> str:
+    """The option that leaves out the rows that have no value in this column."""
+    column = name if name.isidentifier() else f'\\"{printable(name)}\\"'
+    return f'where="{column} is not null"'
 
 
 def shown(values: pa.Array) -> str:

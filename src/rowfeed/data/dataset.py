@@ -26,6 +26,7 @@ from rowfeed.order import splits
 from rowfeed.order.indexing import positions_in
 from rowfeed.order.plan import Plan
 from rowfeed.order.views import AllRows, Listed, RowRange, RowView, Within, fingerprint_of
+from rowfeed.schema.infer.drafting import check_features
 from rowfeed.schema.schema import Schema
 from rowfeed.storage.folders.numbering import warn_of_text_order
 from rowfeed.table.bad_rows import BadRow
@@ -77,6 +78,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
 
     def plan(self, **order: Any) -> Plan:
         """The order of these rows, under the options of `Plan`."""
+        self._check_samples()
         return Plan(self.view, self.source.layout, row_bytes(self.fields), **order)
 
     @cached_property
@@ -110,6 +112,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
 
     def __getitem__(self, index: Any) -> Any:
         """One sample. A slice or a list of indices gives a batch."""
+        self._check_samples()
         if isinstance(index, str):
             raise TypeError(f"a Dataset is indexed by row. For a column, call column({quoted(index)}).")
         if not isinstance(index, slice | range) and np.ndim(index) == 0:
@@ -121,6 +124,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
 
     def __getitems__(self, indices: RowIndices) -> Sequence[Any]:
         """The samples of one batch of a stock `DataLoader`, read together."""
+        self._check_samples()
         rows, recipe = self._rows(indices), recipe_for_caller(self, self.recipe)
         if not len(rows):
             return []
@@ -163,6 +167,8 @@ class Dataset(torch.utils.data.Dataset[Any]):
             if fractions or groups is not None or not (stratify is None or stratify is False):
                 raise ValueError("by= cuts at a value, so it cannot go with fractions, stratify= or groups=.")
             return self._split_by_value(by, at)
+        if not len(self):
+            self._check_samples()
         sizes = splits.part_sizes(np.array(fractions, object).ravel().tolist(), len(self))
         if not shuffle:
             warn_of_text_order(self.origin.table.files)
@@ -185,6 +191,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
         >>> for train, val in data.folds(5, stratify=True): ...
         """
         if (count := whole_number("k", k, 2)) > len(self):
+            self._check_samples()
             raise ValueError(f"folds({count:,}) needs a row for each fold, but there are {len(self):,}.")
         views = self._fold_views(count, int(seed) if shuffle else None, stratify, groups)
         return Folds(partial(self._with(_held_out=False)._fold, views), count)
@@ -312,6 +319,10 @@ class Dataset(torch.utils.data.Dataset[Any]):
         changed = object.__new__(type(self))
         vars(changed).update(self._attributes(), **changes)
         return changed
+
+    def _check_samples(self) -> None:
+        if not isinstance(self.origin.table, SampleTable):
+            check_features(self.schema, self.origin.name)
 
     def _split_by_value(self, by: str | None, at: Any) -> tuple[Self, ...]:
         owners = parts_by_value(self.origin, self.origin_rows, by, at)

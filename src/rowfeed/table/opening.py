@@ -10,10 +10,13 @@ from rowfeed import _core
 from rowfeed.arrays import Indices
 from rowfeed.compat import old_rules
 from rowfeed.errors import DataError, warn
-from rowfeed.order.views import RowView, without_rows
+from rowfeed.order.views import Listed, RowView, without_rows
 from rowfeed.schema.decoder import Decoder
 from rowfeed.schema.faults import FaultMessage
+from rowfeed.schema.features.feature import Feature
+from rowfeed.schema.features.tabular import Tabular
 from rowfeed.schema.features.text import LONGEST_TOKEN_BYTES, Text, suited_tokenizer
+from rowfeed.schema.features.windows import WindowColumns
 from rowfeed.schema.infer.alike import check_labelled, matched
 from rowfeed.schema.infer.drafting import (
     check_one_hot,
@@ -85,7 +88,9 @@ class Opening:
     def fresh(self, choices: ColumnChoices) -> TableSource:
         files, positions = self.files, self.positions
         options = self.scan_for(column_options(choices, self.columns))
-        roles = judge_roles(options, self.facts, files.spelling)
+        # A stream is opened through a sample of its rows, which alone has `ids`.
+        is_indexed = not hasattr(getattr(files, "inner", files), "ids")
+        roles = judge_roles(options, self.facts, files.spelling, is_indexed=is_indexed)
         draft = self.drafted(lambda tell: draft_schema(roles, options, self.facts, files.spelling, tell))
         schema = fitted(draft, self.facts, options.limits)
         check_one_hot(schema)
@@ -109,13 +114,30 @@ class Opening:
             schema, amounts=tuple(pair for pair in spelled if types[positions[pair[0]]].stored != "number")
         )
         self._scan(SummaryRequest(requests_like(schema, positions), schema.na_values, self.files.spelling))
-        decoder = self._settled(
-            Decoder(self._respelled(schema, given_marks(choices, self.columns)), positions)
-        )
+        decoder = Decoder(self._respelled(schema, given_marks(choices, self.columns)), positions)
+        self._pass_over_future(decoder)
+        decoder = self._settled(decoder)
         self.warnings.append(unseen_warning(self.files.name, decoder.schema, self.facts))
         roles = dict.fromkeys(self.columns.names, Role("left out", "like= does not use it"))
         roles |= {self.columns.names[positions[key]]: role for key, role in roles_in(decoder.schema).items()}
         return self.source(decoder, roles)
+
+    def _pass_over_future(self, decoder: Decoder) -> None:
+        """Windows read only the known columns of a row that has no label, so its other gaps do not count."""
+        schema, wanted = decoder.schema, decoder.schema.feature(WindowColumns)
+        if not (wanted and any(self.facts[name].gaps for name in schema.numeric)):
+            return
+
+        def failing(feature: Feature, rows: RowView) -> Indices:
+            return Checker(self.table, decoder.of([feature]), True).bad_rows({}, rows)
+
+        future = failing(wanted.target, self.good)
+        known = tuple(column for column in schema.numbers if column.name in wanted.known)
+        for numbers in (Tabular(known, missing="error"), Tabular(schema.numbers, missing="nan")):
+            future = np.setdiff1d(future, failing(numbers, Listed(future))) if len(future) else future
+        if 0 < len(future) < len(self.good):
+            self.good = without_rows(self.good, future)
+            self.facts = self.request.facts(self.table.summarize(self.good, self.request))
 
     def drafted(self, draft: Callable[[Tell], Schema]) -> Schema:
         """Bad rows may change a draft, and its warnings."""

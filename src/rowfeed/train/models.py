@@ -18,6 +18,7 @@ from rowfeed.errors import warn
 from rowfeed.schema.features.raw import Raw
 from rowfeed.schema.features.target import Target
 from rowfeed.schema.features.windows import Windows
+from rowfeed.schema.infer.drafting import check_features
 from rowfeed.schema.schema import Schema
 from rowfeed.train.changed.inputs import Inputs, differs_from_raw, inputs_of, moments
 from rowfeed.train.changed.sampling import Sample, changes_batches, check_not_raw, sample_of
@@ -50,6 +51,10 @@ def default(data: Any) -> nn.Module:
     check_not_raw(schema, data, "models.default")
     if schema is not None and schema.target is None and not schema.feature(Raw):
         raise ValueError("models.default needs to know the label. Read the data with label=.")
+    if isinstance(rows := source_of(data), Dataset):
+        rows._check_samples()
+    elif isinstance(data, Schema):
+        check_features(data)
     if changes_batches(data) and (model := _for_changed(data, schema)):
         return model
     if schema is None or schema.target is None:

@@ -73,7 +73,8 @@ def predict(
             the prediction under the label's name and classes spelled as in the training data.
             Windows give a row for each future step, with its series, time and `horizon`. To go past the
             end of the data, pass `windows.forecast()`.
-        keep: Input columns to copy beside the predictions. For windows, from each future step's row.
+        keep: Input columns to copy beside the predictions. For windows, from each future step's row,
+            and the label as `actual_<name>`.
         probabilities: Add a column for each class; without `out`, return these in place of the logits.
         escape_formulas: In CSV, put `'` before text that a spreadsheet would run as a formula.
 

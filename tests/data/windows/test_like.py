@@ -1,4 +1,4 @@
-"""New rows become the windows of a saved schema, and forecasts where their last labels are blank."""
+"""New rows become the windows of a saved schema, and give forecasts when they are asked for."""
 
 from pathlib import Path
 
@@ -44,10 +44,52 @@ def test_blank_labels_at_the_end_are_forecast(tmp_path, train, first, name):
     new = read_like(
         train.schema, frame.assign(sales=frame.sales.where(frame.day < "2024-01-29")), tmp_path / name
     )
+    assert new.schema.target and len(new) == (4 * 21 if first == "2024-01-01" else 0)
+    new = new.forecast()
     last = np.flatnonzero(train.labels[:, 0] % 1000 == 28.5)
     assert new.schema.target is None and train.schema.difference(new.schema) is None
     torch.testing.assert_close(next(iter(rf.Loader(new, 9))), train[last][0])
     assert new.future_keys() == train.future_keys(last)
+
+
+def test_a_series_without_any_label_gives_no_window(tmp_path, train):
+    frame = sales()
+    with pytest.warns(rf.DataWarning, match="1 of 4 series have fewer than the 8 labelled rows"):
+        new = read_like(
+            train.schema, frame.assign(sales=frame.sales[frame.store != "s1"]), tmp_path / "n.csv"
+        )
+    assert len(new) == 3 * 33 and set(new.column("store")) == {"s0", "s2", "s3"}
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda data: data[0],
+        lambda data: data.labels,
+        lambda data: data.split(0.5, 0.5),
+        lambda data: rf.Loader(data, 2),
+    ],
+)
+def test_rows_that_give_no_window_name_the_forecast_when_they_are_used(tmp_path, train, use):
+    new = read_like(train.schema, sales(days=7), tmp_path / "new.csv")
+    with pytest.raises(rf.DataError, match=r"there is no window.*call forecast\(\)"):
+        use(new)
+
+
+@pytest.mark.filterwarnings("error::rowfeed.DataWarning")
+@pytest.mark.parametrize("missing", [{}, {"missing": "error"}])
+@pytest.mark.parametrize("name", ["new.csv", "new.parquet"])
+def test_only_gaps_that_a_window_reads_count(tmp_path, missing, name):
+    frame = sales()
+    windows = opened(frame, tmp_path / "sales.csv", **missing).windows(**OPTIONS)
+    frame.loc[frame.day > "2024-02-06", ["sales", "price"]] = np.nan
+    forecast = opened(frame, tmp_path / name, like=windows).forecast()
+    torch.testing.assert_close(forecast[:], windows[32::33][0])
+    for row, column in ((39, "promo"), (5, "price")):
+        words = f'"{column}"' if missing else f'1 in "{column}"'
+        with pytest.raises(rf.DataError if missing else rf.DataWarning, match=words):
+            gaps = frame.assign(price=frame.price.mask(frame.index == 39, 1))
+            opened(gaps.assign(**{column: gaps[column].drop(row)}), tmp_path / f"{row}{name}", like=windows)
 
 
 def test_a_blank_label_within_a_series_is_a_gap(tmp_path, train):

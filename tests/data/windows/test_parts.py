@@ -60,6 +60,38 @@ def test_fractions_go_by_time(windows):
     assert all(part.schema == train.schema for part in val.split(0.5, 0.5))
 
 
+def test_without_a_time_each_series_is_cut_by_its_own_length(tmp_path):
+    frame = sales(3, 300)
+    frame = frame[(frame.store == "s0") | (frame.sales % 1000 < 60)]
+    train, val = opened(frame, tmp_path / "sales.csv").windows(**OPTIONS | {"time": None}).split(0.8, 0.2)
+    for store, count in (("s0", 293), ("s1", 53), ("s2", 53)):
+        early, late = (days(part)[part.column("store") == store] for part in (train, val))
+        assert early.max() + 1 == late.min() and len(late) == pytest.approx(0.2 * count, abs=1.5)
+
+
+@pytest.mark.parametrize("stride", [1, 7])
+def test_a_forecast_keeps_to_the_series_and_the_rows_of_its_part(tmp_path, stride):
+    def ends(part):
+        return part.forecast()[:]["past"][:, -1, -1].tolist()
+
+    data = opened(sales(3, 40), tmp_path / "sales.csv")
+    windows = data.windows(**OPTIONS | {"known": ()}, stride=stride)
+    train, val = windows.split(by="day", at="2024-01-23")
+    assert ends(train) == [21.5, 1021.5, 2021.5]
+    assert ends(val) == ends(windows) == ends(windows.forecast()) == [39.5, 1039.5, 2039.5]
+    for part in windows.split(2 / 3, 1 / 3, groups="store"):
+        assert ends(part) == sorted({*(part.labels[:, 0] // 1000 * 1000 + 39.5).tolist()})
+    assert ends(windows.subset([1, 0])) == [stride + 7.5]
+
+
+def test_a_forecast_of_an_early_part_never_takes_the_rows_that_no_later_window_has(tmp_path):
+    frame = sales(2, 40)
+    frame = frame[(frame.store == "s1") | (frame.day < "2024-01-26")]
+    windows = opened(frame, tmp_path / "sales.csv").windows(**OPTIONS | {"known": ()}, stride=7)
+    train, _ = windows.split(by="day", at="2024-01-23")
+    assert train.forecast()[:]["past"][:, -1, -1].tolist() == [21.5, 1021.5]
+
+
 def test_each_fold_is_validated_on_what_follows_it(windows):
     folds = list(windows.folds(3))
     assert all(days(train).max() + 1 == days(val).min() for train, val in folds)

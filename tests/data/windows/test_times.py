@@ -1,5 +1,6 @@
 """Steps are found from the times, no window crosses a gap, and rows out of order are named."""
 
+import warnings
 from datetime import timedelta
 
 import numpy as np
@@ -27,6 +28,12 @@ TIMES = {
     "5": np.arange(60) * 5,
     "0.1": np.arange(60) / 10,
 }
+
+
+@pytest.fixture
+def quietly():
+    with warnings.catch_warnings(action="ignore", category=rf.DataWarning):
+        yield
 
 
 def one_series(times, path):
@@ -117,11 +124,45 @@ def test_a_subset_sorts_rows_without_a_copy(tmp_path):
     assert train.schema.numbers[1].mean == pytest.approx(frame.price[frame.day < "2024-01-31"].mean())
 
 
-def test_a_filter_makes_gaps_only_where_there_is_a_time(tmp_path):
+@pytest.mark.parametrize("time", ["day", None])
+def test_a_filter_makes_gaps(tmp_path, time):
     frame = sales(by_time=True)
     data = opened(frame, tmp_path / "sales.csv", where="store <> 's1' and day <> '2024-01-20'")
-    with pytest.warns(rf.DataWarning, match="21 windows would cross"):
-        windows = data.windows(**OPTIONS)
+    with pytest.warns(rf.DataWarning, match='21 windows would cross.*step="row"'):
+        windows = data.windows(**OPTIONS | {"time": time})
     wanted = expected(frame[(frame.store != "s1") & (frame.day != "2024-01-20")], 5, 3)
     assert windows.labels.tolist() == [one.sales.tolist()[5:] for one in wanted]
-    assert len(data.windows(**OPTIONS | {"time": None})) == 3 * 32
+    assert len(data.windows(**OPTIONS, step="row")) == 3 * 32
+
+
+@pytest.mark.usefixtures("quietly")
+@pytest.mark.parametrize("seed", range(12))
+def test_a_row_that_is_left_out_breaks_its_own_series_alone(tmp_path, seed):
+    frame, random = sales(5, 60, by_time=seed % 4 > 0), np.random.default_rng(seed)
+    frame = frame.assign(kept=random.random(300) > 0.03, sales=frame.sales.mask(random.random(300) < 0.03))
+    path = tmp_path / f"sales.{('csv', 'parquet', 'jsonl')[seed % 3]}"
+    data = opened(frame.astype({"kept": int}), path, where="kept = 1", on_error="skip", max_bad_fraction=1)
+    data = data.split(0.8, 0.2, groups="store")[0]
+    data = data.subset(np.argsort(data.labels)) if seed % 2 else data
+    windows = data.windows(**OPTIONS | {"time": None})
+    wanted = expected(frame[frame.sales.isin(data.labels)], 5, 3)
+    assert sorted(windows.labels.tolist()) == sorted(one.sales.tolist()[5:] for one in wanted)
+
+
+@pytest.mark.usefixtures("quietly")
+@pytest.mark.parametrize("line", ["s0,1,2,3,4,5,6,7,8", ",2024-01-20,1,1,sun,"])
+def test_a_bad_row_whose_series_is_unknown_breaks_all_that_it_lies_in(tmp_path, line):
+    lines = sales(by_time=True).to_csv(index=False).splitlines()
+    (path := tmp_path / "sales.csv").write_text("\n".join([*lines[:81], line, *lines[81:]]))
+    data = rf.read_csv(path, label="sales", on_error="skip")
+    assert len(data.windows(**OPTIONS | {"time": None})) == 4 * (33 - 7)
+
+
+@pytest.mark.usefixtures("quietly")
+def test_the_remedy_for_an_unreadable_time_works(tmp_path):
+    frame, path = sales().astype({"day": str}), tmp_path / "sales.csv"
+    frame.loc[20, "day"] = "soon"
+    with pytest.raises(rf.DataError, match=r'line 22.*\n.*na_values=\["soon"\].*where="day is not null"'):
+        opened(frame, path, drop="day", on_error="skip").windows(**OPTIONS)
+    data = opened(frame, path, drop="day", na_values=["soon"], where="day is not null")
+    assert len(data.windows(**OPTIONS)) == 4 * 33 - 8

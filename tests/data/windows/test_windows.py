@@ -11,6 +11,7 @@ import torch
 from torch.utils.data import DataLoader
 
 import rowfeed as rf
+from rowfeed.data.windows import record_file
 from rowfeed.data.windows.reader import plan_for_rows
 from rowfeed.schema.features.windows import Windows
 from tests.data.windows.sales import OPTIONS, START, expected, firsts, opened, sales
@@ -59,6 +60,39 @@ def test_many_rows_in_time_order_give_the_windows_of_series_order(tmp_path):
         np.testing.assert_array_equal(np.sort(torch.cat(found)), labels)
 
 
+@pytest.mark.parametrize("count", [1, 96, 1000])
+def test_scattered_records_reach_their_places(tmp_path, monkeypatch, count):
+    monkeypatch.setattr(record_file, "_BUCKET_BYTES", 512)
+    with record_file.writing(tmp_path / "rows", count, 8) as write:
+        for places in np.array_split(np.random.default_rng(0).permutation(count), min(count, 7)):
+            write(places, 3 * places)
+    assert np.fromfile(tmp_path / "rows", np.int64).tolist() == list(range(0, 3 * count, 3))
+    assert [path.name for path in tmp_path.iterdir()] == ["rows"]
+
+
+@pytest.mark.parametrize("options", [{}, {"drop": "day"}])
+def test_a_label_alone_is_forecast_from_its_history_and_is_no_sample(tmp_path, options):
+    path, frame = tmp_path / "sales.csv", sales(1)[["day", "sales"] if options else ["sales"]]
+    data = opened(frame, path, **options)
+    windows = data.windows(past=3, future=2)
+    assert windows[1][0]["past"].tolist() == [[1.5], [2.5], [3.5]] and len(rf.read(path, like=windows)) == 36
+    for use in (
+        lambda: data[0],
+        lambda: rf.Loader(data, 2),
+        lambda: next(iter(DataLoader(data))),
+        lambda: rf.fit(torch.nn.Linear(1, 1), data),
+        lambda: rf.models.default(data),
+        lambda: rf.models.default(data.schema),
+    ):
+        with pytest.raises(rf.DataError, match=r"no column is left to be a feature.\n.* make windows"):
+            use()
+    for more in ({}, {"where": "sales > 3"}):
+        with pytest.raises(rf.DataError, match="no column is left"):
+            opened(frame, path, streaming=True, **options, **more)
+    with pytest.raises(rf.DataError, match=r'no column is left.*Left out: "empty"'):
+        opened(frame.assign(empty=None), path, **options)
+
+
 def test_a_series_may_be_several_columns_and_go_on_in_the_next_file(tmp_path):
     frame = sales(6, 20, by_time=True)
     number = frame.store.str[1].astype(int)
@@ -71,7 +105,7 @@ def test_a_series_may_be_several_columns_and_go_on_in_the_next_file(tmp_path):
     assert windows.labels.tolist() == [one.sales.tolist()[5:] for one in expected(frame, 5, 3)]
     keys = windows.future_keys([-1])
     assert {name: values[0].as_py() for name, values in keys.items()} == {
-        "region": 1,
+        "region": "1",
         "shelf": "c",
         "day": START + pd.Timedelta(days=17),
     }

@@ -52,7 +52,7 @@ def test_a_forecast_goes_past_the_end_of_the_data(sales, tmp_path):
 def test_rows_with_blank_labels_give_what_is_known_of_the_future(sales, tmp_path):
     windows = sales_windows(sales, "mood")
     planned = rf.read_csv(write_sales(tmp_path / "planned.csv", 30, blank_days=3), like=windows)
-    model = rf.models.default(windows)
+    model, planned = rf.models.default(windows), planned.forecast()
     rows = read_rows(rf.predict(model, planned, out=tmp_path / "p.csv", keep="promo", probabilities=True))
     given = [row for row in read_rows(tmp_path / "planned.csv") if not row["mood"]]
     assert [(row["day"], row["promo"]) for row in rows] == [(row["day"], row["promo"]) for row in given]
@@ -68,6 +68,13 @@ def test_without_a_time_the_windows_are_numbered_and_no_name_is_taken_twice(writ
     assert list(rows[0]) == ["window", "_horizon", "horizon", "y"]
     assert [row["window"] + row["_horizon"] for row in rows] == ["01", "02", "11", "12"]
     assert [float(row["y"]) for row in rows] == pytest.approx([2.25, 2.25, 3.25, 3.25])
+
+
+def test_the_label_is_kept_beside_its_forecast(sales, tmp_path):
+    windows = sales_windows(sales)
+    rows = read_rows(rf.predict(rf.models.default(windows), windows, out=tmp_path / "p.csv", keep="sales"))
+    assert list(rows[0]) == ["shop", "day", "horizon", "actual_sales", "sales"]
+    assert [float(row["actual_sales"]) for row in rows] == pytest.approx(windows.labels.ravel())
 
 
 def test_hours_keep_their_time_of_day(write):

@@ -81,6 +81,8 @@ def _report(
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", DataWarning)
         data = read(path, **opening)
+        if isinstance(data, Dataset) and not windows:
+            data._check_samples()
         described = {"windows": describe_windows(data.windows(**windows))} if windows else {}
     messages = [str(warning.message) for warning in caught if warning.category is DataWarning]
     kind = read.__name__.removeprefix("read_")

@@ -35,7 +35,8 @@ class WindowDataset(Dataset):
 
     source: WindowSource
 
-    def __init__(self, source: WindowSource, stretches: Stretches, held_out: bool) -> None:
+    def __init__(self, source: WindowSource, stretches: Stretches, held_out: bool, why_none: str) -> None:
+        self._why_none, self._ends_early = why_none, False
         self.origin, self.source, self._stretches = source.origin, source, stretches
         self._numbering = self.view = AllRows(len(source))
         self.recipe, self._held_out = self._recipe(Transforms()), held_out
@@ -64,12 +65,14 @@ class WindowDataset(Dataset):
         """For each series, the one window whose past ends at its last label. It has no `y`.
 
         Its future may lie past the end of the data. With `known=` it needs those rows, whose labels are
-        blank: read them with `like=`.
+        blank: read them with `like=`. A part or a subset gives its own series, from its own last rows.
 
         >>> rf.predict(model, windows.forecast())
         """
         source, stretches, options = self.source, self._stretches, self.source.options
-        firsts, stops = stretches.latest(source.index)
+        if source.is_forecast:
+            return self
+        firsts, stops, count = self._latest()
         has_past = stops - firsts >= options.past
         fits = has_past & (stretches.steps_after(stops) >= (options.future if options.known else 0))
         needs = f"{counted(options.past, 'row')} with no gap up to the last label"
@@ -78,11 +81,11 @@ class WindowDataset(Dataset):
         if not fits.any():
             advice = " Read a file that has them with like= these windows." if has_past.any() else ""
             raise DataError(f"no series has what a forecast needs: {needs}.{advice}", path=self.origin.name)
-        if lacking := len(source.index.edges) - 1 - int(fits.sum()):
+        if lacking := count - int(fits.sum()):
             warn(f"{printable(self.origin.name)}: {lacking:,} series get no forecast, which needs {needs}.")
         starts = Starts(stops[fits] - options.past, np.ones_like(stops[fits]), 1)
         latest = self._with_source(replace(source, starts=starts, is_forecast=True))
-        return latest._with(_numbering=AllRows(len(starts)), view=AllRows(len(starts)))
+        return latest._with(_numbering=AllRows(len(starts)), view=AllRows(len(starts)), _why_none="")
 
     def future_keys(self, indices: RowIndices = slice(None)) -> dict[str, pa.Array]:
         """The series' columns and the time, with a value for each future step of each of these windows.
@@ -109,8 +112,8 @@ class WindowDataset(Dataset):
         """A column of `series=` has one value for each window, and any other `[N, future]`, as `y` has."""
         places, entries = self._places(self.view.rows()), self.source.index.entries
         if name in self.source.options.series:
-            places = places[:, 0] - 1
-        elif not self._are_rows(places).all():
+            return self._series_column(name, places[:, 0] - 1)
+        if not self._are_rows(places).all():
             raise ValueError("These windows' future lies past the data. For its times, call future_keys().")
         distinct, which = np.unique(places, return_inverse=True)
         return read_column(self.origin, name, Listed(entries.at(distinct)["row"]))[
@@ -130,10 +133,12 @@ class WindowDataset(Dataset):
 
     def read_labels(self) -> NDArray[Any]:
         self._refuse_forecast("have no labels")
+        self._check_samples()
         return labels_of(self.view, self.source.fields["y"], self.source.read)
 
     def cache(self) -> Self:
         """Windows always keep their decoded rows in the cache folder. This decodes them now."""
+        self._check_samples()
         _ = self.source.file
         return self
 
@@ -143,6 +148,40 @@ class WindowDataset(Dataset):
         steps = "rows" if options.step == "row" else f"steps of {options.step}"
         size = f"{counted(len(self), kind)} of {options.past:,} + {options.future:,} {steps}"
         return self._described(f"{size}{series}")
+
+    def _check_samples(self) -> None:
+        if self._why_none:
+            raise DataError(self._why_none, path=self.origin.name)
+
+    def _latest(self) -> tuple[Indices, Indices, int]:
+        """The first place and the stop of each series' last run of labels, and how many series there are."""
+        source, stretches, index = self.source, self._stretches, self.source.index
+        if isinstance(self.view, AllRows):
+            return *stretches.latest(index), len(index.edges) - 1
+        last = parts.last_windows(source, self.view)
+        starts, following = (source.starts.of(one) for one in (last, np.minimum(last + 1, len(source) - 1)))
+        series = index.series_at(starts)
+        # A stride or a gap can leave rows after a series' very last window.
+        is_final = (following == starts) | (index.series_at(following) != series)
+        stops = np.where(
+            is_final & (not self._ends_early), stretches.ends(index)[series], starts + source.span
+        )
+        return stretches.firsts[stretches.stops.searchsorted(stops)], stops, len(series)
+
+    def _holding(self, first: RowView, others: list[RowView]) -> tuple[Self, ...]:
+        return tuple(
+            part._with(_ends_early=self._ends_early or isinstance(part.view, parts.EarlierPart))
+            for part in super()._holding(first, others)
+        )
+
+    def _series_column(self, name: str, places: Indices) -> NDArray[Any]:
+        """As text where numbers would not be the keys as they are written."""
+        index = self.source.index
+        values = read_column(self.origin, name, Listed(index.entries.at(index.edges[:-1])["row"]))
+        keys = index.names[self.source.options.series.index(name)]
+        if pa.types.is_string(keys.type) and values.astype(str).tolist() != keys.to_pylist():
+            values = np.array(keys.to_pylist())
+        return values[index.series_at(places)]
 
     def _places(self, windows: Indices) -> Indices:
         """`[N, future]`: those of the future rows."""
@@ -175,6 +214,7 @@ class WindowDataset(Dataset):
 
     def _split_by_value(self, by: str | None, at: Any) -> tuple[Self, ...]:
         self._refuse_forecast("cannot be split")
+        self._check_samples()
         index = self.source.index
         owners = parts.in_series_order(index, parts_by_value(self.origin, index.rows, by, at))
         first, *others = self._windows_in(owners, _each(int(owners.max()) + 1))

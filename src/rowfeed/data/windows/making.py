@@ -12,13 +12,14 @@ from rowfeed.arrays import row_bytes
 from rowfeed.batch.transforms import Transforms
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.windows.dataset import WindowDataset
+from rowfeed.data.windows.keys import as_key
 from rowfeed.data.windows.placing import Stretches, fitting, stretches
 from rowfeed.data.windows.series import Labels, SeriesIndex
 from rowfeed.data.windows.source import WindowSource
 from rowfeed.data.windows.steps import Step, found_step, lacks_weekends, stated_step
 from rowfeed.data.windows.values import described
 from rowfeed.errors import DataError, counted, listed, place, printable, quoted, warn, whole_number
-from rowfeed.order.views import RowRange
+from rowfeed.order.views import AllRows, RowRange
 from rowfeed.schema.decoder import Decoder
 from rowfeed.schema.features.feature import Feature
 from rowfeed.schema.features.tabular import Tabular
@@ -31,6 +32,9 @@ from rowfeed.table.source import TableSource
 from rowfeed.table.typed_columns import columns_of, typed_runs
 
 _MOST_WINDOW_BYTES = 256 << 20
+_TO_FORECAST = (
+    "For the steps after each series' last label, call forecast(), or give rowfeed predict --forecast."
+)
 
 
 def asked_for(past: int, future: int, stride: int, series: Any, time: str | None, known: Any) -> Windows:
@@ -49,25 +53,28 @@ def windows_of(data: Dataset, options: Windows, step: Any, labels: Labels = "che
     if time is None and step not in (None, "row"):
         raise ValueError("step= is the distance between times. Name their column in time=.")
     _check_size(data, options, span if labels == "checked" else options.past)
-    index = SeriesIndex(origin, data.origin_rows, series, time, labels)
+    # Beside time=, step="row" asks for the rows that where= keeps, as they come.
+    among = origin.table.kept if time else AllRows(len(origin))
+    index = SeriesIndex(
+        origin, data.origin_rows, series, time, labels, among if stated == Step("row") else None
+    )
     used = _checked_step(origin, index, stated)
     options = replace(options, series=tuple(one.name for one in series), time=time.name if time else None)
     options = replace(options, step=used.stored)
     origin = able_to_repeat(origin, options.columns[: len(series) + bool(time)])
-    found = stretches(index, used, origin.table.kept)
+    found = stretches(index, used)
     source = WindowSource(origin, index, options, found.windows(span, min(options.stride, len(index))))
-    windows = WindowDataset(source, found, data._held_out)
-    if labels != "checked" and (not len(source) or _end_in_blanks(index, found, options.future)):
-        return windows.forecast()
-    _report_lost(source, found)
-    return windows
+    why_none = _report_lost(source, found)
+    if why_none and labels == "checked":
+        raise DataError(why_none, path=origin.name)
+    return WindowDataset(source, found, data._held_out, why_none)
 
 
 def like_windows(schema: Schema, skips: bool = False) -> tuple[Schema, Callable[[Dataset], Dataset]]:
     """The schema to read rows with, and what makes of those rows the windows that `schema` describes.
 
-    Labels may be blank, or bad if the reader `skips` bad rows, which makes gaps. If every series ends in a
-    whole future of blanks, or no window has all its labels, the windows are those of `forecast()`.
+    Labels may be blank, or bad if the reader `skips` bad rows, which makes gaps. There may be no window,
+    as in a file that has only what `forecast()` needs.
     """
     windows = schema.feature(Windows)
     assert windows is not None
@@ -75,7 +82,7 @@ def like_windows(schema: Schema, skips: bool = False) -> tuple[Schema, Callable[
         raise ValueError(
             "like= needs the windows that have labels, or their schema, and these are forecasts."
         )
-    needed = WindowColumns(tuple(dict.fromkeys(windows.columns)))
+    needed = WindowColumns(tuple(dict.fromkeys(windows.columns)), schema.target, windows.known)
     labels: Labels = "may be bad" if skips else "may be blank"
     return schema.with_features([schema.tabular, needed]), partial(_windows_like, schema, windows, labels)
 
@@ -127,7 +134,8 @@ def _known(origin: TableSource, given: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _key_columns(origin: TableSource, options: Windows) -> tuple[list[TypedColumn], TypedColumn | None]:
-    series = columns_of(origin, "series", options.series) if options.series else []
+    judged = columns_of(origin, "series", options.series) if options.series else []
+    series = [as_key(origin.table, column) for column in judged]
     if options.time is None:
         return series, None
     (time,) = columns_of(origin, "time", [options.time])
@@ -135,7 +143,7 @@ def _key_columns(origin: TableSource, options: Windows) -> tuple[list[TypedColum
         advice = time.doubt or "Pass its format in dates=, or make a time of it with derive= and strptime."
         problem = f"time= needs dates or numbers, and this is text. {advice}"
         raise DataError(problem, path=origin.name, column=time.name)
-    if time in series:
+    if time.name in [column.name for column in series]:
         raise ValueError(f"{quoted(time.name)} cannot be both time= and one of series=.")
     # A format's stored numbers all count as "integer", and only reading them shows their type.
     first = RowRange(origin.usable, 0, 1)
@@ -171,18 +179,14 @@ def _checked_step(origin: TableSource, index: SeriesIndex, stated: Step | None) 
     raise DataError(problem, path=origin.name, column=column)
 
 
-def _end_in_blanks(index: SeriesIndex, found: Stretches, count: int) -> bool:
-    _, stops = found.latest(index)
-    return bool((index.edges[index.series_at(stops - 1) + 1] - stops >= count).all())
-
-
-def _report_lost(source: WindowSource, found: Stretches) -> None:
-    """One warning for all the windows that are lost, or an error if none is left."""
+def _report_lost(source: WindowSource, found: Stretches) -> str:
+    """Gives one warning for all the windows that are lost. If none is left, it returns the reason instead."""
     index, options, span, origin = source.index, source.options, source.span, source.origin
-    lengths, notes = np.diff(index.edges), []
+    ends, notes = found.ends(index), []
+    lengths = ends - index.edges[:-1]  # the blank labels that a series ends in are its future
     lost = int(fitting(lengths, span, source.starts.stride).sum()) - len(source)
     if lost > 0:
-        gaps = np.setdiff1d(np.union1d(found.firsts, found.stops), index.edges)
+        gaps = np.setdiff1d(np.union1d(found.firsts, found.stops), np.append(index.edges, ends))
         ((path, line, row),) = origin.table.locations(index.entries.at(gaps)["row"].min(keepdims=True))
         first = place(None if path == origin.name else path, line, row, None)
         what = (
@@ -193,16 +197,18 @@ def _report_lost(source: WindowSource, found: Stretches) -> None:
         what += " or a blank or bad label" * index.has_blanks
         notes.append(f"{counted(lost, 'window')} would cross {what}, first at {first}")
     if short := int((lengths < span).sum()):
-        notes.append(f"{short:,} of {len(lengths):,} series have fewer than the {span:,} rows of a window")
+        rows = "labelled rows" if index.has_blanks else "rows"
+        notes.append(f"{short:,} of {len(lengths):,} series have fewer than the {span:,} {rows} of a window")
     advice = ' If another step is right, pass step=; step="row" takes the rows as they come.'
     advice *= lost > 0 and options.step != "row"
+    if lost > 0 and options.time is None and len(origin.table.kept) < len(origin):
+        advice = ' To take the rows that where= keeps as they come, pass time= and step="row".'
     if not len(source):
         longest = counted(int((found.stops - found.firsts).max(initial=0)), "row")
-        raise DataError(
-            f"there is no window: {', and '.join(notes)}. The longest run without a gap has {longest}. "
-            f"Make past= and future= shorter.{advice}",
-            path=origin.name,
-        )
+        remedy = f"Make past= and future= shorter.{advice}" if index.labels == "checked" else _TO_FORECAST
+        reason = f"there is no window: {', and '.join(notes)}."
+        return f"{reason} The longest run without a gap has {longest}. {remedy}"
     if notes:
         left = f"They are left out, and {counted(len(source), 'window')} can be used."
         warn(f"{printable(origin.name)}: {', and '.join(notes)}. {left}{advice}")
+    return ""

@@ -36,6 +36,10 @@ class LastPastRows(RowView):
         return self.in_file_order().rank(rows)
 
 
+class EarlierPart(Marked):
+    """Windows that the rows of a later part follow."""
+
+
 def in_series_order(index: SeriesIndex, values: NDArray[Any]) -> NDArray[Any]:
     """A value for each of the index's rows, as one for each place."""
     moved = np.empty_like(values)
@@ -64,10 +68,30 @@ def parts_by_time(source: WindowSource, view: RowView, sizes: Sequence[int]) -> 
     if len(view) > _SAMPLED_WINDOWS:
         sample = _core.permute(np.arange(_SAMPLED_WINDOWS), len(view), 0)
     places = source.starts.of(view.locate(sample)) + source.options.past
-    times = np.sort(source.index.entries.at(places)["time"])
+    times = np.sort(_times(source, places, source.index.entries.at(places)))
     cuts = times[[edge * len(times) // len(view) for edge in accumulate(sizes[:-1])]]
-    kind, runs = np.min_scalar_type(len(sizes)), source.index.entries.runs()
-    return np.concatenate([cuts.searchsorted(entries["time"], "right").astype(kind) for _, entries in runs])
+    runs = (_times(source, at + np.arange(len(run)), run) for at, run in source.index.entries.runs())
+    return np.concatenate(
+        [cuts.searchsorted(run, "right").astype(np.min_scalar_type(len(sizes))) for run in runs]
+    )
+
+
+def _times(source: WindowSource, places: Indices, entries: NDArray[Any]) -> NDArray[Any]:
+    """Without a column of times, the share of its own series' windows whose future starts before a row."""
+    index, times = source.index, entries["time"]
+    if index.time is None:
+        series = index.series_at(places)
+        windows = index.edges[series + 1] - index.edges[series] - source.span + 1
+        times = (times - source.options.past) / np.maximum(windows, 1)
+    return times
+
+
+def last_windows(source: WindowSource, view: RowView) -> Indices:
+    """The last that the view has of each of its series."""
+    last = np.full(len(source.index.edges) - 1, -1)
+    for windows in view.runs(RUN_RECORDS):
+        np.maximum.at(last, source.index.series_at(source.starts.of(windows)), windows)
+    return last[last >= 0]
 
 
 def windows_in(source: WindowSource, view: RowView, owners: NDArray[Any], parts: range) -> RowView:
@@ -84,7 +108,8 @@ def windows_in(source: WindowSource, view: RowView, owners: NDArray[Any], parts:
             (later[starts + span] == later[starts]) & (earlier[starts + span] == earlier[starts + past])
         )
     marks = np.concatenate(found)
-    return Marked(view, marks if view.ascending else marks[ordered.rank(view.rows())])
+    part = EarlierPart if owners.max() >= parts.stop else Marked
+    return part(view, marks if view.ascending else marks[ordered.rank(view.rows())])
 
 
 def _runs_of_starts(source: WindowSource, view: RowView) -> Iterator[Indices]:

@@ -7,7 +7,6 @@ import numpy as np
 from rowfeed.arrays import Indices
 from rowfeed.data.windows.series import SeriesIndex
 from rowfeed.data.windows.steps import Step
-from rowfeed.order.views import RowView
 
 
 class Starts:
@@ -46,23 +45,27 @@ class Stretches(NamedTuple):
         is_last = np.diff(index.series_at(self.firsts), append=-1) != 0
         return self.firsts[is_last], self.stops[is_last]
 
+    def ends(self, index: SeriesIndex) -> Indices:
+        """For each series, the place after its last label, or its start if it has none."""
+        ends, (firsts, stops) = index.edges[:-1].copy(), self.latest(index)
+        ends[index.series_at(firsts)] = stops
+        return ends
+
 
 def fitting(lengths: Indices, span: int, stride: int) -> Indices:
     """The number of windows in stretches of these lengths."""
     return np.maximum((lengths - span) // stride + 1, 0)
 
 
-def stretches(index: SeriesIndex, step: Step, kept: RowView) -> Stretches:
-    """Where rows are the steps, one of the table's `kept` rows that the index lacks makes a gap."""
+def stretches(index: SeriesIndex, step: Step) -> Stretches:
+    """Where rows are the steps, one that is left out makes a gap in its series."""
     breaks, changes, was_blank = [index.edges], [], False
-    held = index.rows.in_file_order() if step.kind == "row" and len(index) != len(kept) else None
     for start, entries in index.entries.runs(overlap=1):
         if step.kind != "row":
             times = entries["time"].copy()
             breaks.append(start + 1 + np.flatnonzero(~step.follows(times[:-1], times[1:])))
-        elif held is not None:
-            rows = entries["row"].copy()
-            breaks.append(start + 1 + np.flatnonzero(np.diff(kept.rank(rows) - held.rank(rows))))
+        else:
+            breaks.append(start + 1 + np.flatnonzero(np.diff(entries["left_out"])))
         changes.append(start + np.flatnonzero(np.diff(entries["is_blank"], prepend=was_blank)))
         was_blank = entries["is_blank"][-1]
     return _labelled(np.unique(np.concatenate(breaks)), np.concatenate(changes))

@@ -1,8 +1,10 @@
 """Files of records of one size in the cache folder, written in any order and read by range."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,6 +15,8 @@ from rowfeed.storage.local import CachedFile
 
 RUN_RECORDS = 1 << 18  # of a few bytes each, handled at once
 READ_BYTES = 2 << 20
+_BUCKET_BYTES = 8 << 20
+_OFFSET = np.dtype(np.int32)
 GAP_BYTES = 512  # reading this much more costs less than another system call
 
 
@@ -58,14 +62,39 @@ class RecordFile:
             yield start, self.read(start, min(size + overlap, len(self) - start))
 
 
-def write_at(file: BinaryIO, places: Indices, records: NDArray[Any]) -> None:
-    """Put each record in its place, with one write for each run of neighbours."""
-    size = records.itemsize
-    if (places[1:] < places[:-1]).any():
-        order = np.argsort(places)
-        places, records = places[order], records.view(f"V{size}")[order]
-    firsts = np.flatnonzero(np.diff(places, prepend=-2) != 1)
-    content, edges = records.view(np.uint8).data, (np.append(firsts, len(places)) * size).tolist()
-    for offset, start, stop in zip((places[firsts] * size).tolist(), edges, edges[1:], strict=False):
-        file.seek(offset)
-        file.write(content[start:stop])
+@contextmanager
+def writing(path: Path, count: int, size: int) -> Iterator[Callable[[Indices, NDArray[Any]], None]]:
+    """Gives a function that puts records of `size` bytes in their places, each of which must get one.
+
+    A record is first appended to the bucket of the file that its place lies in, and at the end each bucket
+    is put in order. So writes stay large however the places are scattered.
+    """
+    most, whole, beside = max(1, _BUCKET_BYTES // (size + 8)), f"V{size}", path.with_suffix(".offsets")
+    free = list(range(0, count, most))
+
+    def write(places: Indices, records: NDArray[Any]) -> None:
+        buckets, records = (places // most).astype(np.min_scalar_type(len(free))), records.view(whole)
+        if (buckets[1:] < buckets[:-1]).any():
+            order = np.argsort(buckets, kind="stable")
+            buckets, places, records = buckets[order], places[order], records[order]
+        edges = [0, *(np.flatnonzero(np.diff(buckets)) + 1).tolist(), len(places)]
+        for start, stop in pairwise(edges):
+            bucket = int(buckets[start])
+            own = (places[start:stop] - bucket * most).astype(_OFFSET)
+            for target, values in ((file, records[start:stop]), (offsets, own)):
+                target.seek(free[bucket] * values.itemsize)
+                target.write(values.view(np.uint8).data)
+            free[bucket] += stop - start
+
+    with path.open("w+b") as file, beside.open("w+b") as offsets:
+        yield write
+        offsets.seek(0)
+        for first in range(0, count, most):
+            own = np.frombuffer(offsets.read(most * _OFFSET.itemsize), _OFFSET)
+            if (own[1:] < own[:-1]).any():
+                file.seek(first * size)
+                ordered = np.empty(len(own), whole)
+                ordered[own] = np.frombuffer(file.read(len(own) * size), whole)
+                file.seek(first * size)
+                file.write(ordered.view(np.uint8).data)
+    beside.unlink()

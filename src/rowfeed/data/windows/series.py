@@ -8,13 +8,13 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rowfeed import __version__, _core
 from rowfeed.arrays import Indices, allocate, inverse
-from rowfeed.data.cuts import refuse_gaps, shown
-from rowfeed.data.windows.record_file import RUN_RECORDS, RecordFile, write_at
+from rowfeed.data.cuts import leaving_out, refuse_gaps, shown
+from rowfeed.data.windows.keys import LeftOut, as_stored, next_places, series_numbers
+from rowfeed.data.windows.record_file import RUN_RECORDS, RecordFile, writing
 from rowfeed.data.windows.steps import weekdays
 from rowfeed.errors import DataError, place
 from rowfeed.order.views import Listed, RowView
@@ -25,7 +25,7 @@ from rowfeed.table.source import TableSource
 from rowfeed.table.table import load_arrays, save_arrays
 from rowfeed.table.typed_columns import typed_runs
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _SAMPLED_DIFFERENCES = 1 << 16
 _PLACE = np.dtype(np.int64)
 
@@ -38,7 +38,8 @@ class SeriesIndex:
 
     `entries` has each place's `row` in the table, its `time`, and whether its label `is_blank`. Without a
     column of times, they count the rows of each series. `places` has the place of each of `rows`, and
-    `edges` the place where each series starts, and the end.
+    `edges` the place where each series starts, and the end. An entry's `left_out` differs from that of the
+    one before it if a row of their series lies between them that is `among` these and not in `rows`.
     """
 
     def __init__(
@@ -48,16 +49,18 @@ class SeriesIndex:
         series: Sequence[TypedColumn],
         time: TypedColumn | None,
         labels: Labels,
+        among: RowView | None,
     ) -> None:
         self._source, self.rows, self.series, self.time = source, rows, series, time
-        self._labels, schema = labels, source.decoder.schema
+        self.labels, self._among, schema = labels, among, source.decoder.schema
         kind = np.float64 if time and time.type == "float" else np.int64
-        self._dtype = np.dtype([("row", np.int64), ("time", kind), ("is_blank", np.bool_)], align=True)
+        parts = [("row", np.int64), ("time", kind), ("left_out", np.uint32), ("is_blank", np.bool_)]
+        self._dtype = np.dtype(parts, align=True)
         reading = labels if labels == "checked" else [labels, label_source(source).key]
         self.key = [source.fingerprint, source.table.key, rows.key, repr([*series, time]), reading]
         self.entries, self.places, found = cached(
             "series",
-            [FORMAT_VERSION, __version__, self.key, schema.na_values],
+            [FORMAT_VERSION, __version__, self.key, schema.na_values, among and among.key],
             self._build,
             self._load,
             about=source.name,
@@ -81,7 +84,9 @@ class SeriesIndex:
     @cached_property
     def names(self) -> list[pa.Array]:
         """For each of the series' columns, its value in each series."""
-        return self._values(self.series, self.entries.at(self.edges[:-1])["row"])
+        rows = self.entries.at(self.edges[:-1])["row"]
+        pairs = zip(self.series, self._values(self.series, rows), strict=True)
+        return [as_stored(self._source.table, column.name, rows, keys) for column, keys in pairs]
 
     def _values(self, columns: Sequence[TypedColumn], rows: Indices) -> list[pa.Array]:
         order = np.argsort(rows)
@@ -110,13 +115,14 @@ class SeriesIndex:
                 numbers.write(series.data)
         edges = np.append(0, np.cumsum(counts))
         free = edges[:-1].copy()
-        with (folder / "places").open("r+b") as numbers, (folder / "entries").open("wb") as file:
+        sorting = writing(folder / "entries", len(self), self._dtype.itemsize)
+        with (folder / "places").open("r+b") as numbers, sorting as write:
             for start in range(0, len(self), RUN_RECORDS):
                 series = np.frombuffer(numbers.read(_PLACE.itemsize * RUN_RECORDS), _PLACE)
-                places, entries = _next_places(series, free), self._run_in(unsorted, start, RUN_RECORDS)
+                places, entries = next_places(series, free), self._run_in(unsorted, start, RUN_RECORDS)
                 if self.time is None:
                     entries["time"] = places - edges[series]
-                write_at(file, places, entries)
+                write(places, entries)
                 numbers.seek(-places.nbytes, os.SEEK_CUR)
                 numbers.write(places.data)
         unsorted.unlink()
@@ -137,18 +143,31 @@ class SeriesIndex:
     def _in_file_order(self, rows: RowView) -> Iterator[tuple[Indices, NDArray[Any]]]:
         """Runs of rows: the number of each one's series, and its entry."""
         columns, known = [*self.series, *([self.time] if self.time else [])], dict[Any, int]()
-        for run, arrays in self._typed_runs(columns, rows):
+        left_out = self._among and LeftOut(self._source, self.series, rows, self._among)
+        for run, arrays in self._placeable_runs(columns, rows):
             for column, values in zip(columns, arrays, strict=True):
                 refuse_gaps(
                     self._source.table, run, values, column.name, "so the row has no place in a series"
                 )
             entries = np.zeros(len(run), self._dtype)
             entries["row"] = run
+            if left_out:
+                entries["left_out"] = left_out.take(len(run))
             if self.time:
                 np.copyto(entries["time"], numpy_values(arrays[-1]))
-            if self._labels != "checked":
-                entries["is_blank"] = _blank_labels(self._source, run, self._labels)
-            yield _series_numbers(arrays[: len(self.series)], len(run), known), entries
+            if self.labels != "checked":
+                entries["is_blank"] = _blank_labels(self._source, run, self.labels)
+            yield series_numbers(arrays[: len(self.series)], len(run), known), entries
+
+    def _placeable_runs(self, columns: Sequence[TypedColumn], rows: RowView) -> Iterator[tuple[Indices, Any]]:
+        try:
+            yield from self._typed_runs(columns, rows)
+        except DataError as error:
+            if not error.column:
+                raise
+            advice = f"Once it is missing, {leaving_out(error.column)} leaves its row out."
+            where = {name: getattr(error, name) for name in ("path", "line", "row", "column")}
+            raise DataError(f"{error.problem} {advice}", **where) from None
 
     def _checked(self, path: Path, edges: Indices) -> dict[str, Any]:
         """Refuses times that do not ascend, and gives what a step is found from."""
@@ -189,39 +208,6 @@ class SeriesIndex:
             )
         path, line, number = here
         return DataError(f"{problem} {advice}", path=path, line=line, row=number, column=self.time.name)
-
-
-def _series_numbers(columns: Sequence[pa.Array], count: int, known: dict[Any, int]) -> Indices:
-    """Series are numbered as they first appear, and new ones are added to `known`."""
-    codes, values = np.zeros(count, np.int64), list[list[Any]]()
-    for column in columns:
-        encoded = pc.dictionary_encode(
-            column.cast(pa.int64()) if pa.types.is_timestamp(column.type) else column
-        )
-        own, distinct = numpy_values(encoded.indices.cast(pa.int64())), encoded.dictionary
-        if not values:
-            codes, values = own, [distinct.to_pylist()]
-            continue
-        pairs = pc.dictionary_encode(arrow_indices(codes * len(distinct) + own))
-        earlier, latest = np.divmod(numpy_values(pairs.dictionary), len(distinct))
-        codes = numpy_values(pairs.indices.cast(pa.int64()))
-        values = [[one[code] for code in earlier.tolist()] for one in values]
-        values.append(distinct.take(arrow_indices(latest)).to_pylist())
-    numbers = [known.setdefault(key, len(known)) for key in zip(*values, strict=True)]
-    return np.array(numbers, np.int64)[codes] if columns else codes
-
-
-def _next_places(series: Indices, free: Indices) -> Indices:
-    """Gives each row the next free place of its series."""
-    # NumPy sorts narrow integers in linear time.
-    order = np.argsort(series.astype(np.min_scalar_type(len(free))), kind="stable")
-    ordered = series[order]
-    firsts = np.flatnonzero(np.diff(ordered, prepend=-1))
-    present, counts = ordered[firsts], np.diff(firsts, append=len(series))
-    places = np.empty_like(series)
-    places[order] = _core.expand_ranges(free[present], counts)
-    free[present] += counts
-    return places
 
 
 def _blank_labels(source: TableSource, rows: Indices, labels: Labels) -> NDArray[np.bool_]:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from rowfeed import __version__, _core
 from rowfeed.arrays import Arrays, Field, Indices, Seeds, allocate, row_bytes
 from rowfeed.data.windows.placing import Starts
-from rowfeed.data.windows.record_file import GAP_BYTES, READ_BYTES, RUN_RECORDS, RecordFile, write_at
+from rowfeed.data.windows.record_file import GAP_BYTES, READ_BYTES, RUN_RECORDS, RecordFile, writing
 from rowfeed.data.windows.series import FORMAT_VERSION, SeriesIndex
 from rowfeed.data.windows.values import RowValues, described
 from rowfeed.order.layout import Layout
@@ -130,16 +130,16 @@ class WindowSource:
 
     def _build(self, folder: Path) -> None:
         index, size = self.index, self.record_bytes
-        check_room(len(index) * size, f"Keeping the rows of the series of {self.origin.name}")
+        check_room(len(index) * (size + 4), f"Keeping the rows of the series of {self.origin.name}")
         runs = ordered_map(self._decoded, self._numbered_runs(), self.origin.table.threads)
         done, count, waiting = 0, 0, []
-        with (folder / "rows").open("wb") as file, closing(runs):
+        with writing(folder / "rows", len(index), size) as write, closing(runs):
             for records in runs:
                 waiting.append(records.view(f"V{size}"))
                 count += len(records)
-                # The more rows are sorted together, the fewer writes each series takes.
+                # The more rows are sorted together, the fewer writes they take.
                 if count >= min(RUN_RECORDS, _WRITTEN_BYTES // size, len(index) - done):
-                    write_at(file, index.places.read(done, count), np.concatenate(waiting))
+                    write(index.places.read(done, count), np.concatenate(waiting))
                     done, count, waiting = done + count, 0, []
 
     def _numbered_runs(self) -> Iterator[tuple[int, Indices]]:
@@ -158,7 +158,10 @@ class WindowSource:
         if not index.has_blanks:
             return self._values.records(gathered_rows(origin, rows))
         is_blank = index.entries.at(index.places.read(start, len(rows)))["is_blank"]
-        inputs = replace(origin, decoder=origin.decoder.of(origin.decoder.schema.without_label().features))
+        # Opening has refused those gaps of a row without a label that a window would read.
+        tabular = origin.decoder.schema.tabular
+        lenient = replace(tabular, missing="nan") if tabular.missing == "error" else tabular
+        inputs = replace(origin, decoder=origin.decoder.of([lenient]))
         arrays = {name: np.zeros_like(array) for name, array in allocate(origin.fields, len(rows)).items()}
         for source, own in ((inputs, is_blank), (origin, ~is_blank)):
             for name, array in gathered_rows(source, rows[own]).items() if own.any() else ():

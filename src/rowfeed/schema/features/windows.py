@@ -10,6 +10,7 @@ import torch
 from rowfeed import _core
 from rowfeed.arrays import Field
 from rowfeed.schema.features.feature import Feature, Positions
+from rowfeed.schema.features.target import Target
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,8 @@ class WindowColumns(Feature, kind="window columns"):
     """The columns that rows must have to become windows. It decodes none, so labels may be blank."""
 
     names: tuple[str, ...]
+    target: Target
+    known: tuple[str, ...]
 
     @property
     def columns(self) -> Sequence[str]:

@@ -6,7 +6,7 @@ from typing import Any
 from rowfeed.compat import old_rules
 from rowfeed.errors import DataError, listed, quoted
 from rowfeed.schema.features.feature import Feature
-from rowfeed.schema.features.tabular import NumberColumn
+from rowfeed.schema.features.tabular import NumberColumn, Tabular
 from rowfeed.schema.features.text import Text
 from rowfeed.schema.infer.labels import Tell, table_target
 from rowfeed.schema.infer.options import MOST_CLASSES, ColumnOptions
@@ -21,10 +21,13 @@ NOT_CHOSEN = Role("left out", "it was not chosen")
 MOST_COLUMNS = 250_000
 WIDEST_ONE_HOT = 20_000
 _VALUES_COMPARED = 1000
+_NAME_THEM = "Name the columns to use in features=, or one of free text in text=."
 
 
-def judge_roles(options: ColumnOptions, facts: TableSummary, spelling: Spelling) -> dict[str, Role]:
-    """Every column's role, in the order of the file."""
+def judge_roles(
+    options: ColumnOptions, facts: TableSummary, spelling: Spelling, *, is_indexed: bool
+) -> dict[str, Role]:
+    """Every column's role, in the order of the file. An indexed table of labels alone can become windows."""
     roles = dict.fromkeys(options.types, NOT_CHOSEN)
     for name in options.candidates:
         if unusable := options.types[name].unusable:
@@ -34,10 +37,12 @@ def judge_roles(options: ColumnOptions, facts: TableSummary, spelling: Spelling)
     roles |= _each(options.labels, "label") | _each(options.weight, "weight")
     if options.texts or options.sequences:
         roles |= _padded_roles([*options.texts, *options.sequences])
-    elif all(roles[name].kind == "left out" for name in options.candidates):
+    elif (options.candidates or not (is_indexed and options.labels)) and all(
+        roles[name].kind == "left out" for name in options.candidates
+    ):
         reasons = [f"{quoted(name)}, as {roles[name].reason}" for name in options.candidates[:6]]
         longest = {name: len(facts[name].words.text) for name in options.candidates if name in facts}
-        advice = "Name the columns to use in features=, or one of free text in text=."
+        advice = _NAME_THEM
         if any(longest.values()):
             prose = max(longest, key=lambda name: longest[name])
             advice = f"Pass text={quoted(prose)} to train on free text, or name the columns in features=."
@@ -46,6 +51,16 @@ def judge_roles(options: ColumnOptions, facts: TableSummary, spelling: Spelling)
             f"{'; '.join(reasons)}.\n{advice}{sequences_advice(options.candidates, roles, facts)}"
         )
     return roles
+
+
+def check_features(schema: Schema, path: str | None = None) -> None:
+    """Refuse the rows of a table of labels alone as samples."""
+    if not any(one.is_input and (not isinstance(one, Tabular) or one.columns) for one in schema.features):
+        raise DataError(
+            f"no column is left to be a feature.\n{_NAME_THEM} To forecast the label from its own history, "
+            "make windows with past= and future=.",
+            path=path,
+        )
 
 
 def draft_schema(

@@ -11,7 +11,7 @@ from torch import Tensor
 from rowfeed.data.windows.dataset import WindowDataset
 from rowfeed.schema.ops.typed import MICROSECONDS_A_DAY, arrow_indices
 from rowfeed.table.queries import read_records
-from rowfeed.train.output.predictions import ROWS_AT_ONCE, Columns, OutputDecoder, beside
+from rowfeed.train.output.predictions import ROWS_AT_ONCE, Columns, OutputDecoder
 
 
 def forecast_tables(
@@ -19,7 +19,8 @@ def forecast_tables(
 ) -> Iterator[Columns]:
     """The series, the time (or else the window's number), the `horizon` from 1, `keep` and the predictions.
 
-    Kept columns are those of the step's own row, and are blank past the end of the data.
+    Kept columns are those of the step's own row, and are blank past the end of the data. A label is kept
+    as `actual_<name>`.
     """
     options, done, are_days = windows.source.options, 0, _are_days(windows)
     future, size = options.future, max(1, ROWS_AT_ONCE // options.future)
@@ -30,21 +31,29 @@ def forecast_tables(
         keys = windows.future_keys(own)
         if options.time and are_days:
             keys[options.time] = keys[options.time].cast(pa.date32())
-        others = [name for name in keep if name not in keys]
+        others = [name for name in dict.fromkeys(keep) if name not in keys]
         records = _future_records(windows, own, others) if others else []
-        columns = beside(records, others, decoder.as_columns(output), np.zeros(0, np.bool_))
+        predicted = decoder.as_columns(output)
+        columns: Columns = {}
+        for name in others:
+            taken = {*keys, *others, *predicted, *columns}
+            heading = _unused(f"actual_{name}", taken) if name in predicted else name
+            columns[heading] = [record.get(name) for record in records]
+        columns |= predicted
         counts = {} if options.time else {"window": np.repeat(np.arange(own.start, own.stop), future)}
         counts["horizon"] = np.tile(np.arange(1, future + 1), len(output))
         for name, values in counts.items():
-            while name in keys or name in columns:
-                name = f"_{name}"
-            keys[name] = arrow_indices(values)
+            keys[_unused(name, {*keys, *columns})] = arrow_indices(values)
         yield keys | columns
     if done != len(windows):
         raise ValueError(
             f"The model must give one output for each of the {len(windows):,} windows. Does a map drop or "
             "add rows?"
         )
+
+
+def _unused(name: str, taken: set[str]) -> str:
+    return _unused(f"_{name}", taken) if name in taken else name
 
 
 def _are_days(windows: WindowDataset) -> bool:
