@@ -86,6 +86,8 @@ def test_commas_that_could_be_either_are_named(write):
     assert lists_in(rf.read_csv(path, sequences="h", decimal={"h": ","})[:]) == [[1.5], [2]]
     with pytest.warns(rf.DataWarning, match="as they do between brackets"):
         rf.read_csv(german(write, ["[1,5, 2,5]", "[2]"]), sequences="h")
+    with pytest.raises(rf.DataError, match=r'Pass thousands=\{"h": "."\} if it is 1200.5'):
+        rf.read_csv(german(write, ["1.200,5 3", "2"]), sequences="h", decimal=",")
     trained, path = rf.read_csv(write("h;v\n0.5 1;1\n2;2\n"), sequences="h"), write("h;v\n1,5 2,5;1\n2;2\n")
     with pytest.warns(rf.DataWarning, match=r'"1,5 2,5" part its items. Pass decimal=\{"h": ","\}'):
         rf.read_csv(path, sequences="h")

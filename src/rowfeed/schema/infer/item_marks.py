@@ -27,6 +27,8 @@ def is_plain_fraction(item: str) -> bool:
 
 def is_shown(amount: Amount, cells: Sequence[str]) -> bool:
     """Whether some list has numbers with a comma that cannot be what parts them, as "1,5 2" has."""
+    if amount == Amount(","):  # so that "1.200,5 2" is refused for its dot, and not cut at its comma
+        amount = Amount(",", ".")
     lists = (_BESIDE_COMMAS.split(cell.strip("[]")) for cell in cells if _INNER_COMMA.search(cell))
     return any(items[1:] and all(amount.number(item) is not None for item in items) for items in lists)
 
@@ -57,7 +59,7 @@ def doubt_of_commas(name: str, cells: Sequence[str], amount: Amount | None, is_n
             return ""
         return (
             f'{start} {quoted(cell)} part its items. Pass decimal={{{column}: ","}} if they are decimal '
-            "commas."
+            f'commas, or decimal={{{column}: "."}} if not.'
         )
     if cell := next((cell for cell in cells if is_bracketed(cell) and not {*cell} & {*"|;."}), None):
         if amount.decimal != "," or not is_shown(amount, [cell.replace(", ", " ")]):
