@@ -157,8 +157,8 @@ void choose_rows(const int64_t* indices, size_t size, uint64_t total, uint64_t c
     out[i] = int64_t(strata.row(checked(indices[i], rest ? total - chosen : chosen)));
 }
 
-void marked_rows(const int64_t* indices, size_t size, const uint64_t* words, const int64_t* before, size_t count,
-                 int64_t* out) {
+void marked_rows(const int64_t* indices, size_t size, const uint64_t* words, const int64_t* before,
+                 size_t count, int64_t* out) {
   size_t word = 0;
   int64_t next = -1;  // the index of the lowest bit that is `left`
   uint64_t left = 0;

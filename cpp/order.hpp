@@ -12,7 +12,7 @@ void hash_indices(const int64_t* indices, size_t size, uint64_t seed, uint64_t* 
 void choose_rows(const int64_t* indices, size_t size, uint64_t total, uint64_t chosen, uint64_t seed,
                  bool rest, int64_t* out);
 // The places of the `indices`-th set bits. `before` counts those before each of the `count` words, and all.
-void marked_rows(const int64_t* indices, size_t size, const uint64_t* words, const int64_t* before, size_t count,
-                 int64_t* out);
+void marked_rows(const int64_t* indices, size_t size, const uint64_t* words, const int64_t* before,
+                 size_t count, int64_t* out);
 
 }  // namespace rowfeed

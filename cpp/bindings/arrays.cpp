@@ -196,12 +196,13 @@ void bind_order(nb::module_& module) {
         });
       },
       "indices"_a, "total"_a, "chosen"_a, "seed"_a, "rest"_a);
-  module.def("marked_rows", [](const Indices& indices, const Vector<const uint64_t>& words, const Indices& before) {
-    require(before.size() == words.size() + 1 && before(0) == 0, "wrong shape");
-    return computed<int64_t>(indices.size(), [&](int64_t* out) {
-      marked_rows(indices.data(), indices.size(), words.data(), before.data(), words.size(), out);
-    });
-  });
+  module.def("marked_rows",
+             [](const Indices& indices, const Vector<const uint64_t>& words, const Indices& before) {
+               require(before.size() == words.size() + 1 && before(0) == 0, "wrong shape");
+               return computed<int64_t>(indices.size(), [&](int64_t* out) {
+                 marked_rows(indices.data(), indices.size(), words.data(), before.data(), words.size(), out);
+               });
+             });
 }
 
 }  // namespace
