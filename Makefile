@@ -46,7 +46,8 @@ sanitize: .venv/.with-dev
 	LD_PRELOAD="$(RUNTIMES)" ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 \
 		PYTHONPATH="$(CURDIR)/$(SANITIZED)/site:$(LIBRARIES)" \
 		.venv/bin/python -S -m pytest --capture=sys tests/native tests/formats/csv/test_properties.py \
-		tests/formats/json tests/formats/parquet tests/storage/packed/test_gzip.py
+		tests/formats/json tests/formats/parquet tests/storage/packed/test_gzip.py \
+		tests/schema/features/test_list_cells.py tests/table/test_joins.py
 
 bench: .venv-bench/.installed
 	.venv-bench/bin/python -m benchmarks $(ARGS)

@@ -5,6 +5,8 @@ from datetime import UTC, date, datetime, timedelta, timezone
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import rowfeed as rf
@@ -183,6 +185,9 @@ def test_a_held_out_part_does_not_decide_that_a_column_is_hashed(tmp_path):
 
 
 @pytest.mark.parametrize(("at", "below"), [(0.7, 7), (0.1, 1), (np.float32(0.1), 1), (0.70000001, 8)])
-def test_a_float32_is_cut_as_it_is_written(at, below):
-    data = rf.from_frame({"v": (np.arange(10) / 10).astype(np.float32), "y": np.arange(10) + 0.5}, label="y")
-    assert len(data.split(by="v", at=at)[0]) == below
+@pytest.mark.parametrize("streaming", [False, True])
+def test_a_float32_is_cut_as_it_is_written(tmp_path, at, below, streaming):
+    columns = {"v": (np.arange(10) / 10).astype(np.float32), "y": np.arange(10) + 0.5}
+    pq.write_table(pa.table(columns), tmp_path / "a.parquet")
+    early, _ = rf.read(tmp_path / "a.parquet", label="y", streaming=streaming).split(by="v", at=at)
+    assert sum(len(y) for _, y in rf.Loader(early, 16)) == below

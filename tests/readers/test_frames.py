@@ -95,3 +95,9 @@ def test_any_other_value_is_another_fingerprint_and_another_cache():
 def test_what_is_no_frame(given, error, message):
     with pytest.raises(error, match=message):
         rf.from_frame(given)
+
+
+def test_a_number_that_names_a_column_is_no_position():
+    frame = pd.DataFrame(np.arange(12.0).reshape(3, 4) + 0.5).drop(columns=0)
+    data = rf.from_frame(frame, label=1, features=[3])
+    assert plain(data[0]) == [[3.5], 1.5]

@@ -83,7 +83,7 @@ def test_joined_and_derived_columns():
     schema = rf.Schema.from_json(text)  # another zstd may pack the values differently
     x = schema.encode([{"day": "02/04/2024", "item": "b", "cost": "$10.00"}])
     assert (x["numeric"].tolist(), x["categorical"].tolist()) == ([[2.5, 4, 7.5]], [[2]])
-    assert schema.digest == rf.Schema.from_json(schema.to_json()).digest == "b739dc97b6ee1bdf"
+    assert schema.digest == rf.Schema.from_json(schema.to_json()).digest == "508bbda0be90ce29"
 
 
 def test_raw_rows(write):

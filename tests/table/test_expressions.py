@@ -259,3 +259,42 @@ def test_a_stream_warns_where_its_sample_keeps_few_rows(write):
     with pytest.warns(rf.DataWarning, match="where= keeps .* that this stream sampled"):
         stream = rf.read_csv(path, where="a = 399999", streaming=True)
     assert numbers(stream).tolist() == [[399_999, 399_999 % 7]]
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+@pytest.mark.parametrize(
+    ("where", "kept"),
+    [
+        ("zip = '01234'", [0]),
+        ("zip in ('1234', 'A17')", [1, 2]),
+        ("zip <> '1234' and row < 3", [0, 2]),
+        ("row < 2 and zip = 1234", [0, 1]),
+        ("try_cast(zip as double) < 2000", [0, 1]),
+        ("zip is not null and row < 3", [0, 1, 2]),
+        ("hash = '00000000'", [0]),
+        ("(note is null or note <> 'timeout') and row < 1", [0]),
+        ("coalesce(hour(note), 0) = 0 and row < 1", [0]),
+    ],
+)
+def test_codes_words_and_empty_columns(write, where, kept, streaming):
+    rows = ["01234,00000000", "1234,0e123456", "A17,1e5", *(f"{90000 + row},{row}.5" for row in range(60))]
+    path = write("row,zip,hash,note\n" + "".join(f"{row},{cells},\n" for row, cells in enumerate(rows)))
+    assert numbers(rf.read_csv(path, where=where, features="row", streaming=streaming))[:, 0].tolist() == kept
+
+
+def test_each_bad_cell_of_a_row_counts_where_it_is_needed(write):
+    path = write("a,b\n" + "".join(f"{row}.5,{row}.5\n" for row in range(60)) + "x,y\n")
+    with pytest.raises(rf.DataError, match='line 62, column "b"'):
+        rf.read_csv(path, derive={"c": "coalesce(try_cast(a as double), b)"}, features="c")
+
+
+def test_stored_numbers_are_compared_in_their_own_type():
+    frame = {
+        "row": [0.5, 1.5],
+        "id": pa.array([2**64 - 1, 2**64 - 2], pa.uint64()),
+        "f": np.float32([0.1, 0.2]),
+    }
+    for where in (f"id = '{2**64 - 1}'", "f = 0.1", "not f > 0.1", "f between 0 and 0.1", "f in (0.1, 7)"):
+        assert plain(rf.from_frame(frame, where=where, features="row")[:]) == [[0.5]], where
+    with pytest.raises(rf.DataError, match="id is text"):
+        rf.from_frame(frame, where="id % 2 = 1")

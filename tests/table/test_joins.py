@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 
 import rowfeed as rf
+from rowfeed.formats.lines.table import IndexedLines
 from rowfeed.schema.ops import lookup
 from tests.table.events import KINDS, QUIET, columns, events, every_kind, items, numbers, opened, saved
 from tests.tables import plain
@@ -202,3 +203,69 @@ def test_a_joined_list_is_a_sequence(tmp_path, kind):
     assert plain(rf.Schema.from_json(data.schema.to_json()).encode(frame.to_dict("records"))) == plain(
         data[:]
     )
+
+
+def test_codes_keep_their_spelling(write):
+    other = write("k,zip,version,ok\n01234,01234,1.1,true\n1234,00501,1.10,false\n", "other.csv")
+    path, options = write("k\n1234\n01234\n"), {"derive": {"area": "substr(zip, 1, 2)"}}
+    data = rf.read_csv(path, join={"k": other}, label="ok", categorical="version", **options)
+    assert data.column("area").tolist() == ["00", "01"]
+    assert (data.schema.classes, data.schema.categories[0].values) == (["false", "true"], ("1.1", "1.10"))
+    assert plain(rf.Schema.from_json(data.schema.to_json()).encode([{"k": "1234"}])) == plain(data[:1][0])
+
+
+def test_a_word_among_keys_matches_or_finds_nothing(write):
+    keys = [*map(str, range(100)), "A17"]
+    other = write("k,v\n" + "".join(f"{key},{row}.5\n" for row, key in enumerate(keys)), "other.csv")
+    assert columns(rf.read_csv(write("k\n" + "\n".join(keys)), join={"k": other}, raw=True))["v"][-1] == 100.5
+    train = rf.from_frame({"k": [1, 2]}, join={"k": {"k": [1, 2], "v": [1.0, 3.0]}}, features="v")
+    assert plain(train.schema.encode([{"k": "new7"}])) == [[2]]
+
+
+def test_the_main_options_reach_joined_columns(write):
+    other = write("k,people,born\n1,1.234,01/02/2024\n2,2.000,03/04/2024\n", "other.csv")
+    options = {
+        "thousands": {"its_people": "."},
+        "dates": {"its_born": "dmy"},
+        "derive": {"month": "month(its_born)"},
+    }
+    data = rf.read_csv(
+        write("k\n1\n"), join=rf.Join(other, "k", prefix="its_"), features=["its_people", "month"], **options
+    )
+    assert plain(data[:]) == [[1234, 2]]
+
+
+def test_a_bad_joined_cell_is_an_error_or_a_gap(write):
+    other = write("k,v\n" + "".join(f"{k},{'oops' if k == 7 else k + 0.5}\n" for k in range(60)), "other.csv")
+    with pytest.raises(rf.DataError, match=r'other\.csv, line 9, column "v"'):
+        rf.from_frame({"k": [6, 7]}, join={"k": other})
+    with pytest.warns(rf.DataWarning, match="bad cells of a joined table"):
+        data = rf.from_frame({"k": [6, 7]}, join={"k": other}, on_error="skip", raw=True)
+    assert columns(data)["v"] == [6.5, None]
+
+
+def test_a_list_of_one_length_is_a_column_for_each_place():
+    other = {"k": [1], "e": np.array([[0.5, 1.5]]), "uneven": [["a"]], "v": [2.5]}
+    assert rf.from_frame({"k": [1]}, join=rf.Join(other, "k", features="e")).schema.numeric == [
+        "k",
+        "e[0]",
+        "e[1]",
+    ]
+    with pytest.warns(rf.DataWarning, match='left out "uneven"'):
+        assert rf.from_frame({"k": [1]}, join=rf.Join(other, "k", drop="e")).schema.numeric == ["k", "v"]
+
+
+def test_either_of_two_joins_on_one_key_can_be_replaced():
+    def join(prefix, value):
+        return rf.Join({"k": [1], "v": [value]}, "k", prefix=prefix)
+
+    train = rf.from_frame({"k": [1]}, join=[join("a_", 1.5), join("b_", 2.5)], drop="k")
+    assert plain(rf.from_frame({"k": [1]}, like=train, join=join("b_", 3.5))[:]) == [[1.5, 3.5]]
+
+
+def test_a_wide_table_is_read_in_a_few_passes(write, monkeypatch):
+    passes, cells = [], IndexedLines.cells
+    monkeypatch.setattr(IndexedLines, "cells", lambda *arguments: passes.append(1) or cells(*arguments))
+    other = write(",".join(["k", *(f"e{n}" for n in range(200))]) + "\n1" + ",0.5" * 200 + "\n", "other.csv")
+    assert rf.from_frame({"k": [1]}, join={"k": other})[0].shape == (201,)
+    assert len(passes) < 10

@@ -1,10 +1,14 @@
 """`from_frame`: data that is in memory already."""
 
 import weakref
+from collections.abc import Mapping
 from contextlib import suppress
+from numbers import Integral
 from typing import Any, Unpack
 
+import numpy as np
 import pyarrow as pa
+import torch
 import xxhash
 
 from rowfeed.checking import checked
@@ -17,6 +21,16 @@ from rowfeed.readers.joins import is_frame
 from rowfeed.readers.options import FrameOptions, check_names, finished, requested_columns, table_request
 from rowfeed.table.prepared.opening import open_source
 
+_COLUMN_OPTIONS = (
+    "label",
+    "features",
+    "drop",
+    "numeric",
+    "categorical",
+    "text",
+    "sequences",
+    "sample_weight",
+)
 _HASHED_ROWS = 1 << 14  # at a time
 
 
@@ -29,7 +43,7 @@ def from_frame(frame: Any, **options: Unpack[FrameOptions]) -> Dataset:
     >>> train, val = rf.from_frame(df, label="price", standardize=True).split(0.9, 0.1)
     """
     check_names(from_frame, options, FrameOptions)
-    request, table = table_request(options, None), takeable(_as_arrow(frame))
+    request, table = table_request(_by_name(frame, options), None), takeable(_as_arrow(frame))
     if not len(table) or not table.num_columns:
         raise DataError("the frame has no rows of data.")
     rows = FrameTable(table, "the frame", requested_columns(request), _fingerprint(table))
@@ -39,6 +53,22 @@ def from_frame(frame: Any, **options: Unpack[FrameOptions]) -> Dataset:
     source = open_source(rows, request)
     data: Dataset = finished(Dataset(source, transform=options.get("transform")), request, None)
     return data
+
+
+def _by_name(frame: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+    """A whole number that names a column, as pandas' default ones do, is no position."""
+    labels = frame.columns if _is_pandas(frame) else ()
+
+    def named(given: Any) -> Any:
+        if isinstance(given, list | tuple | range):
+            return [*map(named, given)]
+        return (
+            str(given)
+            if isinstance(given, Integral) and not isinstance(given, bool) and given in labels
+            else given
+        )
+
+    return {name: named(given) if name in _COLUMN_OPTIONS else given for name, given in options.items()}
 
 
 def _as_arrow(frame: Any) -> pa.Table:
@@ -54,9 +84,22 @@ def _as_arrow(frame: Any) -> pa.Table:
             f"{type(frame).__name__}. For a file, call rf.read."
         )
     try:
+        frame = (
+            {str(name): _as_column(one) for name, one in frame.items()} if isinstance(frame, dict) else frame
+        )
         return pa.table(frame).replace_schema_metadata()
     except (pa.ArrowException, OverflowError) as error:
         raise DataError(f"the frame cannot be read as a table: {printable(str(error))}") from None
+
+
+def _as_column(values: Any) -> Any:
+    """An array or tensor of several axes has a list for each row."""
+    array = values.numpy(force=True) if isinstance(values, torch.Tensor) else values
+    if not isinstance(array, np.ndarray) or array.ndim < 2:
+        return array
+    return pa.FixedSizeListArray.from_arrays(
+        pa.array(_as_column(array.reshape(-1, *array.shape[2:]))), array.shape[1]
+    )
 
 
 def _is_pandas(frame: Any) -> bool:

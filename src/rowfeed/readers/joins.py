@@ -2,15 +2,16 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from typing import Any
 
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
 from rowfeed.errors import DataError, WrongKind, listed, quoted
-from rowfeed.schema.naming import as_list
+from rowfeed.schema.naming import ColumnNames, as_list
 from rowfeed.schema.ops.expressions.expression import Expression
 from rowfeed.schema.ops.lookup import Key, Lookup
 from rowfeed.schema.ops.ops import JoinRequest, OpsRequest, derived_expression
@@ -18,9 +19,10 @@ from rowfeed.schema.schema import Schema
 from rowfeed.schema.values import tidy
 from rowfeed.storage.files import all_spelled
 from rowfeed.storage.remote.urls import is_url, redacted
-from rowfeed.table.prepared.joined import JoinedTable
+from rowfeed.table.prepared.joined import JoinedColumns, JoinedTable
 
-_INHERITED = ("na_values", "storage_options")
+_INHERITED = ("na_values", "on_error", "storage_options")
+_BY_COLUMN = {"dates", "decimal", "thousands"}
 _SHOW_A_FRAME = ("__arrow_c_stream__", "__arrow_c_array__", "iloc", "collect")
 
 
@@ -81,12 +83,7 @@ def ops_request(options: Mapping[str, Any], like: Schema | None) -> OpsRequest:
         raise WrongKind(f"derive= takes a name for each expression, not {quoted(odd[0])}.")
     derived = {tidy(name): derived_expression(tidy(name), text) for name, text in derive.items()}
     condition = None if where is None else Expression(where, "where=")
-    inherited = {name: options[name] for name in _INHERITED if options.get(name) is not None}
-    inherited |= (
-        {"na_values": like.na_values} if like and like.na_values and "na_values" not in inherited else {}
-    )
-    lists = [one.name for one in like.sequences] if like else [*map(str, as_list(options.get("sequences")))]
-    inherited |= {"sequences": lists} if lists else {}
+    inherited = _inherited(options, like)
     joins = [JoinRequest(join.on, _opened(join, inherited).lookup) for join in _joins(options.get("join"))]
     request = OpsRequest(joins, derived, condition)
     if like is None:
@@ -99,7 +96,7 @@ def ops_request(options: Mapping[str, Any], like: Schema | None) -> OpsRequest:
 def reopened(stored: Mapping[str, Any], keys: Sequence[Key]) -> Lookup:
     """A table that was too large to be saved with a schema."""
     join = Join(stored["path"], [key.name for key in keys], **stored["options"])
-    return _opened(join, {}).lookup_on(keys)
+    return _opened(join, stored["inherited"]).lookup_on(keys)
 
 
 def _joins(given: Any) -> list[Join]:
@@ -115,11 +112,34 @@ def _joins(given: Any) -> list[Join]:
     return joins
 
 
+def _inherited(options: Mapping[str, Any], like: Schema | None) -> dict[str, Any]:
+    """The main table's options that bear on a joined one. Columns go by their names after the join."""
+    inherited = {name: options[name] for name in _INHERITED if options.get(name) is not None}
+    spellings = {name: options.get(name) for name in _BY_COLUMN}
+    inherited |= {name: dict(given) for name, given in spellings.items() if isinstance(given, Mapping)}
+    lists, spelled = (
+        as_list(options.get("sequences")),
+        [*as_list(options.get("categorical")), *as_list(options.get("label"))],
+    )
+    if like:
+        inherited["na_values"] = [*as_list(inherited.get("na_values")), *like.na_values]
+        lists, spelled = [one.name for one in like.sequences], [*like.categorical, *as_list(like.label)]
+    return inherited | {"sequences": [*map(str, lists)], "as_spelled": [*map(str, spelled)]}
+
+
 def _opened(join: Join, inherited: Mapping[str, Any]) -> JoinedTable:
     options = {**inherited, **join.options}
     chosen = {name: options.pop(name, None) for name in ("features", "drop", "categorical")}
-    lists = [name.removeprefix(join.prefix) for name in options.pop("sequences", ())]
+
+    def own(names: Iterable[Any]) -> list[str]:
+        return [str(name).removeprefix(join.prefix) for name in names if str(name).startswith(join.prefix)]
+
+    lists, spelled = own(options.pop("sequences", ())), own(options.pop("as_spelled", ()))
     options |= {"sequences": lists} if lists else {}
+    for name in (inherited.keys() & _BY_COLUMN) - join.options.keys():
+        options[name] = {
+            key: one for given, one in inherited[name].items() for key in own([given]) if not key.isdecimal()
+        }
     try:
         # Naming the keys helps to find the header, and spares a pass over the other columns.
         data = _dataset(join.source, options | {"features": join.right_on, "raw": True}, join)
@@ -132,12 +152,28 @@ def _opened(join: Join, inherited: Mapping[str, Any]) -> JoinedTable:
     columns = data.origin.table.column_names
     keys = [str(columns.resolve_one("join", name)) for name in join.right_on]
     given = {option: columns.resolve(option, names) for option, names in chosen.items()}
-    names = columns.names if chosen["features"] is None else given["features"]
-    names = [name for name in names if columns.types[name].stored != "object"]
-    added = {join.prefix + name: name for name in names if name not in {*keys, *given["drop"]}}
-    as_text = [*given["categorical"], *filter(None, map(columns.find, lists))]
-    on, rows = dict(zip(join.on, keys, strict=True)), data.origin_rows.in_file_order()
-    return JoinedTable(data.origin, rows, on, added, as_text, _stored(join, inherited))
+    names = columns.names if chosen["features"] is None else _with_parts(given["features"], columns)
+    left_out = {*keys, *_with_parts(given["drop"], columns), *filter(partial(_parts, columns=columns), names)}
+    joined = JoinedColumns(
+        on=dict(zip(join.on, keys, strict=True)),
+        names={join.prefix + name: name for name in names if name not in left_out},
+        as_text=[*given["categorical"], *filter(None, map(columns.find, lists))],
+        as_spelled=[*filter(None, map(columns.find, spelled))],
+    )
+    rows, skips = data.origin_rows.in_file_order(), options.get("on_error") == "skip"
+    return JoinedTable(data.origin, rows, joined, skips, _stored(join, inherited))
+
+
+def _parts(name: str, columns: ColumnNames) -> list[str]:
+    """The columns within a list or an object."""
+    is_nested = columns.types[name].stored == "object"
+    return (
+        [inner for inner in columns.names if inner.startswith((f"{name}[", f"{name}."))] if is_nested else []
+    )
+
+
+def _with_parts(names: Iterable[str], columns: ColumnNames) -> list[str]:
+    return [one for name in names for one in (name, *_parts(name, columns))]
 
 
 def _dataset(source: Any, options: dict[str, Any], join: Join) -> Dataset:
@@ -170,12 +206,15 @@ def _names_files(source: Any) -> bool:
 
 def _stored(join: Join, inherited: Mapping[str, Any]) -> Any:
     """None for what has no path, or options that JSON cannot hold. Credentials are left out."""
-    options = {**inherited, **join.options, "right_on": join.right_on, "prefix": join.prefix}
-    options.pop("storage_options", None)
+    own = {**join.options, "right_on": join.right_on, "prefix": join.prefix}
+    options = {
+        key: {name: one for name, one in given.items() if name != "storage_options"}
+        for key, given in (("options", own), ("inherited", inherited))
+    }
     if not _names_files(join.source):
         return None
     with suppress(TypeError):
         paths = all_spelled(join.source)
         paths = [redacted(path) if is_url(path) else os.path.abspath(path) for path in paths]
-        return json.loads(json.dumps({"path": paths, "options": options}))
+        return json.loads(json.dumps({"path": paths, **options}))
     return None

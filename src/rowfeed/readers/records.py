@@ -35,7 +35,7 @@ from rowfeed.readers.options import (
     table_request,
 )
 from rowfeed.schema.infer.options import na_values_of, named_columns
-from rowfeed.schema.naming import as_list
+from rowfeed.schema.naming import as_list, loosely
 from rowfeed.storage.file import File
 from rowfeed.storage.files import Paths, all_spelled, find_files
 from rowfeed.storage.unpacking import readable_in_place
@@ -137,7 +137,8 @@ def _parquet_table(
         tried = numbers or [0]
         table = GroupedTable(form, [files[at] for at in tried], requested, [partitions[at] for at in tried])
         # A column that the files hold themselves is read from them, whatever their folders say.
-        if keys.keys() <= {*table.constant_names}:
+        own = {loosely(name) for name in table.columns if name not in table.constant_names}
+        if own.isdisjoint(map(loosely, keys)):
             if not numbers:
                 raise keeps_nothing(name_of(files), request.ops.where.text)
             return table, replace(request, typed=keys)

@@ -28,6 +28,7 @@ from rowfeed.schema.infer.drafting import (
 )
 from rowfeed.schema.infer.examining import Examination
 from rowfeed.schema.infer.first_rows import FirstRows
+from rowfeed.schema.infer.item_marks import doubt_of_trained_commas
 from rowfeed.schema.infer.labels import Tell
 from rowfeed.schema.infer.options import ColumnChoices, ColumnOptions, GivenMarks, column_options, given_marks
 from rowfeed.schema.infer.respelling import number_columns, respelled, with_spellings
@@ -88,9 +89,7 @@ class Opening:
     def fresh(self, choices: ColumnChoices) -> TableSource:
         files, positions = self.files, self.positions
         options = self.scan_for(column_options(choices, self.columns))
-        # A stream is opened through a sample of its rows, which alone has `ids`.
-        is_indexed = not hasattr(getattr(files, "inner", files), "ids")
-        roles = judge_roles(options, self.facts, files.spelling, is_indexed=is_indexed)
+        roles = judge_roles(options, self.facts, files.spelling, is_indexed=not files.is_sample)
         draft = self.drafted(lambda tell: draft_schema(roles, options, self.facts, files.spelling, tell))
         schema = fitted(draft, self.facts, options.limits)
         check_one_hot(schema)
@@ -114,13 +113,25 @@ class Opening:
             schema, amounts=tuple(pair for pair in spelled if types[positions[pair[0]]].stored != "number")
         )
         self._scan(SummaryRequest(requests_like(schema, positions), schema.na_values, self.files.spelling))
-        decoder = Decoder(self._respelled(schema, given_marks(choices, self.columns)), positions)
+        given = given_marks(choices, self.columns)
+        decoder = Decoder(self._respelled(schema, given), positions)
+        self._doubt_commas(decoder.schema, positions, given)
         self._pass_over_future(decoder)
         decoder = self._settled(decoder)
         self.warnings.append(unseen_warning(self.files.name, decoder.schema, self.facts))
         roles = dict.fromkeys(self.columns.names, Role("left out", "like= does not use it"))
         roles |= {self.columns.names[positions[key]]: role for key, role in roles_in(decoder.schema).items()}
         return self.source(decoder, roles)
+
+    def _doubt_commas(self, schema: Schema, positions: Mapping[str, int], given: GivenMarks) -> None:
+        """No error would show that "1,5" is not two items."""
+        lists = [one.name for one in schema.sequences if one.number and one.name not in dict(schema.amounts)]
+        for name in lists if self.files.spelling.decimal == "," else ():
+            if not NumberMarks(
+                self.files.spelling, *given.of(self.columns.names[positions[name]])
+            ).of_the_user:
+                head, plain = self.files.head([positions[name]]).native, conventions((), self.files.spelling)
+                self.warnings.append(doubt_of_trained_commas(name, head.texts(positions[name], plain)))
 
     def _pass_over_future(self, decoder: Decoder) -> None:
         """Windows read only the known columns of a row that has no label, so its other gaps do not count."""

@@ -42,6 +42,7 @@ class TableFiles(ABC):
     columns: Mapping[str, ColumnType]
     spelling: Spelling = Spelling()
     description: Mapping[str, Any] = {}  # how the files are read, in the reader's own options
+    is_sample = False  # whether its rows stand in for those of a stream
 
     @cached_property
     def column_names(self) -> ColumnNames:

@@ -14,6 +14,7 @@ from rowfeed.schema.faults import Fault, row_message
 from rowfeed.schema.infer.options import ColumnChoices, ColumnOptions, column_options
 from rowfeed.schema.infer.roles import looks_like_dates, role_of
 from rowfeed.schema.infer.spellings import looks_spelled
+from rowfeed.schema.naming import as_list
 from rowfeed.schema.ops.cells import Cells
 from rowfeed.schema.ops.typed import TypedColumn, TypedReader, ValueType
 from rowfeed.schema.summaries import ColumnSummary
@@ -44,7 +45,13 @@ def judged_columns(
     except DataError as error:
         raise DataError(error.problem, path=files.name) if error.path is None else error from None
     for name in unsettled:
-        judged[name] = _judged(files, name, opening.facts[name], options, opening.doubts.get(name, ""))
+        judged[name] = column = _judged(
+            files, name, opening.facts[name], options, opening.doubts.get(name, "")
+        )
+        if column.has_words and any(
+            _means_one_of(files, one, [name]) for one in as_list(choices.get("categorical"))
+        ):
+            judged[name] = as_text(column)
     return files if isinstance(files, Table) else opening.table, judged
 
 
@@ -88,10 +95,21 @@ def columns_of(source: TableSource, option: str, names: Sequence[str]) -> list[T
     return [judged[name] for name in found]
 
 
+def as_text(column: TypedColumn) -> TypedColumn:
+    return replace(column, type="text", date_format="", amount=None)
+
+
 def typed_runs(
-    table: Table, columns: Sequence[TypedColumn], rows: RowView, na_values: Sequence[str]
+    table: Table,
+    columns: Sequence[TypedColumn],
+    rows: RowView,
+    na_values: Sequence[str],
+    bad: list[DataError] | None = None,
 ) -> Iterator[tuple[Indices, list[pa.Array]]]:
-    """Runs of ascending `rows`, each with an array for each column. A cell of another type is an error."""
+    """Runs of ascending `rows`, each with an array for each column.
+
+    A cell of another type is an error, or a gap if there is a list for the first `bad` one of each run.
+    """
     wanted = [(column, table.column_names.positions[column.name], False) for column in columns]
     reader = TypedReader(wanted, list(table.columns.values()), na_values, table.spelling)
 
@@ -100,8 +118,10 @@ def typed_runs(
         for cells in table.cells(run, reader.positions):
             own, run = run[: len(cells.native)], run[len(cells.native) :]
             arrays, faults = reader(cells)
-            for fault in (*cells.faults, *faults):
-                raise _error(table, own, fault, cells)
+            for fault in (*cells.faults, *faults)[:1]:
+                if bad is None:
+                    raise _error(table, own, fault, cells)
+                bad.append(_error(table, own, fault, cells))
             parts.append((own, arrays))
         return parts
 
@@ -150,7 +170,12 @@ def _settled_by_storage(
             settled[name] = TypedColumn(name, "time", ISO_DATES)
         elif stored == "list":
             settled[name] = TypedColumn(name, "text", is_written=True)
-        elif stored == "number" and table.stores_numbers and name not in options.dates:
+        elif (
+            stored == "number"
+            and table.stores_numbers
+            and name not in options.dates
+            and table.columns[name].dtype != "uint64"
+        ):
             settled[name] = TypedColumn(name, "integer")
         elif stored in ("text", "name") and name not in options.dates and not options.marks.names(name):
             head = table.head([positions[name]]).native
@@ -179,13 +204,18 @@ def _judged(
     )
     if role == "date":
         return TypedColumn(name, "time", facts.request.date_format, is_written=is_written)
-    is_long_id = not facts.shows_fractions and facts.numbers and facts.high >= _MOST_INTEGER
+    is_long_id = not facts.shows_fractions and facts.numbers and max(facts.high, -facts.low) >= _MOST_INTEGER
     if role != "numeric" or (is_long_id and _starts_with_digits(files, name)):
         if looks_like_dates(facts) and not doubt:
             doubt = f'Column "{name}" looks like dates, and is read as text. Pass its format in dates=.'
         return TypedColumn(name, "text", is_written=True, doubt=doubt if looks_like_dates(facts) else "")
     kind: ValueType = "integer" if _is_whole(files, facts) else "float"
-    return TypedColumn(name, kind, amount=facts.request.amount, is_written=is_written)
+    column = TypedColumn(name, kind, amount=facts.request.amount, is_written=is_written)
+    return replace(
+        column,
+        has_words=bool(facts.words.cells),
+        is_empty=is_written and not facts.numbers and not facts.words.cells,
+    )
 
 
 def _first_cells(files: TableFiles, position: int, na_values: Sequence[str] = ()) -> list[str]:
@@ -195,7 +225,9 @@ def _first_cells(files: TableFiles, position: int, na_values: Sequence[str] = ()
 
 
 def _starts_with_digits(files: TableFiles, name: str) -> bool:
-    return all(map(str.isdecimal, _first_cells(files, files.column_names.positions[name])))
+    return all(
+        cell.removeprefix("-").isdecimal() for cell in _first_cells(files, files.column_names.positions[name])
+    )
 
 
 def shows_fractions(facts: ColumnSummary) -> bool:

@@ -39,7 +39,13 @@ def test_row_groups(tmp_path, where, streaming):
 
 @both_ways
 @pytest.mark.parametrize(
-    "where", ["day >= '2024-03-02' and a > 0", "month(day) = 3 and k in (2, 3)", "k > 1"]
+    "where",
+    [
+        "day >= '2024-03-02' and a > 0",
+        "month(day) = 3 and k in (2, 3)",
+        "k > 1",
+        "k in ('2', '3') and day is not null",
+    ],
 )
 def test_partitions(tmp_path, write, where, streaming):
     write(b"not Parquet", "day=2024-03-01/k=1/a.parquet")
@@ -65,3 +71,9 @@ def test_a_bad_row_keeps_its_number(tmp_path):
     frame = events().assign(y=lambda frame: frame.y.where(frame.index != 333))
     with pytest.raises(rf.DataError, match="row 333"):
         rf.read_parquet(saved(frame, tmp_path, "parquet"), label="y", where="row > 300")
+
+
+def test_a_key_that_is_derived_anew_is_not_judged_by_its_folders(tmp_path, write):
+    for key in ("US", "DE"):
+        pq.write_table(pa.table({"a": [0.5]}), write(b"", f"c={key}/a.parquet"))
+    assert len(rf.read_parquet(tmp_path, derive={"c": "lower(c)"}, where="C = 'us'")) == 1

@@ -119,3 +119,11 @@ def test_what_shows_that_whole_numbers_are_floats(tmp_path, write):
     assert lists_in(rf.read_csv(german(write, ["12,0 30,0", "5"]), sequences="h")[:]) == [[12, 30], [5]]
     versions = saved(tmp_path, "csv", {"h": ["1 2 v1.0", "1 2"]}, "versions")
     assert named(rf.read(versions, sequences="h"))[0] == ["1", "2", "v1.0"]
+
+
+def test_one_item_or_two_beside_a_schema_that_was_made_with_dots(write):
+    train = rf.read_csv(write("h,v\n1.5 2.5,1.5\n3.5,2.5\n", "train.csv"), sequences="h")
+    path = german(write, ["1,5", "2,5"])
+    with pytest.warns(rf.DataWarning, match='"1,5" is read as two items'):
+        rf.read_csv(path, like=train)
+    assert rf.read_csv(path, like=train, decimal={"h": ","})[:]["h"].tolist() == [[1.5], [2.5]]

@@ -158,7 +158,7 @@ def split_source(
         decoder = decoder.fitted_to(selections[0]) if refits else decoder
         return [source.with_decoder(decoder.part(selection)) for selection in selections]
     if not source.is_generated:
-        raise ValueError(f"{name} is made of other data. Split that first, and then mix or pack each part.")
+        raise ValueError(f"{name} is a mix or is packed. Split that first, or read each part with where=.")
     if is_by_value or groups is not None:
         raise ValueError("A generator has no columns for by= or groups=. Give it fractions alone.")
     return [GeneratedPart(source, share) for share in shares]
@@ -184,7 +184,7 @@ def _selections(
     (column,) = columns_of(sample, "groups" if by is None else "by", [str(groups if by is None else by)])
     if by is None:
         return [RandomGroups(sample, column, share) for share in shares]
-    cuts = cut_values(column, at)
+    cuts = cut_values(column, at, sample.table.columns[column.name].dtype)
     return [ValueRange(sample, column, cuts, number) for number in range(len(cuts) + 1)]
 
 

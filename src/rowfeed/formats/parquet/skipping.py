@@ -15,7 +15,7 @@ from rowfeed.formats.arrow.table import GroupedTable
 from rowfeed.formats.parquet.bounds import group_bounds
 from rowfeed.formats.partitions import Partition
 from rowfeed.order.views import RowView, Spans
-from rowfeed.schema.naming import ColumnNames
+from rowfeed.schema.naming import ColumnNames, loosely
 from rowfeed.schema.ops.cells import ColumnType, StoredType
 from rowfeed.schema.ops.expressions.expression import Bounds, Operand
 from rowfeed.schema.ops.ops import Ops
@@ -35,10 +35,11 @@ def possible_files(
     if where is None or not partitions[0]:
         return everything, {}
     folders = _as_table(partitions)
+    derived = {*map(loosely, request.ops.derived)}
     keys = {
         name: folders.column_names.find(name)
         for name in where.written_names()
-        if name not in request.ops.derived
+        if loosely(name) not in derived
     }
     if not (used := [*dict.fromkeys(filter(None, keys.values()))]):
         return everything, {}
@@ -50,18 +51,12 @@ def possible_files(
     }
     try:
         program = where.compile(ColumnNames(types, ""), operands, condition=True)
-        runs = typed_runs(folders, [typed[name] for name in used], folders.kept, request.na_values)
-        rows = [
-            row for _, arrays in runs for row in zip(*(array.to_pylist() for array in arrays), strict=True)
-        ]
+        values = _rows(folders, [typed[name] for name in used], request.na_values)
+        texts = _rows(folders, [TypedColumn(name, "text") for name in used], request.na_values)
     except DataError:
         return everything, {}  # it is raised again for the table itself, with its place
-    verdicts = {
-        row: program.may_match(
-            {name: Bounds(one, one, one is None, True) for name, one in zip(used, row, strict=True)}
-        )
-        for row in {*rows}
-    }
+    rows = [tuple(map(_exactly, *pair)) for pair in zip(values, texts, strict=True)]
+    verdicts = {row: program.may_match(dict(zip(used, row, strict=True))) for row in {*rows}}
     return [number for number, row in enumerate(rows) if verdicts[row]], {name: typed[name] for name in used}
 
 
@@ -111,6 +106,15 @@ def _as_read(bounds: Bounds, column: TypedColumn) -> Bounds | None:
     if not isinstance(bounds.low, str):
         return None if column.date_format and not isinstance(bounds.low, datetime | None) else bounds
     return bounds if column.type == "text" else None
+
+
+def _rows(table: FrameTable, columns: Sequence[TypedColumn], na_values: Sequence[str]) -> list[Sequence[Any]]:
+    runs = typed_runs(table, columns, table.kept, na_values)
+    return [row for _, arrays in runs for row in zip(*(array.to_pylist() for array in arrays), strict=True)]
+
+
+def _exactly(value: Any, text: str | None) -> Bounds:
+    return Bounds(value, value, value is None, True, written=Bounds(text, text, text is None, True))
 
 
 def _as_table(partitions: Sequence[Partition]) -> FrameTable:

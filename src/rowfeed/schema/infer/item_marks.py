@@ -44,6 +44,17 @@ def is_contradicted(amount: Amount, cells: Sequence[str]) -> bool:
     )
 
 
+def doubt_of_trained_commas(name: str, cells: Sequence[str]) -> str:
+    """For a file with decimal commas, whose lists are parted by commas since those of training were."""
+    if not (cell := next((cell for cell in cells if re.fullmatch(r"-?\d+,\d+", cell)), None)):
+        return ""
+    column = quoted(name, None)
+    return (
+        f"In the sequence {quoted(name)}, {quoted(cell)} is read as two items, as in the training data. Pass "
+        f'decimal={{{column}: ","}} if it is one number, or decimal={{{column}: "."}} if not.'
+    )
+
+
 def doubt_of_commas(name: str, cells: Sequence[str], amount: Amount | None, is_named: bool) -> str:
     """For commas that could be read in the other way too. `amount` is the spelling that was taken.
 

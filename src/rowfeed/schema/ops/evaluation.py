@@ -1,7 +1,9 @@
 """Working out some values for a run of rows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +23,8 @@ from rowfeed.schema.ops.values import (
     with_all_they_use,
 )
 from rowfeed.schema.values import Spelling
+
+Faults: TypeAlias = dict[int, Fault]  # by row
 
 
 @dataclass
@@ -59,39 +63,68 @@ class Evaluation:
         na_values: Sequence[str],
         spelling: Spelling,
     ) -> None:
-        self.steps = with_all_they_use(wanted)
+        self._wanted = list(wanted)
+        self.steps = with_all_they_use(self._wanted)
         reads = dict.fromkeys(pair for step in self.steps for pair in uses(step))
         self._reads = [(value, as_text) for value, as_text in reads if isinstance(value, FileValue)]
-        typed = [(value.column, value.position, as_text) for value, as_text in self._reads if value.column]
-        self._reader = TypedReader(typed, types, na_values, spelling)
+        self._typed = [
+            (value.column, value.position, as_text) for value, as_text in self._reads if value.column
+        ]
+        self._reader_of = partial(TypedReader, types=types, na_values=na_values, spelling=spelling)
+        self._reader = self._reader_of(self._typed)
         self.positions = self._reader.positions
 
     def __call__(self, cells: Cells) -> Evaluated:
+        """A fault counts only where a wanted value depends on it."""
         arrays, faults = self._reader(cells) if self._reads else ([], [])
         found = Evaluated(
-            dict(zip(self._reads, arrays, strict=True)),
-            [fault for fault in faults if fault.column >= 0],
-            [fault.row for fault in faults if fault.column < 0],
+            dict(zip(self._reads, arrays, strict=True)), [], [f.row for f in faults if f.column < 0]
         )
+        bad = self._bad_cells(cells) if len(faults) > len(found.unsplit) else {}
         for step in self.steps:
             if isinstance(step, Match):
                 found.matches[step] = step.lookup.find([found.array(*key) for key in uses(step)])
+                # A word among the file's keys only finds no match.
+                own = {
+                    row: f
+                    for key in step.keys
+                    if not isinstance(key, FileValue)
+                    for row, f in bad.get(key, {}).items()
+                }
             elif isinstance(step, DerivedValue):
-                operands = {read: found.array(value, read.as_text) for read, value in step.operands.items()}
-                found.arrays[step, False], failures = step.program.run(operands, len(cells.native))
-                found.faults += [_fault(row, reason, step) for row, reason in failures]
-        # Of a row's faults, the last is told, and the first is the cause.
-        unsplit = set(found.unsplit)
-        found.faults = [fault for fault in reversed(found.faults) if fault.row not in unsplit]
+                own = _derive(step, found, bad, len(cells.native))
+            else:
+                own = bad.get(step.match, {}) if isinstance(step, JoinedValue) else {}
+            bad |= {step: own} if own else {}
+        first = {row: fault for step in reversed(self._wanted) for row, fault in bad.get(step, {}).items()}
+        found.faults = [first[row] for row in sorted(first.keys() - found.unsplit)]
         return found
+
+    def _bad_cells(self, cells: Cells) -> dict[Step, Faults]:
+        """One pass tells only of each row's first."""
+        pairs = (
+            (value, one)
+            for (value, as_text), one in zip(self._reads, self._typed, strict=True)
+            if not as_text
+        )
+        return {
+            value: {f.row: f for f in self._reader_of([one])(cells)[1] if f.column >= 0}
+            for value, one in pairs
+        }
+
+
+def _derive(value: DerivedValue, found: Evaluated, bad: Mapping[Step, Faults], count: int) -> Faults:
+    arrays = {read: found.array(operand, read.as_text) for read, operand in value.operands.items()}
+    # As text, a cell of the file cannot be bad.
+    operands = (
+        pair for pair in value.operands.items() if not (pair[0].as_text and isinstance(pair[1], FileValue))
+    )
+    earlier = {read: bad[operand] for read, operand in operands if bad.get(operand)}
+    found.arrays[value, False], failures = value.program.run(arrays, count, earlier)
+    return {row: why if isinstance(why, Fault) else _fault(row, why, value) for row, why in failures}
 
 
 def _fault(row: int, reason: str, value: DerivedValue) -> Fault:
     reason = reason if value.name else f"in where=, {reason}"
-    return Fault(
-        row,
-        -1,
-        "failed",
-        "",
-        message=FaultMessage(reason, 'on_error="skip" to leave such rows out.', value.name),
-    )
+    message = FaultMessage(reason, 'on_error="skip" to leave such rows out.', value.name)
+    return Fault(row, -1, "failed", "", message=message)

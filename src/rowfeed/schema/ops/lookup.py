@@ -13,9 +13,9 @@ import xxhash
 
 from rowfeed import _core
 from rowfeed.arrays import Indices
-from rowfeed.errors import DataError, printable, quoted
+from rowfeed.errors import DataError, printable, quoted, warn
 from rowfeed.schema.ops.cells import ColumnType, NativeColumn
-from rowfeed.schema.ops.typed import arrow_indices, native_column, numpy_values, typed_rows
+from rowfeed.schema.ops.typed import arrow_indices, native_column, null_rows, numpy_values, typed_rows
 
 MOST_SAVED_BYTES = 16 << 20  # of one join's keys and columns, as they are in memory
 _MOST_CODED_TEXTS = 1 << 16  # each call of the core starts a table of this size
@@ -47,6 +47,7 @@ class Lookup:
         self.name, self.on, self.columns, self.source = name, tuple(on), dict(columns), source
         self._load, self._held = load, dict[str, pa.Array]()
         self._native: dict[str, NativeColumn] = {}
+        self._digests: dict[str, bytes] = {}
 
     @cached_property
     def _keys(self) -> list[str]:
@@ -99,28 +100,27 @@ class Lookup:
 
     def release_all_but(self, names: Collection[str]) -> None:
         if self._load:
-            self._held = {name: array for name, array in self._held.items() if name in {*names, *self._keys}}
+            self._held = {name: self._held[name] for name in (*self._keys, *names) if name in self._held}
             self._native = {}
 
     def only(self, names: Collection[str]) -> Self:
         """These columns, apart from the table that they came from."""
-        columns = {name: kind for name, kind in self.columns.items() if name in names}
+        chosen = {*names}
+        columns = {name: kind for name, kind in self.columns.items() if name in chosen}
         if self._load is None and len(columns) == len(self.columns):
             return self
         part, own = type(self)(self.name, self.on, columns, None, self.source), [*self._keys, *columns]
         part._held = dict(zip(own, self.arrays(own), strict=True))
+        part._digests = self._digests
         return part
 
     def digest_of(self, names: Collection[str]) -> str:
         """Of the keys and these columns' values."""
-        hashed = xxhash.xxh3_128(json.dumps([self.on, [*names]]).encode())
-        for array in map(_plain, self.arrays([*self._keys, *names])):
-            hashed.update(array.is_valid().cast(pa.uint8()).buffers()[1][: len(array)])
-            is_text = pa.types.is_string(array.type)
-            offsets = np.frombuffer(array.buffers()[1], np.int32, len(array) + 1) if is_text else None
-            hashed.update(numpy_values(array.drop_null()) if offsets is None else offsets.data)
-            hashed.update(b"" if offsets is None else (array.buffers()[2] or b"")[: offsets[-1]])
-        return hashed.hexdigest()
+        own = [*self._keys, *names]
+        lacking = [name for name in own if name not in self._digests]
+        self._digests |= zip(lacking, map(_digest, self.arrays(lacking)), strict=True)
+        parts = [json.dumps([self.on, [*names]]).encode(), *(self._digests[name] for name in own)]
+        return xxhash.xxh3_128_hexdigest(b"".join(parts))
 
     @cached_property
     def digest(self) -> str:
@@ -132,6 +132,11 @@ class Lookup:
         columns = {name: [kind.stored, kind.classes] for name, kind in self.columns.items()}
         stored = {"name": self.name, "on": self.on, "columns": columns, "digest": self.digest}
         if not self._held or sum(array.nbytes for array in self._held.values()) > MOST_SAVED_BYTES:
+            if self._held and self.source is None:
+                warn(
+                    f"{printable(self.name)} is joined, and is too large to be saved with the schema. "
+                    "Pass it as join= again, beside like=, or join a file, whose path is saved."
+                )
             return stored | {"source": self.source}
         names, sink = [*self._keys, *self.columns], pa.BufferOutputStream()
         batch = pa.record_batch(self.arrays(names), names=[*map(str, range(len(names)))])
@@ -191,6 +196,18 @@ class Lookup:
 def key_name(number: int) -> str:
     """No column's name has a NUL."""
     return f"\0{number}"
+
+
+def _digest(array: pa.Array) -> bytes:
+    array = _plain(array)
+    hashed = xxhash.xxh3_128(null_rows(array).data)
+    if not pa.types.is_string(array.type):
+        hashed.update(numpy_values(array.drop_null()))
+        return hashed.digest()
+    offsets = np.frombuffer(array.buffers()[1], np.int32, len(array) + 1)
+    hashed.update(offsets.data)
+    hashed.update((array.buffers()[2] or b"")[: offsets[-1]])
+    return hashed.digest()
 
 
 def _key_column(array: pa.Array) -> NativeColumn:

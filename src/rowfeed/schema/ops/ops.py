@@ -10,7 +10,7 @@ from rowfeed.errors import DataError, listed, printable, quoted
 from rowfeed.schema.naming import ColumnNames
 from rowfeed.schema.ops.cells import Cells, ColumnType
 from rowfeed.schema.ops.evaluation import Evaluated, Evaluation
-from rowfeed.schema.ops.expressions.expression import Expression, Kind
+from rowfeed.schema.ops.expressions.expression import Expression
 from rowfeed.schema.ops.lookup import Lookup
 from rowfeed.schema.ops.preparation import Preparation
 from rowfeed.schema.ops.typed import TypedColumn, native_column, typed_rows
@@ -30,10 +30,14 @@ _STORED_AS = {kind: stored for stored, kind in KINDS.items()}
 
 
 class JoinRequest(NamedTuple):
-    """`lookup` is given the kinds of the keys `on`, as far as they are known."""
+    """`lookup` is given the keys `on`, as far as they are known."""
 
     on: Sequence[str]
-    lookup: Callable[[Sequence[Kind | None]], Lookup]
+    lookup: Callable[[Sequence[Value | None]], Lookup]
+
+    @property
+    def columns(self) -> Collection[str]:
+        return self.lookup([None] * len(self.on)).columns
 
 
 class OpsRequest(NamedTuple):
@@ -53,7 +57,7 @@ class OpsRequest(NamedTuple):
         return bool(self.joins or self.derived or self.where)
 
     def after(self, earlier: Preparation, used: Collection[str], required: Collection[str]) -> "OpsRequest":
-        """With what a schema has. A join that is given again stands in for the saved one on its keys."""
+        """With what a schema has. A join given again replaces the saved one on its keys and columns."""
         saved = dict(earlier.derived)
         for name, expression in self.derived.items():
             if name in used and saved.get(name) != expression.text:
@@ -62,7 +66,8 @@ class OpsRequest(NamedTuple):
         joins, given = [], list(self.joins)
         for lookup in earlier.lookups:
             keys = [key.name for key in lookup.on]
-            again = next((join for join in given if _are_same(join.on, keys)), None)
+            alike = (join for join in given if _are_same(join.on, keys))
+            again = next((join for join in alike if not lookup.columns.keys().isdisjoint(join.columns)), None)
             given = [join for join in given if join is not again]
             joins.append(again or JoinRequest(keys, lambda _, lookup=lookup: lookup))  # type: ignore[misc]
         derived = {name: derived_expression(name, text) for name, text in saved.items()}
@@ -116,7 +121,11 @@ class Ops:
         wanted = [self.added[position] for position in columns if position in self.added]
         steps = (*wanted, *([self.condition] if filters and self.condition else []))
         if steps not in self._evaluations:
-            self._evaluations[steps] = Evaluation(steps, self._own_types, self._na_values, self._spelling)
+            evaluation = Evaluation(steps, self._own_types, self._na_values, self._spelling)
+            joined = [step for step in evaluation.steps if isinstance(step, JoinedValue)]
+            for match in self.matches:  # in one pass over each table
+                match.lookup.arrays([value.name for value in joined if value.match is match])
+            self._evaluations[steps] = evaluation
         return self._evaluations[steps]
 
     def needs(self, columns: Collection[int], *, filters: bool = False) -> list[int]:
@@ -189,6 +198,7 @@ class Ops:
             names = [value.name for value in joined if value.match is match]
             lookups += [match.lookup.only(names)] if names else []
             match.lookup.release_all_but(names)
+        self._evaluations = {}
         inputs = tuple(step.column for step in steps if isinstance(step, FileValue) and step.column)
         derived = tuple((str(value.name), value.text) for value in self._derived)
         return Preparation(inputs, tuple(lookups), derived) if lookups or derived else Preparation()
@@ -219,9 +229,9 @@ class _Binding:
         try:
             keys = [self._value(str(self._names.resolve_one("join", key))) for key in join.on]
         except DataError as error:
-            self._leave_out(join.lookup([None] * len(join.on)).columns, error)
+            self._leave_out(join.columns, error)
             return
-        lookup = join.lookup([key.operand.kind for key in keys])
+        lookup = join.lookup(keys)
         is_repeated = self._request.used is not None
         if both := [name for name in lookup.columns if name in (self.added if is_repeated else self.types)]:
             raise DataError(
@@ -262,7 +272,15 @@ class _Binding:
         self._names.check_usable(name)
         if name in self.added:
             return self.added[name]
-        return self._files.setdefault(name, FileValue(name, self._own.positions[name], self._typed.get(name)))
+        return self._files.setdefault(
+            name,
+            FileValue(
+                name,
+                self._own.positions[name],
+                self._typed.get(name),
+                self._own.types[name].dtype == "float32",
+            ),
+        )
 
     def _add(self, columns: Mapping[str, tuple[Value, ColumnType]]) -> None:
         for name, (value, kind) in columns.items():

@@ -39,6 +39,8 @@ class TypedColumn:
     amount: Amount | None = None
     is_written: bool = False  # whether the file has it as text
     doubt: str = field(default="", compare=False)  # why text that looks like dates is not read as such
+    has_words: bool = field(default=False, compare=False)  # a few, among its numbers
+    is_empty: bool = field(default=False, compare=False)  # so that any type would do
 
 
 class TypedReader:

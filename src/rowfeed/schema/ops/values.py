@@ -19,11 +19,14 @@ class FileValue:
     name: str
     position: int
     column: TypedColumn | None
+    is_float32: bool = False
 
     @property
     def operand(self) -> Operand:
-        column = self.column
-        return Operand(KINDS[STORED_AS[column.type]], column.is_written) if column else Operand(None)
+        if (column := self.column) is None:
+            return Operand(None)
+        may_be_codes = column.type == "integer" and not column.amount
+        return Operand(KINDS[STORED_AS[column.type]], column.is_written, may_be_codes, self.is_float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +44,7 @@ class JoinedValue:
 
     @property
     def operand(self) -> Operand:
-        return Operand(KINDS.get(self.match.lookup.columns[self.name].stored))
+        return Operand(KINDS.get(self.match.lookup.columns[self.name].stored, "text"))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,9 @@
 """Opening a table with all that a user may ask of it: ops, and features or raw rows."""
 
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -15,13 +17,16 @@ from rowfeed.schema.ops.ops import Ops, OpsRequest
 from rowfeed.schema.ops.typed import TypedColumn
 from rowfeed.schema.ops.values import DerivedValue, FileValue, with_all_they_use
 from rowfeed.schema.schema import Schema
+from rowfeed.schema.values import ISO_DATES
 from rowfeed.table.bad_rows import OnError
 from rowfeed.table.opening import open_table
 from rowfeed.table.prepared.table import NamesWithAdded, PreparedTable
 from rowfeed.table.raw import open_raw
 from rowfeed.table.source import TableSource
 from rowfeed.table.table import Table, TableFiles
-from rowfeed.table.typed_columns import guessed_columns, judged_columns
+from rowfeed.table.typed_columns import as_text, guessed_columns, judged_columns
+
+_MOST_EMPTY_TRIED = 4
 
 Possible: TypeAlias = Callable[[Table, Ops], RowView | None]
 """The rows of a table that may meet the condition. None leaves it unapplied."""
@@ -131,13 +136,27 @@ def bound(files: TableFiles, request: TableRequest) -> tuple[Table, Ops]:
     unknown = [value.name for value in ops_for({}).inputs if value.name not in known]
     draft = ops_for(guessed_columns(files, unknown, choices))
     if request.like is None:
-        NamesWithAdded(draft.columns, own).resolve("an option", _named(request))
+        names = NamesWithAdded(draft.columns, own)
+        for option, given in choices.items() if not request.raw else ():
+            names.resolve(option, named_columns(cast(ColumnChoices, {option: given})))
     table, typed = judged_columns(files, unknown, choices, skips=request.on_error.skips)
     if not len(table):
         raise DataError("there are no rows of data.", path=files.name)
-    ops = ops_for(typed)
+    ops = _with_any_type_for_empty(ops_for, typed)
     _warn_of_doubts(ops)
     return table, ops
+
+
+def _with_any_type_for_empty(
+    ops_for: Callable[[Mapping[str, TypedColumn]], Ops], typed: Mapping[str, TypedColumn]
+) -> Ops:
+    """A column that has only gaps is whatever the expressions take it for."""
+    empty = [column for column in typed.values() if column.is_empty][:_MOST_EMPTY_TRIED]
+    ways = ([one, as_text(one), replace(one, type="time", date_format=ISO_DATES)] for one in empty)
+    for columns in product(*ways):
+        with suppress(DataError):
+            return ops_for({**typed, **{column.name: column for column in columns}})
+    return ops_for(typed)
 
 
 def _named(request: TableRequest, **changes: Any) -> list[Column]:

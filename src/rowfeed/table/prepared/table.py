@@ -62,7 +62,11 @@ class PreparedTable(Table):
             inner.description,
         )
         self.files, self.fingerprint, self.layout = inner.files, inner.fingerprint, inner.layout
-        self.stores_numbers, self.row_noun = inner.stores_numbers, inner.row_noun
+        self.stores_numbers, self.row_noun, self.is_sample = (
+            inner.stores_numbers,
+            inner.row_noun,
+            inner.is_sample,
+        )
         self.key = inner.key and [inner.key, ops.key(())]
         self._filters = bool(ops.condition) and possible is not None
         rows = inner.kept if possible is None else possible

@@ -1,11 +1,13 @@
 """From a parsed expression to one that can run: checks types, adds casts, and works out constants."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,7 +16,7 @@ from rowfeed.schema.ops.expressions import logic, numbers, time_formats, times
 from rowfeed.schema.ops.expressions.functions import FROM_TEXT, FUNCTIONS, Function
 from rowfeed.schema.ops.expressions.syntax import Interval, Misuse, Node, Script
 from rowfeed.schema.ops.expressions.terms import KINDS, STORED, Kind, Read, Term, Type, evaluate
-from rowfeed.schema.ops.expressions.values import WHOLE, real, scalar, spread, to_python, trying
+from rowfeed.schema.ops.expressions.values import REAL, WHOLE, real, scalar, spread, to_python, trying
 from rowfeed.schema.values import Spelling, tidy
 
 _NOUNS = {"number": "a number", "text": "text", "time": "a time", "truth": "true or false"}
@@ -35,6 +37,8 @@ class Operand(NamedTuple):
 
     kind: Kind | None
     is_written: bool = False  # the file has it as text, which is read wherever text is wanted
+    may_be_codes: bool = False  # it is written in digits, of which 007 and 7 may be two values
+    is_float32: bool = False
 
 
 class Binder:
@@ -188,7 +192,7 @@ class Binder:
                 self._refuse(literal, f"a comparison with null is never true. Write: {remedy}.")
             if node.op in ("=", "in") and (args[0].read or args[1].read) and isinstance(literal.value, str):
                 self._check_tidy(literal)
-        kind, (x, *others) = self._unify(args, compared=True)
+        kind, (x, *others) = self._unify(self._as_stored(node, args), compared=True)
         if kind == "unknown":
             return Term(node.op, "truth", node, tuple(args))
         if node.op == "in" and all(other.constant is not None for other in others):
@@ -196,6 +200,33 @@ class Binder:
             return self._apply("in list", "truth", node, [x], members)
         kernel = logic.COMPARISONS[node.op]
         return self._apply(node.op, "truth", node, [x, *others], kernel, takes_scalars=True)
+
+    def _as_stored(self, node: Node, args: list[Term]) -> list[Term]:
+        """Literals meet a column in its own form: as its spelling if they are quoted, or as float32."""
+        columns, literals = (
+            [arg.read for arg in args if arg.read],
+            [arg for arg in args if arg.constant is not None],
+        )
+        if len(columns) != 1 or len(literals) != len(args) - 1:
+            return args
+        operand = self.operands[columns[0].name]
+        if operand.is_float32:
+            return [self._narrowed(arg) if arg.constant is not None else arg for arg in args]
+        if operand.kind != "number" or not operand.is_written or node.op in ("<", "<=", ">", ">=", "between"):
+            return args
+        if not all(literal.type == "text" and literal.constant.is_valid for literal in literals):
+            return args
+        texts = [(literal.constant.as_py(), _as_number(literal)) for literal in literals]
+        is_padded = any(re.fullmatch(r"0\d+", text) for text, _ in texts)
+        are_codes = operand.may_be_codes and all(number is None or text.isdecimal() for text, number in texts)
+        return (
+            [self._as_written(arg) if arg.read else arg for arg in args] if is_padded or are_codes else args
+        )
+
+    def _narrowed(self, literal: Term) -> Term:
+        if literal.constant.type != REAL:
+            return literal
+        return replace(literal, constant=literal.constant.cast(pa.float32()).cast(REAL))
 
     def _check_tidy(self, literal: Node) -> None:
         if not (trimmed := tidy(literal.value)):
@@ -213,7 +244,10 @@ class Binder:
         return self._logical(node.op, "truth", node, [self.convert(arg, "truth") for arg in args])
 
     def _is_null(self, node: Node, args: list[Term]) -> Term:
-        return self._logical(node.op, "truth", node, args)
+        """A word among numbers is no gap."""
+        (x,) = args
+        is_spelled = x.read and x.type in ("number", "time") and self._is_written(x)
+        return self._logical(node.op, "truth", node, [self._as_written(x) if is_spelled else x])
 
     def _case(self, node: Node, args: list[Term]) -> Term:
         if node.op == "if":
@@ -291,6 +325,8 @@ class Binder:
 
     def _cast(self, node: Node, args: list[Term]) -> Term:
         (x,), to, kind = args, node.value, _CASTS.get(node.value, "number")
+        if node.op == "try_cast" and x.type in ("number", "time") and self._is_written(x) and to != "text":
+            x = self._apply("try", x.type, node, [x], lambda values: values, needed=lambda _: [np.False_])
         kernel: Any = FROM_TEXT.get(to) if x.type == "text" else None
         if not kernel:
             x = self.convert(x, "time" if to == "date" else kind)

@@ -14,7 +14,7 @@ from rowfeed.schema.ops.expressions.pruning import Bounds, span_of
 from rowfeed.schema.ops.expressions.syntax import Misuse, Script
 from rowfeed.schema.ops.expressions.terms import KINDS, Kind, Read, evaluate
 from rowfeed.schema.ops.expressions.texts import as_column
-from rowfeed.schema.ops.expressions.values import WHOLE, spread
+from rowfeed.schema.ops.expressions.values import WHOLE, Failure, spread
 
 __all__ = ["Bounds", "Expression", "Kind", "Operand", "Outcome", "Program", "Read"]
 
@@ -26,7 +26,7 @@ class Outcome(NamedTuple):
     """
 
     values: pa.Array
-    failures: list[tuple[int, str]]  # each row, in order, with its reason
+    failures: list[tuple[int, Any]]  # each row, in order, with its reason
 
 
 class Expression:
@@ -80,17 +80,23 @@ class Program:
     def __reduce__(self) -> tuple[Any, ...]:
         return Program, self._recipe
 
-    def run(self, arrays: Mapping[Read, pa.Array], count: int) -> Outcome:
-        """`arrays` has `count` values for each of `reads`."""
+    def run(
+        self, arrays: Mapping[Read, pa.Array], count: int, bad: Mapping[Read, Mapping[int, Any]] | None = None
+    ) -> Outcome:
+        """`arrays` has `count` values for each of `reads`. `bad` has a reason for each that failed."""
         if not count:
             blank = {read: pa.nulls(1, arrays[read].type) for read in self.reads}
             return Outcome(self.run(blank, 1).values[:0], [])
-        values, failures = evaluate(self._term, arrays, count, self._script)
+        earlier = {
+            read: Failure(np.isin(np.arange(count), [*rows]), rows.__getitem__)
+            for read, rows in (bad or {}).items()
+        }
+        values, failures = evaluate(self._term, arrays, count, self._script, earlier)
         try:
             values = spread(values, count)
         except Misuse as misuse:
             raise self._script.mistake(self._term.node, str(misuse)) from None
-        reasons: dict[int, str] = {}
+        reasons: dict[int, Any] = {}
         for rows, reason in failures:
             reasons |= {row: reason(row) for row in np.flatnonzero(rows).tolist() if row not in reasons}
         if self._term.type == "truth":

@@ -44,6 +44,7 @@ class Bounds(NamedTuple):
     may_be_null: bool
     is_exact: bool = False  # every row has the one value
     ascii_high: str | None = None  # a closer `high`, for the ASCII characters that a text starts with
+    written: "Bounds | None" = None  # of the text that the values are read from
 
 
 class Span(NamedTuple):
@@ -72,7 +73,9 @@ def span_of(
         return _exactly(term.constant)
     if term.read:
         kind, found = kinds[term.read.name], bounds.get(term.read.name)
-        return _column(found, kind) if found and kind and not term.read.as_text else Span(may_fail=not kind)
+        if kind and term.read.as_text:
+            kind, found = "text", found and found.written
+        return _column(found, kind) if found and kind else Span(may_fail=not kind)
     args = []
     for arg in term.args:  # a comprehension would take a frame of the stack
         args.append(span_of(arg, bounds, kinds, script))

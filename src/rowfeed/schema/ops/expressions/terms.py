@@ -64,15 +64,24 @@ class Term:
 
 
 def evaluate(
-    term: Term, arrays: Mapping[Read, pa.Array], count: int, script: Script
+    term: Term,
+    arrays: Mapping[Read, pa.Array],
+    count: int,
+    script: Script,
+    bad: Mapping[Read, Failure] | None = None,
 ) -> tuple[Values, Sequence[Failure]]:
-    """Every argument is worked out for every row, and failures are then dropped where it does not count."""
+    """Every argument is worked out for every row, and failures are then dropped where it does not count.
+
+    `bad` has the cells of the columns that could not be read.
+    """
     if term.kernel is None:
-        return term.constant if term.read is None else arrays[term.read], ()
+        if term.read is None:
+            return term.constant, ()
+        return arrays[term.read], [bad[term.read]] if bad and term.read in bad else ()
     args, inner, made = [], [], 0
     try:
         for arg in term.args:
-            values, failed = evaluate(arg, arrays, count, script)
+            values, failed = evaluate(arg, arrays, count, script, bad)
             args.append(values)
             inner.append(failed)
             if arg.type == "text" and arg.kernel:
