@@ -19,18 +19,9 @@ from rowfeed.formats.arrow.frame import FrameTable
 from rowfeed.formats.arrow.takeable import takeable
 from rowfeed.readers.joins import is_frame
 from rowfeed.readers.options import FrameOptions, check_names, finished, requested_columns, table_request
+from rowfeed.schema.infer.options import NAMING_COLUMNS
 from rowfeed.table.prepared.opening import open_source
 
-_COLUMN_OPTIONS = (
-    "label",
-    "features",
-    "drop",
-    "numeric",
-    "categorical",
-    "text",
-    "sequences",
-    "sample_weight",
-)
 _HASHED_ROWS = 1 << 14  # at a time
 
 
@@ -68,7 +59,7 @@ def _by_name(frame: Any, options: Mapping[str, Any]) -> dict[str, Any]:
             else given
         )
 
-    return {name: named(given) if name in _COLUMN_OPTIONS else given for name, given in options.items()}
+    return {name: named(given) if name in NAMING_COLUMNS else given for name, given in options.items()}
 
 
 def _as_arrow(frame: Any) -> pa.Table:

@@ -17,6 +17,7 @@ from rowfeed.formats.arrays import hdf5
 from rowfeed.formats.lines import text
 from rowfeed.readers.joins import Join
 from rowfeed.readers.lines import read_text
+from rowfeed.schema.infer.options import NAMING_COLUMNS
 from rowfeed.storage.files import find_files
 from rowfeed.storage.remote.urls import redacted
 from rowfeed.storage.unpacking import open_sequential
@@ -25,16 +26,6 @@ from rowfeed.table.bad_rows import MAX_BAD_FRACTION
 _BAD_ROWS_LISTED = 10
 _HEAD_BYTES = 64 << 10
 _SHOWN_ANYWAY = re.compile("data.bad_rows lists|categories that differ only by")
-_NAMING_COLUMNS = (
-    "label",
-    "features",
-    "drop",
-    "numeric",
-    "categorical",
-    "text",
-    "sequences",
-    "sample_weight",
-)
 
 
 def build_report(path: str | list[str], flags: dict[str, Any]) -> tuple[dict[str, Any], DataError | None]:
@@ -117,7 +108,7 @@ def _report(
 def call_text(reader: str, path: str | list[str], options: dict[str, Any], columns: Collection[str]) -> str:
     """Credentials are left out: those in a URL, and all of `storage_options`."""
     spelled = {
-        name: _with_positions(value, columns) if columns and name in _NAMING_COLUMNS else value
+        name: _with_positions(value, columns) if columns and name in NAMING_COLUMNS else value
         for name, value in options.items()
     }
     return f"rf.{reader}({', '.join([_literal(path), *_keywords(spelled)])})"

@@ -30,6 +30,9 @@ MAX_VOCAB = 50_000
 MOST_CLASSES = 100_000
 _DATE_FORMAT = re.compile(r"[^%]*(%[YymdjHIMSfpbBaAz%][^%]*)+")
 
+# The options whose values are columns.
+NAMING_COLUMNS = ("label", "features", "drop", "numeric", "categorical", "text", "sequences", "sample_weight")
+
 
 class TextChoices(TypedDict, total=False):
     """How text and its label are encoded."""
