@@ -2,7 +2,7 @@
 
 import math
 
-from benchmarks.measuring import empty_cache, rate
+from benchmarks.measuring import first_rate, rate
 from rowfeed import Loader, mix, read_csv, read_jsonl, read_parquet
 
 READERS = {"csv": read_csv, "jsonl": read_jsonl, "parquet": read_parquet}
@@ -23,11 +23,7 @@ def _shuffled(data):
 
 
 def first_epoch(path):
-    def batches():
-        with empty_cache():
-            yield from _shuffled(training_part(path))
-
-    return rate(batches, math.inf)
+    return first_rate(lambda: _shuffled(training_part(path)))
 
 
 def later_epoch(path):

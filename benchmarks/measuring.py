@@ -110,3 +110,13 @@ def with_workers(dataset, batch_size, loader=torch.utils.data.DataLoader, **opti
     """A stock loader with two forked workers, the quickest kind to start."""
     context = multiprocessing.get_context("fork")
     return loader(dataset, batch_size=batch_size, num_workers=2, multiprocessing_context=context, **options)
+
+
+def first_rate(make):
+    """The rate of one whole epoch from an empty cache, with all that `make` does to open the data."""
+
+    def batches():
+        with empty_cache():
+            yield from make()
+
+    return rate(batches, math.inf)

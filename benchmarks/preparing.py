@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from benchmarks.first_pass import opened
-from benchmarks.measuring import empty_cache, rate
+from benchmarks.measuring import first_rate, rate
 from rowfeed import Loader
 
 WHERE = "x0 > 0"
@@ -36,12 +36,8 @@ def epoch(path):
 
 
 def first_epoch(path):
-    def batches():
-        with empty_cache():
-            yield from _shuffled(path)
-
     items_for(path)
-    return rate(batches, math.inf)
+    return first_rate(lambda: _shuffled(path))
 
 
 def streamed_epoch(path):

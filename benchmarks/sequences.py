@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import torch
 
 from benchmarks.logs import LONGEST, NUMBERS
-from benchmarks.measuring import empty_cache, rate, with_workers
+from benchmarks.measuring import first_rate, rate, with_workers
 from rowfeed import Loader, read
 
 BATCH = 1024
@@ -29,11 +29,7 @@ def opened_again(path):
 
 
 def first_epoch(path):
-    def batches():
-        with empty_cache():
-            yield from Loader(opened(path), BATCH, shuffle=True)
-
-    return rate(batches, math.inf)
+    return first_rate(lambda: Loader(opened(path), BATCH, shuffle=True))
 
 
 class Clicks(torch.utils.data.Dataset):

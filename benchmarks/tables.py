@@ -3,7 +3,7 @@
 import math
 
 from benchmarks.inputs import CRITEO_CATEGORIES
-from benchmarks.measuring import empty_cache, rate, started, timed, with_workers
+from benchmarks.measuring import empty_cache, first_rate, rate, started, timed, with_workers
 from rowfeed import Loader, read_csv, read_parquet
 
 
@@ -22,11 +22,7 @@ def epoch(path, batch_size=1024, shuffle=True):
 
 
 def first_epoch(path):
-    def batches():
-        with empty_cache():
-            yield from Loader(opened(path), 1024, shuffle=True)
-
-    return rate(batches, math.inf)
+    return first_rate(lambda: Loader(opened(path), 1024, shuffle=True))
 
 
 def cached_epoch(path):

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import torch
 
-from benchmarks.measuring import empty_cache, rate, with_workers
+from benchmarks.measuring import first_rate, rate, with_workers
 from rowfeed import Loader, read_csv
 
 PAST, FUTURE, BATCH_SIZE = 56, 14, 1024
@@ -26,11 +26,7 @@ def epoch(path):
 
 
 def first_epoch(path):
-    def batches():
-        with empty_cache():
-            yield from Loader(opened(path), BATCH_SIZE, shuffle=True)
-
-    return rate(batches, math.inf)
+    return first_rate(lambda: Loader(opened(path), BATCH_SIZE, shuffle=True))
 
 
 class HandWritten(torch.utils.data.Dataset):
