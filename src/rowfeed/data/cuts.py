@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from rowfeed.errors import DataError, listed, printable, quoted
 from rowfeed.order.views import RowView
-from rowfeed.schema.ops.typed import TypedColumn, numpy_values, spelled
+from rowfeed.schema.ops.typed import TypedColumn, numpy_values, of_one_type, spelled
 from rowfeed.table.source import TableSource
 from rowfeed.table.table import Table
 from rowfeed.table.typed_columns import columns_of, typed_runs
@@ -74,7 +74,7 @@ def parts_by_value(source: TableSource, rows: RowView, by: str | None, at: Any) 
     if not counts.all():
         empty, ends = int(counts.argmin()), "it has no rows"
         if extremes:
-            low, high = pc.min_max(pa.chunked_array(_alike(extremes))).values()
+            low, high = pc.min_max(pa.chunked_array(of_one_type(extremes))).values()
             ends = f"its values go from {shown(pa.repeat(low, 1))} to {shown(pa.repeat(high, 1))}"
         raise ValueError(
             f"{printable(source.name)}: cutting {quoted(column.name)} there leaves part {empty + 1} of "
@@ -103,12 +103,6 @@ def shown(values: pa.Array) -> str:
     """The first value, for a message."""
     text = spelled(values)[0].as_py()
     return quoted(text) if pa.types.is_string(values.type) else str(text)
-
-
-def _alike(arrays: list[pa.Array]) -> list[pa.Array]:
-    """A run of whole numbers comes as floats if one of them is too large."""
-    is_mixed = len({array.type for array in arrays}) > 1
-    return [array.cast(pa.float64(), safe=False) for array in arrays] if is_mixed else arrays
 
 
 def _cut_value(column: TypedColumn, value: Any) -> Any:

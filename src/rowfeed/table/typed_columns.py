@@ -99,6 +99,11 @@ def as_text(column: TypedColumn) -> TypedColumn:
     return replace(column, type="text", date_format="", amount=None)
 
 
+def typed_reader(table: Table, columns: Sequence[TypedColumn], na_values: Sequence[str]) -> TypedReader:
+    wanted = [(column, table.column_names.positions[column.name], False) for column in columns]
+    return TypedReader(wanted, list(table.columns.values()), na_values, table.spelling)
+
+
 def typed_runs(
     table: Table,
     columns: Sequence[TypedColumn],
@@ -110,8 +115,7 @@ def typed_runs(
 
     A cell of another type is an error, or a gap if there is a list for the first `bad` one of each run.
     """
-    wanted = [(column, table.column_names.positions[column.name], False) for column in columns]
-    reader = TypedReader(wanted, list(table.columns.values()), na_values, table.spelling)
+    reader = typed_reader(table, columns, na_values)
 
     def read(run: Indices) -> list[tuple[Indices, list[pa.Array]]]:
         parts = []

@@ -23,11 +23,11 @@ from rowfeed.errors import listed, printable
 from rowfeed.order.seeds import derive
 from rowfeed.schema.faults import Fault, FaultMessage
 from rowfeed.schema.ops.cells import Cells
-from rowfeed.schema.ops.typed import TypedColumn, TypedReader, native_column, null_rows, typed_rows
+from rowfeed.schema.ops.typed import TypedColumn, native_column, null_rows, typed_rows
 from rowfeed.schema.values import Spelling, conventions
 from rowfeed.table.sampled import Selection
 from rowfeed.table.source import TableSource
-from rowfeed.table.typed_columns import columns_of
+from rowfeed.table.typed_columns import columns_of, typed_reader
 
 _GROUP_BUCKETS = 1 << 62
 
@@ -67,10 +67,8 @@ class _ByColumn:
     is_even = False
 
     def __init__(self, source: TableSource, column: TypedColumn, key: str) -> None:
-        table, self._name, self.key = source.table, column.name, f"{key} of {column.name}"
-        wanted = [(column, table.column_names.positions[column.name], False)]
-        na_values = source.decoder.schema.na_values
-        self._reader = TypedReader(wanted, list(table.columns.values()), na_values, table.spelling)
+        self._name, self.key = column.name, f"{key} of {column.name}"
+        self._reader = typed_reader(source.table, [column], source.decoder.schema.na_values)
         self.columns = self._reader.positions
 
 

@@ -10,10 +10,11 @@ import pyarrow.compute as pc
 from rowfeed import _core
 from rowfeed.arrays import Indices
 from rowfeed.order.views import RowRange, RowView
-from rowfeed.schema.ops.typed import TypedColumn, TypedReader, arrow_indices, null_rows, numpy_values
+from rowfeed.schema.ops.typed import TypedColumn, arrow_indices, null_rows, numpy_values
 from rowfeed.table.queries import read_records
 from rowfeed.table.source import TableSource
 from rowfeed.table.table import Table
+from rowfeed.table.typed_columns import typed_reader
 
 
 def as_key(table: Table, column: TypedColumn) -> TypedColumn:
@@ -116,10 +117,7 @@ def _keys(
 ) -> Iterator[tuple[Indices, Any, list[pa.Array]]]:
     """Runs of rows, which may be bad ones: whether each tells its series, and the keys of those that do."""
     table = source.table
-    wanted = [(column, table.column_names.positions[column.name], False) for column in columns]
-    reader = TypedReader(
-        wanted, list(table.columns.values()), source.decoder.schema.na_values, table.spelling
-    )
+    reader = typed_reader(table, columns, source.decoder.schema.na_values)
     for run in table.runs(rows, reader.positions):
         if not columns:
             yield run, np.ones(len(run), np.bool_), []

@@ -43,8 +43,7 @@ def possible_files(
     }
     if not (used := [*dict.fromkeys(filter(None, keys.values()))]):
         return everything, {}
-    choices = request.choices | {"na_values": request.na_values}
-    typed = judged_columns(folders, used, choices)[1] | known_columns(folders, request)
+    typed = judged_columns(folders, used, request.choices_with_gaps)[1] | known_columns(folders, request)
     types = dict.fromkeys((keys.get(name) or name for name in where.written_names()), ColumnType())
     operands = {
         name: FileValue(name, 0, typed[name]).operand if name in used else Operand(None) for name in types
@@ -74,9 +73,7 @@ def with_texts_judged(table: GroupedTable, request: TableRequest) -> TableReques
     texts = [value.name for value in ops.inputs if stored[value.name] == "text" and value.name not in known]
     if not texts or not 0 < len(rows := possible_rows(table, ops, request.na_values)) < len(table):
         return request
-    judged = judged_columns(
-        GroupSample(table, None, rows), texts, request.choices | {"na_values": request.na_values}
-    )[1]
+    judged = judged_columns(GroupSample(table, None, rows), texts, request.choices_with_gaps)[1]
     plain = {name: column for name, column in judged.items() if column.type == "text" and not column.doubt}
     return replace(request, typed={**request.typed, **plain})
 

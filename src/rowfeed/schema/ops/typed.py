@@ -100,6 +100,12 @@ def spelled(array: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(array.cast(pa.string()), r"( 00:00:00)?\.0+$", "")
 
 
+def of_one_type(arrays: Sequence[pa.Array]) -> Sequence[pa.Array]:
+    """A run of whole numbers comes as floats if one of them is too large."""
+    is_mixed = len({array.type for array in arrays}) > 1
+    return [array.cast(pa.float64(), safe=False) for array in arrays] if is_mixed else arrays
+
+
 def numpy_values(array: pa.Array) -> Any:
     """A view of numbers, or of times as int64. What a null holds is arbitrary."""
     dtype = np.float64 if pa.types.is_floating(array.type) else np.int64

@@ -14,7 +14,7 @@ from rowfeed.errors import DataError, place, quoted, warn
 from rowfeed.order.views import RowView
 from rowfeed.schema.ops.cells import ColumnType
 from rowfeed.schema.ops.lookup import Key, Lookup, key_name
-from rowfeed.schema.ops.typed import STORED_AS, TypedColumn
+from rowfeed.schema.ops.typed import STORED_AS, TypedColumn, of_one_type
 from rowfeed.schema.ops.values import KINDS, FileValue, Value
 from rowfeed.schema.values import Spelling
 from rowfeed.table.source import TableSource
@@ -135,8 +135,7 @@ class _Loader:
                 path=self.source.name,
                 column=column.name,
             )
-        is_mixed = len({part.type for part in parts}) > 1
-        return pa.concat_arrays([part.cast(pa.float64(), safe=False) if is_mixed else part for part in parts])
+        return pa.concat_arrays(of_one_type(parts))
 
 
 def _unusable(kind: ColumnType) -> str:

@@ -52,6 +52,11 @@ class TableRequest:
     def na_values(self) -> tuple[str, ...]:
         return tuple(sorted({*na_values_of(self.choices), *(self.like.na_values if self.like else ())}))
 
+    @property
+    def choices_with_gaps(self) -> ColumnChoices:
+        """With the `na_values` of `like=` too."""
+        return self.choices | {"na_values": self.na_values}
+
 
 def open_source(files: TableFiles, request: TableRequest, possible: Possible = all_rows) -> TableSource:
     if not request.ops:
@@ -124,11 +129,7 @@ def prepared(files: TableFiles, request: TableRequest, possible: Possible) -> Pr
 
 def bound(files: TableFiles, request: TableRequest) -> tuple[Table, Ops]:
     """Mistakes are looked for first, in what the columns' names and first rows show."""
-    own, choices, known = (
-        files.column_names,
-        request.choices | {"na_values": request.na_values},
-        known_columns(files, request),
-    )
+    own, choices, known = files.column_names, request.choices_with_gaps, known_columns(files, request)
 
     def ops_for(typed: Mapping[str, TypedColumn]) -> Ops:
         return Ops(request.ops, own, {**typed, **known}, request.na_values, files.spelling)
