@@ -24,6 +24,8 @@ _HOMES = {
     "read_jsonl": "readers.records",
     "read_parquet": "readers.records",
     "read_arrow": "readers.records",
+    "read_chat": "readers.chats",
+    "read_tokens": "readers.tokens",
     "read_hdf5": "readers.arrays",
     "read_npy": "readers.arrays",
     "read_images": "readers.images",
@@ -40,7 +42,7 @@ _HOMES = {
     "predict": "train.predict",
     "load": "train.output.saved",
 }
-_MODULES = {"callbacks": "train.callbacks", "models": "train.models"}
+_MODULES = {"callbacks": "train.callbacks", "hf": "hf", "models": "train.models"}
 
 __all__ = [
     "DataError",
@@ -64,6 +66,7 @@ __all__ = [
     "profile",
     "read",
     "read_arrow",
+    "read_chat",
     "read_csv",
     "read_hdf5",
     "read_images",
@@ -71,9 +74,11 @@ __all__ = [
     "read_npy",
     "read_parquet",
     "read_text",
+    "read_tokens",
 ]
 
 if TYPE_CHECKING:
+    from rowfeed import hf as hf  # not in __all__, since it needs transformers
     from rowfeed.batch.padding import pad_collate
     from rowfeed.data.adopt import from_dataset
     from rowfeed.data.dataset import Dataset
@@ -85,11 +90,13 @@ if TYPE_CHECKING:
     from rowfeed.loader.profile.profile import profile
     from rowfeed.readers.any_format import read
     from rowfeed.readers.arrays import read_hdf5, read_npy
+    from rowfeed.readers.chats import read_chat
     from rowfeed.readers.frames import from_frame
     from rowfeed.readers.images import read_images
     from rowfeed.readers.joins import Join
     from rowfeed.readers.lines import read_csv, read_text
     from rowfeed.readers.records import read_arrow, read_jsonl, read_parquet
+    from rowfeed.readers.tokens import read_tokens
     from rowfeed.schema.schema import Schema
     from rowfeed.train import callbacks, models
     from rowfeed.train.evaluate import evaluate

@@ -19,6 +19,7 @@ LONGEST_TOKEN_BYTES = 256  # of a vocabulary's, whose size would otherwise follo
 # Thai to Myanmar, Khmer, the CJK scripts, and Hangul, whose spaced words are too many to count.
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u2e80-\u9fff\uac00-\ud7a3\uf900-\ufaff]")
 PAD = 0
+IGNORED = -100  # the label that torch's losses pass over
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Text(Feature, kind="text"):
     """
 
     special_ids: ClassVar[int] = 2  # of a native vocabulary: padding, and an unknown token
+    marks_answers: ClassVar[bool] = False  # by decoding each token that is not to be learnt as `~id`
     name: str
     tokenizer: str | None
     tokens: tuple[str, ...] = field(default=(), repr=False)
@@ -47,7 +49,8 @@ class Text(Feature, kind="text"):
     width_multiple: int = 1
     split_special_tokens: bool = False
     cuts_itself: bool = False  # `function` takes `max_length=`, and then keeps its special tokens
-    end_id: int | None = None  # what `pack=` puts after each line
+    end_id: int | None = None  # what packing puts after each document
+    limit_is_tokenizers: bool = field(default=False, compare=False, repr=False)  # and so not for packing
 
     @property
     def is_native(self) -> bool:
@@ -134,8 +137,44 @@ class Text(Feature, kind="text"):
         return ids, mask
 
     def token_rows(self, rows: Ragged) -> Ragged:
-        """The ids of decoded rows, cut but not padded."""
-        return rows if self.is_native else self.tokenized([rows], with_types=False)[0]
+        """The ids of decoded rows, or of those of `with_ids`, cut but not padded."""
+        return self.cut(rows) if are_ids(rows) else self.tokenized([rows], with_types=False)[0]
+
+    def with_ids(self, arrays: Arrays) -> Arrays:
+        """Decoded rows with int32 ids in place of its UTF-8, which `collate` takes as well.
+
+        One text alone is not cut yet, so that the same ids can be packed. A "huggingface" tokenizer may run
+        on any thread.
+        """
+        (name,) = self.field_names
+        if self.tokenizer is None or are_ids(arrays[name]):
+            return arrays
+        uncut = replace(self, max_length=None, pad_to=None) if self.tokenizer == "huggingface" else self
+        return arrays | {name: uncut.token_rows(arrays[name])}
+
+    def token_counts(self, arrays: Arrays) -> Indices:
+        """For each row of `with_ids`, its tokens in the widest of its tensors, before any padding."""
+        counts = np.maximum.reduce([arrays[name].lengths for name in self.field_names])
+        return np.minimum(counts, self.most_tokens) if self.most_tokens else counts  # type: ignore[no-any-return]
+
+    def cut(self, ids: Ragged) -> Ragged:
+        """As the tokenizer cuts, which keeps the special tokens at both ends."""
+        most = self.most_tokens
+        if not most or not (is_long := ids.lengths > most).any():
+            return ids
+        before, after = self._special_ends() if self.tokenizer == "huggingface" else (0, 0)
+        head = before if self.truncation_side == "left" else max(0, most - after)
+        heads = np.where(is_long, min(head, most), ids.lengths)
+        tails = np.where(is_long, most - heads, 0)
+        starts = np.column_stack([ids.starts, ids.starts + ids.lengths - tails]).ravel()
+        kept = _core.expand_ranges(starts, np.column_stack([heads, tails]).ravel())
+        return Ragged.packed(ids.values[kept], heads + tails)
+
+    def _special_ends(self) -> tuple[int, int]:
+        """How many tokens the tokenizer puts before a text, and after it."""
+        whole = replace(self, max_length=None, pad_to=None).backend().encode("a")
+        own = [place for place, text in enumerate(whole.sequence_ids) if text is not None] or [0, -1]
+        return own[0], len(whole.ids) - 1 - own[-1]
 
     def tokenized(self, decoded: Sequence[Ragged], *, with_types: bool) -> list[Ragged]:
         """The ids that a user's tokenizer gives for one text or a pair, and then maybe their types."""
@@ -178,6 +217,10 @@ class Text(Feature, kind="text"):
             f"the {self.prefix}padding side": self.padding_side,
             f"the {self.prefix}splitting of special tokens": self.split_special_tokens,
         }
+
+
+def are_ids(rows: Ragged) -> bool:
+    return bool(rows.values.dtype != np.uint8)
 
 
 def suited_tokenizer(sample: Sequence[str]) -> str:

@@ -21,7 +21,7 @@ def text_column(name: str, tokenizer: Any, max_length: int | None, pad_to: int |
         return Text(name, tokenizer, max_length=max_length, pad_to=pad_to)
     text = Text(name, "callable", max_length=max_length, pad_to=pad_to, function=tokenizer)
     if max_length is None and getattr(tokenizer, "model_max_length", _NO_LIMIT) < _NO_LIMIT:
-        text = replace(text, max_length=tokenizer.model_max_length)
+        text = replace(text, max_length=tokenizer.model_max_length, limit_is_tokenizers=True)
     text = replace(text, pad_id=getattr(tokenizer, "pad_token_id", None) or PAD)
     if not old_rules():
         text = _with_attributes(text, tokenizer)

@@ -1,0 +1,1 @@
+"""Documents as tokens: their lengths, and packing them into blocks."""
