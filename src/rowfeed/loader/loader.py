@@ -66,6 +66,8 @@ class Loader:
 
     Args:
         batch_size: Rows in a batch on each rank. If not given, 32; a generator of batches keeps its own.
+        max_tokens: Make batches of any count of rows, in which no padded tensor holds more tokens than this.
+            A `batch_size` beside it is the most rows.
         shuffle: True shuffles blocks of rows, and then the rows within a window of blocks. "full" permutes
             single rows, at one read each.
         drop_last: Leave out the rows that fill no whole batch on every rank.
@@ -94,6 +96,7 @@ class Loader:
         data: Any,
         batch_size: int | None = None,
         *,
+        max_tokens: int | None = None,
         shuffle: bool | Literal["full"] = False,
         seed: int = 0,
         drop_last: bool = False,
@@ -117,6 +120,7 @@ class Loader:
         settings = Settings(
             batch_size=Settings.batch_size if batch_size is None else batch_size,
             keeps_batches=batch_size is None,
+            max_tokens=max_tokens,
             shuffle=shuffle,
             seed=seed,
             drop_last=drop_last,

@@ -20,6 +20,7 @@ class Settings:
     """
 
     batch_size: int = 32
+    max_tokens: int | None = None
     shuffle: bool | Literal["full"] = False
     seed: int = 0
     drop_last: bool = False
@@ -42,7 +43,7 @@ class Settings:
         self._keep_whole("seed", None)
         self._keep_whole("batch_size", 1)
         self._keep_whole("num_workers", 0)
-        for option in ("window", "block_size", "threads"):
+        for option in ("max_tokens", "window", "block_size", "threads"):
             if getattr(self, option) is not None:
                 self._keep_whole(option, 1)
         if self.timeout < 0:
