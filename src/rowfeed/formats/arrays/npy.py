@@ -12,7 +12,7 @@ from rowfeed.storage.watched import WatchedFile
 SUFFIXES = (".npy",)
 
 
-def open_npy(file: File, name: str) -> StoredArray:
+def open_npy(file: File, name: str) -> FlatArray:
     """The file's array, under the name `name`."""
     with WatchedFile(file) as watched, watched.open() as stream:
         try:

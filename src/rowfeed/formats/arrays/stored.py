@@ -62,7 +62,7 @@ class FlatArray(StoredArray):
         by_column: bool = False,
     ) -> None:
         super().__init__(file, name, shape, dtype)
-        self._offset, self._by_column = offset, by_column
+        self.offset, self.by_column = offset, by_column
         if (needed := offset + self.rows * self.row_bytes) > file.size:
             raise DataError(
                 f"an array of shape {tuple(shape)} needs {needed:,} bytes, and the file has {file.size:,}. "
@@ -73,26 +73,26 @@ class FlatArray(StoredArray):
     def read(self, rows: Indices, out: NDArray[Any]) -> None:
         if not out.size:
             return
-        cell_bytes = self.dtype.itemsize if self._by_column else self.row_bytes
+        cell_bytes = self.dtype.itemsize if self.by_column else self.row_bytes
         # A gap is read through where that is cheaper than another request.
         gap = (32 << 10 if self.file.concurrency else 2 << 10) // cell_bytes
         starts, counts, places = _core.coalesce(rows, rows + 1, gap)
-        as_stored = not self._by_column and out.dtype == self.dtype and out.flags.c_contiguous
+        as_stored = not self.by_column and out.dtype == self.dtype and out.flags.c_contiguous
         if as_stored and (np.diff(places) == 1).all():
             self._fetch(starts, counts, out.reshape(-1).view(np.uint8))
             return
         for part in runs_of(places // max(1, 2 * self.fetch_bytes // self.row_bytes)):
             starts, counts, places = _core.coalesce(rows[part], rows[part] + 1, gap)
             values = self._fetch(starts, counts).view(self.dtype)
-            values = values.reshape((-1, *self.row_shape), order="F" if self._by_column else "C")
+            values = values.reshape((-1, *self.row_shape), order="F" if self.by_column else "C")
             copy_rows(values, places, out[part])
 
     def _fetch(self, starts: Indices, counts: Indices, out: Bytes | None = None) -> Bytes:
-        if not self._by_column:
-            return self.file.read_ranges(self._offset + starts * self.row_bytes, counts * self.row_bytes, out)
+        if not self.by_column:
+            return self.file.read_ranges(self.offset + starts * self.row_bytes, counts * self.row_bytes, out)
         columns, size = prod(self.row_shape), self.dtype.itemsize
         cells = np.add.outer(np.arange(columns) * self.rows, starts).ravel()
-        return self.file.read_ranges(self._offset + cells * size, np.tile(counts * size, columns))
+        return self.file.read_ranges(self.offset + cells * size, np.tile(counts * size, columns))
 
 
 class JoinedArrays:

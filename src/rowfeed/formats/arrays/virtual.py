@@ -34,7 +34,7 @@ class RawArray(FlatArray):
 
     def __init__(self, item: Item, segments: Sequence[tuple[File, int, int]]) -> None:
         StoredArray.__init__(self, item.file, item.key, item.shape, item.dtype)
-        self._by_column, self._segments = False, segments
+        self.by_column, self._segments = False, segments
         self._edges = np.cumsum([0, *(length for _, _, length in segments)])
 
     def _fetch(self, starts: Indices, counts: Indices, out: Bytes | None = None) -> Bytes:

@@ -1,0 +1,1 @@
+"""Binary files of token ids: flat ones, NPY, and Megatron's pairs."""

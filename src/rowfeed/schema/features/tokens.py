@@ -1,0 +1,106 @@
+"""Token ids that a file already holds, as a binary run or as a list in each row."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rowfeed import _core
+from rowfeed.arrays import Arrays, Field, Indices, Ragged, Seeds
+from rowfeed.errors import quoted
+from rowfeed.schema.faults import Fault, FaultMessage, cell_message
+from rowfeed.schema.features.feature import Positions
+from rowfeed.schema.features.text import Text
+from rowfeed.schema.ops.cells import Cells
+from rowfeed.schema.summaries import ListRule
+from rowfeed.schema.values import Spelling, conventions
+
+ID_LIMIT = 1 << 31  # ids are decoded as int32
+UNCUT = ListRule(most_items=ID_LIMIT)
+_EXACT = 1 << 24  # float32 holds every whole number up to this
+_SKIP = 'on_error="skip" to leave such rows out.'
+
+
+@dataclass(frozen=True)
+class Tokens(Text, kind="tokens"):
+    """Gives `input_ids` and `attention_mask`, as a text does. Its rows are decoded whole, and cut in a batch."""
+
+    special_ids: ClassVar[int] = 0
+    tokenizer: str | None = "ids"
+
+    @property
+    def id_limit(self) -> int:
+        return min(self.vocab_size or ID_LIMIT, ID_LIMIT)
+
+    @property
+    def runs_user_code(self) -> bool:
+        return False
+
+    def fields(self, stored_row_bytes: float) -> dict[str, Field]:
+        size = int(stored_row_bytes / 2) + 1
+        return dict.fromkeys(self.field_names, Field(np.dtype(np.int32), (size,), ragged=True))
+
+    def add_rules(self, encoder: _core.Encoder, positions: Positions) -> None:
+        encoder.add_number_sequence(self.field_names[0], UNCUT.native, positions[self.name], 0, 1, None)
+
+    def decode(self, cells: Cells, positions: Positions, out: Arrays, seeds: Seeds) -> list[Fault]:
+        (field,), column = self.field_names, positions[self.name]
+        if column in cells.loaders:
+            out[field] = cells.values(column)
+            return []
+        rows: Ragged = out[field]
+        values = _exactly(rows.values, cells, column)
+        with np.errstate(invalid="ignore"):
+            ids = values.astype(np.int32)
+        out[field] = Ragged(ids, rows.starts, rows.lengths)
+        wrong = np.flatnonzero((ids != values) | (ids.view(np.uint32) >= self.id_limit))
+        bad_rows, firsts = np.unique(rows.starts.searchsorted(wrong, "right") - 1, return_index=True)
+        found = zip(bad_rows.tolist(), values[wrong[firsts]].tolist(), strict=True)
+        faults = [Fault(row, column, "no_id", f"{value:.10g}") for row, value in found]
+        return faults + [Fault(row, column, "no_list", "") for row in _nulls(rows.lengths, cells, column)]
+
+    def for_checking(self, skips: bool) -> Self:  # type: ignore[override]
+        return self
+
+    def message(self, fault: Fault, column: str) -> FaultMessage:
+        reasons = {
+            "no_id": wrong_id(fault.text, self.id_limit),
+            "no_list": "expected a list of token ids, found none.",
+            "gap": "the list has a null in place of a token id.",
+        }
+        reasons |= dict.fromkeys(("word", "infinite"), f"expected a token id, found {quoted(fault.text)}.")
+        if fault.problem in reasons:
+            return FaultMessage(reasons[fault.problem], _SKIP, column)
+        return cell_message(fault, column)
+
+    def traits(self) -> dict[str, Any]:
+        return {"the tokenizer": (self.tokenizer, None)}
+
+
+def wrong_id(found: object, limit: int) -> str:
+    bound = "vocab_size=" if limit < ID_LIMIT else "int32"
+    return f"found {found}, and a token id is a whole number from 0 to {limit - 1:,}, as {bound} has it."
+
+
+def _exactly(values: NDArray[Any], cells: Cells, column: int) -> NDArray[Any]:
+    """The core gives float32. No vocabulary outgrows that, but larger ids are read again from a nearer origin."""
+    if not len(values) or values.max() < _EXACT:
+        return values
+    exact, bands = values.astype(np.float64), np.where(values <= ID_LIMIT, np.rint(values / _EXACT), 0)
+    for band in np.unique(bands[bands > 0]).tolist():
+        encoder = _core.Encoder(conventions((), Spelling()))
+        encoder.add_number_sequence("", UNCUT.native, column, band * _EXACT, 1, None)
+        ((_, shifted, _),), within = encoder.encode(cells.native, {})[1], bands == band
+        exact[within] = shifted[within].astype(np.float64) + band * _EXACT
+    return exact
+
+
+def _nulls(lengths: Indices, cells: Cells, column: int) -> list[int]:
+    """The rows that have no list, which the core reads as it does an empty one."""
+    if not len(empty := np.flatnonzero(lengths == 0)):
+        return []
+    own = cells.picked(empty) if cells.picked else cells
+    texts = own.native.texts(column, conventions((), Spelling()))
+    texts = texts if cells.picked else [texts[row] for row in empty]
+    return [row for row, text in zip(empty.tolist(), texts, strict=True) if not text.startswith("[")]
