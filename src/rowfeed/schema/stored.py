@@ -6,7 +6,7 @@ from dataclasses import fields
 from typing import Any
 
 from rowfeed.errors import DataError, check_format, quoted
-from rowfeed.schema.features import windows  # noqa: F401  (a stored schema may name its kind)
+from rowfeed.schema.features import packing, tokens, windows  # noqa: F401  (a schema may name their kinds)
 from rowfeed.schema.features.feature import KINDS, Feature
 from rowfeed.schema.features.image import Image
 from rowfeed.schema.features.label_lists import LabelLists
@@ -35,22 +35,25 @@ _IMPLIED: dict[type, dict[str, Any]] = {
     Text: {"prefix": ""},
     Image: {"name": Image.name, "bits": Image.bits, "transparency": Image.transparency},
     Tensor: {"unpacked": False},
-    LabelLists: {"width": 0},  # which none has, as with the next two
-    TextPair: {"second": None},
+    LabelLists: {"width": 0},  # which none has, as with the next
     SequenceFeature: {"name": None},
 }
 # Fields that came after format 2, and are written only where they are not at their defaults.
+# A kind that is not named here has those of its nearest base.
 _OPTIONAL: dict[type, tuple[str, ...]] = {
     Text: (
         *("truncation_side", "padding_side", "min_width", "width_multiple"),
         *("split_special_tokens", "cuts_itself", "end_id"),
     ),
+    TextPair: (),
 }
 
 
 def fits_format_1(feature: Feature) -> bool:
     if isinstance(feature, Tabular):
         return {UNAMBIGUOUS_DATES, *DATE_ORDERS}.isdisjoint(column.date_format for column in feature.numbers)
+    if isinstance(feature, Text) and type(feature) is not Text:
+        return False
     implied = _IMPLIED.get(type(feature), {}) | _defaults(feature)
     return all(getattr(feature, key) == value for key, value in implied.items())
 
@@ -80,7 +83,8 @@ def parsed(text: str | bytes) -> dict[str, Any]:
 
 
 def _defaults(part: Any) -> dict[str, Any]:
-    return {name: getattr(type(part), name) for name in _OPTIONAL.get(type(part), ())}
+    names = next((_OPTIONAL[kind] for kind in type(part).__mro__ if kind in _OPTIONAL), ())
+    return {name: getattr(type(part), name) for name in names}
 
 
 def _restored(value: Any, key: str) -> Any:

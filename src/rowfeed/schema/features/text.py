@@ -1,19 +1,24 @@
-"""Text, its tokenizers, and the way from its decoded rows to a model's inputs."""
+"""`Text`, and the way from its decoded rows to a model's inputs."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
-from itertools import chain
+from itertools import takewhile
+from operator import eq
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from rowfeed import _core
 from rowfeed.arrays import Arrays, Field, Indices, Ragged
-from rowfeed.errors import import_extra, quoted, warn
+from rowfeed.errors import quoted
 from rowfeed.schema.features.feature import Feature, Padding, Positions, VocabularyLimits
+from rowfeed.schema.features.texts.backend import Backend, backend_of
+from rowfeed.schema.features.texts.function import called
+from rowfeed.schema.features.texts.rows import are_ids, cut_rows, strings
 from rowfeed.schema.summaries import TableSummary, total_counts
+
+__all__ = ["IGNORED", "LONGEST_TOKEN_BYTES", "PAD", "Text", "are_ids", "strings", "suited_tokenizer"]
 
 LONGEST_TOKEN_BYTES = 256  # of a vocabulary's, whose size would otherwise follow the data
 # Thai to Myanmar, Khmer, the CJK scripts, and Hangul, whose spaced words are too many to count.
@@ -138,7 +143,7 @@ class Text(Feature, kind="text"):
 
     def token_rows(self, rows: Ragged) -> Ragged:
         """The ids of decoded rows, or of those of `with_ids`, cut but not padded."""
-        return self.cut(rows) if are_ids(rows) else self.tokenized([rows], with_types=False)[0]
+        return self.cut(rows if are_ids(rows) else self.tokenized([rows], with_types=False)[0])
 
     def with_ids(self, arrays: Arrays) -> Arrays:
         """Decoded rows with int32 ids in place of its UTF-8, which `collate` takes as well.
@@ -149,8 +154,7 @@ class Text(Feature, kind="text"):
         (name,) = self.field_names
         if self.tokenizer is None or are_ids(arrays[name]):
             return arrays
-        uncut = replace(self, max_length=None, pad_to=None) if self.tokenizer == "huggingface" else self
-        return arrays | {name: uncut.token_rows(arrays[name])}
+        return arrays | {name: self.tokenized([arrays[name]], with_types=False, cuts=False)[0]}
 
     def token_counts(self, arrays: Arrays) -> Indices:
         """For each row of `with_ids`, its tokens in the widest of its tensors, before any padding."""
@@ -159,47 +163,51 @@ class Text(Feature, kind="text"):
 
     def cut(self, ids: Ragged) -> Ragged:
         """As the tokenizer cuts, which keeps the special tokens at both ends."""
-        most = self.most_tokens
-        if not most or not (is_long := ids.lengths > most).any():
+        if not self.most_tokens or ids.lengths.max(initial=0) <= self.most_tokens:
             return ids
-        before, after = self._special_ends() if self.tokenizer == "huggingface" else (0, 0)
-        head = before if self.truncation_side == "left" else max(0, most - after)
-        heads = np.where(is_long, min(head, most), ids.lengths)
-        tails = np.where(is_long, most - heads, 0)
-        starts = np.column_stack([ids.starts, ids.starts + ids.lengths - tails]).ravel()
-        kept = _core.expand_ranges(starts, np.column_stack([heads, tails]).ravel())
-        return Ragged.packed(ids.values[kept], heads + tails)
+        return cut_rows(ids, self.most_tokens, self.truncation_side, self._special_ends())
 
     def _special_ends(self) -> tuple[int, int]:
         """How many tokens the tokenizer puts before a text, and after it."""
-        whole = replace(self, max_length=None, pad_to=None).backend().encode("a")
-        own = [place for place, text in enumerate(whole.sequence_ids) if text is not None] or [0, -1]
-        return own[0], len(whole.ids) - 1 - own[-1]
-
-    def tokenized(self, decoded: Sequence[Ragged], *, with_types: bool) -> list[Ragged]:
-        """The ids that a user's tokenizer gives for one text or a pair, and then maybe their types."""
-        texts = list(map(strings, decoded))
         if self.tokenizer == "huggingface":
-            encodings = self.backend().encode_batch(list(zip(*texts, strict=True)) if texts[1:] else texts[0])
-            parts = [
-                [getattr(one, part) for one in encodings] for part in ("ids", "type_ids")[: 1 + with_types]
-            ]
-        else:
-            parts = _called(self, texts, with_types)
-        return list(map(self._cut, parts))
+            before, after = self.stored_tokenizer().special_ids
+            return len(before), len(after)
+        if not self.cuts_itself:
+            return 0, 0
+        (probes,) = self.tokenized([Ragged.of_bytes([b"", b"a"])], with_types=False, cuts=False)
+        added, whole = (ids.tolist() for ids in np.split(probes.values, probes.starts[1:]))
+        shared = len(list(takewhile(bool, map(eq, added, whole))))
+        return shared, len(added) - shared
 
-    def _cut(self, sequences: list[list[int]]) -> Ragged:
-        if most := self.most_tokens:
-            kept = slice(-most, None) if self.truncation_side == "left" else slice(most)
-            sequences = [sequence[kept] for sequence in sequences]
-        lengths = np.fromiter(map(len, sequences), np.int64, len(sequences))
-        return Ragged.packed(np.fromiter(chain.from_iterable(sequences), np.int32), lengths)
+    def tokenized(self, decoded: Sequence[Ragged], *, with_types: bool, cuts: bool = True) -> list[Ragged]:
+        """The ids that a user's tokenizer gives for one text or a pair, and then maybe their types.
+
+        With `cuts` the tokenizer may cut them, where that is better done by it than by `cut`.
+        """
+        most = self.most_tokens if cuts else None
+        if self.tokenizer == "huggingface":
+            cut = (most, self.truncation_side) if most and decoded[1:] else None
+            backend = backend_of(str(self.definition), self.split_special_tokens, cut)
+            return backend.encode(decoded, ("ids", "type_ids")[: 1 + with_types])
+        options = {"truncation": True, "max_length": most} if most and self.cuts_itself else {}
+        texts = list(map(strings, decoded))
+        return called(self._function(), str(self.definition), texts, with_types=with_types, **options)
+
+    def _function(self) -> Callable[..., Any]:
+        if self.function is None:
+            raise ValueError(
+                f"This text was tokenized by the function {quoted(self.definition)}, which a saved schema "
+                "cannot hold. Read the data with like= and pass the function as tokenizer= again."
+            )
+        return self.function
+
+    def stored_tokenizer(self) -> Backend:
+        """That of `definition`, which neither cuts nor pads."""
+        return backend_of(str(self.definition), self.split_special_tokens)
 
     def backend(self) -> Any:
-        """The `tokenizers.Tokenizer` of `definition`. It is shared, and must not be changed."""
-        return _huggingface(
-            self.definition, self.most_tokens, self.truncation_side, self.split_special_tokens
-        )
+        """The library's own object for `stored_tokenizer`. It is shared, and must not be changed."""
+        return self.stored_tokenizer().tokenizer
 
     def for_digest(self) -> Self:
         """Without the fields that change no token of release 0.1's, so that its states still load."""
@@ -219,62 +227,7 @@ class Text(Feature, kind="text"):
         }
 
 
-def are_ids(rows: Ragged) -> bool:
-    return bool(rows.values.dtype != np.uint8)
-
-
 def suited_tokenizer(sample: Sequence[str]) -> str:
     """Characters for scripts that put no spaces between words, and words for the rest."""
     text = "".join(sample)
     return "char" if len(_UNSPACED.findall(text)) > 0.2 * sum(map(str.isalpha, text)) else "word"
-
-
-def tokenizer_from_json(definition: str) -> Any:
-    return import_extra("tokenizers", "tokenizers").Tokenizer.from_str(definition)
-
-
-def strings(rows: Ragged) -> list[str]:
-    whole, spans = rows.values.data, zip(rows.starts.tolist(), rows.lengths.tolist(), strict=True)
-    return [str(whole[start : start + length], "utf-8") for start, length in spans]
-
-
-@lru_cache(maxsize=8)
-def _huggingface(definition: str, most_tokens: int | None, side: str, split_special_tokens: bool) -> Any:
-    tokenizer = tokenizer_from_json(definition)
-    tokenizer.encode_special_tokens = split_special_tokens
-    if most_tokens:  # unlike a slice, this keeps the special tokens
-        tokenizer.enable_truncation(most_tokens, direction=side)
-    return tokenizer
-
-
-def _called(column: Text, texts: list[list[str]], with_types: bool) -> list[list[list[int]]]:
-    if column.function is None:
-        raise ValueError(
-            f"This text was tokenized by the function {quoted(column.definition)}, which a saved schema "
-            "cannot hold. Read the data with like= and pass the function as tokenizer= again."
-        )
-    most = column.cuts_itself and column.most_tokens
-    result = column.function(*texts, **({"truncation": True, "max_length": most} if most else {}))
-    count, masks, types = len(texts[0]), None, None
-    if isinstance(result, Mapping):
-        result, masks, types = result["input_ids"], result.get("attention_mask"), result.get("token_type_ids")
-    elif isinstance(result, list) and any(0 in getattr(row, "attention_mask", ()) for row in result):
-        # Not stripped, since saved models were trained with it, and their schemas cannot say so.
-        warn(
-            f"The function {quoted(column.definition)} returns padded encodings, whose padding is read as "
-            "tokens. Pass the tokenizer itself as tokenizer=, or call its no_padding()."
-        )
-    rows = [np.asarray(getattr(row, "ids", row)) for row in result]
-    if len(rows) != count or any(r.ndim != 1 or (r.size and r.dtype.kind not in "iu") for r in rows):
-        raise TypeError(
-            f"tokenizer= is called with {'two lists' if texts[1:] else 'a list'} of {count} strings, and "
-            'must return as many lists of token ids, or a dict that has them under "input_ids".'
-        )
-    parts = [rows]
-    if with_types:
-        parts.append(list(map(np.zeros_like, rows)) if types is None else list(map(np.asarray, types)))
-    if masks is not None:
-        parts = [
-            [row[np.asarray(mask, bool)] for row, mask in zip(part, masks, strict=True)] for part in parts
-        ]
-    return [[row.tolist() for row in part] for part in parts]

@@ -6,9 +6,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from rowfeed import _core
-from rowfeed.arrays import Ragged
+from rowfeed.arrays import Arrays, Indices, Ragged
 from rowfeed.schema.features.feature import Padding
-from rowfeed.schema.features.text import Text, strings
+from rowfeed.schema.features.text import Text, are_ids, strings
+from rowfeed.schema.features.texts.rows import cut_rows
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,25 @@ class TextPair(Text, kind="text_pair"):
     def inputs(self, *decoded: Ragged) -> dict[str, Any]:
         if self.tokenizer is None:
             return dict(zip(("text", "text_pair"), map(strings, decoded), strict=True))
-        tokens, types = self._joined(*decoded) if self.is_native else self.tokenized(decoded, with_types=True)
+        tokens, types = self._joined(*decoded) if self.is_native else self._ids_and_types(*decoded)
         ids, mask = self.padded(tokens, self.pad_id)
         return {"input_ids": ids, "attention_mask": mask, "token_type_ids": self.padded(types, 0)[0]}
+
+    def with_ids(self, arrays: Arrays) -> Arrays:
+        """A user's tokenizer cuts and joins the two. The first field then has ids, and the second types."""
+        if not self.runs_user_code:
+            return arrays
+        parts = self._ids_and_types(*(arrays[name] for name in self.field_names))
+        return arrays | dict(zip(self.field_names, parts, strict=True))
+
+    def token_counts(self, arrays: Arrays) -> Indices:
+        first, second = (arrays[name].lengths for name in self.field_names)
+        counts: Indices = first + 1 + second if self.is_native else first
+        return counts.clip(max=self.most_tokens) if self.most_tokens else counts
+
+    def _ids_and_types(self, *decoded: Ragged) -> list[Ragged]:
+        parts = decoded if are_ids(decoded[0]) else self.tokenized(decoded, with_types=True)
+        return [cut_rows(part, self.most_tokens, self.truncation_side) for part in parts]
 
     def traits(self) -> dict[str, Any]:
         return super().traits() | {f"the second {self.prefix}text column": self.second}

@@ -189,6 +189,10 @@ def _feature_like(feature: Feature, choices: ColumnChoices) -> Feature:
 def _text_like(text: Text, choices: ColumnChoices) -> Text:
     lengths, given = lengths_of(choices, names_of(text)), text_of(text.name, names_of(text), choices)
     lengths["min_width"] = min(text.min_width, lengths.get("max_length") or text.min_width)
+    if "max_length" in lengths:
+        lengths["limit_is_tokenizers"] = False
+    elif given.limit_is_tokenizers and given.max_length == text.max_length and text.function is None:
+        lengths["limit_is_tokenizers"] = True  # JSON keeps neither this nor the function
     text = replace(text, function=text.function or given.function, **lengths)
     warn_of_sampling(text)
     if given.function is not None and not old_rules():

@@ -7,7 +7,8 @@ from typing import Any
 
 from rowfeed.compat import old_rules
 from rowfeed.errors import check_choice, listed, warn
-from rowfeed.schema.features.text import PAD, Text, tokenizer_from_json
+from rowfeed.schema.features.text import PAD, Text
+from rowfeed.schema.features.texts.backend import backend_of, parsed
 
 _NO_LIMIT = 10**6  # transformers gives a huge `model_max_length` where a model has none
 
@@ -15,7 +16,7 @@ _NO_LIMIT = 10**6  # transformers gives a huge `model_max_length` where a model 
 def text_column(name: str, tokenizer: Any, max_length: int | None, pad_to: int | None) -> Text:
     """The column for a user's `tokenizer=`. A native one has no vocabulary yet, and may still be "auto"."""
     if isinstance(tokenizer, str | Path) and str(tokenizer).endswith(".json"):
-        tokenizer = tokenizer_from_json(Path(tokenizer).read_text("utf-8"))
+        tokenizer = parsed(Path(tokenizer).read_text("utf-8"))
     if tokenizer is None or isinstance(tokenizer, str):
         check_choice("tokenizer", tokenizer, ("auto", "char", "word", None))
         return Text(name, tokenizer, max_length=max_length, pad_to=pad_to)
@@ -43,7 +44,7 @@ def warn_of_sampling(text: Text) -> None:
     """These draw from generators of their own, which Python cannot seed."""
     setting = None
     if text.tokenizer == "huggingface":
-        dropout = getattr(text.backend().model, "dropout", None) or 0
+        dropout = getattr(text.stored_tokenizer().editable.model, "dropout", None) or 0
         setting = f"dropout={dropout:g}" if 0 < dropout < 1 else None
     elif (getattr(text.function, "sp_model_kwargs", None) or {}).get("enable_sampling"):
         setting = "enable_sampling=True"
@@ -71,7 +72,9 @@ def _with_own_settings(text: Text, tokenizer: Any) -> Text:
     """Those of a bare `tokenizers.Tokenizer`. The reader's lengths go before its own."""
     padding, truncation, limit = tokenizer.padding or {}, tokenizer.truncation or {}, text.max_length
     pad_id = padding.get("pad_id", tokenizer.token_to_id("[PAD]") or tokenizer.token_to_id("<pad>"))
-    text = replace(text, pad_id=pad_id or PAD, max_length=limit or truncation.get("max_length"))
+    text = replace(text, pad_id=pad_id or PAD)
+    if truncation and not limit:
+        text = replace(text, max_length=truncation["max_length"], limit_is_tokenizers=True)
     if old_rules():
         return text
     length = padding.get("length") or 1
@@ -87,9 +90,7 @@ def _with_own_settings(text: Text, tokenizer: Any) -> Text:
 
 def _stored(text: Text, backend: Any) -> Text:
     # Calls to a tokenizer change these two settings, and the schema must not change with them.
-    plain = type(backend).from_str(backend.to_str())
-    plain.no_padding()
-    plain.no_truncation()
+    plain = backend_of(backend.to_str(), text.split_special_tokens).tokenizer
     vocabulary, size = plain.get_vocab(), plain.get_vocab_size()
     if lost := sorted(token for token, code in backend.get_vocab().items() if vocabulary.get(token) != code):
         warn(
