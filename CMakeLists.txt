@@ -16,6 +16,7 @@ nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_STATIC
   cpp/bindings/json.cpp
   cpp/bindings/module.cpp
   cpp/bindings/ops.cpp
+  cpp/bindings/packing.cpp
   cpp/bindings/pictures.cpp
   cpp/bindings/sinks.cpp
   cpp/gzip/codes.cpp
@@ -31,6 +32,7 @@ nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_STATIC
   cpp/lists/items.cpp
   cpp/lists/written.cpp
   cpp/order.cpp
+  cpp/packing.cpp
   cpp/ranges.cpp
   cpp/resample.cpp
   cpp/rows.cpp

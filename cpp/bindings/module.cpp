@@ -15,6 +15,7 @@ NB_MODULE(_core, module) {
   });
   rowfeed::bind_arrays(module);
   rowfeed::bind_gzip(module);
+  rowfeed::bind_packing(module);
   rowfeed::bind_pictures(module);
   rowfeed::bind_inputs(module);
   rowfeed::bind_constants(module);

@@ -47,6 +47,7 @@ Result<T> computed(size_t size, Fill fill) {
 
 void bind_arrays(nb::module_& module);
 void bind_gzip(nb::module_& module);
+void bind_packing(nb::module_& module);
 void bind_pictures(nb::module_& module);
 
 }  // namespace rowfeed

@@ -73,6 +73,24 @@ def pad(
     int32 values become int64, with a mask of int64 or bool. float32 values stay so, with a mask of bool.
     """
 
+def best_fit(sizes: _Indices, capacity: int) -> _Indices:
+    """Each document's block, by best fit, longest first. Blocks are in the order of their first documents."""
+
+def place_spans(
+    values: NDArray[Any], starts: _Indices, counts: _Indices, places: _Indices, out: NDArray[np.int32]
+) -> None:
+    """Copy `counts[i]` values from `starts[i]` to `places[i]` of `out`, taken as flat."""
+
+def model_inputs(
+    tokens: NDArray[np.int32],
+    begins: _Bytes,
+    shifts: bool,
+    ids: _Indices,
+    positions: _Indices,
+    labels: _Indices,
+) -> None:
+    """From blocks as `Packing` decodes them, `[B, N + 1]`, to three arrays of `[B, N]`."""
+
 def normalize_pixels(
     pixels: _Bytes, scale: Sequence[float], shift: Sequence[float], out: NDArray[np.float32]
 ) -> None:

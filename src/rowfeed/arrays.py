@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from rowfeed import _core
 
 Indices: TypeAlias = NDArray[np.int64]
+Lengths: TypeAlias = NDArray[np.signedinteger[Any]]  # of a whole data set, and so no wider than they need be
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,10 @@ Arrays: TypeAlias = dict[str, Any]
 """Each value is an `ndarray` or a `Ragged`, and all have the same length."""
 
 
+BUCKET_KEY = "bucket key"
+"""An array that a source may add to its fields: the lengths by which `bucket=True` is to order the rows."""
+
+
 class Field(NamedTuple):
     """The type and shape of one row of a named array. For a ragged one, `shape` is a typical row's."""
 
@@ -71,6 +77,12 @@ def allocate(fields: Mapping[str, Field], rows: int) -> Arrays:
     """Empty arrays for the fields of fixed size. Whoever fills them adds the ragged ones."""
     fixed = ((name, field) for name, field in fields.items() if not field.ragged)
     return {name: np.empty((rows, *field.shape), field.dtype) for name, field in fixed}
+
+
+def ragged_lengths(arrays: Arrays) -> Indices | None:
+    """Each row's values in all ragged arrays together, if there are any."""
+    lengths = [array.lengths for array in arrays.values() if isinstance(array, Ragged)]
+    return reduce(np.add, lengths) if lengths else None
 
 
 def sliced(arrays: Arrays, start: int, stop: int) -> Arrays:

@@ -17,6 +17,7 @@ from rowfeed.batch.samples import as_tensors, stacked, unbatched
 from rowfeed.batch.seeding import random_state_kept, seed_generators
 from rowfeed.batch.transforms import Function, Transforms
 from rowfeed.schema.features.feature import Feature, assembled, collated
+from rowfeed.schema.features.packing import Packing
 from rowfeed.schema.features.raw import Raw
 from rowfeed.schema.schema import Schema
 
@@ -41,21 +42,26 @@ class BatchRecipe:
     collate: Callable[[Arrays], Arrays] | None = None  # in place of the features' own
 
     @cached_property
+    def features(self) -> tuple[Feature, ...]:
+        """Those that make a batch."""
+        return (packing,) if (packing := self.schema.feature(Packing)) else self.schema.features
+
+    @cached_property
     def runs_user_code(self) -> bool:
-        inner: tuple[Feature | BatchRecipe, ...] = (*self.schema.features, *self.parts)
+        inner: tuple[Feature | BatchRecipe, ...] = (*self.features, *self.parts)
         own = self.maker is not None or self.transforms != Transforms()
         return own or any(each.runs_user_code for each in inner)
 
     def batches_at_once(self, batch_size: int) -> int:
         """How many of a stream's batches to make together. A user's code, and padding, go one at a time."""
-        fields = [field for feature in self.schema.features for field in feature.fields(0).items()]
+        fields = [field for feature in self.features for field in feature.fields(0).items()]
         is_plain = fields and not self.runs_user_code and not any(field.ragged for _, field in fields)
         if not is_plain or any(part.batches_at_once(1) == 1 for part in self.parts):
             return 1
         return group_batches(row_bytes(dict(fields)), batch_size)
 
     def tensors(self, arrays: Arrays) -> dict[str, Any]:
-        return collated((), self.collate(arrays)) if self.collate else collated(self.schema.features, arrays)
+        return collated((), self.collate(arrays)) if self.collate else collated(self.features, arrays)
 
 
 class BatchGroup(NamedTuple):
@@ -89,7 +95,7 @@ def batches(
     """
     if isinstance(group.rows, MixedRows):
         group = group._replace(rows=_unmixed(recipe, group.rows, group))
-    rows, sizes, features = group.rows, group.sizes, recipe.schema.features
+    rows, sizes, features = group.rows, group.sizes, recipe.features
     if recipe.runs_user_code or collate_fn or not isinstance(rows, ArrayRows):
         return [_by_user_code(recipe, one, collate_fn) for one in (group.singly() if sizes[1:] else [group])]
     # Ragged rows are padded batch by batch.
@@ -149,7 +155,7 @@ def _by_user_code(recipe: BatchRecipe, group: BatchGroup, collate_fn: Function |
                 make = recipe.maker(numbers, seeds)
             else:
                 _seed_batch(seeds, _BATCH_SALT)
-                batch = assembled(recipe.schema.features, recipe.tensors(arrays))
+                batch = assembled(recipe.features, recipe.tensors(arrays))
                 if transforms.transform is None and not collate_fn:
                     return transforms.mapped(batch)
                 make = unbatched(batch, count).__getitem__

@@ -32,6 +32,7 @@ from rowfeed.storage.folders.numbering import warn_of_text_order
 from rowfeed.table.bad_rows import BadRow
 from rowfeed.table.queries import read_column, read_labels, read_records
 from rowfeed.table.source import Source, TableSource, gathered_rows
+from rowfeed.table.token_store import TokenStore
 
 RowIndices: TypeAlias = Iterable[int] | slice | ArrayLike
 
@@ -237,6 +238,28 @@ class Dataset(torch.utils.data.Dataset[Any]):
 
         return windows_of(self, asked_for(past, future, stride, series, time, known), step)
 
+    @checked
+    def pack(self, n: int, *, whole: bool = False, eos: int | str | None = None) -> "Dataset":
+        """Blocks of `n` tokens for a language model, with `position_ids` that restart at each document.
+
+        Text and tokens give `(x, y)`, where `y` has the next tokens. Chats give one dict, with `labels`.
+        Documents run on into the next block, and only the last block is padded. With `whole=True` each
+        stays in one block. A text ends with the tokenizer's end token, or with `eos`: a token or its id.
+
+        Text is tokenized once here, for its lengths, and again in each epoch, unless it is cached.
+
+        >>> blocks = rf.read_jsonl("web.jsonl", text="text", tokenizer=tokenizer).cache().pack(1024)
+        """
+        from rowfeed.data.tokens.dataset import packed_dataset  # blocks are a Dataset too
+
+        return packed_dataset(self, n, whole, eos)
+
+    def to_hf(self) -> Any:
+        """These samples as a Hugging Face `datasets.Dataset`, for TRL's trainers."""
+        from rowfeed.data.stock.to_hf import to_hf  # it takes a Dataset or a Stream
+
+        return to_hf(self)
+
     def subset(self, indices: RowIndices) -> Self:
         """The rows at these indices, in their order, or where a mask is true. The schema stays as it is."""
         if isinstance(indices, slice):
@@ -263,8 +286,9 @@ class Dataset(torch.utils.data.Dataset[Any]):
     def cache(self) -> Self:
         """These rows, decoded once into the cache folder, where later epochs and runs find them.
 
-        The values stay the same; a transform or `map` still runs each time. The blocks are new, so the
-        shuffled order differs. Split first: a later split that changes the statistics decodes again.
+        The values stay the same, and a Hugging Face tokenizer's ids are kept. A function as `tokenizer=`,
+        a transform or a `map` still runs each time. The blocks are new, so the shuffled order differs.
+        Split first: a later split that changes the statistics decodes again.
 
         >>> train, val = (part.cache() for part in data.split(0.9, 0.1))
         """
@@ -279,7 +303,8 @@ class Dataset(torch.utils.data.Dataset[Any]):
                 "each epoch. A part that has neither, such as a validation split, can be cached."
             )
             return self
-        if isinstance(self.source, DecodedSource) or not len(self):
+        is_flat = isinstance(table := self.origin.table, TokenStore) and table.is_flat  # nothing to decode
+        if isinstance(self.source, DecodedSource) or is_flat or not len(self):
             return self
         numbering, view = rows_to_cache(self.origin, self.view)
         return self._with(source=DecodedSource(self.origin, numbering), _numbering=numbering, view=view)

@@ -22,6 +22,8 @@ from rowfeed.data.stock.passes import SAMPLES_AT_ONCE, Reading, StockPass
 from rowfeed.data.stock.readings import reading_for
 from rowfeed.data.streams.parts import split_source
 from rowfeed.data.streams.source import Shard, StreamPass, StreamSource
+from rowfeed.data.tokens.rules import PackingRules
+from rowfeed.data.tokens.stream import PackedStream
 from rowfeed.errors import DataWarning, printable, warn, whole_number
 from rowfeed.order.seeds import derive
 from rowfeed.schema.schema import Schema
@@ -105,6 +107,21 @@ class Stream(IterableDataset[Any]):
             self._with(source=source, open_by_old_rules=None, _held_out=self._held_out or number > 0)
             for number, source in enumerate(sources)
         )
+
+    @checked
+    def pack(self, n: int, *, whole: bool = False, eos: int | str | None = None) -> "Stream":
+        """Blocks of `n` tokens, as `Dataset.pack` gives them, with each document tokenized once an epoch.
+
+        >>> blocks = rf.read_jsonl("web/", text="text", tokenizer=tokenizer, streaming=True).pack(1024)
+        """
+        source = PackedStream(self.source, PackingRules.of(self.recipe, self.source.name, n, whole, eos))
+        return self._with(source=source, open_by_old_rules=None)
+
+    def to_hf(self) -> Any:
+        """These samples as a Hugging Face `datasets.IterableDataset`, for TRL's trainers."""
+        from rowfeed.data.stock.to_hf import to_hf  # it takes a Dataset or a Stream
+
+        return to_hf(self)
 
     def with_source(self, source: StreamSource) -> Self:
         return self._with(source=source)

@@ -215,8 +215,8 @@ def read_lines(
 
 
 def like_schema(like: object) -> Schema | None:
-    """The schema that `like` is, or has."""
+    """The schema that `like` is, or has. That of packed data reads documents, which are packed again."""
     schema = getattr(like, "schema", like)
     if schema is not None and not isinstance(schema, Schema):
         raise TypeError(f"like= takes a data set or a schema, not {type(like).__name__}.")
-    return schema
+    return schema and schema.unpacked

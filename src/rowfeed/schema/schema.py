@@ -14,6 +14,7 @@ from rowfeed.errors import DataError, listed, quoted
 from rowfeed.schema.amounts import Amount
 from rowfeed.schema.features.feature import Feature, assembled, collated
 from rowfeed.schema.features.image import Image
+from rowfeed.schema.features.packing import Packing
 from rowfeed.schema.features.raw import Raw
 from rowfeed.schema.features.sequence import SequenceFeature
 from rowfeed.schema.features.tabular import CategoryColumn, Missing, NumberColumn, Tabular
@@ -204,9 +205,15 @@ class Schema:
 
     def encode(self, records: Iterable[Mapping[str, Any]]) -> Any:
         """The `x` of a batch, made from dicts by column name. Other keys, the label's too, are ignored."""
-        inputs = self.without_label()
+        inputs = self.unpacked.without_label()
         arrays = inputs._record_encoder(list(records))
         return assembled(inputs.features, collated(inputs.features, arrays))
+
+    @cached_property
+    def unpacked(self) -> Self:
+        """Of the documents, where this is the schema of their blocks."""
+        kept = [feature for feature in self.features if not isinstance(feature, Packing)]
+        return self if len(kept) == len(self.features) else self.with_features(kept)
 
     def without_label(self) -> Self:
         return self if self.target is None else self._inputs

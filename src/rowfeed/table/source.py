@@ -8,7 +8,18 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from rowfeed.arrays import Arrays, Field, Indices, Seeds, allocate, concatenate, inverse, sliced, take
+from rowfeed.arrays import (
+    BUCKET_KEY,
+    Arrays,
+    Field,
+    Indices,
+    Seeds,
+    allocate,
+    concatenate,
+    inverse,
+    sliced,
+    take,
+)
 from rowfeed.order.layout import Layout
 from rowfeed.order.views import RowView, without_rows
 from rowfeed.schema.decoder import Decoder
@@ -120,9 +131,7 @@ class TableSource:
 def gathered_rows(source: Source, rows: Indices, seeds: Seeds = None) -> Arrays:
     """New arrays of rows in any order."""
     arrays = allocate(source.fields, len(rows))
-    if (rows[1:] >= rows[:-1]).all():
-        source.read(rows, arrays, seeds)
-        return arrays
-    order = np.argsort(rows)
+    order = slice(None) if (rows[1:] >= rows[:-1]).all() else np.argsort(rows)
     source.read(rows[order], arrays, None if seeds is None else seeds[order])
-    return take(arrays, inverse(order))
+    arrays.pop(BUCKET_KEY, None)
+    return arrays if isinstance(order, slice) else take(arrays, inverse(order))

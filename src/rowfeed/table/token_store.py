@@ -20,7 +20,7 @@ class TokenStore(Table):
 
     @abstractmethod
     def token_spans(self, rows: Indices, starts: Indices, counts: Indices) -> NDArray[Any]:
-        """`counts[i]` tokens from `starts[i]` of each of the ascending `rows`, end to end, in any int type."""
+        """`counts[i]` tokens from `starts[i]` of each of the ascending `rows`, end to end, as any ints."""
 
     def ended_by(self, eos: int) -> "TokenStore":
         """A flat store as one whose rows each end with `eos`."""

@@ -5,16 +5,27 @@ from contextlib import closing
 from itertools import accumulate, pairwise
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from rowfeed import __version__, _core
-from rowfeed.arrays import Arrays, Field, Indices, Ragged, Seeds, allocate, row_bytes
+from rowfeed.arrays import (
+    BUCKET_KEY,
+    Arrays,
+    Field,
+    Indices,
+    Ragged,
+    Seeds,
+    allocate,
+    ragged_lengths,
+    row_bytes,
+)
 from rowfeed.order.layout import BLOCK_BYTES, Layout
 from rowfeed.order.views import AllRows, Listed, RowView
+from rowfeed.schema.features.text import Text
 from rowfeed.storage.cache import DamagedEntry, cached, check_room
 from rowfeed.storage.local import CachedFile
 from rowfeed.table.source import TableSource
@@ -25,10 +36,13 @@ _BLOCK_BYTES = BLOCK_BYTES // 2
 _BATCH_BYTES = 2 << 20
 _BUILD_BYTES = 128 << 20  # decoded at once, unless a single block of the origin is larger
 _LABEL_RUN = 1 << 20
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _ROWS, _PLACES = "rows.arrows", "places.npy"
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 _GAP_BYTES = 2048  # reading this much more costs less than another system call
+
+_Filler: TypeAlias = Callable[[Indices, NDArray[Any]], None]
+"""Reads some rows of one buffer, given its offset in each record batch, into an array."""
 
 
 def rows_to_cache(origin: TableSource, view: RowView) -> tuple[RowView, RowView]:
@@ -56,6 +70,12 @@ class DecodedSource:
 
     def __init__(self, origin: TableSource, numbering: RowView) -> None:
         self._origin, self._numbering, self.fields = origin, numbering, origin.fields
+        self._tokenized = [text for text in origin.decoder.schema.texts if _has_lasting_ids(text)]
+        kept = {
+            name: Field(np.dtype(np.int32), ragged=True) for t in self._tokenized for name in t.field_names
+        }
+        # `fields` stay those of the text, which sizes the blocks and windows that saved states refer to.
+        self._kept = {**self.fields, **kept, **({BUCKET_KEY: Field(np.dtype(np.int64))} if kept else {})}
         has_bad_rows = isinstance(numbering, AllRows)
         self._stored = origin.usable if has_bad_rows else AllRows(len(self))
         size = row_bytes(self.fields)
@@ -65,7 +85,7 @@ class DecodedSource:
             "decoded",
             [FORMAT_VERSION, __version__, self.key],
             self._build,
-            lambda folder: DecodedFile(folder, self.fields, len(self._stored)),
+            lambda folder: DecodedFile(folder, self._kept, len(self._stored)),
             about=origin.name,
             files=origin.table.files,
         )
@@ -74,7 +94,13 @@ class DecodedSource:
         return len(self._numbering)
 
     def read(self, rows: Indices, out: Arrays, seeds: Seeds = None) -> None:
-        self._file.read(self._stored.rank(rows), out, self.fields)
+        if self._tokenized:
+            out[BUCKET_KEY] = np.empty(len(rows), np.int64)
+        self._file.read(self._stored.rank(rows), out, self._kept)
+
+    def tokens(self, name: str) -> "CachedTokens | None":
+        """The field `name`, if it holds ids and not text."""
+        return CachedTokens(self._file, self._stored, name) if self._kept[name].dtype == np.int32 else None
 
     def labels(self, rows: RowView) -> NDArray[Any]:
         return labels_of(
@@ -107,7 +133,38 @@ class DecodedSource:
         rows = self._numbering.locate(self._stored.locate(np.arange(*span)))
         arrays = allocate(self.fields, len(rows))
         self._origin.read(rows, arrays)
+        if self._tokenized:
+            arrays[BUCKET_KEY] = ragged_lengths(arrays)
+        for text in self._tokenized:
+            arrays = text.with_ids(arrays)
         return serialized(arrays)
+
+
+def sampling_setting(text: Text) -> str | None:
+    dropout = text.tokenizer == "huggingface" and getattr(text.backend().model, "dropout", None)
+    return f"dropout={dropout:g}" if dropout and dropout < 1 else None
+
+
+def _has_lasting_ids(text: Text) -> bool:
+    """A function may change between runs with nothing to show for it, and a sampler must draw anew."""
+    return text.tokenizer == "huggingface" and not sampling_setting(text)
+
+
+class CachedTokens(NamedTuple):
+    """One field of ids, read as a `TokenStore` is."""
+
+    file: "DecodedFile"
+    stored: RowView
+    name: str
+
+    def token_counts(self, rows: Indices) -> Indices:
+        begins, ends = self.file.bounds(self.stored.rank(rows), self.name)
+        return ends - begins
+
+    def token_spans(self, rows: Indices, starts: Indices, counts: Indices) -> NDArray[Any]:
+        rows = self.stored.rank(rows)
+        begins = self.file.bounds(rows, self.name)[0] + starts
+        return self.file.values(self.name, rows, begins, begins + counts).values
 
 
 def serialized(arrays: Arrays) -> tuple[pa.Schema, pa.Buffer, list[int]]:
@@ -153,6 +210,24 @@ class DecodedFile:
 
     def read(self, rows: Indices, out: Arrays, names: Iterable[str]) -> None:
         """Fill `out` with these fields of the ascending `rows`."""
+        fill = self._filler(rows)
+        for name in names:
+            if self._fields[name].ragged:
+                out[name] = self.values(name, rows, *self._bounds(fill, len(rows), name))
+            else:
+                fill(self._starts[name, "values"], out[name])
+
+    def bounds(self, rows: Indices, name: str) -> tuple[Indices, Indices]:
+        """Where the values of a ragged field's rows begin and end, within their record batches."""
+        return self._bounds(self._filler(rows), len(rows), name)
+
+    def _bounds(self, fill: _Filler, count: int, name: str) -> tuple[Indices, Indices]:
+        begins, ends = np.empty((2, count), np.int64)
+        fill(self._starts[name, "bounds"], begins)
+        fill(self._starts[name, "bounds"] + ends.itemsize, ends)
+        return begins, ends
+
+    def _filler(self, rows: Indices) -> _Filler:
         starts, lengths, places = _core.coalesce(rows, rows + 1, self._gap)
         batches, firsts, counts = self._pieces(starts, starts + lengths)
         is_exact = np.array_equal(places, np.arange(counts.sum()))
@@ -164,14 +239,7 @@ class DecodedFile:
             if not is_exact:
                 _core.gather(spare, places, target)
 
-        for name in names:
-            if self._fields[name].ragged:
-                begins, ends = np.empty((2, len(rows)), np.int64)
-                fill(self._starts[name, "bounds"], begins)
-                fill(self._starts[name, "bounds"] + ends.itemsize, ends)
-                out[name] = self._ragged(name, rows, begins, ends)
-            else:
-                fill(self._starts[name, "values"], out[name])
+        return fill
 
     def _batches_of(self, rows: Indices) -> Indices:
         return np.searchsorted(self._edges, rows, side="right") - 1
@@ -185,7 +253,8 @@ class DecodedFile:
         high = np.minimum(np.repeat(stops, spans), self._edges[batches + 1])
         return batches, low - self._edges[batches], high - low
 
-    def _ragged(self, name: str, rows: Indices, begins: Indices, ends: Indices) -> Ragged:
+    def values(self, name: str, rows: Indices, begins: Indices, ends: Indices) -> Ragged:
+        """Those between `bounds`. They lie end to end, unless some overlap."""
         dtype = self._fields[name].dtype
         base = self._starts[name, "values"][self._batches_of(rows)]
         # An empty row has nothing to read, and its batch may have no buffer to point into.

@@ -4,13 +4,23 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import reduce
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from rowfeed.arrays import Arrays, Field, Indices, Seeds, allocate, concatenate, sliced, take
+from rowfeed.arrays import (
+    BUCKET_KEY,
+    Arrays,
+    Field,
+    Indices,
+    Seeds,
+    allocate,
+    concatenate,
+    ragged_lengths,
+    sliced,
+    take,
+)
 from rowfeed.order.epoch import EpochOrder, ReadRequest
 from rowfeed.stages import stage
 from rowfeed.table.source import Source
@@ -107,9 +117,9 @@ class RowReader:
         load = self._loads[0]
         ragged = self._finished(load)
         self._fill(2, spent)
+        lengths = ragged.pop(BUCKET_KEY) if BUCKET_KEY in ragged else ragged_lengths(ragged)
         arrays = sliced(load.buffer, 0, len(load.request.rows)) | ragged
         self._ready = DecodedRows(arrays, load.request.rows, load.seeds)
-        lengths = reduce(np.add, (rows.lengths for rows in ragged.values())) if ragged else None
         self._picks = self._order.delivery(load.request, lengths)
 
     def _fill(self, count: int, spare: Arrays) -> None:

@@ -1,0 +1,24 @@
+// Documents of tokens in blocks of one length. A token that is not to be learnt is held as `~id`.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+namespace rowfeed {
+
+// Best fit, longest first. Blocks are numbered in the order of their first documents.
+void best_fit(const int64_t* sizes, size_t count, int64_t capacity, int64_t* blocks);
+
+template <class Value>
+void place_spans(const Value* values, const int64_t* starts, const int64_t* counts, const int64_t* places,
+                 size_t spans, int32_t* out) {
+  for (size_t i = 0; i < spans; ++i) std::copy_n(values + starts[i], counts[i], out + places[i]);
+}
+
+// `tokens` and `begins`, which marks each document's first token, have `length + 1` values a block.
+// With `shifts`, a label is the next token. None reaches from one document into another.
+void model_inputs(const int32_t* tokens, const uint8_t* begins, size_t blocks, size_t length, bool shifts,
+                  int64_t* ids, int64_t* positions, int64_t* labels);
+
+}  // namespace rowfeed

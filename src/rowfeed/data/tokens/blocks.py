@@ -1,0 +1,152 @@
+"""`BlockSource`: the source whose rows are blocks of another's documents."""
+
+import json
+from collections.abc import Mapping
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+import xxhash
+
+from rowfeed import _core
+from rowfeed.arrays import Arrays, Field, Indices, Lengths, Ragged, Seeds
+from rowfeed.data.dataset import Dataset
+from rowfeed.data.tokens.lengths import measured, source_of, stored_lengths, stored_tokens
+from rowfeed.data.tokens.placing import EndToEnd, Pieces, Placement, WholeDocuments, fill, parts_of
+from rowfeed.data.tokens.rules import PackingRules
+from rowfeed.errors import DataError, counted, warn
+from rowfeed.order.layout import Layout
+from rowfeed.table.source import gathered_rows
+from rowfeed.table.token_store import TokenStore
+
+_RUN_TOKENS = 1 << 15  # of neighbouring blocks, which are read together
+_TOKEN_BYTES = 4  # about what one takes in a file, as text or as an id
+_MOST_REREADS = 4
+
+
+class BlockSource:
+    """It keeps each document's length and place, and reads tokens as blocks are asked for."""
+
+    def __init__(self, documents: Dataset, rules: PackingRules) -> None:
+        self.rules, packing, table = rules, rules.packing, documents.origin.table
+        self._is_flat = isinstance(table, TokenStore) and table.is_flat
+        self._read_from(documents)
+        self._counts, sizes = self._measured()
+        length = packing.length
+        self._placement: Placement = (
+            WholeDocuments(sizes, length) if packing.whole else EndToEnd(sizes, length, packing.shifts)
+        )
+        if not len(self):
+            raise DataError("there are too few tokens to pack.", path=documents.origin.name)
+        rule = [
+            documents.fingerprint,
+            length,
+            packing.whole,
+            packing.eos,
+            xxhash.xxh3_64_hexdigest(sizes.data),
+        ]
+        self.fingerprint = xxhash.xxh3_64_hexdigest(json.dumps(rule).encode())
+        waits = documents.source.layout.concurrency
+        self.layout = Layout(
+            (len(self),), (max(1, _RUN_TOKENS // length),), length * _TOKEN_BYTES, concurrency=waits
+        )
+
+    @property
+    def key(self) -> str:
+        return f"{self.documents.source.key}/{self.fingerprint}"
+
+    @property
+    def fields(self) -> Mapping[str, Field]:
+        return self.rules.packing.fields(0)
+
+    def __len__(self) -> int:
+        return len(self._placement)
+
+    def read(self, rows: Indices, out: Arrays, seeds: Seeds = None) -> None:
+        pieces = self._placement.pieces(rows)
+        fill(out, pieces, self._spans(pieces) if self._store else self._decoded(pieces), self.rules)
+        if self._is_flat and self.rules.end is not None:
+            out["begins"][:, 1:] |= out["tokens"][:, :-1] == self.rules.end
+
+    def documents_in(self, blocks: Indices) -> list[Indices]:
+        pieces = self._placement.pieces(blocks)
+        within = pieces.columns < self.rules.packing.length
+        return np.split(pieces.documents[within], pieces.rows[within].searchsorted(np.arange(1, len(blocks))))
+
+    def cached(self) -> Self:
+        """The same blocks, from the cache of the documents."""
+        other = copy(self)
+        other._read_from(self.documents.cache())
+        return other
+
+    def warn_of_rereading(self) -> None:
+        """A shuffled epoch tokenizes a document once for each run of blocks that it reaches into."""
+        if self._store or self.rules.packing.whole:
+            return
+        counts = self._counts[self._counts > _RUN_TOKENS].astype(np.float64)
+        if (times := (counts**2).sum() / _RUN_TOKENS / self._counts.sum(dtype=np.int64)) > _MOST_REREADS:
+            warn(
+                f"{self.rules.name}: with documents of up to {counts.max():,.0f} tokens, a shuffled epoch "
+                f"tokenizes the text up to {times:,.0f} times over. Call .cache(), which keeps the ids."
+            )
+
+    def _read_from(self, documents: Dataset) -> None:
+        text = self.rules.text
+        self.documents, self._source = documents, source_of(documents, documents.schema.texts)
+        # A cut may leave a document's middle out, so it takes the whole of each.
+        self._store = None if text.max_length and not text.marks_answers else stored_tokens(documents, text)
+
+    def _measured(self) -> tuple[Lengths, Lengths]:
+        """Each document's own tokens, and those with the end token that it gets."""
+        rules, documents = self.rules, self.documents
+        if self._store and (rules.end is None or self._is_flat):
+            sizes = counts = stored_lengths(documents, self._store)
+            to_max_length = 0
+        else:
+            key: Any = ["packed", rules.packing.eos, rules.text.max_length]
+            found = measured(documents, self._source, key, self._measure)
+            counts = found >> 2
+            sizes, to_max_length = counts + (found & 1), int(np.count_nonzero(found & 2))
+        to_block = int(np.count_nonzero(sizes > rules.packing.length)) if rules.packing.whole else 0
+        rules.warn_of_cuts(to_max_length, to_block, counted(len(sizes), "document"))
+        return counts, sizes
+
+    def _measure(self, rows: Indices) -> Indices:
+        """Each count, above two bits: whether `max_length` cut the document, and whether it lacks its end."""
+        if self._store is None:
+            uncut = self.rules.ids(gathered_rows(self._source, rows))
+            ids = self.rules.text.cut(uncut)
+            return ids.lengths << 2 | (ids.lengths < uncut.lengths) << 1 | self.rules.sizes(ids) - ids.lengths
+        counts = self._store.token_counts(rows)
+        found, filled = counts << 2, np.flatnonzero(counts)
+        lasts = self._store.token_spans(rows[filled], counts[filled] - 1, np.ones_like(filled))
+        found[filled] |= self.rules.lack_end(lasts.astype(np.int64))
+        return found
+
+    def _decoded(self, pieces: Pieces) -> Ragged:
+        rows, which = np.unique(self.documents.view.locate(pieces.documents), return_inverse=True)
+        ids = self.rules.text.cut(self.rules.ids(gathered_rows(self._source, rows)))
+        if (ids.lengths[which] != self._counts[pieces.documents]).any():
+            raise DataError(
+                "the tokenizer gave other tokens than when the blocks were laid out. One that splits text at "
+                "random can only pack a stream: pass streaming=True.",
+                path=self.documents.origin.name,
+            )
+        return parts_of(ids, which, pieces)
+
+    def _spans(self, pieces: Pieces) -> Ragged:
+        """Only the pieces' own tokens are read, and those of one document that touch as one span."""
+        assert self._store
+        rows, starts = self.documents.view.locate(pieces.documents), pieces.starts
+        lengths = self._counts[pieces.documents].astype(np.int64)
+        counts, order = np.minimum(pieces.counts, lengths - starts), np.lexsort((starts, rows))
+        distinct, firsts, which = np.unique(rows[order], return_index=True, return_inverse=True)
+        rooms = lengths[order][firsts] + 1  # as if the documents lay in a line, with a gap after each
+        bases = np.cumsum(rooms) - rooms
+        lows = bases[which] + starts[order]
+        offsets, sizes, positions = _core.coalesce(lows, lows + counts[order], 0)
+        owners = bases.searchsorted(offsets, "right") - 1
+        values = self._store.token_spans(distinct[owners], offsets - bases[owners], sizes)
+        places = np.empty_like(positions)
+        places[order] = positions
+        return Ragged(values, places, counts)

@@ -1,0 +1,149 @@
+"""`Stream.pack`: blocks of documents as they arrive."""
+
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from typing import NamedTuple
+
+import numpy as np
+
+from rowfeed.arrays import Arrays, Indices, Ragged, allocate, concatenate, interleaved
+from rowfeed.batch.rows import ArrayRows, MixedRows, RowBuffer
+from rowfeed.data.streams.shuffle_buffer import shuffled_in_buffers
+from rowfeed.data.streams.source import Chunk, Chunks, Cursor, Position, StreamPass, StreamSource
+from rowfeed.data.tokens.placing import EndToEnd, Placement, WholeDocuments, fill, fitted_tokens, parts_of
+from rowfeed.data.tokens.rules import PackingRules
+from rowfeed.errors import counted
+from rowfeed.stages import stage
+from rowfeed.threads import ordered_map
+
+_DOCUMENTS_AT_ONCE = 512
+_TOKENIZER_CALLS = 2  # at once. One has all cores, while the other's ids are copied
+
+
+class _Run(NamedTuple):
+    """Some documents, and the places in their stream before and after them."""
+
+    ids: Ragged
+    before: Position
+    after: Position
+
+
+class PackedStream(StreamSource):
+    """A position is a place among the documents, and a count of tokens from there."""
+
+    def __init__(self, documents: StreamSource, rules: PackingRules) -> None:
+        self._documents, self._rules, self.schema = documents, rules, rules.schema
+        for name in ("name", "files", "repeatable", "bad_rows"):
+            setattr(self, name, getattr(documents, name))
+        packing = rules.packing
+        self.fingerprint = (
+            f"{documents.fingerprint} in blocks of {packing.length}{', whole' * packing.whole}, "
+            f"ended by {packing.eos}"
+        )
+
+    def check_ranks(self, world_size: int) -> None:
+        self._documents.check_ranks(world_size)
+
+    def oldest_format(self, stream_pass: StreamPass) -> int:
+        return self._documents.oldest_format(stream_pass)
+
+    def chunks(self, stream_pass: StreamPass, position: Position) -> Chunks:
+        """Shuffled documents still leave the blocks of a long one together, so blocks are shuffled too."""
+        blocks = self._whole if self._rules.packing.whole else self._end_to_end
+        if stream_pass.shuffle:
+            return shuffled_in_buffers(blocks, stream_pass, position, None)
+        return blocks(stream_pass, position)
+
+    def _end_to_end(self, stream_pass: StreamPass, position: Position) -> Chunks:
+        if position == "ended":
+            return
+        (place, skip), rules = position or (None, 0), self._rules
+        length, shifts = rules.packing.length, rules.packing.shifts
+        waiting = Ragged.of_bytes([])
+        with closing(self._runs(stream_pass, place)) as runs:
+            for run in runs:
+                ended = self._ended(run.ids)
+                new, skip = _without_first(ended, skip), max(0, skip - len(ended.values))
+                waiting = _joined([waiting, new]) if len(waiting) else new
+                if (count := (int(waiting.lengths.sum()) - shifts) // length) > 0:
+                    blocks = self._filled(EndToEnd(waiting.lengths, length, shifts), count, waiting)
+                    waiting = _without_first(waiting, count * length)
+                    yield Chunk(blocks, (run.before, len(ended.values) - int(waiting.lengths.sum())))
+        if len(rest := EndToEnd(waiting.lengths, length, shifts)):
+            yield Chunk(self._filled(rest, len(rest), waiting), "ended")
+
+    def _whole(self, stream_pass: StreamPass, position: Position) -> Chunks:
+        length, group, tokens = self._rules.packing.length, list[_Run](), 0
+        with closing(self._runs(stream_pass, position)) as runs:
+            for run in runs:
+                group.append(run)
+                tokens += int(np.minimum(run.ids.lengths, length).sum())
+                if tokens >= fitted_tokens(length):
+                    yield self._fitted(group)
+                    group, tokens = [], 0
+        if group:
+            yield self._fitted(group)
+
+    def _fitted(self, group: list[_Run]) -> Chunk:
+        ids = _joined([run.ids for run in group])
+        placement = WholeDocuments(self._rules.sizes(ids), self._rules.packing.length)
+        return Chunk(self._filled(placement, len(placement), ids), group[-1].after)
+
+    def _filled(self, placement: Placement, count: int, ids: Ragged) -> ArrayRows:
+        out, pieces = allocate(self._rules.packing.fields(0), count), placement.pieces(np.arange(count))
+        fill(out, pieces, parts_of(ids, pieces.documents, pieces), self._rules)
+        return ArrayRows(out)
+
+    def _ended(self, ids: Ragged) -> Ragged:
+        """With their end tokens, and end to end."""
+        sizes, tokens = self._rules.sizes(ids), ids.compact().values
+        lacking = np.cumsum(ids.lengths)[sizes > ids.lengths]
+        return Ragged.packed(np.insert(tokens, lacking, self._rules.end or 0), sizes)
+
+    def _runs(self, stream_pass: StreamPass, place: Position) -> Generator[_Run]:
+        """Cuts are told when the first is met, since a stream need not end, and counted at its end."""
+        rules, seen, cuts, told = self._rules, 0, np.zeros(2, np.int64), np.zeros(2, np.int64)
+        with closing(self._uncut(stream_pass, place)) as runs:
+            for run in runs:
+                ids = rules.text.cut(run.ids)
+                too_long = rules.packing.whole & (rules.sizes(ids) > rules.packing.length)
+                cuts += [np.count_nonzero(ids.lengths < run.ids.lengths), np.count_nonzero(too_long)]
+                seen += len(ids)
+                rules.warn_of_cuts(*(cuts * (told == 0)).tolist(), f"the first {counted(seen, 'document')}")
+                told = np.where(told, told, cuts)
+                yield run._replace(ids=ids)
+        rules.warn_of_cuts(*(cuts * (cuts > told)).tolist(), counted(seen, "document"))
+
+    def _uncut(self, stream_pass: StreamPass, place: Position) -> Generator[_Run]:
+        def taken(cursor: Cursor) -> Iterator[tuple[RowBuffer, Position, Position]]:
+            before = cursor.place
+            while rows := cursor.take_ready(_DOCUMENTS_AT_ONCE):
+                yield rows, before, (before := cursor.place)
+
+        def tokenized(job: tuple[RowBuffer, Position, Position]) -> _Run:
+            with stage("decode", len(job[0])):
+                return _Run(self._ids(job[0]), *job[1:])
+
+        # Reading ahead would hold a live pipe's rows back, and a user's function stays off our threads.
+        is_ahead = self.repeatable and self._rules.text.tokenizer == "huggingface"
+        with Cursor(self._documents.chunks, stream_pass, place) as cursor:
+            jobs = taken(cursor)
+            yield from ordered_map(tokenized, jobs, _TOKENIZER_CALLS) if is_ahead else map(tokenized, jobs)
+
+    def _ids(self, rows: RowBuffer) -> Ragged:
+        if not isinstance(rows, MixedRows):
+            assert isinstance(rows, ArrayRows)
+            return self._rules.ids(rows.arrays)
+        parts: list[Arrays] = [{"ids": self._ids(part)} for part in rows.parts if len(part)]
+        ids: Ragged = interleaved(parts, np.argsort(rows.which, kind="stable"))["ids"]
+        return ids
+
+
+def _joined(parts: list[Ragged]) -> Ragged:
+    ids: Ragged = concatenate([{"ids": part} for part in parts])["ids"]
+    return ids
+
+
+def _without_first(ids: Ragged, tokens: int) -> Ragged:
+    gone: Indices = np.clip(tokens - (np.cumsum(ids.lengths) - ids.lengths), 0, ids.lengths)
+    return Ragged(ids.values, ids.starts + gone, ids.lengths - gone)[np.flatnonzero(gone < ids.lengths)]
