@@ -2,29 +2,31 @@
 
 import os
 import re
-from codecs import BOM_UTF8
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections import Counter
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from itertools import islice
 from typing import Any
 
 from rowfeed.compat import old_rules
-from rowfeed.errors import printable
+from rowfeed.errors import DataError, printable
 from rowfeed.formats.arrays import hdf5, npy
 from rowfeed.formats.csv.choices import CsvChoices
 from rowfeed.formats.csv.dialect import sample_rows, usual_width
 from rowfeed.formats.csv.foreign import refuse_foreign
 from rowfeed.formats.csv.notes import find_top, head_with_table
-from rowfeed.formats.lines.format import HEAD_BYTES, Head
+from rowfeed.formats.lines.format import HEAD_BYTES, Head, Syntax, first_undecodable
+from rowfeed.formats.tokens import opening as tokens
 from rowfeed.readers.old_rules import takes_compat
 from rowfeed.readers.options import CsvOptions, TextOptions
 from rowfeed.schema.features import image
 from rowfeed.schema.values import Spelling, is_grouped_number
 from rowfeed.storage.file import File
 from rowfeed.storage.files import Options, Paths, expanded, find_files, is_folder, joined, spelled, walk
-from rowfeed.storage.remote.urls import redacted
+from rowfeed.storage.remote.urls import is_url, redacted
 from rowfeed.storage.unpacking import open_sequential, plain_suffix
 
 _BY_SUFFIX = {
@@ -52,6 +54,7 @@ _FILES_LOOKED_AT = 200
 _FEWEST_UNDER_NOTES = 5
 _BESIDE_ARROW = ("state.json", "dataset_info.json", "dataset_dict.json")  # in a Hugging Face folder
 _CSV_ONLY = CsvOptions.__annotations__.keys() - TextOptions.__annotations__.keys()
+_TOKENS_ONLY = {"dtype", "eos", "column", "vocab_size", "pad_id"}
 
 
 @takes_compat
@@ -66,16 +69,36 @@ def read(path: Paths, **options: Any) -> Any:
 def reader_for(
     path: Paths, storage_options: Options = None, options: Mapping[str, Any] | None = None
 ) -> Callable[..., Any]:
-    """The `options` that the user gave settle a doubt between CSV and text."""
+    """The `options` that the user gave settle a doubt between CSV and text, and may ask for tokens."""
     names = [path] if isinstance(path, str | os.PathLike) else list(islice(path, 1))
     if not names:
         raise ValueError("The list of files is empty.")
-    name = spelled(names[0])
-    kind = "csv" if name == "-" else _format_of(_sample_name(name, storage_options), storage_options)
-    if kind == "text" and options and _need_columns(options):
+    name, options = spelled(names[0]), options or {}
+    if options.keys() & _TOKENS_ONLY:
+        kind = "tokens"
+    elif name == "-":
+        kind = "csv"
+    else:
+        try:
+            kind = _format_of(_sample_name(name, storage_options), storage_options, options.get("encoding"))
+        except FileNotFoundError:
+            if not tokens.is_prefix(name, storage_options):
+                raise
+            kind = "tokens"
+    if kind == "text" and _need_columns(options):
         kind = "csv"
     reader: Callable[..., Any] = getattr(import_module("rowfeed"), f"read_{kind}")
     return reader
+
+
+def format_of_records(path: str, storage_options: Options) -> str | None:
+    """ "jsonl", "parquet" or "arrow", if the file or the commonest files are of that format."""
+    name = _sample_name(path, storage_options)
+    kind = _FORMATS.get(plain_suffix(redacted(name)))
+    if kind is None and (os.path.isfile(name) or is_url(name)):
+        with suppress(DataError, FileNotFoundError):
+            kind = _format_of(name, storage_options, None)
+    return kind if kind in ("jsonl", "parquet", "arrow") else None
 
 
 def _need_columns(options: Mapping[str, Any]) -> bool:
@@ -97,12 +120,14 @@ def _sample_name(path: str, storage_options: Options) -> str:
     return names[kinds.index(commonest[0][0])] if commonest else names[0]
 
 
-def _format_of(name: str, storage_options: Options) -> str:
+def _format_of(name: str, storage_options: Options, encoding: str | None) -> str:
     suffix = plain_suffix(redacted(name))
     if suffix in _FORMATS:
         return _FORMATS[suffix]
     if os.path.exists(name) and not os.path.isfile(name):
         return "text" if suffix == ".txt" else "csv"  # a look at a pipe would use it up
+    if tokens.is_of_megatron(name, storage_options):
+        return "tokens"
     of_size = partial(_head, find_files(name, None, storage_options)[0])
     head = of_size(HEAD_BYTES)
     for magic, kind in _BY_MAGIC.items():
@@ -113,6 +138,8 @@ def _format_of(name: str, storage_options: Options) -> str:
         return "jsonl"
     if not old_rules():
         refuse_foreign(head)
+    if suffix in (".bin", ".idx") and not encoding and _is_binary(head.text):
+        return "tokens"
     return "csv" if _is_table(head_with_table(head, of_size, CsvChoices())) else "text"
 
 
@@ -120,6 +147,13 @@ def _head(file: File, size: int) -> Head:
     with open_sequential(file) as content:
         start = content.read(size)
     return Head(start, len(start) < size, file.name)
+
+
+def _is_binary(start: bytes) -> bool:
+    """Text may have a stray control character, and UTF-16 has many."""
+    if start.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) or not re.search(rb"[\0-\x08]", start):
+        return False
+    return 4 * start.count(0) > len(start) or first_undecodable(start, Syntax(), is_whole=False) is not None
 
 
 def _is_table(head: Head) -> bool:

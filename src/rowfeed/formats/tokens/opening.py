@@ -11,7 +11,7 @@ import numpy as np
 
 from rowfeed.errors import DataError, printable
 from rowfeed.formats.tokens.flat import open_flat
-from rowfeed.formats.tokens.megatron import MegatronIndex
+from rowfeed.formats.tokens.megatron import MAGIC, MegatronIndex
 from rowfeed.formats.tokens.shard import Shard
 from rowfeed.formats.tokens.table import TokenTable
 from rowfeed.schema.features.tokens import ID_LIMIT
@@ -47,16 +47,24 @@ def open_tokens(
     return TokenTable(shards, min(vocab_size or ID_LIMIT, ID_LIMIT), indexes)
 
 
-def has_index(name: str, storage_options: Options) -> bool:
-    """Whether `name` is a `.bin` file with an `.idx` beside it, or is what their names start with."""
-    if _OF_A_PAIR.search(name):
-        return _other(name, ".idx", storage_options) is not None
-    return not _found(name, storage_options) and bool(_found(f"{name}.idx", storage_options))
+def is_of_megatron(name: str, storage_options: Options) -> bool:
+    """Whether `name` is either file of a pair."""
+    index = _other(name, ".idx", storage_options) if _OF_A_PAIR.search(name) else None
+    return index is not None and index.head(len(MAGIC)) == MAGIC
+
+
+def is_prefix(missing: str, storage_options: Options) -> bool:
+    """Whether a path at which nothing lies is what the names of a pair start with."""
+    return _found(f"{missing}.idx", storage_options) is not None
 
 
 def _names(path: str, storage_options: Options) -> list[str]:
-    names = expanded(path, SUFFIXES, storage_options)
-    if names == [path] and not _OF_A_PAIR.search(path) and has_index(path, storage_options):
+    try:
+        if (names := expanded(path, SUFFIXES, storage_options)) == [path] and not _OF_A_PAIR.search(path):
+            find_files(path, None, storage_options)
+    except FileNotFoundError:
+        if not is_prefix(path, storage_options):
+            raise
         return [f"{path}.idx"]
     if any(plain_suffix(redacted(name)) == ".idx" for name in names):
         # Megatron keeps its own shuffled orders as NPY, beside the data.
@@ -97,7 +105,7 @@ def _other(name: str, suffix: str, storage_options: Options) -> File | None:
 def _found(name: str, storage_options: Options) -> File | None:
     if not is_url(name) and not os.path.isfile(name):
         return None
-    with suppress(FileNotFoundError):
+    with suppress(FileNotFoundError, PermissionError):  # a bucket that cannot be listed gives the second
         return find_files(name, None, storage_options)[0]
     return None
 

@@ -24,7 +24,7 @@ _SKIP = 'on_error="skip" to leave such rows out.'
 
 @dataclass(frozen=True)
 class Tokens(Text, kind="tokens"):
-    """Gives `input_ids` and `attention_mask`, as a text does. Its rows are decoded whole, and cut in a batch."""
+    """Gives `input_ids` and `attention_mask`, as a text does. Rows are decoded whole, and cut in a batch."""
 
     special_ids: ClassVar[int] = 0
     tokenizer: str | None = "ids"
@@ -84,7 +84,7 @@ def wrong_id(found: object, limit: int) -> str:
 
 
 def _exactly(values: NDArray[Any], cells: Cells, column: int) -> NDArray[Any]:
-    """The core gives float32. No vocabulary outgrows that, but larger ids are read again from a nearer origin."""
+    """The core gives float32. Ids too large for that to hold are read again, from a nearer origin."""
     if not len(values) or values.max() < _EXACT:
         return values
     exact, bands = values.astype(np.float64), np.where(values <= ID_LIMIT, np.rint(values / _EXACT), 0)
