@@ -6,20 +6,21 @@ from pathlib import Path
 from typing import Any
 
 from rowfeed.compat import old_rules
-from rowfeed.errors import check_choice, listed, warn
+from rowfeed.errors import listed, warn
 from rowfeed.schema.features.text import PAD, Text
 from rowfeed.schema.features.texts.backend import backend_of, parsed
+from rowfeed.schema.features.texts.pretrained import NATIVE_NAMES, pretrained
 
 _NO_LIMIT = 10**6  # transformers gives a huge `model_max_length` where a model has none
 
 
 def text_column(name: str, tokenizer: Any, max_length: int | None, pad_to: int | None) -> Text:
     """The column for a user's `tokenizer=`. A native one has no vocabulary yet, and may still be "auto"."""
-    if isinstance(tokenizer, str | Path) and str(tokenizer).endswith(".json"):
-        tokenizer = parsed(Path(tokenizer).read_text("utf-8"))
-    if tokenizer is None or isinstance(tokenizer, str):
-        check_choice("tokenizer", tokenizer, ("auto", "char", "word", None))
+    if tokenizer is None or (isinstance(tokenizer, str) and tokenizer in NATIVE_NAMES):
         return Text(name, tokenizer, max_length=max_length, pad_to=pad_to)
+    if isinstance(tokenizer, str | Path):
+        is_file = str(tokenizer).endswith(".json")
+        tokenizer = parsed(Path(tokenizer).read_text("utf-8")) if is_file else pretrained(tokenizer)
     text = Text(name, "callable", max_length=max_length, pad_to=pad_to, function=tokenizer)
     if max_length is None and getattr(tokenizer, "model_max_length", _NO_LIMIT) < _NO_LIMIT:
         text = replace(text, max_length=tokenizer.model_max_length, limit_is_tokenizers=True)
