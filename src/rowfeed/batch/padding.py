@@ -11,9 +11,10 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import default_collate
 
 from rowfeed.batch.samples import collate_with
-from rowfeed.schema.features.feature import Padding
+from rowfeed.schema.features.chat import Chat
+from rowfeed.schema.features.feature import Feature, Padding
 from rowfeed.schema.features.raw import Raw
-from rowfeed.schema.features.text import Text
+from rowfeed.schema.features.text import IGNORED, Text
 from rowfeed.schema.schema import Schema
 
 
@@ -93,8 +94,15 @@ def for_samples(sample: Any, schema: Schema, *, strip: bool = False) -> Any:
             # Unstripped, it has the tokenizer's width already, or one that a user's code chose.
             marked.paddings[key] = padding if strip else padding._replace(min_width=1, multiple=1)
             if strip and key in sample:
-                marked[key] = sample[key][mask.bool()]
+                marked[key] = sample[key][_real(sample, key, mask, feature)]
     return marked if marked.paddings else sample
+
+
+def _real(sample: dict[str, Any], key: str, mask: Tensor, feature: Feature) -> Any:
+    """Which places of `key` are no padding. Each chat of a pair has a mask of its own, and a target none."""
+    if isinstance(feature, Chat):
+        return sample[f"{next(side for side in feature.sides if key.startswith(side))}attention_mask"].bool()
+    return sample[key] != IGNORED if isinstance(feature, Text) and key == "labels" else mask.bool()
 
 
 def _padded_tokens(rows: list[Tensor], padding: Padding) -> Tensor:

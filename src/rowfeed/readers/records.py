@@ -13,6 +13,7 @@ from rowfeed.data.streams.row_groups import GroupSource
 from rowfeed.errors import DataError
 from rowfeed.formats.arrow import ipc
 from rowfeed.formats.arrow.huggingface import saved_files
+from rowfeed.formats.arrow.leaves import RequestedColumns
 from rowfeed.formats.arrow.table import GroupedTable
 from rowfeed.formats.json import format as jsonl
 from rowfeed.formats.json.columns import JsonChoices
@@ -65,7 +66,12 @@ def read_jsonl(
     >>> train = rf.read_jsonl("events.jsonl", label="clicked", features=["user.age", "embedding"])
     """
     check_names(read_jsonl, options, JsonlOptions)
-    request = table_request(options, pack)
+    return jsonl_rows(path, table_request(options, pack), options, streaming, pack)
+
+
+def jsonl_rows(
+    path: Paths, request: TableRequest, options: JsonlOptions, streaming: bool, pack: int | None
+) -> Any:
     choices = _json_choices(options, request)
     reading = line_reading(partial(jsonl.detect_jsonl, choices=choices), jsonl.SUFFIXES, options, request)
     if not choices.by_old_rules:
@@ -86,7 +92,7 @@ def _json_choices(options: JsonlOptions, request: TableRequest) -> JsonChoices:
     given = [*named_columns(request.choices), *request.ops.names]
     is_settled = (like or options.get("features") is not None) and all(isinstance(n, str) for n in given)
     return JsonChoices(
-        requested=requested_columns(request),
+        requested=_requested(request),
         in_use=(*map(str, given), *(like.used_columns if like else ())) if is_settled else (),
         dropped=tuple(as_list(options.get("drop"))),
         na_values=(*na_values_of(options), *(like.na_values if like else ())),
@@ -117,7 +123,13 @@ def read_parquet(
     >>> train = rf.read_parquet("sales/", label="price", standardize=True)
     """
     check_names(read_parquet, options, ColumnarOptions)
-    paths, request = all_spelled(path), table_request(options, pack)
+    return parquet_rows(path, table_request(options, pack), options, streaming, pack)
+
+
+def parquet_rows(
+    path: Paths, request: TableRequest, options: ColumnarOptions, streaming: bool, pack: int | None
+) -> Any:
+    paths = all_spelled(path)
     files = find_files(paths, parquet.SUFFIXES, options.get("storage_options"))
     table, request = _parquet_table(files, paths, request)
     request = with_texts_judged(table, request)
@@ -130,7 +142,7 @@ def _parquet_table(
     files: list[File], paths: list[str], request: TableRequest
 ) -> tuple[GroupedTable, TableRequest]:
     """Files whose folders rule a match out are not opened."""
-    form, requested = parquet.ParquetFormat(), requested_columns(request)
+    form, requested = parquet.ParquetFormat(), _requested(request)
     partitions = partitions_of(files, paths, {*requested.named, *requested.trained})
     numbers, keys = possible_files(partitions, request)
     if len(numbers) < len(files) and request.ops.where:
@@ -165,14 +177,23 @@ def read_arrow(
     >>> train = rf.read_arrow("imdb/train", text="text", label="label")
     """
     check_names(read_arrow, options, ColumnarOptions)
+    return arrow_rows(path, table_request(options, pack), options, streaming, pack)
+
+
+def arrow_rows(
+    path: Paths, request: TableRequest, options: ColumnarOptions, streaming: bool, pack: int | None
+) -> Any:
     paths, storage_options = all_spelled(path), options.get("storage_options")
-    request = table_request(options, pack)
     shards = [shard for one in paths for shard in saved_files(one, storage_options)]
     files = [readable_in_place(file) for file in find_files(shards, ipc.SUFFIXES, storage_options)]
-    requested = requested_columns(request)
+    requested = _requested(request)
     partitions = partitions_of(files, paths, {*requested.named, *requested.trained})
     table = GroupedTable(ipc.IpcFormat(), files, requested, partitions)
     return _read_columnar(table, request, all_rows, options, streaming, pack)
+
+
+def _requested(request: TableRequest) -> RequestedColumns:
+    return requested_columns(request)._replace(chats=request.chats.names if request.chats else ())
 
 
 def _read_columnar(

@@ -14,11 +14,13 @@ from rowfeed.arrays import Arrays, Indices, allocate, take
 from rowfeed.errors import DataError, DataWarning, counted, printable, warn
 from rowfeed.order.views import Listed
 from rowfeed.schema.faults import Fault, FaultMessage
+from rowfeed.schema.features.chat import Chat
 from rowfeed.schema.ops.cells import Cells
 from rowfeed.schema.ops.lookup import Lookup
 from rowfeed.schema.ops.ops import Ops, OpsRequest
 from rowfeed.schema.records import value_at
 from rowfeed.table.bad_rows import OnError
+from rowfeed.table.chats import cut_report
 from rowfeed.table.prepared.opening import TableRequest, all_rows, keeps_nothing, opened, prepared
 from rowfeed.table.queries import record_keys
 from rowfeed.table.source import TableSource
@@ -94,6 +96,7 @@ class SampledDecoder:
         self._selections: tuple[Selection, ...] = ()
         self._kept: dict[str, str] | None = None
         self._made = self.decoder.columns
+        self._name, self._has_warned = sample.name, False
 
     @property
     def key(self) -> str:
@@ -169,6 +172,7 @@ class SampledDecoder:
         if faults:
             is_bad[[fault.row for fault in faults]] = True
             arrays = take(arrays, np.flatnonzero(~is_bad))
+        self._warn_of_cut_answers(arrays, len(rows) - len(faults))
         if self._kept is not None:
             records = cells.records() if self._kept and cells.records else [{}] * len(rows)
             tally.inputs = [{name: value_at(one, key) for name, key in self._kept.items()} for one in records]
@@ -176,6 +180,12 @@ class SampledDecoder:
         return GoodRows(
             arrays, [(int(rows[fault.row]), self._message(fault, cells)) for fault in faults], tally
         )
+
+    def _warn_of_cut_answers(self, arrays: Arrays, rows: int) -> None:
+        chat = None if self._has_warned else self.decoder.schema.feature(Chat)
+        if chat and (count := len(chat.partly_cut(arrays))):
+            self._has_warned = True
+            warn(f"{cut_report(self._name, chat, count, rows)} The stream's other chats are not counted.")
 
     @property
     def _selecting(self) -> list[int]:

@@ -92,6 +92,7 @@ class RequestedColumns(NamedTuple):
     as_stored: tuple[str, ...] = ()  # numbers stay so, -1 too, though the file names classes for them
     sequences: tuple[str, ...] = ()
     raw: bool = False  # then each list or object at the top is a column too
+    chats: tuple[str, ...] = ()  # the names of those that may hold a chat
 
     @classmethod
     def of(cls, options: Mapping[str, Any], like: Schema | None) -> "RequestedColumns":

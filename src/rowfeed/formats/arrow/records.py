@@ -19,6 +19,16 @@ def as_dicts(batch: pa.RecordBatch) -> list[dict[str, Any]]:
     return [dict(zip(names, row, strict=True)) for row in rows]
 
 
+def as_written(value: Any) -> Any:
+    """A value as JSON would have it. Structs have the keys of all of a column's objects, with nulls."""
+    if isinstance(value, dict):
+        return {key: as_written(inner) for key, inner in value.items() if inner is not None}
+    if not isinstance(value, list):
+        return value
+    is_map = value and isinstance(value[0], tuple)
+    return {str(key): as_written(inner) for key, inner in value} if is_map else list(map(as_written, value))
+
+
 def _values(array: pa.Array) -> list[Any]:
     with suppress(*_UNFIT):
         return list(array.to_pylist())

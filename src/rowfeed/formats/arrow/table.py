@@ -16,7 +16,7 @@ from rowfeed.errors import DataError
 from rowfeed.formats.arrow.columns import array_at, cells_of, core_rows, joined_cells
 from rowfeed.formats.arrow.leaves import Leaf, Leaves, RequestedColumns
 from rowfeed.formats.arrow.mixedness import Stretches, sampled_stretches
-from rowfeed.formats.arrow.records import as_dicts
+from rowfeed.formats.arrow.records import as_dicts, as_written
 from rowfeed.formats.arrow.row_groups import (
     LONG_SLABS,
     SLAB_BYTES,
@@ -90,6 +90,7 @@ class GroupedTable(Table):
         ]
         self.leaves = Leaves([*found.leaves, *(Leaf((key,)) for key in self._constants[0])], requested)
         self.columns, self._conflicts = self.leaves.types, found.conflicts
+        self._drops_nulls = bool(requested.chats)
         sizes = np.concatenate(group_rows)
         self.group_ends = np.cumsum(sizes)
         self.key = hashed([form.name, repr(self.leaves.all), self._constants])
@@ -273,7 +274,7 @@ class GroupedTable(Table):
 
     def _cells(self, part: PickedRows, leaves: Mapping[int, Leaf]) -> Cells:
         arrays = self._arrays(part.number, part.batch, leaves)
-        return cells_in(part, arrays, len(self.columns), self._constants[part.number])
+        return cells_in(part, arrays, len(self.columns), self._constants[part.number], self._drops_nulls)
 
     def _arrays(self, number: int, batch: pa.RecordBatch, leaves: Mapping[int, Leaf]) -> dict[int, pa.Array]:
         constants = self._constants[number]
@@ -289,17 +290,21 @@ class GroupedTable(Table):
 
 
 def cells_in(
-    part: PickedRows, arrays: Mapping[int, pa.Array], width: int, constants: Mapping[str, Any]
+    part: PickedRows,
+    arrays: Mapping[int, pa.Array],
+    width: int,
+    constants: Mapping[str, Any],
+    drops_nulls: bool = False,
 ) -> Cells:
-    """`arrays` are of all of its batch."""
+    """`arrays` are of all of its batch. Where it `drops_nulls`, records have no key whose value is null."""
 
     def picked(rows: Indices) -> Cells:
-        return cells_in(
-            part._replace(picks=rows if part.picks is None else part.picks[rows]), arrays, width, constants
-        )
+        own = part._replace(picks=rows if part.picks is None else part.picks[rows])
+        return cells_in(own, arrays, width, constants, drops_nulls)
 
     def records() -> list[dict[str, Any]]:
-        return [{**record, **constants} for record in as_dicts(part.copied())]
+        found = [{**record, **constants} for record in as_dicts(part.copied())]
+        return list(map(as_written, found)) if drops_nulls else found
 
     return Cells(core_rows(arrays, len(part.batch), width, part.picks), picked=picked, records=records)
 

@@ -146,6 +146,8 @@ def _as_whole_table(shape: Shape, choices: JsonChoices, path: str) -> str:
         return ""
     if any(loosely(leaf.path) in requested.sequences for leaf, _ in shape.leaves()):
         return ""
+    if not {*map(loosely, requested.chats)}.isdisjoint(map(loosely, shape.fields)):
+        return ""
     named = {re.split(r"[.\[]", name)[0] for name in (*requested.named, *requested.trained)}
     if table.is_sure or (named and named.isdisjoint(shape.fields)):
         raise DataError(table.problem, path=path)

@@ -19,6 +19,7 @@ from rowfeed.schema.ops.values import DerivedValue, FileValue, with_all_they_use
 from rowfeed.schema.schema import Schema
 from rowfeed.schema.values import ISO_DATES
 from rowfeed.table.bad_rows import OnError
+from rowfeed.table.chats import ChatRequest, open_chats, tokenized
 from rowfeed.table.opening import open_table
 from rowfeed.table.prepared.table import NamesWithAdded, PreparedTable
 from rowfeed.table.raw import open_raw
@@ -47,6 +48,7 @@ class TableRequest:
     raw: bool = False
     typed: Mapping[str, TypedColumn] = field(default_factory=dict)
     finish: Callable[[Any], Any] | None = None  # makes of the rows what `like=` was, such as windows
+    chats: ChatRequest | None = None  # which are read from `raw` columns
 
     @property
     def na_values(self) -> tuple[str, ...]:
@@ -59,13 +61,13 @@ class TableRequest:
 
 
 def open_source(files: TableFiles, request: TableRequest, possible: Possible = all_rows) -> TableSource:
-    if not request.ops:
-        return opened(files, request)
-    table = prepared(files, request, possible)
-    if table.ops.condition and not len(table.kept):
-        raise keeps_nothing(table.name, table.ops.condition.text)
-    warn_of_unmatched(table)
-    return opened(table, request)
+    if request.ops:
+        files = table = prepared(files, request, possible)
+        if table.ops.condition and not len(table.kept):
+            raise keeps_nothing(table.name, table.ops.condition.text)
+        warn_of_unmatched(table)
+    source = opened(files, request)
+    return tokenized(source, request.on_error) if request.chats else source
 
 
 def keeps_nothing(name: str, condition: str) -> DataError:
@@ -78,7 +80,9 @@ def keeps_nothing(name: str, condition: str) -> DataError:
 
 def opened(files: TableFiles, request: TableRequest) -> TableSource:
     """The schema of a prepared table repeats its joins and derived columns."""
-    if request.raw:
+    if request.chats:
+        source = open_chats(files, request.chats, request.on_error)
+    elif request.raw:
         source = open_raw(files, request.choices, request.like, request.on_error)
     else:
         source = open_table(files, request.choices, request.like, request.on_error)
