@@ -75,7 +75,7 @@ class Loader:
         block_size: Stored bytes that are read together.
         balance: Draw the classes evenly, or by a dict of shares, with replacement.
         weights: Draw rows in proportion to a number for each, with replacement.
-        bucket: Put texts of like length in one batch.
+        bucket: Put texts of like length in one batch. A `Stream` can do so only with `max_tokens`.
         device: Deliver batches there, copied ahead of their use.
         threads: For rowfeed's own decoding. By default, this rank's share of the cores.
         num_workers: Processes for your own code: a data set, a transform, `collate_fn`.
@@ -160,8 +160,10 @@ class Loader:
         return self.data
 
     @property
-    def batch_size(self) -> int:
-        return self.settings.batch_size
+    def batch_size(self) -> int | None:
+        """The most rows in a batch, or None where `max_tokens` alone decides."""
+        settings = self.settings
+        return None if settings.max_tokens and settings.keeps_batches else settings.batch_size
 
     @property
     def world_size(self) -> int:
@@ -227,7 +229,8 @@ class Loader:
                 "with other rows or columns. The loader goes on in that way. Open all of the run's data with "
                 f'compat="{FIRST_RELEASE}", so that it agrees.'
             )
-        self.data, self._feed, self.settings = data, feed, feed.settings
+        self.data, self._feed = data, feed
+        self.settings = replace(self.settings, order_format=feed.settings.order_format)
         self._epoch, self._loaded, self._pass = place.epoch, place, None
         self._knows_epoch = True
 
@@ -248,7 +251,9 @@ class Loader:
         self.close()
 
     def __repr__(self) -> str:
-        return f"Loader({self.data!r}, batch_size={self.batch_size}, shuffle={self.settings.shuffle!r})"
+        sizes = {"batch_size": self.batch_size, "max_tokens": self.settings.max_tokens}
+        size = ", ".join(f"{name}={value}" for name, value in sizes.items() if value)
+        return f"Loader({self.data!r}, {size}, shuffle={self.settings.shuffle!r})"
 
     def _begin(self, data: Any, settings: Settings) -> None:
         self.settings = settings

@@ -33,6 +33,14 @@ class ReadRequest:
     start: int
     wanted: Span
 
+    @staticmethod
+    def of(rows: Indices, start: int) -> "ReadRequest":
+        """For rows in the order of their positions, from `start` on."""
+        return _sorted(rows, start, (start, start + len(rows)))
+
+    def only_wanted(self, picks: Indices) -> Indices:
+        return picks[self.wanted[0] - self.start : self.wanted[1] - self.start]
+
 
 class EpochOrder:
     """The row at each position, laid out for the `world_size` that the epoch began with.
@@ -64,14 +72,26 @@ class EpochOrder:
         most = plan.window_rows if is_dense else max(1, min(plan.window_rows // 4, _MAX_SCATTERED_ROWS))
         return self._growing(spans, early or most, most)
 
+    def windows(self) -> list[Span]:
+        spans = [(0, 0)]
+        while spans[-1][1] < len(self.plan.view):
+            spans.append(self._windows.around(spans[-1][1]))
+        return spans[1:]
+
+    def rows(self, start: int, stop: int) -> Indices:
+        """The source's rows at these positions, before any bucketing."""
+        if not self._blocks or start == stop:
+            return self._rows_at(start, stop)
+        requests = self._by_window([(start, stop)], 0)
+        return np.concatenate([request.rows[request.only_wanted(request.picks)] for request in requests])
+
     def delivery(self, request: ReadRequest, lengths: Indices | None = None) -> Indices:
         """Which of `request.rows` comes at each wanted position. Bucketing needs their `lengths`."""
         picks = request.picks
         if self._group:
             assert lengths is not None
             picks = picks[bucketed(lengths[picks], self._group, derive(self._seed, "buckets", request.start))]
-        start, stop = request.wanted
-        return picks[start - request.start : stop - request.start]
+        return request.only_wanted(picks)
 
     def seeds(self, request: ReadRequest) -> NDArray[np.uint64]:
         """A seed for each of `request.rows`. Where a row may come twice, each coming has its own."""

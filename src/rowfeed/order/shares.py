@@ -34,6 +34,9 @@ class EvenCut:
     def span(self, part: int) -> Span:
         return self.edge(part), self.edge(part + 1)
 
+    def size(self, part: int) -> int:
+        return self.edge(part + 1) - self.edge(part)
+
     def part_at(self, position: int) -> int:
         return bisect_right(range(self.parts), position, key=self.edge) - 1
 
@@ -50,31 +53,44 @@ class RankShares:
     """The positions that `log` leaves, shared among `world_size` ranks.
 
     They are shared anew only where the world size has changed, so the same ranks go on as they would have.
+    Each rank has a piece of every stage, so all reach the positions in `stages` together.
 
     >>> RankShares(10, [(2, 2)], 3).spans(1, 0, 2)
     [(4, 5), (7, 8)]
     """
 
-    def __init__(self, total: int, log: Log, world_size: int) -> None:
+    def __init__(self, total: int, log: Log, world_size: int, stages: Sequence[int] = ()) -> None:
         self.past = [(size, progress) for size, progress in log if progress]
         self.progress = self.past.pop()[1] if self.past and self.past[-1][0] == world_size else 0
         self.first_world_size = self.past[0][0] if self.past else world_size
-        self._remainders: list[_Remainder] = []
+        self._remainders: list[_Joined] = []
+        self._edges = [0, *stages, total]
         for size, progress in self.past:
-            self._remainders.append(_Remainder(EvenCut(total, size), progress))
-            total = self._remainders[-1].total
-        self.shares = EvenCut(total, world_size)
+            cut, left = EvenCut(self._edges[-1], size), []
+            for rank in range(size):
+                done = cut.reached(rank, progress) - cut.edge(rank)
+                left += self._share(rank, size).origins(done, cut.size(rank))
+            self._remainders.append(_Joined(sorted(left)))
+            self._edges = [
+                sum(max(0, min(edge, stop) - start) for start, stop in left) for edge in self._edges
+            ]
+        self.shares = EvenCut(self._edges[-1], world_size)
 
     def log(self, progress: int) -> list[list[int]]:
         return [*map(list, self.past), [self.shares.parts, progress]]
 
     def spans(self, rank: int, start: int, stop: int) -> list[Span]:
         """The epoch's positions for a range of this rank's share."""
-        first = self.shares.edge(rank)
-        spans = [(first + start, first + stop)] if start < stop else []
+        spans = list(self._share(rank, self.shares.parts).origins(start, stop))
         for remainder in reversed(self._remainders):
             spans = [piece for span in spans for piece in remainder.origins(*span)]
         return spans
+
+    def _share(self, rank: int, world_size: int) -> "_Joined":
+        """At the end of each stage, a rank has had its even share of all positions so far."""
+        so_far = [EvenCut(edge, world_size).span(rank) for edge in self._edges]
+        stages = zip(self._edges, pairwise(so_far), strict=False)
+        return _Joined([(first + new[0] - old[0], first + new[1] - old[1]) for first, (old, new) in stages])
 
     def schedule(self, rank: int, batch_size: int, *, drop_last: bool = False) -> "Schedule":
         """This rank's remaining batches: as many as any other rank's."""
@@ -120,19 +136,18 @@ class Schedule:
         return self.stop if step >= self.steps else min(self.start + step * self.batch_size, self.stop - 1)
 
 
-class _Remainder:
-    """What the ranks of one part of an epoch left, laid end to end."""
+class _Joined:
+    """Spans laid end to end: a rank's share, or what the ranks of one part of an epoch left."""
 
-    def __init__(self, shares: EvenCut, progress: int) -> None:
-        self._spans = [(shares.reached(n, progress), shares.edge(n + 1)) for n in range(shares.parts)]
-        self._offsets = [0, *accumulate(stop - start for start, stop in self._spans)]
-        self.total = self._offsets[-1]
+    def __init__(self, spans: Sequence[Span]) -> None:
+        self._spans = spans
+        self._offsets = [0, *accumulate(stop - start for start, stop in spans)]
 
     def origins(self, start: int, stop: int) -> Iterator[Span]:
-        """Where a range of the remainder lay before that part."""
+        """Where a range of them lay before they were joined."""
         while start < stop:
-            rank = bisect_right(self._offsets, start) - 1
-            end = min(stop, self._offsets[rank + 1])
-            shift = self._spans[rank][0] - self._offsets[rank]
+            at = bisect_right(self._offsets, start) - 1
+            end = min(stop, self._offsets[at + 1])
+            shift = self._spans[at][0] - self._offsets[at]
             yield start + shift, end + shift
             start = end

@@ -1,8 +1,9 @@
 """A `Dataset` read as a stream, to be mixed or packed."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 
+from rowfeed.arrays import Indices
 from rowfeed.batch.batches import GROUP_BYTES, SOURCE_ROW, BatchRecipe
 from rowfeed.batch.rows import ArrayRows, RowBuffer
 from rowfeed.data.dataset import Dataset
@@ -10,7 +11,7 @@ from rowfeed.data.sources.row_reader import RowReader
 from rowfeed.data.stream import Stream
 from rowfeed.data.streams.source import CountedSource, StreamPass, StreamSource
 from rowfeed.errors import counted, printable, warn
-from rowfeed.order.epoch import EpochOrder
+from rowfeed.order.epoch import EpochOrder, ReadRequest
 from rowfeed.order.plan import Plan
 
 
@@ -34,33 +35,36 @@ class DatasetRows(OfDataset, CountedSource):
         return len(self._data)
 
     @property
+    def data(self) -> Dataset:
+        return self._data
+
+    @property
     def recipe(self) -> BatchRecipe:
         return self._data.recipe
 
     def span(self, stream_pass: StreamPass, start: int, stop: int) -> Generator[RowBuffer]:
-        data, plan = self._data, self._plan(stream_pass)
-        if blocks := plan.poorly_mixed(1):
-            warn(
-                f"{printable(self.name)}: a shuffle window holds only {counted(blocks, 'block')}, so batches "
-                "are poorly mixed if the file is sorted. Raise window=, or call .cache() on the data."
-            )
-        order, numbered = EpochOrder(plan, 0), data.recipe.runs_user_code
+        plan = self.plan(stream_pass)
+        order = EpochOrder(plan, 0)
         requests = order.requests([(start, stop)], stream_pass.chunk_rows)
-        threads, seeded = max(stream_pass.threads, plan.layout.concurrency), numbered or data.origin.augments
-        with closing(RowReader(data.source, data.fields, order, requests, threads, seeded)) as reader:
+        with closing(self._reader(stream_pass, order, requests)) as reader:
             while start < stop:
                 count = min(reader.at_hand(), max(stream_pass.chunk_rows, GROUP_BYTES // plan.row_bytes))
-                arrays, numbers, _ = reader.take(count)
                 start += count
-                yield ArrayRows(arrays | {SOURCE_ROW: numbers} if numbered else arrays)
+                yield self._taken(reader, count)
+
+    def rows_at(self, stream_pass: StreamPass, rows: Indices) -> RowBuffer:
+        """These rows of the data set's source."""
+        order, request = EpochOrder(self.plan(stream_pass), 0), ReadRequest.of(rows, 0)
+        with closing(self._reader(stream_pass, order, iter([request]))) as reader:
+            return self._taken(reader, len(rows))
 
     def oldest_format(self, stream_pass: StreamPass) -> int:
-        return self._plan(stream_pass).oldest_format
+        return self.plan(stream_pass).oldest_format
 
     def without_augmentation(self) -> "DatasetRows":
         return DatasetRows(self._data.without_augmentation())
 
-    def _plan(self, stream_pass: StreamPass) -> Plan:
+    def plan(self, stream_pass: StreamPass) -> Plan:
         return self._data.plan(
             shuffle=stream_pass.shuffle,
             seed=stream_pass.share_seed,
@@ -68,3 +72,19 @@ class DatasetRows(OfDataset, CountedSource):
             block_size=stream_pass.block_size,
             order_format=stream_pass.order_format,
         )
+
+    def _reader(
+        self, stream_pass: StreamPass, order: EpochOrder, requests: Iterator[ReadRequest]
+    ) -> RowReader:
+        if blocks := order.plan.poorly_mixed(1):
+            warn(
+                f"{printable(self.name)}: a shuffle window holds only {counted(blocks, 'block')}, so batches "
+                "are poorly mixed if the file is sorted. Raise window=, or call .cache() on the data."
+            )
+        data, threads = self._data, max(stream_pass.threads, order.plan.layout.concurrency)
+        seeded = data.recipe.runs_user_code or data.origin.augments
+        return RowReader(data.source, data.fields, order, requests, threads, seeded)
+
+    def _taken(self, reader: RowReader, count: int) -> ArrayRows:
+        arrays, numbers, _ = reader.take(count)
+        return ArrayRows(arrays | {SOURCE_ROW: numbers} if self.recipe.runs_user_code else arrays)

@@ -1,10 +1,9 @@
 """`mix`: several data sets or streams as one."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 from itertools import count
-from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from rowfeed.checking import checked
 from rowfeed.data.adopt import from_dataset
 from rowfeed.data.stream import Stream
 from rowfeed.data.streams.dataset_rows import as_stream
+from rowfeed.data.streams.mix_options import check_alike, shared_schema, stages_of
 from rowfeed.data.streams.source import (
     Chunk,
     Chunks,
@@ -25,9 +25,10 @@ from rowfeed.data.streams.source import (
     StreamPass,
     StreamSource,
 )
-from rowfeed.errors import DataError, counted, listed, printable
-from rowfeed.order.mixing import Interleaving, quotas
+from rowfeed.errors import DataError, listed, printable, warn
+from rowfeed.order.mixing import Stage, StagedInterleaving, with_quotas
 from rowfeed.order.seeds import derive
+from rowfeed.order.shares import EvenCut
 from rowfeed.schema.schema import Schema
 
 _EARLY_ROWS = 1024
@@ -36,7 +37,7 @@ _EARLY_ROWS = 1024
 @checked
 def mix(
     parts: Sequence[Any],
-    weights: Sequence[float] | None = None,
+    weights: Mapping[int, Sequence[float]] | Sequence[float] | None = None,
     *,
     seed: int | None = 0,
     repeat: bool = False,
@@ -46,37 +47,41 @@ def mix(
     An epoch ends when a part runs out, so no row comes twice. With `repeat`, such a part starts again
     and the stream has no end. Open the later parts with `like=`, so that all are encoded alike.
 
+    A dict gives the weights by stage. Each key is the row at which its stage begins, counted over all ranks
+    and workers. Every epoch goes through the stages anew.
+
     >>> both = rf.mix([news, rf.read_text("blogs.txt", label=-1, like=news)], weights=[0.7, 0.3])
+    >>> staged = rf.mix([web, code], weights={0: [0.9, 0.1], 1_000_000: [0.5, 0.5]}, repeat=True)
     """
     if not isinstance(parts, list | tuple) or not parts:
         raise TypeError("mix takes a list of data sets or streams, as in mix([a, b], weights=[0.7, 0.3]).")
-    weights = [1.0] * len(parts) if weights is None else [float(weight) for weight in weights]
-    if len(weights) != len(parts):
-        raise ValueError(f"weights= has {counted(len(weights), 'number')} for {counted(len(parts), 'part')}.")
-    if not all(isfinite(weight) and weight >= 0 for weight in weights) or not any(weights):
-        raise ValueError(f"weights= must be 0 or more, and not all 0, but are [{listed(weights)}].")
+    stages = stages_of(weights, len(parts))
     streams = [data if isinstance(data, Stream) else as_stream(data) for data in map(from_dataset, parts)]
-    _check_alike(streams)
-    streams = [stream for stream, weight in zip(streams, weights, strict=True) if weight]
-    shares = [weight / sum(weights) for weight in weights if weight]
+    check_alike(streams)
+    used = sorted({part for stage in stages for part in stage.parts})
+    streams = [streams[part] for part in used]
+    stages = [Stage(stage.start, [stage.shares[part] for part in used]) for stage in stages]
     for stream in streams:
         if isinstance(stream.source, CountedSource) and not len(stream.source):
             raise ValueError(f"{printable(stream.source.name)} has no rows to mix. Give it the weight 0.")
-    countable = not repeat and all(isinstance(stream.source, CountedSource) for stream in streams)
-    return Stream((CountedMix if countable else Mix)(streams, shares, seed, repeat))
+    if repeat or not all(isinstance(stream.source, CountedSource) for stream in streams):
+        return Stream(Mix(streams, stages, seed, repeat))
+    whole = CountedMix(streams, stages, seed, repeat)
+    whole.check_stages()
+    return Stream(whole)
 
 
 class Mix(StreamSource):
     """A position is each part's place."""
 
-    def __init__(self, parts: Sequence[Stream], shares: Sequence[float], seed: Any, repeat: bool) -> None:
-        self._parts, self._shares, self._seed, self._repeat = parts, shares, seed, repeat
+    def __init__(self, parts: Sequence[Stream], stages: Sequence[Stage], seed: Any, repeat: bool) -> None:
+        self._parts, self._stages, self._seed, self._repeat = parts, stages, seed, repeat
         sources = [part.source for part in parts]
         self._described = next((source for source in sources if source.schema != Schema()), sources[0])
-        self.schema = self._described.schema
+        self.schema = shared_schema(self._described.schema, [source.schema for source in sources])
         self.name = f"a mix of {listed([source.name for source in sources], 4)}"
         contents = derive(0, *(source.fingerprint for source in sources))
-        proportions = listed([round(share, 9) for share in shares], len(shares))
+        proportions = ", then ".join(map(_described, stages))
         self.fingerprint = f"{contents:016x} mixed {proportions} by seed {seed}{' and repeated' * repeat}"
         self.files = [file for source in sources for file in source.files]
         self.from_files = any(source.from_files for source in sources)
@@ -84,7 +89,12 @@ class Mix(StreamSource):
         self.makes_own_share = self.finds_own_share = any(source.finds_own_share for source in sources)
 
     def chunks(self, stream_pass: StreamPass, position: Position) -> Chunks:
-        interleaving = Interleaving(self._shares, derive(self._order_seed(stream_pass), *stream_pass.shard))
+        index, shards = stream_pass.shard
+        # Shards take rows in turn, so each has its even share of those before a stage.
+        stages = [stage._replace(start=EvenCut(stage.start, shards).size(index)) for stage in self._stages]
+        interleaving = StagedInterleaving(
+            with_quotas(stages), derive(self._order_seed(stream_pass), index, shards)
+        )
         places = position or [None] * len(self._parts)
         if places == "ended":
             return
@@ -92,18 +102,23 @@ class Mix(StreamSource):
             cursors = []
             for number, (part, place) in enumerate(zip(self._parts, places, strict=True)):
                 chunks = partial(_repeated, part.source) if self._repeat else part.source.chunks
-                cursors.append(stack.enter_context(Cursor(chunks, self._pass_of(number, stream_pass), place)))
+                cursors.append(stack.enter_context(Cursor(chunks, self.pass_of(number, stream_pass), place)))
             for size in self._chunk_sizes(stream_pass):
-                which = interleaving.following([each.place.taken for each in cursors], size)
-                rows = _drawn(which, cursors)
+                given = [cursor.place.taken for cursor in cursors]
+                rows = _drawn(which := interleaving.following(given, size), cursors)
                 if len(rows) < len(which):
+                    length = sum(given) + len(rows)
+                    reached = sum(stage.start < length for stage in stages)
+                    self._warn_of_stages(
+                        reached, f"{'about ' * (shards > 1)}{length * shards:,}", which[len(rows)]
+                    )
                     yield Chunk(rows, "ended")
                     return
                 yield Chunk(rows, [cursor.place for cursor in cursors])
 
     def oldest_format(self, stream_pass: StreamPass) -> int:
         return max(
-            part.source.oldest_format(self._pass_of(n, stream_pass)) for n, part in enumerate(self._parts)
+            part.source.oldest_format(self.pass_of(n, stream_pass)) for n, part in enumerate(self._parts)
         )
 
     @property
@@ -117,7 +132,16 @@ class Mix(StreamSource):
 
     def without_augmentation(self) -> StreamSource:
         parts = [part.without_augmentation() for part in self._parts]
-        return type(self)(parts, self._shares, self._seed, self._repeat)
+        return type(self)(parts, self._stages, self._seed, self._repeat)
+
+    def _warn_of_stages(self, reached: int, length: str, spent: int) -> None:
+        """Name the stages after the first `reached`, if there are any."""
+        if missed := [f"{stage.start:_}" for stage in self._stages[max(1, reached) :]]:
+            warn(
+                f"This mix ends after {length} rows, when {printable(self._parts[spent].source.name)} runs "
+                f"out, so it never reaches the stage of weights= at {' or '.join(missed)}. Pass repeat=True, "
+                "or lower the keys."
+            )
 
     def _chunk_sizes(self, stream_pass: StreamPass) -> Iterator[int]:
         """The first rows come at once. Later ones come in bulk, unless drawing them runs a user's code."""
@@ -130,7 +154,7 @@ class Mix(StreamSource):
     def _order_seed(self, stream_pass: StreamPass) -> int:
         return derive(self._seed, stream_pass.share_seed if stream_pass.shuffle else 0)
 
-    def _pass_of(self, number: int, stream_pass: StreamPass) -> StreamPass:
+    def pass_of(self, number: int, stream_pass: StreamPass) -> StreamPass:
         own_seed = self._parts[number].shuffle_seed
         return stream_pass.reseeded(self._seed, number).shuffled_by(own_seed)
 
@@ -138,17 +162,38 @@ class Mix(StreamSource):
 class CountedMix(CountedSource, Mix):
     """A mix of data sets, in which the row at any place can be worked out."""
 
+    def __init__(self, parts: Sequence[Stream], stages: Sequence[Stage], seed: Any, repeat: bool) -> None:
+        super().__init__(parts, stages, seed, repeat)
+        self.sources = [part.source for part in parts if isinstance(part.source, CountedSource)]
+        self._reached = with_quotas(stages, [len(source) for source in self.sources])
+        self._length = self._reached[-1].start + sum(self._reached[-1].quotas or ())
+        self.stage_starts = [stage.start for stage in stages[1:] if stage.start < self._length]
+
     def __len__(self) -> int:
-        return sum(self._quotas())
+        return self._length
+
+    def check_stages(self) -> None:
+        if staged := next((source for source in self.sources if source.stage_starts), None):
+            raise ValueError(
+                f"{printable(staged.name)} has stages, which ranks would not reach together within another "
+                "mix. Mix all of the parts in one call, with the stages in its weights=."
+            )
+        left = np.subtract([*map(len, self.sources)], np.array([one.quotas for one in self._reached]).sum(0))
+        last = self._reached[-1]
+        spent = min(last.parts, key=lambda part: left[part] / last.shares[part])
+        self._warn_of_stages(1 + len(self.stage_starts), f"{len(self):,}", spent)
+
+    def interleaving(self, stream_pass: StreamPass) -> StagedInterleaving:
+        return StagedInterleaving(self._reached, self._order_seed(stream_pass))
 
     def span(self, stream_pass: StreamPass, start: int, stop: int) -> Generator[RowBuffer]:
-        interleaving = Interleaving(self._shares, self._order_seed(stream_pass), self._quotas())
+        interleaving = self.interleaving(stream_pass)
         given, ends = interleaving.given_before(start), interleaving.given_before(stop)
         with ExitStack() as stack:
             cursors = []
-            for number, source in enumerate(self._sources()):
-                chunks = partial(source.chunks_between, given[number], ends[number])
-                cursors.append(stack.enter_context(Cursor(chunks, self._pass_of(number, stream_pass))))
+            for number, source in enumerate(self.sources):
+                chunks = partial(source.chunks_in, [(given[number], ends[number])])
+                cursors.append(stack.enter_context(Cursor(chunks, self.pass_of(number, stream_pass))))
             sizes = self._chunk_sizes(stream_pass)
             while start < stop:
                 so_far = [before + cursor.place.taken for before, cursor in zip(given, cursors, strict=True)]
@@ -156,11 +201,10 @@ class CountedMix(CountedSource, Mix):
                 start += len(which)
                 yield _drawn(which, cursors)
 
-    def _sources(self) -> list[CountedSource]:
-        return [part.source for part in self._parts if isinstance(part.source, CountedSource)]
 
-    def _quotas(self) -> list[int]:
-        return quotas(self._shares, [len(source) for source in self._sources()])
+def _described(stage: Stage) -> str:
+    shares = listed([round(share, 9) for share in stage.shares], len(stage.shares))
+    return f"{shares} from row {stage.start}" if stage.start else shares
 
 
 def _drawn(which: Indices, cursors: Sequence[Cursor]) -> MixedRows:
@@ -186,27 +230,3 @@ def _repeated(source: StreamSource, stream_pass: StreamPass, position: Position)
                 "cannot be repeated. Give it the weight 0, or use fewer ranks or workers."
             )
         start = None
-
-
-def _check_alike(streams: Sequence[Stream]) -> None:
-    """Nothing is known of a user's own samples, so only readers' schemas are compared."""
-    known = [(number, stream) for number, stream in enumerate(streams) if stream.schema != Schema()]
-    traits: dict[str, Callable[[Schema], Any]] = {
-        "having a label": lambda schema: schema.target is not None,
-        "having sample_weight=": lambda schema: schema.weight is not None,
-        "pad_to= or pack=": lambda schema: listed([one.pad_to for one in schema.padded]),
-    }
-    for number, stream in known[1:]:
-        first_number, first = known[0]
-        ours, theirs = first.schema, stream.schema
-        others = (
-            f"{what}: {of(ours)} against {of(theirs)}"
-            for what, of in traits.items()
-            if of(ours) != of(theirs)
-        )
-        if difference := ours.difference(theirs) or next(others, None):
-            raise DataError(
-                f"parts {first_number} ({printable(first.source.name)}) and {number} "
-                f"({printable(stream.source.name)}) cannot be mixed, as they differ in {difference}. "
-                "Open the one with like= the other."
-            )

@@ -11,7 +11,7 @@ from rowfeed.batch.rows import RowBuffer, SampleRows, joined
 from rowfeed.batch.transforms import Function
 from rowfeed.order.plan import ORDER_FORMAT
 from rowfeed.order.seeds import derive
-from rowfeed.order.shares import EvenCut
+from rowfeed.order.shares import RankShares, Span
 from rowfeed.schema.schema import Schema
 from rowfeed.storage.file import File
 from rowfeed.table.bad_rows import BadRow
@@ -110,6 +110,8 @@ class StreamSource(ABC):
 class CountedSource(StreamSource):
     """A source of known length that can start anywhere, so that ranks need not ask each other."""
 
+    stage_starts: Sequence[int] = ()  # places that all ranks must reach together
+
     @abstractmethod
     def __len__(self) -> int: ...
 
@@ -118,15 +120,18 @@ class CountedSource(StreamSource):
         """The rows at these places in the order of the whole, which `stream_pass.share_seed` decides."""
 
     def chunks(self, stream_pass: StreamPass, position: Position) -> Chunks:
-        start, stop = EvenCut(len(self), stream_pass.shard.count).span(stream_pass.shard.index)
-        return self.chunks_between(start, stop, stream_pass, position)
+        (index, count), done = stream_pass.shard, position or 0
+        shares = RankShares(len(self), [], count, self.stage_starts)
+        return self.chunks_in(shares.spans(index, done, shares.shares.size(index)), stream_pass, done)
 
-    def chunks_between(self, start: int, stop: int, stream_pass: StreamPass, position: Position) -> Chunks:
-        done = position or 0
-        with closing(self.span(stream_pass, start + done, stop)) as runs:
-            for rows in runs:
-                done += len(rows)
-                yield Chunk(rows, done)
+    def chunks_in(self, spans: Iterable[Span], stream_pass: StreamPass, done: int | None) -> Chunks:
+        """The rows at these places, with positions that count on from `done`."""
+        done = done or 0
+        for start, stop in spans:
+            with closing(self.span(stream_pass, start, stop)) as runs:
+                for rows in runs:
+                    done += len(rows)
+                    yield Chunk(rows, done)
 
 
 class StreamPosition(NamedTuple):
@@ -143,6 +148,10 @@ class StreamPosition(NamedTuple):
     def earlier(self, rows: int) -> "StreamPosition":
         """So many rows back, in the same chunk."""
         return self._replace(skip=self.skip - rows, taken=self.taken - rows)
+
+    def later(self, rows: int) -> "StreamPosition":
+        """So many rows on, which may lie in a later chunk."""
+        return self.earlier(-rows)
 
 
 class Cursor:

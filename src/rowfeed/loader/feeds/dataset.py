@@ -1,10 +1,12 @@
 """The feed of a `Dataset`: joins the order, the ranks' shares, decoding and batching."""
 
-from contextlib import closing
+from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import repeat
 from typing import Any, NamedTuple, cast
 
 from rowfeed.arrays import row_bytes
+from rowfeed.batch.batches import BatchGroup
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.sources.row_reader import RowReader
 from rowfeed.data.windows.reader import WindowReader, plan_for_rows
@@ -13,11 +15,11 @@ from rowfeed.errors import counted, printable, warn
 from rowfeed.loader.delivery import batching
 from rowfeed.loader.delivery.device import DeviceCopier
 from rowfeed.loader.feeds import drawing
-from rowfeed.loader.feeds.feed import Batches, Feed, Position, scheduled
+from rowfeed.loader.feeds.feed import Batches, Feed, Position, check_kind, scheduled
 from rowfeed.loader.ranks import Ranks
 from rowfeed.loader.settings import Settings
 from rowfeed.loader.state import check_same
-from rowfeed.order.epoch import EpochOrder
+from rowfeed.order.epoch import EpochOrder, ReadRequest
 from rowfeed.order.plan import ENOUGH_BLOCKS
 from rowfeed.order.seeds import derive
 from rowfeed.order.shares import RankShares, Span
@@ -88,6 +90,7 @@ class DatasetFeed(Feed):
         return {"log": part.shares.log(progress), "group": part.group, "layout": self._layout}
 
     def check(self, position: Position) -> None:
+        check_kind(position, self.settings)
         check_same({"block layout": position["layout"]}, {"block layout": self._layout})
 
     def batches(self, epoch: int, position: Position, ranks: Ranks) -> Batches:
@@ -101,16 +104,19 @@ class DatasetFeed(Feed):
     def _reader(self, epoch: int, spans: list[Span], world_size: int, group: int | None) -> RowReader:
         """The rows at these positions of an epoch that began on `world_size` ranks. The caller closes it."""
         self._warn_of_a_poor_order(world_size)
-        data, settings = self._data, self.settings
+        settings = self.settings
         order = EpochOrder(self._plan, epoch, world_size, group)
         # On a network, a large batch read row by row takes as many requests as a window.
         waits = self._plan.layout.concurrency
         early = 0 if waits and settings.batch_size > ENOUGH_BLOCKS else settings.batch_size
+        return self._reader_of(order, order.requests(spans, early))
+
+    def _reader_of(self, order: EpochOrder, requests: Iterator[ReadRequest]) -> RowReader:
+        data = self._data
         seeded = self._runs_user_code or data.origin.augments
-        requests = order.requests(spans, early)
         if isinstance(data.source, WindowSource):
             return cast(RowReader, WindowReader(data.source, order, requests, seeded))
-        return RowReader(data.source, data.fields, order, requests, settings.threads, seeded)
+        return RowReader(data.source, data.fields, order, requests, self.settings.threads, seeded)
 
     def _batches(self, epoch: int, position: Position, ranks: Ranks, copier: DeviceCopier | None) -> Batches:
         size = self.settings.batch_size
@@ -120,27 +126,38 @@ class DatasetFeed(Feed):
         if not schedule.steps:
             return
         spans = shares.spans(ranks.rank, schedule.start, schedule.stop)
-        with closing(self._reader(epoch, [*spans], shares.first_world_size, part.group)) as reader:
-            groups = batching.groups(reader, schedule, row_bytes(self._data.fields))
-            if self._runs_user_code:
-                batches = batching.user_batches(groups, self._data.recipe, self.settings)
-            else:
-                batches = batching.native_batches(groups, self._data.recipe, copier)
-            try:
-                for progress in range(shares.progress + size, shares.progress + schedule.steps * size, size):
-                    yield next(batches), (part, progress)
-                yield next(batches), None
-            finally:
-                # The reader first: the thread that makes batches may be waiting for a whole window.
-                reader.close()
-                batches.close()
+        reader = self._reader(epoch, spans, shares.first_world_size, part.group)
+        groups = batching.groups(reader, schedule, row_bytes(self._data.fields))
+        progress = range(shares.progress + size, shares.progress + schedule.steps * size, size)
+        yield from self._made(reader, groups, zip(repeat(part), progress), copier)
+
+    def _made(
+        self,
+        reader: RowReader,
+        groups: Iterator[BatchGroup],
+        marks: Iterable[Any],
+        copier: DeviceCopier | None,
+    ) -> Batches:
+        """A batch for each mark, and then the last. It closes the reader that `groups` come from."""
+        if self._runs_user_code:
+            batches = batching.user_batches(groups, self._data.recipe, self.settings)
+        else:
+            batches = batching.native_batches(groups, self._data.recipe, copier)
+        try:
+            for mark in marks:
+                yield next(batches), mark
+            yield next(batches), None
+        finally:
+            # The reader first: the thread that makes batches may be waiting for a whole window.
+            reader.close()
+            batches.close()
 
     @cached_property
     def _layout(self) -> str | None:
         """What the order owes to how the rows are stored."""
         plan, layout = self._plan, self._plan.layout
         windows = f"windows of {counted(plan.window_rows, 'row')}"
-        if not (plan.by_blocks(1) or self.settings.bucket):
+        if not (plan.by_blocks(1) or self.settings.bucket or self.settings.max_tokens):
             return None
         grid = f" ({derive(0, *layout.segment_rows, *layout.block_rows):x})" if layout.whole_blocks else ""
         divided = f", entered every {layout.entry_rows:,}" if plan.divides_blocks else ""

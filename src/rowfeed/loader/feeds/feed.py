@@ -6,7 +6,7 @@ from contextlib import closing
 from itertools import islice
 from typing import Any, TypeAlias
 
-from rowfeed.errors import counted, warn
+from rowfeed.errors import DataError, counted, warn
 from rowfeed.loader.delivery.device import on_device
 from rowfeed.loader.ranks import Ranks
 from rowfeed.loader.settings import Settings
@@ -68,6 +68,16 @@ class Feed(ABC):
     def position(self, mark: Any) -> Position:
         """Marks are made for every batch and so must be cheap; this is called only to save a state."""
         return mark
+
+
+def check_kind(position: Position, settings: Settings) -> None:
+    """For data of known length, whose positions count either rows or the batches of `max_tokens`."""
+    by_tokens = isinstance(position, dict) and "phases" in position
+    if by_tokens != bool(settings.max_tokens):
+        raise DataError(
+            f"this state was saved within an epoch {'with' if by_tokens else 'without'} max_tokens=. Finish "
+            "that epoch in the same way, at any size of batch. A state from an epoch's end suits both."
+        )
 
 
 def scheduled(rank_shares: RankShares, rank: int, settings: Settings) -> Schedule:

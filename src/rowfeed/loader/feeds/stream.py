@@ -14,13 +14,13 @@ from rowfeed import _core
 from rowfeed.batch.batches import BatchGroup, batches
 from rowfeed.batch.transforms import Function
 from rowfeed.data.stream import Stream
-from rowfeed.data.streams.source import Chunks, CountedSource, Cursor, Shard, StreamPass, StreamPosition
+from rowfeed.data.streams.source import CountedSource, Cursor, Shard, StreamPass
 from rowfeed.errors import DataError, printable, warn
 from rowfeed.loader.delivery.batching import one_batch
 from rowfeed.loader.delivery.device import on_device
 from rowfeed.loader.delivery.workers import in_workers
 from rowfeed.loader.feeds import lockstep
-from rowfeed.loader.feeds.feed import Batches, Feed, Position, scheduled
+from rowfeed.loader.feeds.feed import Batches, Feed, Position, check_kind, scheduled
 from rowfeed.loader.ranks import Ranks
 from rowfeed.loader.settings import Settings
 from rowfeed.order.seeds import derive
@@ -47,7 +47,7 @@ class PassFeed(Feed):
             'shuffle="full"': settings.shuffle == "full",
             "balance=": settings.balance,
             "weights=": settings.weights is not None,
-            "bucket=": settings.bucket,
+            "bucket= without max_tokens=": settings.bucket and not settings.max_tokens,
         }
         if option := next((option for option, given in by_row.items() if given), None):
             raise ValueError(
@@ -64,10 +64,12 @@ class PassFeed(Feed):
             "window": self.settings.window,
             "block_size": self.settings.block_size,
             "the stream's own shuffle seed": self._stream.shuffle_seed,
-        }
+        } | ({"bucket": True} if self.settings.bucket else {})
 
     @cached_property
     def order_format(self) -> int:
+        if self.settings.max_tokens:
+            return self.settings.order_format
         return self._stream.source.oldest_format(self._pass(0, Shard(0, 1)))
 
     def batches(self, epoch: int, position: Position, ranks: Ranks) -> Batches:
@@ -136,9 +138,9 @@ class StreamFeed(PassFeed):
     def steps(self, ranks: Ranks) -> None:
         return None
 
-    def position(self, mark: tuple[Ranks, StreamPosition, int]) -> Position:
+    def position(self, mark: tuple[Ranks, Any, int]) -> Position:
         ranks, after_group, rows_left = mark
-        place = after_group.earlier(rows_left)
+        place = after_group.earlier(rows_left) if rows_left else after_group
         places = lockstep.gathered(place, ranks) if self._in_lockstep(ranks) else {ranks.rank: place}
         return [_as_json(places.get(rank)) for rank in range(ranks.world_size)]
 
@@ -150,9 +152,8 @@ class StreamFeed(PassFeed):
 
     def _steps(self, stream_pass: StreamPass, position: Position, ranks: Ranks) -> Generator[Step]:
         source, settings = self._stream.source, self.settings
-        with Cursor(source.chunks, stream_pass, _own_place(position, ranks)) as cursor:
-            keeps_batches = settings.keeps_batches and source.batched and not stream_pass.shuffle
-            steps = self._taken(cursor, ranks, keeps_batches)
+        with closing(self._own_steps(stream_pass, _own_place(position, ranks))) as own:
+            steps: Iterator[Step] = own
             if self._in_lockstep(ranks):
                 steps = lockstep.together(steps, lambda step: step.group.sizes[step.batch], ranks)
             elif ranks.world_size > 1 and not settings.evaluation:
@@ -163,20 +164,25 @@ class StreamFeed(PassFeed):
             # Looking ahead would hold a live pipe's rows back, and it has no next epoch to tell apart.
             yield from _with_last_marked(steps) if source.repeatable else steps
 
-    def _taken(self, cursor: Cursor, ranks: Ranks, keeps_batches: bool) -> Iterator[Step]:
-        size = self.settings.batch_size
-        least = size if self.settings.drop_last and not keeps_batches else 1
-        while True:
-            count = self._batches_ready(cursor)
-            rows = cursor.take_ready() if keeps_batches else cursor.take(count * size)
-            if len(rows) < least:
-                return
-            place = cursor.place
-            group = BatchGroup(
-                rows, [len(rows) // count] * count, np.arange(place.taken - len(rows), place.taken)
-            )
-            for batch in range(count):
-                yield Step(group, batch, (ranks, place, (count - 1 - batch) * size))
+    def _own_steps(self, stream_pass: StreamPass, place: Position) -> Generator[Step]:
+        """Those of one rank's share, whatever other ranks have."""
+        source, settings, ranks = self._stream.source, self.settings, Ranks(*stream_pass.shard)
+        size, keeps_batches = (
+            settings.batch_size,
+            settings.keeps_batches and source.batched and not stream_pass.shuffle,
+        )
+        least = size if settings.drop_last and not keeps_batches else 1
+        with Cursor(source.chunks, stream_pass, place) as cursor:
+            while True:
+                count = self._batches_ready(cursor)
+                rows = cursor.take_ready() if keeps_batches else cursor.take(count * size)
+                if len(rows) < least:
+                    return
+                after = cursor.place
+                numbers = np.arange(after.taken - len(rows), after.taken)
+                group = BatchGroup(rows, [len(rows) // count] * count, numbers)
+                for batch in range(count):
+                    yield Step(group, batch, (ranks, after, (count - 1 - batch) * size))
 
     def _in_lockstep(self, ranks: Ranks) -> bool:
         return lockstep.can_communicate(ranks) and not self.settings.evaluation
@@ -222,19 +228,20 @@ class MixFeed(PassFeed):
     def steps(self, ranks: Ranks) -> int:
         return scheduled(RankShares(len(self._source), [], ranks.world_size), ranks.rank, self.settings).steps
 
+    def check(self, position: Position) -> None:
+        check_kind(position, self.settings)
+
     def position(self, mark: tuple[RankShares, int]) -> Position:
         rank_shares, progress = mark
         return rank_shares.log(progress)
 
     def _steps(self, stream_pass: StreamPass, position: Position, ranks: Ranks) -> Generator[Step]:
-        rank_shares = RankShares(len(self._source), position or [], ranks.world_size)
+        rank_shares = RankShares(
+            len(self._source), position or [], ranks.world_size, self._source.stage_starts
+        )
         schedule = scheduled(rank_shares, ranks.rank, self.settings)
-
-        def chunks(stream_pass: StreamPass, _: Position) -> Chunks:
-            for start, stop in rank_shares.spans(ranks.rank, schedule.start, schedule.stop):
-                yield from self._source.chunks_between(start, stop, stream_pass, None)
-
-        with Cursor(chunks, stream_pass) as cursor:
+        spans = rank_shares.spans(ranks.rank, schedule.start, schedule.stop)
+        with Cursor(partial(self._source.chunks_in, spans), stream_pass) as cursor:
             done = 0
             while done < schedule.steps:
                 sizes = schedule.sizes(done, min(done + self._batches_ready(cursor), schedule.steps))
