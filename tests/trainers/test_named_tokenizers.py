@@ -6,6 +6,7 @@ from functools import cache
 import pytest
 
 import rowfeed as rf
+from tests.schema.tokenized import through_json
 
 pytestmark = [pytest.mark.trainers, pytest.mark.filterwarnings("error::rowfeed.DataWarning")]
 
@@ -85,3 +86,78 @@ def test_a_name_that_cannot_be_fetched_says_what_to_check(path, monkeypatch):
         OSError, match=r'(?s)"nobody/nothing" cannot be loaded.*Check the name and the network'
     ):
         rf.read_text(path, tokenizer="nobody/nothing")
+
+
+COLUMNS = {"a": TEXTS, "b": [TEXTS[1], "Nein.", TEXTS[3], TEXTS[0]]}
+
+
+def with_labels(tokenizer, **options):
+    x = tokenizer(COLUMNS["a"], text_target=COLUMNS["b"], padding=True, truncation=True, **options)
+    labels = [[-100 if code == tokenizer.pad_token_id else code for code in row] for row in x["labels"]]
+    return {"input_ids": x["input_ids"], "attention_mask": x["attention_mask"], "labels": labels}
+
+
+@pytest.mark.parametrize("most", [None, 7])
+def test_targets_are_t5s_own(most):
+    data = rf.from_frame(COLUMNS, text="a", text_target="b", tokenizer=loaded(T5), max_length=most)
+    assert lists(data[:]) == lists(data.cache()[:]) == with_labels(loaded(T5), max_length=most)
+
+
+@pytest.mark.parametrize("most", [None, 3, 4, 12, 13])
+def test_pairs_are_berts_own(most):
+    data = rf.from_frame(COLUMNS, text=["a", "b"], tokenizer=loaded(BERT), max_length=most)
+    expected = loaded(BERT)(*COLUMNS.values(), padding=True, truncation=True, max_length=most)
+    assert lists(data[:]) == lists(data.cache()[:]) == dict(expected)
+
+
+@pytest.mark.parametrize("kind", ["MBartTokenizer", "MBart50Tokenizer"])
+def test_a_target_has_its_own_language_code(kind):
+    import transformers
+
+    tokenizer = getattr(transformers, kind)(src_lang="en_XX", tgt_lang="de_DE")
+    data = rf.from_frame(COLUMNS, text="a", text_target="b", tokenizer=tokenizer, max_length=6)
+    x, german = lists(data[:]), tokenizer.convert_tokens_to_ids("de_DE")
+    assert german in x["labels"][0] and german not in tokenizer.backend_tokenizer.encode("a").ids
+    assert (
+        x == lists(rf.from_frame(COLUMNS, like=through_json(data))[:]) == with_labels(tokenizer, max_length=6)
+    )
+
+
+def test_a_missing_target_language_is_warned_of():
+    from transformers import MBartTokenizer
+
+    with pytest.warns(rf.DataWarning, match="no tgt_lang"):
+        rf.from_frame(COLUMNS, text="a", text_target="b", tokenizer=MBartTokenizer())
+
+
+def test_a_target_mode_in_python_is_used():
+    """Marian's works so."""
+    from transformers import ByT5Tokenizer
+
+    class TwoModes(ByT5Tokenizer):
+        shouts = False
+
+        def _switch_to_input_mode(self):
+            self.shouts = False
+
+        def _switch_to_target_mode(self):
+            self.shouts = True
+
+        def _tokenize(self, text):
+            return super()._tokenize(text.upper() if self.shouts else text)
+
+    data = rf.from_frame(COLUMNS, text="a", text_target="b", tokenizer=TwoModes(), max_length=6)
+    assert (
+        lists(data[:]) == with_labels(TwoModes(), max_length=6) != with_labels(ByT5Tokenizer(), max_length=6)
+    )
+
+
+def test_a_target_mode_that_cannot_be_stored_is_refused():
+    from transformers import MBartTokenizer
+
+    class Prefixed(MBartTokenizer):
+        def __call__(self, text_target, **options):
+            return super().__call__(text_target=[f"</s>{text}" for text in text_target], **options)
+
+    with pytest.raises(ValueError, match="cannot store how Prefixed tokenizes targets"):
+        rf.from_frame(COLUMNS, text="a", text_target="b", tokenizer=Prefixed(tgt_lang="de_DE"))

@@ -1,9 +1,11 @@
 """A transformers tokenizer's own settings hold. The oracle is its own call."""
 
+import numpy as np
 import pytest
 from tokenizers import pre_tokenizers
 
 import rowfeed as rf
+from rowfeed.table.source import gathered_rows
 from tests.schema.tokenized import LINES, TEXTS, check_every_way, in_batches, through_json, word_tokenizer
 
 pytestmark = [pytest.mark.trainers, pytest.mark.filterwarnings("error::rowfeed.DataWarning")]
@@ -95,3 +97,16 @@ def test_a_sampling_sentencepiece_model_is_warned_of(path):
     tokenizer.sp_model_kwargs = {"enable_sampling": True}
     with pytest.warns(rf.DataWarning, match="enable_sampling"):
         rf.read_text(path, tokenizer=tokenizer)
+
+
+@pytest.mark.parametrize("make", [fast, in_python])
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize("text", ["a", ["a", "b"]], ids=["one", "pair"])
+def test_ids_that_are_made_ahead_collate_as_their_texts_do(make, side, text):
+    tokenizer = make(truncation_side=side, padding_side=side)
+    for most in (None, 1, 2, 3, 4, 7):
+        data = rf.from_frame(
+            {"a": TEXTS, "b": TEXTS[::-1]}, text=text, features=[], tokenizer=tokenizer, max_length=most
+        )
+        feature, rows = data.schema.text, gathered_rows(data.source, np.arange(len(data)))
+        np.testing.assert_equal(feature.collate(feature.with_ids(rows)), feature.collate(rows))

@@ -16,6 +16,7 @@ from rowfeed.arrays import Arrays, Ragged, allocate
 from rowfeed.errors import DataError, listed, quoted
 from rowfeed.schema.amounts import Amount
 from rowfeed.schema.decoder import Decoder
+from rowfeed.schema.features.texts.target import without_target_text
 from rowfeed.schema.naming import ColumnNames, loosely
 from rowfeed.schema.ops.cells import Cells, ColumnType, NativeColumn, native_rows, text_cells
 from rowfeed.schema.ops.ops import Ops, OpsRequest
@@ -31,6 +32,7 @@ class RecordEncoder:
     """A key that some records lack is a gap. One that all of them lack is an error."""
 
     def __init__(self, schema: "Schema") -> None:
+        schema = without_target_text(schema)
         used, preparation = schema.used_columns, schema.preparation
         typed, added = {column.name: column for column in preparation.inputs}, {*preparation.added}
         own = dict.fromkeys([*(name for name in used if name not in added), *typed], ColumnType())

@@ -6,7 +6,7 @@ from dataclasses import fields
 from typing import Any
 
 from rowfeed.errors import DataError, check_format, quoted
-from rowfeed.schema.features import packing, tokens, windows  # noqa: F401  (a schema may name their kinds)
+from rowfeed.schema.features import chat, packing, tokens, windows  # noqa: F401  (for their kinds)
 from rowfeed.schema.features.feature import KINDS, Feature
 from rowfeed.schema.features.image import Image
 from rowfeed.schema.features.label_lists import LabelLists
@@ -16,6 +16,7 @@ from rowfeed.schema.features.target import Target
 from rowfeed.schema.features.tensor import Tensor
 from rowfeed.schema.features.text import Text
 from rowfeed.schema.features.text_pair import TextPair
+from rowfeed.schema.features.texts import target  # noqa: F401
 from rowfeed.schema.ops.preparation import Preparation
 from rowfeed.schema.values import DATE_ORDERS, UNAMBIGUOUS_DATES
 
@@ -43,9 +44,9 @@ _IMPLIED: dict[type, dict[str, Any]] = {
 _OPTIONAL: dict[type, tuple[str, ...]] = {
     Text: (
         *("truncation_side", "padding_side", "min_width", "width_multiple"),
-        *("split_special_tokens", "cuts_itself", "end_id"),
+        *("split_special_tokens", "cuts_itself", "end_id", "shares"),
     ),
-    TextPair: (),
+    TextPair: ("shares",),
 }
 
 

@@ -16,6 +16,7 @@ from rowfeed.schema.faults import FaultMessage
 from rowfeed.schema.features.feature import Feature
 from rowfeed.schema.features.tabular import Tabular
 from rowfeed.schema.features.text import LONGEST_TOKEN_BYTES, Text, suited_tokenizer
+from rowfeed.schema.features.texts.target import target_texts, without_target_text
 from rowfeed.schema.features.windows import WindowColumns
 from rowfeed.schema.infer.alike import check_labelled, matched
 from rowfeed.schema.infer.drafting import (
@@ -170,6 +171,8 @@ class Opening:
         schema = decoder.schema
         if schema.target and all(self._is_empty(name, schema) for name in schema.target.names):
             decoder = decoder.of(schema.without_label().features)
+        if any(self._is_empty(name, schema) for name in target_texts(schema)):
+            decoder = decoder.of(without_target_text(schema).features)
         check_labelled(decoder.schema, self.facts, self.files.spelling)
         self._settle_bad_rows(decoder, is_settled=True)
         return decoder
@@ -209,7 +212,9 @@ class Opening:
         if text.tokenizer != "auto":
             return text
         plain = conventions((), self.files.spelling)
-        sample = [cell for name in text.columns for cell in head.texts(self.positions[name], plain)]
+        sample = [
+            cell for name in text.shares or text.columns for cell in head.texts(self.positions[name], plain)
+        ]
         return replace(text, tokenizer=suited_tokenizer(sample))
 
     def _finished(
@@ -265,7 +270,9 @@ class Opening:
     def _settle_bad_rows(self, decoder: Decoder, *, is_settled: bool) -> None:
         """Raise for the first bad row, or leave them all out and summarise the rest."""
         table, checker = self.table, Checker(self.table, decoder, self.on_error.skips)
-        if not len(bad := checker.bad_rows(self.facts, self.good)):
+        unmarked = target_texts(decoder.schema)  # a summary of text does not say which rows are blank
+        facts = {name: column for name, column in self.facts.items() if name not in unmarked}
+        if not len(bad := checker.bad_rows(facts, self.good)):
             return
         (first,), allowed = checker.explain(bad[:1]), self.on_error.max_bad_fraction
         if not self.on_error.skips:

@@ -56,6 +56,7 @@ class Text(Feature, kind="text"):
     cuts_itself: bool = False  # `function` takes `max_length=`, and then keeps its special tokens
     end_id: int | None = None  # what packing puts after each document
     limit_is_tokenizers: bool = field(default=False, compare=False, repr=False)  # and so not for packing
+    shares: tuple[str, ...] = ()  # all the columns of a native vocabulary that a target has too
 
     @property
     def is_native(self) -> bool:
@@ -101,11 +102,12 @@ class Text(Feature, kind="text"):
     def fit(self, summary: TableSummary, limits: VocabularyLimits) -> Self:
         if not self.is_native:
             return self
-        counts = total_counts(summary[name] for name in self.columns)
+        counts = total_counts(summary[name] for name in self.shares or self.columns)
         ranked = sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))
         tokens = [token for token, count in ranked if count >= limits.min_count]
-        del tokens[max(0, limits.max_vocab - self.special_ids) :]
-        return replace(self, tokens=tuple(tokens), vocab_size=len(tokens) + self.special_ids)
+        special = 3 if self.shares else self.special_ids  # with the id that ends a target
+        del tokens[max(0, limits.max_vocab - special) :]
+        return replace(self, tokens=tuple(tokens), vocab_size=len(tokens) + special)
 
     def uses_statistics(self, summary: TableSummary) -> bool:
         return self.is_native

@@ -10,6 +10,7 @@ from rowfeed.schema.features.label_lists import LabelLists
 from rowfeed.schema.features.sequence import SequenceFeature
 from rowfeed.schema.features.target import Target
 from rowfeed.schema.features.text import Text
+from rowfeed.schema.features.texts.target import target_texts, without_target_text
 from rowfeed.schema.infer.item_marks import item_amount
 from rowfeed.schema.infer.options import (
     ColumnChoices,
@@ -26,7 +27,7 @@ from rowfeed.schema.infer.options import (
 )
 from rowfeed.schema.infer.respelling import with_spellings
 from rowfeed.schema.infer.spellings import NumberMarks
-from rowfeed.schema.infer.tokenizers import warn_of_sampling
+from rowfeed.schema.infer.tokenizers import loaded, warn_of_sampling
 from rowfeed.schema.naming import ColumnNames, as_list
 from rowfeed.schema.ops.cells import ColumnType
 from rowfeed.schema.schema import Schema
@@ -36,7 +37,7 @@ from rowfeed.schema.values import Spelling
 
 def names_like(schema: Schema, count: int) -> tuple[str, ...] | None:
     """Names for the `count` columns of a file without a header, which may lack the label and the weight."""
-    labels = schema.target.names if schema.target else ()
+    labels = schema.target.names if schema.target else target_texts(schema)
     for absent in ((), labels, (*labels, schema.weight)):
         if len(names := tuple(name for name in schema.columns if name not in absent)) == count:
             return names
@@ -50,9 +51,13 @@ def matched(schema: Schema, choices: ColumnChoices, columns: ColumnNames) -> tup
     check_lengths(choices, schema.padded)
     schema = _with_lists_in_cells(schema, columns)
     found = {name: columns.find(name) for name in schema.used_columns}
-    if absent := [name for name in schema.without_label().used_columns if found[name] is None]:
+    if absent := [name for name in _input_columns(schema) if found[name] is None]:
         raise columns.missing(absent[0], "like=")
     dropped = {columns.find(name) for name in as_list(choices.get("drop")) if isinstance(name, str)} - {None}
+    for name in target_texts(schema):
+        found[name] = columns.resolve_one("text_target", choices.get("text_target")) or found[name]
+        if found[name] in {None, *dropped}:
+            schema = without_target_text(schema)
     if target := schema.target:
         if None in (found[name] for name in target.names):
             found |= _renamed_labels(target.names, choices, columns, set(found.values()))
@@ -72,6 +77,8 @@ def matched(schema: Schema, choices: ColumnChoices, columns: ColumnNames) -> tup
     )
     missing = choices.get("missing", schema.missing)
     schema = schema.with_feature(replace(schema.tabular, numbers=numbers, missing=missing))
+    if schema.texts:
+        choices = choices | {"tokenizer": loaded(choices.get("tokenizer", "auto"))}
     schema = replace(
         schema,
         features=tuple(_feature_like(feature, choices) for feature in schema.features),
@@ -216,9 +223,13 @@ def _renamed_labels(
     return dict(zip(names, labels, strict=True)) if fit else {}
 
 
+def _input_columns(schema: Schema) -> list[str]:
+    return [name for feature in schema.features if feature.is_input for name in feature.columns]
+
+
 def _check_agrees(schema: Schema, choices: ColumnChoices) -> None:
     """The schema settles the columns. Its choices may be repeated, but not contradicted."""
-    inputs = schema.without_label().used_columns
+    inputs = _input_columns(schema)
     if schema.image or schema.array or not inputs:
         raise ValueError("like= was given data that has no columns, such as images or arrays.")
     settled = {"standardize": schema.standardize, "one_hot": schema.one_hot, "task": schema.task}
@@ -233,6 +244,10 @@ def _check_agrees(schema: Schema, choices: ColumnChoices) -> None:
         "sequences": others - {one.name for one in schema.sequences},
     }
     clashes += [option for option, names in forbidden.items() if names & {*as_list(choices.get(option))}]
+    if choices.get("text_target") is not None and not target_texts(schema):
+        clashes.append("text_target")
+    if as_list(choices.get("label")) and target_texts(schema):
+        clashes.append("label")
     if clashes:
         raise ValueError(
             f"{clashes[0]}={quoted(choices.get(clashes[0]))} contradicts like=, which reads the file as the "

@@ -8,6 +8,7 @@ from rowfeed.errors import DataError, listed, quoted
 from rowfeed.schema.features.feature import Feature
 from rowfeed.schema.features.tabular import NumberColumn, Tabular
 from rowfeed.schema.features.text import Text
+from rowfeed.schema.features.texts.target import target_texts
 from rowfeed.schema.infer.labels import Tell, table_target
 from rowfeed.schema.infer.options import MOST_CLASSES, ColumnOptions
 from rowfeed.schema.infer.roles import Role, role_of, sequences_advice
@@ -137,7 +138,7 @@ def requests_like(schema: Schema, positions: Mapping[str, int]) -> dict[str, Col
     """What shows whether another table fits `schema`."""
     by_lookup = schema.target and schema.target.is_looked_up
     wanted = dict.fromkeys(as_list(schema.label), (MOST_CLASSES if by_lookup else 0, ""))
-    wanted |= dict.fromkeys(as_list(schema.weight), (0, ""))
+    wanted |= dict.fromkeys([*as_list(schema.weight), *target_texts(schema)], (0, ""))
     wanted |= {column.name: (0, column.date_format or "") for column in schema.numbers}
     wanted |= {column.name: (_VALUES_COMPARED, "") for column in schema.categories if column.values}
     wanted |= {

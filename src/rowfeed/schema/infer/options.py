@@ -16,7 +16,8 @@ from rowfeed.schema.features.tabular import Missing
 from rowfeed.schema.features.target import Label, Task
 from rowfeed.schema.features.text import Text
 from rowfeed.schema.features.text_pair import TextPair
-from rowfeed.schema.infer.tokenizers import text_column
+from rowfeed.schema.features.texts.pretrained import NATIVE_NAMES
+from rowfeed.schema.infer.tokenizers import loaded, target_column, text_column
 from rowfeed.schema.naming import ColumnNames, as_list, loosely
 from rowfeed.schema.ops.cells import ColumnType
 from rowfeed.schema.values import DATE_ORDERS, ISO_DATES, UNAMBIGUOUS_DATES, tidy
@@ -31,7 +32,10 @@ MOST_CLASSES = 100_000
 _DATE_FORMAT = re.compile(r"[^%]*(%[YymdjHIMSfpbBaAz%][^%]*)+")
 
 # The options whose values are columns.
-NAMING_COLUMNS = ("label", "features", "drop", "numeric", "categorical", "text", "sequences", "sample_weight")
+NAMING_COLUMNS = (
+    *("label", "features", "drop", "numeric", "categorical"),
+    *("text", "text_target", "sequences", "sample_weight"),
+)
 
 
 class TextChoices(TypedDict, total=False):
@@ -56,6 +60,7 @@ class ColumnChoices(TextChoices, total=False):
     numeric: Columns | None
     categorical: Columns | None
     text: Columns | Mapping[str, Column] | None
+    text_target: Column | None
     sequences: Columns | Mapping[Column, Column | None] | None
     dates: Mapping[Column, str] | None
     decimal: str | Mapping[Column, str] | None
@@ -135,6 +140,9 @@ def column_options(choices: ColumnChoices, columns: ColumnNames) -> ColumnOption
         columns.check_usable(name)
     taken = {*given["label"], *given["drop"], *given["text"], *given["sequences"], weight}
     chosen = columns.names if choices.get("features") is None else dict.fromkeys(given["features"] + sharing)
+    if choices.get("text_target") is not None and choices.get("features") is None:
+        # A model that writes text takes no other inputs.
+        chosen = [name for name in chosen if name in {*given["numeric"], *given["categorical"], *dates}]
     with_classes = {name for name, kind in columns.types.items() if kind.classes or kind.stored == "name"}
     categorical = {*given["categorical"]} | (with_classes - {*given["numeric"]})
     is_one_class = {*given["label"]} & (categorical if len(given["label"]) == 1 else {*given["categorical"]})
@@ -174,6 +182,11 @@ def check_choices(choices: ColumnChoices) -> None:
         for length in _values(choices.get(option)):
             if length is not None:
                 whole_number(option, length)
+    if choices.get("text_target") is not None and as_list(choices.get("label")):
+        raise ValueError(
+            "text_target= cannot go with label=, since each says what is to be learnt. Keep text_target= "
+            "for a model that writes text, or label= for one that predicts a class or a number."
+        )
     for option in ("dates", "label_map"):
         if not isinstance(choices.get(option) or {}, Mapping):
             raise TypeError(f"{option}= takes a dict, not {type(choices.get(option)).__name__}.")
@@ -194,7 +207,8 @@ def textual_columns(choices: Mapping[str, Any]) -> list[Column]:
     shared = [
         column for column in _values(sequences) if column is not None and isinstance(sequences, Mapping)
     ]
-    return [*as_list(choices.get("categorical")), *_values(choices.get("text")), *as_list(sequences), *shared]
+    texts = [*_values(choices.get("text")), *as_list(choices.get("text_target"))]
+    return [*as_list(choices.get("categorical")), *texts, *as_list(sequences), *shared]
 
 
 def lengths_of(choices: ColumnChoices, names: Iterable[str]) -> dict[str, Any]:
@@ -292,6 +306,25 @@ def _values(given: Any) -> list[Any]:
 
 
 def _texts(choices: ColumnChoices, columns: ColumnNames) -> list[Text]:
+    """Those of `text=`, and then that of `text_target=`."""
+    target = columns.resolve_one("text_target", choices.get("text_target"))
+    if not _values(choices.get("text")):
+        if target is not None:
+            raise ValueError("text_target= needs the text that it answers. Pass text= too.")
+        return []
+    choices = choices | {"tokenizer": loaded(choices.get("tokenizer", "auto"))}
+    if target is None:
+        return _input_texts(choices, columns)
+    lengths = lengths_of(choices, [target, "text_target"])
+    last = target_column(target, choices["tokenizer"], lengths.get("max_length"), lengths.get("pad_to"))
+    texts = [*_input_texts(choices, columns), last]
+    if last.tokenizer not in NATIVE_NAMES:
+        return texts
+    shares = tuple(dict.fromkeys(name for text in texts for name in text.columns))
+    return [replace(text, shares=shares) for text in texts]
+
+
+def _input_texts(choices: ColumnChoices, columns: ColumnNames) -> list[Text]:
     given = choices.get("text")
     names = [str(columns.resolve_one("text", column)) for column in _values(given)]
     if isinstance(given, Mapping):
@@ -303,8 +336,8 @@ def _texts(choices: ColumnChoices, columns: ColumnNames) -> list[Text]:
             f"text= takes one column or a pair, which is joined, not {len(names)} columns. "
             f"Pass text={{{apart}}} to encode each by itself."
         )
-    texts = [text_of(names[0], ["+".join(names)], choices)] if names else []
-    return [TextPair.of(texts[0], names[1])] if names[1:] else texts
+    text = text_of(names[0], ["+".join(names)], choices)
+    return [TextPair.of(text, names[1]) if names[1:] else text]
 
 
 def _sequences(choices: ColumnChoices, columns: ColumnNames) -> list[SequenceFeature]:

@@ -5,22 +5,32 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+from rowfeed.arrays import Ragged
 from rowfeed.compat import old_rules
 from rowfeed.errors import listed, warn
 from rowfeed.schema.features.text import PAD, Text
 from rowfeed.schema.features.texts.backend import backend_of, parsed
 from rowfeed.schema.features.texts.pretrained import NATIVE_NAMES, pretrained
+from rowfeed.schema.features.texts.target import TextTarget, has_target_mode
 
 _NO_LIMIT = 10**6  # transformers gives a huge `model_max_length` where a model has none
+_PROBE = "Is this, at 12, a target?"
+
+
+def loaded(tokenizer: Any) -> Any:
+    """`tokenizer=`, with the tokenizer itself in place of its file, its folder or its name on the Hub."""
+    if not isinstance(tokenizer, str | Path) or tokenizer in NATIVE_NAMES:
+        return tokenizer
+    if str(tokenizer).endswith(".json"):
+        return parsed(Path(tokenizer).read_text("utf-8"))
+    return pretrained(tokenizer)
 
 
 def text_column(name: str, tokenizer: Any, max_length: int | None, pad_to: int | None) -> Text:
     """The column for a user's `tokenizer=`. A native one has no vocabulary yet, and may still be "auto"."""
-    if tokenizer is None or (isinstance(tokenizer, str) and tokenizer in NATIVE_NAMES):
+    tokenizer = loaded(tokenizer)
+    if tokenizer is None or isinstance(tokenizer, str):
         return Text(name, tokenizer, max_length=max_length, pad_to=pad_to)
-    if isinstance(tokenizer, str | Path):
-        is_file = str(tokenizer).endswith(".json")
-        tokenizer = parsed(Path(tokenizer).read_text("utf-8")) if is_file else pretrained(tokenizer)
     text = Text(name, "callable", max_length=max_length, pad_to=pad_to, function=tokenizer)
     if max_length is None and getattr(tokenizer, "model_max_length", _NO_LIMIT) < _NO_LIMIT:
         text = replace(text, max_length=tokenizer.model_max_length, limit_is_tokenizers=True)
@@ -39,6 +49,33 @@ def text_column(name: str, tokenizer: Any, max_length: int | None, pad_to: int |
         )
     warn_of_sampling(text)
     return text
+
+
+def target_column(name: str, tokenizer: Any, max_length: int | None, pad_to: int | None) -> TextTarget:
+    """The same for `text_target=`. It leaves a tokenizer that has two modes in the one for inputs."""
+    has_mode = has_target_mode(tokenizer)
+    if has_mode and getattr(tokenizer, "tgt_lang", "") is None:
+        warn(
+            "The tokenizer has no tgt_lang, so the targets are marked as in the language of the texts. For a "
+            "translation, pass AutoTokenizer.from_pretrained(name, src_lang=..., tgt_lang=...) as tokenizer=."
+        )
+    expected = tokenizer(text_target=[_PROBE], padding=False)["input_ids"][0] if has_mode else None
+    try:
+        if has_mode:
+            tokenizer._switch_to_target_mode()
+        text = text_column(name, tokenizer, max_length, pad_to)
+    finally:
+        if has_mode:
+            tokenizer._switch_to_input_mode()
+    target = TextTarget(**vars(text) | {"prefix": TextTarget.prefix})
+    if has_mode and target.tokenizer == "huggingface":
+        (found,) = target.tokenized([Ragged.of_bytes([_PROBE.encode()])], with_types=False)
+        if found.values.tolist() != expected:
+            raise ValueError(
+                f"text_target= cannot store how {type(tokenizer).__name__} tokenizes targets. Read the "
+                "columns with tokenizer=None, and call it on each batch in a map."
+            )
+    return target
 
 
 def warn_of_sampling(text: Text) -> None:
