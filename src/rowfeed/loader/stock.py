@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Generator, Iterator
 from contextlib import closing
+from copy import copy
 from typing import Any, NoReturn
 
 import torch
@@ -50,7 +51,7 @@ class _Accumulating:
 
     @property
     def end_of_dataloader(self) -> bool:
-        return bool(self._loader._pass and self._loader._pass.mark is None)
+        return has_ended(self._loader)
 
     def over(self, batches: Generator[Any], gradient_state: Any) -> Iterator[Any]:
         gradient_state._add_dataloader(self)
@@ -72,6 +73,25 @@ def loader_within(stock: Any) -> Any:
     """The `Loader` that `stock_loader` wrapped, or `stock` itself if it is anything else."""
     batches = getattr(stock, "dataset", None)
     return batches.loader if isinstance(batches, _Batches) else stock
+
+
+def has_ended(loader: Any) -> bool:
+    """Whether the batch that it handed over last was known to end its epoch."""
+    return bool(loader._pass and loader._pass.mark is None)
+
+
+def frozen(loader: Any) -> Any:
+    """A copy that keeps the state of this moment. Unlike `state_dict`, it asks nothing of other ranks."""
+    kept = copy(loader)
+    kept._pass = copy(loader._pass)
+    return kept
+
+
+def unshared(loader: Any) -> Any:
+    """A copy that gives all the rows on every rank."""
+    whole = copy(loader)
+    whole._rank, whole._world_size = 0, 1
+    return whole
 
 
 def stock_loader(loader: Any, *, counted: bool) -> DataLoader[Any]:

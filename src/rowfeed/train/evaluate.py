@@ -7,6 +7,7 @@ from typing import Any
 from torch import nn
 
 from rowfeed.checking import checked
+from rowfeed.data.stock.models import check_model, evaluating
 from rowfeed.errors import whole_number
 from rowfeed.loader.stock import loader_within
 from rowfeed.train.changed.sampling import check_not_raw
@@ -23,7 +24,7 @@ from rowfeed.train.loop.ranks import RankGroup, rank_group_for
 from rowfeed.train.metrics.epoch import EpochMetrics
 from rowfeed.train.metrics.metrics import MetricChoices, named_metrics
 from rowfeed.train.provenance import check_encoding, classes_of, provenance_of, warn_of_raw_inputs
-from rowfeed.train.step.calling import evaluating, undistributed
+from rowfeed.train.step.calling import undistributed, unwrapped
 from rowfeed.train.step.devices import Device, Precision, half_type, place
 from rowfeed.train.step.objective import Loss, Objective
 from rowfeed.train.step.step import Step, UserStep
@@ -35,6 +36,7 @@ def evaluate(
     data: Any,
     *,
     batch_size: int | None = None,
+    max_tokens: int | None = None,
     loss: Loss | None = None,
     metrics: MetricChoices = (),
     step: UserStep | None = None,
@@ -43,7 +45,7 @@ def evaluate(
     mixed_precision: Precision = False,
     num_workers: int = 0,
 ) -> dict[str, float]:
-    """The `loss`, and `accuracy` or `rmse`, `mae` and `r2`, as means over all the rows of `data`.
+    """The `loss`, and `accuracy` or `rmse`, `mae` and `r2`, as means over all the rows or tokens of `data`.
 
     >>> rf.evaluate(model, rf.read_csv("test.csv", like=train), metrics=["auc"])
     {'loss': 0.31, 'accuracy': 0.86, 'auc': 0.91}
@@ -58,6 +60,7 @@ def evaluate(
     if step is None:
         check_not_raw(schema, data, "Without step=, evaluate")
         check_labelled(known.schema, data, "This data")
+        check_model(unwrapped(model), schema)
     if steps is not None:
         whole_number("steps", steps)
     device = place(model, device)
@@ -65,7 +68,8 @@ def evaluate(
     objective = Objective(loss, task, classes_of(schema), known.gives_probabilities)
     epoch_metrics = EpochMetrics(objective, named_metrics(metrics), training=False, future=future_of(schema))
     rank_group = rank_group_for(data)
-    with evaluation_batches(data, device, batch_size, num_workers=num_workers) as batches:
+    options = {"max_tokens": max_tokens, "num_workers": num_workers}
+    with evaluation_batches(data, device, batch_size, **options) as batches:
         scoring = Step(objective, device, half_type(mixed_precision, device), step, data)
         score(model, batches, scoring, epoch_metrics, steps)
         return checked_figures(epoch_metrics, rank_group, batches, "data")

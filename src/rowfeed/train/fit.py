@@ -10,6 +10,7 @@ from torch import nn
 from torch.utils.data import IterableDataset
 
 from rowfeed.checking import checked
+from rowfeed.data.stock.models import check_model
 from rowfeed.errors import whole_number
 from rowfeed.loader.stock import loader_within
 from rowfeed.train.callbacks import Callback
@@ -18,6 +19,8 @@ from rowfeed.train.loop.batches import (
     check_labelled,
     evaluation_batches,
     future_of,
+    holds_samples,
+    max_tokens_of,
     schema_of,
     source_of,
     training_batches,
@@ -34,6 +37,7 @@ from rowfeed.train.metrics.metrics import MetricChoices, named_metrics
 from rowfeed.train.metrics.monitor import Monitor
 from rowfeed.train.metrics.progress import Progress
 from rowfeed.train.provenance import check_encoding, classes_of, provenance_of, warn_of_raw_inputs
+from rowfeed.train.step.calling import unwrapped
 from rowfeed.train.step.class_weights import ClassWeight, class_weights
 from rowfeed.train.step.devices import Device, Precision, best_device, device_of, half_type, place
 from rowfeed.train.step.objective import Loss, Objective
@@ -57,6 +61,7 @@ def fit(
     *,
     epochs: int = 1,
     batch_size: int | None = None,
+    max_tokens: int | None = None,
     shuffle: bool | Literal["full"] | None = None,
     seed: int = 0,
     num_workers: int = 0,
@@ -85,9 +90,10 @@ def fit(
     >>> history["val_loss"]
 
     Args:
-        train, val: A data set or stream, a loader, or any iterable of `(x, y)` or `(x, y, w)` batches.
-        batch_size, shuffle, seed, num_workers: For the `Loader` that a data set gets. By default, batches
-            of 32, shuffled unless they come from a generator.
+        train, val: A data set or stream, a loader, or any iterable of batches. Those are `(x, y)`,
+            `(x, y, w)`, or dicts with `labels` as transformers takes them.
+        batch_size, max_tokens, shuffle, seed, num_workers: For the `Loader` that a data set gets. By default,
+            batches of 32, shuffled unless they come from a generator.
         steps_per_epoch: Batches in an epoch. Each epoch goes on where the last stopped.
         validation_steps: Validate on only so many batches.
         loss: By default, the task's: cross-entropy, binary cross-entropy for one logit, or squared error.
@@ -121,6 +127,7 @@ def fit(
         check_not_raw(schema, train, "Without step=, fit")
         check_not_raw(schema_of(val), val, "Without step=, validation")
         check_labelled(schema, val, "The validation data")
+        check_model(unwrapped(model), schema)
     recipe = OptimizerOptions(
         optimizer, learning_rate, scheduler, scheduler_interval, gradient_accumulation_steps, clipnorm
     )
@@ -135,11 +142,14 @@ def fit(
 
     with ExitStack() as stack:
         interrupts = stack.enter_context(Interrupts(enabled=checkpoint is not None))
-        loading = training_batches(train, device, batch_size, shuffle, seed=seed, num_workers=num_workers)
+        options: dict[str, Any] = {"max_tokens": max_tokens, "num_workers": num_workers}
+        loading = training_batches(train, device, batch_size, shuffle, seed=seed, **options)
         batches, validation = stack.enter_context(loading), None
         if val is not None:
-            size = batch_size if isinstance(val, IterableDataset) else getattr(batches, "batch_size", None)
-            held_out = stack.enter_context(evaluation_batches(val, device, size, num_workers=num_workers))
+            options["max_tokens"] = max_tokens_of(batches) if holds_samples(val) else None
+            is_unsized = options["max_tokens"] or isinstance(val, IterableDataset)
+            size = batch_size if is_unsized else getattr(batches, "batch_size", None)
+            held_out = stack.enter_context(evaluation_batches(val, device, size, **options))
             scoring = Step(Objective(loss, task, classes, known.gives_probabilities), device, half, step, val)
             epoch_metrics = EpochMetrics(scoring.objective, named, training=False, future=future_of(schema))
             validation = Validation(held_out, scoring, epoch_metrics, validation_steps)

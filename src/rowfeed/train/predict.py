@@ -21,12 +21,14 @@ from torch.utils.data import (
 from rowfeed.checking import checked
 from rowfeed.data.adopt import from_dataset
 from rowfeed.data.dataset import Dataset
+from rowfeed.data.stock.models import evaluating, labels_tokens
 from rowfeed.data.stream import Stream
 from rowfeed.data.streams.decoding import DecodingSource
 from rowfeed.data.windows.dataset import WindowDataset
 from rowfeed.loader.delivery.counting import count_rows
 from rowfeed.loader.loader import Loader
 from rowfeed.loader.stock import loader_within
+from rowfeed.schema.features.packing import Packing
 from rowfeed.schema.schema import Schema
 from rowfeed.train.loop.batches import (
     EVALUATION_BATCH_SIZE,
@@ -40,7 +42,7 @@ from rowfeed.train.output.forecasts import forecast_tables
 from rowfeed.train.output.prediction_files import check_destination, write_tables
 from rowfeed.train.output.predictions import OutputDecoder, StreamInputs, input_rows, is_records, tables
 from rowfeed.train.provenance import check_encoding, provenance_of, warn_of_raw_inputs
-from rowfeed.train.step.calling import Forward, evaluating, undistributed, with_row_axis
+from rowfeed.train.step.calling import Forward, undistributed, with_row_axis
 from rowfeed.train.step.devices import Device, Precision, half_type, may_reuse_memory, moved, place
 
 ROWS_A_ROUND = 1 << 17  # for each rank, between two deliveries to the one that writes
@@ -84,6 +86,11 @@ def predict(
     known, schema = provenance_of(model), schema_of(data)
     check_encoding(known.schema, schema, "this data")
     warn_of_raw_inputs(known, data, "this data", is_raw=is_records(data))
+    if labels_tokens(schema) or (schema and schema.feature(Packing) and out is not None):
+        raise ValueError(
+            "predict gives one answer for each row, and a language model gives one for each token. For its "
+            "loss on this data, call evaluate. For text, call the model's own generate."
+        )
     decoder = OutputDecoder(known, schema, probabilities)
     keep = [keep] if isinstance(keep, str) else list(keep)
     if keep and out is None:

@@ -43,15 +43,20 @@ def holds_samples(data: object) -> bool:
     )
 
 
+def is_shuffled_by_default(data: object) -> bool:
+    """A generator's order is the user's own."""
+    if isinstance(data, Stream):
+        return data.source.from_files
+    return not isinstance(data, torch_data.IterableDataset)
+
+
 @contextmanager
 def training_batches(
     data: Any, device: torch.device, batch_size: int | None, shuffle: Any, **options: Any
 ) -> Iterator[Iterable[Any]]:
     """A loader for a data set, which is closed afterwards. Batches are used as they come."""
     if holds_samples(data):
-        if shuffle is None:
-            is_iterable = isinstance(data, torch_data.IterableDataset)
-            shuffle = data.source.from_files if isinstance(data, Stream) else not is_iterable
+        shuffle = is_shuffled_by_default(data) if shuffle is None else shuffle
         with Loader(data, batch_size, shuffle=shuffle, device=device, **options) as loader:
             yield loader
         return
@@ -60,6 +65,7 @@ def training_batches(
             f"batch_size= has no effect on a {type(data).__name__}, which holds whole batches already. "
             "Leave it out, or pass a data set: rf.from_dataset(samples) makes one of a list of samples."
         )
+    _check_max_tokens(data, options.get("max_tokens"))
     sampler = getattr(data, "sampler", None)
     if shuffle and not _may_shuffle(data):
         warn(f"shuffle= has no effect on a {type(data).__name__}, whose batches come in their own order.")
@@ -75,8 +81,11 @@ def evaluation_batches(
     data: Any, device: torch.device, batch_size: int | None, **options: Any
 ) -> Iterator[Iterable[Any]]:
     """Each row once, in file order and not augmented, even from a `Loader` that was made for training."""
+    max_tokens = options.get("max_tokens")
+    if max_tokens is not None and not holds_samples(data):
+        _check_max_tokens(data, max_tokens)
     if isinstance(data, Loader) or holds_samples(data):
-        if batch_size is None and not isinstance(data, torch_data.IterableDataset):
+        if batch_size is max_tokens is None and not isinstance(data, torch_data.IterableDataset):
             batch_size = EVALUATION_BATCH_SIZE
         with Loader.for_evaluation(data, batch_size, device=device, **options) as loader:
             yield loader
@@ -103,6 +112,11 @@ def schema_of(data: object) -> Schema | None:
     """The schema of rowfeed's own data. A user's own has none, or one that says nothing."""
     schema = getattr(source_of(data), "schema", None)
     return schema if isinstance(schema, Schema) and schema != Schema() else None
+
+
+def max_tokens_of(batches: object) -> int | None:
+    loader = loader_within(batches)
+    return loader.settings.max_tokens if isinstance(loader, Loader) else None
 
 
 def future_of(schema: Schema | None) -> int | None:
@@ -152,6 +166,14 @@ def no_batches(batches: object, what: str) -> ValueError:
         "" if isinstance(batches, Sequence) else " Is it empty, or shorter than a batch with drop_last=True?"
     )
     return ValueError(f"The {what} gave no batches.{remedy}")
+
+
+def _check_max_tokens(batches: object, max_tokens: int | None) -> None:
+    if max_tokens not in (None, max_tokens_of(batches)):
+        raise ValueError(
+            f"max_tokens= has no effect on a {type(batches).__name__}, which holds whole batches already. "
+            "Leave it out, or pass a data set."
+        )
 
 
 def _may_shuffle(batches: object) -> bool:

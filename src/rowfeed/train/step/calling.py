@@ -1,17 +1,20 @@
 """How a batch comes apart, and how its `x` is handed to a model."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
+from rowfeed.data.stock.documents import DocumentSeparator, warn_of_lost_positions
+from rowfeed.data.stock.models import is_transformers, logits_of
 from rowfeed.errors import listed
 
 Call = Callable[[nn.Module, Any], Any]
+
+_PACKED = {"input_ids", "position_ids"}
 
 
 def unwrapped(model: nn.Module) -> nn.Module:
@@ -26,19 +29,6 @@ def unwrapped(model: nn.Module) -> nn.Module:
 def undistributed(model: nn.Module) -> nn.Module:
     """The model without DDP, which needs equal steps on all ranks."""
     return model.module if isinstance(model, DistributedDataParallel) else model
-
-
-@contextmanager
-def evaluating(model: nn.Module) -> Iterator[None]:
-    """Evaluation mode without gradients. Each module then gets its own mode back."""
-    modes = [(module, module.training) for module in model.modules()]
-    model.eval()
-    try:
-        with torch.no_grad():
-            yield
-    finally:
-        for module, training in modes:
-            module.training = training
 
 
 class Forward:
@@ -78,10 +68,10 @@ def _convention(model: nn.Module, x: Any) -> Call:
     if isinstance(x, Mapping):
         keys = [p.name for p in named if p.name in x]
         takes_any = any(p.kind == p.VAR_KEYWORD for p in parameters)
-        if set(required) <= set(keys) and takes_any and (keys or not named):
-            return lambda model, x: model(**x)
-        if set(required) <= set(keys) and keys:
-            return lambda model, x: model(**{key: x[key] for key in keys})
+        if set(required) <= set(keys) and (keys or (takes_any and not named)):
+            return _by_name(model, None if takes_any else keys, is_packed=x.keys() >= _PACKED)
+        if x.keys() == _PACKED and _takes_one_tensor(model):
+            return lambda model, x: model(x["input_ids"])
         if len(required) > 1 or _takes_one_tensor(model):
             remedy = ", or read the data with one_hot=True" if "categorical" in x else ""
             raise TypeError(
@@ -91,6 +81,18 @@ def _convention(model: nn.Module, x: Any) -> Call:
     return _plainly
 
 
+def _by_name(own: nn.Module, keys: list[str] | None, *, is_packed: bool) -> Call:
+    """With `keys`, the model takes no others."""
+    if is_packed and keys and "position_ids" not in keys:
+        warn_of_lost_positions()
+    elif is_packed and is_transformers(own):
+        separated = DocumentSeparator()
+        return lambda model, x: model(**separated(own, {key: x[key] for key in keys or x}))
+    if keys is None:
+        return lambda model, x: model(**x)
+    return lambda model, x: model(**{key: x[key] for key in keys})
+
+
 def _takes_one_tensor(model: nn.Module) -> bool:
     while type(model) is nn.Sequential and len(model):
         model = model[0]
@@ -98,9 +100,7 @@ def _takes_one_tensor(model: nn.Module) -> bool:
 
 
 def _main_output(output: Any) -> torch.Tensor:
-    main = output.get("logits") if isinstance(output, Mapping) else getattr(output, "logits", None)
-    if main is None and isinstance(output, tuple | list) and output:
-        main = output[0]
+    main = logits_of(output)
     if not isinstance(main, torch.Tensor):
         raise TypeError(
             f"The model returned a {type(output).__name__}. It must return a tensor, a tuple that starts "

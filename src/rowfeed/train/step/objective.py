@@ -25,7 +25,10 @@ _IGNORED = -100
 
 
 class Outcome(NamedTuple):
-    """One batch's result. `loss` is a mean, in which the batch counts for `mass` of the epoch's."""
+    """One batch's result. `loss` is a mean, in which the batch counts for `mass` of the epoch's.
+
+    With `by_token`, that is its count of learnt tokens, by which it is weighed in an update too.
+    """
 
     loss: Tensor
     rows: int
@@ -33,6 +36,7 @@ class Outcome(NamedTuple):
     output: Tensor | None = None
     y: Tensor | None = None
     extras: dict[str, Any] | None = None
+    by_token: bool = False
 
 
 class Objective:
@@ -93,7 +97,12 @@ class Objective:
             function, scores, target = self._by_class(output, y, given_y)
         if w is not None or self._class_weights is not None:
             return _weighted(function, scores, target, self._row_weights(y, target, w, given_y))
-        loss, rows, mass = function(scores, target), y.shape[0], self._mass(target, y)
+        rows, mass = y.shape[0], self._mass(target, y)
+        if isinstance(mass, Tensor) and y.ndim == 2 and output.shape[:-1] == y.shape and not self.classes:
+            # A mean over no token is NaN, so such a batch gets labels that count for nothing.
+            loss = function(scores, target * (mass > 0)) * (mass > 0)
+            return Outcome(loss.mean(), rows, mass, scores, target, by_token=True)
+        loss = function(scores, target)
         if loss.ndim:
             return Outcome(loss.mean(), rows, mass, scores, target)
         if self._sums:

@@ -93,7 +93,8 @@ class Trainer:
         self.optimizer, self.scheduler = recipe.build(model)
         self.pending = 0
         self._group, self._clipnorm = recipe.gradient_accumulation_steps, recipe.clipnorm
-        self._first_rows = self._pending_rows = 0
+        self._first_size = self._pending_size = 0.0
+        self._rank_group = rank_group
         self._has_scheduled = False
         each_batch = isinstance(self.scheduler, _STEPPED_EACH_BATCH)
         interval = recipe.scheduler_interval or ("step" if each_batch else "epoch")
@@ -125,7 +126,8 @@ class Trainer:
                 outcome = self._compute(batch)
         else:
             outcome = self._compute(batch)
-        loss = outcome.loss if self._group == 1 else outcome.loss * self._share(outcome.rows)
+        is_whole = self._group == 1 and not (outcome.by_token and self._parallel is not None)
+        loss = outcome.loss if is_whole else outcome.loss * self._share(outcome)
         (loss if self._scaler is None else self._scaler.scale(loss)).backward()  # type: ignore[no-untyped-call]
         return outcome
 
@@ -166,21 +168,27 @@ class Trainer:
         parts = {"optimizer": self.optimizer, "scheduler": self.scheduler, "scaler": self._scaler}
         return {name: part for name, part in parts.items() if part is not None}
 
-    def _share(self, rows: int) -> float:
-        """A batch's part in an update, if the others prove to be as large as the first."""
-        if self._parallel is not None:
-            rows = 1  # ranks differ in rows, and must all scale the shared gradient alike
+    def _share(self, outcome: Outcome) -> float:
+        """A batch's part in an update, if the others prove to be as large as the first.
+
+        Ranks differ in size, and must all scale the shared gradient alike: by their mean.
+        """
+        if outcome.by_token:
+            size = float(outcome.mass)
+            mean = self._rank_group.mean(size)
+        else:
+            size = mean = outcome.rows if self._parallel is None else 1
         if not self.pending:
-            self._first_rows, self._pending_rows = rows, 0
-        self._pending_rows += rows
-        return rows / (self._first_rows * self._group)
+            self._first_size, self._pending_size = mean or 1, 0
+        self._pending_size += mean
+        return size / (self._first_size * self._group)
 
     def _update(self) -> None:
         optimizer, scaler = self.optimizer, self._scaler
-        if self._pending_rows != self._first_rows * self._group:
+        if self._pending_size and self._pending_size != self._first_size * self._group:
             for weight in _weights(optimizer):
                 if weight.grad is not None:
-                    weight.grad.mul_(self._first_rows * self._group / self._pending_rows)
+                    weight.grad.mul_(self._first_size * self._group / self._pending_size)
         if self._clipnorm is not None:
             if scaler is not None:
                 scaler.unscale_(optimizer)

@@ -6,12 +6,16 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor, nn
 
+from rowfeed.data.stock.model_arguments import refuse_preferences
 from rowfeed.loader.delivery.counting import count_rows
 from rowfeed.train.step.calling import Forward
 from rowfeed.train.step.devices import may_reuse_memory, moved
+from rowfeed.train.step.named_labels import NamedLabels
 from rowfeed.train.step.objective import Objective, Outcome
 
 UserStep: TypeAlias = Callable[[Any, Any], Any]
+
+_HALVES = (torch.float16, torch.bfloat16)
 
 
 class Step:
@@ -30,16 +34,14 @@ class Step:
     ) -> None:
         self.objective, self.device, self.half, self.own = objective, device, half, own
         self._forward, self._reused = Forward(), may_reuse_memory(data)
+        self._labels = NamedLabels()
         objective.to(device)
 
     def __call__(self, model: nn.Module, batch: Any) -> Outcome:
         if self.own is not None:
             return self._call_own(self.own, model, batch)
         if not (isinstance(batch, tuple | list) and 2 <= len(batch) <= 3):
-            raise ValueError(
-                f"Each batch must be (x, y) or (x, y, w), and one is {_described(batch)}. Name the label "
-                "with label= when reading, or pass step= to compute the loss yourself."
-            )
+            batch = self._as_pair(model, batch)
         device, reused = self.device, self._reused
         x, y = moved(batch[0], device, reused), moved(batch[1], device, reused)
         if not (isinstance(y, Tensor) and y.ndim):
@@ -50,12 +52,24 @@ class Step:
             )
         if self.half is None:
             output = self._forward(model, x)
+            if output.ndim == 3 and output.dtype in _HALVES and not y.is_floating_point():
+                output = output.float()  # a softmax over a vocabulary needs the precision
         else:
             with torch.autocast(device.type, self.half):
                 output = self._forward(model, x)
             output = output.float()
         w = moved(batch[2], device, reused) if len(batch) == 3 else None
         return self.objective(output, y, w, batch[1] if isinstance(batch[1], Tensor) else y)
+
+    def _as_pair(self, model: nn.Module, batch: Any) -> tuple[Any, Any]:
+        if isinstance(batch, Mapping):
+            refuse_preferences(batch, "Pass step= to compute it")
+            if "labels" in batch:
+                return self._labels.pair(model, moved(batch, self.device, self._reused))
+        raise ValueError(
+            f'Each batch must be (x, y) or (x, y, w), or a dict with "labels", and one is {_described(batch)}. '
+            "Name the label with label= when reading, or pass step= to compute the loss yourself."
+        )
 
     def _call_own(self, own: UserStep, model: nn.Module, batch: Any) -> Outcome:
         batch = moved(batch, self.device, self._reused)

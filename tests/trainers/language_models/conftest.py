@@ -1,0 +1,8 @@
+import pytest
+
+from tests.trainers.language_models.tiny import write_rows
+
+
+@pytest.fixture(scope="session")
+def folder(tmp_path_factory):
+    return write_rows(tmp_path_factory.mktemp("rows"))
