@@ -9,7 +9,14 @@ from rowfeed.arrays import Ragged
 from rowfeed.compat import old_rules
 from rowfeed.errors import listed, warn
 from rowfeed.schema.features.text import PAD, Text
-from rowfeed.schema.features.texts.backend import backend_of, parsed
+from rowfeed.schema.features.texts.backend import (
+    TokenizerFile,
+    as_tokenizer,
+    backend_of,
+    own_settings,
+    runnable,
+    written,
+)
 from rowfeed.schema.features.texts.pretrained import NATIVE_NAMES, pretrained
 from rowfeed.schema.features.texts.target import TextTarget, has_target_mode
 
@@ -18,11 +25,11 @@ _PROBE = "Is this, at 12, a target?"
 
 
 def loaded(tokenizer: Any) -> Any:
-    """`tokenizer=`, with the tokenizer itself in place of its file, its folder or its name on the Hub."""
+    """`tokenizer=`, once any file, folder or name on the Hub that it gives has been read."""
     if not isinstance(tokenizer, str | Path) or tokenizer in NATIVE_NAMES:
         return tokenizer
     if str(tokenizer).endswith(".json"):
-        return parsed(Path(tokenizer).read_text("utf-8"))
+        return TokenizerFile(Path(tokenizer).expanduser().read_text("utf-8"))
     return pretrained(tokenizer)
 
 
@@ -31,15 +38,19 @@ def text_column(name: str, tokenizer: Any, max_length: int | None, pad_to: int |
     tokenizer = loaded(tokenizer)
     if tokenizer is None or isinstance(tokenizer, str):
         return Text(name, tokenizer, max_length=max_length, pad_to=pad_to)
-    text = Text(name, "callable", max_length=max_length, pad_to=pad_to, function=tokenizer)
+    backend = as_tokenizer(tokenizer)
+    function = backend if isinstance(tokenizer, TokenizerFile) else tokenizer
+    text = Text(name, "callable", max_length=max_length, pad_to=pad_to, function=function)
     if max_length is None and getattr(tokenizer, "model_max_length", _NO_LIMIT) < _NO_LIMIT:
         text = replace(text, max_length=tokenizer.model_max_length, limit_is_tokenizers=True)
     text = replace(text, pad_id=getattr(tokenizer, "pad_token_id", None) or PAD)
     if not old_rules():
         text = _with_attributes(text, tokenizer)
-    backend = getattr(tokenizer, "backend_tokenizer", tokenizer)
-    if hasattr(backend, "encode_batch") and hasattr(backend, "to_str"):
-        text = _stored(_with_own_settings(text, backend) if backend is tokenizer else text, backend)
+    if backend is not None:
+        vocabulary = runnable(backend).get_vocab()
+        if not hasattr(tokenizer, "backend_tokenizer"):
+            text = _with_own_settings(text, backend, vocabulary)
+        text = _stored(text, backend, vocabulary, written(backend, tokenizer))
     elif callable(tokenizer):
         text = _called(text, tokenizer)
     else:
@@ -82,8 +93,8 @@ def warn_of_sampling(text: Text) -> None:
     """These draw from generators of their own, which Python cannot seed."""
     setting = None
     if text.tokenizer == "huggingface":
-        dropout = getattr(text.stored_tokenizer().editable.model, "dropout", None) or 0
-        setting = f"dropout={dropout:g}" if 0 < dropout < 1 else None
+        dropout = text.stored_tokenizer().dropout
+        setting = f"dropout={dropout:g}" if dropout else None
     elif (getattr(text.function, "sp_model_kwargs", None) or {}).get("enable_sampling"):
         setting = "enable_sampling=True"
     if setting:
@@ -106,10 +117,10 @@ def _with_attributes(text: Text, tokenizer: Any) -> Text:
     )
 
 
-def _with_own_settings(text: Text, tokenizer: Any) -> Text:
+def _with_own_settings(text: Text, tokenizer: Any, vocabulary: dict[str, int]) -> Text:
     """Those of a bare `tokenizers.Tokenizer`. The reader's lengths go before its own."""
-    padding, truncation, limit = tokenizer.padding or {}, tokenizer.truncation or {}, text.max_length
-    pad_id = padding.get("pad_id", tokenizer.token_to_id("[PAD]") or tokenizer.token_to_id("<pad>"))
+    (padding, truncation), limit = own_settings(tokenizer), text.max_length
+    pad_id = padding.get("pad_id", vocabulary.get("[PAD]") or vocabulary.get("<pad>"))
     text = replace(text, pad_id=pad_id or PAD)
     if truncation and not limit:
         text = replace(text, max_length=truncation["max_length"], limit_is_tokenizers=True)
@@ -120,17 +131,18 @@ def _with_own_settings(text: Text, tokenizer: Any) -> Text:
         text,
         truncation_side=truncation.get("direction", text.truncation_side),
         padding_side=padding.get("direction", text.padding_side),
-        split_special_tokens=tokenizer.encode_special_tokens,
+        split_special_tokens=getattr(tokenizer, "encode_special_tokens", False),
         min_width=min(length, limit or length),
         width_multiple=padding.get("pad_to_multiple_of") or 1,
     )
 
 
-def _stored(text: Text, backend: Any) -> Text:
-    # Calls to a tokenizer change these two settings, and the schema must not change with them.
-    plain = backend_of(backend.to_str(), text.split_special_tokens).tokenizer
+def _stored(text: Text, backend: Any, given: dict[str, int], definition: str) -> Text:
+    # Calls to a tokenizer change its padding and truncation, and the schema must not change with them.
+    stored = backend_of(definition, text.split_special_tokens)
+    plain = stored.tokenizer
     vocabulary, size = plain.get_vocab(), plain.get_vocab_size()
-    if lost := sorted(token for token, code in backend.get_vocab().items() if vocabulary.get(token) != code):
+    if lost := sorted(token for token, code in given.items() if vocabulary.get(token) != code):
         warn(
             f"The tokens {listed(lost, 6)} get other ids here, since the tokenizer loses theirs when it is "
             "saved. Give each token an id of its own, or pass a function that calls the tokenizer."
@@ -142,7 +154,7 @@ def _stored(text: Text, backend: Any) -> Text:
         )
     if not old_rules():  # ids may have gaps, and a template may add ones that the vocabulary lacks
         size = max(size, 1 + max(text.pad_id, text.end_id or 0, *vocabulary.values(), *plain.encode("").ids))
-    return replace(text, tokenizer="huggingface", vocab_size=size, definition=plain.to_str())
+    return replace(text, tokenizer="huggingface", vocab_size=size, definition=stored.definition())
 
 
 def _called(text: Text, function: Any) -> Text:

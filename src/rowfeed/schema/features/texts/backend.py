@@ -1,19 +1,27 @@
 """The `tokenizers` library, whose versions 0 and 1 have different interfaces. Nothing else imports it."""
 
+import json
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from itertools import count, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rowfeed.arrays import Ragged, concatenate
-from rowfeed.errors import import_extra
+from rowfeed.errors import import_extra, quoted
 from rowfeed.schema.features.texts.rows import id_rows, strings
 
 # Of one call to the library, whose encodings take some 20 times the room of their text.
 _CALL_BYTES = 2 << 20
 _ROW_BYTES = 32  # the text whose tokens take as much room as an empty encoding
+_PADDING = ("pad_id", "direction", "length", "pad_to_multiple_of")
+
+
+class TokenizerFile(NamedTuple):
+    """The text of a `tokenizer.json`."""
+
+    text: str
 
 
 class Backend:
@@ -21,7 +29,7 @@ class Backend:
 
     def __init__(self, definition: str, split_special_tokens: bool, cut: tuple[int, str] | None) -> None:
         self.editable = tokenizer = parsed(definition)
-        self._compiles = hasattr(tokenizer, "compile")
+        self._written, self._compiles = definition, _compiles(tokenizer)
         if self._compiles:
             tokenizer.padding = None
             tokenizer.truncation = cut and _library().Truncation(cut[0], direction=cut[1])
@@ -47,6 +55,25 @@ class Backend:
         arrays = ([np.from_dlpack(getattr(one, f"{part}_dlpack")) for one in encodings] for part in parts)
         joined = (Ragged.packed(np.concatenate(rows, dtype=np.int32), lengths) for rows in arrays)
         return dict(zip(parts, joined, strict=True))
+
+    def with_offsets(self, texts: Sequence[str]) -> Any:
+        """The library's encodings, to which nothing is added, and which know each token's characters."""
+        if self._compiles:
+            raise ImportError(
+                "The answers of chats are found by their tokens' offsets, which tokenizers 1 does not give. "
+                'Run: pip install "tokenizers<1"'
+            )
+        return self.tokenizer.encode_batch(texts, add_special_tokens=False)
+
+    def definition(self) -> str:
+        """Its JSON, without padding and truncation."""
+        return self._written if self._compiles else self.editable.to_str()  # type: ignore[no-any-return]
+
+    @property
+    def dropout(self) -> float:
+        """The chance that a merge is left out, where that makes ids random."""
+        dropout = getattr(self.editable.model, "dropout", None) or 0.0
+        return dropout if dropout < 1 else 0.0
 
     @cached_property
     def special_ids(self) -> tuple[list[int], list[int]]:
@@ -76,12 +103,65 @@ _by_value = lru_cache(maxsize=8)(Backend)
 
 def parsed(definition: str) -> Any:
     """A new `tokenizers.Tokenizer`."""
-    return _library().Tokenizer.from_str(definition)
+    library = _library()
+    try:
+        return library.Tokenizer.from_str(definition)
+    except Exception as error:  # version 0 raises a bare one
+        advice = "Pass a tokenizer.json, as tokenizer.save() writes it."
+        if "tokenizer version" in str(error):
+            advice = "A later version wrote it. Run: pip install --upgrade tokenizers"
+        raise ValueError(
+            f"tokenizers {library.__version__} cannot read this JSON: {quoted(str(error), 200)}. {advice}"
+        ) from None
+
+
+def as_tokenizer(given: Any) -> Any:
+    """The `tokenizers.Tokenizer` that `given` is, has or was made from, or else None."""
+    if isinstance(given, TokenizerFile):
+        return parsed(given.text)
+    if type(given).__name__ == "CompiledTokenizer":  # whose JSON only its pickle has
+        return parsed(given.__reduce__()[1][0].decode())
+    inner = getattr(given, "backend_tokenizer", given)
+    return (
+        inner if hasattr(inner, "to_str") and (hasattr(inner, "encode_batch") or _compiles(inner)) else None
+    )
+
+
+def written(tokenizer: Any, given: Any) -> str:
+    """The JSON of `as_tokenizer(given)`. A file keeps its form, since version 0 cannot read what 1 writes."""
+    if not _compiles(tokenizer):
+        return tokenizer.to_str()  # type: ignore[no-any-return]
+    whole = json.loads(given.text if isinstance(given, TokenizerFile) else tokenizer.to_str())
+    return json.dumps(
+        whole | {"truncation": None, "padding": None}, ensure_ascii=False, separators=(",", ":")
+    )
+
+
+def own_settings(tokenizer: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A `Tokenizer`'s padding and truncation, each empty if it has none."""
+
+    def as_dict(part: Any, names: Sequence[str]) -> dict[str, Any]:
+        return (
+            dict(part or {}) if not part or isinstance(part, dict) else {n: getattr(part, n) for n in names}
+        )
+
+    return as_dict(tokenizer.padding, _PADDING), as_dict(tokenizer.truncation, ("max_length", "direction"))
 
 
 def runnable(tokenizer: Any) -> Any:
     """What encodes for a `Tokenizer`, and knows its vocabulary."""
-    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+    try:
+        return tokenizer.compile() if _compiles(tokenizer) else tokenizer
+    except ValueError as error:
+        raise ValueError(
+            f"tokenizers 1 cannot run this tokenizer: {quoted(str(error), 200)}. If an earlier version "
+            'could, run: pip install "tokenizers<1"'
+        ) from None
+
+
+def _compiles(tokenizer: Any) -> bool:
+    """Whether it is of version 1."""
+    return hasattr(tokenizer, "compile")
 
 
 def _library() -> Any:
