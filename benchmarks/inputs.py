@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.corpora import write_chats, write_documents, write_tokens
 from benchmarks.logs import write_clicks, write_sales
 from benchmarks.mixed_tables import COLUMNS, FORMATS, write_table
 
@@ -204,7 +205,23 @@ def _hdf5(inputs, path):
         file["labels"] = random.integers(0, 10, count)
 
 
+_CORPORA = {
+    "documents.jsonl": (write_documents, 25_000),
+    "chats.jsonl": (write_chats, 100_000),
+    "tokens.bin": (write_tokens, 200_000_000),
+}
+
+
+def _corpus(write, count, inputs, path):
+    write(path, inputs.rows(count))
+
+
 _MAKERS = {
+    **{
+        f"{prefix}{name}": partial(_corpus, write, count * times)
+        for name, (write, count) in _CORPORA.items()
+        for prefix, times in (("", 1), ("tenfold-", 10))
+    },
     **{f"{table}.{suffix}": partial(write_table, table, suffix) for table in COLUMNS for suffix in FORMATS},
     "dense.csv": _dense,
     "tenfold.csv": lambda inputs, path: _repeat(inputs.path("dense.csv"), path, 10),

@@ -1,6 +1,7 @@
 """Documents of numbered words, whose ids are their numbers, and what their blocks should be."""
 
 import json
+from itertools import pairwise
 
 import numpy as np
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
@@ -57,10 +58,7 @@ def end_to_end(documents, length):
         block = tokens[start : start + length + 1]
         block += [(PAD, None)] * (length + 1 - len(block))
         positions = [sum(owner == block[at][1] for _, owner in block[:at]) for at in range(length)]
-        following = [
-            after[0] if after[1] == own[1] is not None else -100
-            for own, after in zip(block, block[1:], strict=False)
-        ]
+        following = [after[0] if after[1] == own[1] is not None else -100 for own, after in pairwise(block)]
         blocks.append(([token for token, _ in block[:length]], positions, following))
     return blocks
 

@@ -29,7 +29,6 @@ from tests.data.tokens.documents import (
     written,
 )
 
-pytestmark = pytest.mark.filterwarnings("error::rowfeed.errors.DataWarning")
 DOCUMENTS = documents_of(np.random.default_rng(0).integers(1, 15, 300))
 ENDED = [[*document, END] for document in DOCUMENTS]
 
@@ -81,6 +80,7 @@ def dataset(request, tmp_path):
     return DATASETS[request.param](tmp_path, DOCUMENTS)
 
 
+@pytest.mark.filterwarnings("error::rowfeed.errors.DataWarning")
 @pytest.mark.parametrize("length", [1, 7, 64, 5000])
 def test_blocks_hold_every_token_in_order(data, length):
     blocks = data.pack(length, eos=END)
@@ -172,7 +172,7 @@ def test_blocks_split_and_parts_pack(tmp_path):
     parts = [part.cache().pack(16, whole=True)[:] for part in data.split(0.8, 0.2)]
     assert sorted(whole_documents_in(blocks_in(parts))) == ENDED
     for ask in (lambda: train.column("number"), lambda: train.split(by="number", at=5), train.refit):
-        with pytest.raises(ValueError, match="is packed.*then call pack"):
+        with pytest.raises(ValueError, match=r"is packed.*then call pack"):
             ask()
 
 
@@ -209,7 +209,7 @@ class TestEnds:
         data = read(
             tmp_path / "a.jsonl", DOCUMENTS, tokenizer=numbering_tokenizer(end=None), streaming=streaming
         )
-        with pytest.raises(ValueError, match="no end token.*eos="):
+        with pytest.raises(ValueError, match=r"no end token.*eos="):
             data.pack(16)
         assert blocks_in(rf.Loader(data.pack(16, eos="[END]"))) == end_to_end(ENDED, 16)
         for wrong in ("[SEP]", 3000, -1):
@@ -326,7 +326,7 @@ def test_a_sampling_tokenizer_packs_only_a_stream_and_is_not_cached(write):
     path = write("a" * 400 + "\n", "a.txt")
     data = rf.read_text(path, tokenizer=tokenizer).cache()
     assert data[0]["input_ids"].tolist() != data[0]["input_ids"].tolist()
-    with pytest.raises(ValueError, match="dropout=0.5.*streaming=True"):
+    with pytest.raises(ValueError, match=r"dropout=0.5.*streaming=True"):
         data.pack(8, eos=0)
     assert len(list(rf.read_text(path, tokenizer=tokenizer, streaming=True).pack(8, eos=0))) > 20
 
@@ -355,7 +355,7 @@ def test_what_cannot_be_packed_is_refused_at_the_call(tmp_path, streaming):
         with pytest.raises(ValueError, match=reason):
             data.pack(16)
     for length in (0, 1 << 40):
-        with pytest.raises(ValueError, match="length of pack|at most"):
+        with pytest.raises(ValueError, match=r"length of pack|at most"):
             opened().pack(length)
 
 

@@ -1,0 +1,75 @@
+"""What is measured for language models, and what each figure must reach."""
+
+from benchmarks.corpora import END_OF_TEXT
+from benchmarks.targets import Workload, at_most, growth, times, trial
+
+_PACKED = {"stream": 0.85, "cached": 0.85, "lengths only": 0.45}
+_TOKENIZER = {f"tokenizer, {size} texts a call": size for size in (256, 2048)}
+_TRL = {"TRL": None, "TRL, 2 processes": 2}
+_MEMMAP = {"memmap loop": "language.memmap_loop", "memmap gather": "language.memmap_gather"}
+_CORPORA = {
+    **dict.fromkeys(_PACKED, "documents.jsonl"),
+    **dict.fromkeys(("chats, packed", "chats, max_tokens"), "chats.jsonl"),
+    "tokens": "tokens.bin",
+}
+
+LANGUAGE_WORKLOADS = {
+    "packing": Workload(
+        "JSON Lines to shuffled blocks of 1,024 of GPT-2's tokens, from the call on a new file",
+        {
+            **{way: trial("language.packed", "documents.jsonl", way=way) for way in _PACKED},
+            **{
+                name: trial("language.tokenizer_alone", "documents.jsonl", batch=size, with_ids=True)
+                for name, size in _TOKENIZER.items()
+            },
+            "tokenizer, no ids taken": trial(
+                "language.tokenizer_alone", "documents.jsonl", batch=2048, with_ids=False
+            ),
+        },
+        [
+            *(times(way, [*_TOKENIZER], least, "tokens/s") for way, least in _PACKED.items()),
+            *(times(way, ["tokenizer, no ids taken"], None, "tokens/s") for way in _PACKED),
+        ],
+    ),
+    "chats": Workload(
+        "Chats in shuffled batches of 16, from the call on a new file to the end of the first epoch",
+        {
+            "rowfeed": trial("language.chats", "chats.jsonl"),
+            "rowfeed, stream": trial("language.chats", "chats.jsonl", streaming=True),
+            **{name: trial("language.chats_by_trl", "chats.jsonl", processes=n) for name, n in _TRL.items()},
+        },
+        [times("rowfeed", [*_TRL], 1.5), times("rowfeed, stream", [*_TRL])],
+    ),
+    "token-files": Workload(
+        "Shuffled blocks of 1,024 from a flat file of uint16, in batches of 16",
+        {
+            "rowfeed": trial("language.token_file", "tokens.bin"),
+            "rowfeed, eos=": trial("language.token_file", "tokens.bin", eos=END_OF_TEXT),
+            **{name: trial(function, "tokens.bin") for name, function in _MEMMAP.items()},
+        },
+        [
+            *(times(ours, ["memmap loop"], 1) for ours in ("rowfeed", "rowfeed, eos=")),
+            times("rowfeed", [*_MEMMAP]),
+        ],
+    ),
+    "chat-padding": Workload(
+        "Padding on chats of skewed lengths, which average a tenth of a block of 2,048",
+        {
+            way: trial("language.padding", "chats.jsonl", way=way)
+            for way in ("plain", "whole", "stream", "max_tokens")
+        },
+        [at_most(way, "padding %", most) for way, most in (("whole", 1), ("stream", 1), ("max_tokens", 5))],
+        once=True,
+    ),
+    "token-memory": Workload(
+        "Memory from the call to the end of an epoch, on a corpus and on ten times as much",
+        {
+            f"{way}{size}": trial("language.memory", f"{prefix}{file}", way=way)
+            for way, file in _CORPORA.items()
+            for size, prefix in (("", ""), (", tenfold", "tenfold-"))
+        },
+        [growth("peak MB", way, f"{way}, tenfold", 1.2) for way in _CORPORA],
+        once=True,
+        fresh=True,
+    ),
+}
