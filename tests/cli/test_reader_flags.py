@@ -16,7 +16,7 @@ def test_there_is_a_format_for_each_reader():
 
 def test_flags_and_options_agree():
     options = set().union(*(options_of(getattr(rf, f"read_{kind}")) for kind in FORMATS))
-    assert options - PYTHON_OBJECTS == FLAGS.keys() - WINDOW_FLAGS.keys() - {"format"}
+    assert options - PYTHON_OBJECTS == FLAGS.keys() - WINDOW_FLAGS.keys() - {"format", "whole"}
     assert options_of(rf.Dataset.windows) == WINDOW_FLAGS.keys()
 
 

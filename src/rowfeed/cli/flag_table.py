@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from rowfeed.cli import flag_values as values
 
-FORMATS = ("csv", "text", "jsonl", "parquet", "arrow", "hdf5", "npy", "images")
+FORMATS = ("csv", "text", "jsonl", "parquet", "arrow", "hdf5", "npy", "images", "chat", "tokens")
 
 
 class Flag(NamedTuple):
@@ -86,13 +86,19 @@ SECTIONS: dict[str, dict[str, Flag]] = {
             "Tokenize this column. a,b is a pair, and title=a,body=b are separate texts.",
             values.texts,
         ),
+        "text_target": Flag(str, "COLUMN", "The text to be written, such as a translation or a summary."),
         "sequences": Flag(
             list[str],
             "NAME[=COLUMN]",
             "Read lists of ids or numbers. history=item_id shares that column's vocabulary.",
             values.sequences,
         ),
-        "tokenizer": Flag(str, "KIND", "char, word, or the path of a tokenizer.json.", values.or_none),
+        "tokenizer": Flag(
+            str,
+            "KIND",
+            "char, word, a name on the Hugging Face Hub, a folder or a tokenizer.json.",
+            values.or_none,
+        ),
         "max_vocab": Flag(int, "N", "Keep at most this many tokens in the vocabulary."),
         "max_length": Flag(
             list[str], "[COLUMN=]N", "Keep a text's first tokens, or a sequence's last items.", values.lengths
@@ -101,6 +107,28 @@ SECTIONS: dict[str, dict[str, Flag]] = {
             list[str], "[COLUMN=]N", "Pad every row to this many tokens or items.", values.lengths
         ),
         "pack": Flag(int, "N", "Join the rows into next-token blocks of this length."),
+        "whole": Flag(bool, None, "With --pack, keep each document within one block."),
+        "eos": Flag(str, "ID", "The id that ends a document. To pack text, also the token.", values.token),
+    },
+    "Chats (with --tokenizer)": {
+        "chat_template": Flag(
+            str, "TEMPLATE", "A Jinja template, its file or its name; none for plain text.", values.or_false
+        ),
+        "template_variables": Flag(list[str], "KEY=VALUE", "More variables for it.", values.settings),
+        "today": Flag(str, "DATE", "The date that a template sees."),
+        "columns": Flag(
+            list[str],
+            "PART[=COLUMN]",
+            "Where a chat's parts are: prompt=question,completion=answer.",
+            values.texts,
+        ),
+        "roles": Flag(list[str], "NAME=ROLE", "What a role of the file's own stands for.", values.pairs),
+    },
+    "Token ids": {
+        "dtype": Flag(str, "TYPE", "That of a flat file's ids, such as uint16."),
+        "column": Flag(str, "COLUMN", "The lists of ids in a table. By default input_ids."),
+        "vocab_size": Flag(int, "N", "Refuse ids from N on."),
+        "pad_id": Flag(int, "ID", "What pads a batch. By default 0."),
     },
     "Windows of time": WINDOW_FLAGS,
     "Files": {

@@ -61,6 +61,15 @@ def or_none(value: str) -> str | None:
     return None if value.lower() in ("none", "") else value
 
 
+def or_false(value: str) -> str | bool:
+    return or_none(value) or False
+
+
+def token(value: str) -> int | str:
+    """Digits are an id."""
+    return int(value) if re.fullmatch(r"-?\d+", value) else value
+
+
 def pairs(values: list[str]) -> dict[str, object]:
     """`KEY=VALUE`, repeated, or a JSON object."""
     mapping: dict[str, object] = {}

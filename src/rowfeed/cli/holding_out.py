@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import rowfeed
 from rowfeed.cli.flag_table import WINDOW_FLAGS
-from rowfeed.cli.reader_flags import flag_name, open_data
+from rowfeed.cli.language import apparent_format
+from rowfeed.cli.reader_flags import flag_name, one_or_all, open_data, reader_call
 
 HELD_OUT = 0.1
 
@@ -38,6 +39,7 @@ class HoldingOut(NamedTuple):
         """One pair, or one for each fold."""
         if reader.get("raw"):
             raise ValueError("--raw rows have no label to learn. Leave it out, and name one with --label.")
+        _refuse_language_data(path, reader)
         data = open_data(path, reader, training=True)
         if data.schema.target is None:
             raise ValueError("There is nothing to learn without a label. Name it with --label.")
@@ -72,3 +74,16 @@ class HoldingOut(NamedTuple):
         whole = len(data) if has_length else 1
         held_out = min(whole - 1, max(1, round(share * whole))) if has_length else share
         return data.split(whole - held_out, held_out, seed=self.seed, groups=self.split_groups)
+
+
+def _refuse_language_data(path: list[str], reader: dict[str, Any]) -> None:
+    """Before it is opened, which may take long."""
+    read, _ = reader_call(one_or_all(path), reader)
+    is_asked = read in (rowfeed.read_chat, rowfeed.read_tokens) or reader.keys() & {"pack", "text_target"}
+    if is_asked or apparent_format(path, reader):
+        raise ValueError(
+            "This data trains a language model, and `rowfeed train` has none. In Python, pass yours to "
+            "rf.fit or to rf.hf.Trainer. `rowfeed inspect` gives the call that reads the data."
+            + " To predict one of its columns instead, name that with --label."
+            * (not is_asked)
+        )

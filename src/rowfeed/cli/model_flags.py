@@ -13,6 +13,12 @@ _FEATURES_FOR_THREADS = 500
 DataArgument = Annotated[list[str], typer.Argument(metavar="FILE", help="Files, globs, folders or URLs.")]
 ModelArgument = Annotated[Path, typer.Argument(metavar="DIR", help="The folder from `rowfeed train --out`.")]
 BatchSizeFlag = Annotated[int | None, typer.Option(metavar="N", min=1, help="Rows in a batch.")]
+MaxTokensFlag = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N", min=1, help="Tokens in a batch, padding included. --batch-size is then the most rows."
+    ),
+]
 DeviceFlag = Annotated[
     str | None,
     typer.Option("--device", metavar="NAME", help="cuda, mps or cpu. By default the best there is."),

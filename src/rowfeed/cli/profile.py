@@ -7,9 +7,11 @@ from typing import Annotated, Any
 import typer
 
 import rowfeed
-from rowfeed.cli.model_flags import DataArgument, DeviceFlag
+from rowfeed.cli.language import advised, overlooked_format
+from rowfeed.cli.model_flags import DataArgument, DeviceFlag, MaxTokensFlag
 from rowfeed.cli.output import JsonFlag, print_json
 from rowfeed.cli.reader_flags import open_data, with_reader_flags
+from rowfeed.errors import DataError
 
 
 @with_reader_flags
@@ -17,6 +19,9 @@ def profile(
     path: DataArgument,
     reader: dict[str, Any],
     batch_size: Annotated[int, typer.Option(metavar="N", min=1, help="Rows in a batch.")] = 256,
+    max_tokens: MaxTokensFlag = None,
+    bucket: Annotated[bool, typer.Option("--bucket", help="Batch rows of like length together.")] = False,
+    cache: Annotated[bool, typer.Option("--cache", help="Decode once, into the cache folder.")] = False,
     shuffle: Annotated[bool, typer.Option(help="Shuffle, as training does.")] = True,
     trains: Annotated[
         bool, typer.Option("--step/--no-step", help="Train the default model too, if there is a label.")
@@ -29,8 +34,12 @@ def profile(
     """Time each stage of training, and name the bottleneck."""
     from rowfeed.train.step.devices import best_device
 
-    data = open_data(path, reader, training=True)
-    loader = rowfeed.Loader(data, batch_size, shuffle=shuffle, device=device or best_device())
+    try:
+        data = open_data(path, reader, training=True, cache=cache)
+        batching: Any = {"max_tokens": max_tokens, "bucket": bucket, "shuffle": shuffle}
+        loader = rowfeed.Loader(data, batch_size, **batching, device=device or best_device())
+    except DataError as error:
+        raise advised(error, overlooked_format(path, reader)) from None
     train = _training_step(loader) if trains and data.schema.target else None
     found = rowfeed.profile(loader, train, seconds=seconds, trace=trace, verbose=not as_json)
     if as_json:

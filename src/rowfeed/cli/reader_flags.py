@@ -12,6 +12,7 @@ from typer.core import TyperCommand
 
 import rowfeed
 from rowfeed.cli.flag_table import FLAGS, FORMATS, SECTIONS, WINDOW_FLAGS, Flag
+from rowfeed.cli.language import asked_format
 from rowfeed.compat import rules_of
 from rowfeed.errors import DataError, check_choice, whole_number
 
@@ -19,10 +20,14 @@ Reader = Callable[..., Any]
 
 # Arguments in Python that have another name here, or are part of another flag.
 _OTHER_FLAGS = {"by": "--split-by", "at": "--split-at", "groups": "--split-groups", "keep": "--keep"}
+_OTHER_FLAGS |= {"max_tokens": "--max-tokens"}
 _OTHER_FLAGS |= {"on": "--join KEY,KEY=PATH", "prefix": "--join KEY=PATH,prefix=TEXT"}
+_PACKING = ("pack", "whole", "eos")
 
 
-def open_data(path: Any, reader: dict[str, Any], like: Any = None, training: bool = False) -> Any:
+def open_data(
+    path: Any, reader: dict[str, Any], like: Any = None, training: bool = False, cache: bool = False
+) -> Any:
     """Open `path` with the flags that were given.
 
     For `training`, and without `like`, a table is standardized and a line's last field is its label.
@@ -31,13 +36,28 @@ def open_data(path: Any, reader: dict[str, Any], like: Any = None, training: boo
     read, options = reader_call(path, reader)
     windows = window_options(reader, like)
     if like is not None:
-        return read(path, **options, like=_with_windows(like, windows) if windows else like)
+        data = read(path, **options, like=_with_windows(like, windows) if windows else like)
+        return packed(data, pack_options(reader, options))
     if training and "standardize" in options_of(read) and not options.get("raw"):
         options.setdefault("standardize", True)
-    elif training and read is rowfeed.read_text and not ("pack" in options or options.get("raw")):
+    elif training and read is rowfeed.read_text and not ("pack" in reader or options.get("raw")):
         options.setdefault("label", -1)
     data = read(path, **options)
-    return data.windows(**windows) if windows else data
+    if cache and not isinstance(data, rowfeed.Dataset):
+        raise ValueError("--cache keeps a whole data set, and this is a stream, as --streaming gives.")
+    data = packed(data, pack_options(reader, options))
+    data = data.windows(**windows) if windows else data
+    return data.cache() if cache else data
+
+
+def pack_options(reader: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
+    """The flags that are for `.pack()`, since they are not among the reader's `options`."""
+    return {name: reader[name] for name in _PACKING if name in reader and name not in options}
+
+
+def packed(data: Any, options: dict[str, Any]) -> Any:
+    others = {name: value for name, value in options.items() if name != "pack"}
+    return data.pack(options["pack"], **others) if options else data
 
 
 def window_options(reader: dict[str, Any], like: Any = None) -> dict[str, Any]:
@@ -74,12 +94,19 @@ def reader_call(path: Any, reader: dict[str, Any]) -> tuple[Reader, dict[str, An
     from rowfeed.readers.any_format import reader_for
 
     options = {name: value for name, value in reader.items() if name not in WINDOW_FLAGS}
-    if kind := options.pop("format", None):
+    if "whole" in options and "pack" not in options:
+        raise ValueError("--whole keeps each document within one block, and needs --pack with its length.")
+    packing = {name: options.pop(name) for name in _PACKING if "pack" in reader and name in reader}
+    if kind := options.pop("format", None) or asked_format(path, reader):
         check_choice("format", kind, FORMATS)
         read: Reader = getattr(rowfeed, f"read_{kind}")
     else:
         with rules_of(options.get("compat")):
             read = reader_for(path, options.get("storage_options"), options)
+    if read is rowfeed.read_tokens and "eos" in packing:
+        options["eos"] = packing["eos"]
+    elif [*packing] == ["pack"] and read not in (rowfeed.read_tokens, rowfeed.read_chat):
+        options |= packing  # the reader's own option, which gives a stream
     if foreign := [flag_name(name) for name in options if name not in options_of(read)]:
         raise ValueError(
             f"{', '.join(foreign)} {'does' if len(foreign) == 1 else 'do'} not apply to "

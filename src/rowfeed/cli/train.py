@@ -12,7 +12,14 @@ import typer
 import rowfeed
 from rowfeed.cli.flag_values import items
 from rowfeed.cli.holding_out import HoldingOut
-from rowfeed.cli.model_flags import BatchSizeFlag, DataArgument, DeviceFlag, MetricsFlag, limit_threads
+from rowfeed.cli.model_flags import (
+    BatchSizeFlag,
+    DataArgument,
+    DeviceFlag,
+    MaxTokensFlag,
+    MetricsFlag,
+    limit_threads,
+)
 from rowfeed.cli.output import JsonFlag, print_json
 from rowfeed.cli.reader_flags import with_reader_flags
 from rowfeed.errors import counted
@@ -56,6 +63,7 @@ def train(
     ] = None,
     epochs: Annotated[int | None, _count("Passes over the data. By default 10, or 1 for a pipe.")] = None,
     batch_size: BatchSizeFlag = None,
+    max_tokens: MaxTokensFlag = None,
     learning_rate: Annotated[
         float | None, typer.Option("--learning-rate", "--lr", metavar="RATE", help="Adam's highest rate.")
     ] = None,
@@ -102,16 +110,20 @@ def train(
         limit_threads(training.schema)
         torch.manual_seed(seed + rank)
         model = rowfeed.models.default(training)
-        size = batch_size or _batch_size(training)
+        size = batch_size or (None if max_tokens else _batch_size(training))
         where = place(model, device or best_device())
-        loader = rowfeed.Loader(training, size, shuffle=True, seed=seed, balance=balance, device=where)
+        loader = rowfeed.Loader(
+            training, size, max_tokens=max_tokens, shuffle=True, seed=seed, balance=balance, device=where
+        )
         steps = steps_per_epoch or count_steps(loader)
         schedule = partial(
             torch.optim.lr_scheduler.LambdaLR, lr_lambda=partial(_rate_share, (steps or 0) * epochs)
         )
         with redirect_stdout(sys.stderr if as_json else sys.stdout), loader:
             if rank == 0:
-                typer.echo(_sizes(training, validation, size))
+                typer.echo(
+                    _sizes(training, validation, counted(max_tokens, "token") if max_tokens else f"{size:,}")
+                )
             history = rowfeed.fit(
                 model,
                 loader,
@@ -159,7 +171,7 @@ def _print_folds(results: list[dict[str, float]], as_json: bool) -> None:
         typer.echo(f"Mean and deviation over {len(results)} folds: {', '.join(figures)}")
 
 
-def _sizes(training: Any, validation: Any, batch_size: int) -> str:
+def _sizes(training: Any, validation: Any, batch: str) -> str:
     from rowfeed.train.loop.batches import future_of
 
     def size(data: Any) -> str:
@@ -171,7 +183,7 @@ def _sizes(training: Any, validation: Any, batch_size: int) -> str:
         if validation is None
         else f"validating on {size(validation)}"
     )
-    return f"Training on {size(training)} in batches of {batch_size:,}, {validating}."
+    return f"Training on {size(training)} in batches of {batch}, {validating}."
 
 
 def _batch_size(data: Any) -> int:

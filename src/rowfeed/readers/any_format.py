@@ -2,17 +2,20 @@
 
 import os
 import re
+import warnings
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from itertools import islice
 from typing import Any
 
+import numpy as np
+
 from rowfeed.compat import old_rules
-from rowfeed.errors import DataError, printable
+from rowfeed.errors import DataError, DataWarning, printable
 from rowfeed.formats.arrays import hdf5, npy
 from rowfeed.formats.csv.choices import CsvChoices
 from rowfeed.formats.csv.dialect import sample_rows, usual_width
@@ -28,6 +31,7 @@ from rowfeed.storage.file import File
 from rowfeed.storage.files import Options, Paths, expanded, find_files, is_folder, joined, spelled, walk
 from rowfeed.storage.remote.urls import is_url, redacted
 from rowfeed.storage.unpacking import open_sequential, plain_suffix
+from rowfeed.table.table import Table
 
 _BY_SUFFIX = {
     "csv": (".csv", ".psv", ".tab", ".tsv"),
@@ -50,11 +54,13 @@ _BY_MAGIC = {
     b"\x89PNG": "images",
 }
 _JSON_ARRAY = re.compile(rb"\s*\[\s*\{")
-_FILES_LOOKED_AT = 200
+_FILES_LOOKED_AT, _RECORDS_LOOKED_AT = 200, 32
 _FEWEST_UNDER_NOTES = 5
 _BESIDE_ARROW = ("state.json", "dataset_info.json", "dataset_dict.json")  # in a Hugging Face folder
 _CSV_ONLY = CsvOptions.__annotations__.keys() - TextOptions.__annotations__.keys()
-_TOKENS_ONLY = {"dtype", "eos", "column", "vocab_size", "pad_id"}
+_JSON_ONLY = ("field", "encoding", "skip_rows", "max_row_bytes")
+_NEVER_TOKENS = ("csv", "hdf5", "images")
+TOKENS_ONLY = {"dtype", "eos", "column", "vocab_size", "pad_id"}
 
 
 @takes_compat
@@ -74,7 +80,7 @@ def reader_for(
     if not names:
         raise ValueError("The list of files is empty.")
     name, options = spelled(names[0]), options or {}
-    if options.keys() & _TOKENS_ONLY:
+    if options.keys() & TOKENS_ONLY and _FORMATS.get(plain_suffix(redacted(name))) not in _NEVER_TOKENS:
         kind = "tokens"
     elif name == "-":
         kind = "csv"
@@ -101,6 +107,30 @@ def format_of_records(path: str, storage_options: Options) -> str | None:
     return kind if kind in ("jsonl", "parquet", "arrow") else None
 
 
+def first_records(path: str, options: Mapping[str, Any], lists: Sequence[str]) -> list[dict[str, Any]]:
+    """A few rows, as the file has them, to tell what they are. Only a `format_of_records` has any.
+
+    A lone JSON object with any of the `lists` is a row, and not a whole table.
+    """
+    storage_options = options.get("storage_options")
+    if is_pipe(path) or (kind := format_of_records(path, storage_options)) is None:
+        return []
+    read = getattr(import_module("rowfeed"), f"read_{kind}")
+    of_json = {"sequences": lists, **{name: options[name] for name in options.keys() & _JSON_ONLY}}
+    own = of_json if kind == "jsonl" else {}
+    # Only its folder says which Arrow files are those of a saved data set.
+    one = path if kind == "arrow" else _sample_name(path, storage_options)
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
+        rows = read(one, raw=True, streaming=True, storage_options=storage_options, **own)
+    sample: Table = rows.source.decoder.source.table
+    return sample.records(np.arange(min(len(sample), _RECORDS_LOOKED_AT)))
+
+
+def is_pipe(path: str) -> bool:
+    """A look at one would use it up."""
+    return path == "-" or (os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)))
+
+
 def _need_columns(options: Mapping[str, Any]) -> bool:
     """Whether the options make sense only for a table: lines of text have no header to name a label in."""
     return bool(options.keys() & _CSV_ONLY) or str(options.get("label")) not in ("None", "-1", "0", "1")
@@ -124,8 +154,8 @@ def _format_of(name: str, storage_options: Options, encoding: str | None) -> str
     suffix = plain_suffix(redacted(name))
     if suffix in _FORMATS:
         return _FORMATS[suffix]
-    if os.path.exists(name) and not os.path.isfile(name):
-        return "text" if suffix == ".txt" else "csv"  # a look at a pipe would use it up
+    if is_pipe(name):
+        return "text" if suffix == ".txt" else "csv"
     if tokens.is_of_megatron(name, storage_options):
         return "tokens"
     of_size = partial(_head, find_files(name, None, storage_options)[0])

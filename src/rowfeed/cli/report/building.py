@@ -7,14 +7,17 @@ from collections.abc import Collection, Mapping
 from functools import partial
 from typing import Any
 
-from rowfeed.cli.reader_flags import Reader, options_of, reader_call, window_options
+from rowfeed.cli.language import ADVICE, advised, overlooked_format
+from rowfeed.cli.reader_flags import Reader, options_of, pack_options, packed, reader_call, window_options
 from rowfeed.cli.report.columns import describe_columns
 from rowfeed.cli.report.labels import describe_label
 from rowfeed.cli.report.preparing import column_origins, describe_preparation, describe_windows
+from rowfeed.cli.report.tokens import describe_tokens
 from rowfeed.data.dataset import Dataset
 from rowfeed.errors import DataError, DataWarning, printable
 from rowfeed.formats.arrays import hdf5
 from rowfeed.formats.lines import text
+from rowfeed.formats.tokens.table import TokenTable
 from rowfeed.readers.joins import Join
 from rowfeed.readers.lines import read_text
 from rowfeed.schema.infer.options import NAMING_COLUMNS
@@ -28,23 +31,29 @@ _HEAD_BYTES = 64 << 10
 _SHOWN_ANYWAY = re.compile("data.bad_rows lists|categories that differ only by")
 
 
-def build_report(path: str | list[str], flags: dict[str, Any]) -> tuple[dict[str, Any], DataError | None]:
+def build_report(
+    path: str | list[str], flags: dict[str, Any], row: int | None = None
+) -> tuple[dict[str, Any], DataError | None]:
     """The report, and the error that these flags would give where bad rows had to be skipped for it."""
     read, options = reader_call(path, flags)
     is_stream = options.get("streaming") or "pack" in options
-    may_have_label = not (is_stream or "label" in options or options.get("raw"))
+    may_have_label = not (is_stream or flags.keys() & {"label", "pack"} or options.get("raw"))
     if read is read_text and may_have_label and _has_tabs(path, options):
         options["label"] = -1
-    report = partial(_report, read, path, options, window_options(flags))
+    kind = overlooked_format(path, flags)
+    notes, packing = [ADVICE[kind]] if kind else [], pack_options(flags, options)
+    report = partial(_report, read, path, options, window_options(flags), packing, row, notes)
     try:
         return report(), None
     except DataError as error:
+        if kind == "tokens":
+            return build_report(path, flags | {"format": kind}, row)
         if is_stream or "on_error" not in options_of(read):
-            raise
-        refusal = error
+            raise advised(error, kind) from None
+        refusal = advised(error, kind)
     try:
         return report(forgiving=True), refusal
-    except DataError:
+    except ValueError:
         raise refusal from None
 
 
@@ -60,6 +69,9 @@ def _report(
     path: str | list[str],
     options: dict[str, Any],
     windows: dict[str, Any],
+    packing: dict[str, Any],
+    row: int | None,
+    notes: list[str],
     forgiving: bool = False,
 ) -> dict[str, Any]:
     opening = dict(options)
@@ -75,6 +87,8 @@ def _report(
         if isinstance(data, Dataset) and not windows:
             data._check_samples()
         described = {"windows": describe_windows(data.windows(**windows))} if windows else {}
+        if packing and isinstance(blocks := packed(data, packing), Dataset):
+            described["blocks"] = {"count": len(blocks), "length": packing["pack"]}
     messages = [str(warning.message) for warning in caught if warning.category is DataWarning]
     kind = read.__name__.removeprefix("read_")
     rows = len(data) if isinstance(data, Dataset) else None
@@ -86,21 +100,27 @@ def _report(
     if data.schema.numbers:
         options = {**options, "standardize": options.get("standardize", True)}
     table = data.origin.report if isinstance(data, Dataset) else None
-    checked = rows is not None and (kind != "images" or opening.get("on_error") == "skip")
+    binary = data.origin.table if rows and isinstance(data.origin.table, TokenTable) else None
+    is_lazy = kind == "images" or (binary is not None and not binary.is_checked)
+    checked = rows is not None and (not is_lazy or opening.get("on_error") == "skip")
     origins, call = column_origins(data), call_text(read.__name__, path, options, data.schema.columns)
+    if packing:
+        others = _keywords({name: value for name, value in packing.items() if name != "pack"})
+        call += f".pack({', '.join([str(packing['pack']), *others])})"
     return {
         "name": data.origin.name if isinstance(data, Dataset) else data.source.name,
         "format": kind,
         "rows": rows,
-        "dialect": dict(table.description) if table else {},
+        "dialect": dict(described_by.description) if (described_by := table or binary) else {},
         "arrays": hdf5.list_arrays(data.origin.table.files[0]) if kind == "hdf5" else {},
         "columns": [one | origins.get(one["name"], {}) for one in describe_columns(data, table)],
         **describe_preparation(data),
         **described,
+        **describe_tokens(data, row),
         **describe_label(data, table),
         "bad_row_count": bad if checked else None,
         "bad_rows": [row._asdict() for row in data.bad_rows[:_BAD_ROWS_LISTED]],
-        "warnings": [message for message in messages if not _SHOWN_ANYWAY.search(message)],
+        "warnings": notes + [message for message in messages if not _SHOWN_ANYWAY.search(message)],
         "call": f"{call}.windows({', '.join(_keywords(windows))})" if windows else call,
     }
 

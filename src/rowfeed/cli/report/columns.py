@@ -11,7 +11,9 @@ from rowfeed.arrays import Arrays
 from rowfeed.cli.report.sampling import sample_arrays, sample_positions
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
+from rowfeed.schema.features.chat import Chat
 from rowfeed.schema.features.raw import Raw
+from rowfeed.schema.features.tokens import Tokens
 from rowfeed.schema.infer.drafting import roles_in
 from rowfeed.schema.schema import Schema
 from rowfeed.schema.summaries import ColumnSummary
@@ -30,6 +32,11 @@ _PUNCTUATION = re.compile(r"(?<!\d)[\s.,_/:;'’\"!?()]|[\s.,_/:;'’\"!?()](?!\
 def describe_columns(data: Dataset | Stream, table: Report | None) -> list[Column]:
     if raw := data.schema.feature(Raw):
         return _raw_columns(raw, table)
+    if chat := data.schema.feature(Chat):
+        return [{"name": name, "role": part} for part, name in chat.parts if name in chat.columns]
+    if tokens := data.schema.feature(Tokens):
+        roles = zip(tokens.columns, ("token ids", "padding mask"), strict=False)
+        return [{"name": name, "role": role} for name, role in roles]
     if isinstance(data, Stream):
         return [{"name": name, "role": role.kind} for name, role in roles_in(data.schema).items()]
     if data.schema.image:
@@ -78,7 +85,8 @@ def _padded_columns(schema: Schema, arrays: Arrays) -> dict[str, Column]:
             column: Column = {"tokenizer": text.tokenizer, "vocab_size": text.vocab_size}
             column |= _spread(arrays[field].lengths) | {"unit": "tokens" if text.is_native else "bytes"}
             column |= {"pair": text.columns} if text.columns[1:] else {}
-            columns[name] = column | ({"key": text.prefix[:-1]} if text.prefix else {})
+            own = {"role": "target text"} if text.kind == "text_target" else {"key": text.prefix[:-1]}
+            columns[name] = column | (own if text.prefix else {})
     for one in schema.sequences:
         items = {"unit": "ids", "vocab_size": one.cardinality, "shares": one.shares}
         columns[one.name] = _spread(arrays[one.field_name].lengths) | (

@@ -1,6 +1,7 @@
 """A report on a terminal."""
 
 import math
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,6 +9,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from rowfeed.cli.report.chat_display import print_chat
 from rowfeed.errors import counted, listed, place, printable, quoted
 
 Section = dict[str, Any]
@@ -15,6 +17,7 @@ Section = dict[str, Any]
 _BLOCKS = " ▁▂▃▄▅▆▇█"
 _COLUMNS_SHOWN, _CLASSES_SHOWN, _BAR_WIDTH = 60, 20, 24
 _ROLE_STYLES = {"label": "bold green", "left out": "yellow"}
+_WITHOUT_LABELS = ("chat", "tokens")
 _ORDERS = {
     "sorted": "The rows are sorted by label, so train with shuffle=True.",
     "nearly sorted": "The rows are nearly sorted by label, so train with shuffle=True.",
@@ -24,7 +27,9 @@ _ORDERS = {
 
 def print_report(report: Section) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
-    for section in (_heading, _columns, _added, _label, _windows, _bad_rows, _notes):
+    for section in (_heading, _columns, _added, _lengths, _label, _windows, _bad_rows, _notes):
+        if section is _lengths and "chat" in report:
+            print_chat(report, console)
         if parts := list(section(report)):
             for part in parts:
                 console.print(part)
@@ -47,6 +52,9 @@ def _heading(report: Section) -> Iterator[Any]:
 
 def _columns(report: Section) -> Iterator[Any]:
     columns = report["columns"]
+    if report["format"] in _WITHOUT_LABELS:
+        yield "Columns: " + ", ".join(f"{quoted(one['name'])} as {one['role']}" for one in columns)
+        return
     kept = set(sorted(range(len(columns)), key=lambda k: columns[k]["role"] == "numeric")[:_COLUMNS_SHOWN])
     table = _table(
         Column("column", max_width=28, overflow="fold"),
@@ -97,6 +105,34 @@ def _windows(report: Section) -> Iterator[Any]:
             yield f"Known of the future: {listed(windows['known_columns'])}."
 
 
+def _lengths(report: Section) -> Iterator[Any]:
+    for spread in report.get("lengths", ()):
+        of = "" if report["format"] in _WITHOUT_LABELS else f" of {listed(spread['columns'])}"
+        of += " of the longer side" * (len(report.get("chat", {}).get("sides", ())) > 1)
+        rows = f"a sample of {counted(spread['rows'], 'row')}" if spread["sampled"] else "all"
+        yield Text.assemble((f"Lengths{of}", "bold"), f": {counted(spread['tokens'], 'token')} in {rows}")
+        if spread["flat"]:
+            yield "Each file is one document. Pass --eos with the id that ends documents."
+        else:
+            yield from _spread(spread)
+    if blocks := report.get("blocks"):
+        yield f"Packed into {counted(blocks['count'], 'block')} of {counted(blocks['length'], 'token')}."
+
+
+def _spread(spread: Section) -> Iterator[Any]:
+    yield "The shortest has {min:,}, the longest {max:,}, and the mean is {mean:,.0f}.".format_map(spread)
+    yield (
+        ", ".join(f"{share}% have up to {length:,}" for share, length in spread["percentiles"].items()) + "."
+    )
+    if count := spread["at_limit"]:
+        yield f"{count:,} reach the limit of {spread['limit']:,}, where longer ones are cut."
+    if len(bins := spread["histogram"]) > 1:
+        names = (f"{one['from']:,}" + f" to {one['to']:,}" * (one["to"] > one["from"]) for one in bins)
+        yield _bars(
+            "tokens", [(name, one["rows"]) for name, one in zip(names, bins, strict=True)], spread["rows"]
+        )
+
+
 def _values(column: Section) -> str | Text:
     if "reason" in column:
         return printable(column["reason"])
@@ -127,7 +163,9 @@ def _values(column: Section) -> str | Text:
 
 def _label(report: Section) -> Iterator[Any]:
     label, classes = report["label"], report["classes"]
-    if any(column["role"] == "raw" for column in report["columns"]):
+    if report["format"] in _WITHOUT_LABELS or "blocks" in report:
+        return
+    if any(column["role"] in ("raw", "target text") for column in report["columns"]):
         return
     if label is None:
         images = report["format"] == "images"
@@ -148,20 +186,23 @@ def _label(report: Section) -> Iterator[Any]:
 def _class_counts(classes: list[Section], total: int) -> Iterator[Any]:
     if len(classes) > _CLASSES_SHOWN:
         classes = sorted(classes, key=lambda entry: -entry["rows"])
-    most = max(entry["rows"] for entry in classes)
+    yield _bars("class", [(str(entry["label"]), entry["rows"]) for entry in classes[:_CLASSES_SHOWN]], total)
+    if rest := classes[_CLASSES_SHOWN:]:
+        yield f"and {len(rest):,} more, the rarest with {counted(rest[-1]['rows'], 'row')}."
+
+
+def _bars(title: str, counts: list[tuple[str, int]], total: int) -> Table:
+    most = max(rows for _, rows in counts)
     table = _table(
-        Column("class", max_width=28, overflow="fold"),
+        Column(title, max_width=28, overflow="fold"),
         Column("rows", justify="right"),
         Column("share", justify="right"),
         Column(style="cyan"),
     )
-    for entry in classes[:_CLASSES_SHOWN]:
-        rows = entry["rows"]
+    for name, rows in counts:
         bar = "▇" * math.ceil(_BAR_WIDTH * rows / most)
-        table.add_row(printable(str(entry["label"])), f"{rows:,}", f"{rows / total:.1%}", bar)
-    yield table
-    if rest := classes[_CLASSES_SHOWN:]:
-        yield f"and {len(rest):,} more, the rarest with {counted(rest[-1]['rows'], 'row')}."
+        table.add_row(printable(name), f"{rows:,}", f"{rows / total:.1%}", bar)
+    return table
 
 
 def _bad_rows(report: Section) -> Iterator[Any]:
@@ -194,7 +235,7 @@ def _notes(report: Section) -> Iterator[Any]:
     notes += [warning.removeprefix(f"{report['name']}: ") for warning in report["warnings"]]
     if notes:
         yield Text("Notes", "bold yellow")
-        yield _bulleted([note[:1].upper() + note[1:] for note in notes])
+        yield _bulleted([note if re.match(r"\w+=", note) else note[:1].upper() + note[1:] for note in notes])
 
 
 def _table(*columns: Column, expand: bool = False) -> Table:

@@ -8,6 +8,7 @@ from rowfeed.data.streams.decoding import DecodingSource
 from rowfeed.data.windows.dataset import WindowDataset
 from rowfeed.schema.ops.ops import Ops
 from rowfeed.schema.ops.values import DerivedValue, JoinedValue
+from rowfeed.table.chats import ChatTable
 from rowfeed.table.prepared.table import PreparedTable
 
 
@@ -53,6 +54,7 @@ def describe_windows(data: WindowDataset) -> dict[str, Any]:
 
 def _prepared_table(data: Dataset | Stream) -> PreparedTable | None:
     table = data.origin.table if isinstance(data, Dataset) else None
+    table = table.inner if isinstance(table, ChatTable) else table
     return table if isinstance(table, PreparedTable) else None
 
 

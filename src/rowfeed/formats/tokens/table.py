@@ -40,7 +40,7 @@ class TokenTable(TokenStore):
         indexes: Sequence[MegatronIndex] = (),
         eos: int | None = None,
     ) -> None:
-        self._shards, self._id_limit, self._is_checked = shards, id_limit, eos is not None
+        self._shards, self._id_limit, self.is_checked = shards, id_limit, eos is not None
         self.files = [*(shard.file for shard in shards), *(index.file for index in indexes)]
         self.name, self.columns = name_of(self.files[: len(shards)]), {COLUMN: ColumnType("object")}
         self._token_ends = np.cumsum([shard.count for shard in shards])
@@ -122,7 +122,7 @@ class TokenTable(TokenStore):
             shard = self._shards[number := numbers[run.start]]
             own = starts[run] - (self._token_ends[number] - shard.count), counts[run]
             ids = shard.read(*own, out[done : done + int(counts[run].sum())])
-            if not self._is_checked:
+            if not self.is_checked:
                 shard.check(ids, *own, self._id_limit)
             done += len(ids)
         return out
