@@ -17,8 +17,18 @@ void place_spans(const Value* values, const int64_t* starts, const int64_t* coun
 }
 
 // `tokens` and `begins`, which marks each document's first token, have `length + 1` values a block.
-// With `shifts`, a label is the next token. None reaches from one document into another.
-void model_inputs(const int32_t* tokens, const uint8_t* begins, size_t blocks, size_t length, bool shifts,
-                  int64_t* ids, int64_t* positions, int64_t* labels);
+struct Blocks {
+  const int32_t* tokens;
+  const uint8_t* begins;
+  size_t count, length;
+  bool shifts;  // whether a label is the next token
+};
+
+struct ModelInputs {
+  int64_t *ids, *positions, *labels;
+};
+
+// No label reaches from one document into another.
+void model_inputs(const Blocks& blocks, const ModelInputs& out, bool portable);
 
 }  // namespace rowfeed

@@ -45,16 +45,17 @@ void bind_packing(nb::module_& module) {
   module.def(
       "model_inputs",
       [](const Array<const int32_t>& tokens, const Array<const uint8_t>& begins, bool shifts,
-         const Array<int64_t>& ids, const Array<int64_t>& positions, const Array<int64_t>& labels) {
+         const Array<int64_t>& ids, const Array<int64_t>& positions, const Array<int64_t>& labels,
+         bool portable) {
         require(tokens.ndim() == 2 && tokens.shape(1) > 1 && begins.size() == tokens.size(), "wrong shape");
         const size_t blocks = tokens.shape(0), length = tokens.shape(1) - 1;
         for (const auto* out : {&ids, &positions, &labels})
           require(out->size() == blocks * length, "wrong shape");
-        model_inputs(tokens.data(), begins.data(), blocks, length, shifts, ids.data(), positions.data(),
-                     labels.data());
+        model_inputs({tokens.data(), begins.data(), blocks, length, shifts},
+                     {ids.data(), positions.data(), labels.data()}, portable);
       },
       "tokens"_a, "begins"_a, "shifts"_a, "ids"_a.noconvert(), "positions"_a.noconvert(),
-      "labels"_a.noconvert(), Released());
+      "labels"_a.noconvert(), "portable"_a = false, Released());
 }
 
 }  // namespace rowfeed

@@ -88,6 +88,7 @@ def model_inputs(
     ids: _Indices,
     positions: _Indices,
     labels: _Indices,
+    portable: bool = False,
 ) -> None:
     """From blocks as `Packing` decodes them, `[B, N + 1]`, to three arrays of `[B, N]`."""
 

@@ -100,7 +100,8 @@ def batches(
         return [_by_user_code(recipe, one, collate_fn) for one in (group.singly() if sizes[1:] else [group])]
     # Ragged rows are padded batch by batch.
     is_ragged = any(isinstance(array, Ragged) for array in rows.arrays.values())
-    at_once = len(sizes) == 1 or (not is_ragged and (send or len(sizes) >= _MANY_BATCHES))
+    is_worth_cutting = send or len(sizes) >= _MANY_BATCHES or recipe.schema.feature(Packing)
+    at_once = len(sizes) == 1 or (not is_ragged and is_worth_cutting)
     spans = pairwise(accumulate(sizes, initial=0))
     parts = [rows.arrays] if at_once else [sliced(rows.arrays, *span) for span in spans]
     pieces = [recipe.tensors(arrays) for arrays in parts]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rowfeed import _core
-from rowfeed.arrays import Arrays, Field
+from rowfeed.arrays import Arrays, Field, forced_portable
 from rowfeed.schema.features.feature import Feature
 
 
@@ -33,7 +33,8 @@ class Packing(Feature, kind="packing"):
 
     def collate(self, arrays: Arrays) -> Arrays:
         ids, positions, labels = (np.empty((len(arrays["tokens"]), self.length), np.int64) for _ in range(3))
-        _core.model_inputs(arrays["tokens"], arrays["begins"], self.shifts, ids, positions, labels)
+        blocks = arrays["tokens"], arrays["begins"], self.shifts
+        _core.model_inputs(*blocks, ids, positions, labels, forced_portable())
         return {"input_ids": ids, "position_ids": positions, "y" if self.shifts else "labels": labels}
 
     def traits(self) -> dict[str, Any]:
