@@ -32,7 +32,8 @@ class Packing(Feature, kind="packing"):
         return {"tokens": Field(np.dtype(np.int32), shape), "begins": Field(np.dtype(np.uint8), shape)}
 
     def collate(self, arrays: Arrays) -> Arrays:
-        ids, positions, labels = (np.empty((len(arrays["tokens"]), self.length), np.int64) for _ in range(3))
+        # One allocation, since the allocator gives three back to the system, which then has to clear them.
+        ids, positions, labels = np.empty((3, len(arrays["tokens"]), self.length), np.int64)
         blocks = arrays["tokens"], arrays["begins"], self.shifts
         _core.model_inputs(*blocks, ids, positions, labels, forced_portable())
         return {"input_ids": ids, "position_ids": positions, "y" if self.shifts else "labels": labels}
