@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from datetime import date
 from functools import partial
@@ -23,9 +23,10 @@ from rowfeed.schema.features.text import Text
 from rowfeed.schema.infer.tokenizers import text_column
 from rowfeed.schema.naming import ColumnNames
 from rowfeed.storage.files import PathLike, Paths, all_spelled
+from rowfeed.storage.remote.urls import redacted
+from rowfeed.storage.unpacking import plain_suffix
 from rowfeed.table.chats import ChatRequest
 
-_READERS: dict[str | None, Any] = {"parquet": parquet_rows, "arrow": arrow_rows}
 _JSON_ONLY = ("field", "encoding", "skip_rows", "max_row_bytes")
 
 
@@ -54,7 +55,7 @@ def read_chat(
     path: Paths, *, streaming: Literal[False] = False, **options: Unpack[ChatOptions]
 ) -> Dataset: ...
 @overload
-def read_chat(path: Paths, *, streaming: bool, **options: Unpack[ChatOptions]) -> Stream: ...
+def read_chat(path: Paths, *, streaming: Literal[True], **options: Unpack[ChatOptions]) -> Stream: ...
 @checked
 def read_chat(path: Paths, *, streaming: bool = False, **options: Unpack[ChatOptions]) -> Any:
     """Open chats in JSON, Parquet or Arrow, to fine-tune a language model on their answers.
@@ -80,12 +81,19 @@ def read_chat(path: Paths, *, streaming: bool = False, **options: Unpack[ChatOpt
         table_request(shared, None), raw=True, chats=ChatRequest(names, partial(_for_columns, chat, named))
     )
     paths = all_spelled(path)
-    kind = format_of_records(paths[0], options.get("storage_options")) if paths and paths != ["-"] else None
-    if kind in _READERS and (given := [name for name in _JSON_ONLY if options.get(name)]):
-        raise ValueError(f"{given[0]}= is for JSON, and this is {str(kind).title()}.")
-    return _READERS.get(kind, jsonl_rows)(
-        path if isinstance(path, str | os.PathLike) else paths, request, shared, streaming, None
-    )
+    return _reader(paths[0], options)(paths if paths[1:] else paths[0], request, shared, streaming, None)
+
+
+def _reader(path: str, options: ChatOptions) -> Callable[..., Any]:
+    """A pipe, or a file of no known format, is taken for JSON."""
+    if plain_suffix(redacted(path)) in (".csv", ".tsv"):
+        raise ValueError("read_chat() reads JSON, Parquet and Arrow. Save the table as one of those.")
+    kind = None if path == "-" else format_of_records(path, options.get("storage_options"))
+    if kind not in ("parquet", "arrow"):
+        return jsonl_rows
+    if given := [name for name in _JSON_ONLY if options.get(name)]:
+        raise ValueError(f"{given[0]}= is for JSON, and this is {kind.title()}.")
+    return parquet_rows if kind == "parquet" else arrow_rows
 
 
 def _fresh(options: ChatOptions) -> Chat:
@@ -109,7 +117,7 @@ def _fresh(options: ChatOptions) -> Chat:
         variables=_variables(special, options),
         today=str(_today(options) or Chat.today),
     )
-    if chat.templates and not all(one.last_ending for one in chat.encoder().templates.values()):
+    if not all(one.last_ending for one in chat.encoder().templates.values()):
         warn(
             "The chat template puts no end token after a chat's last answer, so a model may not learn when "
             "to stop. Pass chat_template= with one that does."
@@ -162,7 +170,7 @@ def _for_columns(chat: Chat, named: Mapping[str, str | None], columns: ColumnNam
         )
     lacking = tuple(part for part, name in parts.items() if name not in columns.positions)
     values = {one.name: getattr(chat, one.name) for one in fields(chat)}
-    return kind(**values | {"parts": tuple(parts.items()), "lacking": lacking})
+    return replace(kind(**values), parts=tuple(parts.items()), lacking=lacking)
 
 
 def _templates(own: Any, given: Any) -> tuple[tuple[str, str], ...]:

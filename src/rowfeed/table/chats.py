@@ -193,7 +193,7 @@ class ChatTable(TokenStore):
         return self.inner.threads
 
     @property
-    def column_names(self) -> ColumnNames:  # type: ignore[override]
+    def column_names(self) -> ColumnNames:
         return self.inner.column_names
 
     def cells(self, rows: Indices, columns: Collection[int]) -> Iterator[Cells]:

@@ -22,7 +22,8 @@ TEMPLATES = {
     "inst, with the system folded in": (
         "{% set has = messages[0].role == 'system' %}{% for m in messages[1 if has else 0:] %}"
         + _IF_ANSWER + " {{ on }}{{ m.content.strip() }} {{ eos_token }}{{ off }}{% else %}"
-        "{{ bos_token }}[INST] {% if has and loop.first %}<<SYS>>\n{{ messages[0].content }}\n<</SYS>>\n\n{% endif %}"
+        "{{ bos_token }}[INST] "
+        "{% if has and loop.first %}<<SYS>>\n{{ messages[0].content }}\n<</SYS>>\n\n{% endif %}"
         "{{ m.content.strip() }} [/INST]{% endif %}{% endfor %}"
     ),
     "the system moved to the last question": (

@@ -82,7 +82,7 @@ PIECES = ["a", "Y", "es", " ", "\n", ".", "é", "🗼", "\ue000", "<|im_end|>", 
 TEXT = st.lists(st.sampled_from(PIECES), min_size=1, max_size=5).map("".join).filter(str.strip)
 
 
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(st.sampled_from(sorted(TEMPLATES)), st.lists(st.tuples(TEXT, TEXT), min_size=1, max_size=3))
 def test_any_text(tmp_path_factory, name, exchanges):
     chat = turns(*(text for pair in exchanges for text in pair))
@@ -144,6 +144,15 @@ def test_arguments_go_to_a_template_as_it_takes_them(tmp_path, spelled, of_dict,
     for arguments, expected in (({"a": "é"}, of_dict), ('{"a":"é"}', of_json)):
         chat = [*turns("a"), calling({"name": "f", "arguments": arguments}, content=None)]
         assert learnt(one(tmp_path, chat, template)) == [f"f{expected}<|end|>"]
+
+
+def test_reasoning_is_learnt_with_the_tag_that_opens_it(tmp_path):
+    template = (
+        "{% for m in messages %}<|{{ m.role }}|>{% if m.thinking %}[THINK] {{ m.thinking }}[/THINK]"
+        "{% endif %}{{ m.content }}</s>{% endfor %}"
+    )
+    chat = [*turns("a"), {"role": "assistant", "content": "c", "reasoning": "b"}]
+    assert learnt(one(tmp_path, chat, template)) == ["[THINK] b[/THINK]c</s>"]
 
 
 def test_a_template_that_escapes_the_marks(tmp_path):

@@ -68,12 +68,9 @@ def learnt(sample, side=""):
 
 def reference(template, messages, tools=None, backend=None):
     """Ids and labels, by the `{{ on }}` and `{{ off }}` that the template has round what is to be learnt."""
-    environment = Environment(trim_blocks=True, lstrip_blocks=True)
-    environment.filters["tojson"] = lambda value: json.dumps(value, ensure_ascii=False)
-    source = template.replace("{% generation %}", "").replace("{% endgeneration %}", "")
     variables = {"bos_token": "<s>", "eos_token": "</s>", "on": _ON, "off": _OFF}
     text, flags, is_on = "", [], False
-    for char in environment.from_string(source).render(messages=messages, tools=tools, **variables):
+    for char in _compiled(template).render(messages=messages, tools=tools, **variables):
         if char in (_ON, _OFF):
             is_on = char == _ON
         else:
@@ -82,3 +79,11 @@ def reference(template, messages, tools=None, backend=None):
     encoding = (backend or _backend()).encode(text, add_special_tokens=False)
     pairs = zip(encoding.ids, encoding.offsets, strict=True)
     return encoding.ids, [code if any(flags[start:end]) else -100 for code, (start, end) in pairs]
+
+
+@cache
+def _compiled(template):
+    environment = Environment(trim_blocks=True, lstrip_blocks=True)
+    environment.filters["tojson"] = lambda value: json.dumps(value, ensure_ascii=False)
+    source = template.replace("{% generation %}", "").replace("{% endgeneration %}", "")
+    return environment.from_string(source)

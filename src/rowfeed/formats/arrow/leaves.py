@@ -168,6 +168,8 @@ class Leaves:
     def __init__(self, found: Iterable[Leaf], requested: RequestedColumns) -> None:
         leaves = list(requested.adapted(found))
         leaves = list(_with_whole_objects(leaves)) if requested.raw else leaves
+        if requested.chats:  # which may lie inside an object
+            leaves = [Leaf(leaf.keys, "object") if leaf.unusable else leaf for leaf in leaves]
         counts = Counter(name for leaf in leaves for name in leaf.column_names)
         shared = {leaf.name for leaf in leaves if any(counts[name] > 1 for name in leaf.column_names)}
         unusable = partial(Leaf, unusable="several columns have this name")

@@ -20,8 +20,7 @@ Places: TypeAlias = dict[str, int]
 _TEXT, _TEXT_END, _THOUGHT, _CALL, _LAST_CALL, _RESULT = "abcdef"
 _PRIVATE_USE = range(0xE000, 0xF900)
 _THINK, _THINK_END = "<think>", "</think>"
-_OPEN_THOUGHT = re.compile(rf"\s*(?:{_THINK})?\s*")
-_SPACE = re.compile(r"\s*")
+_NOT_SPACE = re.compile(r"\S")
 # A template may drop the start of an answer. These are tried in turn: whether the first mark goes after any
 # reasoning, and the characters that it goes after, where None is all white space.
 _ATTEMPTS = ((False, ""), (True, ""), (True, "\n"), (True, None))
@@ -64,12 +63,9 @@ def _marked_chat(chat: Conversation, mark: str, after_thought: bool, skipped: st
         messages[number] = _marked(messages[number], f"{mark}{{}}{number}{mark}", after_thought, skipped)
         if "tool_calls" in messages[number] and number + 1 < len(messages):
             result = messages[number + 1]
-            if result["role"] != "assistant" and isinstance(text := result["content"], str) and text.strip():
-                at = len(text) - len(text.lstrip())
-                messages[number + 1] = {
-                    **result,
-                    "content": _with(text, at, f"{mark}{_RESULT}{number}{mark}"),
-                }
+            text, bound = result.get("content"), f"{mark}{_RESULT}{number}{mark}"
+            if result["role"] != "assistant" and isinstance(text, str) and text.strip():
+                messages[number + 1] = result | {"content": _with(text, _after_space(text), bound)}
     return messages
 
 
@@ -77,37 +73,33 @@ def _marked(answer: Message, form: str, after_thought: bool, skipped: str | None
     """`form` makes a mark of a kind."""
     answer, texts = dict(answer), texts_of(answer)
     filled = [place for place, text in enumerate(texts) if text.strip()] or [0]
-    head, closer, body = (
-        texts[filled[0]].rpartition(_THINK_END) if after_thought else ("", "", texts[filled[0]])
-    )
-    if (at := _thought_start(head)) < len(head):
+    first, last = filled[0], filled[-1]
+    head, closer, body = texts[first].rpartition(_THINK_END) if after_thought else ("", "", texts[first])
+    if (at := len(head) - len(head.lstrip().removeprefix(_THINK).lstrip())) < len(head):
         head = _with(head, at, form.format(_THOUGHT))
-    if body.strip() or filled[1:] or "tool_calls" not in answer:
-        body = _with(body, len(body) - len(body.lstrip(skipped)), form.format(_TEXT))
-        texts[filled[0]] = head + closer + body
-        texts[filled[-1]] = _with(last := texts[filled[-1]], len(last.rstrip()), form.format(_TEXT_END))
-    else:
-        texts[filled[0]] = head + closer + body
+    texts[first] = head + closer + body
+    if body.strip() or first < last or "tool_calls" not in answer:
+        texts[first] = _with(texts[first], len(texts[first]) - len(body.lstrip(skipped)), form.format(_TEXT))
+        texts[last] = _with(texts[last], len(texts[last].rstrip()), form.format(_TEXT_END))
     if texts[1:]:
         answer["content"] = [{"type": "text", "text": text} for text in texts]
     elif texts[0]:
         answer["content"] = texts[0]
     for key in REASONING_KEYS:
         if isinstance(thought := answer.get(key), str) and thought.strip():
-            answer[key] = _with(thought, len(thought) - len(thought.lstrip()), form.format(_THOUGHT))
+            answer[key] = _with(thought, _after_space(thought), form.format(_THOUGHT))
     if calls := list(answer.get("tool_calls", ())):
         for place, kind in ((-1, _LAST_CALL), (0, _CALL)):
             function = calls[place]["function"]
-            calls[place] = {
-                **calls[place],
-                "function": {**function, "name": form.format(kind) + function["name"]},
-            }
+            named = function | {"name": form.format(kind) + function["name"]}
+            calls[place] = calls[place] | {"function": named}
         answer["tool_calls"] = calls
     return answer
 
 
-def _thought_start(text: str) -> int:
-    return _OPEN_THOUGHT.match(text).end()  # type: ignore[union-attr]
+def _after_space(text: str, place: int = 0) -> int:
+    found = _NOT_SPACE.search(text, place)
+    return found.start() if found else len(text)
 
 
 def _with(text: str, place: int, mark: str) -> str:
@@ -145,14 +137,20 @@ class _Finder:
             start = spans[0][0] if spans and spans[0][0] < name else self._calls_start(name)
             spans.append((start, self._calls_end(places[f"{_LAST_CALL}{number}"], calls[-1], number)))
         if (thought := places.get(f"{_THOUGHT}{number}")) is not None:
-            tag = self._text.rfind(_THINK, 0, thought)
-            is_tagged = tag >= 0 and not self._text[tag + len(_THINK) : thought].strip()
-            spans.append((tag if is_tagged else thought, min(spans)[1]))
+            spans.append((self._thought_start(thought), min(spans)[1]))
         return spans
+
+    def _thought_start(self, place: int) -> int:
+        """With the tag that opens it."""
+        for opening in filter(None, (self._template.thought_opening.strip(), _THINK)):
+            start = self._text.rfind(opening, 0, place)
+            if start >= 0 and _after_space(self._text, start + len(opening)) == place:
+                return start
+        return place
 
     def _ended(self, place: int) -> int:
         """`place`, or the end of the ending that follows it."""
-        after = _SPACE.match(self._text, place).end()  # type: ignore[union-attr]
+        after = _after_space(self._text, place)
         for ending in self._template.endings:
             if self._text.startswith(ending, after):
                 return after + len(ending)

@@ -14,6 +14,7 @@ _SHAPES = {
     ("chosen", "rejected"): ("prompt",),
 }
 _OF_ANY = ("system", "tools")
+_LIKE_A_PROMPT = ("question", "instruction", "query", "input", "context", "conversations", "messages")
 PARTS = tuple(dict.fromkeys(part for shape in _SHAPES.items() for own in (*shape, _OF_ANY) for part in own))
 
 
@@ -45,9 +46,9 @@ def found_parts(named: Mapping[str, str | None], columns: ColumnNames) -> dict[s
     found = {part: name for part, name in found.items() if part in named or name not in taken}
     shapes = [needed for needed in _shapes_with(named) if found.keys() >= {*needed}]
     if not shapes:
-        own = [name for name in columns.names if not name.endswith("]")]
+        whole = [name for name in columns.names if not name.endswith("]")]
         raise DataError(
-            f"the columns {listed(own, 20)} make no chat. {_described()}\nPass columns= if they have other "
+            f"the columns {listed(whole, 20)} make no chat. {_described()}\nPass columns= if they have other "
             'names, as in columns={"prompt": "question", "completion": "answer"}.',
             path=columns.path,
         )
@@ -58,8 +59,21 @@ def found_parts(named: Mapping[str, str | None], columns: ColumnNames) -> dict[s
             f"Pass {' or '.join(f'columns=[{call}]' for call in calls)} to choose one.",
             path=columns.path,
         )
+    if "chosen" in shapes[0] and "prompt" not in {*found, *named}:
+        _refuse_other_prompts(columns)
     parts = (*_SHAPES[shapes[0]], *shapes[0], *_OF_ANY)
     return {part: found.get(part, part) for part in parts if part in found or part not in {*named, *taken}}
+
+
+def _refuse_other_prompts(columns: ColumnNames) -> None:
+    """Two answers that start with the same word would pass for texts that hold their own prompt."""
+    for name in filter(None, map(columns.find, _LIKE_A_PROMPT)):
+        raise DataError(
+            f'there is no column "prompt", and {quoted(name)} may be one.\n'
+            f'Pass columns={{"prompt": {quoted(name)}}} if so, or columns={{"prompt": None}} if the chosen '
+            "and the rejected start with their prompt.",
+            path=columns.path,
+        )
 
 
 def _shapes_with(named: Mapping[str, str | None]) -> list[tuple[str, ...]]:

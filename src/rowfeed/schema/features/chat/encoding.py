@@ -39,6 +39,11 @@ class ChatEncoder:
         end: int | None,
     ) -> None:
         """`templates` are by name, `variables` is JSON, and `end` is the id that ends plain text."""
+        if not hasattr(backend.tokenizer.encode(""), "token_to_chars"):
+            raise ImportError(
+                "Chats need to know where in the text each token lies, which this version of tokenizers does "
+                'not tell. Run: pip install "tokenizers<1"'
+            )
         self._backend, self._end = backend, end
         self._added = {
             code: token.content for code, token in backend.editable.get_added_tokens_decoder().items()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+import xxhash
 
 from rowfeed import _core
 from rowfeed.arrays import Arrays, Field, Indices, Ragged, Seeds
@@ -137,7 +138,7 @@ class Chat(Text, kind="chat"):
         traits = {what: value for what, value in super().traits().items() if what != "the text column"}
         return traits | {
             "the kind of rows": self.kind,
-            "the chat template": self.templates,
+            "the chat template, by its hash": xxhash.xxh3_64_hexdigest(ascii(self.templates).encode()),
             "the template's variables": (self.variables, self.today),
         }
 

@@ -10,10 +10,11 @@ from typing import Any, NoReturn
 
 import jinja2
 from jinja2 import nodes
+from jinja2.exceptions import SecurityError
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
 from jinja2.runtime import Context, LoopContext
-from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
 from jinja2.visitor import NodeTransformer
 
@@ -101,6 +102,17 @@ class _Metering(NodeTransformer):
 
     visit_Concat = visit_Add
 
+    def visit_List(self, node: nodes.Expr) -> nodes.Node:
+        return _filtered(self.generic_visit(node), "_nested")
+
+    def visit_Tuple(self, node: nodes.Tuple) -> nodes.Node:
+        return self.visit_List(node) if node.ctx == "load" else node
+
+    visit_Dict = visit_List
+
+    def visit_Getitem(self, node: nodes.Getitem) -> nodes.Node:
+        return self.visit_Add(node) if isinstance(node.arg, nodes.Slice) else self.generic_visit(node)
+
 
 def _filtered(node: Any, name: str) -> nodes.Filter:
     return nodes.Filter(node, name, [], [], None, None, lineno=node.lineno)
@@ -109,6 +121,16 @@ def _filtered(node: Any, name: str) -> nodes.Filter:
 def _made(value: Any) -> Any:
     if isinstance(value, _SIZED):
         _BUDGET.spend(len(value))
+    return value
+
+
+def _nested(value: Any) -> Any:
+    """A list that holds another twice takes no room, but its text does."""
+    waiting = [value]
+    while waiting:
+        if isinstance(item := _made(waiting.pop()), list | tuple | dict):
+            _BUDGET.spend(_STEP_WORK * len(item))
+            waiting += item.values() if isinstance(item, dict) else item
     return value
 
 
@@ -166,6 +188,9 @@ class _Namespace(Namespace):
             raise SecurityError("a name in a namespace may not start with an underscore")
         super().__setitem__(name, value)
 
+    def __repr__(self) -> str:
+        return "<Namespace>"
+
 
 def _tojson(
     value: Any,
@@ -184,21 +209,21 @@ def _raise_exception(message: str) -> NoReturn:
     raise jinja2.TemplateError(message)
 
 
-def _dict(*arguments: Any, **values: Any) -> dict[Any, Any]:
+def _dict(*arguments: Any, **values: Any) -> Any:
     """The class itself would offer its methods that change a dict."""
-    return dict(*arguments, **values)
+    return _nested(dict(*arguments, **values))
 
 
 class _Environment(ImmutableSandboxedEnvironment):
     intercepted_binops = frozenset(["*", "**", "%"])
-    concat = staticmethod(_joined)  # type: ignore[assignment]
+    concat = staticmethod(_joined)
 
     def __init__(self) -> None:
         super().__init__(trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationTag, loopcontrols])
         filters = {**self.filters, "tojson": _tojson}
         del filters["random"], self.globals["lipsum"]  # which would differ from run to run
         self.filters = {name: _metered(name, function) for name, function in filters.items()}
-        self.filters.update(_made=_made, _looped=_looped)
+        self.filters.update(_made=_made, _nested=_nested, _looped=_looped)
         self.globals.update(raise_exception=_raise_exception, dict=_dict, namespace=_Namespace)
 
     def getattr(self, obj: Any, attribute: str) -> Any:
@@ -214,7 +239,7 @@ class _Environment(ImmutableSandboxedEnvironment):
             _foresee("format", value.__self__, ())
         return wrapped
 
-    def call(self, context: Context, function: Any, /, *arguments: Any, **options: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Context, function: Any, /, *arguments: Any, **options: Any) -> Any:
         _BUDGET.spend(_STEP_WORK)
         if isinstance(subject := getattr(function, "__self__", None), str | bytes | int):
             _foresee(function.__name__, subject, (*arguments, *options.values()))

@@ -9,7 +9,7 @@ from itertools import product, takewhile
 from typing import Any, NamedTuple
 
 from rowfeed.errors import quoted
-from rowfeed.schema.features.chat.messages import BadChat, Message, has_text_parts, texts_of
+from rowfeed.schema.features.chat.messages import REASONING_KEYS, BadChat, Message, has_text_parts, texts_of
 from rowfeed.schema.features.chat.sandbox import SandboxedTemplate
 
 _TAG = r"<[^<>\s]+>|\[/?[A-Z_]+\]"
@@ -42,7 +42,7 @@ class ChatTemplate:
         self._start: list[Message] = []
         first = self._first_exchange()
         before, _, self._last_tail = first.partition(_ANSWER)
-        self._opening, _, self._lead = before.rpartition(_QUESTION)
+        self._before_question, _, self._lead = before.rpartition(_QUESTION)
         with suppress(BadChat):
             self._takes_parts = self._needs_parts or self._probed(_turns(_QUESTION, _ANSWER), True) == first
         self.last_ending, middle = self._endings()
@@ -59,12 +59,27 @@ class ChatTemplate:
             as_dict, as_json = (self._probed_call(given, needs_content) for given in (_ARGUMENTS, spelled))
             takes_json = spelled in as_json
             if text := as_dict or (as_json if takes_json else ""):
-                opening = _after_shared(text.partition(_NAME)[0].rpartition(_QUESTION)[2], self._lead)
+                opening = self._opening_of(_NAME, text)
                 tail = text[max(text.rindex(_NAME), text.rindex(_VALUE)) :].rstrip()
                 last = _PIECE.findall(tail)[-1]
                 is_closing = is_tag(last) and not any(ending in tail for ending in self.endings)
                 return CallStyle(bool(as_dict), takes_json, needs_content, opening, last * is_closing)
         return None
+
+    @cached_property
+    def thought_opening(self) -> str:
+        """From the end of the header to an answer's reasoning."""
+        question, answer = _turns(_QUESTION, _ANSWER)
+        with suppress(BadChat):
+            text = self._probed([question, answer | dict.fromkeys(REASONING_KEYS, _VALUE)])
+            return self._opening_of(_VALUE, text) if _VALUE in text else ""
+        return ""
+
+    def _opening_of(self, word: str, text: str) -> str:
+        """What comes before `word` in an answer, less the whole tags and words that a plain one has too."""
+        own = text.partition(word)[0].rpartition(_QUESTION)[2]
+        pairs = zip(_PIECE.findall(own), _PIECE.findall(self._lead), strict=False)
+        return own[sum(len(piece) for piece, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)) :]
 
     def _adapted(self, message: Message) -> Message:
         if "tool_calls" in message:
@@ -126,7 +141,11 @@ class ChatTemplate:
             asked = self._probed(_turns(_QUESTION)).rpartition(_QUESTION)[2]
         found = self._tokens_in(last)
         # An answer may have a closing tag of its own, before the token that ends every turn.
-        usual = [token for token in self._tokens_in(self._lead)[:1] if token in found and token in middle]
+        after_question = [
+            *filter(is_tag, [first_piece(self._lead.lstrip())]),
+            *self._tokens_in(self._lead)[:1],
+        ]
+        usual = [token for token in after_question if token in last and token in middle]
         if found:
             ending = "".join(last.partition((usual or found)[0])[:2]).strip()
         else:
@@ -134,7 +153,9 @@ class ChatTemplate:
         if ending and middle.lstrip().startswith(ending):
             return ending, ending
         token = next((one for one in self._tokens_in(middle) if middle.lstrip().startswith(one)), "")
-        is_header = self._opening.rstrip().endswith(middle.strip()) and not asked.lstrip().startswith(token)
+        is_header = self._before_question.rstrip().endswith(middle.strip()) and not asked.lstrip().startswith(
+            token
+        )
         return ending, "" if is_header and token != self._eos else token
 
     def _tokens_in(self, text: str) -> list[str]:
@@ -158,12 +179,6 @@ def is_tag(text: str) -> bool:
 
 def first_piece(text: str) -> str:
     return next(iter(_PIECE.findall(text)), "")
-
-
-def _after_shared(text: str, other: str) -> str:
-    """`text` without the whole tags, words and marks that `other` starts with too."""
-    pairs = zip(_PIECE.findall(text), _PIECE.findall(other), strict=False)
-    return text[sum(len(piece) for piece, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)) :]
 
 
 def _turns(*texts: str) -> list[Message]:
