@@ -19,6 +19,8 @@ from rowfeed.formats.lines import table as line_tables
 from rowfeed.storage.packed import file as packed_files
 from rowfeed.storage.packed import frames, spans
 from rowfeed.storage.packed import gzip as gzip_frames
+from tests.data.tokens.documents import END, FIRST_WORD, numbering_tokenizer
+from tests.readers.chats.tiny import ChatTokenizer, text_of, turns, write_chats
 
 COUNT = 203
 ROWS = np.arange(COUNT)
@@ -130,6 +132,38 @@ def raw_as_pairs(batch):
     return torch.tensor([[float(text[1:])] for text in batch["x"]]), batch["y"]
 
 
+def documents(folder):
+    """Each has three tokens, which start from its number."""
+    words = [" ".join(f"w{FIRST_WORD + row + place}" for place in range(3)) for row in ROWS]
+    ids = [[FIRST_WORD + row + place for place in range(3)] for row in ROWS]
+    return saved(pa.table({"text": words, "ids": ids, "y": ROWS}), folder / "a.parquet", row_group_size=7)
+
+
+def token_file(folder):
+    """Each document has three tokens and its end."""
+    np.array([[FIRST_WORD + row, 1000 + row, 1000 + row, END] for row in ROWS], np.uint16).tofile(folder / "a.bin")
+    return rf.read_tokens(folder / "a.bin", dtype="uint16", eos=END)
+
+
+def chats(folder):
+    rows = [{"y": int(row), "messages": turns("Say.", f"{row:03}")} for row in ROWS]
+    return rf.read_chat(write_chats(folder / "a.jsonl", rows), tokenizer=ChatTokenizer())
+
+
+def words(folder, **options):
+    return rf.read_parquet(documents(folder), text="text", tokenizer=numbering_tokenizer(), **options)
+
+
+def by_first_token(batch):
+    rows = (batch[0] if isinstance(batch, tuple) else batch)["input_ids"][:, 0] - FIRST_WORD
+    return rows[:, None].float(), rows
+
+
+def by_answer(batch):
+    rows = torch.tensor([int(text_of(labels)[:3]) for labels in batch["labels"]])
+    return rows[:, None].float(), rows
+
+
 def parquet_file(folder, **options):
     pq.write_table(pa.table({"x": ROWS.astype(float), "y": ROWS}), folder / "a.parquet", **options)
     return folder / "a.parquet"
@@ -203,6 +237,14 @@ FORMATS = {
     "raw": lambda at: rf.read_csv(
         written(at / "a.csv", ["x,y\n", *(f"r{n},{n}\n" for n in ROWS)]), raw=True
     ).map(raw_as_pairs),
+    "tokens": lambda at: token_file(at).map(by_first_token),
+    "tokens, packed": lambda at: token_file(at).pack(4).map(by_first_token),
+    "id lists": lambda at: rf.read_tokens(documents(at), column="ids").map(by_first_token),
+    "text and target": lambda at: words(at, text_target="y", features=[]).map(by_first_token),
+    "text, packed": lambda at: words(at).pack(4).map(by_first_token),
+    "cached text, packed whole": lambda at: words(at).cache().pack(5, whole=True).map(by_first_token),
+    "chats": lambda at: chats(at).map(by_answer),
+    "chats, packed whole": lambda at: chats(at).pack(40, whole=True).map(by_answer),
     "hdf5": lambda at: rf.read_hdf5(hdf5_file(at), features="x", **LABEL),
     "hdf5, gzip": lambda at: rf.read_hdf5(
         hdf5_file(at, chunks=(6, 1000), compression=4), features="x", **LABEL

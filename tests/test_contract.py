@@ -48,6 +48,8 @@ def rows_in(batches):
 
 
 def labels(data):
+    if data.schema.text and not data.schema.target:  # a language model's rows, which are in order
+        return data.view.rows().tolist()
     return (data.column("y") if data.schema.feature(Raw) else data.labels.ravel()).tolist()
 
 
@@ -160,6 +162,10 @@ def test_a_state_of_other_rows_is_refused(data):
         second.load_state_dict(first.state_dict())
 
 
+def is_mapped_to_pairs(data):
+    return data.schema.feature(Raw) or (data.schema.text and not data.schema.target)
+
+
 def noise(_):
     return torch.rand(1) + random.random() + np.random.random()
 
@@ -171,7 +177,7 @@ def noisy_batch(batch):
 @FORK
 def test_workers_change_neither_order_nor_augmentation(data):
     part = data.split(0.3, 0.7)[0]
-    noisy = part.map(noisy_batch) if data.schema.feature(Raw) else part.with_transform(noise)
+    noisy = part.map(noisy_batch) if is_mapped_to_pairs(data) else part.with_transform(noise)
     alone = list(loader(noisy, 16))
     torch.testing.assert_close(list(loader(noisy, 16, num_workers=2, multiprocessing_context="fork")), alone)
     assert torch.cat([x for x, _ in alone]).unique().numel() == len(noisy)

@@ -18,6 +18,9 @@ from torch.utils.data import DataLoader
 import rowfeed as rf
 from rowfeed.data.streams import mix as mixing
 from tests import streams
+from tests.data.tokens.documents import FIRST_WORD, as_text, numbering_tokenizer
+from tests.every_format import by_answer
+from tests.readers.chats.tiny import ChatTokenizer, turns, write_chats
 from tests.sources import numbered, row_numbers, rows_of
 
 pytestmark = pytest.mark.filterwarnings(
@@ -87,6 +90,25 @@ def text_stream(write):
     return rf.read_text(path, label=-1, tokenizer=None, streaming=True).map(numbers_from_text)
 
 
+def numbers_from_rows(rows):
+    return torch.stack([rows, rows + 1], 1).float(), rows % 2
+
+
+def packed_stream(write, **options):
+    """Each document fills a block."""
+    path = write("".join(f"{as_text([FIRST_WORD + row] * 3)}\n" for row in EVERY_ROW), "rows.txt")
+    blocks = rf.read_text(path, tokenizer=numbering_tokenizer(), streaming=True).pack(4, **options)
+    return blocks.map(lambda batch: numbers_from_rows(batch[0]["input_ids"][:, 0] - FIRST_WORD))
+
+
+def chat_stream(write):
+    path = write_chats(
+        write("", "rows.jsonl"), [{"messages": turns("Say.", f"{row:03}")} for row in EVERY_ROW]
+    )
+    chats = rf.read_chat(path, tokenizer=ChatTokenizer(), streaming=True)
+    return chats.map(lambda batch: numbers_from_rows(by_answer(batch)[1]))
+
+
 def mixed(*later):
     whole = numbered(ROWS, width=2)
     return rf.mix([whole.subset(range(200)), *(later or [whole.subset(range(200, ROWS))])], weights=[2, 1])
@@ -111,6 +133,9 @@ KINDS = {
     "part of a split": lambda write: prepared_stream(write, rf.read_csv, csv.write_csv, split=True),
     "raw": lambda write: rf.read_csv(write(csv_text(EVERY_ROW)), raw=True, streaming=True).map(raw_as_pairs),
     "text": text_stream,
+    "packed": packed_stream,
+    "packed whole": partial(packed_stream, whole=True),
+    "chats": chat_stream,
     "generator": lambda _: rf.from_generator(partial(streams.samples, ROWS)),
     "batched generator": lambda _: rf.from_generator(partial(streams.batches, ROWS), batched=True),
     "sharded generator": lambda _: rf.from_generator(partial(streams.shard_of_samples, ROWS)),
@@ -167,7 +192,7 @@ def test_drop_last_drops_only_the_short_batch(make):
     assert [len(y) for _, y in rf.Loader(make(), 32, drop_last=True)] == [32] * 9
 
 
-@kinds(without={*SHARD_THEMSELVES, "text", "raw"})
+@kinds(without={*SHARD_THEMSELVES, "text", "raw", "packed", "packed whole", "chats"})
 def test_one_seed_gives_one_result_for_any_threads_and_workers(make):
     def epoch(**options):
         return values(rf.Loader(make().with_transform(noisy), 32, **SHUFFLED, **options))

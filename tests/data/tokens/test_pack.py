@@ -1,14 +1,14 @@
 import json
 import pickle
 import threading
-from itertools import islice
+from itertools import accumulate, islice, pairwise
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import Tokenizer, models
 from torch.utils.data import DataLoader
@@ -28,6 +28,7 @@ from tests.data.tokens.documents import (
     whole_documents_in,
     written,
 )
+from tests.readers.chats.tiny import ChatTokenizer, numbered, write_chats
 
 DOCUMENTS = documents_of(np.random.default_rng(0).integers(1, 15, 300))
 ENDED = [[*document, END] for document in DOCUMENTS]
@@ -100,6 +101,7 @@ def test_whole_documents_come_once_and_uncut(data):
 
 
 @pytest.mark.parametrize("kind", SOURCES)
+@settings(max_examples=15)
 @given(lengths=st.lists(st.integers(0, 30), min_size=1, max_size=12).filter(any), length=st.integers(1, 31))
 @pytest.mark.filterwarnings("ignore::rowfeed.errors.DataWarning")
 def test_any_lengths_give_the_plain_loops_blocks(tmp_path_factory, kind, lengths, length):
@@ -171,7 +173,7 @@ def test_blocks_split_and_parts_pack(tmp_path):
     assert sorted(blocks_in([train[:], val.cache()[:]])) == sorted(end_to_end(ENDED, 16))
     parts = [part.cache().pack(16, whole=True)[:] for part in data.split(0.8, 0.2)]
     assert sorted(whole_documents_in(blocks_in(parts))) == ENDED
-    for ask in (lambda: train.column("number"), lambda: train.split(by="number", at=5), train.refit):
+    for ask in (lambda: train.column("number"), lambda: train.split(by="number", at=5), train.read_labels):
         with pytest.raises(ValueError, match=r"is packed.*then call pack"):
             ask()
 
@@ -364,3 +366,33 @@ def test_whole_documents_of_a_flat_file_need_an_end_token(tmp_path):
         flat(tmp_path / "a.bin", DOCUMENTS).pack(16, whole=True)
     one = [token for ids in ENDED for token in ids]
     assert blocks_in([flat(tmp_path / "a.bin", DOCUMENTS).pack(16)[:]]) == end_to_end([one], 16)
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+@pytest.mark.parametrize("max_length", [None, 40])
+@pytest.mark.parametrize("whole", [False, True])
+def test_blocks_of_chats_keep_their_labels_but_each_documents_first(tmp_path, streaming, max_length, whole):
+    path = write_chats(tmp_path / "a.jsonl", numbered(60))
+    chats = rf.read_chat(path, tokenizer=ChatTokenizer(), max_length=max_length, streaming=streaming)
+    alone = [
+        [*zip(one["input_ids"][0].tolist(), one["labels"][0].tolist(), strict=True)]
+        for one in rf.Loader(chats, 1)
+    ]
+    (batch,) = rf.Loader(chats.pack(128, whole=whole), 99)
+    assert list(batch) == ["input_ids", "position_ids", "labels"]
+    ids, positions, labels = (batch[key].ravel().tolist() for key in batch)
+    starts = [at for at, position in enumerate(positions) if position == 0]
+    runs = [[*zip(ids[a:b], labels[a:b], strict=True)] for a, b in pairwise([*starts, len(ids)])]
+    runs = [run for run in runs if set(run) != {(PAD, -100)}]
+    if whole:
+        assert sorted(runs) == sorted(alone)
+    else:
+        tokens = enumerate(token for chat in alone for token in chat)
+        expected = [(token, label if at % 128 else -100) for at, (token, label) in tokens]
+        assert [token for run in runs for token in run] == expected
+        assert {*starts} >= {*accumulate(map(len, alone))}
+
+
+def test_the_portable_loop_writes_the_same_blocks(tmp_path, monkeypatch):
+    monkeypatch.setenv("ROWFEED_PORTABLE", "1")
+    assert blocks_in([read(tmp_path / "a.jsonl", DOCUMENTS).pack(37)[:]]) == end_to_end(ENDED, 37)

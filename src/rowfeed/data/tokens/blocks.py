@@ -93,22 +93,23 @@ class BlockSource:
     def _read_from(self, documents: Dataset) -> None:
         text = self.rules.text
         self.documents, self._source = documents, source_of(documents, documents.schema.texts)
+        self._store = stored_tokens(documents, text)
         # A cut may leave a document's middle out, so it takes the whole of each.
-        self._store = None if text.max_length and not text.marks_answers else stored_tokens(documents, text)
+        if self._store and text.max_length and stored_lengths(documents, self._store).max() > text.max_length:
+            self._store = None
 
     def _measured(self) -> tuple[Lengths, Lengths]:
         """Each document's own tokens, and those with the end token that it gets."""
         rules, documents = self.rules, self.documents
         if self._store and (rules.end is None or self._is_flat):
             sizes = counts = stored_lengths(documents, self._store)
-            to_max_length = 0
+            are_cut = counts[:0]
         else:
             key: Any = ["packed", rules.packing.eos, rules.text.max_length]
             found = measured(documents, self._source, key, self._measure)
             counts = found >> 2
-            sizes, to_max_length = counts + (found & 1), int(np.count_nonzero(found & 2))
-        to_block = int(np.count_nonzero(sizes > rules.packing.length)) if rules.packing.whole else 0
-        rules.warn_of_cuts(to_max_length, to_block, counted(len(sizes), "document"))
+            sizes, are_cut = counts + (found & 1), found & 2
+        rules.warn_of_cuts(rules.cuts(are_cut, sizes), counted(len(sizes), "document"))
         return counts, sizes
 
     def _measure(self, rows: Indices) -> Indices:

@@ -26,6 +26,8 @@ from rowfeed.table.token_store import TokenStore
 
 def packed_dataset(documents: Dataset, length: int, whole: bool, eos: int | str | None) -> Dataset:
     rules = PackingRules.of(documents.recipe, documents.origin.name, length, whole, eos)
+    if not len(documents):
+        raise ValueError("pack() needs at least one row.")
     if setting := sampling_setting(rules.text):
         raise ValueError(
             f"The tokenizer has {setting}, so the lengths of the documents change, and their blocks cannot "
@@ -81,8 +83,10 @@ class PackedDataset(Dataset):
     def read_labels(self) -> NoReturn:
         self._refuse("no single label")
 
-    def refit(self) -> NoReturn:
-        self._refuse("their vocabulary")
+    def refit(self) -> Self:
+        if self.source.rules.text.is_native:
+            self._refuse("the vocabulary of all its documents")
+        return self
 
     def records(self, indices: RowIndices) -> list[dict[str, Any]]:
         """For each block, its `"documents"`: the rows that it holds tokens of, as the file has them."""

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rowfeed.arrays import Arrays, Indices, Ragged
+from rowfeed.arrays import Arrays, Indices, Lengths, Ragged
 from rowfeed.batch.batches import BatchRecipe
 from rowfeed.batch.transforms import Transforms
 from rowfeed.errors import counted, listed, printable, quoted, warn, whole_number
@@ -67,9 +68,15 @@ class PackingRules:
         sizes[filled] += self.lack_end(ids.values[ids.starts[filled] + sizes[filled] - 1])
         return sizes
 
-    def warn_of_cuts(self, to_max_length: int, to_block: int, documents: str) -> None:
+    def cuts(self, by_max_length: NDArray[Any], sizes: Lengths) -> Indices:
+        """How many documents `max_length` cuts, and how many a block does."""
+        too_long = self.packing.whole and sizes > self.packing.length
+        return np.array([np.count_nonzero(by_max_length), np.count_nonzero(too_long)])
+
+    def warn_of_cuts(self, cuts: Indices, documents: str) -> None:
         """`documents` says among which these were counted."""
-        if to_max_length:
+        to_max_length, to_block = cuts.tolist()
+        if to_max_length and not self.text.marks_answers:  # read_chat has counted those
             warn(
                 f"{self.name}: {to_max_length:,} of {documents} are cut to max_length="
                 f"{self.text.max_length:,} before they are packed. Leave it out to keep all their tokens."

@@ -106,13 +106,12 @@ class PackedStream(StreamSource):
         with closing(self._uncut(stream_pass, place)) as runs:
             for run in runs:
                 ids = rules.text.cut(run.ids)
-                too_long = rules.packing.whole & (rules.sizes(ids) > rules.packing.length)
-                cuts += [np.count_nonzero(ids.lengths < run.ids.lengths), np.count_nonzero(too_long)]
+                cuts += rules.cuts(ids.lengths < run.ids.lengths, rules.sizes(ids))
                 seen += len(ids)
-                rules.warn_of_cuts(*(cuts * (told == 0)).tolist(), f"the first {counted(seen, 'document')}")
+                rules.warn_of_cuts(cuts * (told == 0), f"the first {counted(seen, 'document')}")
                 told = np.where(told, told, cuts)
                 yield run._replace(ids=ids)
-        rules.warn_of_cuts(*(cuts * (cuts > told)).tolist(), counted(seen, "document"))
+        rules.warn_of_cuts(cuts * (cuts > told), counted(seen, "document"))
 
     def _uncut(self, stream_pass: StreamPass, place: Position) -> Generator[_Run]:
         def taken(cursor: Cursor) -> Iterator[tuple[RowBuffer, Position, Position]]:
