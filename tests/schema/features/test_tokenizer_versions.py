@@ -67,15 +67,6 @@ def test_dropout_is_warned_of_or_refused(file):
         rf.from_frame(COLUMNS, text="a", features=[], tokenizer=file(model=model, added_tokens=[]))
 
 
-def test_offsets_are_given_or_refused(file):
-    backend = rf.from_frame(COLUMNS, text="a", features=[], tokenizer=file()).schema.text.stored_tokenizer()
-    if IS_OLD:
-        assert backend.with_offsets(["a  b"])[0].offsets == [(0, 1), (3, 4)]
-    else:
-        with pytest.raises(ImportError, match="tokenizers<1"):
-            backend.with_offsets(["a  b"])
-
-
 def test_what_cannot_be_read_is_told_the_remedy(file, write):
     with pytest.raises(ValueError, match=r"cannot read this JSON.*tokenizer\.save"):
         rf.from_frame(COLUMNS, text="a", tokenizer=write("[1]", "config.json"))

@@ -142,7 +142,7 @@ def column_options(choices: ColumnChoices, columns: ColumnNames) -> ColumnOption
     chosen = columns.names if choices.get("features") is None else dict.fromkeys(given["features"] + sharing)
     if choices.get("text_target") is not None and choices.get("features") is None:
         # A model that writes text takes no other inputs.
-        chosen = [name for name in chosen if name in {*given["numeric"], *given["categorical"], *dates}]
+        chosen = tuple(name for name in chosen if name in {*given["numeric"], *given["categorical"], *dates})
     with_classes = {name for name, kind in columns.types.items() if kind.classes or kind.stored == "name"}
     categorical = {*given["categorical"]} | (with_classes - {*given["numeric"]})
     is_one_class = {*given["label"]} & (categorical if len(given["label"]) == 1 else {*given["categorical"]})

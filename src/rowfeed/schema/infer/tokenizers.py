@@ -78,7 +78,7 @@ def target_column(name: str, tokenizer: Any, max_length: int | None, pad_to: int
     finally:
         if has_mode:
             tokenizer._switch_to_input_mode()
-    target = TextTarget(**vars(text) | {"prefix": TextTarget.prefix})
+    target = replace(TextTarget(**vars(text)), prefix=TextTarget.prefix)
     if has_mode and target.tokenizer == "huggingface":
         (found,) = target.tokenized([Ragged.of_bytes([_PROBE.encode()])], with_types=False)
         if found.values.tolist() != expected:

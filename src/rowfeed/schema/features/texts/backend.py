@@ -56,18 +56,9 @@ class Backend:
         joined = (Ragged.packed(np.concatenate(rows, dtype=np.int32), lengths) for rows in arrays)
         return dict(zip(parts, joined, strict=True))
 
-    def with_offsets(self, texts: Sequence[str]) -> Any:
-        """The library's encodings, to which nothing is added, and which know each token's characters."""
-        if self._compiles:
-            raise ImportError(
-                "The answers of chats are found by their tokens' offsets, which tokenizers 1 does not give. "
-                'Run: pip install "tokenizers<1"'
-            )
-        return self.tokenizer.encode_batch(texts, add_special_tokens=False)
-
     def definition(self) -> str:
         """Its JSON, without padding and truncation."""
-        return self._written if self._compiles else self.editable.to_str()  # type: ignore[no-any-return]
+        return self._written if self._compiles else self.editable.to_str()
 
     @property
     def dropout(self) -> float:

@@ -69,7 +69,4 @@ def _reason(error: Exception, is_folder: bool) -> str:
         )
     if is_folder:
         return f"{said}\nThe folder needs the files that tokenizer.save_pretrained(folder) writes."
-    return (
-        f"{said}\nIt is not a local folder. Check the name and the network, and run `hf auth login` if the "
-        "model is private or gated."
-    )
+    return f"{said}\nCheck the name and the network, and run `hf auth login` for a private or gated model."
