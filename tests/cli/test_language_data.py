@@ -170,3 +170,10 @@ def test_train_batches_labelled_text_by_tokens(write):
     path = write("a fine day\tgood\na wet and windy day\tbad\n" * 10, "lines.txt")
     assert "in batches of 12 tokens" in run("train", path, "--max-tokens", 12, "--epochs", 1).out
     assert "max_tokens" in run("train", write("a,y\n1,0\n2,1\n3,1\n"), "--label", "y", "--max-tokens", 9).err
+
+
+def test_a_model_of_text_reads_rows_that_look_like_chats_as_it_was_trained(lines, flags, tmp_path):
+    path = lines(*({"prompt": f"q{n}", "completion": "ab"[n % 2]} for n in range(20)))
+    columns = "--text", "prompt", "--label", "completion"
+    assert run("train", path, *columns, *flags[:2], "--epochs", 1, "--out", tmp_path / "run").code == 0
+    assert "accuracy" in run("evaluate", tmp_path / "run", path, *flags[:2], "--json").json

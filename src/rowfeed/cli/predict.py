@@ -75,6 +75,6 @@ def _open_inputs(path: list[str], reader: dict[str, Any], schema: "rowfeed.Schem
     """The data without its labels, if it has any: a placeholder there must not make a row bad."""
     if schema.image or schema.array:
         return open_data(path, reader, like=schema.without_label())
-    if schema.target and "drop" in options_of(reader_call(path, reader)[0]):
+    if schema.target and "drop" in options_of(reader_call(path, reader, schema)[0]):
         reader = reader | {"drop": list(schema.target.names)}
     return open_data(path, reader, like=schema)

@@ -33,7 +33,7 @@ def open_data(
     For `training`, and without `like`, a table is standardized and a line's last field is its label.
     """
     path = one_or_all(path)
-    read, options = reader_call(path, reader)
+    read, options = reader_call(path, reader, like)
     windows = window_options(reader, like)
     if like is not None:
         data = read(path, **options, like=_with_windows(like, windows) if windows else like)
@@ -89,7 +89,7 @@ def one_or_all(paths: Any) -> Any:
     return paths[0] if isinstance(paths, list) and len(paths) == 1 else paths
 
 
-def reader_call(path: Any, reader: dict[str, Any]) -> tuple[Reader, dict[str, Any]]:
+def reader_call(path: Any, reader: dict[str, Any], like: Any = None) -> tuple[Reader, dict[str, Any]]:
     """The reader for `path` and its options. Refuses a flag that this reader has no option for."""
     from rowfeed.readers.any_format import reader_for
 
@@ -97,7 +97,7 @@ def reader_call(path: Any, reader: dict[str, Any]) -> tuple[Reader, dict[str, An
     if "whole" in options and "pack" not in options:
         raise ValueError("--whole keeps each document within one block, and needs --pack with its length.")
     packing = {name: options.pop(name) for name in _PACKING if "pack" in reader and name in reader}
-    if kind := options.pop("format", None) or asked_format(path, reader):
+    if kind := options.pop("format", None) or (like is None and asked_format(path, reader)):
         check_choice("format", kind, FORMATS)
         read: Reader = getattr(rowfeed, f"read_{kind}")
     else:

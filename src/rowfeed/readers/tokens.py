@@ -47,12 +47,12 @@ class TokenOptions(FileOptions, total=False):
 
 
 @overload
-def read_tokens(
-    path: Paths, *, dtype: Any = None, streaming: Literal[False] = False, **options: Unpack[TokenOptions]
+def read_tokens(  # type: ignore[overload-overlap]
+    path: Paths, *, dtype: object = None, streaming: Literal[False] = False, **options: Unpack[TokenOptions]
 ) -> Dataset: ...
 @overload
 def read_tokens(
-    path: Paths, *, dtype: Any = None, streaming: bool, **options: Unpack[TokenOptions]
+    path: Paths, *, dtype: object = None, streaming: bool, **options: Unpack[TokenOptions]
 ) -> Stream: ...
 @checked
 def read_tokens(  # type: ignore[no-untyped-def]  # `checked` would take a `numpy.dtype` for a scalar
