@@ -17,6 +17,7 @@ from pyarrow import feather
 
 import rowfeed as rf
 from tests.every_format import hdf5_file
+from tests.readers.chats.tiny import ChatTokenizer, numbered, write_chats
 from tests.released.interface.signatures import parameters
 
 pytestmark = pytest.mark.filterwarnings("ignore::rowfeed.errors.DataWarning")
@@ -50,6 +51,7 @@ def calls(tmp_path, monkeypatch):
     pq.write_table(pa.table(TABLE), "d.parquet")
     feather.write_feather(pa.table(TABLE), "d.arrow")
     np.save("x.npy", np.eye(4))
+    np.save("ids.npy", np.arange(9))
     np.save("y.npy", TABLE["y"])
     Image.new("RGB", (4, 4)).save("0.png")
     Path("images.csv").write_text("file,y\n0.png,a\n0.png,b\n")
@@ -61,6 +63,12 @@ def calls(tmp_path, monkeypatch):
         "read_parquet": partial(rf.read_parquet, "d.parquet", **table),
         "read_arrow": partial(rf.read_arrow, "d.arrow", **table),
         "read_text": partial(rf.read_text, "d.txt", label=-1),
+        "read_chat": partial(
+            rf.read_chat, write_chats(Path("c.jsonl"), numbered(3)), tokenizer=ChatTokenizer()
+        ),
+        "read_tokens": partial(rf.read_tokens, "ids.npy"),
+        "Dataset.pack": partial(rf.read_text("d.txt").pack, n=4),
+        "Stream.pack": partial(rf.read_text("d.txt", streaming=True).pack, n=4),
         "read_npy": partial(rf.read_npy, "x.npy", label="y.npy"),
         "read_hdf5": partial(rf.read_hdf5, hdf5_file(tmp_path), features="x", label="y", task="regression"),
         "read_images": partial(rf.read_images, "images.csv", features="file", label="y"),

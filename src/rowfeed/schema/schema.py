@@ -216,7 +216,7 @@ class Schema:
         return self if len(kept) == len(self.features) else self.with_features(kept)
 
     def without_label(self) -> Self:
-        return self if self.target is None else self._inputs
+        return self if self.target is None and all(text.is_input for text in self.texts) else self._inputs
 
     @cached_property
     def _inputs(self) -> Self:
@@ -276,10 +276,12 @@ class Schema:
         Schema.__init__(self, **{name: state[name] for name in _ARGUMENTS if name in state})
 
     def __repr__(self) -> str:
+        inputs = tuple(text for text in self.texts if text.is_input)
         facts = {
             "numeric": self.numbers and f"[{listed(self.numeric, 6)}]",
             "categorical": self.categories and f"[{listed(self.categorical, 6)}]",
-            "text": self.texts and _as_option(self.texts),
+            "text": inputs and _as_option(inputs),
+            "text_target": listed([text.name for text in self.texts if not text.is_input]),
             "sequences": self.sequences and f"[{listed([one.name for one in self.sequences], 6)}]",
             "image": self.image and self.image.size,
             "array": self.array and f"{self.array.dtype}{list(self.array.shape)}",

@@ -23,6 +23,7 @@ from rowfeed.arrays import (
 from rowfeed.order.layout import Layout
 from rowfeed.order.views import RowView, without_rows
 from rowfeed.schema.decoder import Decoder
+from rowfeed.schema.features.texts.backend import library_version
 from rowfeed.schema.infer.options import ColumnChoices
 from rowfeed.schema.infer.roles import Role
 from rowfeed.schema.schema import Schema
@@ -87,8 +88,11 @@ class TableSource:
 
     @property
     def key(self) -> str:
+        schema = self.decoder.schema
+        # The library's releases split a few characters differently, and caches keep ids.
+        tokenizers = [library_version() for text in schema.texts if text.tokenizer == "huggingface"]
         return json.dumps(
-            [self.fingerprint, self.table.key, self.decoder.schema.digest, self.decoder.positions]
+            [self.fingerprint, self.table.key, schema.digest, self.decoder.positions, *tokenizers]
         )
 
     @cached_property

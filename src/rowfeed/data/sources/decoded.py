@@ -26,6 +26,7 @@ from rowfeed.arrays import (
 from rowfeed.order.layout import BLOCK_BYTES, Layout
 from rowfeed.order.views import AllRows, Listed, RowView
 from rowfeed.schema.features.text import Text
+from rowfeed.schema.infer.tokenizers import sampling_setting
 from rowfeed.storage.cache import DamagedEntry, cached, check_room
 from rowfeed.storage.local import CachedFile
 from rowfeed.table.source import TableSource
@@ -138,11 +139,6 @@ class DecodedSource:
         for text in self._tokenized:
             arrays = text.with_ids(arrays)
         return serialized(arrays)
-
-
-def sampling_setting(text: Text) -> str | None:
-    dropout = text.tokenizer == "huggingface" and getattr(text.backend().model, "dropout", None)
-    return f"dropout={dropout:g}" if dropout and dropout < 1 else None
 
 
 def _has_lasting_ids(text: Text) -> bool:

@@ -12,13 +12,13 @@ from rowfeed.batch.batches import BatchRecipe
 from rowfeed.batch.samples import unbatched
 from rowfeed.batch.transforms import Transforms
 from rowfeed.data.dataset import Dataset, RowIndices
-from rowfeed.data.sources.decoded import sampling_setting
 from rowfeed.data.tokens.blocks import BlockSource
 from rowfeed.data.tokens.rules import PackingRules
 from rowfeed.errors import counted, printable
 from rowfeed.order.plan import Plan
 from rowfeed.order.views import AllRows, RowView, fingerprint_of
 from rowfeed.schema.features.feature import assembled, collated
+from rowfeed.schema.infer.tokenizers import sampling_setting
 from rowfeed.schema.schema import Schema
 from rowfeed.table.source import TableSource, gathered_rows
 from rowfeed.table.token_store import TokenStore

@@ -89,15 +89,16 @@ def target_column(name: str, tokenizer: Any, max_length: int | None, pad_to: int
     return target
 
 
-def warn_of_sampling(text: Text) -> None:
-    """These draw from generators of their own, which Python cannot seed."""
-    setting = None
+def sampling_setting(text: Text) -> str | None:
+    """That which makes its ids random. Tokenizers draw from generators that Python cannot seed."""
     if text.tokenizer == "huggingface":
-        dropout = text.stored_tokenizer().dropout
-        setting = f"dropout={dropout:g}" if dropout else None
-    elif (getattr(text.function, "sp_model_kwargs", None) or {}).get("enable_sampling"):
-        setting = "enable_sampling=True"
-    if setting:
+        return f"dropout={dropout:g}" if (dropout := text.stored_tokenizer().dropout) else None
+    samples = (getattr(text.function, "sp_model_kwargs", None) or {}).get("enable_sampling")
+    return "enable_sampling=True" if samples else None
+
+
+def warn_of_sampling(text: Text) -> None:
+    if setting := sampling_setting(text):
         warn(
             f"The tokenizer has {setting}, so it splits a text at random, whatever the seed. Its ids differ "
             "in every pass, in evaluation and prediction too, and a run cannot be repeated or resumed "

@@ -150,6 +150,10 @@ def runnable(tokenizer: Any) -> Any:
         ) from None
 
 
+def library_version() -> str:
+    return str(_library().__version__)
+
+
 def _compiles(tokenizer: Any) -> bool:
     """Whether it is of version 1."""
     return hasattr(tokenizer, "compile")
