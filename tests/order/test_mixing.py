@@ -1,8 +1,10 @@
+import itertools
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rowfeed.order.mixing import Interleaving, quotas
+from rowfeed.order.mixing import Interleaving, Stage, StagedInterleaving, quotas, with_quotas
 
 shares = st.lists(st.integers(1, 50), min_size=1, max_size=5).map(
     lambda weights: np.divide(weights, sum(weights)).tolist()
@@ -47,3 +49,22 @@ def test_a_far_place_is_exact():
 def test_parts_in_proportion_give_every_row():
     assert quotas([0.1, 0.2, 0.7], [30, 60, 210]) == [30, 60, 210]
     assert quotas([0.5, 0.5], [10, 1000]) == [10, 10]
+
+
+@given(st.data())
+def test_stages_keep_their_shares_and_can_be_entered_anywhere(data):
+    weights = st.lists(st.sampled_from([0, 0, 1, 2, 7, 50]), min_size=3, max_size=3).filter(any)
+    starts = sorted({0, *data.draw(st.lists(st.integers(1, 150), max_size=4))})
+    drawn = [np.array(data.draw(weights)) for _ in starts]
+    lengths = data.draw(st.lists(st.integers(1, 150), min_size=3, max_size=3))
+    stages = with_quotas([Stage(at, one / one.sum()) for at, one in zip(starts, drawn, strict=True)], lengths)
+    interleaving, total = StagedInterleaving(stages, 3), sum(sum(stage.quotas) for stage in stages)
+    which = interleaving.following([0, 0, 0], total)
+    assert len(which) == total
+    assert (np.bincount(which, minlength=3) <= lengths).all()
+    for stage, following in itertools.pairwise(stages):
+        own = which[stage.start : following.start]
+        assert np.abs(np.bincount(own, minlength=3) - stage.shares * len(own)).max() < 1
+    at = data.draw(st.integers(0, total))
+    assert (given := interleaving.given_before(at)) == np.bincount(which[:at], minlength=3).tolist()
+    assert interleaving.following(given, total - at).tolist() == which[at:].tolist()

@@ -80,7 +80,7 @@ def with_quotas(stages: Sequence[Stage], lengths: Sequence[int] | None = None) -
         stage._replace(quotas=_apportioned(stage.shares, following.start - stage.start))
         for stage, following in pairwise(stages)
     ]
-    reached, left = [], np.array(lengths or ())
+    reached, left = list[Stage](), np.array(lengths or ())
     for stage in [*ended, stages[-1]]:
         if lengths is not None:
             if stage.quotas is None or (left < stage.quotas).any():

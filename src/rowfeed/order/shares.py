@@ -66,7 +66,7 @@ class RankShares:
         self._remainders: list[_Joined] = []
         self._edges = [0, *stages, total]
         for size, progress in self.past:
-            cut, left = EvenCut(self._edges[-1], size), []
+            cut, left = EvenCut(self._edges[-1], size), list[Span]()
             for rank in range(size):
                 done = cut.reached(rank, progress) - cut.edge(rank)
                 left += self._share(rank, size).origins(done, cut.size(rank))

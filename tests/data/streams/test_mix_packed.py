@@ -66,3 +66,23 @@ def test_blocks_that_differ_are_refused_with_the_cause(tmp_path):
             rf.mix([blocks, other])
     with pytest.raises(rf.DataError, match=r"parts 1 .* and 2 .*the tokenizer"):
         rf.mix([tokens(tmp_path).pack(8), blocks, others["the tokenizer"]])
+
+
+def test_packed_chats_mix_only_with_chats(tmp_path):
+    (path := tmp_path / "chats.jsonl").write_text('{"prompt": "a a ", "completion": "b"}\n' * 20)
+    tokenizer = words("a", "b")
+    tokenizer.add_special_tokens(["<end>"])
+    tokenizer.eos_token_id = END
+    chats = rf.read_chat(path, tokenizer=tokenizer)
+    batch = next(iter(rf.Loader(rf.mix([chats.pack(8), chats.pack(8, whole=True)]), 2)))
+    assert batch["labels"].tolist() == [[-100, -100, 3, END] * 2] * 2
+    with pytest.raises(rf.DataError, match="packed chats are a dict"):
+        rf.mix([chats.pack(8), tokens(tmp_path).pack(8)])
+
+
+def test_rows_of_ids_that_are_cut_at_other_lengths_mix_only_when_packed(tmp_path):
+    np.save(path := tmp_path / "ids.npy", np.full((20, 4), 5))
+    whole, cut = rf.read_tokens(path), rf.read_tokens(path, max_length=4)
+    with pytest.raises(rf.DataError, match="max_length=: None against 4"):
+        rf.mix([whole, cut])
+    assert len(rf.Loader(rf.mix([whole.pack(8), cut.pack(8)]), 1)) == 20

@@ -36,12 +36,20 @@ def play_scenes(folder):
         stream = rf.read_csv(folder / "*.csv", label="y", features=["x0"], streaming=True)
         return rf.Loader(stream, 16, shuffle=True)
 
+    def token_loader():
+        stream = rf.read_csv(folder / "texts.tsv", label="y", numeric=["x0"], text="text", streaming=True)
+        return rf.Loader(stream, max_tokens=200, shuffle=True, bucket=True)
+
     unequal = rf.from_generator(partial(unequal_shards, [100, 41, 60]))
     first, resumed = file_loader(), file_loader()
     start = rows_of(itertools.islice(first, 11))
     state = first.state_dict()
     resumed.load_state_dict(json.loads(json.dumps(state)))
+    by_tokens, resumed_by_tokens = token_loader(), token_loader()
+    token_start = rows_of(itertools.islice(by_tokens, 5))
+    resumed_by_tokens.load_state_dict(json.loads(json.dumps(by_tokens.state_dict())))
     return {
+        "tokens": epoch_of(token_loader()) | {"resumed": token_start + epoch_of(resumed_by_tokens)["rows"]},
         "unequal": epoch_of(rf.Loader(unequal, 4)),
         "evaluation": epoch_of(rf.Loader.for_evaluation(unequal, 4)),
         "endless": epoch_of(rf.Loader(rf.from_generator(partial(unequal_shards, [0, 10**9, 3])), 4)),
@@ -57,6 +65,8 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ranks")
     for rows in (range(2500), range(2500, FILE_ROWS)):
         (folder / f"{rows[0]}.csv").write_text("x0,y\n" + "".join(f"{row},{row % 2}\n" for row in rows))
+    texts = (f"{row}\t{'a ' * (1 + row % 23)}b\t{row % 2}\n" for row in range(FILE_ROWS))
+    (folder / "texts.tsv").write_text("x0\ttext\ty\n" + "".join(texts))
     return folder
 
 
@@ -114,6 +124,13 @@ def test_the_state_is_the_same_on_all_ranks_and_resumes_each(scene):
     first, *others = scene("resumed", "state")
     assert others == [first, first]
     assert scene("resumed", "rows") == scene("file", "rows")
+
+
+def test_ranks_with_batches_by_tokens_keep_in_step_and_resume(scene):
+    rows = list(itertools.chain(*scene("tokens", "rows")))
+    assert len(set(scene("tokens", "steps"))) == 1
+    assert len(set(rows)) == len(rows) > 0.9 * FILE_ROWS
+    assert scene("tokens", "resumed") == scene("tokens", "rows")
 
 
 def test_a_state_from_within_an_epoch_needs_the_same_world_size(scene, folder):

@@ -83,6 +83,10 @@ def _difference(ours: Schema, theirs: Schema) -> str | None:
         "having a label": lambda schema: schema.target is not None,
         "having sample_weight=": lambda schema: schema.weight is not None,
         "pad_to= or pack=": lambda schema: listed([one.pad_to for one in schema.padded]),
+        # These are decoded whole, and a batch cuts all its rows at one length.
+        "max_length=": lambda schema: listed(
+            [text.most_tokens for text in schema.texts if text.marks_answers or isinstance(text, Tokens)]
+        ),
     }
     others = (
         f"{what}: {of(ours)} against {of(theirs)}" for what, of in traits.items() if of(ours) != of(theirs)

@@ -8,7 +8,6 @@ import numpy as np
 from rowfeed.arrays import Indices
 from rowfeed.batch.batches import BatchRecipe
 from rowfeed.data.dataset import Dataset
-from rowfeed.data.sources.decoded import sampling_setting
 from rowfeed.data.tokens.lengths import token_lengths
 from rowfeed.errors import DataError, counted, printable
 from rowfeed.loader.settings import Settings
@@ -16,6 +15,7 @@ from rowfeed.order.token_batches import Budget
 from rowfeed.schema.features.packing import Packing
 from rowfeed.schema.features.sequence import SequenceFeature
 from rowfeed.schema.features.text import Text
+from rowfeed.schema.infer.tokenizers import sampling_setting
 from rowfeed.schema.schema import Schema
 
 _ROWS_AT_ONCE = 1 << 18
@@ -77,8 +77,8 @@ class Widths:
     def by_source_row(self, data: Dataset) -> "WidthTable":
         if setting := next(filter(None, map(sampling_setting, data.schema.texts)), None):
             raise ValueError(
-                f"The tokenizer has {setting}, so the lengths of the rows change, and max_tokens= cannot plan "
-                "their batches. Turn that off, or pass streaming=True."
+                f"The tokenizer has {setting}, so the lengths of the rows change, and max_tokens= cannot "
+                "plan their batches. Turn that off, or pass streaming=True."
             )
         lengths, limit = token_lengths(data), self.budget.max_tokens
         widest = int(self.of(np.array([lengths.max(initial=0)]))[0])
