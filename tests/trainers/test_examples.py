@@ -15,8 +15,9 @@ from tests.trainers.tiny_bert import tiny_bert, write_reviews
 pytestmark = pytest.mark.trainers
 
 
-def run_example(name, capsys, monkeypatch, *arguments):
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+def run_example(name, capsys, monkeypatch, *arguments, offline=True):
+    if offline:
+        monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
     runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
     return capsys.readouterr().out
@@ -29,6 +30,11 @@ def test_the_example_runs(trainer, capsys, monkeypatch):
 
 def test_a_hugging_face_model_is_fine_tuned(capsys, monkeypatch):
     assert float(run_example("huggingface_finetune", capsys, monkeypatch).split()[-1]) > 0.9
+
+
+def test_the_loss_on_chats_falls(capsys, monkeypatch):
+    before, _, after = run_example("chat_finetune", capsys, monkeypatch, offline=False).split()[-3:]
+    assert float(after) < 0.8 * float(before)
 
 
 def test_the_distributed_example_goes_on_alone_after_two_ranks(tmp_path, capsys, monkeypatch):

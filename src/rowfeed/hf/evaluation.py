@@ -24,7 +24,8 @@ class DealtBatches:
 
     def __init__(self, loader: Loader, arguments: Function, accelerator: Any, args: Any) -> None:
         self.loader, self._arguments, self._accelerator = loader, arguments, accelerator
-        self._rank, self._ranks, self.batch_size = args.process_index, args.world_size, args.eval_batch_size
+        self._rank, self._ranks = int(args.process_index), int(args.world_size)
+        self.batch_size = args.eval_batch_size
         self.rows = self._own_rows = 0
         self.end_of_dataloader = False
         self._sums = torch.zeros(2, dtype=torch.float64)

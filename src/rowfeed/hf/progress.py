@@ -33,7 +33,7 @@ class Progress(TrainerCallback):  # type: ignore[misc]
         self.loader, self._updates = loader, updates
         self.epoch, self.done = 0, 0.0
         loader.set_epoch(0)
-        self._trained = frozen(loader)
+        self._trained: Loader = frozen(loader)
 
     def resume(self, checkpoint: Path, args: Any, max_steps: int) -> int:
         """Go to the checkpoint's place. Returns the steps that the whole run will then have had."""

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 import transformers
@@ -72,7 +72,14 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         if checkpoint is True and not (checkpoint := last_whole_checkpoint(Path(self.args.output_dir))):
             raise ValueError(f"There is no checkpoint to resume from in {printable(self.args.output_dir)}.")
         self._checkpoint, self._separated = Path(checkpoint) if checkpoint else None, DocumentSeparator()
+        if self.args.world_size > 1 and self.model_wrapped is self.model and not self._is_sharded:
+            # After an earlier `evaluate`, this mark would keep DDP off, and each rank would train by itself.
+            vars(self.model).pop("_is_accelerate_prepared", None)
         return super().train(str(checkpoint) if checkpoint else None, *others, **options)
+
+    @property
+    def _is_sharded(self) -> bool:
+        return bool(self.is_fsdp_enabled or self.is_deepspeed_enabled)
 
     # The data
 
@@ -117,8 +124,8 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
 
     def num_examples(self, dataloader: Any) -> int:
         loader = dataloader.loader if isinstance(dataloader, DealtBatches) else loader_within(dataloader)
-        rows = count_steps(loader.data)
-        return len(loader) * loader.batch_size * loader.world_size if rows is None else rows  # type: ignore[no-any-return]
+        rows = count_steps(loader.data.source if isinstance(loader.data, Stream) else loader.data)
+        return super().num_examples(dataloader) if rows is None else rows  # type: ignore[no-any-return]
 
     def _arguments_for(self, data: Any) -> tuple[ModelArguments, Function | None]:
         """What names a batch's parts, and what collates it where rowfeed does not."""
@@ -190,7 +197,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     def compute_loss(
         self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Any:
-        """The batch's mean, weighed here by its labels: many models take `num_items_in_batch` and ignore it."""
+        """The batch's mean is weighed here, since many models take `num_items_in_batch` and ignore it."""
         refuse_preferences(inputs, "Write it in a subclass's compute_loss")
         count = self._count_labels(inputs)
         loss, outputs = self._mean_loss(model, dict(inputs), count)
@@ -200,6 +207,11 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
                 ranks = self.args.world_size if self.args.average_tokens_across_devices else 1
                 loss = loss * (count * ranks / num_items_in_batch.clamp_min(1))  # DDP takes the ranks' mean
         return (loss, outputs) if return_outputs else loss
+
+    def _finalize_training(self, *given: Any, **named: Any) -> Any:
+        # It would add this rank's part alone of the loss that was not yet logged.
+        self._tr_loss: Tensor = self.accelerator.reduce(self._tr_loss, "mean")
+        return super()._finalize_training(*given, **named)
 
     def _mean_loss(self, model: Any, inputs: dict[str, Any], count: Tensor) -> tuple[Tensor, Any]:
         following = inputs.pop("shift_labels", None)
@@ -227,7 +239,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
 
     def _count_labels(self, batch: Mapping[str, Any]) -> Tensor:
         """What its loss is a mean over: its learnt tokens, or else its rows."""
-        labels = batch.get("labels")
+        labels: Any = batch.get("labels")
         if "shift_labels" in batch and self.compute_loss_func is None:
             labels = batch["shift_labels"]
         elif not _are_classes(labels):
@@ -269,5 +281,5 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         return loss, logits, labels
 
 
-def _are_classes(labels: Any) -> bool:
+def _are_classes(labels: Any) -> TypeGuard[Tensor]:
     return isinstance(labels, Tensor) and not labels.is_floating_point()

@@ -53,8 +53,8 @@ def default(data: Any) -> nn.Module:
     check_not_raw(schema, data, "models.default")
     if labels_tokens(schema) or (schema and schema.feature(Packing)):
         raise ValueError(
-            "models.default has no language model, which chats, packed blocks and text_target= need. Pass fit "
-            "one of your own, such as transformers' AutoModelForCausalLM.from_pretrained(name)."
+            "models.default has no language model, which chats, packed blocks and text_target= need. Pass "
+            "fit one of your own, such as transformers' AutoModelForCausalLM.from_pretrained(name)."
         )
     if schema is not None and schema.target is None and not schema.feature(Raw):
         raise ValueError("models.default needs to know the label. Read the data with label=.")

@@ -1,6 +1,11 @@
 import pytest
 
-from tests.trainers.language_models.tiny import write_rows
+from tests.trainers.language_models.tiny import import_trainers, write_rows
+
+
+@pytest.fixture(scope="module", autouse=True)
+def trainers():
+    import_trainers()
 
 
 @pytest.fixture(scope="session")

@@ -74,7 +74,7 @@ def test_batches_of_max_tokens_give_the_same_step(folder, tmp_path):
 
 def test_batches_with_no_learnt_token_count_for_nothing(folder, tmp_path):
     def masked(batch):
-        is_long = batch["attention_mask"].sum(1, keepdim=True) > 52
+        is_long = batch["attention_mask"].sum(1, keepdim=True) > 38
         return batch | {"labels": batch["labels"].masked_fill(is_long, -100)}
 
     data = chats(folder).map(masked)
@@ -121,6 +121,13 @@ def test_a_block_gives_each_document_the_logits_that_it_has_alone(kind, attentio
     torch.testing.assert_close(rf.predict(model, blocks), expected, atol=1e-4, rtol=0)
     predicted = rf.hf.Trainer(model, arguments(tmp_path)).predict(blocks).predictions
     torch.testing.assert_close(torch.from_numpy(predicted), expected, atol=1e-4, rtol=0)
+
+
+def test_trying_a_model_under_mixed_precision_leaves_its_first_step_whole(folder):
+    kind, data, _, expected = case("packed text", folder)
+    model = tiny(kind)
+    rf.fit(model, data, batch_size=100, mixed_precision="bfloat16", **SGD)
+    assert (weights(model) - expected).norm() < 0.1 * (weights(tiny(kind)) - expected).norm()
 
 
 def test_a_model_that_cannot_keep_documents_apart_is_refused(folder, tmp_path):

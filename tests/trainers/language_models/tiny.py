@@ -1,5 +1,6 @@
 """Tiny random models for the real tokenizers, and files for them."""
 
+import gc
 import json
 from functools import cache
 
@@ -9,7 +10,13 @@ import rowfeed as rf
 
 SMOL, GPT2 = "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"
 BERT, T5 = "google-bert/bert-base-uncased", "google-t5/t5-small"
-ROWS = 22
+ROWS = 11
+
+
+def import_trainers():
+    """`Trainer` collects garbage in each run, and would walk through all of transformers each time."""
+    assert rf.hf.Trainer
+    gc.freeze()
 
 
 @cache
@@ -19,7 +26,7 @@ def tokenizer(name):
     return AutoTokenizer.from_pretrained(name)
 
 
-def tiny(kind, dropout=0.0, **options):
+def tiny(kind, dropout=0.0, vocab_size=None, **options):
     """The same weights in each call. They are large enough for a leak between documents to show."""
     import transformers
 
@@ -34,6 +41,7 @@ def tiny(kind, dropout=0.0, **options):
         "t5": ("Seq2SeqLM", {"d_ff": 8, "d_kv": 4, "dropout_rate": 0, "num_decoder_layers": 1}),
     }[kind]
     settings |= {"tie_word_embeddings": True, "decoder_start_token_id": 0}
+    settings |= {"vocab_size": vocab_size, "bos_token_id": 0, "eos_token_id": 0} if vocab_size else {}
     config = transformers.AutoConfig.for_model(kind, **sizes, **settings)
     torch.manual_seed(0)
     return getattr(transformers, f"AutoModelFor{head}").from_config(config, **options)
@@ -52,7 +60,9 @@ def write_rows(folder):
         return {"role": role, "content": text}
 
     files = {
-        "chats": lambda row: {"messages": [turn("user", question(row)), turn("assistant", answer(row))]},
+        "chats": lambda row: {
+            "messages": [turn("system", "Add."), turn("user", question(row)), turn("assistant", answer(row))]
+        },
         "texts": lambda row: {"question": question(row), "answer": answer(row), "odd": row % 2},
         "preferences": lambda row: {
             "prompt": [turn("user", question(row))],
@@ -76,7 +86,7 @@ def texts(folder, name=GPT2, **options):
 # For each form of batch, a kind of model and its data.
 FORMS = {
     "chats": ("llama", chats),
-    "packed chats": ("llama", lambda folder: chats(folder).pack(128, whole=True)),
+    "packed chats": ("llama", lambda folder: chats(folder).pack(96, whole=True)),
     "packed text": ("gpt2", lambda folder: texts(folder, features=[]).pack(16)),
     "pack=": (
         "gpt2",

@@ -1,7 +1,7 @@
 """Keeping a packed block's documents from attending to each other, in a transformers model.
 
 Whether a model heeds `position_ids` depends on its architecture and on its kind of attention, and it says
-nothing where it does not. So each way of telling it is tried on a few tokens, and the first that works is used.
+nothing where it does not. So each way of telling it is tried on a few tokens, until one works.
 """
 
 from collections.abc import Callable, Mapping
@@ -87,8 +87,8 @@ def _working_way(model: Any, device: torch.device) -> Way:
     name = type(model).__name__
     if not is_causal(model):
         warn(
-            f"Packed blocks are for a causal language model, and {name} is none. Its tokens will see the other "
-            "documents of their block, and the tokens that follow them. Leave pack() out."
+            f"Packed blocks are for a causal language model, and {name} is none. Its tokens will see the "
+            "other documents of their block, and the tokens that follow them. Leave pack() out."
         )
         return _not_at_all
     failure: Exception | None = None
@@ -117,6 +117,7 @@ def _keeps_apart(model: Any, way: Way, device: torch.device) -> bool:
     run = model if hasattr(model, "unshard") else model.forward
     with evaluating(model):
         found = logits_of(run(input_ids=ids, position_ids=positions, **way(model, positions)))
+    torch.clear_autocast_cache()  # which may now hold weights that no gradient would reach
     logits, size = found.float(), len(_LAST)
     last, after_other, alone = logits[0, -size:], logits[1, -size:], logits[2, :size]
     spread = (logits[0, :size] - logits[1, :size]).norm()

@@ -53,7 +53,8 @@ class HfStream(IterableDataset):  # type: ignore[misc]
             )
         if source.finds_own_share:
             raise ValueError(
-                f"{printable(source.name)} divides itself among the ranks, and Accelerate would divide it again."
+                f"{printable(source.name)} divides itself among the ranks, and Accelerate would divide it "
+                "again. Pass data that gives every rank all of its rows."
             )
         examples = _Examples(stream)
         made = cls(ExamplesIterable(examples, {}))
@@ -77,8 +78,8 @@ class HfStream(IterableDataset):  # type: ignore[misc]
             yield from dealt
         if dealt:
             warn(
-                f"This epoch's last {counted(len(dealt), 'row')} cannot go round {self._ranks} ranks, and will "
-                "be left out."
+                f"This epoch's last {counted(len(dealt), 'row')} cannot go round {self._ranks} ranks, and "
+                "will be left out."
             )
 
 

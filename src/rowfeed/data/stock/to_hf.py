@@ -21,7 +21,7 @@ from rowfeed.storage.cache.holds import Hold
 
 _KIND, _FILE_NAME = "to-hf", "rows.arrow"
 _BYTES_AT_ONCE, _ROWS_AT_ONCE = 2 << 20, 1000
-# `datasets` opens its file again by name, from whatever is derived from it, so these last as the process does.
+# What is derived from a `datasets.Dataset` opens its file again by name, so these are never let go.
 _HOLDS: dict[Path, Hold] = {}
 
 

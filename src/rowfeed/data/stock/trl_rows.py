@@ -1,7 +1,6 @@
 """Samples as dicts with the columns that TRL's trainers read. They pad for themselves."""
 
 from collections.abc import Iterator, Mapping
-from os.path import commonprefix
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -37,8 +36,8 @@ def rows_of(stream: Stream, epoch: int) -> Iterator[Row]:
                 row, comes_back = _as_texts(row, schema.text)
                 if is_exact and not (is_exact := comes_back):
                     warn(
-                        "DPOTrainer takes only text, and this tokenizer gives other ids for some of that than "
-                        "read_chat did. To have TRL apply the template, read the rows with raw=True."
+                        "DPOTrainer takes only text, and this tokenizer gives other ids for some of that "
+                        "than read_chat did. To have TRL apply the template, read the rows with raw=True."
                     )
         yield row
 
@@ -67,7 +66,7 @@ def _unpadded(row: Row, schema: Schema) -> Row:
         real = np.flatnonzero(row.get(f"{prefix}attention_mask", ()))
         kept = slice(real[0], real[-1] + 1) if len(real) else slice(None)
         for name in (prefix + column for column in _TOKEN_COLUMNS if column not in own_width):
-            if np.ndim(row.get(name)) == 1 and np.asarray(row[name]).dtype.kind in "iu":
+            if np.ndim(row.get(name, 0)) == 1 and np.asarray(row[name]).dtype.kind in "iu":
                 row[name] = np.asarray(row[name][kept], np.int32)
     if has_target_text(schema) and isinstance(labels := row.get("labels"), np.ndarray):
         row["labels"] = labels[labels != IGNORED].astype(np.int32)
@@ -85,7 +84,8 @@ def _as_texts(row: Row, text: Text) -> tuple[Row, bool]:
     start = len(opening) if ids[0][: len(opening)] == opening else 0  # the tokenizer adds those again
     spans = (ids[0][start : min(at[0] for at in learnt)], *(own[start:] for own in ids))
     prompt, *wholes = (tokenizer.decode(span, skip_special_tokens=False) for span in spans)
-    prompt = commonprefix([prompt, *wholes])
+    while not all(whole.startswith(prompt) for whole in wholes):  # a token may end within a character
+        prompt = prompt[:-1]
     texts = {side: whole[len(prompt) :] for side, whole in zip(_SIDES, wholes, strict=True)}
     (again,) = text.stored_tokenizer().encode([Ragged.of_bytes([whole.encode() for whole in wholes])])
     return {"prompt": prompt, **texts}, again.compact().values.tolist() == ids[0] + ids[1]

@@ -67,8 +67,9 @@ class Step:
             if "labels" in batch:
                 return self._labels.pair(model, moved(batch, self.device, self._reused))
         raise ValueError(
-            f'Each batch must be (x, y) or (x, y, w), or a dict with "labels", and one is {_described(batch)}. '
-            "Name the label with label= when reading, or pass step= to compute the loss yourself."
+            f'Each batch must be (x, y) or (x, y, w), or a dict with "labels", and one is '
+            f"{_described(batch)}. Name the label with label= when reading, or pass step= to compute the "
+            "loss yourself."
         )
 
     def _call_own(self, own: UserStep, model: nn.Module, batch: Any) -> Outcome:
