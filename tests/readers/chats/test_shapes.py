@@ -47,6 +47,7 @@ def share(*pairs):
         ({"conversations": share(("system", "S"), ("human", "q"), ("gpt", "b"))}, {}),
         ({"conversations": share(("human", "q"), ("gpt", "b")), "system": "S", "tools": "[]"}, {}),
         ({"conversations": share(("human", "q"), ("bot", "b")), "system": "S"}, {"roles": {"bot": "gpt"}}),
+        ({"conversations": share(("Human", "q"), (" ASSISTANT", "b")), "system": "S"}, {}),
         ({"prompt": "q", "completion": "b", "system": "S"}, {}),
         ({"prompt": [SYSTEM, *turns("q")], "completion": turns("q", "b")[1:]}, {}),
         ({"prompt": [SYSTEM, *turns("q")], "completion": "b"}, {}),
@@ -167,6 +168,13 @@ def test_the_nulls_that_parquet_adds_are_left_out(read):
     plain, columnar = (read(*rows, template=template, parquet=parquet) for parquet in (False, True))
     assert [shown(columnar[number]) for number in (0, 1)] == [shown(plain[number]) for number in (0, 1)]
     assert '{"a": null}' in learnt(read(row("f", {"a": None}), template=template)[0])[0]
+
+
+def test_tools_may_have_any_number_of_keys(read):
+    def tool(number):
+        return {"function": {"parameters": {f"p{number}": {f"k{key}": 0 for key in range(900)}}}}
+
+    assert len(read(*({"messages": turns("a", "b"), "tools": [tool(number)]} for number in range(60)))) == 60
 
 
 def test_columns_that_make_no_chat_or_several(read):

@@ -10,11 +10,12 @@ import xxhash
 from rowfeed.errors import DataError, listed
 from rowfeed.formats.arrow.leaves import Leaf, Leaves, RequestedColumns
 from rowfeed.formats.json.lines import JsonLeaf
-from rowfeed.formats.json.shape import Shape, TooManyKeys
+from rowfeed.formats.json.shape import DEEPEST, Shape, TooManyKeys
 
 MOST_COLUMNS = 100_000
 MOST_RARE_COLUMNS = 2_000
 _FEW_CELLS = 10_000_000
+_DEEPEST_IN_CHATS = 4
 RARE_SHARE = 0.002  # of the rows
 _NAME_THE_COLUMNS = "Pass features= with the names of the columns to read, and the other keys are ignored."
 
@@ -30,6 +31,11 @@ class JsonChoices:
     skip_rows: int = 0
     field: str | None = None
     by_old_rules: bool = False
+
+    @property
+    def deepest(self) -> int:
+        """Below this, a chat has its tools' parameters, whose keys are data and may be countless."""
+        return _DEEPEST_IN_CHATS if self.requested.chats else DEEPEST
 
 
 class JsonColumns(Leaves):

@@ -57,13 +57,14 @@ class JsonlFormat(LineFormat):
     def for_all(self, files: Sequence[File], head: Callable[[File], Head], max_row_bytes: int) -> Self:
         def shape_of(only: list[str], file: File) -> Shape:
             def build(folder: Path) -> None:
-                shape = _file_shape(file, _beginning(head(file), self.choices)["start"], only, max_row_bytes)
+                start = _beginning(head(file), self.choices)["start"]
+                shape = _file_shape(file, start, only, self.choices.deepest, max_row_bytes)
                 (folder / "shape.json").write_text(json.dumps(shape.to_json()))
 
             def load(folder: Path) -> Shape:
                 return Shape.from_json(json.loads((folder / "shape.json").read_text()))
 
-            key = [CACHE_VERSION, self.skip_rows, max_row_bytes, only]
+            key = [CACHE_VERSION, self.skip_rows, max_row_bytes, only, self.choices.deepest]
             return cached("keys", key, build, load, files=[file])
 
         def whole_shape(only: list[str]) -> Shape:
@@ -100,7 +101,7 @@ def detect_jsonl(head: Head, choices: JsonChoices, **_: object) -> JsonlFormat:
 
     def shape_of(only: list[str]) -> Shape:
         try:
-            shape = lines.shape(only)
+            shape = lines.shape(only, choices.deepest)
         except TooManyKeys as error:
             raise TooManyKeys(f"{error} {IF_ONE_OBJECT}" if is_one_row else error) from None
         if not shape.objects:
@@ -154,9 +155,9 @@ def _as_whole_table(shape: Shape, choices: JsonChoices, path: str) -> str:
     return table.problem
 
 
-def _file_shape(file: File, start: int, only: list[str], max_row_bytes: int) -> Shape:
+def _file_shape(file: File, start: int, only: list[str], deepest: int, max_row_bytes: int) -> Shape:
     def chunk_shape(chunk: tuple[int, int]) -> Shape:
-        return _lines_between(file, *chunk, chunk[0] == start, max_row_bytes).shape(only)
+        return _lines_between(file, *chunk, chunk[0] == start, max_row_bytes).shape(only, deepest)
 
     threads = max(usable_cores(), file.concurrency)
     return Shape.merged(ordered_map(chunk_shape, file.chunks(start, CHUNK_BYTES), threads))

@@ -67,9 +67,9 @@ class JsonLines(NamedTuple):
         spans = zip(self.starts[lines].tolist(), self.limits[lines].tolist(), strict=True)
         return (self.text.data[start:limit].tobytes().splitlines()[0] for start, limit in spans)
 
-    def shape(self, only: Sequence[str] = ()) -> Shape:
-        """Where `only` has keys, the others are passed over."""
-        limits = MOST_KEYS + 1, MOST_INNER_KEYS + 1, MOST_KEYS_IN_ALL, DEEPEST
+    def shape(self, only: Sequence[str] = (), deepest: int = DEEPEST) -> Shape:
+        """Where `only` has keys, the others are passed over. What lies `deepest` counts as text."""
+        limits = MOST_KEYS + 1, MOST_INNER_KEYS + 1, MOST_KEYS_IN_ALL, deepest
         found, odd = _core.json_shape(*self, *limits, only, forced_portable())
         if found is None:
             raise TooManyKeys.in_all()
@@ -77,7 +77,9 @@ class JsonLines(NamedTuple):
             shape = Shape.from_json(found)
         else:
             # All of them, since keys are in the order in which they first appear.
-            shape = Shape.of_objects([line.value for line in self.parsed() if not line.problem], only)
+            shape = Shape.of_objects(
+                [line.value for line in self.parsed() if not line.problem], only, deepest
+            )
         shape.check_width()
         return shape
 

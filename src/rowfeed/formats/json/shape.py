@@ -37,16 +37,18 @@ class Shape:
     element: "Shape | None" = None
 
     @classmethod
-    def of_objects(cls, objects: Sequence[dict[str, Any]], only: Collection[str] = ()) -> Self:
+    def of_objects(
+        cls, objects: Sequence[dict[str, Any]], only: Collection[str] = (), deepest: int = DEEPEST
+    ) -> Self:
         """From what `json` has read. Where `only` has keys, the others are passed over."""
         if only := set(only):
             objects = [{key: value for key, value in one.items() if key in only} for one in objects]
-        return cls._of_values(objects, 0, count(1))
+        return cls._of_values(objects, 0, deepest, count(1))
 
     @classmethod
-    def _of_values(cls, values: Sequence[Any], depth: int, keys_met: Iterator[int]) -> Self:
+    def _of_values(cls, values: Sequence[Any], depth: int, deepest: int, keys_met: Iterator[int]) -> Self:
         shape = cls()
-        if depth >= DEEPEST:
+        if depth >= deepest:
             return cls(scalars=len(values), types={"str"})
         by_key: dict[str, list[Any]] = {}
         elements = []
@@ -64,9 +66,9 @@ class Shape:
         for key in list(by_key)[: _most_keys(depth) + 1]:
             if next(keys_met) > MOST_KEYS_IN_ALL:
                 raise TooManyKeys.in_all()
-            shape.fields[key] = cls._of_values(by_key[key], depth + 1, keys_met)
+            shape.fields[key] = cls._of_values(by_key[key], depth + 1, deepest, keys_met)
         if elements:
-            shape.element = cls._of_values(elements, depth + 1, keys_met)
+            shape.element = cls._of_values(elements, depth + 1, deepest, keys_met)
             shape.element.words = sum(map(_is_word, elements))
         return shape
 

@@ -164,7 +164,7 @@ def _message(given: Any, roles: Mapping[str, str]) -> Message:
         }
     if not isinstance(own := message.get("role"), str):
         raise BadChat(f'expected "role" or "from" with a name, found {_shown(given)}.')
-    if (role := roles.get(own)) is None:
+    if (role := roles.get(own) or roles.get(own.strip().lower())) is None:
         advice = f'roles={{{quoted(own)}: "assistant"}}, or another of those, to say what it stands for'
         raise BadChat(f"the role {quoted(own)} is unknown. The roles are {listed(roles, 20)}.", advice)
     if role == "function_call":
