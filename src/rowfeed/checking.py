@@ -153,7 +153,7 @@ def _holding(container: str, item: Kind) -> str:
 
 def _scalar(value: Any) -> Any:
     """Python's own number for one of NumPy's, or for an array or tensor without axes."""
-    return value.item() if getattr(value, "shape", None) == () else value
+    return value.item() if getattr(value, "shape", None) == () and hasattr(value, "item") else value
 
 
 def _is_bit(scalar: Any) -> bool:

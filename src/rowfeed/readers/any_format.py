@@ -28,7 +28,17 @@ from rowfeed.readers.options import CsvOptions, TextOptions
 from rowfeed.schema.features import image
 from rowfeed.schema.values import Spelling, is_grouped_number
 from rowfeed.storage.file import File
-from rowfeed.storage.files import Options, Paths, expanded, find_files, is_folder, joined, spelled, walk
+from rowfeed.storage.files import (
+    Options,
+    Paths,
+    expanded,
+    find_files,
+    is_folder,
+    is_pipe,
+    joined,
+    spelled,
+    walk,
+)
 from rowfeed.storage.remote.urls import is_url, redacted
 from rowfeed.storage.unpacking import open_sequential, plain_suffix
 from rowfeed.table.table import Table
@@ -124,11 +134,6 @@ def first_records(path: str, options: Mapping[str, Any], lists: Sequence[str]) -
         rows = read(one, raw=True, streaming=True, storage_options=storage_options, **own)
     sample: Table = rows.source.decoder.source.table
     return sample.records(np.arange(min(len(sample), _RECORDS_LOOKED_AT)))
-
-
-def is_pipe(path: str) -> bool:
-    """A look at one would use it up."""
-    return path == "-" or (os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)))
 
 
 def _need_columns(options: Mapping[str, Any]) -> bool:

@@ -13,13 +13,13 @@ from rowfeed.data.stream import Stream
 from rowfeed.errors import DataError, WrongKind, listed, printable, quoted, warn, whole_number
 from rowfeed.formats.tokens.opening import SUFFIXES, open_tokens
 from rowfeed.formats.tokens.table import COLUMN
-from rowfeed.readers.any_format import first_records, format_of_records, is_pipe
+from rowfeed.readers.any_format import first_records, format_of_records
 from rowfeed.readers.options import FileOptions, check_names, like_schema, on_error_of, table_request
 from rowfeed.schema.decoder import Decoder
 from rowfeed.schema.features.tokens import Tokens
 from rowfeed.schema.records import value_at
 from rowfeed.schema.schema import Schema
-from rowfeed.storage.files import Options, Paths, all_spelled, is_folder, walk
+from rowfeed.storage.files import Options, Paths, all_spelled, is_folder, is_pipe, walk
 from rowfeed.storage.remote.urls import redacted
 from rowfeed.storage.unpacking import plain_suffix
 from rowfeed.table.source import TableSource
@@ -55,8 +55,8 @@ def read_tokens(
     path: Paths, *, dtype: object = None, streaming: bool, **options: Unpack[TokenOptions]
 ) -> Stream: ...
 @checked
-def read_tokens(  # type: ignore[no-untyped-def]  # `checked` would take a `numpy.dtype` for a scalar
-    path: Paths, *, dtype=None, streaming: bool = False, **options: Unpack[TokenOptions]
+def read_tokens(
+    path: Paths, *, dtype: Any = None, streaming: bool = False, **options: Unpack[TokenOptions]
 ) -> Any:
     """Open text that is already token ids, with a document in each row. `.pack(n)` makes blocks of them.
 

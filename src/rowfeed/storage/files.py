@@ -88,6 +88,11 @@ def expanded(path: str, suffixes: Collection[str] | None, storage_options: Optio
     return names
 
 
+def is_pipe(path: str) -> bool:
+    """A look at one would use it up."""
+    return path == "-" or (os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)))
+
+
 def is_folder(path: str, storage_options: Options = None) -> bool:
     if not is_url(path):
         return os.path.isdir(path)

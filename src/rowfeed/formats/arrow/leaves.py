@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from rowfeed.errors import counted
 from rowfeed.schema.features.label_lists import WholeLists, whole_lists
+from rowfeed.schema.features.tokens import Tokens
 from rowfeed.schema.naming import as_list, loosely
 from rowfeed.schema.ops.cells import ColumnType, StoredType
 from rowfeed.schema.schema import Schema
@@ -101,6 +102,7 @@ class RequestedColumns(NamedTuple):
         own = cls(tuple(name for name in given if isinstance(name, str)), like.columns if like else ())
         as_stored = _trained_as_stored(like) if like else map(str, as_list(options.get("numeric")))
         sequences = [one.name for one in like.sequences] if like else as_list(options.get("sequences"))
+        sequences = tokens.columns if like and (tokens := like.feature(Tokens)) else sequences
         own = own._replace(
             as_stored=tuple(as_stored), sequences=tuple(loosely(str(one)) for one in sequences)
         )

@@ -14,23 +14,19 @@ from rowfeed.errors import DataError
 from rowfeed.formats.lines.format import Head, LineFormat
 from rowfeed.formats.lines.table import LineReading
 from rowfeed.storage.file import File, overlapped
-from rowfeed.storage.files import Paths, all_spelled, spelled
+from rowfeed.storage.files import Paths, all_spelled, is_pipe, spelled
 
 EXACT_BYTES = 128 << 20  # up to this size, following every quote is quick enough for the first batch
 
 
 def stream_lines(path: Paths, reading: LineReading, transform: Function | None) -> Stream:
-    if isinstance(path, str | os.PathLike) and _is_pipe(name := spelled(path)):
+    if isinstance(path, str | os.PathLike) and is_pipe(name := spelled(path)):
         return Stream(PipeSource(name, reading), Transforms(transform))
     path = all_spelled(path)
     found = reading.files(path)
     if not (files := [file for file in found if file.size]):
         raise DataError("the file is empty.", path=found[0].name)
     return Stream(_file_source(files, reading.within(path, files)), Transforms(transform))
-
-
-def _is_pipe(path: str) -> bool:
-    return path == "-" or (os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)))
 
 
 def _file_source(files: Sequence[File], reading: LineReading) -> StreamSource:
