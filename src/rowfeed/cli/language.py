@@ -13,12 +13,13 @@ ADVICE = {
 }
 _OF_TABLES = {"label", "features", "text", "sequences", "raw", "format", "compat", "past"}
 _OWN_TOKENIZERS = (None, "auto", "char", "word")
-_OF_CHATS = {"chat_template", "template_variables", "today", "columns", "roles"}
 
 
 def asked_format(path: Any, flags: Mapping[str, Any]) -> str | None:
     """The format "chat" or "tokens", if flags that would mean nothing to a table ask for that."""
-    if flags.keys() & _OF_CHATS:
+    from rowfeed.readers.any_format import CHATS_ONLY
+
+    if flags.keys() & CHATS_ONLY:
         return "chat"
     if flags.get("tokenizer") in _OWN_TOKENIZERS and "pack" not in flags:
         return None
@@ -27,25 +28,30 @@ def asked_format(path: Any, flags: Mapping[str, Any]) -> str | None:
 
 def apparent_format(path: Any, flags: Mapping[str, Any]) -> str | None:
     """The same, if the first rows hold those, and no flag says what else to make of them."""
-    from rowfeed.readers.any_format import first_records
-    from rowfeed.schema.features.chat.columns import PARTS
+    from rowfeed.readers.any_format import FORMAT_OPTIONS, are_chats, first_records
+    from rowfeed.schema.features.chat.columns import NAMES
 
     records, first = [], path[0] if isinstance(path, list) else str(path)
     if not flags.keys() & _OF_TABLES:
         with suppress(ValueError, OSError):  # the reader itself will say what is wrong
-            records = first_records(first, flags, [*PARTS, "input_ids"])
-    types = {(key, type(value)) for record in records for key, value in record.items()}
-    if _make_chats({key for key, kind in types if kind in (str, list, dict)}):
+            # CSV is seldom of chats, and is not opened once more unless there is a tokenizer for them.
+            kinds = [
+                kind
+                for kind in FORMAT_OPTIONS
+                if kind != "csv" or flags.get("tokenizer") not in _OWN_TOKENIZERS
+            ]
+            records = first_records(first, flags, [*NAMES, "input_ids"], kinds)
+    if are_chats(records):
         return "chat"
-    return "tokens" if ("input_ids", list) in types else None
+    return "tokens" if any(isinstance(record.get("input_ids"), list) for record in records) else None
 
 
 def overlooked_format(path: Any, flags: Mapping[str, Any]) -> str | None:
     """The `apparent_format`, where these flags would have the rows read as a table."""
-    from rowfeed.readers.any_format import TOKENS_ONLY
+    from rowfeed.readers.any_format import CHATS_ONLY, TOKENS_ONLY
 
     is_asked = (
-        flags.keys() & {"pack", *_OF_CHATS, *TOKENS_ONLY} or flags.get("tokenizer") not in _OWN_TOKENIZERS
+        flags.keys() & {"pack", *CHATS_ONLY, *TOKENS_ONLY} or flags.get("tokenizer") not in _OWN_TOKENIZERS
     )
     return None if is_asked else apparent_format(path, flags)
 
@@ -57,13 +63,3 @@ def advised(error: DataError, kind: str | None) -> DataError:
     if kind:
         error.add_note(f"Also, {ADVICE[kind]}")
     return error
-
-
-def _make_chats(names: set[str]) -> bool:
-    from rowfeed.schema.features.chat.columns import found_parts
-    from rowfeed.schema.naming import ColumnNames
-    from rowfeed.schema.ops.cells import ColumnType
-
-    with suppress(DataError):
-        return bool(found_parts({}, ColumnNames(dict.fromkeys(names, ColumnType()), "")))
-    return not names.isdisjoint(("messages", "conversations", "chosen"))  # which may lie beside another kind

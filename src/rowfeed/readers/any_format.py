@@ -5,7 +5,7 @@ import re
 import warnings
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from rowfeed.compat import old_rules
-from rowfeed.errors import DataError, DataWarning, printable
+from rowfeed.errors import DataError, DataWarning, printable, warn
 from rowfeed.formats.arrays import hdf5, npy
 from rowfeed.formats.csv.choices import CsvChoices
 from rowfeed.formats.csv.dialect import sample_rows, usual_width
@@ -24,13 +24,18 @@ from rowfeed.formats.csv.notes import find_top, head_with_table
 from rowfeed.formats.lines.format import HEAD_BYTES, Head, Syntax, first_undecodable
 from rowfeed.formats.tokens import opening as tokens
 from rowfeed.readers.old_rules import takes_compat
-from rowfeed.readers.options import CsvOptions, TextOptions
+from rowfeed.readers.options import CsvOptions, TextOptions, like_schema
 from rowfeed.schema.features import image
+from rowfeed.schema.features.chat import Chat
+from rowfeed.schema.features.chat.columns import NAMES, make_chats
+from rowfeed.schema.features.chat.messages import are_messages
+from rowfeed.schema.features.texts.pretrained import NATIVE_NAMES
 from rowfeed.schema.values import Spelling, is_grouped_number
 from rowfeed.storage.file import File
 from rowfeed.storage.files import (
     Options,
     Paths,
+    all_spelled,
     expanded,
     find_files,
     is_folder,
@@ -68,7 +73,15 @@ _FILES_LOOKED_AT, _RECORDS_LOOKED_AT = 200, 32
 _FEWEST_UNDER_NOTES = 5
 _BESIDE_ARROW = ("state.json", "dataset_info.json", "dataset_dict.json")  # in a Hugging Face folder
 _CSV_ONLY = CsvOptions.__annotations__.keys() - TextOptions.__annotations__.keys()
-_JSON_ONLY = ("field", "encoding", "skip_rows", "max_row_bytes")
+_NESTED = ("jsonl", "parquet", "arrow")
+_OF_LINES = ("encoding", "skip_rows", "max_row_bytes")
+FORMAT_OPTIONS = {  # those that say how a file is laid out
+    "jsonl": ("field", *_OF_LINES),
+    "csv": ("sep", "header", "names", "quote", "escape", *_OF_LINES),
+    "parquet": (),
+    "arrow": (),
+}
+CHATS_ONLY = {"chat_template", "template_variables", "today", "columns", "roles"}
 _NEVER_TOKENS = ("csv", "hdf5", "images")
 TOKENS_ONLY = {"dtype", "eos", "column", "vocab_size", "pad_id"}
 
@@ -77,9 +90,43 @@ TOKENS_ONLY = {"dtype", "eos", "column", "vocab_size", "pad_id"}
 def read(path: Paths, **options: Any) -> Any:
     """Open `path` with the reader that its extension, or failing that its content, calls for.
 
+    With a pretrained `tokenizer`, rows that hold lists of messages go to `read_chat`.
+
     >>> data = rf.read("train.parquet", label="target")
     """
+    if isinstance(path, Iterator) and not hasattr(path, "read"):
+        path = list(path)  # its first file is looked at, and must still be read
+    if _asks_for_chats(path, options):
+        return import_module("rowfeed").read_chat(path, **options)
     return reader_for(path, options.get("storage_options"), options)(path, **options)
+
+
+def _asks_for_chats(path: Paths, options: Mapping[str, Any]) -> bool:
+    """Columns of plain text stay a table, as they are for `read_jsonl`, unless an option says otherwise."""
+    from rowfeed.readers.chats import ChatOptions
+
+    if (like := like_schema(options.get("like"))) or old_rules():
+        return bool(like and like.feature(Chat))
+    if options.get("tokenizer") in (None, *NATIVE_NAMES):
+        return False
+    if options.keys() - ChatOptions.__annotations__.keys() - {"streaming"} or not (
+        paths := all_spelled(path)
+    ):
+        return False
+    if options.keys() & CHATS_ONLY:
+        return True
+    with suppress(ValueError, OSError):  # the reader itself will say what is wrong
+        records = first_records(paths[0], options, NAMES, [*FORMAT_OPTIONS])
+        if not are_chats(records):
+            return False
+        if any(are_messages(value) for record in records for value in record.values()):
+            return True
+        warn(f"{printable(redacted(paths[0]))}: this is read as a table. For chats, use read_chat().")
+    return False
+
+
+def are_chats(records: Sequence[Mapping[str, Any]]) -> bool:
+    return make_chats({key for one in records for key in one if isinstance(one[key], str | list | dict)})
 
 
 def reader_for(
@@ -107,27 +154,32 @@ def reader_for(
     return reader
 
 
-def format_of_records(path: str, storage_options: Options) -> str | None:
-    """ "jsonl", "parquet" or "arrow", if the file or the commonest files are of that format."""
+def format_of_records(path: str, storage_options: Options, kinds: Sequence[str] = _NESTED) -> str | None:
+    """The one of these `kinds` that the file or the commonest files are of."""
     name = _sample_name(path, storage_options)
     kind = _FORMATS.get(plain_suffix(redacted(name)))
     if kind is None and (os.path.isfile(name) or is_url(name)):
         with suppress(DataError, FileNotFoundError):
             kind = _format_of(name, storage_options, None)
-    return kind if kind in ("jsonl", "parquet", "arrow") else None
+    return kind if kind in kinds else None
 
 
-def first_records(path: str, options: Mapping[str, Any], lists: Sequence[str]) -> list[dict[str, Any]]:
+def first_records(
+    path: str, options: Mapping[str, Any], lists: Sequence[str], kinds: Sequence[str] = _NESTED
+) -> list[dict[str, Any]]:
     """A few rows, as the file has them, to tell what they are. Only a `format_of_records` has any.
 
     A lone JSON object with any of the `lists` is a row, and not a whole table.
     """
     storage_options = options.get("storage_options")
-    if is_pipe(path) or (kind := format_of_records(path, storage_options)) is None:
+    if is_pipe(path) or (kind := format_of_records(path, storage_options, kinds)) is None:
         return []
     read = getattr(import_module("rowfeed"), f"read_{kind}")
-    of_json = {"sequences": lists, **{name: options[name] for name in options.keys() & _JSON_ONLY}}
-    own = of_json if kind == "jsonl" else {}
+    own = {name: options[name] for name in options.keys() & FORMAT_OPTIONS[kind]}
+    if kind == "jsonl":
+        own["sequences"] = lists
+    elif kind == "csv" and "names" not in own:
+        own.setdefault("header", True)  # which rows of text leave in doubt
     # Only its folder says which Arrow files are those of a saved data set.
     one = path if kind == "arrow" else _sample_name(path, storage_options)
     with warnings.catch_warnings(action="ignore", category=DataWarning):

@@ -12,22 +12,26 @@ from typing import Any, Literal, Unpack, overload
 from rowfeed.checking import checked
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
-from rowfeed.errors import WrongKind, check_choice, listed, quoted, warn, whole_number
-from rowfeed.readers.any_format import format_of_records
+from rowfeed.errors import WrongKind, check_choice, listed, printable, quoted, warn, whole_number
+from rowfeed.readers.any_format import FORMAT_OPTIONS, format_of_records
+from rowfeed.readers.lines import csv_rows
 from rowfeed.readers.options import FileOptions, check_names, like_schema, table_request
 from rowfeed.readers.records import arrow_rows, jsonl_rows, parquet_rows
 from rowfeed.schema.features.chat import Chat, Preferences
-from rowfeed.schema.features.chat.columns import PARTS, found_parts, named_parts
+from rowfeed.schema.features.chat.columns import NAMES, found_parts, named_parts, warn_of_unread
 from rowfeed.schema.features.chat.messages import ROLES
 from rowfeed.schema.features.text import Text
 from rowfeed.schema.infer.tokenizers import text_column
 from rowfeed.schema.naming import ColumnNames
 from rowfeed.storage.files import PathLike, Paths, all_spelled
-from rowfeed.storage.remote.urls import redacted
-from rowfeed.storage.unpacking import plain_suffix
 from rowfeed.table.chats import ChatRequest
 
-_JSON_ONLY = ("field", "encoding", "skip_rows", "max_row_bytes")
+_READERS: dict[str, tuple[str, Callable[..., Any]]] = {
+    "jsonl": ("JSON", jsonl_rows),
+    "csv": ("CSV", csv_rows),
+    "parquet": ("Parquet", parquet_rows),
+    "arrow": ("Arrow", arrow_rows),
+}
 
 
 class ChatOptions(FileOptions, total=False):
@@ -48,6 +52,11 @@ class ChatOptions(FileOptions, total=False):
     encoding: str | None
     skip_rows: int
     max_row_bytes: int
+    sep: str | None
+    header: bool | Literal["auto"]
+    names: Sequence[str] | None
+    quote: str | Literal[False] | None
+    escape: str | None
 
 
 @overload
@@ -58,7 +67,7 @@ def read_chat(
 def read_chat(path: Paths, *, streaming: Literal[True], **options: Unpack[ChatOptions]) -> Stream: ...
 @checked
 def read_chat(path: Paths, *, streaming: bool = False, **options: Unpack[ChatOptions]) -> Any:
-    """Open chats in JSON, Parquet or Arrow, to fine-tune a language model on their answers.
+    """Open chats in JSON, CSV, Parquet or Arrow, to fine-tune a language model on their answers.
 
     A row has `messages`, ShareGPT's `conversations`, `prompt` and `completion`, Alpaca's columns, or `chosen`
     and `rejected`. The `tokenizer`'s chat template makes its text. A batch has `input_ids`, `attention_mask`
@@ -73,27 +82,24 @@ def read_chat(path: Paths, *, streaming: bool = False, **options: Unpack[ChatOpt
     known = like and like.feature(Chat)
     chat = _with_choices(_alike(known, options) if known else _fresh(options), options)
     named = named_parts(options.get("columns"))
-    names = (*PARTS, *filter(None, named.values()), *chat.columns)
+    names = (*NAMES, *filter(None, named.values()), *chat.columns)
+    choose = partial(_for_columns, chat, named, bool(named or options.get("where")))
     shared = {
         name: value for name, value in options.items() if name not in ("max_length", "pad_to", "tokenizer")
     }
-    request = replace(
-        table_request(shared, None), raw=True, chats=ChatRequest(names, partial(_for_columns, chat, named))
-    )
+    request = replace(table_request(shared, None), raw=True, chats=ChatRequest(names, choose))
     paths = all_spelled(path)
     return _reader(paths[0], options)(paths if paths[1:] else paths[0], request, shared, streaming, None)
 
 
 def _reader(path: str, options: ChatOptions) -> Callable[..., Any]:
-    """A pipe, or a file of no known format, is taken for JSON."""
-    if plain_suffix(redacted(path)) in (".csv", ".tsv"):
-        raise ValueError("read_chat() reads JSON, Parquet and Arrow. Save the table as one of those.")
-    kind = None if path == "-" else format_of_records(path, options.get("storage_options"))
-    if kind not in ("parquet", "arrow"):
-        return jsonl_rows
-    if given := [name for name in _JSON_ONLY if options.get(name)]:
-        raise ValueError(f"{given[0]}= is for JSON, and this is {kind.title()}.")
-    return parquet_rows if kind == "parquet" else arrow_rows
+    """A pipe, or a file of no known format, is taken for JSON, unless an option of CSV is given."""
+    known = None if path == "-" else format_of_records(path, options.get("storage_options"), [*_READERS])
+    kind = known or ("csv" if options.keys() & {"sep", "header", "names"} else "jsonl")
+    for other, names in FORMAT_OPTIONS.items():
+        if given := [name for name in names if options.get(name) and name not in FORMAT_OPTIONS[kind]]:
+            raise ValueError(f"{given[0]}= is for {_READERS[other][0]}, and this is {_READERS[kind][0]}.")
+    return _READERS[kind][1]
 
 
 def _fresh(options: ChatOptions) -> Chat:
@@ -154,12 +160,18 @@ def _with_choices(chat: Chat, options: ChatOptions) -> Chat:
     return replace(chat, roles=tuple(sorted({**dict(chat.roles), **roles}.items())))
 
 
-def _for_columns(chat: Chat, named: Mapping[str, str | None], columns: ColumnNames) -> Chat:
-    """A table that has the columns of `like=` is read by those."""
+def _for_columns(chat: Chat, named: Mapping[str, str | None], is_chosen: bool, columns: ColumnNames) -> Chat:
+    """A table that has the columns of `like=` is read by those. `is_chosen`: by `columns=` or `where=`."""
     if not named and chat.parts and all(map(columns.find, chat.columns)):
         parts = {part: columns.find(name) or name for part, name in chat.parts}
     else:
         parts = found_parts(named, columns)
+        warn_of_unread(parts, named, columns)
+        if "completion" in parts and not is_chosen and (label := columns.find("label")):
+            warn(
+                f"{printable(columns.path)}: every completion is learnt, whatever its {quoted(label)}. Pass "
+                'where= to leave out the bad ones, or columns=["prompt", "completion"] to keep all.'
+            )
     kind = Preferences if "chosen" in parts else Chat
     if chat.parts and type(chat) is not kind:
         raise ValueError("like= and this data must both be preference pairs, or neither.")

@@ -63,7 +63,12 @@ def read_csv(
     >>> test = rf.read_csv("test.csv", like=train)
     """
     check_names(read_csv, options, CsvOptions)
-    request = table_request(options, pack)
+    return csv_rows(path, table_request(options, pack), options, streaming, pack)
+
+
+def csv_rows(
+    path: Paths, request: TableRequest, options: CsvOptions, streaming: bool, pack: int | None
+) -> Any:
     choices = _csv_choices(options, request)
     reading = line_reading(partial(csv.detect_csv, choices=choices), csv.SUFFIXES, options, request)
     reading = replace(reading, lengthen=partial(head_with_table, choices=choices))
@@ -153,7 +158,8 @@ def _csv_choices(options: CsvOptions, request: TableRequest) -> CsvChoices:
             raise ValueError(
                 f"names= must give each column a name of its own, not {listed(names) or 'none'}."
             )
-    mentioned = [*named_columns(request.choices), *request.ops.names]
+    of_chats = request.chats.names if request.chats else ()
+    mentioned = [*named_columns(request.choices), *request.ops.names, *of_chats]
     return CsvChoices(
         sep=sep,
         quote=quote,
@@ -167,7 +173,7 @@ def _csv_choices(options: CsvOptions, request: TableRequest) -> CsvChoices:
         empty_rows=empty_rows,
         check_totals=options.get("check_totals") in (None, True),
         mentioned=tuple(column for column in mentioned if isinstance(column, str)),
-        textual=tuple(map(str, textual_columns(request.choices))),
+        textual=(*map(str, textual_columns(request.choices)), *of_chats),
         na_values=na_values_of(options),
         like=like_schema(options.get("like")),
     )

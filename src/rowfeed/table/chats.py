@@ -82,17 +82,16 @@ def tokenized(source: TableSource, on_error: OnError) -> TableSource:
         warn(settle(store.bad))
     if store.cut_count:
         (first,) = table.locations(np.array([store.first_cut]))
-        report = cut_report(table.name, chat, store.cut_count, len(table.kept) - len(store.bad))
+        report = cut_report(table.name, chat.limit, store.cut_count, len(table.kept) - len(store.bad))
         warn(f"{report} The first: {place(*first, None)}.")
     bad_rows = BadRows(checker, store.bad) if len(store.bad) else ()
     return ChatSource(store, source.decoder, source.fingerprint, store.bad, bad_rows, report=source.report)
 
 
-def cut_report(name: str, chat: Chat, count: int, rows: int) -> str:
-    option = "pad_to" if chat.most_tokens == chat.pad_to else "max_length"
+def cut_report(name: str, limit: str, count: int, rows: int) -> str:
     return (
-        f"{printable(name)}: {option}={chat.most_tokens} cuts off some of the answers in {count:,} of "
-        f"{counted(rows, 'chat')}. Pass a larger {option}= to learn all of them."
+        f"{printable(name)}: {limit} cuts off some of the answers in {count:,} of "
+        f"{counted(rows, 'chat')}. Pass a larger {limit.partition('=')[0]}= to learn all of them."
     )
 
 

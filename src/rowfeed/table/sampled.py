@@ -20,7 +20,6 @@ from rowfeed.schema.ops.lookup import Lookup
 from rowfeed.schema.ops.ops import Ops, OpsRequest
 from rowfeed.schema.records import value_at
 from rowfeed.table.bad_rows import OnError
-from rowfeed.table.chats import cut_report
 from rowfeed.table.prepared.opening import TableRequest, all_rows, keeps_nothing, opened, prepared
 from rowfeed.table.queries import record_keys
 from rowfeed.table.source import TableSource
@@ -57,11 +56,13 @@ class Selection(Protocol):
 class Tally:
     """What decoding some rows found besides. The counts are by the name of the joined table.
 
+    But `cut` counts the chats that lose a part of their answers, by the option that cuts them.
     Where they are asked for, `inputs` has each row's columns, and `skipped` whether it was bad.
     """
 
     tried: Counter[str] = field(default_factory=Counter)
     unmatched: Counter[str] = field(default_factory=Counter)
+    cut: Counter[str] = field(default_factory=Counter)
     inputs: list[dict[str, Any]] = field(default_factory=list)
     skipped: list[bool] = field(default_factory=list)
 
@@ -96,7 +97,6 @@ class SampledDecoder:
         self._selections: tuple[Selection, ...] = ()
         self._kept: dict[str, str] | None = None
         self._made = self.decoder.columns
-        self._name, self._has_warned = sample.name, False
 
     @property
     def key(self) -> str:
@@ -172,7 +172,8 @@ class SampledDecoder:
         if faults:
             is_bad[[fault.row for fault in faults]] = True
             arrays = take(arrays, np.flatnonzero(~is_bad))
-        self._warn_of_cut_answers(arrays, len(rows) - len(faults))
+        if chat := self.decoder.schema.feature(Chat):
+            tally.cut[chat.limit] += len(chat.partly_cut(arrays))
         if self._kept is not None:
             records = cells.records() if self._kept and cells.records else [{}] * len(rows)
             tally.inputs = [{name: value_at(one, key) for name, key in self._kept.items()} for one in records]
@@ -180,12 +181,6 @@ class SampledDecoder:
         return GoodRows(
             arrays, [(int(rows[fault.row]), self._message(fault, cells)) for fault in faults], tally
         )
-
-    def _warn_of_cut_answers(self, arrays: Arrays, rows: int) -> None:
-        chat = None if self._has_warned else self.decoder.schema.feature(Chat)
-        if chat and (count := len(chat.partly_cut(arrays))):
-            self._has_warned = True
-            warn(f"{cut_report(self._name, chat, count, rows)} The stream's other chats are not counted.")
 
     @property
     def _selecting(self) -> list[int]:

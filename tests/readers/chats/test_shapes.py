@@ -54,6 +54,10 @@ def share(*pairs):
         ({"prompt": json.dumps([SYSTEM, *turns("q")]), "completion": json.dumps(turns("q", "b")[1:])}, {}),
         ({"instruction": "q", "input": "", "output": "b", "system": "S"}, {}),
         ({"instruction": "q", "output": "b", "system": "S"}, {}),
+        ({"instruction": "q", "context": "", "response": "b", "system": "S"}, {}),
+        ({"question": "q", "response": "b", "system_prompt": "S"}, {}),
+        ({"prompt": "q", "completion": "b", "response": "unused", "system": "S"}, {}),
+        ({"conversation": share(("system", "S"), ("user", "q"), ("chatgpt", "b"))}, {}),
         ({"ask": "q", "prompt": "b", "system": "S"}, {"columns": {"prompt": "ask", "completion": "prompt"}}),
         ({"dialog": [SYSTEM, *turns("q", "b")]}, {"columns": "dialog"}),
         ({"row": {"chat": [SYSTEM, *turns("q", "b")]}}, {"columns": "row.chat"}),
@@ -73,6 +77,36 @@ def test_alpacas_input_and_history(read):
     row = {"instruction": "Add", "input": "1 + 1", "output": 2, "history": [["Hi", "Ho"]]}
     text = "<|user|>Hi<|end|><|assistant|>Ho<|end|><|user|>Add\n\n1 + 1<|end|><|assistant|>2<|end|>"
     assert shown(read(row)[0]) == (text, ["Ho<|end|>", "2<|end|>"])
+
+
+def test_dollys_context_is_its_input(read):
+    sample = read({"instruction": "When?", "context": "In May", "response": "May"})[0]
+    assert shown(sample)[0] == "<|user|>When?\n\nIn May<|end|><|assistant|>May<|end|>"
+
+
+@pytest.mark.parametrize(
+    ("answers", "side"), [({"completion": "b"}, ""), ({"chosen": "b", "rejected": "c"}, "chosen_")]
+)
+@pytest.mark.parametrize(
+    ("part", "column", "value", "asked"),
+    [
+        ("input", "context", "x", "q\n\nx"),
+        ("history", "history", [["x", "y"]], "x<|end|><|assistant|>y<|end|><|user|>q"),
+    ],
+)
+def test_a_column_beside_a_prompt_is_not_left_out_quietly(read, answers, side, part, column, value, asked):
+    row, form = {"prompt": "q", column: value, **answers}, "<|user|>{}<|end|><|assistant|>b<|end|>"
+    with pytest.warns(rf.DataWarning, match=f'does not see the column "{column}"'):
+        assert shown(read(row)[0], side)[0] == form.format("q")
+    assert shown(read(row, columns={part: None})[0], side)[0] == form.format("q")
+    assert shown(read(row, columns={part: column})[0], side)[0] == form.format(asked)
+
+
+def test_completions_that_are_marked_as_bad_are_not_learnt_quietly(read):
+    rows = [{"prompt": "q", "completion": text, "label": text == "good"} for text in ("poor", "good")]
+    with pytest.warns(rf.DataWarning, match='every completion is learnt, whatever its "label"'):
+        read(*rows)
+    assert list(map(learnt, read(*rows, where="label"))) == [["good<|end|>"]]
 
 
 def test_answers_in_the_prompt_or_of_weight_0_are_not_learnt(read):
@@ -116,6 +150,7 @@ GOOD, POOR = ([{"role": "assistant", "content": text}] for text in ("good", "gon
         {"prompt": START, "chosen": START + GOOD, "rejected": START + POOR},
         {"prompt": "a", "chosen": START + GOOD, "rejected": START + POOR},
         {"chosen": START + GOOD, "rejected": START + POOR},
+        {"input": {"messages": START}, "preferred_output": GOOD, "non_preferred_output": POOR},
     ],
 )
 def test_preferences_learn_what_follows_the_shared_part(read, row):
@@ -275,6 +310,15 @@ def test_answers_that_are_cut_in_part_are_counted(read, streaming):
     with pytest.warns(rf.DataWarning, match="max_length=7 cuts off some of the answers in 2 of 3 chats"):
         samples = list(read(*rows, max_length=7, streaming=streaming))
     assert list(map(learnt, samples)) == [["b<|end|>"], ["bcd"], ["b<|end|>"]]
+
+
+def test_a_stream_counts_cut_answers_to_its_end(tmp_path):
+    rows = [{"messages": turns("a", "bcdefg")}, {"messages": turns("a", "b")}]
+    paths = [write_chats(tmp_path / f"{number}.jsonl", rows) for number in range(3)]
+    stream = rf.read_chat(paths, tokenizer=ChatTokenizer(TAGGED), max_length=7, streaming=True)
+    with pytest.warns(rf.DataWarning) as caught:
+        list(stream)
+    assert "in 3 of 6 chats" in str(caught[-1].message)
 
 
 def test_the_tokenizers_own_limit_and_sides(tmp_path):

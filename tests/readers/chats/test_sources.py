@@ -201,7 +201,7 @@ def test_options_that_are_refused(tmp_path, path):
         (path, {"like": chats, "roles": {"bot": "robot"}}, "roles= must be one of"),
         (path, {"like": chats, "max_length": 0}, "max_length= must be 1 or more"),
         (path, {"like": chats, "max_len": 9}, "Did you mean max_length="),
-        (tmp_path / "chats.csv", {"like": chats}, "JSON, Parquet and Arrow"),
+        (path, {"like": chats, "sep": ";"}, "sep= is for CSV, and this is JSON"),
     ]:
         with pytest.raises((TypeError, ValueError), match=words):
             rf.read_chat(file, **options)

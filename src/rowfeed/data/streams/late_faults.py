@@ -11,6 +11,7 @@ from rowfeed.data.streams.source import Chunk, Chunks, Position, StreamPass
 from rowfeed.errors import printable, warn
 from rowfeed.schema.faults import FaultMessage
 from rowfeed.table.bad_rows import BadRow, LocatedFault, OnError, skipping_report
+from rowfeed.table.chats import cut_report
 from rowfeed.table.prepared.opening import unmatched_report
 from rowfeed.table.sampled import Tally
 
@@ -56,6 +57,7 @@ class FaultLog:
         first, allowed = None, self._on_error.max_bad_fraction
         seen = bad = reported = 0
         tried, unmatched = Counter[str](), Counter[str]()
+        cut, cut_reported = Counter[str](), 0
         with closing(pieces):
             for rows, faults, after, tally in pieces:
                 self.refuse(faults)
@@ -68,9 +70,16 @@ class FaultLog:
                     reported = bad
                     warn(skipping_report(first, bad, seen, 1))
                 tried, unmatched = tried + tally.tried, unmatched + tally.unmatched
+                cut += tally.cut
+                if cut and not cut_reported:
+                    cut_reported = self._warn_of_cut(
+                        cut, seen - bad, " That is so far; any more are counted at the end."
+                    )
                 if self._receive:
                     self._receive(tally)
                 yield Chunk(rows, after)
+        if cut.total() > cut_reported:
+            self._warn_of_cut(cut, seen - bad)
         for joined, count in unmatched.items():
             warn(unmatched_report(self._name, joined, count, tried[joined]))
         if self._filters and is_whole and not seen:
@@ -85,6 +94,11 @@ class FaultLog:
         for fault in faults:
             if fault.message.fatal or not self._on_error.skips:
                 raise fault.located().error()
+
+    def _warn_of_cut(self, cut: Counter[str], rows: int, note: str = "") -> int:
+        ((limit, count),) = cut.items()
+        warn(cut_report(self._name, limit, count, rows) + note)
+        return count
 
     def _list(self, faults: list[LateFault]) -> None:
         for fault in faults[:_MOST_LISTED]:

@@ -42,6 +42,7 @@ class ArrowSchemas:
         self, schemas: Sequence[tuple[pa.Schema, str]], sample: Sampler, requested: RequestedColumns
     ) -> None:
         self._sample, self._schemas, self._sequences = sample, schemas, requested.sequences
+        self._of_chats = bool(requested.chats)
         self.conflicts: dict[Keys, DataError] = {}  # raised only if the column is read
         paths = {name.partition("[")[0] for name in (*requested.named, *requested.trained)}
 
@@ -66,9 +67,10 @@ class ArrowSchemas:
             if other is None or not _agree(kind, other):
                 name = ".".join(keys)
                 found = "this file lacks it" if other is None else f"it is {printable(str(other))} here"
+                advice = f"Pass drop=[{quoted(name)}], or name the other columns in features=."
+                advice = "Read the files apart, and mix() them." if self._of_chats else advice
                 self.conflicts[keys] = DataError(
-                    f"{found}, and it is {printable(str(kind))} in {printable(path)}.\n"
-                    f"Pass drop=[{quoted(name)}], or name the other columns in features=.",
+                    f"{found}, and it is {printable(str(kind))} in {printable(path)}.\n{advice}",
                     path=other_path,
                     column=name,
                 )

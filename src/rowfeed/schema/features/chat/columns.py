@@ -1,21 +1,37 @@
 """Which of a table's columns make its chats."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 
-from rowfeed.errors import DataError, listed, quoted
+from rowfeed.errors import DataError, listed, printable, quoted, warn
 from rowfeed.schema.naming import ColumnNames, as_list
+from rowfeed.schema.ops.cells import ColumnType
 
 # Each way to store a chat: the parts that it needs, and those that it may have.
 _SHAPES = {
     ("messages",): (),
     ("conversations",): (),
-    ("prompt", "completion"): (),
+    ("prompt", "completion"): ("input", "history"),
     ("instruction", "output"): ("input", "history"),
-    ("chosen", "rejected"): ("prompt",),
+    ("chosen", "rejected"): ("prompt", "input", "history"),
 }
 _OF_ANY = ("system", "tools")
 _LIKE_A_PROMPT = ("question", "instruction", "query", "input", "context", "conversations", "messages")
 PARTS = tuple(dict.fromkeys(part for shape in _SHAPES.items() for own in (*shape, _OF_ANY) for part in own))
+# As Dolly, OpenOrca, LMSYS and OpenAI's preference files have them. An "answer" is often an index.
+_OTHER_NAMES = {
+    "messages": ("conversation",),
+    "prompt": ("question", "input.messages"),
+    "completion": ("response",),
+    "output": ("response",),
+    "input": ("context",),
+    "chosen": ("preferred_output",),
+    "rejected": ("non_preferred_output",),
+    "system": ("system_prompt",),
+    "tools": ("input.tools",),
+}
+NAMES = tuple(dict.fromkeys([*PARTS, *(name for names in _OTHER_NAMES.values() for name in names)]))
+_ON_REQUEST = ("input", "history")  # beside a prompt, which may hold them already
 
 
 def named_parts(columns: str | Sequence[str] | Mapping[str, str | None] | None) -> dict[str, str | None]:
@@ -35,17 +51,12 @@ def named_parts(columns: str | Sequence[str] | Mapping[str, str | None] | None) 
 
 def found_parts(named: Mapping[str, str | None], columns: ColumnNames) -> dict[str, str]:
     """The column of each part of the one shape that fits. It may lack an optional part's."""
-    found = {}
-    for part, name in {**{part: part for part in PARTS}, **named}.items():
-        if name is not None and (own := columns.find(name)):
-            found[part] = own
-        elif name is not None and part in named:
-            raise columns.missing(name, "columns=")
-    # A column that is named for one part is not also the part whose name it has.
-    taken = {found[part] for part in named if part in found}
-    found = {part: name for part, name in found.items() if part in named or name not in taken}
-    shapes = [needed for needed in _shapes_with(named) if found.keys() >= {*needed}]
-    if not shapes:
+    # Other names never compete with a shape that has its own.
+    for renamed in (("input", *_OF_ANY), PARTS):
+        found = _found(named, columns, renamed)
+        if shapes := [needed for needed in _shapes_with(named) if found.keys() >= {*needed}]:
+            break
+    else:
         whole = [name for name in columns.names if not name.endswith("]")]
         raise DataError(
             f"the columns {listed(whole, 20)} make no chat. {_described()}\nPass columns= if they have other "
@@ -61,8 +72,47 @@ def found_parts(named: Mapping[str, str | None], columns: ColumnNames) -> dict[s
         )
     if "chosen" in shapes[0] and "prompt" not in {*found, *named}:
         _refuse_other_prompts(columns)
-    parts = (*_SHAPES[shapes[0]], *shapes[0], *_OF_ANY)
-    return {part: found.get(part, part) for part in parts if part in found or part not in {*named, *taken}}
+    unasked = {*_ON_REQUEST} - {*named} if "instruction" not in shapes[0] else ()
+    parts = (part for part in (*_SHAPES[shapes[0]], *shapes[0], *_OF_ANY) if part not in unasked)
+    taken = {*named, *found.values()}
+    return {part: found.get(part, part) for part in parts if part in found or part not in taken}
+
+
+def _found(named: Mapping[str, str | None], columns: ColumnNames, renamed: Collection[str]) -> dict[str, str]:
+    """Each part that has a column. Those in `renamed` may go by another name."""
+    found = {}
+    for part, name in named.items():
+        if name is not None:
+            if (own := columns.find(name)) is None:
+                raise columns.missing(name, "columns=")
+            found[part] = own
+    taken = {*found.values()}  # a column that is named for one part is not also the part whose name it has
+    for part in (part for part in PARTS if part not in named):
+        names = map(columns.find, (part, *_OTHER_NAMES.get(part, ()) * (part in renamed)))
+        if own := next((name for name in names if name and name not in taken), None):
+            found[part] = own
+    return found
+
+
+def make_chats(names: Collection[str]) -> bool:
+    """Whether these columns are those of chats, of one shape or of several."""
+    with suppress(DataError):
+        return bool(found_parts({}, ColumnNames(dict.fromkeys(names, ColumnType()), "")))
+    return not {*names}.isdisjoint(("messages", "conversations", "chosen"))
+
+
+def warn_of_unread(parts: Mapping[str, str], named: Mapping[str, str | None], columns: ColumnNames) -> None:
+    """For a column that an answer may depend on. Messages are a whole chat."""
+    if parts.keys().isdisjoint(("completion", "chosen")):
+        return
+    for part, name in _found(named, columns, ("input",)).items():
+        is_read = any(own == name or own.startswith(f"{name}.") for own in parts.values())
+        if part in _ON_REQUEST and not is_read:
+            warn(
+                f"{printable(columns.path)}: the model does not see the column {quoted(name)}. Add "
+                f"{quoted(part)}: {quoted(name)} to columns={{...}} to read it with the prompt, or "
+                f"{quoted(part)}: None if it is not needed."
+            )
 
 
 def _refuse_other_prompts(columns: ColumnNames) -> None:

@@ -67,6 +67,11 @@ class Chat(Text, kind="chat"):
     def runs_user_code(self) -> bool:
         return False
 
+    @property
+    def limit(self) -> str:
+        """The option that cuts its rows, as the user would write it."""
+        return f"{'pad_to' if self.most_tokens == self.pad_to else 'max_length'}={self.most_tokens}"
+
     def fields(self, stored_row_bytes: float) -> dict[str, Field]:
         size = int(stored_row_bytes / 4 / len(self.sides)) + 1
         return dict.fromkeys(self.field_names, Field(np.dtype(np.int32), (size,), ragged=True))
@@ -90,7 +95,7 @@ class Chat(Text, kind="chat"):
         for side, ids in zip(self.sides, sides, strict=True):
             for row in np.flatnonzero(learnt_counts(self.cut(ids)) == 0).tolist():
                 bad.setdefault(row, self._unlearnable(ids[row : row + 1].compact(), side))
-        if not all(records):  # the core says why a line is no object
+        if bad:  # the core says why a line is no object, or has too few fields
             for row, *_ in _core.Encoder(conventions((), Spelling())).encode(cells.native, {})[0]:
                 bad.pop(row, None)
         return [Fault(row, -1, "chat", "", message=self._message(why)) for row, why in bad.items()]
@@ -146,12 +151,11 @@ class Chat(Text, kind="chat"):
         if not learnt_counts(ids)[0]:
             return BadChat("there is no answer to learn: it has no token after those of the prompt.")
         learnt, count = np.flatnonzero(ids.values[1:] >= 0) + 2, len(ids.values)
-        option = "pad_to" if self.most_tokens == self.pad_to else "max_length"
-        limit = f"{option}={self.most_tokens}{', the limit of the tokenizer' * self.limit_is_tokenizers}"
+        limit = f"{self.limit}{', the limit of the tokenizer' * self.limit_is_tokenizers}"
         return BadChat(
             f"the {side.replace('_', ' ')}answer is lost to {limit}: it lies in tokens {learnt[0]:,} to "
             f"{learnt[-1]:,} of {count:,}.",
-            f"a larger {option}=",
+            f"a larger {self.limit.partition('=')[0]}=",
         )
 
     def _message(self, bad: BadChat) -> FaultMessage:

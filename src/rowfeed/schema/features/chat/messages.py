@@ -1,7 +1,8 @@
 """A row's values as messages in the form that chat templates read."""
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
@@ -12,12 +13,13 @@ Message: TypeAlias = dict[str, Any]
 ROLES = {
     **{role: role for role in ("system", "developer", "user", "assistant", "tool", "ipython")},
     "human": "user",
-    "gpt": "assistant",
+    **dict.fromkeys(("gpt", "chatgpt", "bing", "bard", "model"), "assistant"),
     "observation": "tool",
     "function": "tool",
     "function_call": "function_call",  # an answer whose text is a tool call
 }
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
+_PYTHON_MESSAGES = re.compile(r"\[\{'(role|content|from|value)': ")  # as pandas writes lists to CSV
 _NAME_THE_PROMPT = 'columns={"prompt": ...} if the prompt is in another column'
 
 
@@ -53,7 +55,8 @@ class ChatRow:
         """One, or the chosen and the rejected."""
         values = self._values
         if "instruction" in values:
-            return [self._conversation(self._alpaca(), 0, "output")]
+            answer = {"role": "assistant", "content": self._text("output")}
+            return [self._conversation([*self._asked("instruction"), answer], 0, "output")]
         if part := next((part for part in ("messages", "conversations") if part in values), None):
             return [self._conversation(self._messages(_parsed(values[part], part), part), 0, part)]
         sides = ["chosen", "rejected"] if "chosen" in values else ["completion"]
@@ -62,8 +65,12 @@ class ChatRow:
             raise BadChat("the prompt is missing.", part="prompt")
         is_text = isinstance(prompt, str | None) and all(isinstance(one, str) for one in answers)
         if is_text and (prompt is None or not has_template):
-            return self._plain(prompt, dict(zip(sides, answers, strict=True)))
-        start = [] if prompt is None else self._turns(prompt, "prompt", "user")
+            return self._plain(prompt and self._request("prompt"), dict(zip(sides, answers, strict=True)))
+        if isinstance(prompt, list | dict | None):
+            self._refuse(("input", "history"), "this goes only with a prompt that is text.")
+            start = [] if prompt is None else self._turns(prompt, "prompt", "user")
+        else:
+            start = self._asked("prompt")
         chats = [self._turns(answer, side, "assistant") for answer, side in zip(answers, sides, strict=True)]
         # An answer's column may hold the whole chat, with the prompt once more.
         if isinstance(prompt, list | dict):
@@ -79,24 +86,30 @@ class ChatRow:
         return [self._conversation(chat, shared, side) for chat, side in zip(chats, sides, strict=True)]
 
     def _plain(self, prompt: str | None, answers: Mapping[str, str]) -> list[PlainText]:
-        if extra := next((part for part in ("system", "tools") if self._values.get(part)), None):
-            advice = f"columns={{{quoted(extra)}: None}} to leave it out"
-            raise BadChat("this row is read as plain text, which has no place for this.", advice, extra)
+        extras = ("system", "tools", "history", *["input"] * (not prompt))
+        self._refuse(extras, "this row is read as plain text, which has no place for this.")
         if blank := next((side for side, answer in answers.items() if not answer.strip()), None):
             raise BadChat("the answer is empty.", part=blank)
         if prompt is None and len({answer.split(None, 1)[0][0] for answer in answers.values()}) > 1:
             raise BadChat("the chosen and the rejected text share no prompt.", _NAME_THE_PROMPT)
         return [PlainText(prompt, answer) for answer in answers.values()]
 
-    def _alpaca(self) -> list[Message]:
+    def _refuse(self, parts: Sequence[str], reason: str) -> None:
+        if extra := next((part for part in parts if self._values.get(part)), None):
+            raise BadChat(reason, f"columns={{{quoted(extra)}: None}} to leave it out", extra)
+
+    def _request(self, part: str) -> str:
+        text, more = self._text(part), self._text("input", "")
+        return "\n\n".join(filter(str.strip, (text, more))) if more.strip() else text
+
+    def _asked(self, part: str) -> list[Message]:
+        """Any earlier turns, and the user's last."""
         history = _parsed(self._values.get("history") or [], "history")
         if not isinstance(history, list) or not all(isinstance(p, list) and len(p) == 2 for p in history):
             raise BadChat(
                 f"expected pairs of a question and an answer, found {_shown(history)}.", "", "history"
             )
-        request = [self._text("instruction"), self._text("input", "")]
-        texts = [*(text for pair in history for text in pair), "\n\n".join(filter(str.strip, request))]
-        turns = enumerate([*texts, self._text("output")])
+        turns = enumerate([*(text for pair in history for text in pair), self._request(part)])
         return self._messages(
             [{"role": ("user", "assistant")[n % 2], "content": t} for n, t in turns], "history"
         )
@@ -223,12 +236,14 @@ def _call(given: Any) -> dict[str, Any]:
 def _all_parsed(values: list[Any]) -> list[Any]:
     """Text is taken for the JSON of messages only if all of it is, since an answer may be JSON itself."""
     texts = [value for value in values if isinstance(value, str)]
-    if not all(text.startswith("[") and _are_messages(_if_json(text)) for text in texts):
+    if texts and all(map(_PYTHON_MESSAGES.match, texts)):
+        raise BadChat(f"expected messages as JSON, found them as Python prints them: {_shown(texts[0])}.")
+    if not all(text.startswith("[") and are_messages(_if_json(text)) for text in texts):
         return values
     return list(map(_if_json, values))
 
 
-def _are_messages(value: Any) -> bool:
+def are_messages(value: Any) -> bool:
     is_list = isinstance(value, list) and bool(value)
     return is_list and all(isinstance(one, dict) and ("role" in one or "from" in one) for one in value)
 
