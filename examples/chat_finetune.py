@@ -45,7 +45,7 @@ with tempfile.TemporaryDirectory() as folder:
     length, rate = (1024, 5e-5) if given.model else (128, 3e-2)
 
     train, val = rf.read_chat(path, tokenizer=name, max_length=length).split(0.9, 0.1)
-    model = AutoModelForCausalLM.from_pretrained(name)
+    model = AutoModelForCausalLM.from_pretrained(name, dtype="float32")
     args = TrainingArguments(
         given.out or folder, num_train_epochs=1, learning_rate=rate, per_device_train_batch_size=2
     )

@@ -30,6 +30,7 @@ from rowfeed.loader.delivery.counting import count_rows
 from rowfeed.loader.loader import Loader
 from rowfeed.loader.stock import loader_within, unshared
 from rowfeed.schema.features.text import IGNORED
+from rowfeed.train.changed.sampling import check_not_raw
 from rowfeed.train.loop.batches import count_steps, schema_of
 
 
@@ -74,7 +75,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         self._checkpoint, self._separated = Path(checkpoint) if checkpoint else None, DocumentSeparator()
         if self.args.world_size > 1 and self.model_wrapped is self.model and not self._is_sharded:
             # After an earlier `evaluate`, this mark would keep DDP off, and each rank would train by itself.
-            vars(self.model).pop("_is_accelerate_prepared", None)
+            self.model.__dict__.pop("_is_accelerate_prepared", None)
         return super().train(str(checkpoint) if checkpoint else None, *others, **options)
 
     @property
@@ -125,7 +126,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     def num_examples(self, dataloader: Any) -> int:
         loader = dataloader.loader if isinstance(dataloader, DealtBatches) else loader_within(dataloader)
         rows = count_steps(loader.data.source if isinstance(loader.data, Stream) else loader.data)
-        return super().num_examples(dataloader) if rows is None else rows  # type: ignore[no-any-return]
+        return super().num_examples(dataloader) if rows is None else rows
 
     def _arguments_for(self, data: Any) -> tuple[ModelArguments, Function | None]:
         """What names a batch's parts, and what collates it where rowfeed does not."""
@@ -135,6 +136,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         columns = self._signature_columns if self.args.remove_unused_columns else None
         arguments = ModelArguments(self.model, schema, columns)
         if collator in PLAIN_COLLATORS and (schema or isinstance(data, Loader)):
+            check_not_raw(schema, data, "Without data_collator=, Trainer")
             return arguments, None
         if isinstance(data, Loader):
             raise ValueError("A Loader collates its own batches. Give it data_collator= as its collate_fn=.")

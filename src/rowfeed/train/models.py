@@ -13,10 +13,9 @@ from torch.utils.data import IterableDataset
 from rowfeed.batch.seeding import random_state_kept
 from rowfeed.data.adopt import from_dataset
 from rowfeed.data.dataset import Dataset
-from rowfeed.data.stock.models import labels_tokens
+from rowfeed.data.stock.models import needs_language_model
 from rowfeed.data.stream import Stream
 from rowfeed.errors import warn
-from rowfeed.schema.features.packing import Packing
 from rowfeed.schema.features.raw import Raw
 from rowfeed.schema.features.target import Target
 from rowfeed.schema.features.windows import Windows
@@ -51,7 +50,7 @@ def default(data: Any) -> nn.Module:
     """
     schema = data if isinstance(data, Schema) else schema_of(data)
     check_not_raw(schema, data, "models.default")
-    if labels_tokens(schema) or (schema and schema.feature(Packing)):
+    if needs_language_model(schema):
         raise ValueError(
             "models.default has no language model, which chats, packed blocks and text_target= need. Pass "
             "fit one of your own, such as transformers' AutoModelForCausalLM.from_pretrained(name)."

@@ -21,14 +21,13 @@ from torch.utils.data import (
 from rowfeed.checking import checked
 from rowfeed.data.adopt import from_dataset
 from rowfeed.data.dataset import Dataset
-from rowfeed.data.stock.models import evaluating, labels_tokens
+from rowfeed.data.stock.models import evaluating, labels_tokens, needs_language_model
 from rowfeed.data.stream import Stream
 from rowfeed.data.streams.decoding import DecodingSource
 from rowfeed.data.windows.dataset import WindowDataset
 from rowfeed.loader.delivery.counting import count_rows
 from rowfeed.loader.loader import Loader
 from rowfeed.loader.stock import loader_within
-from rowfeed.schema.features.packing import Packing
 from rowfeed.schema.schema import Schema
 from rowfeed.train.loop.batches import (
     EVALUATION_BATCH_SIZE,
@@ -86,7 +85,7 @@ def predict(
     known, schema = provenance_of(model), schema_of(data)
     check_encoding(known.schema, schema, "this data")
     warn_of_raw_inputs(known, data, "this data", is_raw=is_records(data))
-    if labels_tokens(schema) or (schema and schema.feature(Packing) and out is not None):
+    if labels_tokens(schema) or (needs_language_model(schema) and out is not None):
         raise ValueError(
             "predict gives one answer for each row, and a language model gives one for each token. For its "
             "loss on this data, call evaluate. For text, call the model's own generate."

@@ -104,8 +104,7 @@ def like_flash_attention(module, query, key, value, attention_mask, **given):
         ("llama", "eager"),
         ("llama", "unmasked"),
         ("gpt2", "sdpa"),
-        ("opt", "sdpa"),
-        ("gptj", "eager"),
+        ("mpt", "eager"),
     ],
 )
 def test_a_block_gives_each_document_the_logits_that_it_has_alone(kind, attention, folder, tmp_path):
@@ -136,6 +135,10 @@ def test_a_model_that_cannot_keep_documents_apart_is_refused(folder, tmp_path):
         rf.fit(tiny("mamba"), blocks, verbose=False)
     with pytest.raises(ValueError, match="MambaForCausalLM cannot keep the documents"):
         rf.hf.Trainer(tiny("mamba"), arguments(tmp_path), train_dataset=blocks).train()
+    faint = tiny("bloom", dtype=torch.bfloat16)
+    faint.transformer.h[0].self_attention.dense.weight.data /= 100
+    with pytest.raises(ValueError, match="BloomForCausalLM cannot keep the documents"):
+        rf.evaluate(faint, blocks)
     joined = blocks.map(lambda batch: ({"input_ids": batch[0]["input_ids"]}, batch[1]))
     assert rf.evaluate(tiny("mamba"), joined)["loss"] > 0
 

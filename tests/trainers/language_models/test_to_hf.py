@@ -73,6 +73,11 @@ def test_dpo_gets_the_tokens_of_preference_rows(streaming, folder, tmp_path):
     assert trainer.train().training_loss == pytest.approx(math.log(2), rel=1e-4)
 
 
+def test_blocks_that_trl_would_cut_are_warned_of(folder):
+    with pytest.warns(rf.DataWarning, match="max_length=None"):
+        assert len(chats(folder).pack(2048, whole=True).to_hf()[0]["input_ids"]) == 2048
+
+
 def test_rows_have_no_padding(folder):
     for form, name, label in (("classes", "bert", lambda row: row % 2), ("text_target", "t5", None)):
         data = FORMS[form][1](folder)

@@ -98,6 +98,11 @@ def play(folder):
         trainer = make()  # which seeds dropout
         results[f"steps of {name}"] = trainer.train().global_step
         results[name] = weights(trainer.model)
+    odd = numbers(folder / "numbers.txt").subset(range(5))
+    single = trainer_of(folder / "none", odd, num_train_epochs=1, per_device_train_batch_size=1)
+    with pytest.warns(rf.DataWarning, match="1 row of each epoch cannot go round"):
+        single.train()
+    results["single"] = single.seen[0]
     results |= {form: one_step(folder, form) for form in ONE_STEP_FORMS}
     results |= {"predicted": predicted(folder), "seen": trainer.seen}
     with warnings.catch_warnings(record=True) as said:
@@ -154,6 +159,11 @@ def test_ranks_take_the_step_of_one_large_batch(form, scene, folder):
     for losses, trained in scene(form):
         assert losses == pytest.approx([loss] * 4, rel=1e-5)
         torch.testing.assert_close(trained, dict.fromkeys(trained, expected), atol=2e-5, rtol=1e-4)
+
+
+def test_batches_of_one_repeat_no_row(scene):
+    first, second = scene("single")
+    assert len(first + second) == len({*first, *second}) == 4
 
 
 def test_each_row_is_predicted_once_and_in_order(scene, folder):

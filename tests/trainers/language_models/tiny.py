@@ -34,8 +34,8 @@ def tiny(kind, dropout=0.0, vocab_size=None, **options):
     head, settings = {
         "llama": ("CausalLM", {"vocab_size": 49152, "intermediate_size": 8, "attention_dropout": dropout}),
         "gpt2": ("CausalLM", dict.fromkeys(("resid_pdrop", "embd_pdrop", "attn_pdrop"), dropout)),
-        "gptj": ("CausalLM", {"rotary_dim": 2}),
-        "opt": ("CausalLM", {"ffn_dim": 8, "word_embed_proj_dim": 8, "dropout": 0, "init_std": 0.3}),
+        "mpt": ("CausalLM", {}),  # which ignores position_ids
+        "bloom": ("CausalLM", {}),  # which takes no mask of four axes either
         "mamba": ("CausalLM", {"state_size": 2}),
         "bert": ("SequenceClassification", {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}),
         "t5": ("Seq2SeqLM", {"d_ff": 8, "d_kv": 4, "dropout_rate": 0, "num_decoder_layers": 1}),

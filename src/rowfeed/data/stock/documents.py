@@ -54,7 +54,7 @@ def _by_positions(model: Any, positions: Tensor) -> dict[str, Any]:
 
 
 def _by_boundaries(model: Any, positions: Tensor) -> dict[str, Any]:
-    """Flash attention reads the positions only in a batch of one row."""
+    """Flash attention reads positions only in a batch of one row, and recurrent layers read `seq_idx`."""
     starts = _begins(positions).flatten().nonzero().flatten()
     edges = torch.cat([starts, starts.new_tensor([positions.numel()])]).int()
     longest = int(edges.diff().max())
@@ -64,7 +64,7 @@ def _by_boundaries(model: Any, positions: Tensor) -> dict[str, Any]:
         "max_length_q": longest,
         "max_length_k": longest,
     }
-    return {"use_cache": False, **lengths}
+    return {"use_cache": False, "seq_idx": _begins(positions).cumsum(1).int() - 1, **lengths}
 
 
 def _by_mask(model: Any, positions: Tensor) -> dict[str, Any]:
@@ -107,7 +107,7 @@ def _working_way(model: Any, device: torch.device) -> Way:
 
 def _keeps_apart(model: Any, way: Way, device: torch.device) -> bool:
     """Whether a document's logits depend neither on the one before it, nor on its place in the row."""
-    rows = [(_FIRST, _LAST), (_OTHER, _LAST), (_LAST, _FIRST)]
+    rows = [(_FIRST, _LAST), (_OTHER, _LAST), (_LAST, _FIRST), (_FIRST, _LAST)]
     ids = torch.tensor([first + second for first, second in rows], device=device)
     positions = torch.tensor(
         [[*range(len(first)), *range(len(second))] for first, second in rows], device=device
@@ -121,6 +121,7 @@ def _keeps_apart(model: Any, way: Way, device: torch.device) -> bool:
     logits, size = found.float(), len(_LAST)
     last, after_other, alone = logits[0, -size:], logits[1, -size:], logits[2, :size]
     spread = (logits[0, :size] - logits[1, :size]).norm()
-    rounding = max(_LEAK, torch.finfo(found.dtype).eps)
+    # Two equal rows show how far a kernel's own results vary, as those of experts may on a GPU.
+    allowed = _LEAK * spread + 4 * (last - logits[3, -size:]).norm()
     # Logits that are NaN show no leak, and are left for the loss to report.
-    return not ((last - after_other).norm() > rounding * spread or (last - alone).norm() > _DRIFT * spread)
+    return not ((last - after_other).norm() > allowed or (last - alone).norm() > _DRIFT * spread)

@@ -68,7 +68,11 @@ def check_model(model: Any, schema: Schema | None) -> None:
 
 def has_target_text(schema: Schema) -> bool:
     """Whether `labels` are the tokens of another text than `input_ids`."""
-    return any("labels" in text.paddings and not text.marks_answers for text in schema.texts)
+    return not all(text.is_input for text in schema.texts)
+
+
+def needs_language_model(schema: Schema | None) -> bool:
+    return labels_tokens(schema) or bool(schema and schema.feature(Packing))
 
 
 def labels_tokens(schema: Schema | None) -> bool:

@@ -1,7 +1,7 @@
 """`to_hf`: the samples as one of the `datasets` library's own, which are all that TRL's trainers take."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -14,13 +14,15 @@ from rowfeed.data.dataset import Dataset
 from rowfeed.data.stock.trl_rows import Row, rows_of
 from rowfeed.data.stream import Stream
 from rowfeed.data.streams.dataset_rows import as_stream
-from rowfeed.errors import import_extra, printable
+from rowfeed.errors import import_extra, printable, warn
+from rowfeed.schema.features.packing import Packing
 from rowfeed.storage.cache import Draft, cached
 from rowfeed.storage.cache.folder import explaining_a_full_disk
 from rowfeed.storage.cache.holds import Hold
 
 _KIND, _FILE_NAME = "to-hf", "rows.arrow"
 _BYTES_AT_ONCE, _ROWS_AT_ONCE = 2 << 20, 1000
+_TRL_MAX_LENGTH = 1024
 # What is derived from a `datasets.Dataset` opens its file again by name, so these are never let go.
 _HOLDS: dict[Path, Hold] = {}
 
@@ -32,6 +34,11 @@ def to_hf(data: Dataset | Stream) -> Any:
     user's own code included, can bring back what `datasets` cached for other rows.
     """
     datasets = import_extra("datasets", "datasets")
+    if (packing := data.schema.feature(Packing)) and packing.length > _TRL_MAX_LENGTH:
+        warn(
+            f"By default TRL cuts rows at {_TRL_MAX_LENGTH:,} tokens, and then fails on these blocks of "
+            f"{packing.length:,}. Pass max_length=None to SFTConfig."
+        )
     if isinstance(data, Stream):
         from rowfeed.data.stock.hf_stream import HfStream  # its base is in `datasets`
 
@@ -74,7 +81,7 @@ def _write(stream: Stream, file: Path, types: dict[str, pa.DataType]) -> str | N
     return digest.hexdigest()
 
 
-def _groups(rows: Iterator[Row]) -> Any:
+def _groups(rows: Iterator[Row]) -> Generator[list[Row]]:
     group, size = [], 0
     for row in rows:
         group.append(row)

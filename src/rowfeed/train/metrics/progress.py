@@ -9,6 +9,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from rowfeed.data.stock.models import needs_language_model
 from rowfeed.errors import counted, listed, printable
 from rowfeed.schema.features.target import Task
 from rowfeed.schema.schema import Schema
@@ -54,7 +55,9 @@ class Progress:
             return
         self._announced = True
         what: str = task or "the loss of step="
-        if task and schema and schema.target:
+        if task and needs_language_model(schema):
+            what = "predicting tokens"
+        elif task and schema and schema.target:
             what += f" of {listed(schema.target.names, 4)}"
             if task == "classification" and schema.classes:
                 what += f" into {len(schema.classes)} classes ({listed(schema.classes, 4)})"
