@@ -170,6 +170,11 @@ class Dataset(torch.utils.data.Dataset[Any]):
             return self._split_by_value(by, at)
         if not len(self):
             self._check_samples()
+        if len(self) == 1 and self._is_flat():
+            raise ValueError(
+                f"{printable(self.origin.name)} is one document, which cannot be split. Split its blocks, "
+                "as in .pack(1024).split(0.9, 0.1), or pass eos= with the id that ends each document."
+            )
         sizes = splits.part_sizes(np.array(fractions, object).ravel().tolist(), len(self))
         if not shuffle:
             warn_of_text_order(self.origin.table.files)
@@ -303,8 +308,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
                 "each epoch. A part that has neither, such as a validation split, can be cached."
             )
             return self
-        is_flat = isinstance(table := self.origin.table, TokenStore) and table.is_flat  # nothing to decode
-        if isinstance(self.source, DecodedSource) or is_flat or not len(self):
+        if isinstance(self.source, DecodedSource) or self._is_flat() or not len(self):
             return self
         numbering, view = rows_to_cache(self.origin, self.view)
         return self._with(source=DecodedSource(self.origin, numbering), _numbering=numbering, view=view)
@@ -344,6 +348,14 @@ class Dataset(torch.utils.data.Dataset[Any]):
         changed = object.__new__(type(self))
         vars(changed).update(self._attributes(), **changes)
         return changed
+
+    def _is_flat(self) -> bool:
+        """Whether each row is a whole file of ids, with nothing to decode."""
+        return (
+            self.source is self.origin
+            and isinstance(table := self.origin.table, TokenStore)
+            and table.is_flat
+        )
 
     def _check_samples(self) -> None:
         if not isinstance(self.origin.table, SampleTable):

@@ -20,7 +20,9 @@ KINDS = {
 
 def loader_of(folder, kind):
     streaming, whole = KINDS[kind]
-    data = read(folder / "a.jsonl", DOCUMENTS, tokenizer="word", streaming=streaming)
+    data = read(
+        folder / "a.jsonl", DOCUMENTS * (3 if streaming else 1), tokenizer="word", streaming=streaming
+    )
     return rf.Loader(data.pack(12, whole=whole), 3, shuffle=True, window=20_000)
 
 

@@ -16,12 +16,14 @@ from rowfeed.data.tokens.placing import EndToEnd, Pieces, Placement, WholeDocume
 from rowfeed.data.tokens.rules import PackingRules
 from rowfeed.errors import DataError, counted, warn
 from rowfeed.order.layout import Layout
+from rowfeed.order.plan import Plan
 from rowfeed.table.source import gathered_rows
 from rowfeed.table.token_store import TokenStore
 
 _RUN_TOKENS = 1 << 15  # of neighbouring blocks, which are read together
 _TOKEN_BYTES = 4  # about what one takes in a file, as text or as an id
 _MOST_REREADS = 4
+_MOST_UNPACKINGS = 64  # beside a user's tokenizer, which costs far more than one of them
 
 
 class BlockSource:
@@ -79,16 +81,24 @@ class BlockSource:
         other._read_from(self.documents.cache())
         return other
 
-    def warn_of_rereading(self) -> None:
-        """A shuffled epoch tokenizes a document once for each run of blocks that it reaches into."""
-        if self._store or self.rules.packing.whole:
+    def warn_of_rereading(self, plan: Plan) -> None:
+        """A document, or a table's row group, is read once for each window that has some of its blocks."""
+        rules, layout, windows = self.rules, self._source.layout, len(plan.view) / plan.window_rows
+        if self._store or windows <= _MOST_REREADS or not (plan.shuffle or plan.sampling):
             return
-        counts = self._counts[self._counts > _RUN_TOKENS].astype(np.float64)
-        if (times := (counts**2).sum() / _RUN_TOKENS / self._counts.sum(dtype=np.int64)) > _MOST_REREADS:
-            warn(
-                f"{self.rules.name}: with documents of up to {counts.max():,.0f} tokens, a shuffled epoch "
-                f"tokenizes the text up to {times:,.0f} times over. Call .cache(), which keeps the ids."
-            )
+        tokens = int(self._counts.sum(dtype=np.int64))
+        run = rules.packing.length * (plan.block_rows if plan.by_blocks(1) else 1)
+        counts = self._counts[self._counts > run].astype(np.float64)
+        tokenized = 0 if rules.packing.whole else counts @ np.minimum(counts / run, windows) / tokens
+        rows = layout.entry_rows or max(layout.block_rows) if layout.whole_blocks else 0
+        unpacked = min(rows * tokens / len(self._source) / run, windows)
+        if (times := tokenized) > _MOST_REREADS:
+            cause = f"documents of up to {counts.max():,.0f} tokens, a shuffled epoch tokenizes the text"
+        elif (times := unpacked) > (_MOST_UNPACKINGS if rules.text.runs_user_code else _MOST_REREADS):
+            cause = f"{rows:,} rows stored together, a shuffled epoch unpacks the file"
+        else:
+            return
+        warn(f"{rules.name}: with {cause} up to {times:,.0f} times over. Call .cache() on the data.")
 
     def _read_from(self, documents: Dataset) -> None:
         text = self.rules.text

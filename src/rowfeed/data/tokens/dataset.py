@@ -73,8 +73,7 @@ class PackedDataset(Dataset):
 
     def plan(self, **order: Any) -> Plan:
         plan = super().plan(**order)
-        if plan.shuffle and len(self) > plan.window_rows:
-            self.source.warn_of_rereading()
+        self.source.warn_of_rereading(plan)
         return plan
 
     def column(self, name: str) -> NoReturn:

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Iterator
 from contextlib import closing
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,27 +10,38 @@ import numpy as np
 from rowfeed.arrays import Arrays, Indices, Ragged, allocate, concatenate, interleaved
 from rowfeed.batch.rows import ArrayRows, MixedRows, RowBuffer
 from rowfeed.data.streams.shuffle_buffer import shuffled_in_buffers
-from rowfeed.data.streams.source import Chunk, Chunks, Cursor, Position, StreamPass, StreamSource
+from rowfeed.data.streams.source import (
+    Chunk,
+    Chunks,
+    Cursor,
+    Position,
+    StreamPass,
+    StreamPosition,
+    StreamSource,
+)
 from rowfeed.data.tokens.placing import EndToEnd, Placement, WholeDocuments, fill, fitted_tokens, parts_of
 from rowfeed.data.tokens.rules import PackingRules
 from rowfeed.errors import counted
 from rowfeed.stages import stage
 from rowfeed.threads import ordered_map
 
-_DOCUMENTS_AT_ONCE = 512
+_FIRST_RUN, _LONGEST_RUN, _RUN_BYTES = 8, 512, 2 << 20  # of documents, which are tokenized together
+_CHUNK_TOKENS = 1 << 14  # for a shuffle's buffers. A saved state refers to it
 _TOKENIZER_CALLS = 2  # at once. One has all cores, while the other's ids are copied
 
 
 class _Run(NamedTuple):
-    """Some documents, and the places in their stream before and after them."""
+    """Some documents, and the place in their stream before them."""
 
     ids: Ragged
-    before: Position
-    after: Position
+    before: StreamPosition
 
 
 class PackedStream(StreamSource):
-    """A position is a place among the documents, and a count of tokens from there."""
+    """A position is a place among the documents, and a count of tokens from there.
+
+    Its chunks follow from the documents' tokens alone, so that runs may differ after a resume.
+    """
 
     def __init__(self, documents: StreamSource, rules: PackingRules) -> None:
         self._documents, self._rules, self.schema = documents, rules, rules.schema
@@ -59,35 +71,41 @@ class PackedStream(StreamSource):
             return
         (place, skip), rules = position or (None, 0), self._rules
         length, shifts = rules.packing.length, rules.packing.shifts
-        waiting = Ragged.of_bytes([])
+        waiting, step = Ragged.of_bytes([]), max(1, _CHUNK_TOKENS // length) if stream_pass.shuffle else 1
         with closing(self._runs(stream_pass, place)) as runs:
             for run in runs:
                 ended = self._ended(run.ids)
                 new, skip = _without_first(ended, skip), max(0, skip - len(ended.values))
                 waiting = _joined([waiting, new]) if len(waiting) else new
-                if (count := (int(waiting.lengths.sum()) - shifts) // length) > 0:
+                tokens = int(waiting.lengths.sum())
+                if (count := (tokens - shifts) // length // step * step) > 0:
                     blocks = self._filled(EndToEnd(waiting.lengths, length, shifts), count, waiting)
-                    waiting = _without_first(waiting, count * length)
-                    yield Chunk(blocks, (run.before, len(ended.values) - int(waiting.lengths.sum())))
+                    waiting, first = _without_first(waiting, count * length), len(ended.values) - tokens
+                    for start, stop in pairwise(range(0, count + 1, step if stream_pass.shuffle else count)):
+                        yield Chunk(blocks.cut(start, stop), (run.before, first + stop * length))
         if len(rest := EndToEnd(waiting.lengths, length, shifts)):
             yield Chunk(self._filled(rest, len(rest), waiting), "ended")
 
     def _whole(self, stream_pass: StreamPass, position: Position) -> Chunks:
-        length, group, tokens = self._rules.packing.length, list[_Run](), 0
+        if position == "ended":
+            return
+        length, group = self._rules.packing.length, list[Ragged]()
+        room = fitted_tokens(length)
         with closing(self._runs(stream_pass, position)) as runs:
-            for run in runs:
-                group.append(run)
-                tokens += int(np.minimum(run.ids.lengths, length).sum())
-                if tokens >= fitted_tokens(length):
-                    yield self._fitted(group)
-                    group, tokens = [], 0
+            for ids, before in runs:
+                ends, start = np.minimum(ids.lengths, length).cumsum(), 0
+                while (stop := int(ends.searchsorted(room)) + 1) <= len(ids):
+                    yield Chunk(self._fitted([*group, ids[start:stop]]), before.later(stop))
+                    group, start, room = [], stop, int(ends[stop - 1]) + fitted_tokens(length)
+                group.append(ids[start:])
+                room -= int(ends[-1])
         if group:
-            yield self._fitted(group)
+            yield Chunk(self._fitted(group), "ended")
 
-    def _fitted(self, group: list[_Run]) -> Chunk:
-        ids = _joined([run.ids for run in group])
+    def _fitted(self, group: list[Ragged]) -> ArrayRows:
+        ids = _joined(group)
         placement = WholeDocuments(self._rules.sizes(ids), self._rules.packing.length)
-        return Chunk(self._filled(placement, len(placement), ids), group[-1].after)
+        return self._filled(placement, len(placement), ids)
 
     def _filled(self, placement: Placement, count: int, ids: Ragged) -> ArrayRows:
         out, pieces = allocate(self._rules.packing.fields(0), count), placement.pieces(np.arange(count))
@@ -114,14 +132,20 @@ class PackedStream(StreamSource):
         rules.warn_of_cuts(cuts * (cuts > told), counted(seen, "document"))
 
     def _uncut(self, stream_pass: StreamPass, place: Position) -> Generator[_Run]:
-        def taken(cursor: Cursor) -> Iterator[tuple[RowBuffer, Position, Position]]:
-            before = cursor.place
-            while rows := cursor.take_ready(_DOCUMENTS_AT_ONCE):
-                yield rows, before, (before := cursor.place)
+        def taken(cursor: Cursor) -> Iterator[tuple[RowBuffer, StreamPosition]]:
+            take, count, before = (
+                cursor.take if self.repeatable else cursor.take_ready,
+                _FIRST_RUN,
+                cursor.place,
+            )
+            while rows := take(count):
+                yield rows, before
+                fitting = len(rows) * _RUN_BYTES // _size(rows)
+                count, before = max(_FIRST_RUN, min(fitting, 4 * count, _LONGEST_RUN)), cursor.place
 
-        def tokenized(job: tuple[RowBuffer, Position, Position]) -> _Run:
+        def tokenized(job: tuple[RowBuffer, StreamPosition]) -> _Run:
             with stage("decode", len(job[0])):
-                return _Run(self._ids(job[0]), *job[1:])
+                return _Run(self._ids(job[0]), job[1])
 
         # Reading ahead would hold a live pipe's rows back, and a user's function stays off our threads.
         is_ahead = self.repeatable and self._rules.text.tokenizer == "huggingface"
@@ -136,6 +160,12 @@ class PackedStream(StreamSource):
         parts: list[Arrays] = [{"ids": self._ids(part)} for part in rows.parts if len(part)]
         ids: Ragged = interleaved(parts, np.argsort(rows.which, kind="stable"))["ids"]
         return ids
+
+
+def _size(rows: RowBuffer) -> int:
+    if isinstance(rows, MixedRows):
+        return sum(map(_size, rows.parts))
+    return rows.size() if isinstance(rows, ArrayRows) else 0
 
 
 def _joined(parts: list[Ragged]) -> Ragged:

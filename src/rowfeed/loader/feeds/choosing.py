@@ -1,6 +1,7 @@
 """Which feed serves what a user passed to a `Loader`."""
 
 import inspect
+from dataclasses import replace
 from typing import Any
 
 from rowfeed.data.adopt import from_dataset
@@ -15,6 +16,7 @@ from rowfeed.loader.feeds.stream import MixFeed, StreamFeed
 from rowfeed.loader.feeds.stream_tokens import BucketedStreamFeed, TokenStreamFeed
 from rowfeed.loader.feeds.widths import Widths
 from rowfeed.loader.settings import Settings
+from rowfeed.schema.features.packing import Packing
 
 
 def choose_feed(given: Any, settings: Settings) -> tuple[Any, Feed]:
@@ -23,6 +25,8 @@ def choose_feed(given: Any, settings: Settings) -> tuple[Any, Feed]:
     data: Dataset | Stream = from_generator(given) if generates else from_dataset(given)
     if settings.evaluation:
         data = data.without_augmentation()
+    if data.schema.feature(Packing):  # blocks are of one length already
+        settings = replace(settings, bucket=False)
     if settings.max_tokens:
         name = data.source.name if isinstance(data, Stream) else data.origin.name
         widths = Widths(data.recipe, name, settings)
