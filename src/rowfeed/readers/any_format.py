@@ -103,12 +103,12 @@ def read(path: Paths, **options: Any) -> Any:
 
 def _asks_for_chats(path: Paths, options: Mapping[str, Any]) -> bool:
     """Columns of plain text stay a table, as they are for `read_jsonl`, unless an option says otherwise."""
-    from rowfeed.readers.chats import ChatOptions
-
     if (like := like_schema(options.get("like"))) or old_rules():
         return bool(like and like.feature(Chat))
     if options.get("tokenizer") in (None, *NATIVE_NAMES):
         return False
+    from rowfeed.readers.chats import ChatOptions  # which imports pyarrow
+
     if options.keys() - ChatOptions.__annotations__.keys() - {"streaming"} or not (
         paths := all_spelled(path)
     ):

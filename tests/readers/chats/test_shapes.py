@@ -149,6 +149,7 @@ GOOD, POOR = ([{"role": "assistant", "content": text}] for text in ("good", "gon
         {"prompt": START, "chosen": GOOD[0], "rejected": POOR[0]},
         {"prompt": START, "chosen": START + GOOD, "rejected": START + POOR},
         {"prompt": "a", "chosen": START + GOOD, "rejected": START + POOR},
+        {"prompt": "a", "chosen": json.dumps(START + GOOD), "rejected": json.dumps(START + POOR)},
         {"chosen": START + GOOD, "rejected": START + POOR},
         {"input": {"messages": START}, "preferred_output": GOOD, "non_preferred_output": POOR},
     ],
@@ -296,6 +297,10 @@ def test_too_many_bad_rows(read):
         (
             {"prompt": turns("a", "b"), "completion": turns("c")},
             "no message is the assistant's after the prompt",
+        ),
+        (
+            {"prompt": "a", "chosen": str(START + GOOD), "rejected": str(START + POOR)},
+            "as Python prints them",
         ),
     ],
 )

@@ -85,6 +85,9 @@ def test_read_finds_chats(tmp_path):
     assert learnt(chats[0]) == ["0 <|im_end|>"]
     assert learnt(rf.read(path, like=chats)[0]) == learnt(chats[0])
     assert len(rf.read(iter([path, write_chats(tmp_path / "more.jsonl", numbered(2))]), like=chats)) == 5
+    pair = {"input": {"messages": turns("a")}, "preferred_output": turns("a", "b")[1:]}
+    path = write_chats(tmp_path / "pairs.jsonl", [pair | {"non_preferred_output": turns("a", "c")[1:]}] * 2)
+    assert learnt(rf.read(path, tokenizer=ChatTokenizer())[0], "rejected_") == ["c<|im_end|>"]
 
 
 def test_read_takes_columns_of_text_for_chats_only_on_request(tmp_path):

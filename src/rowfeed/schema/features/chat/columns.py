@@ -98,7 +98,7 @@ def make_chats(names: Collection[str]) -> bool:
     """Whether these columns are those of chats, of one shape or of several."""
     with suppress(DataError):
         return bool(found_parts({}, ColumnNames(dict.fromkeys(names, ColumnType()), "")))
-    return not {*names}.isdisjoint(("messages", "conversations", "chosen"))
+    return not {*names}.isdisjoint(("messages", "conversations", "chosen", "preferred_output"))
 
 
 def warn_of_unread(parts: Mapping[str, str], named: Mapping[str, str | None], columns: ColumnNames) -> None:

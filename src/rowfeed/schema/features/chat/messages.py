@@ -60,7 +60,10 @@ class ChatRow:
         if part := next((part for part in ("messages", "conversations") if part in values), None):
             return [self._conversation(self._messages(_parsed(values[part], part), part), 0, part)]
         sides = ["chosen", "rejected"] if "chosen" in values else ["completion"]
-        prompt, *answers = _all_parsed([values.get("prompt"), *(values[side] for side in sides)])
+        answers = [values[side] for side in sides]
+        if sides[1:]:  # two whole chats, as UltraFeedback has beside a prompt that is text
+            answers = _all_parsed(answers)
+        prompt, *answers = _all_parsed([values.get("prompt"), *answers])
         if prompt is None and not sides[1:]:
             raise BadChat("the prompt is missing.", part="prompt")
         is_text = isinstance(prompt, str | None) and all(isinstance(one, str) for one in answers)
