@@ -18,8 +18,11 @@ test: .venv/.with-dev
 	.venv/bin/python -m compileall -q src
 	.venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
+# transformers holds tokenizers at version 0, so version 1 lies in a folder of its own.
 test-trainers: .venv/.with-dev .venv/.with-trainers
 	.venv/bin/pytest -m trainers
+	$(INSTALL) --no-deps --upgrade --target build/tokenizers-1 "tokenizers>=1,<2"
+	PYTHONPATH=build/tokenizers-1 .venv/bin/pytest tests/schema/features/test_tokenizer_versions.py
 
 # `build` makes the wheel from the sdist, so this shows that both are whole.
 test-wheel: .venv/.with-dev

@@ -207,7 +207,7 @@ def _hdf5(inputs, path):
 
 _CORPORA = {
     "documents.jsonl": (write_documents, 25_000),
-    "chats.jsonl": (write_chats, 100_000),
+    "chats.jsonl": (write_chats, 30_000),
     "tokens.bin": (write_tokens, 200_000_000),
 }
 
@@ -218,9 +218,9 @@ def _corpus(write, count, inputs, path):
 
 _MAKERS = {
     **{
-        f"{prefix}{name}": partial(_corpus, write, count * times)
+        f"{prefix}{name}": partial(_corpus, write, count * share)
         for name, (write, count) in _CORPORA.items()
-        for prefix, times in (("", 1), ("tenfold-", 10))
+        for prefix, share in (("", 1), ("small-", 0.4), ("tenfold-", 4))
     },
     **{f"{table}.{suffix}": partial(write_table, table, suffix) for table in COLUMNS for suffix in FORMATS},
     "dense.csv": _dense,

@@ -61,15 +61,14 @@ def chats_by_trl(path, processes):
     """`SFTTrainer` prepares the file, and its loader gives one epoch. It makes no mask of the answers."""
     import datasets
     import transformers
-    import trl
+    from trl import SFTConfig, SFTTrainer
 
     datasets.disable_progress_bars()
     own = tokenizer(CHAT_TOKENIZER)
     sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
     model = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=len(own), **sizes))
-    trainer_of, arguments_of = trl.SFTTrainer, trl.SFTConfig
     with TemporaryDirectory(dir=path.parent) as folder:
-        arguments = arguments_of(
+        arguments = SFTConfig(
             folder,
             per_device_train_batch_size=BATCH,
             max_length=None,
@@ -79,7 +78,7 @@ def chats_by_trl(path, processes):
 
         def epoch():
             data = datasets.Dataset.from_json(str(path), cache_dir=folder)
-            trainer = trainer_of(model, arguments, train_dataset=data, processing_class=own)
+            trainer = SFTTrainer(model, arguments, train_dataset=data, processing_class=own)
             return sum(len(batch["labels"]) for batch in trainer.get_train_dataloader())
 
         seconds, rows = timed(epoch)
@@ -146,20 +145,20 @@ def padding(path, way):
 
 
 def memory(path, way):
-    """The peak of anonymous memory, above that of a process with its tokenizer loaded."""
-    own = tokenizer(CHAT_TOKENIZER if way.startswith("chats") else TEXT_TOKENIZER)
-    loaders = {
-        "chats, packed": lambda: rf.Loader(
-            rf.read_chat(path, tokenizer=own).pack(CHAT_BLOCK, whole=True), BATCH, shuffle=True
-        ),
-        "chats, max_tokens": lambda: rf.Loader(
-            rf.read_chat(path, tokenizer=own), max_tokens=16_384, bucket=True, shuffle=True
-        ),
-        "tokens": lambda: rf.Loader(
-            rf.read_tokens(path, dtype="uint16", eos=END_OF_TEXT).pack(BLOCK), BATCH, shuffle=True
-        ),
-    }
+    """The peak of anonymous memory, above that of a process with its tokenizer loaded.
+
+    The window is so small that the smaller corpus fills it too.
+    """
+    own, options = tokenizer(CHAT_TOKENIZER if "chats" in way else TEXT_TOKENIZER), {"batch_size": BATCH}
     with empty_cache(), anonymous_readings() as readings:
-        for _ in loaders.get(way, lambda: rf.Loader(_blocks(path, own, way), BATCH, shuffle=True))():
+        if way == "tokens":
+            data = rf.read_tokens(path, dtype="uint16", eos=END_OF_TEXT).pack(BLOCK)
+        elif way == "chats, packed":
+            data = rf.read_chat(path, tokenizer=own).pack(CHAT_BLOCK, whole=True)
+        elif way == "chats, max_tokens":
+            data, options = rf.read_chat(path, tokenizer=own), {"max_tokens": 16_384, "bucket": True}
+        else:
+            data = _blocks(path, own, way)
+        for _ in rf.Loader(data, shuffle=True, window=4 << 20, **options):
             pass
     return {"peak MB": max(readings) - readings[0], "data MB": os.path.getsize(path) / 1e6}

@@ -66,7 +66,7 @@ LANGUAGE_WORKLOADS = {
         {
             f"{way}{size}": trial("language.memory", f"{prefix}{file}", way=way)
             for way, file in _CORPORA.items()
-            for size, prefix in (("", ""), (", tenfold", "tenfold-"))
+            for size, prefix in (("", "small-"), (", tenfold", "tenfold-"))
         },
         [growth("peak MB", way, f"{way}, tenfold", 1.2) for way in _CORPORA],
         once=True,

@@ -10,7 +10,18 @@ import psutil
 from benchmarks.workloads import WORKLOADS
 from rowfeed.threads import usable_cores
 
-PACKAGES = {"rowfeed", "torch", "polars", "duckdb", "pyarrow", "pandas", "datasets", "litdata"}
+PACKAGES = {
+    "rowfeed",
+    "torch",
+    "polars",
+    "duckdb",
+    "pyarrow",
+    "pandas",
+    "datasets",
+    "litdata",
+    "tokenizers",
+    "trl",
+}
 
 
 def machine():

@@ -16,7 +16,10 @@ from tests.command_line import run
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")])
-TRAINERS_PAGE = ROOT / "docs/other-trainers.md"  # run with their tests
+# These are run with the trainers' tests.
+TRAINERS_PAGE = ROOT / "docs/other-trainers.md"
+LANGUAGE_PAGES = [ROOT / "docs/chats.md", ROOT / "docs/language-models.md"]
+RUN_HERE = [page for page in PAGES if page not in (TRAINERS_PAGE, *LANGUAGE_PAGES)]
 FENCED = re.compile(r"^(?P<skip><!-- not run -->\n+)?```(?P<language>\w*)\n(?P<code>.*?)^```", re.M | re.S)
 LINK = re.compile(r"\]\(([^)\s]+)\)")
 
@@ -83,7 +86,7 @@ def run_script(tmp_path, monkeypatch):
     return run_file
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if python_blocks(p) and p != TRAINERS_PAGE], ids=named)
+@pytest.mark.parametrize("page", [page for page in RUN_HERE if python_blocks(page)], ids=named)
 def test_the_code_of_a_page_runs(page, run_script, tmp_path_factory):
     script = tmp_path_factory.mktemp("page") / f"{page.stem}.py"
     lines = []

@@ -8,8 +8,9 @@ from torch.utils.data import DataLoader
 
 import rowfeed as rf
 from tests import streams
-from tests.test_docs import TRAINERS_PAGE, python_blocks
+from tests.test_docs import LANGUAGE_PAGES, TRAINERS_PAGE, python_blocks
 from tests.torchrun import ROOT, torchrun
+from tests.trainers.language_models import tiny
 from tests.trainers.tiny_bert import tiny_bert, write_reviews
 
 pytestmark = pytest.mark.trainers
@@ -52,6 +53,15 @@ def test_the_manuals_page_runs(tmp_path, monkeypatch):
         exec(compile(block, str(TRAINERS_PAGE), "exec"), names)
     assert names["trainer"].state.global_step == 12
     assert names["loader"].state_dict()["epoch"] == 1
+
+
+def test_the_pages_on_language_models_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tiny.write_rows(tmp_path))
+    names = {"model": tiny.tiny("llama"), "tokenizer": tiny.tokenizer(tiny.SMOL), "__name__": "page"}
+    for page in LANGUAGE_PAGES:
+        for block in python_blocks(page):
+            exec(compile(block, str(page), "exec"), names)
+    assert names["trainer"].state.epoch == 2
 
 
 @pytest.mark.parametrize(
