@@ -11,6 +11,7 @@ from rowfeed.loader.profile.costs import costs
 from rowfeed.loader.profile.report import Profile
 from rowfeed.stages import Timing
 from rowfeed.storage.local import LocalFile
+from tests.data.tokens.documents import documents_of, read
 from tests.sources import NumberedTable, numbered, rows_of
 
 
@@ -125,3 +126,10 @@ def test_threads_count_by_elapsed_time_and_their_own_rows():
     spent = costs(timings, "loop", rows=10)
     assert spent.background == pytest.approx({"reading": 3 / 200, "decoding": 1 / 200})
     assert spent.inline == pytest.approx({"step": 2 / 10})
+
+
+def test_a_tokenizer_is_not_taken_for_a_users_transform(tmp_path):
+    data = read(tmp_path / "a.jsonl", documents_of([300] * 100)).with_transform(slow)
+    fresh, cached = (quick_profile(rf.Loader(one, 8)) for one in (data, data.cache()))
+    assert "the tokenizer" in fresh.verdict and ".cache()" in fresh.advice
+    assert "your transforms" in cached.verdict

@@ -32,7 +32,7 @@ from rowfeed.storage.folders.numbering import warn_of_text_order
 from rowfeed.table.bad_rows import BadRow
 from rowfeed.table.queries import read_column, read_labels, read_records
 from rowfeed.table.source import Source, TableSource, gathered_rows
-from rowfeed.table.token_store import TokenStore
+from rowfeed.table.token_store import is_flat
 
 RowIndices: TypeAlias = Iterable[int] | slice | ArrayLike
 
@@ -170,7 +170,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
             return self._split_by_value(by, at)
         if not len(self):
             self._check_samples()
-        if len(self) == 1 and self._is_flat():
+        if len(self) == 1 and is_flat(self.source):
             raise ValueError(
                 f"{printable(self.origin.name)} is one document, which cannot be split. Split its blocks, "
                 "as in .pack(1024).split(0.9, 0.1), or pass eos= with the id that ends each document."
@@ -308,7 +308,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
                 "each epoch. A part that has neither, such as a validation split, can be cached."
             )
             return self
-        if isinstance(self.source, DecodedSource) or self._is_flat() or not len(self):
+        if isinstance(self.source, DecodedSource) or is_flat(self.source) or not len(self):
             return self
         numbering, view = rows_to_cache(self.origin, self.view)
         return self._with(source=DecodedSource(self.origin, numbering), _numbering=numbering, view=view)
@@ -348,14 +348,6 @@ class Dataset(torch.utils.data.Dataset[Any]):
         changed = object.__new__(type(self))
         vars(changed).update(self._attributes(), **changes)
         return changed
-
-    def _is_flat(self) -> bool:
-        """Whether each row is a whole file of ids, with nothing to decode."""
-        return (
-            self.source is self.origin
-            and isinstance(table := self.origin.table, TokenStore)
-            and table.is_flat
-        )
 
     def _check_samples(self) -> None:
         if not isinstance(self.origin.table, SampleTable):

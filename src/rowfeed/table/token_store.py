@@ -6,6 +6,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from rowfeed.arrays import Indices
+from rowfeed.table.source import Source, TableSource
 from rowfeed.table.table import Table
 
 
@@ -25,3 +26,8 @@ class TokenStore(Table):
     def ended_by(self, eos: int) -> "TokenStore":
         """A flat store as one whose rows each end with `eos`."""
         raise NotImplementedError
+
+
+def is_flat(source: Source) -> bool:
+    """Whether each of its rows is a whole file of ids."""
+    return isinstance(source, TableSource) and isinstance(source.table, TokenStore) and source.table.is_flat

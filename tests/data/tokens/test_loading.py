@@ -83,6 +83,6 @@ def test_a_flat_file_says_to_pack_it_first(tmp_path):
     data = rf.read_tokens(tmp_path / "a.bin", dtype="uint16")
     with pytest.raises(ValueError, match="Split its blocks"):
         data.split(0.9, 0.1)
-    with pytest.raises(rf.DataError, match="Pack before any mix"):
-        next(iter(rf.mix([data, data]).pack(1000)))
+    with pytest.raises(ValueError, match="mix the blocks"):
+        rf.mix([data, data]).pack(1000, eos=0)
     assert [len(part) for part in data.pack(1000).split(0.9, 0.1)] == [990, 110]

@@ -222,3 +222,19 @@ def test_the_fingerprint_is_of_content(tmp_path):
     assert len({data.fingerprint for data in others}) == len(others)
     copy = rf.read_tokens(shutil.copy(path, tmp_path / "c.bin"), dtype="uint16")
     assert copy.fingerprint == others[0].fingerprint
+
+
+@pytest.mark.parametrize(
+    ("kind", "save"),
+    [
+        ("torch.save", lambda ids, file: torch.save(torch.from_numpy(ids), file)),
+        ("NPZ", lambda ids, file: np.savez(file, ids)),
+        ("pickle", pickle.dump),
+    ],
+)
+@pytest.mark.parametrize("dtype", [None, "int16"])
+def test_a_containers_header_is_not_taken_for_ids(tmp_path, kind, save, dtype):
+    with (tmp_path / "a.bin").open("wb") as file:
+        save(np.arange(5000, dtype=np.int16), file)
+    with pytest.raises(rf.DataError, match=kind):
+        rf.read_tokens(tmp_path / "a.bin", dtype=dtype)

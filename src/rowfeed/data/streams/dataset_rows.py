@@ -13,6 +13,7 @@ from rowfeed.data.streams.source import CountedSource, StreamPass, StreamSource
 from rowfeed.errors import counted, printable, warn
 from rowfeed.order.epoch import EpochOrder, ReadRequest
 from rowfeed.order.plan import Plan
+from rowfeed.table.token_store import is_flat
 
 
 def as_stream(data: Dataset) -> Stream:
@@ -26,6 +27,7 @@ class OfDataset(StreamSource):
         self._data = data
         self.schema, self.name, self.fingerprint = data.schema, data.origin.name, data.fingerprint
         self.bad_rows, self.files = data.bad_rows, data.origin.table.files
+        self.has_flat_files = is_flat(data.source)
 
 
 class DatasetRows(OfDataset, CountedSource):

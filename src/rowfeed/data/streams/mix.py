@@ -85,6 +85,7 @@ class Mix(StreamSource):
         self.fingerprint = f"{contents:016x} mixed {proportions} by seed {seed}{' and repeated' * repeat}"
         self.files = [file for source in sources for file in source.files]
         self.from_files = any(source.from_files for source in sources)
+        self.has_flat_files = any(source.has_flat_files for source in sources)
         self.repeatable = all(source.repeatable for source in sources)
         self.makes_own_share = self.finds_own_share = any(source.finds_own_share for source in sources)
 

@@ -85,6 +85,7 @@ class StreamSource(ABC):
     batched: bool = False  # whether each chunk is a batch that a user made
     makes_own_share: bool = False  # a user's code does, and so is spared the work on all other shares
     finds_own_share: bool = False  # that code asks for its rank itself, so it cannot be told to make all
+    has_flat_files: bool = False  # of ids, each of which is one row
     bad_rows: Sequence[BadRow] = ()
 
     @abstractmethod

@@ -18,7 +18,7 @@ from rowfeed.errors import DataError, counted, warn
 from rowfeed.order.layout import Layout
 from rowfeed.order.plan import Plan
 from rowfeed.table.source import gathered_rows
-from rowfeed.table.token_store import TokenStore
+from rowfeed.table.token_store import is_flat
 
 _RUN_TOKENS = 1 << 15  # of neighbouring blocks, which are read together
 _TOKEN_BYTES = 4  # about what one takes in a file, as text or as an id
@@ -30,8 +30,7 @@ class BlockSource:
     """It keeps each document's length and place, and reads tokens as blocks are asked for."""
 
     def __init__(self, documents: Dataset, rules: PackingRules) -> None:
-        self.rules, packing, table = rules, rules.packing, documents.origin.table
-        self._is_flat = isinstance(table, TokenStore) and table.is_flat
+        self.rules, packing, self._is_flat = rules, rules.packing, is_flat(documents.source)
         self._read_from(documents)
         self._counts, sizes = self._measured()
         length = packing.length
@@ -89,7 +88,7 @@ class BlockSource:
         tokens = int(self._counts.sum(dtype=np.int64))
         run = rules.packing.length * (plan.block_rows if plan.by_blocks(1) else 1)
         counts = self._counts[self._counts > run].astype(np.float64)
-        tokenized = 0 if rules.packing.whole else counts @ np.minimum(counts / run, windows) / tokens
+        tokenized = 0.0 if rules.packing.whole else float(counts @ np.minimum(counts / run, windows)) / tokens
         rows = layout.entry_rows or max(layout.block_rows) if layout.whole_blocks else 0
         unpacked = min(rows * tokens / len(self._source) / run, windows)
         if (times := tokenized) > _MOST_REREADS:

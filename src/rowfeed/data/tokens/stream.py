@@ -44,6 +44,11 @@ class PackedStream(StreamSource):
     """
 
     def __init__(self, documents: StreamSource, rules: PackingRules) -> None:
+        if documents.has_flat_files:
+            raise ValueError(
+                f"In {rules.name}, a whole file of tokens is one row. Call pack() on each part, and mix the "
+                "blocks. To mix by documents, pass eos= to read_tokens."
+            )
         self._documents, self._rules, self.schema = documents, rules, rules.schema
         for name in ("name", "files", "repeatable", "bad_rows"):
             setattr(self, name, getattr(documents, name))

@@ -1,5 +1,6 @@
 """Files that are one run of ids: bare, under llm.c's header, or as NPY."""
 
+import re
 import struct
 from typing import Any
 
@@ -17,6 +18,13 @@ _LLMC_MAGIC, _LLMC_HEADER_BYTES = (20240520, 20240801), 1024  # GPT-2's and Llam
 _SAMPLES, _SAMPLE_BYTES = 4, 4096
 _FEWEST_JUDGED = 64
 _LARGEST_VOCABULARY = 1 << 20
+_CONTAINERS = {
+    "a file of torch.save": rb"PK\x03\x04.*data\.pkl",
+    "an NPZ file": rb"PK\x03\x04.*\.npy",
+    "a pickle": rb"\x80[\x02-\x05].*(numpy|torch)",
+    "a safetensors file": rb'.{8}\{".*"data_offsets"',
+    "an HDF5 file": rb"\x89HDF\r\n\x1a\n",
+}
 _USUAL = '"uint16" is usual for vocabularies of up to 65,536, and "uint32" for larger ones.'
 
 
@@ -26,16 +34,21 @@ def open_flat(file: File, dtype: np.dtype[Any] | None, vocab_size: int | None) -
         return _of_npy(file, dtype)
     if len(head) >= _LLMC_HEADER_BYTES and struct.unpack_from("<i", head)[0] in _LLMC_MAGIC:
         return _of_llmc(file, head, dtype)
+    if kind := next((kind for kind, start in _CONTAINERS.items() if re.match(start, head, re.DOTALL)), None):
+        raise DataError(
+            f"this is {kind}, which holds more than bare ids. Load them, and save them with numpy.save.",
+            path=file.name,
+        )
+    if (dtype is None or dtype.itemsize > 1) and _is_text(head):
+        raise DataError(
+            'this is text, not token ids. Open it with read_text and tokenizer=, or pass dtype="uint8" to '
+            "take each byte as a token.",
+            path=file.name,
+        )
     if dtype is None:
         raise DataError(
             "nothing in this file says the type of its ids, and no .idx file lies beside it.\n"
             f"Pass dtype= as it was written. {_USUAL}",
-            path=file.name,
-        )
-    if dtype.itemsize > 1 and _is_text(head):
-        raise DataError(
-            'this is text, not token ids. Open it with read_text and tokenizer=, or pass dtype="uint8" to '
-            "take each byte as a token.",
             path=file.name,
         )
     if file.size % dtype.itemsize:

@@ -108,8 +108,8 @@ class TokenTable(TokenStore):
             raise DataError(
                 f"this {'file is one document, which' if self.is_flat else 'document'} has {counts.max():,} "
                 f"tokens, and a row may have {most:,}.\nCall .pack(1024) for blocks of that length"
-                f"{', or pass eos= with the id that ends each document' * self.is_flat}. Pack before any "
-                "mix, and without max_length=, since those read a document whole.",
+                f"{', or pass eos= with the id that ends each document' * self.is_flat}. To pack, leave "
+                "max_length= out.",
                 path=where.path,
                 row=None if self.is_flat else where.row,
             )

@@ -21,6 +21,7 @@ class LoaderCopies(ABC):
     option: str  # the setting that spreads the work
     count: int  # its value now
     own_dataset: bool  # whether samples come from a user's code
+    tokenizes = False  # each batch, where a cache could keep the ids
     repeatable = True  # a pipe or a generator object can be run only once
 
     @abstractmethod
@@ -43,6 +44,8 @@ class _OwnCopies(LoaderCopies):
         self._loader, settings, data = loader, loader.settings, loader.data
         if isinstance(data, Dataset):
             self.own_dataset = isinstance(data.origin.table, SampleTable)
+            is_hugging_face = any(text.tokenizer == "huggingface" for text in data.schema.texts)
+            self.tokenizes = is_hugging_face and data.source is data.origin
             runs_user_code, threads = data.recipe.runs_user_code, data.source.layout.concurrency
         else:
             self.own_dataset, self.repeatable = not data.source.from_files, data.source.repeatable

@@ -125,7 +125,10 @@ def _conclude(subject: LoaderCopies, spent: Costs, trials: dict[int, float]) -> 
     bottleneck = "step" if keeps_up else max(loading, key=lambda kind: loading[kind])
     work = loading | {"step": stages["step"]}
     verdict, advice = explained(
-        bottleneck, work[bottleneck] / sum(work.values()), own_dataset=subject.own_dataset
+        bottleneck,
+        work[bottleneck] / sum(work.values()),
+        own_dataset=subject.own_dataset,
+        tokenizes=subject.tokenizes,
     )
     near_best = [count for count, rate in trials.items() if rate * _REAL_GAIN >= max(trials.values())]
     # Where loading is next to nothing, differences between trials are the step's own noise.

@@ -61,11 +61,16 @@ class Profile:
         return "\n".join([*lines, "", self.verdict, self.advice, f"Use {option}={best}.{noise}"])
 
 
-def explained(bottleneck: str, share: float, *, own_dataset: bool) -> tuple[str, str]:
+def explained(bottleneck: str, share: float, *, own_dataset: bool, tokenizes: bool) -> tuple[str, str]:
     """The verdict and the advice."""
     cause, remedy = _CAUSES[bottleneck], _REMEDIES[bottleneck]
     if own_dataset and bottleneck in _OWN_CAUSES:
         cause, remedy = _OWN_CAUSES[bottleneck], _OWN_REMEDY
+    if tokenizes and bottleneck == "transforms":
+        cause, remedy = (
+            "the tokenizer, with any transforms",
+            "Call .cache() on the data, which keeps the ids.",
+        )
     return f"The bottleneck is {cause}: {share:.0%} of the work.", remedy
 
 
