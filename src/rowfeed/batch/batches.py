@@ -168,6 +168,9 @@ def _by_user_code(recipe: BatchRecipe, group: BatchGroup, collate_fn: Function |
                 return transforms.mapped(collate_fn(rows.samples) if collate_fn else rows.batch)
             make = rows.samples.__getitem__
         samples = transforms.samples(make, numbers, seeds)
+        if recipe.parts and recipe.schema.padded and isinstance(rows, SampleRows):
+            # A mix's samples are not padded yet, and a transform may have dropped the mark that says how.
+            samples = [for_samples(sample, recipe.schema) for sample in samples]
         if collate_fn or transforms.maps:
             _seed_batch(seeds, _BATCH_SALT)
         return transforms.mapped((collate_fn or stacked)(samples))

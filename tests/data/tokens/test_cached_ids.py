@@ -56,3 +56,9 @@ def test_lengths_are_those_of_a_batch_in_the_order_of_the_rows(tmp_path, cached,
     data = data.cache() if cached else data
     assert token_lengths(data).tolist() == LENGTHS.clip(max=9).tolist()
     assert token_lengths(data.subset(chosen)).tolist() == LENGTHS[chosen].clip(max=9).tolist()
+
+
+def test_a_mix_of_tokenized_texts_is_padded_after_a_transform(tmp_path):
+    data = read(tmp_path / "a.jsonl", DOCUMENTS)
+    both = rf.mix([data.cache(), data])
+    torch.testing.assert_close(list(rf.Loader(both.with_transform(dict))), list(rf.Loader(both)))
