@@ -105,6 +105,18 @@ def memmap_loop(path):
     return rate(batches, math.inf)
 
 
+def memmap_usual(path):
+    """As most write it, with a tensor for each block's `x` and `y`."""
+
+    def batches():
+        tokens = np.memmap(path, np.uint16, "r")
+        for starts in _shuffled_starts(len(tokens)):
+            rows = ([tokens[at : at + BLOCK].astype(np.int64) for at in starts + shift] for shift in (0, 1))
+            yield [torch.stack([*map(torch.from_numpy, own)]) for own in rows]
+
+    return rate(batches, math.inf)
+
+
 def memmap_gather(path):
     """One gather for each batch, with no loop over its blocks."""
 

@@ -6,7 +6,7 @@ from benchmarks.targets import Workload, at_most, growth, times, trial
 _PACKED = {"stream": 0.85, "cached": 0.85, "lengths only": 0.45}
 _TOKENIZER = {f"tokenizer, {size} texts a call": size for size in (256, 2048)}
 _TRL = {"TRL": None, "TRL, 2 processes": 2}
-_MEMMAP = {"memmap loop": "language.memmap_loop", "memmap gather": "language.memmap_gather"}
+_MEMMAP = {f"memmap {way}": f"language.memmap_{way}" for way in ("usual", "loop", "gather")}
 _CORPORA = {
     **dict.fromkeys(_PACKED, "documents.jsonl"),
     **dict.fromkeys(("chats, packed", "chats, max_tokens"), "chats.jsonl"),
@@ -49,7 +49,7 @@ LANGUAGE_WORKLOADS = {
         },
         [
             *(times(ours, ["memmap loop"], 1) for ours in ("rowfeed", "rowfeed, eos=")),
-            times("rowfeed", [*_MEMMAP]),
+            *(times("rowfeed", [peer]) for peer in ("memmap usual", "memmap gather")),
         ],
     ),
     "chat-padding": Workload(

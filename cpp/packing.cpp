@@ -1,42 +1,57 @@
 #include "packing.hpp"
 
-#include <cstring>
 #include <numeric>
 #include <set>
 #include <utility>
 #include <vector>
 
+#include "bits.hpp"
 #include "values/avx2.hpp"
 
 namespace rowfeed {
 namespace {
 
 constexpr int32_t kIgnored = -100;
+constexpr size_t kCacheLine = 64, kBytesAhead = 2048;
 
 // Inlined, so that the compiler vectorises it for each caller's instructions.
-[[gnu::always_inline]] inline void write_inputs(const Blocks& blocks, const ModelInputs& out) {
+template <class Token>
+ROWFEED_INLINE void write_inputs(const Blocks<Token>& blocks, const ModelInputs& out) {
   const size_t length = blocks.length;
   for (size_t block = 0; block < blocks.count; ++block) {
-    const int32_t *tokens = blocks.tokens + block * (length + 1), *targets = tokens + blocks.shifts;
-    const uint8_t* begins = blocks.begins + block * (length + 1);
+    const Token* tokens = blocks.tokens.values + blocks.tokens.starts[block];
+    if (block + 1 < blocks.count) {  // shuffled blocks lie far apart
+      const Token* next = blocks.tokens.values + blocks.tokens.starts[block + 1];
+      const size_t reach = std::min(size_t(blocks.tokens.lengths[block + 1]), kBytesAhead / sizeof(Token));
+      for (size_t i = 0; i < reach; i += kCacheLine / sizeof(Token)) prefetch(next + i);
+    }
+    const int32_t* begins = blocks.begins.values + blocks.begins.starts[block];
+    const size_t held = size_t(blocks.tokens.lengths[block]), used = std::min(held, length);
+    const size_t documents = size_t(blocks.begins.lengths[block]);
     int64_t *ids = out.ids + block * length, *positions = out.positions + block * length,
             *labels = out.labels + block * length;
-    for (size_t i = 0; i < length; ++i) ids[i] = std::max(tokens[i], ~tokens[i]);
-    for (size_t i = 0; i < length; ++i) labels[i] = targets[i] < 0 ? kIgnored : targets[i];
-    for (size_t first = 0, end; first < length; first = end) {
-      const auto* next = static_cast<const uint8_t*>(std::memchr(begins + first + 1, 1, length - first));
-      end = next ? size_t(next - begins) : length;
-      for (size_t i = first; i < end; ++i) positions[i] = int64_t(i - first);
-      if (!blocks.shifts)
-        labels[first] = kIgnored;
-      else if (next)
-        labels[end - 1] = kIgnored;
+    for (size_t i = 0; i < used; ++i) ids[i] = std::max<int32_t>(tokens[i], ~int32_t(tokens[i]));
+    const size_t labelled = std::min(held - (held && blocks.shifts), length);
+    for (size_t i = 0; i < labelled; ++i) {
+      const int32_t target = tokens[i + blocks.shifts];
+      labels[i] = target < 0 ? kIgnored : target;
+    }
+    std::fill(ids + used, ids + length, blocks.pad_id);
+    std::fill(labels + labelled, labels + length, int64_t(kIgnored));
+    for (size_t document = 0, first = 0; first < length; ++document) {
+      const size_t end = document + 1 < documents ? size_t(begins[document + 1])
+                         : first < used           ? held
+                                                  : length;
+      for (size_t i = first, stop = std::min(end, length); i < stop; ++i) positions[i] = int64_t(i - first);
+      if (const size_t edge = blocks.shifts ? end - 1 : first; edge < length) labels[edge] = kIgnored;
+      first = end;
     }
   }
 }
 
 #ifdef ROWFEED_X86
-ROWFEED_AVX2 void write_inputs_avx2(const Blocks& blocks, const ModelInputs& out) {
+template <class Token>
+ROWFEED_AVX2 void write_inputs_avx2(const Blocks<Token>& blocks, const ModelInputs& out) {
   write_inputs(blocks, out);
 }
 #endif
@@ -66,12 +81,16 @@ void best_fit(const int64_t* sizes, size_t count, int64_t capacity, int64_t* blo
   }
 }
 
-void model_inputs(const Blocks& blocks, const ModelInputs& out, [[maybe_unused]] bool portable) {
+template <class Token>
+void model_inputs(const Blocks<Token>& blocks, const ModelInputs& out, [[maybe_unused]] bool portable) {
 #ifdef ROWFEED_X86
   static const bool supported = has_avx2();
   if (supported && !portable) return write_inputs_avx2(blocks, out);
 #endif
   write_inputs(blocks, out);
 }
+
+template void model_inputs(const Blocks<int32_t>&, const ModelInputs&, bool);
+template void model_inputs(const Blocks<uint16_t>&, const ModelInputs&, bool);
 
 }  // namespace rowfeed

@@ -16,19 +16,28 @@ void place_spans(const Value* values, const int64_t* starts, const int64_t* coun
   for (size_t i = 0; i < spans; ++i) std::copy_n(values + starts[i], counts[i], out + places[i]);
 }
 
-// `tokens` and `begins`, which marks each document's first token, have `length + 1` values a block.
+template <class Value>
+struct Ragged {
+  const Value* values;
+  const int64_t *starts, *lengths;
+};
+
+// A block's `begins` ascend from 0, and are where its documents do. It is padded where its `tokens` end.
+template <class Token>
 struct Blocks {
-  const int32_t* tokens;
-  const uint8_t* begins;
+  Ragged<Token> tokens;
+  Ragged<int32_t> begins;
   size_t count, length;
-  bool shifts;  // whether a label is the next token
+  int64_t pad_id;
+  bool shifts;  // whether a label is the next token, which a block then has one more for
 };
 
 struct ModelInputs {
   int64_t *ids, *positions, *labels;
 };
 
-// No label reaches from one document into another.
-void model_inputs(const Blocks& blocks, const ModelInputs& out, bool portable);
+// No label reaches from one document into another. Padding is one more document, with no labels.
+template <class Token>
+void model_inputs(const Blocks<Token>& blocks, const ModelInputs& out, bool portable);
 
 }  // namespace rowfeed

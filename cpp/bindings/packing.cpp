@@ -1,5 +1,7 @@
 #include "packing.hpp"
 
+#include <nanobind/stl/tuple.h>
+
 #include "bindings/numpy.hpp"
 
 namespace rowfeed {
@@ -13,7 +15,19 @@ bool lies_within(int64_t start, int64_t count, size_t size) {
 }
 
 template <class Value>
-void bind_place(nb::module_& module) {
+using Parts = std::tuple<Vector<const Value>, Indices, Indices>;
+
+template <class Value>
+Ragged<Value> checked(const Parts<Value>& parts, size_t count) {
+  const auto& [values, starts, lengths] = parts;
+  require(starts.size() == count && lengths.size() == count, "wrong shape");
+  for (size_t i = 0; i < count; ++i)
+    require(lies_within(starts(i), lengths(i), values.size()), "a row is out of range");
+  return {values.data(), starts.data(), lengths.data()};
+}
+
+template <class Value>
+void bind_for(nb::module_& module) {
   module.def(
       "place_spans",
       [](const Vector<const Value>& values, const Indices& starts, const Indices& counts,
@@ -26,6 +40,24 @@ void bind_place(nb::module_& module) {
         place_spans(values.data(), starts.data(), counts.data(), places.data(), starts.size(), out.data());
       },
       "values"_a, "starts"_a, "counts"_a, "places"_a, "out"_a.noconvert(), Released());
+  module.def(
+      "model_inputs",
+      [](const Parts<Value>& tokens, const Parts<int32_t>& begins, int64_t pad_id, bool shifts,
+         const Array<int64_t>& out, bool portable) {
+        require(out.ndim() == 3 && out.shape(0) == 3, "wrong shape");
+        const size_t count = out.shape(1), length = out.shape(2);
+        const Blocks<Value> blocks{
+            checked(tokens, count), checked(begins, count), count, length, pad_id, shifts};
+        for (size_t block = 0; block < count; ++block) {
+          const int32_t* own = blocks.begins.values + blocks.begins.starts[block];
+          for (int64_t i = 0; i < blocks.begins.lengths[block]; ++i)
+            require((i ? own[i - 1] < own[i] : own[i] == 0) && own[i] < blocks.tokens.lengths[block],
+                    "documents must begin in order, within their block");
+        }
+        int64_t* ids = out.data();
+        model_inputs(blocks, {ids, ids + count * length, ids + 2 * count * length}, portable);
+      },
+      "tokens"_a, "begins"_a, "pad_id"_a, "shifts"_a, "out"_a.noconvert(), "portable"_a, Released());
 }
 
 }  // namespace
@@ -40,22 +72,8 @@ void bind_packing(nb::module_& module) {
                                  [&](int64_t* out) { best_fit(sizes.data(), sizes.size(), capacity, out); });
       },
       "sizes"_a, "capacity"_a);
-  bind_place<int32_t>(module);  // first, so that any other type is converted to it
-  bind_place<uint16_t>(module);
-  module.def(
-      "model_inputs",
-      [](const Array<const int32_t>& tokens, const Array<const uint8_t>& begins, bool shifts,
-         const Array<int64_t>& ids, const Array<int64_t>& positions, const Array<int64_t>& labels,
-         bool portable) {
-        require(tokens.ndim() == 2 && tokens.shape(1) > 1 && begins.size() == tokens.size(), "wrong shape");
-        const size_t blocks = tokens.shape(0), length = tokens.shape(1) - 1;
-        for (const auto* out : {&ids, &positions, &labels})
-          require(out->size() == blocks * length, "wrong shape");
-        model_inputs({tokens.data(), begins.data(), blocks, length, shifts},
-                     {ids.data(), positions.data(), labels.data()}, portable);
-      },
-      "tokens"_a, "begins"_a, "shifts"_a, "ids"_a.noconvert(), "positions"_a.noconvert(),
-      "labels"_a.noconvert(), "portable"_a = false, Released());
+  bind_for<int32_t>(module);  // first, so that any other type is converted to it
+  bind_for<uint16_t>(module);
 }
 
 }  // namespace rowfeed

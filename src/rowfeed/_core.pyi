@@ -82,15 +82,14 @@ def place_spans(
     """Copy `counts[i]` values from `starts[i]` to `places[i]` of `out`, taken as flat."""
 
 def model_inputs(
-    tokens: NDArray[np.int32],
-    begins: _Bytes,
+    tokens: tuple[NDArray[Any], _Indices, _Indices],
+    begins: tuple[NDArray[np.int32], _Indices, _Indices],
+    pad_id: int,
     shifts: bool,
-    ids: _Indices,
-    positions: _Indices,
-    labels: _Indices,
-    portable: bool = False,
+    out: _Indices,
+    portable: bool,
 ) -> None:
-    """From blocks as `Packing` decodes them, `[B, N + 1]`, to three arrays of `[B, N]`."""
+    """From blocks as `Packing` decodes them, each part as a `Ragged`'s, to ids, positions and labels."""
 
 def normalize_pixels(
     pixels: _Bytes, scale: Sequence[float], shift: Sequence[float], out: NDArray[np.float32]

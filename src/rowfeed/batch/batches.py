@@ -26,6 +26,7 @@ GROUP_BYTES = 2 << 20  # a batch that a user keeps holds on to its whole group
 _GROUP_BATCHES = 512
 _BATCH_SALT = 0x9E3779B97F4A7C15  # keeps a batch's draws apart from those of its first row
 _MANY_BATCHES = 32
+_TOKENS_AT_ONCE = 1 << 17
 
 SampleMaker: TypeAlias = Callable[[Indices, Seeds], Callable[[int], Any]]
 """For some rows of a source and their seeds, a function that makes the `i`-th one's sample."""
@@ -98,10 +99,11 @@ def batches(
     rows, sizes, features = group.rows, group.sizes, recipe.features
     if recipe.runs_user_code or collate_fn or not isinstance(rows, ArrayRows):
         return [_by_user_code(recipe, one, collate_fn) for one in (group.singly() if sizes[1:] else [group])]
+    if (packing := recipe.schema.feature(Packing)) and sizes[1:] and not send:
+        return _blocks_as_needed(packing, rows.arrays, sizes)
     # Ragged rows are padded batch by batch.
     is_ragged = any(isinstance(array, Ragged) for array in rows.arrays.values())
-    is_worth_cutting = send or len(sizes) >= _MANY_BATCHES or recipe.schema.feature(Packing)
-    at_once = len(sizes) == 1 or (not is_ragged and is_worth_cutting)
+    at_once = len(sizes) == 1 or (not is_ragged and (send or len(sizes) >= _MANY_BATCHES))
     spans = pairwise(accumulate(sizes, initial=0))
     parts = [rows.arrays] if at_once else [sliced(rows.arrays, *span) for span in spans]
     pieces = [recipe.tensors(arrays) for arrays in parts]
@@ -136,6 +138,15 @@ def _cut(batch: Any, sizes: list[int]) -> list[Any]:
     if isinstance(batch, tuple):
         return list(zip(*(_cut(part, sizes) for part in batch), strict=True))
     return apart(batch, sizes)
+
+
+def _blocks_as_needed(packing: Packing, arrays: Arrays, sizes: list[int]) -> Iterator[Any]:
+    """A block grows twelvefold into a batch. Made far ahead, it would leave the processor's cache first."""
+    step, start = max(1, _TOKENS_AT_ONCE // (sizes[0] * packing.length)), 0
+    for first in range(0, len(sizes), step):
+        own = sizes[first : first + step]
+        rows, start = sliced(arrays, start, start + sum(own)), start + sum(own)
+        yield from _cut(assembled([packing], collated([packing], rows)), own)
 
 
 def _received(features: Sequence[Feature], sent: Any, sizes: list[int] | None) -> Iterator[Any]:

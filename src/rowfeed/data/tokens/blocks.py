@@ -12,7 +12,15 @@ from rowfeed import _core
 from rowfeed.arrays import Arrays, Field, Indices, Lengths, Ragged, Seeds
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.tokens.lengths import measured, source_of, stored_lengths, stored_tokens
-from rowfeed.data.tokens.placing import EndToEnd, Pieces, Placement, WholeDocuments, fill, parts_of
+from rowfeed.data.tokens.placing import (
+    EndToEnd,
+    Pieces,
+    Placement,
+    WholeDocuments,
+    blocks_of,
+    ended_by,
+    parts_of,
+)
 from rowfeed.data.tokens.rules import PackingRules
 from rowfeed.errors import DataError, counted, warn
 from rowfeed.order.layout import Layout
@@ -64,10 +72,9 @@ class BlockSource:
         return len(self._placement)
 
     def read(self, rows: Indices, out: Arrays, seeds: Seeds = None) -> None:
-        pieces = self._placement.pieces(rows)
-        fill(out, pieces, self._spans(pieces) if self._store else self._decoded(pieces), self.rules)
-        if self._is_flat and self.rules.end is not None:
-            out["begins"][:, 1:] |= out["tokens"][:, :-1] == self.rules.end
+        pieces, end = self._placement.pieces(rows), self.rules.end
+        blocks = blocks_of(pieces, self._spans(pieces) if self._store else self._decoded(pieces), end)
+        out.update(ended_by(blocks, end) if self._is_flat and end is not None else blocks)
 
     def documents_in(self, blocks: Indices) -> list[Indices]:
         pieces = self._placement.pieces(blocks)

@@ -6,7 +6,6 @@ import numpy as np
 
 from rowfeed import _core
 from rowfeed.arrays import Arrays, Indices, Lengths, Ragged
-from rowfeed.data.tokens.rules import PackingRules
 
 # Changing any of these changes which documents share a block, and so what a saved state refers to.
 _FITTED_BLOCKS, _FEWEST_FITTED_BLOCKS, _MOST_FITTED_TOKENS = 256, 16, 8 << 20
@@ -91,18 +90,33 @@ def fitted_tokens(length: int) -> int:
     return max(_FEWEST_FITTED_BLOCKS * length, min(_FITTED_BLOCKS * length, _MOST_FITTED_TOKENS))
 
 
-def fill(out: Arrays, pieces: Pieces, own: Ragged, rules: PackingRules) -> None:
-    """Write blocks. `own` has each piece's tokens, but for an end token that its document lacks."""
-    tokens, begins = out["tokens"], out["begins"]
-    width = tokens.shape[1]
-    places = pieces.rows * width + pieces.columns
-    used = np.bincount(pieces.rows, pieces.counts, len(tokens)).astype(np.int64)
-    short = np.flatnonzero(used < width)
-    tokens[short], begins[:] = ~rules.text.pad_id, 0
-    begins[short, used[short]] = begins.reshape(-1)[places] = 1
-    _core.place_spans(own.values, own.starts, own.lengths, places, tokens)
-    if rules.end is not None:
-        tokens.reshape(-1)[(places + own.lengths)[own.lengths < pieces.counts]] = rules.end
+def blocks_of(pieces: Pieces, own: Ragged, end: int | None) -> Arrays:
+    """As `Packing` decodes them. `own` has each piece's tokens, but for an `end` that its document lacks."""
+    firsts, values, starts = np.flatnonzero(pieces.columns == 0), own.values, own.starts
+    lacks_end = own.lengths < pieces.counts
+    if lacks_end.any() or (starts != starts[firsts][pieces.rows] + pieces.columns).any():
+        values, starts = np.empty(pieces.counts.sum(), np.int32), np.cumsum(pieces.counts) - pieces.counts
+        _core.place_spans(own.values, own.starts, own.lengths, starts, values)
+        values[(starts + own.lengths)[lacks_end]] = end or 0
+    values = values if values.dtype == np.uint16 else values.astype(np.int32, copy=False)
+    return {
+        "tokens": Ragged(values, starts[firsts], np.add.reduceat(pieces.counts, firsts)),
+        "begins": Ragged.packed(pieces.columns.astype(np.int32), np.bincount(pieces.rows)),
+    }
+
+
+def ended_by(blocks: Arrays, end: int) -> Arrays:
+    """These blocks, in which a document also begins after each `end`."""
+    tokens, begins = blocks["tokens"], blocks["begins"]
+    afters = np.flatnonzero(tokens.values == end) + 1
+    firsts = afters.searchsorted(tokens.starts, "right")
+    counts = afters.searchsorted(tokens.starts + tokens.lengths) - firsts
+    width, rows = tokens.lengths.max(), np.arange(len(tokens))
+    found = afters[_core.expand_ranges(firsts, counts)] + np.repeat(rows * width - tokens.starts, counts)
+    # Not `union1d`, which hashes and is many times slower.
+    places = np.sort(np.append(found, begins.values + np.repeat(rows * width, begins.lengths)))
+    owners, columns = np.divmod(places[np.diff(places, prepend=-1) > 0], width)
+    return blocks | {"begins": Ragged.packed(columns.astype(np.int32), np.bincount(owners))}
 
 
 def parts_of(ids: Ragged, documents: Indices, pieces: Pieces) -> Ragged:

@@ -39,7 +39,12 @@ class PackingRules:
         text = _only_text(recipe.schema, name)
         limit = text.pad_to if text.limit_is_tokenizers and not text.marks_answers else text.most_tokens
         text, end = _with_end(replace(text, max_length=limit, pad_to=None), eos, name)
-        return cls(name, text, Packing(length, whole, end, not text.marks_answers), recipe.schema.columns)
+        return cls(
+            name,
+            text,
+            Packing(length, whole, end, not text.marks_answers, text.pad_id),
+            recipe.schema.columns,
+        )
 
     @property
     def schema(self) -> Schema:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rowfeed.arrays import Arrays, Indices, Ragged, allocate, concatenate, interleaved
+from rowfeed.arrays import Arrays, Indices, Ragged, concatenate, interleaved
 from rowfeed.batch.rows import ArrayRows, MixedRows, RowBuffer
 from rowfeed.data.streams.shuffle_buffer import shuffled_in_buffers
 from rowfeed.data.streams.source import (
@@ -19,7 +19,14 @@ from rowfeed.data.streams.source import (
     StreamPosition,
     StreamSource,
 )
-from rowfeed.data.tokens.placing import EndToEnd, Placement, WholeDocuments, fill, fitted_tokens, parts_of
+from rowfeed.data.tokens.placing import (
+    EndToEnd,
+    Placement,
+    WholeDocuments,
+    blocks_of,
+    fitted_tokens,
+    parts_of,
+)
 from rowfeed.data.tokens.rules import PackingRules
 from rowfeed.errors import counted
 from rowfeed.stages import stage
@@ -113,9 +120,8 @@ class PackedStream(StreamSource):
         return self._filled(placement, len(placement), ids)
 
     def _filled(self, placement: Placement, count: int, ids: Ragged) -> ArrayRows:
-        out, pieces = allocate(self._rules.packing.fields(0), count), placement.pieces(np.arange(count))
-        fill(out, pieces, parts_of(ids, pieces.documents, pieces), self._rules)
-        return ArrayRows(out)
+        pieces = placement.pieces(np.arange(count))
+        return ArrayRows(blocks_of(pieces, parts_of(ids, pieces.documents, pieces), self._rules.end))
 
     def _ended(self, ids: Ragged) -> Ragged:
         """With their end tokens, and end to end."""

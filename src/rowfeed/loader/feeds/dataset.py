@@ -23,6 +23,9 @@ from rowfeed.order.epoch import EpochOrder, ReadRequest
 from rowfeed.order.plan import ENOUGH_BLOCKS
 from rowfeed.order.seeds import derive
 from rowfeed.order.shares import RankShares, Span
+from rowfeed.schema.features.packing import Packing
+
+_MORE_BLOCKS_AHEAD = 8
 
 
 class _EpochPart(NamedTuple):
@@ -127,9 +130,14 @@ class DatasetFeed(Feed):
             return
         spans = shares.spans(ranks.rank, schedule.start, schedule.stop)
         reader = self._reader(epoch, spans, shares.first_world_size, part.group)
-        groups = batching.groups(reader, schedule, row_bytes(self._data.fields))
+        groups = batching.groups(reader, schedule, self._waiting_bytes(copier))
         progress = range(shares.progress + size, shares.progress + schedule.steps * size, size)
         yield from self._made(reader, groups, zip(repeat(part), progress), copier)
+
+    def _waiting_bytes(self, copier: DeviceCopier | None) -> int:
+        """Of a row that is read ahead. Blocks wait in their window, so many can bridge a change of it."""
+        stay = self._data.schema.feature(Packing) and not (copier or self._runs_user_code)
+        return -(-row_bytes(self._data.fields) // (_MORE_BLOCKS_AHEAD if stay else 1))
 
     def _made(
         self,
