@@ -8,20 +8,20 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
-import rowfeed as rf
 from benchmarks.corpora import CHAT_TOKENIZER, END_OF_TEXT, TEXT_TOKENIZER, tokenizer
 from benchmarks.measuring import anonymous_readings, empty_cache, rate, timed
+from rowfeed import Loader, read_chat, read_jsonl, read_tokens
 
 BLOCK, CHAT_BLOCK, BATCH = 1024, 2048, 16
 
 
 def _blocks(path, own, way):
-    data = rf.read_jsonl(path, text="text", tokenizer=own, streaming=way == "stream")
+    data = read_jsonl(path, text="text", tokenizer=own, streaming=way == "stream")
     return (data.cache() if way == "cached" else data).pack(BLOCK)
 
 
 def _tokens_in(blocks):
-    return sum(y.numel() for _, y in rf.Loader(blocks, BATCH, shuffle=True))
+    return sum(y.numel() for _, y in Loader(blocks, BATCH, shuffle=True))
 
 
 def packed(path, way):
@@ -32,14 +32,14 @@ def packed(path, way):
     return {"tokens/s": tokens / seconds}
 
 
-def tokenizer_alone(path, batch, with_ids):
-    """Its quickest batch call, on texts that are in memory. Without `with_ids`, no id reaches Python."""
+def tokenizer_alone(path, batch=256):
+    """Its quickest batch call, on texts that are in memory. Larger calls are no quicker."""
     texts = [json.loads(line)["text"] for line in path.open()]
     encode = tokenizer(TEXT_TOKENIZER).backend_tokenizer.encode_batch_fast
 
     def tokens():
         encodings = (one for at in range(0, len(texts), batch) for one in encode(texts[at : at + batch]))
-        return len(texts) + sum(len(one.ids if with_ids else one) for one in encodings)
+        return len(texts) + sum(len(one.ids) for one in encodings)
 
     seconds, count = timed(tokens)
     return {"tokens/s": count / seconds}
@@ -49,8 +49,8 @@ def chats(path, **options):
     own = tokenizer(CHAT_TOKENIZER)
 
     def epoch():
-        data = rf.read_chat(path, tokenizer=own, **options)
-        return sum(len(batch["labels"]) for batch in rf.Loader(data, BATCH, shuffle=True))
+        data = read_chat(path, tokenizer=own, **options)
+        return sum(len(batch["labels"]) for batch in Loader(data, BATCH, shuffle=True))
 
     with empty_cache():
         seconds, rows = timed(epoch)
@@ -88,7 +88,7 @@ def chats_by_trl(path, processes):
 def token_file(path, **options):
     """Opening counts, as it does for the peers."""
     return rate(
-        lambda: rf.Loader(rf.read_tokens(path, dtype="uint16").pack(BLOCK, **options), BATCH, shuffle=True),
+        lambda: Loader(read_tokens(path, dtype="uint16").pack(BLOCK, **options), BATCH, shuffle=True),
         math.inf,
     )
 
@@ -140,17 +140,17 @@ def _pair(blocks):
 
 def padding(path, way):
     own = tokenizer(CHAT_TOKENIZER)
-    data = rf.read_chat(path, tokenizer=own)
-    real = sum(int(batch["attention_mask"].sum()) for batch in rf.Loader(data, 256))
+    data = read_chat(path, tokenizer=own)
+    real = sum(int(batch["attention_mask"].sum()) for batch in Loader(data, 256))
     loaders = {
-        "plain": lambda: rf.Loader(data, BATCH, shuffle=True),
-        "whole": lambda: rf.Loader(data.pack(CHAT_BLOCK, whole=True), BATCH, shuffle=True),
-        "stream": lambda: rf.Loader(
-            rf.read_chat(path, tokenizer=own, streaming=True).pack(CHAT_BLOCK, whole=True),
+        "plain": lambda: Loader(data, BATCH, shuffle=True),
+        "whole": lambda: Loader(data.pack(CHAT_BLOCK, whole=True), BATCH, shuffle=True),
+        "stream": lambda: Loader(
+            read_chat(path, tokenizer=own, streaming=True).pack(CHAT_BLOCK, whole=True),
             BATCH,
             shuffle=True,
         ),
-        "max_tokens": lambda: rf.Loader(data, max_tokens=16_384, bucket=True, shuffle=True),
+        "max_tokens": lambda: Loader(data, max_tokens=16_384, bucket=True, shuffle=True),
     }
     slots = sum(batch["input_ids"].numel() for batch in loaders[way]())
     return {"padding %": 100 * (1 - real / slots), "tokens a chat": real / len(data)}
@@ -164,13 +164,13 @@ def memory(path, way):
     own, options = tokenizer(CHAT_TOKENIZER if "chats" in way else TEXT_TOKENIZER), {"batch_size": BATCH}
     with empty_cache(), anonymous_readings() as readings:
         if way == "tokens":
-            data = rf.read_tokens(path, dtype="uint16", eos=END_OF_TEXT).pack(BLOCK)
+            data = read_tokens(path, dtype="uint16", eos=END_OF_TEXT).pack(BLOCK)
         elif way == "chats, packed":
-            data = rf.read_chat(path, tokenizer=own).pack(CHAT_BLOCK, whole=True)
+            data = read_chat(path, tokenizer=own).pack(CHAT_BLOCK, whole=True)
         elif way == "chats, max_tokens":
-            data, options = rf.read_chat(path, tokenizer=own), {"max_tokens": 16_384, "bucket": True}
+            data, options = read_chat(path, tokenizer=own), {"max_tokens": 16_384, "bucket": True}
         else:
             data = _blocks(path, own, way)
-        for _ in rf.Loader(data, shuffle=True, window=4 << 20, **options):
+        for _ in Loader(data, shuffle=True, window=4 << 20, **options):
             pass
     return {"peak MB": max(readings) - readings[0], "data MB": os.path.getsize(path) / 1e6}

@@ -4,7 +4,6 @@ from benchmarks.corpora import END_OF_TEXT
 from benchmarks.targets import Workload, at_most, growth, times, trial
 
 _PACKED = {"stream": 0.85, "cached": 0.85, "lengths only": 0.45}
-_TOKENIZER = {f"tokenizer, {size} texts a call": size for size in (256, 2048)}
 _TRL = {"TRL": None, "TRL, 2 processes": 2}
 _MEMMAP = {f"memmap {way}": f"language.memmap_{way}" for way in ("usual", "loop", "gather")}
 _CORPORA = {
@@ -18,18 +17,9 @@ LANGUAGE_WORKLOADS = {
         "JSON Lines to shuffled blocks of 1,024 of GPT-2's tokens, from the call on a new file",
         {
             **{way: trial("language.packed", "documents.jsonl", way=way) for way in _PACKED},
-            **{
-                name: trial("language.tokenizer_alone", "documents.jsonl", batch=size, with_ids=True)
-                for name, size in _TOKENIZER.items()
-            },
-            "tokenizer, no ids taken": trial(
-                "language.tokenizer_alone", "documents.jsonl", batch=2048, with_ids=False
-            ),
+            "tokenizer": trial("language.tokenizer_alone", "documents.jsonl"),
         },
-        [
-            *(times(way, [*_TOKENIZER], least, "tokens/s") for way, least in _PACKED.items()),
-            *(times(way, ["tokenizer, no ids taken"], None, "tokens/s") for way in _PACKED),
-        ],
+        [times(way, ["tokenizer"], least, "tokens/s") for way, least in _PACKED.items()],
     ),
     "chats": Workload(
         "Chats in shuffled batches of 16, from the call on a new file to the end of the first epoch",
