@@ -19,7 +19,8 @@ class Layout:
     chunk), so a block should not be divided among reads, unless a read `continues` from where the last
     one stopped. With `by_row`, neighbours are no cheaper than strangers (image files), so a shuffle should
     be a full one. `concurrency` counts the reads that are worth having in flight where they mostly wait,
-    as on a network.
+    as on a network. With `in_one_call`, reading is so cheap that joining the parts of a divided read would
+    cost more than threads save.
 
     Where rows may differ along the data, `entry_rows` says how far apart the places lie at which
     a read can start, and a shuffle may divide whole blocks. With `is_mixed`, they are known not to differ.
@@ -36,3 +37,4 @@ class Layout:
     entry_rows: int | None = None
     is_mixed: bool = False
     in_format_1: "Layout | None" = None
+    in_one_call: bool = False

@@ -150,9 +150,9 @@ class RowReader:
 
     def _cuts(self, rows: Indices) -> list[int]:
         """Where to divide a request among calls: enough for all threads, and never inside a whole block."""
-        if not self._fields:
-            return [0, len(rows)]
         layout = self._order.plan.layout
+        if not self._fields or layout.in_one_call:
+            return [0, len(rows)]
         call_bytes = _WHOLE_BLOCK_CALL_BYTES if layout.whole_blocks else _CALL_BYTES
         if layout.concurrency:
             call_bytes = _WAITING_CALL_BYTES

@@ -55,10 +55,12 @@ class BlockSource:
             xxhash.xxh3_64_hexdigest(sizes.data),
         ]
         self.fingerprint = xxhash.xxh3_64_hexdigest(json.dumps(rule).encode())
-        waits = documents.source.layout.concurrency
-        self.layout = Layout(
-            (len(self),), (max(1, _RUN_TOKENS // length),), length * _TOKEN_BYTES, concurrency=waits
-        )
+
+    @property
+    def layout(self) -> Layout:
+        length, waits = self.rules.packing.length, self._source.layout.concurrency
+        sizes = (len(self),), (max(1, _RUN_TOKENS // length),), length * _TOKEN_BYTES
+        return Layout(*sizes, concurrency=waits, in_one_call=bool(self._store) and not waits)
 
     @property
     def key(self) -> str:
