@@ -38,7 +38,8 @@ LANGUAGE_WORKLOADS = {
             **{name: trial(function, "tokens.bin") for name, function in _MEMMAP.items()},
         },
         [
-            *(times(ours, ["memmap loop"], 1) for ours in ("rowfeed", "rowfeed, eos=")),
+            times("rowfeed", ["memmap loop"], 1),
+            times("rowfeed, eos=", ["memmap loop"]),
             *(times("rowfeed", [peer]) for peer in ("memmap usual", "memmap gather")),
         ],
     ),

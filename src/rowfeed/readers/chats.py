@@ -15,7 +15,7 @@ from rowfeed.data.stream import Stream
 from rowfeed.errors import WrongKind, check_choice, listed, printable, quoted, warn, whole_number
 from rowfeed.readers.any_format import FORMAT_OPTIONS, format_of_records
 from rowfeed.readers.lines import csv_rows
-from rowfeed.readers.options import FileOptions, check_names, like_schema, table_request
+from rowfeed.readers.options import DocumentOptions, check_names, like_schema, table_request
 from rowfeed.readers.records import arrow_rows, jsonl_rows, parquet_rows
 from rowfeed.schema.features.chat import Chat, Preferences
 from rowfeed.schema.features.chat.columns import NAMES, found_parts, named_parts, warn_of_unread
@@ -34,7 +34,7 @@ _READERS: dict[str, tuple[str, Callable[..., Any]]] = {
 }
 
 
-class ChatOptions(FileOptions, total=False):
+class ChatOptions(DocumentOptions, total=False):
     """`docs/reference.md` has the meanings."""
 
     tokenizer: Any
@@ -43,15 +43,8 @@ class ChatOptions(FileOptions, total=False):
     today: str | date | None
     columns: str | Sequence[str] | Mapping[str, str | None] | None
     roles: Mapping[str, str] | None
-    max_length: int | None
-    pad_to: int | None
-    join: Any
-    derive: Mapping[str, str] | None
-    where: str | None
-    field: str | None
     encoding: str | None
     skip_rows: int
-    max_row_bytes: int
     sep: str | None
     header: bool | Literal["auto"]
     names: Sequence[str] | None

@@ -102,6 +102,18 @@ class ColumnarOptions(FileOptions, PreparingOptions, ColumnChoices, total=False)
     """For Parquet and Arrow. Their readers also take `streaming=` and `pack=`."""
 
 
+class DocumentOptions(FileOptions, total=False):
+    """For chats and token ids, whose readers take tables of several formats."""
+
+    max_length: int | None
+    pad_to: int | None
+    join: Mapping[Any, Any] | Join | Sequence[Join] | None
+    derive: Mapping[str, str] | None
+    where: str | None
+    field: str | None
+    max_row_bytes: int
+
+
 class FrameOptions(PreparingOptions, ColumnChoices, total=False):
     like: HasSchema | Schema | None
     transform: Callable[[Any], Any] | None

@@ -14,7 +14,7 @@ from rowfeed.errors import DataError, WrongKind, listed, printable, quoted, warn
 from rowfeed.formats.tokens.opening import SUFFIXES, open_tokens
 from rowfeed.formats.tokens.table import COLUMN
 from rowfeed.readers.any_format import first_records, format_of_records
-from rowfeed.readers.options import FileOptions, check_names, like_schema, on_error_of, table_request
+from rowfeed.readers.options import DocumentOptions, check_names, like_schema, on_error_of, table_request
 from rowfeed.schema.decoder import Decoder
 from rowfeed.schema.features.tokens import Tokens
 from rowfeed.schema.records import value_at
@@ -30,20 +30,13 @@ _BESIDE_IDS = (_MASK, "token_type_ids", "position_ids", "special_tokens_mask", *
 _OF_TABLES = ("column", "where", "join", "derive", "field", "max_row_bytes")
 
 
-class TokenOptions(FileOptions, total=False):
+class TokenOptions(DocumentOptions, total=False):
     """`docs/reference.md` has the meanings."""
 
     eos: int | None
     column: str | None
     vocab_size: int | None
     pad_id: int | None
-    max_length: int | None
-    pad_to: int | None
-    join: Any
-    derive: Mapping[str, str] | None
-    where: str | None
-    field: str | None
-    max_row_bytes: int
 
 
 @overload
