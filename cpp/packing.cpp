@@ -1,8 +1,6 @@
 #include "packing.hpp"
 
-#include <numeric>
-#include <set>
-#include <utility>
+#include <map>
 #include <vector>
 
 #include "bits.hpp"
@@ -56,23 +54,61 @@ ROWFEED_AVX2 void write_inputs_avx2(const Blocks<Token>& blocks, const ModelInpu
 }
 #endif
 
+// The documents that have no block yet, by size.
+class Waiting {
+ public:
+  Waiting(const int64_t* sizes, size_t count) {
+    for (size_t i = count; i-- > 0;) by_size_[sizes[i]].push_back(i);
+  }
+  bool empty() const { return by_size_.empty(); }
+
+  // The size to put into `room` next, or -1 if none fits. Longest first alone would end each block with a gap
+  // that no document is short enough for. So the last two are chosen to fill it, and the one before to let
+  // them.
+  int64_t choose(int64_t room) const {
+    const int64_t longest = longest_within(room);
+    if (longest < 0 || longest == room) return longest;
+    if (const int64_t paired = longer_of_pair(room); paired >= 0) return paired;
+    const int64_t sparing = longest_within(room - 2 * by_size_.begin()->first);
+    return sparing >= 0 ? sparing : longest;
+  }
+  int64_t longest_within(int64_t room) const {
+    const auto above = by_size_.upper_bound(room);
+    return above == by_size_.begin() ? -1 : std::prev(above)->first;
+  }
+  size_t take(int64_t size) {
+    const auto found = by_size_.find(size);
+    const size_t document = found->second.back();
+    found->second.pop_back();
+    if (found->second.empty()) by_size_.erase(found);
+    return document;
+  }
+
+ private:
+  int64_t longer_of_pair(int64_t room) const {
+    auto longer = by_size_.upper_bound(room - by_size_.begin()->first);
+    for (int tries = 0; longer != by_size_.begin() && tries < kPairsTried; ++tries) {
+      if (2 * (--longer)->first < room) break;
+      const auto shorter = by_size_.find(room - longer->first);
+      if (shorter != by_size_.end() && (shorter != longer || longer->second.size() > 1)) return longer->first;
+    }
+    return -1;
+  }
+
+  static constexpr int kPairsTried = 64;
+  std::map<int64_t, std::vector<size_t>> by_size_;
+};
+
 }  // namespace
 
 void best_fit(const int64_t* sizes, size_t count, int64_t capacity, int64_t* blocks) {
-  std::vector<size_t> longest_first(count);
-  std::iota(longest_first.begin(), longest_first.end(), size_t(0));
-  std::stable_sort(longest_first.begin(), longest_first.end(),
-                   [&](size_t a, size_t b) { return sizes[a] > sizes[b]; });
-  std::set<std::pair<int64_t, int64_t>> rooms;  // each block's room, and its number
-  for (const size_t document : longest_first) {
-    auto tightest = rooms.lower_bound({sizes[document], 0});
-    if (tightest == rooms.end()) tightest = rooms.emplace(capacity, int64_t(rooms.size())).first;
-    auto room = rooms.extract(tightest);
-    room.value().first -= sizes[document];
-    blocks[document] = room.value().second;
-    rooms.insert(std::move(room));
+  int64_t made = 0;
+  for (Waiting waiting(sizes, count); !waiting.empty(); ++made) {
+    int64_t room = capacity;
+    for (int64_t size = waiting.longest_within(room); size >= 0; size = waiting.choose(room -= size))
+      blocks[waiting.take(size)] = made;
   }
-  std::vector<int64_t> numbers(rooms.size(), -1);
+  std::vector<int64_t> numbers(size_t(made), -1);
   int64_t seen = 0;
   for (size_t i = 0; i < count; ++i) {
     int64_t& number = numbers[size_t(blocks[i])];

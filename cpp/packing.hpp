@@ -7,7 +7,8 @@
 
 namespace rowfeed {
 
-// Best fit, longest first. Blocks are numbered in the order of their first documents.
+// Fills one block after another, as exactly as is quickly found. They are numbered in the order of their
+// first documents.
 void best_fit(const int64_t* sizes, size_t count, int64_t capacity, int64_t* blocks);
 
 template <class Value>

@@ -74,7 +74,7 @@ def pad(
     """
 
 def best_fit(sizes: _Indices, capacity: int) -> _Indices:
-    """Each document's block, by best fit, longest first. Blocks are in the order of their first documents."""
+    """Each document's block. Blocks are tightly filled, and in the order of their first documents."""
 
 def place_spans(
     values: NDArray[Any], starts: _Indices, counts: _Indices, places: _Indices, out: NDArray[np.int32]

@@ -51,3 +51,8 @@ def test_spans_out_of_range_are_refused(start, count, place):
     spans = (np.array([one]) for one in (start, count, place))
     with pytest.raises(ValueError, match="out of range"):
         _core.place_spans(np.zeros(3, np.int32), *spans, np.empty(4, np.int32))
+
+
+def test_blocks_are_filled_where_no_document_is_short():
+    sizes = np.random.default_rng(0).lognormal(4.7, 0.5, 2500).astype(np.int64) + 100
+    assert 1 - sizes.sum() / 2048 / (_core.best_fit(sizes, 2048).max() + 1) < 0.01
