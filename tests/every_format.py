@@ -141,7 +141,9 @@ def documents(folder):
 
 def token_file(folder):
     """Each document has three tokens and its end."""
-    np.array([[FIRST_WORD + row, 1000 + row, 1000 + row, END] for row in ROWS], np.uint16).tofile(folder / "a.bin")
+    np.array([[FIRST_WORD + row, 1000 + row, 1000 + row, END] for row in ROWS], np.uint16).tofile(
+        folder / "a.bin"
+    )
     return rf.read_tokens(folder / "a.bin", dtype="uint16", eos=END)
 
 

@@ -121,12 +121,12 @@ class BlockSource:
         rules, documents = self.rules, self.documents
         if self._store and (rules.end is None or self._is_flat):
             sizes = counts = stored_lengths(documents, self._store)
-            are_cut = counts[:0]
+            are_cut = np.zeros(0, bool)
         else:
             key: Any = ["packed", rules.packing.eos, rules.text.max_length]
             found = measured(documents, self._source, key, self._measure)
-            counts = found >> 2
-            sizes, are_cut = counts + (found & 1), found & 2
+            flags, counts = found.astype(np.uint8), np.right_shift(found, 2, out=found)
+            sizes, are_cut = counts + (flags & 1), (flags & 2).astype(bool)
         rules.warn_of_cuts(rules.cuts(are_cut, sizes), counted(len(sizes), "document"))
         return counts, sizes
 

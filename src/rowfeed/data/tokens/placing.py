@@ -33,7 +33,8 @@ class EndToEnd:
 
     def __init__(self, sizes: Lengths, length: int, shifts: bool) -> None:
         self._edges = np.zeros(len(sizes) + 1, np.int64)
-        np.cumsum(sizes, out=self._edges[1:])
+        self._edges[1:] = sizes
+        np.cumsum(self._edges, out=self._edges)
         self._length, self._shifts = length, shifts
 
     def __len__(self) -> int:
