@@ -63,10 +63,11 @@ bench: .venv-bench/.installed
 	.venv-bench/bin/python $(PIP_INSTALL) --no-deps litdata
 	touch $@
 
-# The build tools live in .venv, so that a change in cpp/ recompiles only what it touches.
+# The build tools live in .venv, so that a change in cpp/ recompiles only what it touches. pyftpdlib
+# comes as source, which the setuptools of a new environment is too old to build.
 .venv/.build-tools:
 	$(PYTHON) -m venv .venv
-	$(INSTALL) scikit-build-core nanobind cmake ninja
+	$(INSTALL) scikit-build-core nanobind cmake ninja "setuptools>=70.1"
 	touch $@
 
 .venv/.with-%: .venv/.build-tools pyproject.toml constraints.txt $(NATIVE)

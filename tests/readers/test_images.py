@@ -12,8 +12,8 @@ import torch
 from PIL import Image
 
 import rowfeed as rf
-from rowfeed.schema.features import image as image_feature
-from rowfeed.schema.features.image import crop_picture
+from rowfeed.schema.features.media import image as image_feature
+from rowfeed.schema.features.media.image import crop_picture
 from rowfeed.storage.path_list import PathList
 from tests.schema.features.test_pictures import pillow_recipe
 

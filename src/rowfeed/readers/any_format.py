@@ -5,7 +5,7 @@ import re
 import warnings
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
@@ -25,10 +25,10 @@ from rowfeed.formats.lines.format import HEAD_BYTES, Head, Syntax, first_undecod
 from rowfeed.formats.tokens import opening as tokens
 from rowfeed.readers.old_rules import takes_compat
 from rowfeed.readers.options import CsvOptions, TextOptions, like_schema
-from rowfeed.schema.features import image
 from rowfeed.schema.features.chat import Chat
 from rowfeed.schema.features.chat.columns import NAMES, make_chats
 from rowfeed.schema.features.chat.messages import are_messages
+from rowfeed.schema.features.media import image
 from rowfeed.schema.features.texts.pretrained import NATIVE_NAMES
 from rowfeed.schema.values import Spelling, is_grouped_number
 from rowfeed.storage.file import File
@@ -41,6 +41,7 @@ from rowfeed.storage.files import (
     is_folder,
     is_pipe,
     joined,
+    repeatable,
     spelled,
     walk,
 )
@@ -94,8 +95,7 @@ def read(path: Paths, **options: Any) -> Any:
 
     >>> data = rf.read("train.parquet", label="target")
     """
-    if isinstance(path, Iterator) and not hasattr(path, "read"):
-        path = list(path)  # its first file is looked at, and must still be read
+    path = repeatable(path)
     if _asks_for_chats(path, options):
         return import_module("rowfeed").read_chat(path, **options)
     return reader_for(path, options.get("storage_options"), options)(path, **options)

@@ -4,22 +4,23 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from importlib import import_module
-from typing import Any, Literal, Unpack, get_args
+from typing import Any, Literal, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rowfeed.checking import checked
 from rowfeed.data.dataset import Dataset
-from rowfeed.errors import DataError, check_choice, counted, import_extra, quoted, whole_number
+from rowfeed.errors import DataError, counted, import_extra, quoted
 from rowfeed.formats.images import lists as image_lists
 from rowfeed.formats.images.lists import ImageList
 from rowfeed.formats.images.table import ImageTable
 from rowfeed.readers.old_rules import takes_compat
 from rowfeed.readers.options import HasSchema, LabelOptions, check_names, choices_of, like_schema, on_error_of
-from rowfeed.schema.features.image import FULL_BITS, SKIP_HINT, Image, Transparency
 from rowfeed.schema.features.label_lists import whole_lists
+from rowfeed.schema.features.media.image import SKIP_HINT, Image, Transparency
 from rowfeed.schema.features.target import Task
+from rowfeed.schema.infer.media.images import image_of
 from rowfeed.schema.schema import Schema
 from rowfeed.storage.files import PathLike, is_folder, spelled
 from rowfeed.storage.local import not_found
@@ -28,7 +29,6 @@ from rowfeed.storage.unpacking import plain_suffix
 from rowfeed.table.bad_rows import MAX_BAD_FRACTION
 from rowfeed.table.media import UNEVEN_LABELS, LabelColumn, is_gap, lists_as_text, open_media
 
-IMAGENET = Image((224, 224), mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".jsonl")
 
 
@@ -70,7 +70,11 @@ def read_images(
     import_extra("PIL.Image", "images")
     policy = on_error_of({"on_error": on_error, "max_bad_fraction": max_bad_fraction})
     schema = like_schema(like)
-    recipe = _recipe(schema, size, mean, std, bits, transparency)
+    if schema and not schema.image:
+        raise ValueError("like= must be a data set of images, or its schema.")
+    known = schema.image if schema else None
+    given: Any = {"size": size, "mean": mean, "std": std, "bits": bits, "transparency": transparency}
+    recipe = image_of(known.name if known else Image.name, given | {"augment": augment}, known)
     lists = whole_lists({"task": task, **options}, schema.target if schema else None)
     where = spelled(path) if isinstance(path, str | os.PathLike) else None
     top = None if root is None else spelled(root)
@@ -139,45 +143,3 @@ def _with_labels(images: ImageList, labels: ArrayLike, skips: bool) -> ImageList
         if is_gap(value) and not skips:
             raise DataError(f"its label is missing ({quoted(value)}).", path=images.paths.name(row))
     return images._replace(labels={"label": LabelColumn.of(labels)})
-
-
-def _recipe(like: Schema | None, size: Any, mean: Any, std: Any, bits: Any, transparency: Any) -> Image:
-    if like and not like.image:
-        raise ValueError("like= must be a data set of images, or its schema.")
-    recipe = (like and like.image) or IMAGENET
-    if size is not None:
-        sides = _repeated(size, 2)
-        if len(sides) != 2 or not all(isinstance(side, int) and side > 0 for side in sides):
-            raise ValueError(f"size= must be a count of pixels, or (height, width), not {quoted(size)}.")
-        recipe = replace(recipe, size=(sides[0], sides[1]))
-    if mean is not None:
-        recipe = replace(recipe, mean=_by_channel("mean", mean, above=-np.inf))
-    if std is not None:
-        recipe = replace(recipe, std=_by_channel("std", std, above=0))
-    if bits is not None:
-        if whole_number("bits", bits) > FULL_BITS:
-            raise ValueError(f"bits= must be from 1 to {FULL_BITS}, not {quoted(bits)}.")
-        recipe = replace(recipe, bits=int(bits))
-    check_choice("transparency", transparency, (None, *get_args(Transparency)))
-    recipe = replace(recipe, transparency=transparency or recipe.transparency)
-    if like and recipe != like.image:
-        raise ValueError(
-            f"size=, mean=, std=, bits= and transparency= come from like=, which has {like.image}. "
-            "Leave them out."
-        )
-    return replace(recipe, doubts_transparency=not (like or transparency))
-
-
-def _by_channel(option: str, given: Any, above: float) -> tuple[float, ...]:
-    values = _repeated(given, 3)
-    if len(values) != 3 or not all(isinstance(n, int | float) and above < n < np.inf for n in values):
-        kind = "positive number" if above == 0 else "number"
-        raise ValueError(
-            f"{option}= must be a {kind}, or one for each of red, green and blue, not {quoted(given)}."
-        )
-    return tuple(map(float, values))
-
-
-def _repeated(given: Any, count: int) -> list[Any]:
-    values: list[Any] = np.ravel(given).tolist()
-    return values * count if len(values) == 1 else values

@@ -27,7 +27,7 @@ from rowfeed.readers.options import (
 from rowfeed.schema.infer.options import na_values_of, named_columns, textual_columns
 from rowfeed.schema.naming import as_list
 from rowfeed.schema.values import tidy
-from rowfeed.storage.files import Paths
+from rowfeed.storage.files import Paths, repeatable
 from rowfeed.table.prepared.opening import TableRequest
 
 _SEPARATOR_NAMES = {
@@ -63,7 +63,8 @@ def read_csv(
     >>> test = rf.read_csv("test.csv", like=train)
     """
     check_names(read_csv, options, CsvOptions)
-    return csv_rows(path, table_request(options, pack), options, streaming, pack)
+    path = repeatable(path)
+    return csv_rows(path, table_request(options, pack, path), options, streaming, pack)
 
 
 def csv_rows(

@@ -16,9 +16,11 @@ from rowfeed.formats.arrow.leaves import RequestedColumns
 from rowfeed.formats.lines.format import MAX_ROW_BYTES, Detect
 from rowfeed.formats.lines.table import LineReading
 from rowfeed.readers.joins import Join, ops_request
+from rowfeed.readers.roots import root_for
 from rowfeed.schema.features.raw import Raw
 from rowfeed.schema.features.target import Label
 from rowfeed.schema.features.windows import Windows
+from rowfeed.schema.infer.media.options import media_columns
 from rowfeed.schema.infer.options import ColumnChoices, TextChoices
 from rowfeed.schema.schema import Schema
 from rowfeed.storage.files import PathLike, Paths
@@ -166,8 +168,8 @@ def choices_of(options: Mapping[str, Any], pack: int | None) -> ColumnChoices:
     return cast(ColumnChoices, choices)
 
 
-def table_request(options: Mapping[str, Any], pack: int | None) -> TableRequest:
-    """It opens any joined tables."""
+def table_request(options: Mapping[str, Any], pack: int | None, path: Paths | None = None) -> TableRequest:
+    """It opens any joined tables. `path` is that of the table."""
     choices, like, on_error = (
         choices_of(options, pack),
         like_schema(options.get("like")),
@@ -179,7 +181,10 @@ def table_request(options: Mapping[str, Any], pack: int | None) -> TableRequest:
     is_raw = bool(options.get("raw") or (like and like.feature(Raw)))
     if is_raw and pack:
         raise ValueError("pack= cannot go with raw=True, which makes no tokens.")
-    return TableRequest(choices, like, on_error, ops_request(options, like), is_raw, finish=windows)
+    root = root_for(path, options) if media_columns(choices) or (like and like.media_columns) else None
+    return TableRequest(
+        choices, like, on_error, ops_request(options, like), is_raw, finish=windows, root=root
+    )
 
 
 def requested_columns(request: TableRequest) -> RequestedColumns:

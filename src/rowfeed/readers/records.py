@@ -38,7 +38,7 @@ from rowfeed.readers.options import (
 from rowfeed.schema.infer.options import na_values_of, named_columns
 from rowfeed.schema.naming import as_list, loosely
 from rowfeed.storage.file import File
-from rowfeed.storage.files import Paths, all_spelled, find_files
+from rowfeed.storage.files import Paths, all_spelled, find_files, repeatable
 from rowfeed.storage.unpacking import readable_in_place
 from rowfeed.table.prepared.opening import Possible, TableRequest, all_rows, keeps_nothing, open_source
 from rowfeed.table.table import name_of
@@ -66,7 +66,8 @@ def read_jsonl(
     >>> train = rf.read_jsonl("events.jsonl", label="clicked", features=["user.age", "embedding"])
     """
     check_names(read_jsonl, options, JsonlOptions)
-    return jsonl_rows(path, table_request(options, pack), options, streaming, pack)
+    path = repeatable(path)
+    return jsonl_rows(path, table_request(options, pack, path), options, streaming, pack)
 
 
 def jsonl_rows(
@@ -123,7 +124,8 @@ def read_parquet(
     >>> train = rf.read_parquet("sales/", label="price", standardize=True)
     """
     check_names(read_parquet, options, ColumnarOptions)
-    return parquet_rows(path, table_request(options, pack), options, streaming, pack)
+    path = repeatable(path)
+    return parquet_rows(path, table_request(options, pack, path), options, streaming, pack)
 
 
 def parquet_rows(
@@ -177,7 +179,8 @@ def read_arrow(
     >>> train = rf.read_arrow("imdb/train", text="text", label="label")
     """
     check_names(read_arrow, options, ColumnarOptions)
-    return arrow_rows(path, table_request(options, pack), options, streaming, pack)
+    path = repeatable(path)
+    return arrow_rows(path, table_request(options, pack, path), options, streaming, pack)
 
 
 def arrow_rows(

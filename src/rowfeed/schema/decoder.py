@@ -8,23 +8,36 @@ from rowfeed import _core
 from rowfeed.arrays import Arrays, Field, Ragged, Seeds
 from rowfeed.schema.faults import Fault, FaultMessage, amount_message, row_message
 from rowfeed.schema.features.feature import Feature, Positions
+from rowfeed.schema.features.media.cell import fetched, stored_media
 from rowfeed.schema.ops.cells import Cells
 from rowfeed.schema.values import conventions
+from rowfeed.storage.path_list import FileRoot
 
 if TYPE_CHECKING:
     from rowfeed.schema.schema import Schema
 
 
 class Decoder:
-    """A schema, for a table whose columns lie at `positions`. It pickles, and is safe on threads."""
+    """A schema, for a table whose columns lie at `positions`. It pickles, and is safe on threads.
 
-    def __init__(self, schema: "Schema", positions: Positions) -> None:
-        self.schema, self.positions = schema, positions
+    The paths of pictures and clips start from `root`.
+    """
+
+    def __init__(self, schema: "Schema", positions: Positions, root: FileRoot | None = None) -> None:
+        self.schema, self.positions, self.root = schema, positions, root or FileRoot()
+        self.media_columns = sorted({positions[name] for name in schema.media_columns})
         self.columns = sorted({positions[name] for name in schema.used_columns})
 
     def of(self, features: Iterable[Feature | None]) -> "Decoder":
         """A decoder of other features from the same cells."""
-        return Decoder(self.schema.with_features(features), self.positions)
+        return Decoder(self.schema.with_features(features), self.positions, self.root)
+
+    def with_files(self, cells: Cells) -> Cells:
+        """`cells` in which each column of pictures or clips gives `MediaCell`s, though it may hold paths."""
+        loaders = {
+            at: lambda _, at=at: fetched(stored_media(cells, at), self.root) for at in self.media_columns
+        }
+        return cells._replace(loaders={**cells.loaders, **loaders}) if loaders else cells
 
     def fields(self, stored_row_bytes: float = 0) -> dict[str, Field]:
         return dict(pair for each in self.schema.features for pair in each.fields(stored_row_bytes).items())
@@ -34,6 +47,7 @@ class Decoder:
         parsed, ragged = self._encoder.encode(cells.native, out)
         out.update({name: Ragged.packed(values, lengths) for name, values, lengths in ragged})
         faults = [Fault(*fault) for fault in parsed]
+        cells = self.with_files(cells)
         for feature in self.schema.features:
             faults += feature.decode(cells, self.positions, out, seeds)
         return sorted({fault.row: fault for fault in (*faults, *cells.faults)}.values())

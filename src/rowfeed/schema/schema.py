@@ -13,7 +13,9 @@ import xxhash
 from rowfeed.errors import DataError, listed, quoted
 from rowfeed.schema.amounts import Amount
 from rowfeed.schema.features.feature import Feature, assembled, collated
-from rowfeed.schema.features.image import Image
+from rowfeed.schema.features.media.audio import Audio
+from rowfeed.schema.features.media.image import Image
+from rowfeed.schema.features.media.mask import Mask
 from rowfeed.schema.features.packing import Packing
 from rowfeed.schema.features.raw import Raw
 from rowfeed.schema.features.sequence import SequenceFeature
@@ -134,6 +136,19 @@ class Schema:
         return self.feature(Image)
 
     @property
+    def audio(self) -> Audio | None:
+        return self.feature(Audio)
+
+    @property
+    def mask(self) -> Mask | None:
+        return self.feature(Mask)
+
+    @property
+    def media_columns(self) -> list[str]:
+        """Those of pictures, masks and clips."""
+        return [name for feature in self.features for name in feature.media_columns]
+
+    @property
     def array(self) -> Tensor | None:
         return self.feature(Tensor)
 
@@ -189,7 +204,7 @@ class Schema:
         """The floats in one row of `x` (or of `x["numeric"]`), one-hot columns included."""
         if self.array:
             return prod(self.array.shape)
-        if self.image:
+        if self.image and not self.tabular.columns:
             return 3 * prod(self.image.size)
         return self.tabular.float_width
 
@@ -216,7 +231,7 @@ class Schema:
         return self if len(kept) == len(self.features) else self.with_features(kept)
 
     def without_label(self) -> Self:
-        return self if self.target is None and all(text.is_input for text in self.texts) else self._inputs
+        return self if all(one.is_input or isinstance(one, Weight) for one in self.features) else self._inputs
 
     @cached_property
     def _inputs(self) -> Self:

@@ -8,8 +8,8 @@ from typing import Any
 from rowfeed.errors import DataError, check_format, quoted
 from rowfeed.schema.features import chat, packing, tokens, windows  # noqa: F401  (for their kinds)
 from rowfeed.schema.features.feature import KINDS, Feature
-from rowfeed.schema.features.image import Image
 from rowfeed.schema.features.label_lists import LabelLists
+from rowfeed.schema.features.media.image import Image
 from rowfeed.schema.features.sequence import SequenceFeature
 from rowfeed.schema.features.tabular import CategoryColumn, NumberColumn, Tabular
 from rowfeed.schema.features.target import Target

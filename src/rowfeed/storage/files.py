@@ -31,6 +31,11 @@ def local_file(path: PathLike) -> File:
     return LocalFile(spelled(path))
 
 
+def repeatable(paths: Paths) -> Paths:
+    """Paths that can be gone through twice, as those of `Path.glob` cannot."""
+    return list(paths) if isinstance(paths, Iterator) and not hasattr(paths, "read") else paths
+
+
 def spelled(path: object) -> str:
     """A path or URL as text, with `~` expanded."""
     if not isinstance(path, str | os.PathLike):

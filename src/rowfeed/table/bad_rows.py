@@ -13,6 +13,7 @@ from rowfeed.schema.decoder import Decoder
 from rowfeed.schema.faults import Fault, FaultMessage, row_message
 from rowfeed.schema.ops.cells import Cells
 from rowfeed.schema.summaries import TableSummary
+from rowfeed.table.file_columns import files_key, map_decoding
 from rowfeed.table.table import RowLocation, Table
 
 MAX_BAD_FRACTION = 0.05
@@ -53,7 +54,11 @@ class Checker:
 
     def __init__(self, table: Table, decoder: Decoder, skips: bool) -> None:
         self._table, self._skips = table, skips
-        self._decoder = decoder.of(feature.for_checking(skips) for feature in decoder.schema.features)
+        decodes = skips and not table.is_sample  # a stream meets its broken files as it goes
+        self._decoder = decoder.of(
+            feature.for_checking(decodes if feature.media_columns else skips)
+            for feature in decoder.schema.features
+        )
         self._schema = self._decoder.schema
 
     def bad_rows(self, facts: TableSummary, everything: RowView) -> Indices:
@@ -97,10 +102,11 @@ class Checker:
 
     def _all_bad(self, everything: RowView) -> Indices:
         def compute() -> bytes:
-            runs = self._table.map_runs(self._bad_among, everything, self._decoder.columns)
+            runs = map_decoding(self._table, self._decoder, self._bad_among, everything)
             return b"".join(rows.tobytes() for rows in runs)
 
         key = [self._schema.digest, self._decoder.positions, everything.key]
+        key += files_key(self._table, self._decoder)
         return np.frombuffer(
             self._table.remembered("bad-rows", key, self._decoder.columns, compute), np.int64
         )

@@ -40,7 +40,9 @@ from rowfeed.schema.naming import as_list
 from rowfeed.schema.schema import Schema
 from rowfeed.schema.summaries import ColumnRequest, SummaryRequest, TableSummary
 from rowfeed.schema.values import conventions
+from rowfeed.storage.path_list import FileRoot
 from rowfeed.table.bad_rows import BadRow, BadRows, Checker, OnError, skipping_report
+from rowfeed.table.file_columns import first_absent, layout_of_files
 from rowfeed.table.refitting import Refit, fitted
 from rowfeed.table.source import Report, TableSource
 from rowfeed.table.table import Table, TableFiles
@@ -48,9 +50,14 @@ from rowfeed.table.warnings import gap_warning, label_warnings, role_warnings, u
 
 
 def open_table(
-    files: TableFiles, choices: ColumnChoices, like: Schema | None, on_error: OnError
+    files: TableFiles,
+    choices: ColumnChoices,
+    like: Schema | None,
+    on_error: OnError,
+    root: FileRoot | None = None,
 ) -> TableSource:
-    with Opening(files, on_error) as opening:
+    """The paths in a column of pictures or clips start from `root`."""
+    with Opening(files, on_error, root) as opening:
         source = opening.fresh(choices) if like is None else opening.alike(like, choices)
         if not choices.get("missing"):
             opening.warnings.append(gap_warning(files.name, source.decoder.schema, opening.facts))
@@ -70,9 +77,9 @@ class Opening:
     facts: TableSummary
     good: RowView
 
-    def __init__(self, files: TableFiles, on_error: OnError) -> None:
+    def __init__(self, files: TableFiles, on_error: OnError, root: FileRoot | None = None) -> None:
         self.files, self.columns, self.on_error = files, files.column_names, on_error
-        self.positions = self.columns.positions
+        self.positions, self.root = self.columns.positions, root
         self.warnings: list[str] = []
         self.doubts: dict[str, str] = {}  # by column
         self.skipped: Indices = np.empty(0, np.int64)
@@ -99,7 +106,7 @@ class Opening:
         used = set(schema.used_columns)
         requests = {name: request for name, request in self.request.requests.items() if name in used}
         requests |= {name: requests[name]._replace(most_values=0) for name in options.labels}
-        source = self.source(Decoder(schema, positions), roles)
+        source = self.source(Decoder(schema, positions, self.root), roles)
         if not any(feature.uses_statistics(self.facts) for feature in schema.features):
             return source
         whole = {name: self.facts[name] for name in requests}
@@ -115,7 +122,7 @@ class Opening:
         )
         self._scan(SummaryRequest(requests_like(schema, positions), schema.na_values, self.files.spelling))
         given = given_marks(choices, self.columns)
-        decoder = Decoder(self._respelled(schema, given), positions)
+        decoder = Decoder(self._respelled(schema, given), positions, self.root)
         self._doubt_commas(decoder.schema, positions, given)
         self._pass_over_future(decoder)
         decoder = self._settled(decoder)
@@ -155,7 +162,7 @@ class Opening:
         """Bad rows may change a draft, and its warnings."""
         told: list[str] = []
         schema = draft(told.append)
-        self._settle_bad_rows(Decoder(schema, self.positions), is_settled=False)
+        self._settle_bad_rows(Decoder(schema, self.positions, self.root), is_settled=False)
         if len(self.skipped):
             return draft(self.warnings.append)
         self.warnings += told
@@ -180,7 +187,24 @@ class Opening:
     def source(self, decoder: Decoder, roles: Mapping[str, Role] | None = None) -> TableSource:
         facts = {self.columns.names[column.request.position]: column for column in self.facts.values()}
         table, report = self.table, Report(self.files.description, roles, facts) if roles else None
-        return TableSource(table, decoder, table.fingerprint, self.skipped, self.bad_rows, report=report)
+        if not (self.on_error.skips or table.is_sample):
+            self._check_files_exist(decoder)
+        return TableSource(
+            table,
+            decoder,
+            table.fingerprint,
+            self.skipped,
+            self.bad_rows,
+            augments=any(feature.is_random for feature in decoder.schema.features),
+            report=report,
+            file_layout=None if table.is_sample else layout_of_files(table, decoder, self.good),
+        )
+
+    def _check_files_exist(self, decoder: Decoder) -> None:
+        if (row := first_absent(self.table, decoder, self.good)) is not None:
+            (first,) = Checker(self.table, decoder, skips=True).explain(np.array([row]))
+            note = "If the paths start from another folder, pass it as root=."
+            raise first.message._replace(note=note).error(*first.location)
 
     def scan_for(self, options: ColumnOptions) -> ColumnOptions:
         """Scan for what the first rows suggest, and look again where they misled."""

@@ -29,6 +29,7 @@ from rowfeed.schema.infer.roles import Role
 from rowfeed.schema.schema import Schema
 from rowfeed.schema.summaries import TableSummary
 from rowfeed.table.bad_rows import BadRow, located
+from rowfeed.table.file_columns import files_key
 from rowfeed.table.table import Table
 
 
@@ -76,6 +77,7 @@ class TableSource:
     augments: bool = False  # whether `read` uses its seeds
     report: Report | None = None
     spelled_by: ColumnChoices = field(default_factory=ColumnChoices)  # for columns that are no features
+    file_layout: Layout | None = None  # in place of the table's, where its rows list files
 
     @property
     def name(self) -> str:
@@ -91,9 +93,8 @@ class TableSource:
         schema = self.decoder.schema
         # The library's releases split a few characters differently, and caches keep ids.
         tokenizers = [library_version() for text in schema.texts if text.tokenizer == "huggingface"]
-        return json.dumps(
-            [self.fingerprint, self.table.key, schema.digest, self.decoder.positions, *tokenizers]
-        )
+        own = [self.fingerprint, self.table.key, schema.digest, self.decoder.positions]
+        return json.dumps([*own, *tokenizers, *files_key(self.table, self.decoder)])
 
     @cached_property
     def fields(self) -> Mapping[str, Field]:
@@ -101,7 +102,7 @@ class TableSource:
 
     @property
     def layout(self) -> Layout:
-        return self.table.layout
+        return self.file_layout or self.table.layout
 
     def __len__(self) -> int:
         return len(self.table)

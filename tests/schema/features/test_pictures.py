@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from rowfeed import DataError, _core
-from rowfeed.schema.features.crops import random_crop
-from rowfeed.schema.features.image import crop_picture, whole_picture
+from rowfeed.schema.features.media.crops import random_crop
+from rowfeed.schema.features.media.image import crop_picture, whole_picture
 
 
 def pillow_recipe(file):

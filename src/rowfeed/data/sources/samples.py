@@ -104,7 +104,9 @@ class Originals:
         def make(index: int) -> Any:
             one = slice(index, index + 1)
             (cells,) = origin.table.cells(rows[one], [positions[image.name]])
-            picture = image.original(cells, positions, None if seeds is None else seeds[one])
+            picture = image.original(
+                origin.decoder.with_files(cells), positions, None if seeds is None else seeds[one]
+            )
             return picture if labels is None else (picture, labels[index])
 
         return make

@@ -11,7 +11,7 @@ import numpy as np
 
 from rowfeed.compat import old_rules
 from rowfeed.errors import DataError, counted, listed, printable, warn
-from rowfeed.schema.features.image import SUFFIXES
+from rowfeed.schema.features.media.image import SUFFIXES
 from rowfeed.schema.ops.cells import ColumnType
 from rowfeed.schema.values import tidy
 from rowfeed.storage.files import Options, expanded, is_folder, joined, spelled, walk

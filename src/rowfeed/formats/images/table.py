@@ -16,7 +16,8 @@ from rowfeed.order.layout import Layout
 from rowfeed.order.views import AllRows, Listed
 from rowfeed.schema.decoder import Decoder
 from rowfeed.schema.faults import Fault
-from rowfeed.schema.features.image import FULL_BITS, Image, extremes, opened, pillow_settings
+from rowfeed.schema.features.media.cell import MediaCell
+from rowfeed.schema.features.media.image import FULL_BITS, Image, extremes, opened, pillow_settings
 from rowfeed.schema.ops.cells import Cells, ColumnType
 from rowfeed.schema.schema import Schema
 from rowfeed.storage.fingerprint import evenly_spaced
@@ -41,7 +42,8 @@ class ImageTable(MediaTable):
             others = {name: ColumnType("object") for name in listing.columns if name not in self.columns}
             self.columns, self.files = {**self.columns, **others}, listing.files
             self.spelling, self.broken = listing.spelling, np.array(sorted(self._faults), np.int64)
-        sample = [data or b"" for data in self._paths.contents(evenly_spaced(len(self), _SAMPLED_IMAGES))]
+        sampled = self._paths.contents(evenly_spaced(len(self), _SAMPLED_IMAGES))
+        sample = [MediaCell(content).read() or b"" for content in sampled]
         self._doubt(sample, recipe, doubts_bits)
         size = max(1, sum(map(len, sample)) / len(sample))
         self.layout = Layout((len(self),), (1,), size, by_row=True, concurrency=self._paths.concurrency)
@@ -87,8 +89,8 @@ class ImageTable(MediaTable):
         self.fingerprint, self._sample = digest.hexdigest(), b""
         return self.fingerprint
 
-    def media(self, rows: Indices, out: None) -> Iterator[tuple[bytes | None, str]]:
-        return zip(self._paths.contents(rows.tolist()), map(self._paths.name, rows.tolist()), strict=True)
+    def media(self, rows: Indices, out: None) -> Iterator[MediaCell]:
+        return map(MediaCell, self._paths.contents(rows.tolist()), map(self._paths.name, rows.tolist()))
 
     def cells(self, rows: Indices, columns: Collection[int]) -> Iterator[Cells]:
         (cells,) = super().cells(rows, columns)

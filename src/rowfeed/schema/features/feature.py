@@ -56,6 +56,20 @@ class Feature(ABC):
     def columns(self) -> Sequence[str]:
         """The names of those that it reads."""
 
+    @property
+    def media_columns(self) -> Sequence[str]:
+        """Those of its columns for which `Cells.values` gives a `MediaCell` for each row."""
+        return ()
+
+    @property
+    def is_random(self) -> bool:
+        """Whether `decode` uses its seeds."""
+        return False
+
+    def library_settings(self) -> Any:
+        """For the cache: JSON of the versions and settings of any library that decodes its files."""
+        return None
+
     @abstractmethod
     def fields(self, stored_row_bytes: float) -> dict[str, Field]:
         """The arrays that it is decoded into. A ragged one guesses its size from a stored row's."""

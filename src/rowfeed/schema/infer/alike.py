@@ -7,11 +7,13 @@ from rowfeed.compat import old_rules
 from rowfeed.errors import DataError, listed, quoted, warn
 from rowfeed.schema.features.feature import Feature
 from rowfeed.schema.features.label_lists import LabelLists
+from rowfeed.schema.features.media.image import Image
 from rowfeed.schema.features.sequence import SequenceFeature
 from rowfeed.schema.features.target import Target
 from rowfeed.schema.features.text import Text
 from rowfeed.schema.features.texts.target import target_texts, without_target_text
 from rowfeed.schema.infer.item_marks import item_amount
+from rowfeed.schema.infer.media.options import MEDIA_OPTIONS, media_like
 from rowfeed.schema.infer.options import (
     ColumnChoices,
     GivenMarks,
@@ -51,9 +53,15 @@ def matched(schema: Schema, choices: ColumnChoices, columns: ColumnNames) -> tup
     check_lengths(choices, schema.padded)
     schema = _with_lists_in_cells(schema, columns)
     found = {name: columns.find(name) for name in schema.used_columns}
+    for feature in schema.features:
+        if option := MEDIA_OPTIONS.get(type(feature)):
+            name = feature.columns[0]
+            found[name] = columns.resolve_one(option, choices.get(option)) or found[name]
     if absent := [name for name in _input_columns(schema) if found[name] is None]:
         raise columns.missing(absent[0], "like=")
     dropped = {columns.find(name) for name in as_list(choices.get("drop")) if isinstance(name, str)} - {None}
+    if schema.mask and found[schema.mask.name] in {None, *dropped}:
+        schema = schema.without_label()
     for name in target_texts(schema):
         found[name] = columns.resolve_one("text_target", choices.get("text_target")) or found[name]
         if found[name] in {None, *dropped}:
@@ -81,7 +89,7 @@ def matched(schema: Schema, choices: ColumnChoices, columns: ColumnNames) -> tup
         choices = choices | {"tokenizer": loaded(choices.get("tokenizer", "auto"))}
     schema = replace(
         schema,
-        features=tuple(_feature_like(feature, choices) for feature in schema.features),
+        features=tuple(_feature_like(feature, choices) for feature in media_like(schema.features, choices)),
         na_values=tuple(sorted({*schema.na_values, *na_values_of(choices)})),
     )
     schema = _with_item_marks(schema, given_marks(choices, columns), found)
@@ -177,7 +185,7 @@ def check_labelled(schema: Schema, facts: TableSummary, spelling: Spelling) -> N
             return
     found = column.values[0] if column.values else column.words.text or f"{column.low:g}"
     names = ", ".join(quoted(name, None) for name in target.names)
-    is_table = not (schema.image or schema.array)
+    is_table = bool(schema.columns) or not (schema.image or schema.array)
     remedy = f"drop=[{names}]" if is_table else "like=train.schema.without_label() and no label="
     raise DataError(
         f"no row has a label that the training data could have: they hold {quoted(found)}.\n"
@@ -230,7 +238,7 @@ def _input_columns(schema: Schema) -> list[str]:
 def _check_agrees(schema: Schema, choices: ColumnChoices) -> None:
     """The schema settles the columns. Its choices may be repeated, but not contradicted."""
     inputs = _input_columns(schema)
-    if schema.image or schema.array or not inputs:
+    if schema.array or not inputs or (inputs == [Image.name] and choices.get("image") is None):
         raise ValueError("like= was given data that has no columns, such as images or arrays.")
     settled = {"standardize": schema.standardize, "one_hot": schema.one_hot, "task": schema.task}
     clashes = [option for option, ours in settled.items() if choices.get(option) not in (None, ours)]
@@ -244,6 +252,8 @@ def _check_agrees(schema: Schema, choices: ColumnChoices) -> None:
         "sequences": others - {one.name for one in schema.sequences},
     }
     clashes += [option for option, names in forbidden.items() if names & {*as_list(choices.get(option))}]
+    known = {MEDIA_OPTIONS.get(type(feature)) for feature in schema.features}
+    clashes += [one for one in MEDIA_OPTIONS.values() if choices.get(one) is not None and one not in known]
     if choices.get("text_target") is not None and not target_texts(schema):
         clashes.append("text_target")
     if as_list(choices.get("label")) and target_texts(schema):

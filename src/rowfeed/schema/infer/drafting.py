@@ -36,8 +36,8 @@ def judge_roles(
         else:
             roles[name] = role_of(name, facts[name], options, spelling)
     roles |= _each(options.labels, "label") | _each(options.weight, "weight")
-    if options.texts or options.sequences:
-        roles |= _padded_roles([*options.texts, *options.sequences])
+    if options.texts or options.sequences or options.media:
+        roles |= _padded_roles([*options.texts, *options.sequences]) | _media_roles(options.media)
     elif (options.candidates or not (is_indexed and options.labels)) and all(
         roles[name].kind == "left out" for name in options.candidates
     ):
@@ -82,7 +82,7 @@ def draft_schema(
         categories=tuple(
             drafted_category(name, options, facts) for name, kind in kinds.items() if kind == "categorical"
         ),
-        features=[*options.texts, *drafted_sequences(options, facts)],
+        features=[*options.media, *options.texts, *drafted_sequences(options, facts)],
         target=table_target(options, facts, spelling, tell) if options.labels else None,
         weight=options.weight,
         standardize=options.standardize,
@@ -118,7 +118,8 @@ def check_one_hot(schema: Schema) -> None:
 
 def roles_in(schema: Schema) -> dict[str, Role]:
     roles = {column.name: Role("date" if column.date_format else "numeric") for column in schema.numbers}
-    roles |= _each(schema.categorical, "categorical") | _padded_roles(schema.padded)
+    roles |= _each(schema.categorical, "categorical") | _padded_roles([*schema.texts, *schema.sequences])
+    roles |= _media_roles(schema.features)
     return roles | _each(schema.label, "label") | _each(schema.weight, "weight")
 
 
@@ -128,6 +129,10 @@ def _padded_roles(features: Sequence[Feature]) -> dict[str, Role]:
         for feature in features
         for name in feature.columns
     }
+
+
+def _media_roles(features: Sequence[Feature]) -> dict[str, Role]:
+    return {name: role for one in features for name, role in _each(one.media_columns[:1], one.kind).items()}
 
 
 def _each(names: Any, kind: Any) -> dict[str, Role]:

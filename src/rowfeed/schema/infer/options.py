@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypedDict, get_args
 
 from rowfeed.errors import check_choice, listed, quoted, whole_number
-from rowfeed.schema.features.feature import VocabularyLimits
+from rowfeed.schema.features.feature import Feature, VocabularyLimits
 from rowfeed.schema.features.sequence import SequenceFeature
 from rowfeed.schema.features.tabular import Missing
 from rowfeed.schema.features.target import Label, Task
 from rowfeed.schema.features.text import Text
 from rowfeed.schema.features.text_pair import TextPair
 from rowfeed.schema.features.texts.pretrained import NATIVE_NAMES
+from rowfeed.schema.infer.media.options import MEDIA_OPTIONS, MediaChoices, media_columns, media_features
 from rowfeed.schema.infer.tokenizers import loaded, target_column, text_column
 from rowfeed.schema.naming import ColumnNames, as_list, loosely
 from rowfeed.schema.ops.cells import ColumnType
@@ -35,6 +36,7 @@ _DATE_FORMAT = re.compile(r"[^%]*(%[YymdjHIMSfpbBaAz%][^%]*)+")
 NAMING_COLUMNS = (
     *("label", "features", "drop", "numeric", "categorical"),
     *("text", "text_target", "sequences", "sample_weight"),
+    *MEDIA_OPTIONS.values(),
 )
 
 
@@ -51,7 +53,7 @@ class TextChoices(TypedDict, total=False):
     pad_to: int | Mapping[str, int | None] | None
 
 
-class ColumnChoices(TextChoices, total=False):
+class ColumnChoices(TextChoices, MediaChoices, total=False):
     """Which columns are used, and how."""
 
     label: Columns | None
@@ -100,6 +102,7 @@ class ColumnOptions:
     marks: GivenMarks
     texts: list[Text]
     sequences: list[SequenceFeature]  # whose items are not known yet
+    media: list[Feature]
     labels: list[str]
     weight: str | None
     task: Task | None
@@ -127,6 +130,8 @@ def column_options(choices: ColumnChoices, columns: ColumnNames) -> ColumnOption
     dates = date_formats(choices, columns)
     given |= {"text": [name for text in texts for name in text.columns], "sample_weight": as_list(weight)}
     given |= {"dates": list(dates), "sequences": [sequence.name for sequence in sequences]}
+    media = media_features(choices, columns)
+    given |= {MEDIA_OPTIONS[type(feature)]: [*feature.columns[:1]] for feature in media}
     _check_overlaps(given)
     check_lengths(choices, [*texts, *sequences])
     _check_keys([*texts, *sequences])
@@ -134,14 +139,15 @@ def column_options(choices: ColumnChoices, columns: ColumnNames) -> ColumnOption
     given["categorical"] += sharing
     if not given["label"]:
         for option in ("task", "classes", "label_map", "sample_weight"):
-            if choices.get(option) is not None:
+            if choices.get(option) is not None and not (option != "sample_weight" and "mask" in given):
                 raise ValueError(f"{option}= needs a label. Pass label= too.")
     for name in chain(*(names for option, names in given.items() if option != "drop")):
         columns.check_usable(name)
     taken = {*given["label"], *given["drop"], *given["text"], *given["sequences"], weight}
+    taken |= {name for feature in media for name in feature.columns}
     chosen = columns.names if choices.get("features") is None else dict.fromkeys(given["features"] + sharing)
-    if choices.get("text_target") is not None and choices.get("features") is None:
-        # A model that writes text takes no other inputs.
+    if choices.get("features") is None and (choices.get("text_target") is not None or "mask" in given):
+        # A model that writes text, or marks pixels, takes no other inputs.
         chosen = tuple(name for name in chosen if name in {*given["numeric"], *given["categorical"], *dates})
     with_classes = {name for name, kind in columns.types.items() if kind.classes or kind.stored == "name"}
     categorical = {*given["categorical"]} | (with_classes - {*given["numeric"]})
@@ -155,6 +161,7 @@ def column_options(choices: ColumnChoices, columns: ColumnNames) -> ColumnOption
         marks=given_marks(choices, columns),
         texts=texts,
         sequences=sequences,
+        media=media,
         labels=given["label"],
         weight=weight,
         task=choices.get("task") or ("classification" if is_one_class else None),
@@ -182,6 +189,8 @@ def check_choices(choices: ColumnChoices) -> None:
         for length in _values(choices.get(option)):
             if length is not None:
                 whole_number(option, length)
+    if choices.get("mask") is not None and as_list(choices.get("label")):
+        raise ValueError("mask= cannot go with label=, since each says what is to be learnt. Keep one.")
     if choices.get("text_target") is not None and as_list(choices.get("label")):
         raise ValueError(
             "text_target= cannot go with label=, since each says what is to be learnt. Keep text_target= "
@@ -208,7 +217,13 @@ def textual_columns(choices: Mapping[str, Any]) -> list[Column]:
         column for column in _values(sequences) if column is not None and isinstance(sequences, Mapping)
     ]
     texts = [*_values(choices.get("text")), *as_list(choices.get("text_target"))]
-    return [*as_list(choices.get("categorical")), *texts, *as_list(sequences), *shared]
+    return [
+        *as_list(choices.get("categorical")),
+        *texts,
+        *as_list(sequences),
+        *shared,
+        *media_columns(choices),
+    ]
 
 
 def lengths_of(choices: ColumnChoices, names: Iterable[str]) -> dict[str, Any]:
@@ -392,6 +407,7 @@ def _classes(given: Sequence[Label] | str | PathLike[str] | None) -> tuple[Label
 
 def _check_overlaps(given: dict[str, list[str]]) -> None:
     compatible = [{"features", other} for other in ("numeric", "categorical", "dates", "text", "drop")]
+    compatible += [{"features", other} for other in ("image", "audio")]
     compatible += [{"sequences", other} for other in ("features", "numeric", "categorical")]
     compatible += [{"drop", other} for other in ("numeric", "categorical", "dates", "label", "sample_weight")]
     compatible += [{"label", "numeric"}, {"label", "categorical"}]

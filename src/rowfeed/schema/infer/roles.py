@@ -47,7 +47,20 @@ TOTAL = re.compile(
 class Role(NamedTuple):
     """`reason` says why a column is left out."""
 
-    kind: Literal["numeric", "date", "categorical", "text", "sequence", "raw", "label", "weight", "left out"]
+    kind: Literal[
+        "numeric",
+        "date",
+        "categorical",
+        "text",
+        "sequence",
+        "image",
+        "audio",
+        "mask",
+        "raw",
+        "label",
+        "weight",
+        "left out",
+    ]
     reason: str = ""
 
 

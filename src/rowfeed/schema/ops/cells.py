@@ -37,8 +37,9 @@ class Cells(NamedTuple):
     """Some rows, not parsed yet, with every column at its position in the table.
 
     `faults` are those that the format itself found, such as a bad line in a list of images.
-    `loaders` give the columns that the format holds as arrays or objects. `picked` gives some of the rows, by
-    their ascending places here, and `records` gives them all as the file has them.
+    `loaders` give the columns that the format holds as arrays or objects; for pictures and clips, a
+    `MediaCell` or a path for each row. `picked` gives some of the rows, by their ascending places here, and
+    `records` gives them all as the file has them.
     """
 
     native: _core.Rows

@@ -158,9 +158,9 @@ class Ops:
             assert cells.records
             return self.with_added(cells.records(), wanted, found)
 
-        return cells._replace(
-            native=native, faults=[*found.faults, *cells.faults], picked=None, records=records
-        )
+        loaders = {at: loader for at, loader in cells.loaders.items() if at not in wanted}
+        faults = [*found.faults, *cells.faults]
+        return cells._replace(native=native, faults=faults, loaders=loaders, picked=None, records=records)
 
     def with_added(
         self, records: Sequence[Mapping[str, Any]], columns: Iterable[int], found: Evaluated

@@ -18,6 +18,7 @@ from rowfeed.schema.ops.typed import TypedColumn
 from rowfeed.schema.ops.values import DerivedValue, FileValue, with_all_they_use
 from rowfeed.schema.schema import Schema
 from rowfeed.schema.values import ISO_DATES
+from rowfeed.storage.path_list import FileRoot
 from rowfeed.table.bad_rows import OnError
 from rowfeed.table.chats import ChatRequest, open_chats, tokenized
 from rowfeed.table.opening import open_table
@@ -49,6 +50,7 @@ class TableRequest:
     typed: Mapping[str, TypedColumn] = field(default_factory=dict)
     finish: Callable[[Any], Any] | None = None  # makes of the rows what `like=` was, such as windows
     chats: ChatRequest | None = None  # which are read from `raw` columns
+    root: FileRoot | None = None  # that the paths of pictures and clips start from
 
     @property
     def na_values(self) -> tuple[str, ...]:
@@ -85,7 +87,7 @@ def opened(files: TableFiles, request: TableRequest) -> TableSource:
     elif request.raw:
         source = open_raw(files, request.choices, request.like, request.on_error)
     else:
-        source = open_table(files, request.choices, request.like, request.on_error)
+        source = open_table(files, request.choices, request.like, request.on_error, request.root)
     if not isinstance(files, PreparedTable):
         return source
     ops, decoder = files.ops, source.decoder
@@ -97,7 +99,7 @@ def opened(files: TableFiles, request: TableRequest) -> TableSource:
         schema.preparation.stored(for_digest=True),
     ]
     fingerprint = xxhash.xxh3_64_hexdigest(ascii(added).encode())
-    return replace(source, decoder=Decoder(schema, decoder.positions), fingerprint=fingerprint)
+    return replace(source, decoder=Decoder(schema, decoder.positions, decoder.root), fingerprint=fingerprint)
 
 
 def able_to_repeat(source: TableSource, names: Collection[str]) -> TableSource:
@@ -107,7 +109,8 @@ def able_to_repeat(source: TableSource, names: Collection[str]) -> TableSource:
     decoder, positions = source.decoder, table.column_names.positions
     preparation = table.ops.preparation([*decoder.columns, *(positions[name] for name in names)])
     return replace(
-        source, decoder=Decoder(replace(decoder.schema, preparation=preparation), decoder.positions)
+        source,
+        decoder=Decoder(replace(decoder.schema, preparation=preparation), decoder.positions, decoder.root),
     )
 
 

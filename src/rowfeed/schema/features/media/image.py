@@ -14,9 +14,9 @@ from rowfeed import _core
 from rowfeed.arrays import Arrays, Field, Seeds
 from rowfeed.errors import DataError, import_extra, printable, warn
 from rowfeed.schema.faults import Fault, FaultMessage
-from rowfeed.schema.features.crops import centre_crop, random_crop
 from rowfeed.schema.features.feature import Feature, Positions
-from rowfeed.schema.features.png_text import with_shorter_text
+from rowfeed.schema.features.media.crops import centre_crop, random_crop
+from rowfeed.schema.features.media.png_text import with_shorter_text
 from rowfeed.schema.ops.cells import Cells
 from rowfeed.storage.file import Bytes
 
@@ -63,7 +63,7 @@ _LOST_DRAWING = (
 
 @dataclass(frozen=True)
 class Image(Feature, kind="image"):
-    """Cropped to `size` (height, width), scaled to 0..1 and normalised. A cell is a file's bytes and name."""
+    """Cropped to `size` (height, width), scaled to 0..1 and normalised. `augmentations` need seeds."""
 
     size: tuple[int, int]
     mean: tuple[float, ...]
@@ -72,6 +72,18 @@ class Image(Feature, kind="image"):
     bits: int = FULL_BITS  # that are in use, where a pixel has 16
     transparency: Transparency = "drop"
     doubts_transparency: bool = field(default=False, repr=False, compare=False)
+    augmentations: tuple[str, ...] = field(default=(), repr=False, compare=False)
+
+    @property
+    def media_columns(self) -> list[str]:
+        return [self.name]
+
+    @property
+    def is_random(self) -> bool:
+        return bool(self.augmentations)
+
+    def library_settings(self) -> list[Any]:
+        return pillow_settings()
 
     @property
     def columns(self) -> list[str]:
@@ -82,33 +94,38 @@ class Image(Feature, kind="image"):
 
     def decode(self, cells: Cells, positions: Positions, out: Arrays, seeds: Seeds) -> list[Fault]:
         faults, position = [], positions[self.name]
-        for row, (content, path) in enumerate(cells.values(position)):
+        for row, cell in enumerate(cells.values(position)):
             try:
-                seed = None if seeds is None else int(seeds[row])
-                crop_picture(content, path, out["image"][row], seed, self)
+                seed = int(seeds[row]) if seeds is not None and self.is_random else None
+                crop_picture(cell.read(), cell.name, out["image"][row], seed, self)
             except DataError as error:
-                faults.append(Fault(row, position, "image", error.problem.removesuffix(SKIP_HINT), path))
+                faults.append(cell.fault(row, position, error.problem.removesuffix(SKIP_HINT)))
         return faults
 
     def original(self, cells: Cells, positions: Positions, seeds: Seeds) -> Any:
         """One row as a user's transform gets it: a `PIL.Image`, whole or augmented."""
-        ((content, path),) = cells.values(positions[self.name])
-        if seeds is None:
-            return whole_picture(content, path, self)
-        return random_picture(content, path, self, int(seeds[0]))
+        (cell,) = cells.values(positions[self.name])
+        if seeds is None or not self.is_random:
+            return whole_picture(cell.read(), cell.name, self)
+        return random_picture(cell.read(), cell.name, self, int(seeds[0]))
 
     def finish(self, tensors: dict[str, Any]) -> dict[str, Any]:
-        return tensors | {"image": self._normalized(tensors["image"])}
+        return dict(
+            ("pixel_values", self._normalized(value)) if name == "image" else (name, value)
+            for name, value in tensors.items()
+        )
 
     def for_checking(self, skips: bool) -> Self | None:
         """Even the smallest crop decodes the whole file, which is too slow to do unasked."""
         return replace(self, size=(1, 1)) if skips else None
 
     def message(self, fault: Fault, column: str) -> FaultMessage:
-        return FaultMessage(fault.text, 'on_error="skip" to leave such files out.')
+        return FaultMessage(
+            fault.text, 'on_error="skip" to leave such files out.', None if fault.path else column
+        )
 
     def traits(self) -> dict[str, Any]:
-        return {"the image recipe": self}
+        return {"the image recipe": replace(self, name=Image.name)}
 
     def _normalized(self, pixels: torch.Tensor) -> torch.Tensor:
         """uint8 `[B, H, W, 3]` to float32 `[B, 3, H, W]`."""

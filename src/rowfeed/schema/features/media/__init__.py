@@ -1,0 +1,1 @@
+"""Pictures, masks and sound, whose cells are whole files."""

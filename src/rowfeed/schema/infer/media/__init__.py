@@ -1,0 +1,1 @@
+"""From the options for pictures, masks and sound to their features."""
