@@ -33,6 +33,12 @@ class ContentHash(NamedTuple):
     is_whole: bool
 
 
+class Unreadable(NamedTuple):
+    """In the place of the bytes of one file that is damaged or refused, where the others can be read."""
+
+    problem: str  # a sentence, less its full stop
+
+
 class File(ABC):
     """A file as it was when it was found. It pickles, is safe on threads, and holds nothing open.
 

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterable, Iterator
 from itertools import groupby
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, Self
 
 from rowfeed import _core
 from rowfeed.arrays import Ragged
@@ -11,7 +11,7 @@ from rowfeed.errors import printable
 from rowfeed.schema.faults import Fault
 from rowfeed.schema.ops.cells import Cells
 from rowfeed.schema.values import Spelling, conventions
-from rowfeed.storage.file import File
+from rowfeed.storage.file import File, Unreadable
 from rowfeed.storage.path_list import FileRoot
 
 NO_PATH = "the path is missing"
@@ -28,6 +28,11 @@ class MediaCell(NamedTuple):
     name: str = ""
     problem: str = ""
     member: str = ""
+
+    @classmethod
+    def of(cls, content: bytes | File | Unreadable | None, name: str = "") -> Self:
+        """From what `FileRoot.contents` gives."""
+        return cls(None, name, content.problem) if isinstance(content, Unreadable) else cls(content, name)
 
     def read(self) -> bytes | None:
         content = self.content
@@ -66,6 +71,6 @@ def fetched(cells: Iterable[MediaCell | str], root: FileRoot) -> Iterator[MediaC
     for are_paths, run in groupby(given, lambda cell: isinstance(cell, str)):
         if are_paths:
             paths = [*map(str, run)]
-            yield from map(MediaCell, root.contents(paths), map(root.name, paths))
+            yield from map(MediaCell.of, root.contents(paths), map(root.name, paths))
         else:
             yield from run  # type: ignore[misc]
