@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from rowfeed.arrays import Field, Indices, Seeds, row_bytes
 from rowfeed.batch.batches import BatchGroup, BatchRecipe, batches
 from rowfeed.batch.padding import for_samples
+from rowfeed.batch.pictures import gets_pictures
 from rowfeed.batch.rows import ArrayRows
 from rowfeed.batch.samples import as_samples, plain_sample, stacked
 from rowfeed.batch.transforms import Function, Transforms
@@ -303,9 +304,11 @@ class Dataset(torch.utils.data.Dataset[Any]):
                 "from your own code. Save them as NPY or HDF5, and read that."
             )
         if self.origin.augments or self.recipe.maker:
+            files = "images" if self.schema.image else "clips"
+            options = "augment= and transform=" if self.schema.image else "the random crops of duration="
             warn(
-                "These images are not cached, because augment= and transform= work on the original files in "
-                "each epoch. A part that has neither, such as a validation split, can be cached."
+                f"These {files} are not cached, because {options} work on the original files in each epoch. "
+                "A part that is read without them, such as a validation split, can be cached."
             )
             return self
         if isinstance(self.source, DecodedSource) or is_flat(self.source) or not len(self):
@@ -387,7 +390,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
     def _recipe(self, transforms: Transforms) -> BatchRecipe:
         if isinstance(self.origin.table, SampleTable):
             return BatchRecipe(self.schema, transforms, self.origin.table.maker)
-        takes_pictures = self.schema.image and transforms.transform is not None
+        takes_pictures = gets_pictures(self.schema) and transforms.transform is not None
         maker = Originals(self.origin, self._numbering) if takes_pictures else None
         return BatchRecipe(self.schema, transforms, maker)
 

@@ -39,7 +39,8 @@ class Stream(IterableDataset[Any]):
     """
 
     def __init__(self, source: StreamSource, transforms: Transforms | None = None) -> None:
-        self.source, self.transforms = source, transforms or Transforms()
+        self.transforms = transforms or Transforms()
+        self.source = source.for_transform(self.transforms.transform is not None)
         self.shuffle_seed: int | None = None
         self.open_by_old_rules: Callable[[], Stream] | None = None
         self._held_out = False
@@ -61,13 +62,14 @@ class Stream(IterableDataset[Any]):
         return replace(self.source.recipe, transforms=self.transforms)
 
     def without_augmentation(self) -> Self:
-        """This stream with no shuffle of its own, and with the images of a mix unaugmented."""
+        """This stream with no shuffle of its own, and without the readers' own `augment=`."""
         return self._with(source=self.source.without_augmentation(), shuffle_seed=None)
 
     @checked
     def with_transform(self, transform: Function | None) -> Self:
         """This stream with `transform`, in place of any other, applied to each sample's `x`."""
-        return self._with(transforms=replace(self.transforms, transform=transform))
+        source = self.source.for_transform(transform is not None)
+        return self._with(source=source, transforms=replace(self.transforms, transform=transform))
 
     @checked
     def map(self, function: Function) -> Self:
@@ -95,7 +97,8 @@ class Stream(IterableDataset[Any]):
 
         A hash places each row, or each value of the column `groups`, so sizes are near the fractions.
         `by=` and `at=` cut at a column's value, as for a `Dataset`. Each part reads all of the data.
-        Statistics and vocabularies come from the sample's rows in the first part.
+        Statistics and vocabularies come from the sample's rows in the first part, which alone keeps
+        augmentation.
 
         >>> train, val = stream.split(0.99, 0.01)
         """
@@ -103,6 +106,7 @@ class Stream(IterableDataset[Any]):
         sources = split_source(
             self.source, shares, as_integer(seed), groups, by, at, refits=not self._held_out
         )
+        sources[1:] = (source.without_augmentation() for source in sources[1:])
         return tuple(
             self._with(source=source, open_by_old_rules=None, _held_out=self._held_out or number > 0)
             for number, source in enumerate(sources)

@@ -1,21 +1,24 @@
 """Encode dicts, as a server gets them, exactly as rows of a file are."""
 
+import io
 import json
+import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rowfeed.arrays import Arrays, Ragged, allocate
-from rowfeed.errors import DataError, listed, quoted
+from rowfeed.errors import DataError, import_extra, listed, quoted
 from rowfeed.schema.amounts import Amount
 from rowfeed.schema.decoder import Decoder
+from rowfeed.schema.features.media.cell import MediaCell
 from rowfeed.schema.features.texts.target import without_target_text
 from rowfeed.schema.naming import ColumnNames, loosely
 from rowfeed.schema.ops.cells import Cells, ColumnType, NativeColumn, native_rows, text_cells
@@ -41,6 +44,7 @@ class RecordEncoder:
         self._decoder = Decoder(schema, {name: place for place, name in enumerate(self._ops.columns)})
         needed = {*self._ops.needs(self._decoder.columns)}
         self._names = [name if place in needed else None for place, name in enumerate(own)]
+        self._media = {*schema.media_columns} - added - {*typed}
         numbers = {name: column for name, column in typed.items() if column.type != "text"}
         self._formats = {one.name: one.date_format for one in schema.numbers}
         self._formats |= {name: column.date_format for name, column in numbers.items()}
@@ -52,7 +56,7 @@ class RecordEncoder:
         cells = self._ops.beside(cells, decoder.columns, self._ops.evaluation(decoder.columns)(cells))
         out = allocate(decoder.fields(), len(records))
         for fault in decoder.decode(cells, out):
-            raise decoder.message(fault, cells)._replace(advice="", note="").error(None, row=fault.row)
+            raise decoder.message(fault, cells)._replace(advice="", note="").error(fault.path, row=fault.row)
         return out
 
     def _cells(self, records: Sequence[Mapping[str, Any]]) -> Cells:
@@ -62,17 +66,48 @@ class RecordEncoder:
             )
         searchable = [_Record(record) for record in records]
         columns = [None if name is None else self._column(name, searchable) for name in self._names]
-        return Cells(native_rows(columns, len(records), self._decoder.schema.spelling))
+        loaders = {
+            at: partial(_media, name.removeprefix("<").removesuffix(">"), searchable)
+            for at, name in enumerate(self._names)
+            if name and name in self._media
+        }
+        return Cells(native_rows(columns, len(records), self._decoder.schema.spelling), loaders=loaders)
 
-    def _column(self, name: str, records: Sequence["_Record"]) -> NativeColumn:
-        values = [record.look_up(name) for record in records]
-        if records and all(value is _ABSENT for value in values):
-            raise DataError(
-                f"no record has the key {quoted(name)}. The first has {listed(records[0].keys)}. "
-                "Give None for a missing value."
-            )
+    def _column(self, name: str, records: Sequence["_Record"]) -> NativeColumn | None:
+        if name in self._media:
+            return None
         amount, date_format = self._amounts.get(name), self._formats.get(name)
-        return text_cells(Ragged.of_bytes([_spelled(value, amount, date_format) for value in values]))
+        return text_cells(
+            Ragged.of_bytes([_spelled(one, amount, date_format) for one in _values(name, records)])
+        )
+
+
+def _values(name: str, records: Sequence["_Record"]) -> list[Any]:
+    values = [record.look_up(name) for record in records]
+    if records and all(value is _ABSENT for value in values):
+        raise DataError(
+            f"no record has the key {quoted(name)}. The first has {listed(records[0].keys)}. "
+            "Give None for a missing value."
+        )
+    return values
+
+
+def _media(name: str, records: Sequence["_Record"], _: None) -> Iterator[MediaCell | str]:
+    for value in _values(name, records):
+        if isinstance(value, Mapping) and {"bytes", "path"} & {*value}:  # as Hugging Face has it
+            value = value.get("bytes") or value.get("path")
+        if value is None or value is _ABSENT or isinstance(value, str | os.PathLike):
+            yield "" if value is None or value is _ABSENT else os.fspath(value)
+        elif isinstance(value, bytes | bytearray | memoryview):
+            yield MediaCell(bytes(value))
+        elif hasattr(value, "getexif"):
+            upright = import_extra("PIL.ImageOps", "images").exif_transpose(value)
+            upright.save(stored := io.BytesIO(), "TIFF", compression="raw")  # which holds every mode
+            yield MediaCell(stored.getvalue())
+        else:
+            raise TypeError(
+                f"{quoted(name)} must be a path, a file's bytes or a PIL.Image, not {type(value).__name__}."
+            )
 
 
 class _Record:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from rowfeed.arrays import Arrays, Indices, allocate, take
 from rowfeed.errors import DataError, DataWarning, counted, printable, warn
 from rowfeed.order.views import Listed
+from rowfeed.schema.decoder import Decoder
 from rowfeed.schema.faults import Fault, FaultMessage
 from rowfeed.schema.features.chat import Chat
 from rowfeed.schema.ops.cells import Cells
@@ -24,6 +25,7 @@ from rowfeed.table.prepared.opening import TableRequest, all_rows, keeps_nothing
 from rowfeed.table.queries import record_keys
 from rowfeed.table.source import TableSource
 from rowfeed.table.table import Table
+from rowfeed.table.waiting_files import WaitingFiles
 
 SAMPLE_BYTES = 2 << 20
 _FEWEST_KEPT = 1000  # rows of a sample, below which a filter leaves its statistics rough
@@ -91,8 +93,8 @@ class SampledDecoder:
             source = opened(table, request)
         self.source: TableSource | None = source  # only in the process that opened it
         self._ids, self._names = sample.ids, source.table.column_names
-        self.decoder, self.fields = source.decoder, source.fields
         self.stored_row_bytes = source.layout.stored_row_bytes
+        self._use(source.decoder)
         self._classes_are_sampled = request.like is None and request.choices.get("classes") is None
         self._selections: tuple[Selection, ...] = ()
         self._kept: dict[str, str] | None = None
@@ -140,7 +142,7 @@ class SampledDecoder:
             )
         fitted = copy(self)
         fitted.source = source.refitted(Listed(rows), ())
-        fitted.decoder, fitted.fields = fitted.source.decoder, fitted.source.fields
+        fitted._use(fitted.source.decoder)
         return fitted
 
     def keeping(self, names: Sequence[str]) -> Self:
@@ -167,7 +169,10 @@ class SampledDecoder:
         cells = cells._replace(faults=[*cells.faults, *unplaced])
 
         arrays = allocate(self.fields, len(rows))
-        faults = self.decoder.decode(cells, arrays)
+        if self._waiting:
+            faults = self._waiting.decode(cells, arrays, ids[rows])
+        else:
+            faults = self.decoder.decode(cells, arrays)
         arrays, is_bad = {name: arrays[name] for name in self.fields}, np.zeros(len(rows), np.bool_)
         if faults:
             is_bad[[fault.row for fault in faults]] = True
@@ -181,6 +186,10 @@ class SampledDecoder:
         return GoodRows(
             arrays, [(int(rows[fault.row]), self._message(fault, cells)) for fault in faults], tally
         )
+
+    def _use(self, decoder: Decoder) -> None:
+        self.decoder, self._waiting = decoder, WaitingFiles(decoder) if decoder.media_columns else None
+        self.fields = (self._waiting or decoder).fields(self.stored_row_bytes)
 
     @property
     def _selecting(self) -> list[int]:
@@ -211,6 +220,8 @@ class SampledDecoder:
 
     def _message(self, fault: Fault, cells: Cells) -> FaultMessage:
         message = self.decoder.message(fault, cells)
+        if fault.path:  # which says more than the row's place
+            message = message._replace(reason=f"{printable(fault.path)}: {message.reason}")
         if fault.problem != "unseen" or not self._classes_are_sampled:
             return message
         advice = "classes= to list them all, since a stream knows only those of its sample"

@@ -20,12 +20,15 @@ from rowfeed.arrays import (
     sliced,
     take,
 )
+from rowfeed.errors import DataError
 from rowfeed.order.layout import Layout
 from rowfeed.order.views import RowView, without_rows
 from rowfeed.schema.decoder import Decoder
+from rowfeed.schema.faults import Fault
 from rowfeed.schema.features.texts.backend import library_version
 from rowfeed.schema.infer.options import ColumnChoices
 from rowfeed.schema.infer.roles import Role
+from rowfeed.schema.ops.cells import Cells
 from rowfeed.schema.schema import Schema
 from rowfeed.schema.summaries import TableSummary
 from rowfeed.table.bad_rows import BadRow, located
@@ -113,12 +116,14 @@ class TableSource:
             stop = done + len(cells.native)
             part = sliced(out, done, stop)
             for fault in decoder.decode(cells, part, None if seeds is None else seeds[done:stop]):
-                row = rows[done + fault.row :][:1]
-                (location,) = Table.locations(self.table, row) if fault.path else self.table.locations(row)
-                raise located(fault, location, decoder.message(fault, cells)).error()
+                raise self.error_at(rows[done + fault.row :][:1], fault, cells)
             ragged.append({name: array for name, array in part.items() if name not in out})
             done = stop
         out.update(concatenate(ragged) if ragged else {})
+
+    def error_at(self, row: Indices, fault: Fault, cells: Cells) -> DataError:
+        (location,) = Table.locations(self.table, row) if fault.path else self.table.locations(row)
+        return located(fault, location, self.decoder.message(fault, cells)).error()
 
     def refitted(self, rows: RowView, others: Sequence[RowView]) -> Self:
         """This source with statistics and vocabularies taken from ascending `rows` alone.

@@ -1,20 +1,22 @@
 """Rows that are made one at a time in Python: a user's own samples, and pictures for a user's transform."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
 import xxhash
 from numpy.typing import NDArray
 
 from rowfeed.arrays import Indices, Seeds
+from rowfeed.batch.pictures import PictureSamples, but_image, originals
 from rowfeed.batch.seeding import random_state_kept
 from rowfeed.errors import listed, quoted
 from rowfeed.order.layout import Layout
 from rowfeed.order.views import RowView
+from rowfeed.schema.faults import Fault
 from rowfeed.schema.ops.cells import Cells, ColumnType, native_rows
-from rowfeed.table.queries import label_source, read_column
+from rowfeed.table.queries import read_column
 from rowfeed.table.source import TableSource, gathered_rows
 from rowfeed.table.table import Table
 
@@ -93,20 +95,21 @@ class Originals:
 
     def __init__(self, origin: TableSource, numbering: RowView) -> None:
         self._origin, self._numbering = origin, numbering
-        self._labels = label_source(origin) if origin.decoder.schema.target else None
+        self._others = replace(origin, decoder=origin.decoder.of(but_image(origin.decoder.schema.features)))
 
     def __call__(self, rows: Indices, seeds: Seeds) -> Callable[[int], Any]:
-        origin, rows, image = self._origin, self._numbering.locate(rows), self._origin.decoder.schema.image
+        origin, rows, decoder = self._origin, self._numbering.locate(rows), self._origin.decoder
+        image, seeds = decoder.schema.image, seeds if origin.augments else None
         assert image
-        positions, seeds = origin.decoder.positions, seeds if origin.augments else None
-        labels = torch.from_numpy(gathered_rows(self._labels, rows)["y"]) if self._labels else None
+        others = gathered_rows(self._others, rows, seeds) if self._others.fields else {}
+        samples = PictureSamples(decoder.schema.features, others)
 
         def make(index: int) -> Any:
             one = slice(index, index + 1)
-            (cells,) = origin.table.cells(rows[one], [positions[image.name]])
-            picture = image.original(
-                origin.decoder.with_files(cells), positions, None if seeds is None else seeds[one]
-            )
-            return picture if labels is None else (picture, labels[index])
+            (cells,) = origin.table.cells(rows[one], [decoder.positions[image.name]])
+            (picture,) = originals(image, decoder, cells, None if seeds is None else seeds[one])
+            if isinstance(picture, Fault):
+                raise origin.error_at(rows[one], picture, cells)
+            return samples.sample(index, picture)
 
         return make

@@ -51,6 +51,12 @@ class FaultLog:
         log._receive = receive
         return log
 
+    def unfiltered(self) -> Self:
+        """This log, for a later stage, which is not to say again that a filter kept nothing."""
+        log = copy(self)
+        log._filters = False
+        return log
+
     def settled(self, pieces: Generator[Decoded], stream_pass: StreamPass, position: Position) -> Chunks:
         """Raise for bad rows, or warn at the first and count them at the end."""
         is_whole = position is None and stream_pass.shard.count == 1  # then the share of bad rows is final

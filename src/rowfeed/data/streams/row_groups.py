@@ -26,6 +26,7 @@ from rowfeed.stages import stage
 from rowfeed.table.bad_rows import LocatedFault
 from rowfeed.table.prepared.opening import Possible, TableRequest, bound, keeps_nothing
 from rowfeed.table.sampled import SampledDecoder
+from rowfeed.table.table import RowLocation
 
 _FIRST_WINDOW_SHARE = 8
 
@@ -125,9 +126,12 @@ class GroupSource(DecodingSource[SampledDecoder]):
                 done += len(cells.native)
         return parts
 
+    def _location(self, row_id: int) -> RowLocation:
+        return self._table.locations(np.array([row_id]))[0]
+
     def _fault(self, row: int, message: FaultMessage) -> LateFault:
         def located() -> LocatedFault:
-            return LocatedFault(self._table.locations(np.array([row]))[0], message)
+            return LocatedFault(self._location(row), message)
 
         return LateFault((self.name, row), message, located)
 

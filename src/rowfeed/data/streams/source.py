@@ -104,6 +104,10 @@ class StreamSource(ABC):
     def without_augmentation(self) -> "StreamSource":
         return self
 
+    def for_transform(self, is_given: bool) -> "StreamSource":
+        """These rows, in the form that suits a user's transform, or the lack of one."""
+        return self
+
     def check_ranks(self, world_size: int) -> None:  # noqa: B027
         """Refuse a number of ranks that this source cannot serve."""
 

@@ -126,10 +126,15 @@ def collated(features: Sequence[Feature], arrays: Arrays) -> dict[str, Any]:
     return {name: torch.from_numpy(a) if isinstance(a, np.ndarray) else a for name, a in arrays.items()}
 
 
-def assembled(features: Sequence[Feature], tensors: dict[str, Any]) -> Any:
-    """`x`, `(x, y)` or `(x, y, w)`, on the device of `tensors`, which this uses up."""
+def finished(features: Sequence[Feature], tensors: dict[str, Any]) -> dict[str, Any]:
     for feature in features:
         tensors = feature.finish(tensors)
+    return tensors
+
+
+def assembled(features: Sequence[Feature], tensors: dict[str, Any]) -> Any:
+    """`x`, `(x, y)` or `(x, y, w)`, on the device of `tensors`, which this uses up."""
+    tensors = finished(features, tensors)
     y, w = tensors.pop("y", None), tensors.pop("w", None)
     for name, stand_in in _STAND_INS.items():
         if stand_in in tensors:

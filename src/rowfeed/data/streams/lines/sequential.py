@@ -37,11 +37,11 @@ class OrderedSource(LineSource):
 
     _remedy: str
 
-    def chunks(self, stream_pass: StreamPass, position: Position) -> Chunks:
+    def _stored_chunks(self, stream_pass: StreamPass, position: Position) -> Chunks:
         if not stream_pass.shuffle or stream_pass.keep_neighbours:
-            return super().chunks(stream_pass, position)
+            return super()._stored_chunks(stream_pass, position)
         warning = buffer_warning(self.name, self._remedy)
-        return shuffled_in_buffers(super().chunks, stream_pass, position, warning)
+        return shuffled_in_buffers(super()._stored_chunks, stream_pass, position, warning)
 
     def _runs(self, read: Read, form: LineFormat, path: str, start: Any, stream_pass: StreamPass) -> Runs:
         """The runs from `start`, an offset and its line. `read` must stand one byte before."""

@@ -1,0 +1,47 @@
+"""Samples for a user's transform, which gets a picture as a `PIL.Image`."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rowfeed.arrays import Arrays, Seeds
+from rowfeed.errors import DataError
+from rowfeed.schema.decoder import Decoder
+from rowfeed.schema.features.feature import Feature, assembled, collated, finished
+from rowfeed.schema.features.media.image import SKIP_HINT, Image
+from rowfeed.schema.ops.cells import Cells
+from rowfeed.schema.schema import Schema
+
+
+class PictureSamples:
+    """`arrays` are some rows of all the `features` but the image."""
+
+    def __init__(self, features: Sequence[Feature], arrays: Arrays) -> None:
+        others = but_image(features)
+        self._tensors = finished(others, collated(others, arrays))
+
+    def sample(self, index: int, picture: Any) -> Any:
+        own = {name: values[index] for name, values in self._tensors.items()}
+        return assembled((), own | {"pixel_values": picture})
+
+
+def gets_pictures(schema: Schema) -> bool:
+    """Whether a transform does. A mask moves with its picture, which rowfeed must therefore crop itself."""
+    return bool(schema.image and not schema.mask)
+
+
+def originals(image: Image, decoder: Decoder, cells: Cells, seeds: Seeds) -> Iterator[Any]:
+    """Each row's `PIL.Image`, or its `Fault`."""
+    position = decoder.positions[image.name]
+    for row, cell in enumerate(decoder.with_files(cells).values(position)):
+        try:
+            yield image.original(
+                cells._replace(loaders={position: lambda _, cell=cell: [cell]}),
+                decoder.positions,
+                None if seeds is None else seeds[row:],
+            )
+        except DataError as error:
+            yield cell.fault(row, position, error.problem.removesuffix(SKIP_HINT))
+
+
+def but_image(features: Sequence[Feature]) -> list[Feature]:
+    return [feature for feature in features if not isinstance(feature, Image)]
