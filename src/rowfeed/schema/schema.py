@@ -149,6 +149,12 @@ class Schema:
         return [name for feature in self.features for name in feature.media_columns]
 
     @property
+    def has_media_among_others(self) -> bool:
+        """Whether a picture or a clip is one input of several."""
+        inputs = [feature for feature in self.features if feature.is_input and feature.columns]
+        return len(inputs) > 1 and any(feature.media_columns for feature in inputs)
+
+    @property
     def array(self) -> Tensor | None:
         return self.feature(Tensor)
 
@@ -204,7 +210,7 @@ class Schema:
         """The floats in one row of `x` (or of `x["numeric"]`), one-hot columns included."""
         if self.array:
             return prod(self.array.shape)
-        if self.image and not self.tabular.columns:
+        if self.image and not self.has_media_among_others:
             return 3 * prod(self.image.size)
         return self.tabular.float_width
 
@@ -219,7 +225,10 @@ class Schema:
         return self.text.vocab_size if self.text else None
 
     def encode(self, records: Iterable[Mapping[str, Any]]) -> Any:
-        """The `x` of a batch, made from dicts by column name. Other keys, the label's too, are ignored."""
+        """The `x` of a batch, made from dicts by column name. Other keys, the label's too, are ignored.
+
+        A picture or a clip is a path, a file's bytes or a `PIL.Image`. With no column, its key is its kind.
+        """
         inputs = self.unpacked.without_label()
         arrays = inputs._record_encoder(list(records))
         return assembled(inputs.features, collated(inputs.features, arrays))
@@ -239,8 +248,8 @@ class Schema:
 
     @cached_property
     def _record_encoder(self) -> RecordEncoder:
-        if self.image or self.array or self.feature(Raw) or not self.used_columns:
-            raise TypeError("Only the schema of a table or of text can encode records. Pass tensors instead.")
+        if self.array or self.feature(Raw) or not self.used_columns:
+            raise TypeError("Only the schema of a table, of text or of media can encode records. Pass tensors instead.")
         return RecordEncoder(self)
 
     @cached_property

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from math import ceil, log2
 from typing import Any
 
 import numpy as np
@@ -23,26 +22,26 @@ from rowfeed.schema.infer.drafting import check_features
 from rowfeed.schema.schema import Schema
 from rowfeed.train.changed.inputs import Inputs, differs_from_raw, inputs_of, moments
 from rowfeed.train.changed.sampling import Sample, changes_batches, check_not_raw, sample_of
+from rowfeed.train.default.pictures import for_picture
 from rowfeed.train.default.sizing import set_outputs, set_scaling, vocabulary
 from rowfeed.train.default.tables import for_table, has_named_texts, mlp, rescale_table
 from rowfeed.train.default.windows import for_changed_windows, for_windows
 from rowfeed.train.loop.batches import holds_samples, schema_of, source_of
-from rowfeed.train.networks import CNN, Network
+from rowfeed.train.networks import Network
 from rowfeed.train.provenance import Provenance, remember
 
 __all__ = ["default"]
 
 _SAMPLED_ROWS = 64
 _SAMPLED_VALUES = 1 << 22
-_SMALLEST_PICTURE = 8
-_MOST_CHANNELS = 4
 _MOST_UNSEEN_CLASSES = 1000
+_OF_ANY_SIZE = {"pixel_values", "input_values", "attention_mask", "audio_attention_mask"}
 
 
 def default(data: Any) -> nn.Module:
     """An MLP for tables, texts and sequences, a CNN for pictures, or a forecaster for windows.
 
-    `data` is a data set, a loader or a schema.
+    `data` is a data set, a loader or a schema. Beside other columns, a picture or a clip feeds the MLP.
     It scales raw inputs and large targets itself. It gives a logit for each class, or is shaped as `y`.
     After a transform, a map or a `collate_fn`, it is made for what some of the batches then hold.
 
@@ -70,7 +69,7 @@ def default(data: Any) -> nn.Module:
         "outputs": len(target.classes or target.outputs),
         "flat": target.task == "regression" and len(target.names) == 1,
     }
-    if schema.image or schema.array:
+    if schema.array or (schema.image and not schema.has_media_among_others):
         model = _for_arrays(schema, data, head)
     else:
         model = for_windows(schema, data, head) if schema.feature(Windows) else for_table(schema, data, head)
@@ -115,14 +114,15 @@ def _for_changed(data: Any, schema: Schema | None) -> Network | None:
 
 
 def _keeps_structure(sample: Sample, schema: Schema) -> bool:
-    """Whether there are windows, sequences or several texts, and they still have their keys and shapes."""
-    if not (sample.raw and (schema.feature(Windows) or schema.sequences or has_named_texts(schema))):
+    """Whether windows, sequences, several texts or media among others still have their keys and shapes."""
+    others = schema.sequences or has_named_texts(schema) or schema.has_media_among_others
+    if not (sample.raw and (schema.feature(Windows) or others)):
         return False
     (x, y), (raw, raw_y) = sample.batches[0][:2], sample.raw[0][:2]
     if not (isinstance(x, Mapping) and x.keys() == raw.keys()):
         return False
     padded = {key for feature in schema.padded for key in feature.paddings}
-    pairs = [(x[key], raw[key]) for key in raw.keys() - padded]
+    pairs = [(x[key], raw[key]) for key in raw.keys() - padded - _OF_ANY_SIZE]
     pairs += [(y, raw_y)] if schema.feature(Windows) else []
     return all(isinstance(ours, Tensor) and ours.shape[1:] == theirs.shape[1:] for ours, theirs in pairs)
 
@@ -155,7 +155,7 @@ def _changed_head(target: Target | None, y: Tensor, data: Any) -> dict[str, Any]
 
 def _for_inputs(inputs: Inputs, schema: Schema, data: object, head: dict[str, Any]) -> Network | None:
     first, *others = inputs.tensors
-    if not others and inputs.numbers and (model := _for_picture(inputs.tensors[first][0].shape[1:], head)):
+    if not others and inputs.numbers and (model := for_picture(inputs.tensors[first][0].shape[1:], head)):
         columns = inputs.values(first)
     elif all(map(inputs.has_one_width, inputs.numbers)):
         columns = inputs.columns(inputs.numbers) if inputs.numbers else torch.empty(1, 0)
@@ -222,19 +222,7 @@ def _for_sample(x: Tensor, head: dict[str, Any]) -> Network:
 
 
 def _for_shape(shape: tuple[int, ...], head: dict[str, Any]) -> Network:
-    return _for_picture(shape, head) or mlp(int(np.prod(shape)), [], 0, None, head)
-
-
-def _for_picture(shape: tuple[int, ...], head: dict[str, Any]) -> Network | None:
-    if len(shape) not in (2, 3):
-        return None
-    last = len(shape) == 3 and shape[2] <= _MOST_CHANNELS < shape[0]
-    channels, *sides = (1, *shape) if len(shape) == 2 else (shape[2], *shape[:2]) if last else shape
-    if min(sides) < _SMALLEST_PICTURE:
-        return None
-    halvings = max(1, min(5, ceil(log2(min(sides) / 7))))
-    widths = [min(128, (16 if halvings > 3 else 32) << level) for level in range(halvings)]
-    return CNN(channels=channels, channels_last=last, widths=widths, **head)
+    return for_picture(shape, head) or mlp(int(np.prod(shape)), [], 0, None, head)
 
 
 def _some_rows(data: object, count: int) -> Any:

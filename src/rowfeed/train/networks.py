@@ -5,10 +5,22 @@ Whole models that `torch.save` wrote may name their classes here.
 
 from rowfeed.train.architectures.cnn import CNN, Pool
 from rowfeed.train.architectures.forecaster import Forecaster
+from rowfeed.train.architectures.media import MediaMLP
 from rowfeed.train.architectures.mlp import MLP, InputNames
 from rowfeed.train.architectures.network import Affine, Network, named_tensors
 from rowfeed.train.architectures.text import TextBag
 
-__all__ = ["CNN", "MLP", "Affine", "Forecaster", "InputNames", "Network", "Pool", "TextBag", "named_tensors"]
+__all__ = [
+    "CNN",
+    "MLP",
+    "Affine",
+    "Forecaster",
+    "InputNames",
+    "MediaMLP",
+    "Network",
+    "Pool",
+    "TextBag",
+    "named_tensors",
+]
 
-NETWORKS: dict[str, type[Network]] = {"MLP": MLP, "CNN": CNN, "Forecaster": Forecaster}
+NETWORKS: dict[str, type[Network]] = {"MLP": MLP, "CNN": CNN, "Forecaster": Forecaster, "MediaMLP": MediaMLP}

@@ -107,8 +107,10 @@ def _check_rows(data: Dataset) -> None:
     others = [one for one in schema.features if one.is_input and not isinstance(one, Tabular)]
     if others or data.recipe.maker:
         columns = [name for feature in others for name in feature.columns]
-        is_table = columns and schema.target and not (schema.image or schema.array)
+        is_table = columns and schema.target and not (schema.media_columns or schema.array)
         advice = f"Leave out {listed(columns)} with drop=." if is_table else "Read a table, with label=."
+        if schema.has_media_among_others:
+            advice = f"Leave out image= and audio=, and name {listed(columns)} in drop=."
         raise TypeError(f"Windows are made of numbers and categories, and {name} has more. {advice}")
     if schema.target is None:
         raise ValueError(f"Windows need the column to forecast, but {name} was opened without label=.")

@@ -151,9 +151,9 @@ class Tabular(Feature, kind="tabular"):
         traits: dict[str, Any] = {
             "the numeric columns": tuple(column.name for column in self.numbers),
             "the categorical columns": tuple(column.name for column in self.categories),
-            "standardize=": self.standardize,
-            "one_hot=": self.one_hot,
         }
+        if self.columns:
+            traits |= {"standardize=": self.standardize, "one_hot=": self.one_hot}
         for number in self.numbers:
             traits |= number.traits(self.standardize)
         for category in self.categories:

@@ -48,6 +48,7 @@ class MLP(Network):
         names: InputNames | None = None,
         texts: Sequence[Mapping[str, Any]] = (),
         sequences: Sequence[Mapping[str, Any]] = (),
+        extra_width: int = 0,
     ) -> None:
         super().__init__(features, outputs, flat)
         self.arguments = {"features": features, "embeddings": embeddings, "text": text, "hidden": hidden}
@@ -61,7 +62,7 @@ class MLP(Network):
         summaries = [SequenceSummary(**one) for one in sequences]
         self.texts, self.sequences = nn.ModuleList(named), nn.ModuleList(summaries)
         width = features + sum(width for _, width in embeddings) + (text[-1] if text else 0)
-        width += sum(one.width for one in named) + sum(one.width for one in summaries)
+        width += sum(one.width for one in named) + sum(one.width for one in summaries) + extra_width
         self.layers = dense_layers(width, hidden, dropout, outputs)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -84,7 +85,12 @@ class MLP(Network):
             parts.append(self.text(given["input_ids"], given["attention_mask"]))
         parts += [text(given) for text in self.texts]
         parts += [sequence(given, self.embeddings, self.trust) for sequence in self.sequences]
+        parts += self._extra_parts(given)
         return self.finish(self.layers(torch.cat(parts, 1) if len(parts) > 1 else parts[0]))
+
+    def _extra_parts(self, x: Mapping[str, Tensor]) -> list[Tensor]:
+        """A subclass's own inputs to the dense layers, which are `extra_width` wide together."""
+        return []
 
     def _usual_form(self, tensors: dict[str, Tensor], names: InputNames) -> dict[str, Tensor]:
         wanted = [*names["numbers"], *names["codes"], *names["tokens"]]

@@ -3,6 +3,7 @@
 import warnings
 from contextlib import closing
 from itertools import islice
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ from rowfeed.train.loop.batches import holds_samples, source_of
 
 _ROWS = 2048
 _VALUES = 1 << 22
+_CLIP_VALUES = 1 << 16
 _PLACES = 64  # each may cost a request, or the decoding of a large block
 
 
@@ -57,7 +59,7 @@ def sample_of(given: Any) -> Sample:
         return Sample([], [])
     size = getattr(loader, "batch_size", None) if loader is not source_of(given) else None
     size = size or Settings.batch_size
-    count = max(1, min(_ROWS, _VALUES // max(1, data.schema.num_features)) // size)
+    count = max(1, min(_ROWS, _VALUES // _row_values(data.schema)) // size)
     if isinstance(data, Dataset):
         data = data.subset(_spread(len(data), count * size))
         plain: Dataset | Stream = data._with(recipe=data._recipe(Transforms()))
@@ -74,6 +76,12 @@ def sample_of(given: Any) -> Sample:
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # training will give them
         has_raw = data.schema.target is not None and not _has_transforms(plain.recipe)
         return Sample(read(data, _collate_of(given)), read(plain, None) if has_raw else [])
+
+
+def _row_values(schema: Schema) -> int:
+    """About how many numbers a row has."""
+    pixels = 3 * prod(schema.image.size) if schema.image else 0
+    return max(1, schema.num_features, pixels, _CLIP_VALUES if schema.audio else 0)
 
 
 def _collate_of(data: object) -> Function | None:

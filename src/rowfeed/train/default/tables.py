@@ -1,6 +1,7 @@
-"""An `MLP` for the columns, texts and sequences of a table."""
+"""An `MLP` for the columns, texts, sequences and media of a table."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from rowfeed.schema.features.sequence import SequenceFeature
 from rowfeed.schema.features.text_pair import TextPair
 from rowfeed.schema.schema import Schema
 from rowfeed.train.changed.inputs import moments
+from rowfeed.train.default.media import media_arguments
 from rowfeed.train.default.sizing import (
     DROPOUT,
     HIDDEN,
@@ -19,7 +21,7 @@ from rowfeed.train.default.sizing import (
     set_trust,
     vocabulary,
 )
-from rowfeed.train.networks import MLP, InputNames
+from rowfeed.train.networks import MLP, InputNames, MediaMLP
 
 
 def for_table(schema: Schema, data: object, head: dict[str, Any]) -> MLP:
@@ -30,7 +32,8 @@ def for_table(schema: Schema, data: object, head: dict[str, Any]) -> MLP:
     ]
     words = vocabulary(schema.text) if schema.text and not texts else 0
     sequences = [_sequence_arguments(sequence, schema) for sequence in schema.sequences]
-    model = mlp(schema.num_features, counts, words, data, head, texts=texts, sequences=sequences)
+    others = {"texts": texts, "sequences": sequences, "media": media_arguments(schema)}
+    model = mlp(schema.tabular.float_width, counts, words, data, head, None, **others)
     if not schema.standardize:
         set_scaling(model.inputs, [c.mean for c in schema.numbers], [c.std for c in schema.numbers])
         for sequence, summary in _of_numbers(model, schema):
@@ -49,7 +52,7 @@ def rescale_table(model: MLP, schema: Schema, batches: Sequence[Mapping[str, Ten
     def scale(inputs: Any, parts: list[Tensor]) -> None:
         set_scaling(inputs, *(part.tolist() for part in moments(torch.cat(parts).cpu())))
 
-    if schema.num_features:
+    if schema.tabular.float_width:
         scale(model.inputs, [x["numeric"] for x in batches])
     for sequence, summary in _of_numbers(model, schema):
         scale(summary.inputs, [x[sequence.name][x[sequence.mask_key].bool()][:, None] for x in batches])
@@ -65,9 +68,10 @@ def mlp(
     *,
     texts: Sequence[Mapping[str, Any]] = (),
     sequences: Sequence[Mapping[str, Any]] = (),
+    media: Sequence[Mapping[str, Any]] = (),
 ) -> MLP:
-    is_bags = not (features or counts or sequences or any(text["is_pair"] for text in texts))
-    model = MLP(
+    is_bags = not (features or counts or sequences or media or any(text["is_pair"] for text in texts))
+    model: MLP = (partial(MediaMLP, media=media) if media else MLP)(
         features=features,
         embeddings=[*map(embedding_size, counts)],
         text=bag_size(words) if words else None,
