@@ -3,21 +3,23 @@
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from contextvars import copy_context
 from itertools import chain, groupby
 from typing import Any, TypeAlias
 
 from rowfeed.compat import old_rules
-from rowfeed.errors import listed, printable
+from rowfeed.errors import DataError, listed, printable
 from rowfeed.storage import local
 from rowfeed.storage.file import File, overlapped
+from rowfeed.storage.folders.braces import brace_expansions, has_braces
 from rowfeed.storage.folders.lake_tables import LakeTables
 from rowfeed.storage.folders.splits import warn_of_splits
 from rowfeed.storage.local import LocalFile
 from rowfeed.storage.remote.listing import remote_children, remote_matches, remote_walk
 from rowfeed.storage.remote.opening import open_urls, store_of
 from rowfeed.storage.remote.store import READERS
-from rowfeed.storage.remote.urls import is_url, joined_url, links_of, redacted, root_of
+from rowfeed.storage.remote.urls import is_http, is_url, joined_url, links_of, redacted, root_of
 from rowfeed.storage.unpacking import plain_suffix
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -57,8 +59,8 @@ def find_files(
 ) -> list[File]:
     """The files that a path, glob, folder or URL names, or a list of those. Never an empty list.
 
-    A list keeps its order; globs and folders are sorted. A folder gives the visible files at any depth
-    whose `plain_suffix` is in `suffixes`. `docs/files.md` has the rules.
+    A list keeps its order, as do braces; globs and folders are sorted. A folder gives the visible files at
+    any depth whose `plain_suffix` is in `suffixes`. `docs/files.md` has the rules.
     """
     given, rules = all_spelled(path), copy_context()
 
@@ -78,6 +80,46 @@ def expanded(path: str, suffixes: Collection[str] | None, storage_options: Optio
 
     With `suffixes=None` this only looks at what lies there: it reads no table's log, and gives no warning.
     """
+    if not (parts := _alternatives(path, storage_options)):
+        return _without_braces(path, suffixes, storage_options)
+    rules = copy_context()
+
+    def expand(part: str) -> list[str]:
+        # Asking a store whether each shard is a folder would double the requests.
+        is_file = plain_suffix(redacted(part)) in (suffixes or ()) and not local.is_pattern(part)
+        return [part] if is_file else rules.copy().run(_without_braces, part, suffixes, storage_options)
+
+    return [*chain.from_iterable(overlapped(expand, parts, READERS if is_url(path) else 0))]
+
+
+def _alternatives(path: str, storage_options: Options) -> list[str]:
+    """What braces stand for, and nothing where they are part of a name."""
+    if not has_braces(path) or _exists(path, storage_options):
+        return []
+    if is_url(path):
+        pattern, mark, query = path.partition("?") if is_http(path) else (path, "", "")
+        return [name + mark + query for name in brace_expansions(pattern)] if has_braces(pattern) else []
+    cuts = (found.end() for found in re.finditer(r"[/\\]", path))
+    literal = max((cut for cut in cuts if os.path.isdir(path[:cut])), default=0)
+    rest = path[literal:]
+    return [path[:literal] + name for name in brace_expansions(rest)] if has_braces(rest) else []
+
+
+def _exists(path: str, storage_options: Options) -> bool:
+    if not is_url(path):
+        return os.path.lexists(path) or (local.is_pattern(path) and bool(local.matches(path)))
+    # Servers refuse such a name in many ways. A failure that is not about the name will come again.
+    with suppress(OSError, DataError):
+        store = store_of(path, storage_options)
+        if store.is_pattern(path):
+            return bool(remote_matches(store, path))
+        if store.is_folder(path):
+            return bool(store.listings([path])[0])
+        return bool(store.open([path.removeprefix(links_of(path)[0])]))
+    return False
+
+
+def _without_braces(path: str, suffixes: Collection[str] | None, storage_options: Options) -> list[str]:
     if is_folder(path, storage_options):
         names = _chosen(path, [joined(path, name) for name in walk(path, storage_options)], suffixes)
         top = path
@@ -101,6 +143,8 @@ def is_pipe(path: str) -> bool:
 def is_folder(path: str, storage_options: Options = None) -> bool:
     if not is_url(path):
         return os.path.isdir(path)
+    if has_braces(path) and _alternatives(path, storage_options):
+        return False
     store = store_of(path, storage_options)
     return not store.is_pattern(path) and store.is_folder(path)
 

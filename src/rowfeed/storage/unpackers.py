@@ -6,7 +6,7 @@ import lzma
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator
 from functools import partial
 from importlib import import_module
 from typing import Any, BinaryIO
@@ -68,11 +68,11 @@ def _warn_of_cut_bgzf(name: str) -> None:
     )
 
 
-def unpacked(stored: BinaryIO, name: str, packing: str) -> Iterator[bytes]:
+def unpacked(stored: BinaryIO, name: str, packing: str, *, may_be_tar: bool = False) -> Generator[bytes]:
     try:
         with _unpacker(stored, name, packing) as content:
             piece = content.read(_FIRST_PIECE_BYTES)
-            if piece[257:263] in (b"ustar\x00", b"ustar "):
+            if piece[257:263] in (b"ustar\x00", b"ustar ") and not may_be_tar:
                 raise DataError("this is a tar archive. Extract it, and read the files in it.", path=name)
             while piece:
                 yield piece
