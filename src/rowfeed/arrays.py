@@ -14,6 +14,7 @@ from rowfeed import _core
 
 Indices: TypeAlias = NDArray[np.int64]
 Lengths: TypeAlias = NDArray[np.signedinteger[Any]]  # of a whole data set, and so no wider than they need be
+_LONG_ROW = 1024  # values, from which on a slice for each row costs less than an index for each value
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,11 @@ class Ragged:
 
     def compact(self) -> "Ragged":
         """A copy that holds only these rows' values, end to end."""
+        if self.lengths.sum() > _LONG_ROW * len(self):
+            spans = zip(self.starts.tolist(), (self.starts + self.lengths).tolist(), strict=True)
+            return Ragged.packed(
+                np.concatenate([self.values[start:stop] for start, stop in spans]), self.lengths
+            )
         return Ragged.packed(self.values[_core.expand_ranges(self.starts, self.lengths)], self.lengths)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -94,7 +94,7 @@ def for_samples(sample: Any, schema: Schema, *, strip: bool = False) -> Any:
             # Unstripped, it has the tokenizer's width already, or one that a user's code chose.
             marked.paddings[key] = padding if strip else padding._replace(min_width=1, multiple=1)
             if strip and key in sample:
-                marked[key] = sample[key][_real(sample, key, mask, feature)]
+                marked[key] = sample[key][..., _real(sample, key, mask, feature)]
     return marked if marked.paddings else sample
 
 
@@ -112,11 +112,25 @@ def _padded_tokens(rows: list[Tensor], padding: Padding) -> Tensor:
     return batch
 
 
+def _padded_sound(rows: list[Tensor]) -> Tensor:
+    """Time is the last axis, after any channels."""
+    longest = max(row.shape[-1] for row in rows)
+    batch = rows[0].new_zeros(len(rows), *rows[0].shape[:-1], longest)
+    for place, row in zip(batch, rows, strict=True):
+        place[..., : row.shape[-1]] = row
+    return batch
+
+
 def _collate_padded(samples: Any) -> Any:
     batch, paddings = {}, samples[0].paddings
     for key in samples[0]:
         values = [sample[key] for sample in samples]
-        batch[key] = _padded_tokens(values, paddings[key]) if key in paddings else default_collate(values)
+        if key not in paddings:
+            batch[key] = default_collate(values)
+        else:
+            batch[key] = (
+                _padded_sound(values) if key == "input_values" else _padded_tokens(values, paddings[key])
+            )
     return batch
 
 

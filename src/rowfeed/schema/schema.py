@@ -127,9 +127,9 @@ class Schema:
         return tuple(feature for feature in self.features if isinstance(feature, SequenceFeature))
 
     @cached_property
-    def padded(self) -> tuple[Text | SequenceFeature, ...]:
+    def padded(self) -> tuple[Text | SequenceFeature | Audio, ...]:
         """The features whose width differs from row to row."""
-        return (*self.texts, *self.sequences)
+        return (*self.texts, *self.sequences, *([self.audio] if self.audio else []))
 
     @property
     def image(self) -> Image | None:
@@ -249,7 +249,9 @@ class Schema:
     @cached_property
     def _record_encoder(self) -> RecordEncoder:
         if self.array or self.feature(Raw) or not self.used_columns:
-            raise TypeError("Only the schema of a table, of text or of media can encode records. Pass tensors instead.")
+            raise TypeError(
+                "Only the schema of a table, of text or of media can encode records. Pass tensors instead."
+            )
         return RecordEncoder(self)
 
     @cached_property
@@ -308,6 +310,9 @@ class Schema:
             "text_target": listed([text.name for text in self.texts if not text.is_input]),
             "sequences": self.sequences and f"[{listed([one.name for one in self.sequences], 6)}]",
             "image": self.image and self.image.size,
+            "sample_rate": self.audio and self.audio.sample_rate,
+            "duration": self.audio and self.audio.duration,
+            "channels": self.audio and not self.audio.mono and self.audio.channels,
             "array": self.array and f"{self.array.dtype}{list(self.array.shape)}",
             "label": self.target and listed(self.target.names, 6),
             "task": self.task and quoted(self.task),

@@ -44,7 +44,7 @@ from rowfeed.storage.path_list import FileRoot
 from rowfeed.table.bad_rows import BadRow, BadRows, Checker, OnError, skipping_report
 from rowfeed.table.file_columns import first_absent, layout_of_files
 from rowfeed.table.refitting import Refit, fitted
-from rowfeed.table.source import Report, TableSource
+from rowfeed.table.source import Report, TableSource, sampled_clips
 from rowfeed.table.table import Table, TableFiles
 from rowfeed.table.warnings import gap_warning, label_warnings, role_warnings, unseen_warning
 
@@ -161,12 +161,20 @@ class Opening:
     def drafted(self, draft: Callable[[Tell], Schema]) -> Schema:
         """Bad rows may change a draft, and its warnings."""
         told: list[str] = []
-        schema = draft(told.append)
+        schema = self._with_channels(draft(told.append))
         self._settle_bad_rows(Decoder(schema, self.positions, self.root), is_settled=False)
         if len(self.skipped):
-            return draft(self.warnings.append)
+            again = draft(self.warnings.append)
+            return again.with_feature(schema.audio) if schema.audio else again
         self.warnings += told
         return schema
+
+    def _with_channels(self, schema: Schema) -> Schema:
+        """Clips that are not mixed have as many channels as the most in a sample of them."""
+        if schema.audio is None or schema.audio.channels:
+            return schema
+        sizes = sampled_clips(self.table, Decoder(schema, self.positions, self.root), self.good)
+        return schema.with_feature(replace(schema.audio, channels=int(sizes[:, 1].max(initial=1))))
 
     def checked(self, decoder: Decoder, requests: Mapping[str, ColumnRequest]) -> Decoder:
         """Scan for a schema that is settled."""
@@ -175,7 +183,8 @@ class Opening:
 
     def _settled(self, decoder: Decoder) -> Decoder:
         """A test set's labels may all be blank, and are then left out."""
-        schema = decoder.schema
+        schema = self._with_channels(decoder.schema)
+        decoder = decoder.of(schema.features)
         if schema.target and all(self._is_empty(name, schema) for name in schema.target.names):
             decoder = decoder.of(schema.without_label().features)
         if any(self._is_empty(name, schema) for name in target_texts(schema)):

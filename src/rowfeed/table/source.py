@@ -25,15 +25,19 @@ from rowfeed.order.layout import Layout
 from rowfeed.order.views import RowView, without_rows
 from rowfeed.schema.decoder import Decoder
 from rowfeed.schema.faults import Fault
+from rowfeed.schema.features.media.audio import ClipSize
 from rowfeed.schema.features.texts.backend import library_version
 from rowfeed.schema.infer.options import ColumnChoices
 from rowfeed.schema.infer.roles import Role
 from rowfeed.schema.ops.cells import Cells
 from rowfeed.schema.schema import Schema
 from rowfeed.schema.summaries import TableSummary
+from rowfeed.storage.fingerprint import evenly_spaced
 from rowfeed.table.bad_rows import BadRow, located
 from rowfeed.table.file_columns import files_key
 from rowfeed.table.table import Table
+
+_SAMPLED_CLIPS = 16
 
 
 class Source(Protocol):
@@ -101,7 +105,12 @@ class TableSource:
 
     @cached_property
     def fields(self) -> Mapping[str, Field]:
-        return self.decoder.fields(self.layout.stored_row_bytes)
+        fields, audio = self.decoder.fields(self.layout.stored_row_bytes), self.decoder.schema.audio
+        if audio and not audio.duration:
+            # A stored byte gives from a tenth of a sample to twenty, and windows are sized by this.
+            length, _, stored = sampled_clips(self.table, self.decoder, self.usable).sum(0)
+            fields |= audio.fields(self.layout.stored_row_bytes * length / max(1, stored))
+        return fields
 
     @property
     def layout(self) -> Layout:
@@ -136,6 +145,24 @@ class TableSource:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"report": None}
+
+
+def clip_sizes(table: Table, decoder: Decoder, rows: Indices) -> Indices:
+    """`[rows, 3]`: the `ClipSize` of each of the ascending `rows`."""
+    audio = decoder.schema.audio
+    assert audio
+    column = decoder.positions[audio.name]
+    files = (
+        cell for cells in table.cells(rows, [column]) for cell in decoder.with_files(cells).values(column)
+    )
+    return np.array([*map(audio.size_of, files)], np.int64).reshape(-1, len(ClipSize._fields))
+
+
+def sampled_clips(table: Table, decoder: Decoder, rows: RowView) -> Indices:
+    """The same for a few of `rows`: from all over, unless each would cost a whole block."""
+    count = min(len(rows), _SAMPLED_CLIPS)
+    places = range(count) if table.layout.whole_blocks else evenly_spaced(len(rows), count)
+    return clip_sizes(table, decoder, rows.locate(np.array(places, np.int64)))
 
 
 def gathered_rows(source: Source, rows: Indices, seeds: Seeds = None) -> Arrays:

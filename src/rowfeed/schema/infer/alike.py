@@ -50,7 +50,7 @@ def matched(schema: Schema, choices: ColumnChoices, columns: ColumnNames) -> tup
     """`schema` less any label and weight that the table lacks, and the positions of its columns."""
     check_choices(choices)
     _check_agrees(schema, choices)
-    check_lengths(choices, schema.padded)
+    check_lengths(choices, [*schema.texts, *schema.sequences])
     schema = _with_lists_in_cells(schema, columns)
     found = {name: columns.find(name) for name in schema.used_columns}
     for feature in schema.features:

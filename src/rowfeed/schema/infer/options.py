@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeAlias, TypedDict, get_args
 
 from rowfeed.errors import check_choice, listed, quoted, whole_number
 from rowfeed.schema.features.feature import Feature, VocabularyLimits
+from rowfeed.schema.features.media.audio import Audio
 from rowfeed.schema.features.sequence import SequenceFeature
 from rowfeed.schema.features.tabular import Missing
 from rowfeed.schema.features.target import Label, Task
@@ -134,7 +135,7 @@ def column_options(choices: ColumnChoices, columns: ColumnNames) -> ColumnOption
     given |= {MEDIA_OPTIONS[type(feature)]: [*feature.columns[:1]] for feature in media}
     _check_overlaps(given)
     check_lengths(choices, [*texts, *sequences])
-    _check_keys([*texts, *sequences])
+    _check_keys([*texts, *sequences, *(feature for feature in media if isinstance(feature, Audio))])
     sharing = _sharing(sequences, given)
     given["categorical"] += sharing
     if not given["label"]:
@@ -191,6 +192,8 @@ def check_choices(choices: ColumnChoices) -> None:
                 whole_number(option, length)
     if choices.get("mask") is not None and as_list(choices.get("label")):
         raise ValueError("mask= cannot go with label=, since each says what is to be learnt. Keep one.")
+    if choices.get("mask") is not None and choices.get("text_target") is not None:
+        raise ValueError("mask= cannot go with text_target=, since each says what is to be learnt. Keep one.")
     if choices.get("text_target") is not None and as_list(choices.get("label")):
         raise ValueError(
             "text_target= cannot go with label=, since each says what is to be learnt. Keep text_target= "
@@ -323,16 +326,19 @@ def _values(given: Any) -> list[Any]:
 def _texts(choices: ColumnChoices, columns: ColumnNames) -> list[Text]:
     """Those of `text=`, and then that of `text_target=`."""
     target = columns.resolve_one("text_target", choices.get("text_target"))
-    if not _values(choices.get("text")):
-        if target is not None:
-            raise ValueError("text_target= needs the text that it answers. Pass text= too.")
+    has_input, tokenizer = bool(_values(choices.get("text"))), choices.get("tokenizer", "auto")
+    if not has_input and target is None:
         return []
-    choices = choices | {"tokenizer": loaded(choices.get("tokenizer", "auto"))}
+    if not (has_input or media_columns(choices)):
+        raise ValueError("text_target= needs the text that it answers. Pass text= too, or audio= or image=.")
+    # A model that listens can spell a word that it has never heard.
+    is_spelled = not has_input and choices.get("audio") is not None and tokenizer == "auto"
+    choices = choices | {"tokenizer": "char" if is_spelled else loaded(tokenizer)}
     if target is None:
         return _input_texts(choices, columns)
     lengths = lengths_of(choices, [target, "text_target"])
     last = target_column(target, choices["tokenizer"], lengths.get("max_length"), lengths.get("pad_to"))
-    texts = [*_input_texts(choices, columns), last]
+    texts = [*(_input_texts(choices, columns) if has_input else ()), last]
     if last.tokenizer not in NATIVE_NAMES:
         return texts
     shares = tuple(dict.fromkeys(name for text in texts for name in text.columns))
@@ -384,7 +390,7 @@ def _sharing(sequences: Sequence[SequenceFeature], given: Mapping[str, list[str]
     return names
 
 
-def _check_keys(features: Sequence[Text | SequenceFeature]) -> None:
+def _check_keys(features: Sequence[Text | SequenceFeature | Audio]) -> None:
     texts = [text for text in features if isinstance(text, Text) and text.tokenizer is None]
     keys = Counter(["numeric", "categorical", *(name for text in texts for name in text.field_names)])
     keys.update(key for feature in features if feature not in texts for key in feature.paddings)

@@ -8,6 +8,7 @@ from rowfeed.schema.features.feature import Feature
 from rowfeed.schema.features.media.audio import Audio
 from rowfeed.schema.features.media.image import Image
 from rowfeed.schema.features.media.mask import Mask
+from rowfeed.schema.features.texts.target import TextTarget
 from rowfeed.schema.infer.media.audio import AudioChoices, audio_of
 from rowfeed.schema.infer.media.images import ImageChoices, image_of, mask_of
 from rowfeed.schema.naming import ColumnNames
@@ -38,10 +39,11 @@ def media_like(features: Sequence[Feature], choices: MediaChoices) -> list[Featu
     """`features` as new data is read with them, which is at random only where that is asked for again."""
     _check_needed(choices, [MEDIA_OPTIONS[type(one)] for one in features if type(one) in MEDIA_OPTIONS])
     image = next((image_of(one.name, choices, one) for one in features if isinstance(one, Image)), None)
+    transcript = next((one.name for one in features if isinstance(one, TextTarget)), None)
 
     def like(feature: Feature) -> Feature:
         if isinstance(feature, Audio):
-            return audio_of(feature.name, choices, feature)
+            return audio_of(feature.name, {**choices, "text_target": transcript}, feature)
         if image and isinstance(feature, Mask):
             return mask_of(feature.name, choices, image, feature)
         return image if image and isinstance(feature, Image) else feature

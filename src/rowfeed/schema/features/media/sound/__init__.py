@@ -1,0 +1,1 @@
+"""From a sound file's bytes to its samples."""

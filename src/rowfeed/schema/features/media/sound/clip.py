@@ -1,0 +1,180 @@
+"""`Clip`: a sound file that is open, whose samples come in pieces of a bounded size."""
+
+import io
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rowfeed.errors import import_extra, printable
+from rowfeed.recent import Recent
+from rowfeed.schema.features.media.sound import mpeg
+from rowfeed.schema.features.media.sound.headers import CUT, Unusable, check_format, check_whole
+from rowfeed.storage.file import File
+from rowfeed.storage.watched import WatchedFile
+
+Samples: TypeAlias = NDArray[np.float32]
+"""`[frames, channels]`, where full scale is 1."""
+
+RATES = range(1_000, 768_001)
+_PIECE_VALUES = 1 << 20
+_UNKNOWN_LENGTH = 1 << 62  # or more, in a FLAC file that was written to a pipe
+_HEAD_BYTES = 16 << 10
+_COPIED_BYTES = 64 << 20
+_INDEX_BYTES = 32 << 20
+_MAGIC = (b"RIFF", b"RIFX", b"RF64", b"riff", b"FORM", b"fLaC", b"OggS", b".snd", b"caff", b"NIST")
+_SETTLING_SECONDS = {"OPUS": 0.5}  # for which a decoder that starts midway gives other samples
+_UNRECOGNISED = 1  # libsndfile's code
+
+
+@contextmanager
+def opened(content: bytes | File | None, *, in_part: bool) -> Iterator["Clip"]:
+    """Any fault of the file's own is `Unusable`. With `in_part`, a long file is read only where needed."""
+    library = import_extra("soundfile", "audio")
+    with ExitStack() as stack:
+        if isinstance(content, File):
+            content = stack.enter_context(WatchedFile(content))
+        elif not content:
+            raise Unusable("the file does not exist" if content is None else "the file is empty")
+        try:
+            yield Clip(content, in_part, stack)
+        except library.LibsndfileError as error:
+            if error.code == _UNRECOGNISED:
+                raise Unusable("this is not sound in a known format") from None
+            reason = error.error_string.removeprefix("Error : ").rstrip(".")
+            raise Unusable(f"the clip is broken ({printable(reason)})") from None
+
+
+class Clip:
+    """It has `length` frames of `channels` samples, at `rate` frames a second. It is read once."""
+
+    rate: int
+    channels: int
+    length: int
+
+    def __init__(self, content: bytes | File, in_part: bool, stack: ExitStack) -> None:
+        self._content, self._in_part, self._stack = content, in_part, stack
+        self.size = content.size if isinstance(content, File) else len(content)
+        self._head = content.head(_HEAD_BYTES) if isinstance(content, File) else content
+        offset = mpeg.after_tags(self._read)
+        check_format(start := self._read(offset, 64))
+        self._frames = None if start.startswith(_MAGIC) else self._mpeg_frames(offset)
+        if frames := self._frames:
+            self.rate, self.channels, self.length = frames.rate, frames.channels, frames.length
+        else:
+            check_whole(start, self._read, self.size)
+            self._sound = sound = self._open(content)
+            self.rate, self.channels, self.length = sound.samplerate, sound.channels, sound.frames
+        if self.rate not in RATES:
+            raise Unusable(f"its sample rate is {self.rate:,} Hz, not from {RATES[0]:,} to {RATES[-1]:,}")
+        if self.length >= _UNKNOWN_LENGTH:
+            self.length = sum(map(len, self._decoded(self._open(content), self.length)))
+        if self.length <= 0:
+            raise Unusable("the clip has no samples")
+
+    def pieces(self, start: int, stop: int) -> Iterator[Samples]:
+        """The frames from `start` to `stop`."""
+        if self._frames:
+            part, early = self._frames.part(self._read, start, stop)
+            sound = self._open(part)
+        else:
+            sound = self._sound
+            early = min(start, round(_SETTLING_SECONDS.get(sound.subtype, 0) * self.rate))
+            if not sound.can_seek():
+                early = start
+            elif start > early:
+                sound.seek(start - early)
+        left = early + stop - start
+        for piece in self._decoded(sound, left):
+            left -= len(piece)
+            piece, early = piece[early:], max(0, early - len(piece))
+            if sound.subtype in ("FLOAT", "DOUBLE") and not np.isfinite(piece).all():
+                raise Unusable("some of its samples are NaN or infinite")
+            if len(piece):
+                yield piece
+        if left:
+            raise Unusable(f"{CUT} or damaged")
+
+    def _decoded(self, sound: Any, count: int) -> Iterator[Samples]:
+        most = _PIECE_VALUES // self.channels
+        while count and len(piece := sound.read(min(count, most), "float32", always_2d=True)):
+            count -= len(piece)
+            yield piece
+
+    def _read(self, offset: int, length: int) -> bytes:
+        stop = min(offset + length, self.size)
+        if isinstance(self._content, File) and stop > max(offset, len(self._head)):
+            return self._content.read(offset, stop - offset).tobytes()
+        return self._head[offset:stop]
+
+    def _mpeg_frames(self, offset: int) -> mpeg.Frames | None:
+        """Finding them takes a pass over the file, which the next crop of a long one is spared."""
+        if not isinstance(self._content, File):
+            return mpeg.frames_of(self._read, self.size, offset)
+        known, key = _known_frames(os.getpid()), self._content.identity
+        if (frames := known.get(key)) is None and (frames := mpeg.frames_of(self._read, self.size, offset)):
+            known.put(key, frames, frames.edges.itemsize * len(frames.edges))
+        return frames
+
+    def _open(self, content: bytes | File) -> Any:
+        return self._stack.enter_context(_sound_file()(self._source(content)))
+
+    def _source(self, content: bytes | File) -> Any:
+        """A descriptor where that is cheap, since libsndfile takes the GIL for each 8 KB of a file object."""
+        if isinstance(content, File):
+            if content.path:
+                content.check_unchanged()
+                return os.open(content.path, os.O_RDONLY)
+            if self._in_part or content.size > _COPIED_BYTES:
+                return _Quiet(content)
+            content = content.read(0, content.size).tobytes()
+        if not hasattr(os, "memfd_create"):
+            return io.BytesIO(content)
+        with open(os.memfd_create("clip"), "wb") as file:
+            file.write(content)
+            file.seek(0)
+            return os.dup(file.fileno())
+
+
+class _Quiet:
+    """An error in a callback would be printed and then lost. The `WatchedFile` raises it later."""
+
+    def __init__(self, file: File) -> None:
+        self._file = file.open()
+        self.tell = self._file.tell
+
+    def seek(self, offset: int, whence: int) -> int:
+        try:
+            return self._file.seek(offset, whence)
+        except (OSError, OverflowError):
+            return -1
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            return self._file.readinto(buffer)  # type: ignore[attr-defined,no-any-return]
+        except Exception:
+            return 0
+
+
+@cache
+def _sound_file() -> Any:
+    base = import_extra("soundfile", "audio").SoundFile
+
+    class Onward(base):  # type: ignore[misc,valid-type]
+        """soundfile seeks after each read of a seekable file, which makes a decoder start again."""
+
+        can_seek = base.seekable
+
+        def seekable(self) -> bool:
+            return False
+
+    return Onward
+
+
+@cache
+def _known_frames(pid: int) -> Recent[mpeg.Frames]:
+    return Recent(_INDEX_BYTES)
