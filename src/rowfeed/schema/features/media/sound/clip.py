@@ -13,7 +13,13 @@ from numpy.typing import NDArray
 from rowfeed.errors import import_extra, printable
 from rowfeed.recent import Recent
 from rowfeed.schema.features.media.sound import mpeg
-from rowfeed.schema.features.media.sound.headers import CUT, Unusable, check_format, check_whole
+from rowfeed.schema.features.media.sound.headers import (
+    CUT,
+    Unusable,
+    check_format,
+    check_whole,
+    samples_in_last_page,
+)
 from rowfeed.storage.file import File
 from rowfeed.storage.watched import WatchedFile
 
@@ -27,7 +33,7 @@ _HEAD_BYTES = 16 << 10
 _COPIED_BYTES = 64 << 20
 _INDEX_BYTES = 32 << 20
 _MAGIC = (b"RIFF", b"RIFX", b"RF64", b"riff", b"FORM", b"fLaC", b"OggS", b".snd", b"caff", b"NIST")
-_SETTLING_SECONDS = {"OPUS": 0.5}  # for which a decoder that starts midway gives other samples
+_OPUS_SETTLING_SECONDS, _LONGEST_VORBIS_BLOCK = 0.5, 8192
 _UNRECOGNISED = 1  # libsndfile's code
 
 
@@ -82,11 +88,8 @@ class Clip:
             part, early = self._frames.part(self._read, start, stop)
             sound = self._open(part)
         else:
-            sound = self._sound
-            early = min(start, round(_SETTLING_SECONDS.get(sound.subtype, 0) * self.rate))
-            if not sound.can_seek():
-                early = start
-            elif start > early:
+            sound, early = self._sound, start and start - self._entry(start)
+            if start > early:
                 sound.seek(start - early)
         left = early + stop - start
         for piece in self._decoded(sound, left):
@@ -98,6 +101,15 @@ class Clip:
                 yield piece
         if left:
             raise Unusable(f"{CUT} or damaged")
+
+    def _entry(self, start: int) -> int:
+        """The last frame from which decoding gives the right samples at `start`."""
+        if self._sound.subtype == "OPUS":
+            return max(0, start - round(_OPUS_SETTLING_SECONDS * self.rate))
+        if self._sound.subtype == "VORBIS":  # libsndfile lands in the wrong place within the last page
+            last = samples_in_last_page(self._read, self.size)
+            return 0 if last is None else max(0, min(start, self.length - last - _LONGEST_VORBIS_BLOCK))
+        return start if self._sound.can_seek() else 0
 
     def _decoded(self, sound: Any, count: int) -> Iterator[Samples]:
         most = _PIECE_VALUES // self.channels

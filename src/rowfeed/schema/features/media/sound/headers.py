@@ -30,6 +30,7 @@ _MOST_CHUNKS = 64
 # A program that writes to a pipe cannot go back to the header, and leaves a size near 2 or 4 GiB there.
 _UNKNOWN_SIZES = (range(0x7F000000, 0x7F000010), range(0x7FFF0000, 0x80010000), range(0xFFFF0000, 1 << 32))
 _LONGEST_PAGE, _PAGE_HEADER = 65_307, 27
+_PAGE_COUNT = re.compile(rb"OggS\0.(.{8})", re.DOTALL)
 
 
 class Unusable(Exception):
@@ -49,6 +50,13 @@ def check_whole(start: bytes, read: Read, size: int) -> None:
         _check_chunks(read, size, *_CHUNKED[start[:4]])
     elif start[:4] == b"OggS":
         _check_pages(start, read(max(0, size - _LONGEST_PAGE), _LONGEST_PAGE))
+
+
+def samples_in_last_page(read: Read, size: int) -> int | None:
+    """Of an Ogg Vorbis file, each of whose pages says how many samples there are up to its end."""
+    end = read(max(0, size - 2 * _LONGEST_PAGE), 2 * _LONGEST_PAGE)
+    counts = [int.from_bytes(count, "little", signed=True) for count in _PAGE_COUNT.findall(end)[-2:]]
+    return counts[1] - counts[0] if len(counts) == 2 and 0 <= counts[0] <= counts[1] else None
 
 
 def _check_chunks(read: Read, size: int, order: Literal["little", "big"], sound: bytes) -> None:

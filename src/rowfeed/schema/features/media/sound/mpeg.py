@@ -8,6 +8,7 @@ import re
 from array import array
 from bisect import bisect_right
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from rowfeed.schema.features.media.sound.headers import CUT, Read, Unusable
@@ -21,7 +22,8 @@ _BITRATES = {
 }
 _SYNC = re.compile(rb"\xff(?=[\xe2-\xfd])")
 _DECODER_DELAY = 529
-_RESERVOIR_BYTES = 4096  # of frames, within which the 511 bytes lie that a later frame may borrow
+_OVERLAPPING_FRAMES = 2
+_LENDING_BYTES = 4096  # of frames, which hold the 511 bytes that the next one may borrow
 _SEARCHED_BYTES, _PIECE_BYTES = 16 << 10, 4 << 20
 _FRAMES_IN_A_ROW = 3  # which chance does not give
 
@@ -44,15 +46,29 @@ class Frames(NamedTuple):
     def part(self, read: Read, start: int, stop: int) -> tuple[bytes, int]:
         """A file that holds these samples of the clip, and how many others come before them."""
         edges, size = self.edges, self.frame_samples
-        overlapping = max(0, (start + self.skipped) // size - 2)
-        first = max(0, bisect_right(edges, edges[overlapping] - _RESERVOIR_BYTES) - 1)
+        first = max(0, (start + self.skipped) // size - _OVERLAPPING_FRAMES)
         last = min(len(edges) - 1, -(-(stop + self.skipped) // size))
-        frames = read(edges[first], edges[last] - edges[first])
-        # The length is guessed from the first frame, so a silent one of the least size makes it long enough.
-        silent = bytes([0xFF, frames[1] | 1, frames[2] & 0x0C | 0x10, frames[3]])
-        header = _header(silent)
-        assert header
-        return silent.ljust(header.size, b"\0") + frames, start + self.skipped - (first - 1) * size
+        lender = max(0, bisect_right(edges, edges[first] - _LENDING_BYTES) - 1)
+        stored, bounds = read(edges[lender], edges[last] - edges[lender]), edges[lender : first + 1]
+        earlier = (stored[low - bounds[0] : high - bounds[0]] for low, high in pairwise(bounds))
+        lent = b"".join(frame[_data_start(frame) + 2 * (~frame[1] & 1) :] for frame in earlier)
+        # The length is guessed from the first frame, so one of the least size makes it long enough.
+        silent = [_silent(stored, 1, b""), *([_silent(stored, 14, lent)] if lent else [])]
+        part = b"".join([*silent, stored[edges[first] - edges[lender] :]])
+        return part, start + self.skipped - (first - len(silent)) * size
+
+
+def _silent(like: bytes, bitrate: int, lent: bytes) -> bytes:
+    """A frame that ends as `lent` does, since a frame's data may begin within the frames before it."""
+    four = bytes([0xFF, like[1] | 1, like[2] & 0x0C | bitrate << 4, like[3]])
+    header = _header(four)
+    assert header
+    return four + lent[-(511 if header.form[2] == 1152 else 255) :].rjust(header.size - 4, b"\0")
+
+
+def _data_start(frame: bytes) -> int:
+    """Where there is no checksum, which takes two bytes more."""
+    return 4 + ((32, 17) if frame[1] >> 3 & 3 == 3 else (17, 9))[frame[3] >> 6 == 3]
 
 
 def after_tags(read: Read, offset: int = 0) -> int:
@@ -71,7 +87,7 @@ def frames_of(read: Read, size: int, start: int) -> Frames | None:
     assert header
     edges, (rate, channels, samples) = _edges(read, size, first, header), header.form
     skipped = padding = 0
-    if counts := _stated(read(first, header.size), header):
+    if counts := _stated(read(first, header.size)):
         del edges[0]
         stated, delay, padding = counts
         if len(edges) <= stated - 1:  # some encoders count the frame that states this
@@ -126,10 +142,9 @@ def _header(four: bytes) -> _Header | None:
     return _Header(size, (hertz, 1 if four[3] >> 6 == 3 else 2, samples))
 
 
-def _stated(frame: bytes, header: _Header) -> tuple[int, int, int] | None:
+def _stated(frame: bytes) -> tuple[int, int, int] | None:
     """From a first frame that holds no sound: the count of frames, and the samples added at each end."""
-    _, channels, samples = header.form
-    tag = frame[4 + ((17, 32) if samples == 1152 else (9, 17))[channels - 1] :]
+    tag = frame[_data_start(frame) :]
     if tag[:4] not in (b"Xing", b"Info") or len(tag) < 12:
         return None
     encoder = tag[8 + sum(length for bit, length in enumerate((4, 4, 100, 4)) if tag[7] >> bit & 1) :]
