@@ -14,6 +14,7 @@ from rowfeed.errors import listed
 
 Call = Callable[[nn.Module, Any], Any]
 
+_MEDIA = {"pixel_values", "input_values"}
 _PACKED = {"input_ids", "position_ids"}
 
 
@@ -68,6 +69,8 @@ def _convention(model: nn.Module, x: Any) -> Call:
     if isinstance(x, Mapping):
         keys = [p.name for p in named if p.name in x]
         takes_any = any(p.kind == p.VAR_KEYWORD for p in parameters)
+        if is_transformers(model) and _MEDIA & {*keys} and "input_ids" not in keys:
+            return _without_text(keys, x)
         if set(required) <= set(keys) and (keys or (takes_any and not named)):
             return _by_name(model, None if takes_any else keys, is_packed=x.keys() >= _PACKED)
         if x.keys() == _PACKED and _takes_one_tensor(model):
@@ -91,6 +94,14 @@ def _by_name(own: nn.Module, keys: list[str] | None, *, is_packed: bool) -> Call
     if keys is None:
         return lambda model, x: model(**x)
     return lambda model, x: model(**{key: x[key] for key in keys})
+
+
+def _without_text(keys: list[str], x: Mapping[str, Any]) -> Call:
+    """A model of pictures or sound would take a text's `attention_mask` for its own, even in `**kwargs`."""
+    names = {key: key for key in keys}
+    if "input_ids" in x and names.pop("attention_mask", None) and "input_values" in keys:
+        names["attention_mask"] = "audio_attention_mask"
+    return lambda model, x: model(**{own: x[key] for own, key in names.items()})
 
 
 def _takes_one_tensor(model: nn.Module) -> bool:
