@@ -20,6 +20,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 Bytes: TypeAlias = NDArray[np.uint8]
 
+WHOLE_BYTES = 1 << 20  # a longer picture or clip is handed on unread, as only a part of it may be wanted
+
 _BUFFER_BYTES, _SMALL_BUFFER_BYTES = 64 << 10, 512
 _FIRST_AHEAD_BYTES, _MOST_AHEAD_BYTES = 4 << 10, 4 << 20
 _ENDS_BYTES = 32 << 20

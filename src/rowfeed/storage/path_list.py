@@ -1,62 +1,128 @@
 """Very many small files that are each read whole, such as images."""
 
 import os
+import secrets
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeAlias, TypeVar
 
 import xxhash
 
-from rowfeed.errors import DataError, quoted
+from rowfeed.compat import old_rules
+from rowfeed.errors import DataError, listed, quoted
 from rowfeed.stages import stage
-from rowfeed.storage.file import File
+from rowfeed.storage.file import WHOLE_BYTES, File, Unreadable
 from rowfeed.storage.files import Options, joined, local_file
+from rowfeed.storage.folders.written_paths import Suffixes, files_with_stem, is_id, spellings, tidied
 from rowfeed.storage.local import Stamp, absolute
 from rowfeed.storage.remote.opening import store_of
 from rowfeed.storage.remote.store import READERS, Store
-from rowfeed.storage.remote.urls import is_url, redacted, root_of
+from rowfeed.storage.remote.urls import is_in_archive, is_url, redacted, root_of
 
-WHOLE_BYTES = 1 << 20  # a longer file is handed on unread, as only a part of it may be wanted
+Answer = TypeVar("Answer")
+Content: TypeAlias = bytes | File | Unreadable | None
+Ask: TypeAlias = Callable[[Store | None, list[str]], Iterable[Answer | None]]
+"""Something about each file of a store, or of the disk. It is None for a file that does not exist."""
+
 _REQUESTS_AT_ONCE = 64
 _STAMPS_AT_ONCE = 4096
 
 
 class FileRoot:
-    """The folder that paths start from, unless they are absolute or URLs."""
+    """The folder that paths start from, unless they are absolute or URLs.
+
+    A path that leads to no file is tried with slashes for backslashes, in Unicode's other form, and as an id:
+    the name of a file less one of `suffixes`.
+    """
 
     def __init__(self, root: str = "", storage_options: Options = None, *, is_known: bool = True) -> None:
         self._is_known = is_known
         self._shown, self.location = root, root if is_url(root) else absolute(root)
         self.storage_options = storage_options
         self._stores: dict[str, Store] = {}
+        self._token = secrets.token_bytes(8)  # under which its folders' listings are remembered
+        self._is_remote = bool(self.concurrency(""))
+        self._has_ids = False
 
     def name(self, path: str) -> str:
         """As the user would write it, less any credentials."""
         return redacted(joined(self._shown, path))
 
     def concurrency(self, path: str) -> int:
-        return READERS if is_url(joined(self.location, path)) else 0
+        place = joined(self.location, path)
+        while is_in_archive(place):
+            place = place.partition("::")[2]
+        return READERS if is_url(place) else 0
 
-    def contents(self, paths: Sequence[str]) -> Iterator[bytes | File | None]:
-        """Each file's bytes, or None for one that does not exist."""
+    def contents(self, paths: Sequence[str], suffixes: Suffixes = ()) -> Iterator[Content]:
+        """Each file's bytes, or None for one that does not exist. A store's failure is raised."""
         for start in range(0, len(paths), _REQUESTS_AT_ONCE):
-            for store, places in self._by_store(paths[start : start + _REQUESTS_AT_ONCE]):
-                if store is None:
-                    yield from map(_local_content, places)
-                    continue
-                with stage("read"):
-                    contents = store.contents(places)
-                yield from contents
+            yield from self._found(_contents, paths[start : start + _REQUESTS_AT_ONCE], suffixes)
 
-    def lacks(self, path: str) -> bool:
-        """Whether a local path is no file. URLs are not asked, since each would cost a request."""
-        return not (is_url(place := self._placed(path)) or os.path.isfile(place))
+    def lacks(self, path: str, suffixes: Suffixes = ()) -> bool:
+        """Whether a path leads to no file, or to several. It is asked where that costs no request."""
+        if is_url(place := self._placed(path)):
+            if not is_in_archive(place):
+                return False
+        elif os.path.isfile(place):
+            return False
+        return next(self._found(_presences, [path], suffixes)) is not True
 
-    def versions(self, paths: Sequence[str]) -> bytes:
+    def versions(self, paths: Sequence[str], suffixes: Suffixes = ()) -> bytes:
         """It differs wherever the files, as they are now, could."""
-        runs = self._by_store(paths)
-        found = [list(store.versions(places) if store else map(_stamp, places)) for store, places in runs]
-        return repr([self.location, paths, found]).encode()
+        return repr([self.location, paths, [*self._found(_versions, paths, suffixes)]]).encode()
+
+    def with_suffixes(self, paths: Iterable[str], suffixes: Suffixes) -> Iterator[str]:
+        """With each id replaced by its file's path. The first that may be an id decides whether any is."""
+        are_ids = False if old_rules() else None
+        for path in paths:
+            if are_ids is not False and is_id(path, suffixes):
+                are_ids = are_ids or next(self.contents([path])) is None
+            files = self._meant_by(path, suffixes) if are_ids else []
+            if files[1:]:
+                raise DataError(f"{_ambiguous(files).problem}.", path=self.name(path))
+            yield files[0] if files else path
+
+    def _found(
+        self, ask: Ask[Answer], paths: Sequence[str], suffixes: Suffixes
+    ) -> Iterator[Answer | Unreadable | None]:
+        firsts = [self._likeliest(path, suffixes) for path in paths] if self._is_remote else paths
+        for path, first, answer in zip(paths, firsts, self._answers(ask, firsts), strict=True):
+            yield self._otherwise(ask, path, first, suffixes) if answer is None else answer
+
+    def _likeliest(self, path: str, suffixes: Suffixes) -> str:
+        """Where a wrong guess costs a request."""
+        files = self._meant_by(path, suffixes) if self._has_ids else []
+        return files[0] if len(files) == 1 else tidied(path)
+
+    def _otherwise(
+        self, ask: Ask[Answer], path: str, tried: str, suffixes: Suffixes
+    ) -> Answer | Unreadable | None:
+        for other in spellings(path):
+            if other != tried and (answer := next(self._answers(ask, [other]))) is not None:
+                return answer
+        if not (files := self._meant_by(path, suffixes)):
+            return None
+        self._has_ids = True
+        return _ambiguous(files) if files[1:] else next(self._answers(ask, files))
+
+    def _meant_by(self, path: str, suffixes: Suffixes) -> list[str]:
+        for spelling in spellings(path) if is_id(path, suffixes) else ():
+            above, slash, stem = spelling.rpartition("/")
+            folder = self._placed(above + slash)
+            names = files_with_stem(self._token, self._store(_root_of(folder)), folder, stem, suffixes)
+            if names:
+                return [above + slash + name for name in names]
+        return []
+
+    def _answers(self, ask: Ask[Answer], paths: Sequence[str]) -> Iterator[Answer | None]:
+        """A list may name several hosts or archives, in any order. Each is asked once."""
+        places = [*map(self._placed, paths)]
+        roots, by_root = [*map(_root_of, places)], dict[str, list[str]]()
+        for root, place in zip(roots, places, strict=True):
+            by_root.setdefault(root, []).append(place)
+        answers = {root: iter(ask(self._store(root), own)) for root, own in by_root.items()}
+        return (next(answers[root]) for root in roots)
 
     def _placed(self, path: str) -> str:
         if not (self._is_known or not path or is_url(path) or os.path.isabs(path)):
@@ -66,12 +132,10 @@ class FileRoot:
             )
         return joined(self.location, path)
 
-    def _by_store(self, paths: Iterable[str]) -> Iterator[tuple[Store | None, list[str]]]:
-        """Runs of files that lie in one store, or on the disk. A list may name several hosts or archives."""
-        for root, places in groupby(map(self._placed, paths), lambda at: root_of(at) if is_url(at) else ""):
-            if root and root not in self._stores:
-                self._stores[root] = store_of(root, self.storage_options)
-            yield self._stores.get(root), list(places)
+    def _store(self, root: str) -> Store | None:
+        if root and root not in self._stores:
+            self._stores[root] = store_of(root, self.storage_options)
+        return self._stores.get(root)
 
 
 class PathList:
@@ -85,7 +149,9 @@ class PathList:
             digest.update(os.fsencode(os.path.basename(redacted(name)) + "/"))
         self.names_hash = digest.digest()  # of the names without their folders, so the same after a move
         self.root = FileRoot(root, storage_options)
-        self.concurrency = self.root.concurrency(self.path(0) if len(self) else "")
+        first = self.path(0) if len(self) else ""
+        self.concurrency = self.root.concurrency(first)
+        self._is_known_at_once = not self.concurrency or is_in_archive(joined(root, first))
 
     def __len__(self) -> int:
         return len(self._ends) - 1
@@ -96,11 +162,11 @@ class PathList:
     def name(self, index: int) -> str:
         return self.root.name(self.path(index))
 
-    def contents(self, indices: Iterable[int]) -> Iterator[bytes | File | None]:
+    def contents(self, indices: Iterable[int]) -> Iterator[Content]:
         return self.root.contents([*map(self.path, indices)])
 
     def first_missing(self) -> int | None:
-        indices = range(0 if self.concurrency else len(self))
+        indices = range(len(self) if self._is_known_at_once else 0)
         return next((index for index in indices if self.root.lacks(self.path(index))), None)
 
     def identity(self) -> str:
@@ -110,6 +176,31 @@ class PathList:
             indices = range(start, min(start + _STAMPS_AT_ONCE, len(self)))
             digest.update(self.root.versions([*map(self.path, indices)]))
         return digest.hexdigest()
+
+
+def _root_of(place: str) -> str:
+    return root_of(place) if is_url(place) else ""
+
+
+def _ambiguous(files: list[str]) -> Unreadable:
+    return Unreadable(
+        f"this could mean {listed([*map(os.path.basename, files)])}. Give the suffix in the list"
+    )
+
+
+def _contents(store: Store | None, places: list[str]) -> Iterable[Content]:
+    if store is None:
+        return map(_local_content, places)
+    with stage("read"):
+        return store.contents(places)
+
+
+def _versions(store: Store | None, places: list[str]) -> Iterable[object]:
+    return store.versions(places) if store else map(_stamp, places)
+
+
+def _presences(store: Store | None, places: list[str]) -> list[bool | None]:
+    return [bool(one) or None for one in (store.versions(places) if store else map(os.path.isfile, places))]
 
 
 def _local_content(path: str) -> bytes | File | None:

@@ -12,6 +12,7 @@ from rowfeed.storage.files import Options, walk
 from rowfeed.storage.folders.hidden import is_hidden, is_hidden_folder
 from rowfeed.storage.local import by_level
 from rowfeed.storage.remote.opening import store_of
+from rowfeed.storage.remote.stores.archive import ArchiveStore
 from rowfeed.storage.remote.urls import is_url, joined_url, links_of, redacted
 from rowfeed.storage.unpacking import plain_suffix
 
@@ -62,6 +63,12 @@ def children(folder: str, storage_options: Options = None) -> tuple[list[str], l
     names = sorted(store_of(folder, storage_options).listings([folder])[0])
     folders = [name[:-1] for name in names if name.endswith("/") and not is_hidden(name[:-1])]
     return folders, [name for name in names if not (name.endswith("/") or is_hidden(name))]
+
+
+def check_table(url: str, storage_options: Options = None) -> None:
+    """Raise `DataError` for a table in an archive that is damaged, or too large to read without a copy."""
+    if isinstance(store := store_of(url, storage_options), ArchiveStore):
+        store.check(url)
 
 
 def _unwrapped(path: str, options: Options, classes: Collection[str] | None, stem: str | None) -> str:

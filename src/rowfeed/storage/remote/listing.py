@@ -1,15 +1,16 @@
 """The files of a folder or a glob behind a URL."""
 
 import re
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterable
+from fnmatch import fnmatchcase
 from urllib.parse import unquote
 
 from rowfeed.compat import old_rules
-from rowfeed.errors import import_extra, printable
+from rowfeed.errors import printable
 from rowfeed.storage.folders.hidden import visible_to
 from rowfeed.storage.local import by_level
 from rowfeed.storage.remote.store import Store
+from rowfeed.storage.remote.stores.archive import ArchiveStore
 from rowfeed.storage.remote.urls import is_http, joined_url, links_of, redacted
 
 
@@ -18,8 +19,10 @@ def remote_children(store: Store, url: str) -> list[str]:
     return [name.partition("/")[0] for name in store.listings([url], typed=False)[0]]
 
 
-def remote_walk(store: Store, url: str) -> list[str]:
+def remote_walk(store: Store, url: str) -> Iterable[str]:
     """The visible files under a folder, relative to it, in the order of `local.walk`."""
+    if isinstance(store, ArchiveStore):  # which has them in order
+        return store.visible(url)
     store.refresh()
     is_visible = visible_to("")
     return _sorted(store.walk(url, is_visible, None, ""), is_visible)
@@ -45,13 +48,10 @@ def _matching(store: Store, folder: str, pattern: str) -> list[str]:
     parts, is_visible = pattern.split("/"), visible_to("" if old_rules() else pattern)
     depth = None if "**" in parts else len(parts)
     fixed = parts[: parts.index("**")] if depth is None else parts[:-1]
-    matcher = cache(
-        lambda text: re.compile(import_extra("fsspec.utils", "remote").glob_translate(text)).match
-    )
 
     def enters(subfolder: str) -> bool:
         names = subfolder.split("/")[:-1]
-        fits = all(matcher(part)(name) for part, name in zip(fixed, names, strict=False))
+        fits = all(map(fnmatchcase, names, fixed))
         return fits and (depth is None or len(names) < depth) and is_visible(subfolder)
 
     try:
@@ -60,7 +60,16 @@ def _matching(store: Store, folder: str, pattern: str) -> list[str]:
         if _exists(store, folder):  # so it was a subfolder
             raise
         return []
-    return _sorted([*filter(matcher(pattern), found)], is_visible)
+    return _sorted([name for name in found if _fits(name.split("/"), parts)], is_visible)
+
+
+def _fits(names: list[str], parts: list[str]) -> bool:
+    """Whether a path matches a glob, level by level."""
+    if "**" not in parts:
+        return len(names) == len(parts) and all(map(fnmatchcase, names, parts))
+    at = parts.index("**")
+    rest = parts[at + 1 :] or ["*"]
+    return _fits(names[:at], parts[:at]) and any(_fits(names[skip:], rest) for skip in range(at, len(names)))
 
 
 def _exists(store: Store, folder: str) -> bool:

@@ -26,6 +26,10 @@ _KNOWN: dict[str, type[GenericStore]] = {
     "huggingface_hub.": HubStore,
 }
 _COPIED_AT_ONCE = 4
+_NOT_FOR_STORES = {
+    *(*ARCHIVES, "http", "https", "s3", "simplecache", "filecache", "blockcache", "cache_storage"),
+    *("fo", "mode", "compression", "target_protocol", "target_options"),
+}
 
 
 def store_of(url: str, options: Mapping[str, Any] | None) -> Store:
@@ -69,7 +73,11 @@ def _kept(file: File) -> File:
 
 def _archive(path: str, options: Mapping[str, Any]) -> File:
     path = os.path.expanduser(path.removeprefix("file://"))
-    return open_urls([path], _options_of(path, options))[0] if is_url(path) else LocalFile(path)
+    if not is_url(path):
+        return LocalFile(path)
+    # Options that name no link of the chain are the store's, as they are for the archive's own URL.
+    plain = {name: value for name, value in options.items() if name not in _NOT_FOR_STORES}
+    return open_urls([path], _options_of(path, options) or plain)[0]
 
 
 def _options_of(url: str, options: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -3,13 +3,13 @@
 import asyncio
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any, TypeAlias, TypeVar
 
 from rowfeed.errors import DataError, import_extra
-from rowfeed.storage.file import File
+from rowfeed.storage.file import File, Unreadable
 from rowfeed.storage.local import is_pattern
 from rowfeed.storage.remote.failures import BadOptions, asked_wait, failure, may_pass, was_retried
 from rowfeed.storage.remote.urls import joined_url
@@ -49,12 +49,12 @@ class Store(ABC):
         """The files at these URLs, each as it is now."""
 
     @abstractmethod
-    def contents(self, urls: Sequence[str]) -> list[bytes | None]:
+    def contents(self, urls: Sequence[str]) -> Iterable[bytes | File | Unreadable | None]:
         """Each small file's bytes, or None for one that does not exist."""
 
     @abstractmethod
     def versions(self, urls: Sequence[str]) -> Sequence[object]:
-        """For each file, something whose `repr` changes when the file does."""
+        """For each file, something whose `repr` changes when the file does. None if it does not exist."""
 
     def is_pattern(self, url: str) -> bool:
         return is_pattern(self.path_of(url))

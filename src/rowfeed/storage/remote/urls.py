@@ -5,6 +5,9 @@ import re
 from urllib.parse import quote
 
 ARCHIVES = ("zip", "tar")
+ESCAPED_COLON = "%3A"  # in a member's name, where it would be taken for the end of a chain's link
+_INSIDE = tuple(f"{kind}://" for kind in ARCHIVES)
+_COLONS = re.compile(r":(?=:|$)")
 _WEB = ("http://", "https://")
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+(://|::.*://)")
 # A password may hold a slash, as an AWS secret does. A port is all digits.
@@ -21,6 +24,10 @@ def is_url(path: str) -> bool:
 
 def is_http(url: str) -> bool:
     return links_of(url)[1].startswith(_WEB)
+
+
+def is_in_archive(url: str) -> bool:
+    return url.startswith(_INSIDE) and "::" in url
 
 
 def own_name(name: str) -> str:
@@ -54,10 +61,15 @@ def redacted(path: str) -> str:
     """`path` without the user, password and query that a URL may have: any of them can be a secret."""
     if not is_url(path):
         return path
+    if is_in_archive(path):  # a member's name has no secrets, and may have "@" or "?"
+        head, link, rest = path.partition("::")
+        return head + link + redacted(rest)
     return (_HTTP_QUERY if is_http(path) else _QUERY).sub("", _USER.sub("", path))
 
 
 def joined_url(folder: str, name: str) -> str:
     """The URL of the file `name` within `folder`, which may be the head of a chain, as in "zip://::s3://"."""
     caches, head, rest = links_of(folder)
+    if ":" in name and head.startswith(_INSIDE):
+        name = _COLONS.sub(ESCAPED_COLON, name)
     return f"{caches}{head.removesuffix('/')}/{quote(name) if head.startswith(_WEB) else name}{rest}"

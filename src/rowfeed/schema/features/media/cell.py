@@ -11,6 +11,7 @@ from rowfeed.errors import printable
 from rowfeed.schema.faults import Fault
 from rowfeed.schema.ops.cells import Cells
 from rowfeed.schema.values import Spelling, conventions
+from rowfeed.storage.archives.member_files import LongMember
 from rowfeed.storage.file import File, Unreadable
 from rowfeed.storage.path_list import FileRoot
 
@@ -35,7 +36,10 @@ class MediaCell(NamedTuple):
         return cls(None, name, content.problem) if isinstance(content, Unreadable) else cls(content, name)
 
     def read(self) -> bytes | None:
+        """None if there are no bytes, or they prove damaged. `fault` then says why."""
         content = self.content
+        if isinstance(content, LongMember):
+            return content.whole()
         return content.read(0, content.size).tobytes() if isinstance(content, File) else content
 
     def open(self) -> BinaryIO:
@@ -43,7 +47,8 @@ class MediaCell(NamedTuple):
 
     def fault(self, row: int, column: int, problem: str) -> Fault:
         """`problem` is a sentence. The container's own goes before it."""
-        problem = f"{self.problem}." if self.problem else problem
+        own = self.content.problem if isinstance(self.content, LongMember) else self.problem
+        problem = f"{own}." if own else problem
         text = f"{printable(self.member)}: {problem}" if self.member else problem
         return Fault(row, column, "media", text, self.name or None)
 
@@ -65,12 +70,14 @@ def stored_media(cells: Cells, column: int) -> Iterable[MediaCell | str]:
     return found
 
 
-def fetched(cells: Iterable[MediaCell | str], root: FileRoot) -> Iterator[MediaCell]:
-    """With each path replaced by its file."""
+def fetched(
+    cells: Iterable[MediaCell | str], root: FileRoot, suffixes: tuple[str, ...] = ()
+) -> Iterator[MediaCell]:
+    """With each path replaced by its file. A path may lack one of `suffixes`."""
     given = (cell or MediaCell(None, problem=NO_PATH) for cell in cells)
     for are_paths, run in groupby(given, lambda cell: isinstance(cell, str)):
         if are_paths:
             paths = [*map(str, run)]
-            yield from map(MediaCell.of, root.contents(paths), map(root.name, paths))
+            yield from map(MediaCell.of, root.contents(paths, suffixes), map(root.name, paths))
         else:
             yield from run  # type: ignore[misc]

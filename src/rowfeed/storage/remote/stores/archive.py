@@ -4,168 +4,196 @@ fsspec's own file systems for them share one file position, keep the directory t
 inflate a member from its start for each range. Here a member is a stretch of the archive's `File`.
 """
 
-import io
-import posixpath
-import struct
-import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import accumulate, pairwise
 from typing import IO
 
-import numpy as np
-from numpy.typing import NDArray
-
-from rowfeed.errors import DataError, import_extra
-from rowfeed.storage.file import Bytes, File
+from rowfeed.errors import DataError
+from rowfeed.storage.archives.directory import Member, Method
+from rowfeed.storage.archives.limits import MAX_HELD_BYTES, MAX_MEMBER_BYTES
+from rowfeed.storage.archives.member_files import SMALL_BYTES, Inflated, LongMember, hold_all
+from rowfeed.storage.archives.stretch import Stretch
+from rowfeed.storage.archives.tar import normal
+from rowfeed.storage.archives.zip_members import (
+    EXTRACT,
+    HEADER_BYTES,
+    content_of,
+    header_bytes,
+    problem_in,
+    refusal_of,
+)
+from rowfeed.storage.file import WHOLE_BYTES, File, Unreadable
+from rowfeed.storage.folders.hidden import is_hidden, visible_to
 from rowfeed.storage.remote.copies import PIECE_BYTES, local_copy
 from rowfeed.storage.remote.failures import missing
 from rowfeed.storage.remote.store import Store
-from rowfeed.storage.remote.stores.members import Member, blaming, directory_of, normal
-from rowfeed.storage.remote.urls import links_of, redacted
-from rowfeed.storage.unpacking import packing_of
+from rowfeed.storage.remote.stores.members import directory_of
+from rowfeed.storage.remote.urls import ESCAPED_COLON, links_of, redacted
+from rowfeed.storage.unpackers import unpacked
+from rowfeed.storage.unpacking import opened_for_unpacking, packing_of, stream_of
+from rowfeed.threads import in_turns
 
-_SMALL_BYTES = 256 << 10  # such a member is inflated for each read, which costs less than a cache entry
-_HEADER = struct.Struct("<4s22xHH")  # of a zip's member: a mark, and the lengths of what precedes the data
+_AS_THEY_ARE = (Method.STORED, Method.TARRED)
 
 
 class ArchiveStore(Store):
     def __init__(self, kind: str, archive: File) -> None:
         self._kind, self._archive = kind, _plain_tar(archive) if kind == "tar" else archive
-        self._members, self._folders = directory_of(kind, self._archive)
+        self._directory = directory_of(kind, self._archive)
 
     def path_of(self, url: str) -> str:
-        return normal(links_of(url)[1].partition("://")[2])
+        path = normal(links_of(url)[1].partition("://")[2])
+        return path.replace(ESCAPED_COLON, ":") if ESCAPED_COLON in path and not self._has(path) else path
+
+    def is_pattern(self, url: str) -> bool:
+        return super().is_pattern(url) and not self._has(self.path_of(url))
 
     def is_folder(self, url: str) -> bool:
-        path = self.path_of(url)
-        if path not in self._folders and path not in self._members:
+        if not self._has(self.path_of(url)):
             raise missing(redacted(url))
-        return path not in self._members
+        return self._member(url) is None
 
     def listings(self, folders: Sequence[str], start: str = "", typed: bool = True) -> list[list[str]]:
-        return [list({"".join(name.partition("/")[:2]) for name in self._under(url)}) for url in folders]
+        return [list(self._directory.names.children(self._top(url))) for url in folders]
 
     def walk(self, folder: str, enters: Callable[[str], bool], depth: int | None, start: str) -> list[str]:
-        return self._under(folder)
+        return list(self._under(self._top(folder), start))
+
+    def visible(self, folder: str) -> Iterator[str]:
+        """The visible files under a folder, relative to it, in the order of `local.walk`."""
+        is_visible, last, is_shown = visible_to(""), "", True
+        for path in self._under(self._top(folder), ""):
+            above, slash, name = path.rpartition("/")
+            if above != last:
+                last, is_shown = above, is_visible(above + slash)
+            if is_shown and not is_hidden(name):
+                yield path
 
     def open(self, urls: Sequence[str]) -> list[File]:
-        for url in urls:
-            if self.is_folder(url):
-                raise DataError("this is a folder, and a file is needed here.", path=redacted(url))
-        members = [self._members[self.path_of(url)].checked(redacted(url)) for url in urls]
-        skips = [0] * len(urls)
-        if self._kind == "zip":
-            headers = self._stored([member.start for member in members], [_HEADER.size] * len(urls))
-            skips = [*map(_header_bytes, headers, members, map(redacted, urls))]
-        return [*map(self._opened, urls, members, skips)]
-
-    def contents(self, urls: Sequence[str]) -> list[bytes | None]:
-        found = {
-            url: one.checked(redacted(url)) for url in urls if (one := self._members.get(self.path_of(url)))
+        members = [*map(self._readable, urls)]
+        heads = self._stored(members, [*map(_head_bytes, members)])
+        files = [*map(self._opened, urls, members, heads)]
+        large = {
+            at: one for at, one in enumerate(files) if isinstance(one, Inflated) and one.size > SMALL_BYTES
         }
-        starts, stops = [one.start for one in found.values()], [one.stop for one in found.values()]
-        stored = dict(zip(found, self._stored(starts, np.subtract(stops, starts).tolist()), strict=True))
-        return [_content(stored[url], found[url], redacted(url)) if url in found else None for url in urls]
+        if large and not hold_all([*large.values()]):
+            return [_copied(large[at]) if at in large else file for at, file in enumerate(files)]
+        return files
+
+    def check(self, url: str) -> None:
+        """Raise `DataError` for a member that `open` would have to extract, or whose damage it would miss."""
+        member, name = self._readable(url), redacted(url)
+        if member.method not in _AS_THEY_ARE and member.size > MAX_HELD_BYTES:
+            raise DataError(f"{_too_large(member.size, MAX_HELD_BYTES)}.", path=name)
+        if member.method == Method.STORED and member.size <= MAX_HELD_BYTES:
+            for _ in Inflated(self.open([url])[0], member).pieces():
+                pass
+
+    def contents(self, urls: Sequence[str]) -> Iterator[bytes | File | Unreadable | None]:
+        """Members are read a few at a time, and each is inflated when its turn comes."""
+        wanted = [(url, member, _wanted_bytes(member)) for url in urls for member in [self._member(url)]]
+        budget = PIECE_BYTES if self._archive.concurrency else WHOLE_BYTES
+        for some in in_turns(wanted, (length for _, _, length in wanted), budget):
+            found = [(member, length) for _, member, length in some if member]
+            stored = self._stored([member for member, _ in found], [length for _, length in found])
+            yield from (
+                self._content(url, member, next(stored)) if member else None for url, member, _ in some
+            )
 
     def versions(self, urls: Sequence[str]) -> Sequence[object]:
-        return [self._archive.identity] * len(urls)
+        identity = self._archive.identity
+        return [identity if self._member(url) else None for url in urls]
 
-    def _under(self, folder: str) -> list[str]:
-        if (path := self.path_of(folder)) not in self._folders:
+    def _member(self, url: str) -> Member | None:
+        return self._directory.member(self.path_of(url))
+
+    def _has(self, path: str) -> bool:
+        return self._directory.has_folder(path) or self._directory.member(path) is not None
+
+    def _top(self, folder: str) -> str:
+        if not self._directory.has_folder(path := self.path_of(folder)):
             raise missing(redacted(folder))
-        top = posixpath.join(path, "")
-        return [name.removeprefix(top) for name in self._members if name.startswith(top)]
+        return path and f"{path}/"
 
-    def _stored(self, starts: list[int], lengths: list[int]) -> list[bytes]:
-        stream = io.BytesIO(self._archive.read_ranges(starts, lengths).data)
-        return [*map(stream.read, lengths)]
+    def _under(self, top: str, start: str) -> Iterator[str]:
+        names = self._directory.names
+        paths = (names[index][len(top) :] for index in names.starting(top + start))
+        return (path for path in paths if path and path[-1] != "/")
 
-    def _opened(self, url: str, member: Member, skip: int) -> File:
-        place, start, info = f"{self._kind}://{self.path_of(url)}", member.start + skip, member.zipped
-        if info is None or info.compress_type == zipfile.ZIP_STORED:
-            size = member.stop - start if info is None else info.file_size
-            return _Stretch(self._archive, redacted(url), place, start, size)
-        file = _Inflated(_Stretch(self._archive, redacted(url), place, start, info.compress_size), info)
-        why = "A compressed member of an archive cannot be read in place, so it is unpacked"
-        return file if file.size <= _SMALL_BYTES else local_copy(file, file.inflating, "member", why)
+    def _readable(self, url: str) -> Member:
+        if self.is_folder(url) or not (member := self._member(url)):
+            raise DataError("this is a folder, and a file is needed here.", path=redacted(url))
+        if refusal := refusal_of(member.method):
+            raise DataError(f"{refusal}.", path=redacted(url))
+        return member
+
+    def _stored(self, members: list[Member], lengths: list[int]) -> Iterator[memoryview]:
+        """So many of each member's first bytes."""
+        data = self._archive.read_ranges([member.start for member in members], lengths).data
+        return (data[start:stop] for start, stop in pairwise(accumulate(lengths, initial=0)))
+
+    def _opened(self, url: str, member: Member, head: memoryview) -> File:
+        start = member.start + header_bytes(head, member, name := redacted(url))
+        stored = Stretch(self._archive, name, self._place(url), start, member.stored)
+        return stored if member.method in _AS_THEY_ARE else Inflated(stored, member)
+
+    def _content(self, url: str, member: Member, stored: memoryview) -> bytes | File | Unreadable:
+        if problem := _problem_of(member):
+            return Unreadable(problem)
+        try:  # nothing in here reads from the store
+            skip = header_bytes(stored, member)
+            if _is_long(member):
+                return LongMember(self._archive, redacted(url), self._place(url), member.start + skip, member)
+            return content_of(stored[skip : skip + member.stored], member)
+        except DataError as error:
+            return Unreadable(problem_in(error))
+
+    def _place(self, url: str) -> str:
+        return f"{self._kind}://{self.path_of(url)}"
 
 
-class _Stretch(File):
-    def __init__(self, archive: File, name: str, place: str, start: int, size: int) -> None:
-        self._archive, self._start, self.name, self.size = archive, start, name, size
-        self.location, self.version = f"{place}::{archive.location}", archive.version
-        self.concurrency = archive.concurrency
-
-    def check_unchanged(self) -> None:
-        self._archive.check_unchanged()
-
-    def _read_into(self, offsets: NDArray[np.int64], lengths: NDArray[np.int64], out: Bytes) -> int:
-        if (offsets + lengths)[lengths > 0].max() > self.size:
-            return 0
-        return len(self._archive.read_ranges(offsets + self._start, lengths, out))
+def _problem_of(member: Member) -> str:
+    size = max(member.size, member.stored)
+    return refusal_of(member.method) or (
+        _too_large(size, MAX_MEMBER_BYTES) if size > MAX_MEMBER_BYTES else ""
+    )
 
 
-class _Inflated(File):
-    def __init__(self, stored: File, info: zipfile.ZipInfo) -> None:
-        self._stored, self._info, self.size = stored, info, info.file_size
-        self.name, self.location, self.version = stored.name, stored.location, stored.version
-        self.concurrency = stored.concurrency
+def _too_large(size: int, limit: int) -> str:
+    return f"this member has {size:,} bytes, and the limit is {limit >> 20} MiB. {EXTRACT}"
 
-    def check_unchanged(self) -> None:
-        self._stored.check_unchanged()
 
-    @contextmanager
-    def inflating(self) -> Iterator[IO[bytes]]:
-        with _inflating(
-            self._stored.open(min(PIECE_BYTES, self._stored.size + 1)), self._info, self.name
-        ) as one:
-            yield one
+def _is_long(member: Member) -> bool:
+    return member.size > WHOLE_BYTES and member.method in _AS_THEY_ARE
 
-    def _read_into(self, offsets: NDArray[np.int64], lengths: NDArray[np.int64], out: Bytes) -> int:
-        with self.inflating() as stream:
-            content = stream.read()
-        spans = zip(offsets.tolist(), (offsets + lengths).tolist(), strict=True)
-        wanted = np.frombuffer(b"".join(content[start:stop] for start, stop in spans), np.uint8)
-        out[: len(wanted)] = wanted
-        return len(wanted)
+
+def _head_bytes(member: Member) -> int:
+    return 0 if member.method == Method.TARRED else min(HEADER_BYTES, member.stop - member.start)
+
+
+def _wanted_bytes(member: Member | None) -> int:
+    if member is None or _problem_of(member):
+        return 0
+    return _head_bytes(member) if _is_long(member) else member.stop - member.start
+
+
+def _copied(file: Inflated) -> File:
+    why = "A compressed member of an archive cannot be read in place, so it is unpacked"
+    return local_copy(file, lambda: stream_of(file.pieces()), "member", why)
 
 
 def _plain_tar(archive: File) -> File:
     if not (packing := packing_of(archive)):
         return archive
-    unpackers = import_extra("fsspec.compression", "remote").compr
-    if not (unpacker := unpackers.get(packing.replace("bzip2", "bz2"))):
-        raise DataError(f"fsspec cannot unpack {packing} here. Extract the archive.", path=archive.name)
 
     @contextmanager
     def content() -> Iterator[IO[bytes]]:
-        with blaming(archive.name, packing), unpacker(archive.open(PIECE_BYTES), mode="rb") as stream:
+        with (
+            opened_for_unpacking(archive) as stored,
+            stream_of(unpacked(stored, archive.name, packing, may_be_tar=True)) as stream,
+        ):
             yield stream
 
     why = "A compressed tar archive cannot be read in place, so it is unpacked"
     return local_copy(archive, content, "tar", why)
-
-
-def _header_bytes(header: bytes, member: Member, name: str) -> int:
-    with blaming(name, "zip"):
-        mark, *lengths = _HEADER.unpack_from(header)
-        size = _HEADER.size + sum(lengths)
-        assert member.zipped
-        if mark != b"PK\x03\x04" or member.start + size + member.zipped.compress_size > member.stop:
-            raise zipfile.BadZipFile("a member is not where the directory says")
-    return int(size)
-
-
-def _content(stored: bytes, member: Member, name: str) -> bytes:
-    if member.zipped is None:
-        return stored
-    data = io.BytesIO(stored[_header_bytes(stored, member, name) :])
-    with _inflating(data, member.zipped, name) as stream:
-        return stream.read()
-
-
-@contextmanager
-def _inflating(stored: IO[bytes], info: zipfile.ZipInfo, name: str) -> Iterator[IO[bytes]]:
-    """The checksum is compared at the end."""
-    with blaming(name, "zip"), zipfile.ZipExtFile(stored, "r", info) as stream:
-        yield stream  # type: ignore[misc]
