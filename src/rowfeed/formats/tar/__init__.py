@@ -1,0 +1,1 @@
+"""WebDataset's tar shards as a table: a sample is a row, and its members are the cells."""

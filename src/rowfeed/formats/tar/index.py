@@ -1,0 +1,91 @@
+"""A plain shard's samples by number. The index and the small members in use lie in the cache folder."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import xxhash
+
+from rowfeed.arrays import Indices
+from rowfeed.errors import DataError
+from rowfeed.formats.tar.folders import telling_folders
+from rowfeed.formats.tar.names import Grouping, grouping_of
+from rowfeed.formats.tar.samples import HELD, SIZE, Holding, Members, Samples
+from rowfeed.storage.archives.tar import read_by_range, tar_members
+from rowfeed.storage.cache import DamagedEntry, cached
+from rowfeed.storage.file import File
+from rowfeed.storage.local import CachedFile
+from rowfeed.storage.unpacking import packing_of
+
+_VERSION = 1
+_HASHED_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class ShardIndex:
+    """`sizes` has the bytes of each suffix's members. `digest` is of their places, and of what is held."""
+
+    shard: File
+    stored: File  # what is held, and then the places
+    places_start: int
+    rows: int
+    grouping: Grouping
+    suffixes: Sequence[str]
+    sizes: Mapping[str, int]
+    folders: Sequence[str]
+    digest: str
+
+    def samples(self, rows: Indices) -> Samples:
+        width = 3 * 8 * len(self.suffixes)
+        found = self.stored.read_ranges(self.places_start + rows * width, np.full(len(rows), width))
+        return Samples(self.shard, self.suffixes, found.view(np.int64).reshape(len(rows), -1, 3), self.stored)
+
+
+def refuse_packed(shard: File) -> None:
+    if packing := packing_of(shard):
+        raise DataError(
+            f"this shard is compressed with {packing}, so its samples can be read only in order. Pass "
+            "streaming=True, or unpack it to a plain tar.",
+            path=shard.name,
+        )
+
+
+def index_of(shard: File, grouping: Grouping, words: Sequence[str] | None) -> ShardIndex:
+    """`grouping` is what the first members suggest. Where that is "none", all the names have their say."""
+
+    def build(folder: Path) -> None:
+        refuse_packed(shard)
+        with open(folder / "samples", "w+b") as stored:
+            members = Members(shard, read := read_by_range(shard), Holding(words), stored)
+            for member in tar_members(read, shard.name):
+                members.add(member)
+            members.follow_links()
+            own = grouping_of(members.names) if grouping == "none" else grouping
+            suffixes, places, folders = members.grouped(own)
+            digest = xxhash.xxh3_128(ascii(suffixes).encode() + places[:, :, :HELD].tobytes())
+            stored.seek(0)
+            while piece := stored.read(_HASHED_BYTES):
+                digest.update(piece)
+            facts = {
+                "places_start": stored.tell(),
+                "rows": len(places),
+                "grouping": own,
+                "suffixes": suffixes,
+                "sizes": dict(zip(suffixes, np.maximum(places[:, :, SIZE], 0).sum(0).tolist(), strict=True)),
+                "folders": telling_folders(folders) if own == "none" else [],
+                "digest": digest.hexdigest(),
+            }
+            stored.write(places.tobytes())
+        (folder / "facts.json").write_text(json.dumps(facts))
+
+    def load(folder: Path) -> ShardIndex:
+        try:
+            return ShardIndex(
+                shard, CachedFile(folder / "samples"), **json.loads((folder / "facts.json").read_text())
+            )
+        except (ValueError, TypeError) as error:
+            raise DamagedEntry from error
+
+    return cached("shard", [_VERSION, grouping, words], build, load, files=[shard])

@@ -1,0 +1,99 @@
+"""`ShardTable`: plain shards, whose samples can be read in any order."""
+
+import json
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
+from itertools import chain
+
+import numpy as np
+import xxhash
+
+from rowfeed.arrays import Indices
+from rowfeed.formats.json.shape import Shape
+from rowfeed.formats.tar.columns import MemberColumn, SampleColumns, ShardRequest, json_shape, locations_of
+from rowfeed.formats.tar.heads import ShardHeads, class_folders
+from rowfeed.formats.tar.index import index_of, refuse_packed
+from rowfeed.formats.tar.samples import Samples
+from rowfeed.formats.tar.table import SampleTable
+from rowfeed.order.views import AllRows
+from rowfeed.schema.naming import loosely
+from rowfeed.storage.file import File
+from rowfeed.storage.fingerprint import sampled_fingerprint
+from rowfeed.table.table import RowLocation, name_of, spans
+from rowfeed.threads import ordered_map
+
+_HEAD_MEMBERS, _HEAD_BYTES = 256, 1 << 20
+_LOCAL_THREADS = 2  # one waits for the disk while the other walks
+
+
+class ShardTable(SampleTable):
+    def __init__(self, shards: Sequence[File], request: ShardRequest) -> None:
+        refuse_packed(shards[0])
+        self.name, self.files, concurrency = name_of(shards), shards, max(one.concurrency for one in shards)
+        head = ShardHeads(shards, request, 1, _HEAD_MEMBERS, _HEAD_BYTES)
+        words = _words_in_use(head.sample_columns, request)
+        index = partial(index_of, grouping=head.grouping, words=words)
+        self._indexes = [*ordered_map(index, shards, concurrency or _LOCAL_THREADS)]
+        self._ends = np.cumsum([one.rows for one in self._indexes])
+        self._sizes = Counter[str]()
+        for one in self._indexes:
+            self._sizes.update(one.sizes)
+        digests = [sampled_fingerprint(shards), *(one.digest for one in self._indexes)]
+        self.fingerprint = self.key = xxhash.xxh3_128_hexdigest("".join(digests).encode())
+        folders = None
+        if all(one.grouping == "none" for one in self._indexes):
+            folders = class_folders(chain.from_iterable(one.folders for one in self._indexes), request, False)
+        shape_of = self._shape if words is None or {"json", "jsn"} & {*words} else head.shape
+        self._use(SampleColumns(self.name, self._sizes.keys(), folders, shape_of, request), concurrency)
+        self.key = [self.fingerprint, self.sample_columns.key]
+        self.broken = np.frombuffer(self.remembered("broken", None, (), self._broken), np.int64)
+
+    def __len__(self) -> int:
+        return int(self._ends[-1])
+
+    def locations(self, rows: Indices) -> list[RowLocation]:
+        found = (
+            locations_of(self._indexes[at].samples(own), own.tolist()) for at, own in spans(rows, self._ends)
+        )
+        return [*chain.from_iterable(found)]
+
+    def _samples(self, rows: Indices) -> list[Samples]:
+        return [self._indexes[at].samples(own) for at, own in spans(rows, self._ends)]
+
+    def _stored_bytes(self, members: Collection[MemberColumn]) -> int:
+        return sum(
+            size for suffix, size in self._sizes.items() for one in members if suffix and one.has(suffix)
+        )
+
+    def _shape(self, members: Mapping[str, MemberColumn]) -> Shape:
+        def compute() -> bytes:
+            runs = self._runs_of(AllRows(len(self)), [one for one in members.values() if one.kind == "json"])
+            shape = Shape.merged(json_shape(members, self._samples(run)) for run in runs)
+            return json.dumps(shape.to_json()).encode()
+
+        return Shape.from_json(json.loads(self.remembered("keys", [*members], (), compute)))
+
+    def _broken(self) -> bytes:
+        return b"".join(
+            run[np.concatenate([*map(self.sample_columns.bad_rows, self._samples(run))])].tobytes()
+            for run in self._runs_of(AllRows(len(self)), ())
+        )
+
+
+def _words_in_use(head: SampleColumns, request: ShardRequest) -> list[str] | None:
+    """The parts of the suffixes to hold. A name that the first samples lack may be a field or a member."""
+    if request.uses_all:
+        return None
+    words = set()
+    for name, member in head.used.items():
+        if member.kind in ("text", "json"):
+            words |= {"json", "jsn"} if member.kind == "json" else {name.partition(".")[0]}
+    for given in request.named:
+        if (
+            isinstance(given, str)
+            and given not in request.media
+            and not any(True for _ in head.positions_of([given]))
+        ):
+            words |= {loosely(given).partition(".")[0], "json", "jsn"}
+    return sorted(words)

@@ -1,0 +1,126 @@
+"""WebDataset's tar shards, for `read_images` and `read_audio`."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from rowfeed.batch.transforms import Transforms
+from rowfeed.data.dataset import Dataset
+from rowfeed.data.stream import Stream
+from rowfeed.data.streams.tar_shards import ShardSource
+from rowfeed.errors import DataError
+from rowfeed.formats.json.columns import JsonChoices
+from rowfeed.formats.tar.columns import ShardRequest
+from rowfeed.formats.tar.heads import ShardHeads
+from rowfeed.formats.tar.indexed import ShardTable
+from rowfeed.formats.tar.names import MEDIA, kind_of
+from rowfeed.readers.options import finished, requested_columns
+from rowfeed.schema.infer.media.options import MEDIA_OPTIONS
+from rowfeed.schema.infer.options import named_columns
+from rowfeed.schema.naming import as_list
+from rowfeed.storage.file import File
+from rowfeed.storage.files import Options, Paths, all_spelled, expanded, find_files, is_folder, walk
+from rowfeed.storage.local import is_pattern
+from rowfeed.storage.remote.urls import redacted
+from rowfeed.storage.unpacking import plain_suffix
+from rowfeed.table.prepared.opening import TableRequest, open_source
+
+SUFFIXES = (".tar", ".tgz", ".tbz2", ".txz", ".tzst")
+_SHARDS_LOOKED_AT, _MEMBERS_LOOKED_AT, _BYTES_LOOKED_AT = 8, 512, 2 << 20
+_MEMBERS_OF_A_LONE_TAR = 20_000
+
+
+class ShardColumns(NamedTuple):
+    """What the first members of some shards show. `pictures` and `clips` are among the `names`.
+
+    Unless members are grouped, each picture or clip is a row, with a "label" if they lie in folders.
+    """
+
+    names: tuple[str, ...]
+    is_grouped: bool
+    pictures: tuple[str, ...]
+    clips: tuple[str, ...]
+    shards: int
+
+
+def is_tar(path: Paths, storage_options: Options = None) -> bool:
+    """Whether a file, glob, brace pattern, list or folder names tars. Only names are looked at."""
+    return all(_names_tars(one, storage_options) for one in all_spelled(path))
+
+
+def shard_columns(path: Paths, storage_options: Options = None) -> ShardColumns:
+    shards = _shards(path, storage_options)
+    heads = ShardHeads(shards, ShardRequest(), _SHARDS_LOOKED_AT, _MEMBERS_LOOKED_AT, _BYTES_LOOKED_AT)
+    if heads.grouping == "none" and not heads.is_whole and len(shards) == 1:
+        # `tar cf a.tar *.jpg *.cls` has all its pictures first.
+        heads = ShardHeads(shards, ShardRequest(), 1, _MEMBERS_OF_A_LONE_TAR, _BYTES_LOOKED_AT)
+    members = heads.sample_columns.members
+    pictures, clips = (
+        (*(name for name in members if members[name].kind == kind),) for kind in ("image", "audio")
+    )
+    return ShardColumns(tuple(heads.columns), heads.grouping != "none", pictures, clips, len(shards))
+
+
+def tar_rows(path: Paths, request: TableRequest, options: Mapping[str, Any], streaming: bool) -> Any:
+    """A `Dataset`, or a `Stream`."""
+    shards, wanted = _shards(path, options.get("storage_options")), _shard_request(request)
+    data: Dataset | Stream
+    if streaming:
+        data = Stream(ShardSource(shards, request, wanted), Transforms(options.get("transform")))
+    else:
+        data = Dataset(open_source(ShardTable(shards, wanted), request), transform=options.get("transform"))
+    return finished(data, request, None)
+
+
+def _names_tars(path: str, storage_options: Options) -> bool:
+    """In a folder or a glob, the first file that is a tar, a picture or a clip decides."""
+    suffix = plain_suffix(redacted(path))
+    if suffix in SUFFIXES and not os.path.isdir(path):
+        return True
+    if suffix and kind_of(suffix) in MEDIA:
+        return False
+    with suppress(OSError, DataError):  # the reader itself will say what is wrong
+        names = (
+            walk(path, storage_options)
+            if is_folder(path, storage_options)
+            else expanded(path, None, storage_options)
+        )
+        for suffix in (plain_suffix(redacted(name)) for name in names):
+            if suffix in SUFFIXES or kind_of(suffix) in MEDIA:
+                return suffix in SUFFIXES
+    return False
+
+
+def _shards(path: Paths, storage_options: Options) -> list[File]:
+    found = find_files(path, SUFFIXES, storage_options)
+    # A glob such as "train-*" may take in the .idx or .parquet that lies beside each shard.
+    return [
+        one for one in found if plain_suffix(one.name) in SUFFIXES or not is_pattern(one.found_in)
+    ] or found
+
+
+def _shard_request(request: TableRequest) -> ShardRequest:
+    choices: Mapping[str, Any] = request.choices
+    like = request.like
+    media = {option: choices.get(option) for option in MEDIA_OPTIONS.values()}
+    named = [*named_columns({**choices, "drop": None}), *request.ops.names]
+    if like:
+        for feature in (one for one in like.features if type(one) in MEDIA_OPTIONS):
+            option = MEDIA_OPTIONS[type(feature)]
+            media[option] = feature.media_columns[0] if media[option] is None else media[option]
+        named += [name for name in like.used_columns if name not in like.media_columns]
+    of_media = [name for name in media.values() if isinstance(name, str)]
+    if any(not isinstance(name, str | None) for name in media.values()):
+        raise TypeError(
+            'In tar shards, pictures and clips go by name, such as "image" or "jpg", not by position.'
+        )
+    derived = {*request.ops.derived} - {*request.ops.names}
+    return ShardRequest(
+        named=(*dict.fromkeys(name for name in (*named, *of_media) if name not in derived),),
+        media=(*of_media,),
+        uses_all=like is None and choices.get("features") is None,
+        dropped=(*as_list(choices.get("drop")),),
+        json=JsonChoices(requested_columns(request), na_values=request.na_values),
+        classes=(*map(str, like.classes or ()),) if like else None,
+    )
