@@ -42,6 +42,13 @@ class BatchRecipe:
     parts: tuple["BatchRecipe", ...] = ()  # of a mix
     collate: Callable[[Arrays], Arrays] | None = None  # in place of the features' own
 
+    def __post_init__(self) -> None:
+        if self.schema.mask and self.transforms.transform is not None:
+            raise ValueError(
+                "A transform gets the picture alone, and would part it from its mask. Pass augment=, which "
+                "moves both, or call map() with a function of each batch, (pictures, masks)."
+            )
+
     @cached_property
     def features(self) -> tuple[Feature, ...]:
         """Those that make a batch."""

@@ -4,10 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rowfeed.arrays import Arrays, Seeds
-from rowfeed.errors import DataError
 from rowfeed.schema.decoder import Decoder
 from rowfeed.schema.features.feature import Feature, assembled, collated, finished
-from rowfeed.schema.features.media.image import SKIP_HINT, Image
+from rowfeed.schema.features.media.image import Image
 from rowfeed.schema.ops.cells import Cells
 from rowfeed.schema.schema import Schema
 
@@ -31,16 +30,7 @@ def gets_pictures(schema: Schema) -> bool:
 
 def originals(image: Image, decoder: Decoder, cells: Cells, seeds: Seeds) -> Iterator[Any]:
     """Each row's `PIL.Image`, or its `Fault`."""
-    position = decoder.positions[image.name]
-    for row, cell in enumerate(decoder.with_files(cells).values(position)):
-        try:
-            yield image.original(
-                cells._replace(loaders={position: lambda _, cell=cell: [cell]}),
-                decoder.positions,
-                None if seeds is None else seeds[row:],
-            )
-        except DataError as error:
-            yield cell.fault(row, position, error.problem.removesuffix(SKIP_HINT))
+    return image.originals(decoder.with_files(cells), decoder.positions, seeds)
 
 
 def but_image(features: Sequence[Feature]) -> list[Feature]:

@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from numbers import Integral
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from rowfeed.errors import DataError, counted, listed, quoted
@@ -37,6 +39,17 @@ def as_list(given: Any) -> list[Any]:
     if given is None:
         return []
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
+def classes_given(given: Any) -> tuple[Any, ...]:
+    """`classes=`, which lists them, or is the path of a file with one a line."""
+    if isinstance(given, str | PathLike):
+        given = [line for line in Path(given).expanduser().read_text("utf-8-sig").split("\n") if line.strip()]
+    plain = (label.item() if hasattr(label, "item") else label for label in as_list(given))
+    classes = tuple(tidy(label) if isinstance(label, str) else label for label in plain)
+    if len(set(classes)) < len(classes):
+        raise ValueError(f"classes= names a class twice: {listed(classes)}.")
+    return classes
 
 
 class ColumnNames:

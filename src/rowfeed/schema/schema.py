@@ -188,16 +188,21 @@ class Schema:
     def label(self) -> str | list[str] | None:
         """The label's name, or a list where there are several."""
         if self.target is None:
-            return None
+            return self.mask.name if self.mask else None
         return self.target.names[0] if len(self.target.names) == 1 else list(self.target.names)
 
     @property
     def task(self) -> Task | None:
-        return self.target.task if self.target else None
+        return self.target.task if self.target else "segmentation" if self.mask else None
 
     @property
     def classes(self) -> list[Label] | None:
-        """For classification, the label that each class number stands for."""
+        """For classification, the label that each class number stands for.
+
+        Those of masks are found by reading them all, once, unless `classes=` was given.
+        """
+        if self.mask:
+            return list(self.mask.with_classes().classes)
         return list(self.target.classes) if self.target and self.target.classes else None
 
     @property
@@ -262,7 +267,7 @@ class Schema:
 
     def difference(self, other: "Schema") -> str | None:
         """How `other` encodes differently, as a phrase, or None. A label that one lacks is none."""
-        pair = (self, other) if self.target and other.target else (self._inputs, other._inputs)
+        pair = (self, other) if self.task and other.task else (self._inputs, other._inputs)
         features = ((schema.tabular, *schema.features) for schema in pair)
         ours, theirs = (dict(trait for each in own for trait in each.traits().items()) for own in features)
         ours |= self.preparation.traits(pair[0].used_columns)
@@ -272,7 +277,8 @@ class Schema:
 
     def to_json(self) -> str:
         """Format 1 wherever that can hold the schema, since the states of streams hold a hash of this."""
-        return self._written(for_digest=False)
+        whole = self.with_feature(self.mask.with_classes()) if self.mask else self
+        return whole._written(for_digest=False)
 
     def _written(self, *, for_digest: bool) -> str:
         usual = {name: getattr(self, name) for name in _FORMAT_1}
@@ -303,6 +309,7 @@ class Schema:
 
     def __repr__(self) -> str:
         inputs = tuple(text for text in self.texts if text.is_input)
+        classes = self.mask.classes if self.mask else self.classes
         facts = {
             "numeric": self.numbers and f"[{listed(self.numeric, 6)}]",
             "categorical": self.categories and f"[{listed(self.categorical, 6)}]",
@@ -314,9 +321,10 @@ class Schema:
             "duration": self.audio and self.audio.duration,
             "channels": self.audio and not self.audio.mono and self.audio.channels,
             "array": self.array and f"{self.array.dtype}{list(self.array.shape)}",
+            "mask": self.mask and quoted(self.mask.name),
             "label": self.target and listed(self.target.names, 6),
             "task": self.task and quoted(self.task),
-            "classes": self.classes and f"[{listed(self.classes, 6)}]",
+            "classes": classes and f"[{listed(classes, 6)}]",
         }
         return f"Schema({', '.join(f'{name}={fact}' for name, fact in facts.items() if fact)})"
 

@@ -47,6 +47,7 @@ _OPTIONAL: dict[type, tuple[str, ...]] = {
         *("split_special_tokens", "cuts_itself", "end_id", "shares"),
     ),
     TextPair: ("shares",),
+    Image: ("whole",),
 }
 
 

@@ -43,6 +43,7 @@ from rowfeed.schema.values import conventions
 from rowfeed.storage.path_list import FileRoot
 from rowfeed.table.bad_rows import BadRow, BadRows, Checker, OnError, skipping_report
 from rowfeed.table.file_columns import first_absent, layout_of_files
+from rowfeed.table.masks.judging import judged_mask
 from rowfeed.table.refitting import Refit, fitted
 from rowfeed.table.source import Report, TableSource, sampled_clips
 from rowfeed.table.table import Table, TableFiles
@@ -97,6 +98,8 @@ class Opening:
     def fresh(self, choices: ColumnChoices) -> TableSource:
         files, positions = self.files, self.positions
         options = self.scan_for(column_options(choices, self.columns))
+        media = self._with_mask_judged(Decoder(Schema(features=options.media), positions, self.root), False)
+        options = replace(options, media=[*media.schema.features])
         roles = judge_roles(options, self.facts, files.spelling, is_indexed=not files.is_sample)
         draft = self.drafted(lambda tell: draft_schema(roles, options, self.facts, files.spelling, tell))
         schema = fitted(draft, self.facts, options.limits)
@@ -125,11 +128,17 @@ class Opening:
         decoder = Decoder(self._respelled(schema, given), positions, self.root)
         self._doubt_commas(decoder.schema, positions, given)
         self._pass_over_future(decoder)
-        decoder = self._settled(decoder)
+        decoder = self._settled(self._with_mask_judged(decoder, True))
         self.warnings.append(unseen_warning(self.files.name, decoder.schema, self.facts))
         roles = dict.fromkeys(self.columns.names, Role("left out", "like= does not use it"))
         roles |= {self.columns.names[positions[key]]: role for key, role in roles_in(decoder.schema).items()}
         return self.source(decoder, roles)
+
+    def _with_mask_judged(self, decoder: Decoder, is_like: bool) -> Decoder:
+        if (mask := decoder.schema.mask) is None:
+            return decoder
+        judged = judged_mask(self.table, decoder, self.good, self.warnings.append, is_like=is_like)
+        return decoder.of(judged if feature is mask else feature for feature in decoder.schema.features)
 
     def _doubt_commas(self, schema: Schema, positions: Mapping[str, int], given: GivenMarks) -> None:
         """No error would show that "1,5" is not two items."""

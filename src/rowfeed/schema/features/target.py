@@ -17,7 +17,7 @@ from rowfeed.schema.ops.cells import Cells
 from rowfeed.schema.summaries import TableSummary
 from rowfeed.schema.values import EXACT_WHOLE, Spelling, tidy
 
-Task: TypeAlias = Literal["classification", "regression", "multilabel"]
+Task: TypeAlias = Literal["classification", "regression", "multilabel", "segmentation"]
 Label: TypeAlias = str | int | float | bool
 _PLACE_IN_LIST = re.compile(r".*\[\d+\]")
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, combinations
 from os import PathLike
-from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypedDict, get_args
 
 from rowfeed.errors import check_choice, listed, quoted, whole_number
@@ -18,9 +17,10 @@ from rowfeed.schema.features.target import Label, Task
 from rowfeed.schema.features.text import Text
 from rowfeed.schema.features.text_pair import TextPair
 from rowfeed.schema.features.texts.pretrained import NATIVE_NAMES
+from rowfeed.schema.infer.media.masks import check_mask_options
 from rowfeed.schema.infer.media.options import MEDIA_OPTIONS, MediaChoices, media_columns, media_features
 from rowfeed.schema.infer.tokenizers import loaded, target_column, text_column
-from rowfeed.schema.naming import ColumnNames, as_list, loosely
+from rowfeed.schema.naming import ColumnNames, as_list, classes_given, loosely
 from rowfeed.schema.ops.cells import ColumnType
 from rowfeed.schema.values import DATE_ORDERS, ISO_DATES, UNAMBIGUOUS_DATES, tidy
 
@@ -45,8 +45,8 @@ class TextChoices(TypedDict, total=False):
     """How text and its label are encoded."""
 
     task: Task | None
-    classes: Sequence[Label] | str | PathLike[str] | None
-    label_map: Mapping[Any, Label] | None
+    classes: Sequence[Label | Sequence[int]] | int | str | PathLike[str] | None
+    label_map: Mapping[Any, Label | None] | None
     tokenizer: Literal["auto", "char", "word"] | Callable[..., Any] | Any | None
     max_vocab: int
     min_count: int
@@ -138,6 +138,7 @@ def column_options(choices: ColumnChoices, columns: ColumnNames) -> ColumnOption
     _check_keys([*texts, *sequences, *(feature for feature in media if isinstance(feature, Audio))])
     sharing = _sharing(sequences, given)
     given["categorical"] += sharing
+    check_mask_options(choices, has_mask="mask" in given)
     if not given["label"]:
         for option in ("task", "classes", "label_map", "sample_weight"):
             if choices.get(option) is not None and not (option != "sample_weight" and "mask" in given):
@@ -166,7 +167,7 @@ def column_options(choices: ColumnChoices, columns: ColumnNames) -> ColumnOption
         labels=given["label"],
         weight=weight,
         task=choices.get("task") or ("classification" if is_one_class else None),
-        classes=_classes(choices.get("classes")),
+        classes=() if "mask" in given else classes_given(choices.get("classes")),
         label_map=label_map_of(choices),
         standardize=bool(choices.get("standardize")),
         one_hot=bool(choices.get("one_hot")),
@@ -399,16 +400,6 @@ def _check_keys(features: Sequence[Text | SequenceFeature | Audio]) -> None:
             f"two parts of a batch would both be x[{quoted(key, None)}]. Rename the column in the file, or "
             "choose another key in text=."
         )
-
-
-def _classes(given: Sequence[Label] | str | PathLike[str] | None) -> tuple[Label, ...]:
-    if isinstance(given, str | PathLike):
-        given = [line for line in Path(given).expanduser().read_text("utf-8-sig").split("\n") if line.strip()]
-    plain = (label.item() if hasattr(label, "item") else label for label in as_list(given))
-    classes = tuple(tidy(label) if isinstance(label, str) else label for label in plain)
-    if len(set(classes)) < len(classes):
-        raise ValueError(f"classes= names a class twice: {listed(classes)}.")
-    return classes
 
 
 def _check_overlaps(given: dict[str, list[str]]) -> None:

@@ -1,14 +1,16 @@
-"""The recipe for pictures and their masks, from the options."""
+"""The recipe for pictures, from the options."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, TypedDict, get_args
 
 import numpy as np
 
 from rowfeed.errors import check_choice, import_extra, quoted, whole_number
-from rowfeed.schema.features.media.image import FULL_BITS, Image, Transparency
-from rowfeed.schema.features.media.mask import Mask
+from rowfeed.schema.features.media.crops import AUGMENTATIONS, USUAL_AUGMENTATIONS
+from rowfeed.schema.features.media.image import Image
+from rowfeed.schema.features.media.picture_files import FULL_BITS, Transparency
+from rowfeed.schema.naming import as_list
 
 IMAGENET = Image((224, 224), mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
 
@@ -47,14 +49,21 @@ def image_of(name: str, choices: ImageChoices, like: Image | None) -> Image:
         raise ValueError(
             f"size=, mean=, std=, bits= and transparency= come from like=, which has {like}. Leave them out."
         )
-    augmentations = ("crop", "flip", "jitter") if choices.get("augment") else ()
     return replace(
-        recipe, name=name, augmentations=augmentations, doubts_transparency=not (like or transparency)
+        recipe,
+        name=name,
+        whole=like.whole if like else choices.get("mask") is not None,
+        augmentations=_augmentations(choices.get("augment")),
+        doubts_transparency=not (like or transparency),
     )
 
 
-def mask_of(name: str, choices: Mapping[str, Any], image: Image, like: Mask | None) -> Mask:
-    raise NotImplementedError
+def _augmentations(given: object) -> tuple[str, ...]:
+    if not isinstance(given, Iterable):
+        return USUAL_AUGMENTATIONS if given else ()
+    for name in (names := as_list(given)):
+        check_choice("augment", name, AUGMENTATIONS)
+    return tuple(name for name in AUGMENTATIONS if name in names)
 
 
 def _by_channel(option: str, given: Any, above: float) -> tuple[float, ...]:

@@ -10,7 +10,8 @@ from rowfeed.schema.features.media.image import Image
 from rowfeed.schema.features.media.mask import Mask
 from rowfeed.schema.features.texts.target import TextTarget
 from rowfeed.schema.infer.media.audio import AudioChoices, audio_of
-from rowfeed.schema.infer.media.images import ImageChoices, image_of, mask_of
+from rowfeed.schema.infer.media.images import ImageChoices, image_of
+from rowfeed.schema.infer.media.masks import mask_of
 from rowfeed.schema.naming import ColumnNames
 
 MEDIA_OPTIONS: dict[type[Feature], str] = {Image: "image", Mask: "mask", Audio: "audio"}

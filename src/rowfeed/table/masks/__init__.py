@@ -1,0 +1,1 @@
+"""What the masks of a table hold, and what that says of their classes."""
