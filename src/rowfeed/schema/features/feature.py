@@ -62,6 +62,11 @@ class Feature(ABC):
         return ()
 
     @property
+    def suffixes(self) -> tuple[str, ...]:
+        """Those of its files, which a path in a table may leave out."""
+        return ()
+
+    @property
     def is_random(self) -> bool:
         """Whether `decode` uses its seeds."""
         return False
