@@ -29,6 +29,7 @@ nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_STATIC
   cpp/inputs/json/strip.cpp
   cpp/inputs/json/tokens.cpp
   cpp/inputs/levels.cpp
+  cpp/inputs/snappy.cpp
   cpp/lists/items.cpp
   cpp/lists/written.cpp
   cpp/order.cpp

@@ -6,6 +6,7 @@
 
 #include "bindings/numpy.hpp"
 #include "inputs/levels.hpp"
+#include "inputs/snappy.hpp"
 #include "order.hpp"
 #include "ranges.hpp"
 #include "rows.hpp"
@@ -153,6 +154,17 @@ void bind_rows(nb::module_& module) {
         return row_starts(levels.data(), levels.size(), width, count);
       },
       "levels"_a, "width"_a, "count"_a, Released());
+  module.def(
+      "snappy_blocks",
+      [](const Vector<const uint8_t>& stored, uint64_t block, uint64_t left) {
+        std::vector<int64_t> ends;
+        {
+          const nb::gil_scoped_release released;
+          ends = snappy_blocks(stored.data(), stored.size(), block, left);
+        }
+        return to_numpy(std::move(ends));
+      },
+      "stored"_a, "block"_a, "left"_a);
   bind_pad<int32_t, int64_t, int64_t>(module);
   bind_pad<int32_t, int64_t, bool>(module);
   bind_pad<float, float, bool>(module);

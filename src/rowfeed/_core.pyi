@@ -31,6 +31,9 @@ def expand_ranges(starts: _Indices, lengths: _Indices) -> _Indices:
 def row_starts(levels: NDArray[np.uint8], width: int, count: int) -> tuple[int, bool]:
     """How many of `count` repetition levels of a Parquet page are 0, and whether the first is."""
 
+def snappy_blocks(stored: NDArray[np.uint8], block: int, left: int) -> NDArray[np.int64]:
+    """Where Snappy's whole blocks of `block` unpacked bytes end. `ValueError` if one needs another."""
+
 GZIP_ENTRY_BYTES: int
 GZIP_OVERRUN_BYTES: int
 
