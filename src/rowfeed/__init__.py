@@ -28,7 +28,8 @@ _HOMES = {
     "read_tokens": "readers.tokens",
     "read_hdf5": "readers.arrays",
     "read_npy": "readers.arrays",
-    "read_images": "readers.images",
+    "read_images": "readers.media.readers",
+    "read_audio": "readers.media.readers",
     "from_frame": "readers.frames",
     "Join": "readers.joins",
     "from_dataset": "data.adopt",
@@ -66,6 +67,7 @@ __all__ = [
     "profile",
     "read",
     "read_arrow",
+    "read_audio",
     "read_chat",
     "read_csv",
     "read_hdf5",
@@ -92,7 +94,7 @@ if TYPE_CHECKING:
     from rowfeed.readers.arrays import read_hdf5, read_npy
     from rowfeed.readers.chats import read_chat
     from rowfeed.readers.frames import from_frame
-    from rowfeed.readers.images import read_images
+    from rowfeed.readers.media.readers import read_audio, read_images
     from rowfeed.readers.joins import Join
     from rowfeed.readers.lines import read_csv, read_text
     from rowfeed.readers.records import read_arrow, read_jsonl, read_parquet

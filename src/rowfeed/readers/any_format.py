@@ -207,6 +207,14 @@ def _sample_name(path: str, storage_options: Options) -> str:
     return names[kinds.index(commonest[0][0])] if commonest else names[0]
 
 
+def format_by_suffix(name: str) -> str | None:
+    return _FORMATS.get(plain_suffix(redacted(name)))
+
+
+def format_by_magic(start: bytes) -> str | None:
+    return next((kind for magic, kind in _BY_MAGIC.items() if start.startswith(magic)), None)
+
+
 def _format_of(name: str, storage_options: Options, encoding: str | None) -> str:
     suffix = plain_suffix(redacted(name))
     if suffix in _FORMATS:

@@ -121,6 +121,7 @@ class FrameOptions(PreparingOptions, ColumnChoices, total=False):
     transform: Callable[[Any], Any] | None
     on_error: Literal["raise", "skip"]
     max_bad_fraction: float
+    storage_options: Mapping[str, Any] | None  # for the files that a column's paths name
 
 
 class LabelOptions(CompatOption, total=False):

@@ -152,12 +152,15 @@ class MediaTable(Table):
     def label_moments(self) -> Moments:
         """The mean and deviation of each label, in all rows."""
 
+    def native(self, rows: Indices, columns: Collection[int]) -> list[NativeColumn | None]:
+        labels = self._by_position.items()
+        return [None, *(label.native(rows) if at in columns else None for at, label in labels)]
+
     def cells(self, rows: Indices, columns: Collection[int]) -> Iterator[Cells]:
         labels = {at: label for at, label in self._by_position.items() if at in columns}
-        native = [labels[at].native(rows) if at in labels else None for at in range(1 + len(self.labels))]
         loaders: dict[int, Any] = {at: partial(label.take, rows) for at, label in labels.items()}
         loaders[0] = partial(self.media, rows)
-        yield Cells(native_rows(native, len(rows), self.spelling), loaders=loaders)
+        yield Cells(native_rows(self.native(rows, columns), len(rows), self.spelling), loaders=loaders)
 
     def stored_values(self, rows: Indices, column: int) -> NDArray[Any]:
         return self._by_position[column].take(rows)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from math import nan
 from typing import Any
@@ -19,11 +19,12 @@ from rowfeed.formats.arrow.table import GroupedTable
 from rowfeed.formats.csv.choices import CsvChoices
 from rowfeed.formats.csv.dialect import ALIGNED, find_syntax, sample_rows
 from rowfeed.formats.csv.format import detect_csv
-from rowfeed.formats.images.lists import ImageList, is_image, with_suffixes
 from rowfeed.formats.json.columns import JsonChoices
 from rowfeed.formats.json.format import detect_jsonl
 from rowfeed.formats.lines.format import MAX_ROW_BYTES, Head, LineFormat, Syntax, read_head
 from rowfeed.formats.lines.table import IndexedLines, LineFiles, readable_files
+from rowfeed.formats.media.kinds import IMAGES
+from rowfeed.formats.media.lists import FileList, with_suffixes
 from rowfeed.formats.parquet.format import ParquetFormat
 from rowfeed.order.views import AllRows, usable_rows
 from rowfeed.schema.decoder import Decoder
@@ -43,8 +44,8 @@ from rowfeed.table.media import LabelColumn, lists_as_text
 from rowfeed.table.table import Table
 
 _BYTES_AT_ONCE = 64 << 10  # as stored; their Python objects then stay in the processor's cache
-_PLACES = re.compile(r"(\[\d+\])+$")
-_PANDAS_INDEX = ("Unnamed: 0", "", "__index_level_0__")
+PLACES = re.compile(r"(\[\d+\])+$")
+PANDAS_INDEX = ("Unnamed: 0", "", "__index_level_0__")
 
 
 def open_listing(given: Any, encoding: str | None, skips: bool, storage_options: Options) -> Table:
@@ -75,7 +76,7 @@ def listed_images(
     lists: WholeLists,
     are_classes: bool,
     storage_options: Options,
-) -> ImageList:
+) -> FileList:
     """`features` is the column of paths. Without `label`, it is that of `like`, or the only other column."""
     if not len(table):
         raise DataError("there are no images.", path=table.name)
@@ -111,20 +112,24 @@ def listed_images(
     columns = {name: column_of(lists_as_text(cells, lists)) for name, cells in labels.items()}
     if len(columns) > 1 and any(column.width > 1 for column in columns.values()):
         columns = {next(iter(columns)): LabelColumn(np.column_stack([c.values for c in columns.values()]))}
-    return ImageList(table.name, found, columns, table, faults)
+    return FileList(IMAGES, table.name, found, columns, table, faults)
 
 
 def _csv(head: Head) -> LineFormat:
-    """A list is all text, so it is the name of an image that tells a row from a header."""
+    return detect_csv(head, list_layout(head, lambda cell: IMAGES.has(redacted(cell))))
+
+
+def list_layout(head: Head, is_file: Callable[[str], bool], sep: str | None = None) -> CsvChoices:
+    """A list is all text, so it is the name of a file that tells a row from a header."""
     start = head.after_lines(0, Syntax(lines=False))
-    sep, rows = None, sample_rows(head, start, find_syntax(head, start, None, None))
+    rows = sample_rows(head, start, find_syntax(head, start, sep, None))
     spaced = [len(row.cells) == 1 and " " in row.cells[0] for row in rows]
-    if any(spaced[:1]) and (all(spaced) or is_image(rows[0].cells[0].split()[0])):
+    if not sep and any(spaced[:1]) and (all(spaced) or is_file(rows[0].cells[0].split()[0])):
         sep, rows = ALIGNED, sample_rows(head, start, find_syntax(head, start, ALIGNED, None))
-    if rows and any(is_image(redacted(cell)) for cell in rows[0].cells):
+    if rows and any(map(is_file, rows[0].cells)):
         names = tuple(f"f{number}" for number in range(len(rows[0].cells)))
-        return detect_csv(head, CsvChoices(sep, header=False, names=names))
-    return detect_csv(head, CsvChoices(sep, header=True))
+        return CsvChoices(sep, header=False, names=names)
+    return CsvChoices(sep, header=True)
 
 
 def _parsed(cells: list[str], spelling: Spelling, like: Schema | None, are_classes: bool) -> LabelColumn:
@@ -148,12 +153,12 @@ def _parsed(cells: list[str], spelling: Spelling, like: Schema | None, are_class
 
 def _whole_columns(table: Table, first: dict[str, Any]) -> ColumnNames:
     """The columns, with a list as one. The `first` record tells a list's place from a name like it."""
-    names = (name if name in first else _PLACES.sub("", name) for name in table.columns)
+    names = (name if name in first else PLACES.sub("", name) for name in table.columns)
     return ColumnNames(dict.fromkeys(names, ColumnType()), table.name)
 
 
 def _implied_labels(columns: ColumnNames, path_column: str, like: Schema | None) -> list[str]:
-    others = [name for name in columns.names if name not in (path_column, *_PANDAS_INDEX)]
+    others = [name for name in columns.names if name not in (path_column, *PANDAS_INDEX)]
     if like:
         known = list(like.target.names) if like.target else []
         return known if {*known} <= {*others} else []
@@ -164,7 +169,7 @@ def _implied_labels(columns: ColumnNames, path_column: str, like: Schema | None)
 
 def _path_column(columns: ColumnNames, first: dict[str, Any]) -> str:
     for name in columns.names:
-        if isinstance(value := value_at(first, name), str) and is_image(redacted(value.strip())):
+        if isinstance(value := value_at(first, name), str) and IMAGES.has(redacted(value.strip())):
             return name
     raise DataError(
         f"none of the columns {listed(columns.names)} starts with the name of an image file. "

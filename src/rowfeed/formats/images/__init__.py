@@ -1,1 +1,0 @@
-"""Folders and lists of image files."""

@@ -1,0 +1,97 @@
+"""Which files there are and what each is labelled: from a glob or a list."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rowfeed.compat import old_rules
+from rowfeed.errors import DataError, counted, listed, quoted
+from rowfeed.formats.media.kinds import IMAGES, MediaKind
+from rowfeed.schema.features.media.image import SKIP_HINT
+from rowfeed.storage.files import Options, is_folder, joined, spelled, walk
+from rowfeed.storage.local import not_found
+from rowfeed.storage.path_list import PathList
+from rowfeed.storage.remote.urls import redacted
+from rowfeed.table.media import UNEVEN_LABELS, LabelColumn, is_gap
+from rowfeed.table.table import Table
+
+
+class FileList(NamedTuple):
+    """`listing` is the table that names the files, and `faults` say what is wrong with any of the rows."""
+
+    kind: MediaKind
+    name: str
+    paths: PathList
+    labels: Mapping[str, LabelColumn] = {}
+    listing: Table | None = None
+    faults: Mapping[int, str] = {}
+    masks: PathList | None = None
+
+
+def from_paths(kind: MediaKind, given: Iterable[Any], root: str, storage_options: Options) -> FileList:
+    paths = PathList(root, map(spelled, given), storage_options)
+    if not len(paths):
+        raise DataError(f"the list of {kind.noun}s is empty.")
+    more = f" and {counted(len(paths) - 1, f'more {kind.noun}')}" if len(paths) > 1 else ""
+    return FileList(kind, paths.name(0) + more, paths)
+
+
+def check_all_exist(files: FileList) -> None:
+    if (row := files.paths.first_missing()) is None:
+        return
+    name = files.paths.name(row)
+    if os.path.isdir(name):
+        raise DataError(
+            f"this is a folder. Pass one folder by itself, or a list of {files.kind.option} files.", path=name
+        )
+    error = not_found(name)
+    if len(files.paths) > 1:
+        error.args = (f"{error} If the paths start from another folder, pass it as root=.{SKIP_HINT}",)
+    raise error
+
+
+def with_labels(files: FileList, labels: ArrayLike, skips: bool) -> FileList:
+    noun = files.kind.noun
+    try:
+        values = np.asarray(labels)
+    except ValueError:
+        raise DataError(UNEVEN_LABELS) from None
+    if not values.ndim:
+        raise TypeError(f"labels= takes one label for each {noun}. To name a table's column, pass label=.")
+    if len(values) != len(files.paths):
+        raise DataError(f"there are {counted(len(files.paths), noun)} and {counted(len(values), 'label')}.")
+    may_have_gaps = values.dtype.kind in "OU" and values.ndim == 1
+    for row, value in enumerate(np.asarray(labels, object) if may_have_gaps else ()):
+        if is_gap(value) and not skips:
+            raise DataError(f"its label is missing ({quoted(value)}).", path=files.paths.name(row))
+    return files._replace(labels={"label": LabelColumn.of(labels)})
+
+
+def with_suffixes(names: Iterable[str], root: str, storage_options: Options) -> Iterator[str]:
+    """Lists often give an image's id, which is its name less the suffix. The first such name decides."""
+
+    @cache
+    def by_stem(folder: str) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name in walk(folder, storage_options) if is_folder(folder, storage_options) else ():
+            if IMAGES.has(name) and "/" not in name:
+                found.setdefault(name.rpartition(".")[0], []).append(name)
+        return found
+
+    are_ids = False if old_rules() else None
+    for name in names:
+        if name and are_ids is not False and not IMAGES.has(redacted(name)):
+            are_ids = are_ids or next(PathList(root, [name], storage_options).contents([0])) is None
+            folder, stem = os.path.split(name)
+            files = by_stem(joined(root, folder) or ".").get(stem, []) if are_ids else []
+            if files[1:]:
+                raise DataError(
+                    f"this could mean {listed(files)}. Give the suffix in the list.",
+                    path=redacted(joined(root, name)),
+                )
+            name += files[0].removeprefix(stem) if files else ""
+        yield name

@@ -1,0 +1,93 @@
+"""Files of images with labels and no other columns, whose schemas and fingerprints are in saved models."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from rowfeed.data.dataset import Dataset
+from rowfeed.formats.media.folders import is_in_archive
+from rowfeed.formats.media.kinds import IMAGES
+from rowfeed.formats.media.listing import listed_images, open_listing
+from rowfeed.formats.media.lists import FileList, check_all_exist, with_labels
+from rowfeed.formats.media.table import FileTable
+from rowfeed.readers.media.places import PATHS_TRIED, check_root
+from rowfeed.readers.media.tables import TablePlace, root_of_table, table_at
+from rowfeed.readers.options import choices_of, like_schema, on_error_of
+from rowfeed.schema.features.label_lists import whole_lists
+from rowfeed.schema.features.media.image import Image
+from rowfeed.schema.infer.media.images import ImageChoices, image_of
+from rowfeed.schema.naming import as_list
+from rowfeed.storage.remote.urls import redacted, root_of
+from rowfeed.storage.unpacking import plain_suffix
+from rowfeed.table.media import lists_as_text, open_media
+
+_OF_LABELS = ("task", "classes", "label_map", "na_values")
+_OF_TABLES = ("features", "label", "encoding")
+_ALLOWED = {
+    *("labels", "root", "like", "transform", "on_error", "max_bad_fraction", "storage_options", "encoding"),
+    *_OF_LABELS,
+    *ImageChoices.__annotations__.keys() - {"mask", "ignore_index"},
+}
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".jsonl")
+_MEAN_SOMETHING_IF_FALSE = ("header", "quote")
+
+
+def needs_no_columns(found: FileList | TablePlace, options: Mapping[str, Any], streaming: bool) -> bool:
+    """Whether the options ask only for images and their labels."""
+    like = like_schema(options.get("like"))
+    if like and like.media_columns != [Image.name]:
+        return False
+    given = {name for name, one in options.items() if one is not None and one is not False}
+    given = (given | (options.keys() & _MEAN_SOMETHING_IF_FALSE)) - _ALLOWED
+    if isinstance(found, FileList):
+        return not given
+    if streaming or found.found_in or given - {*_OF_TABLES} or len(as_list(options.get("features"))) > 1:
+        return False
+    is_file = isinstance(found.path, str) and plain_suffix(redacted(found.path)) in _TABLE_SUFFIXES
+    if found.format in ("parquet", "frame") and (is_file or found.format == "frame"):
+        return not table_at(IMAGES, found, options, checks_root=False).holds_files
+    return is_file
+
+
+def labelled_images(found: FileList | TablePlace, options: Mapping[str, Any]) -> Dataset:
+    like, policy = like_schema(options.get("like")), on_error_of(options)
+    choices = choices_of(options, None)
+    recipe = image_of(Image.name, choices, like.image if like else None)
+    files = found if isinstance(found, FileList) else _listed(found, options)
+    if (labels := options.get("labels")) is not None:
+        lists = whole_lists(options, like.target if like else None)
+        files = with_labels(files, lists_as_text(labels, lists), policy.skips)
+    table = FileTable(files)
+    table.doubt(recipe, doubts_bits=options.get("bits") is None and like is None)
+    of_labels = choices_of({name: options[name] for name in options.keys() & _OF_LABELS}, None)
+    source = open_media(table, recipe, of_labels, like, policy)
+    source = replace(source, fingerprint=table.identify(source.decoder), augments=recipe.is_random)
+    return Dataset(source, transform=options.get("transform"))
+
+
+def _listed(place: TablePlace, options: Mapping[str, Any]) -> FileList:
+    like, skips = like_schema(options.get("like")), on_error_of(options).skips
+    is_inside = isinstance(place.path, str) and is_in_archive(place.path)
+    root = root_of_table(place, options)
+    files = listed_images(
+        open_listing(
+            place.path if place.frame is None else place.frame,
+            options.get("encoding"),
+            skips,
+            options.get("storage_options"),
+        ),
+        root=root if root is not None else os.path.dirname(place.path if place.format != "frame" else ""),
+        features=options.get("features"),
+        label=options.get("label"),
+        like=like,
+        lists=whole_lists(options, like.target if like else None),
+        are_classes=options.get("task") == "classification" or options.get("classes") is not None,
+        storage_options=options.get("storage_options"),
+    )
+    if is_inside:
+        first = [*map(files.paths.path, range(min(len(files.paths), PATHS_TRIED)))]
+        check_root(IMAGES, first, files.paths.root, root_of(place.path), files.name)
+    if not (skips or files.faults):
+        check_all_exist(files)
+    return files
