@@ -1,9 +1,9 @@
 """One epoch's map from position to row, handed out as lists of rows that are cheap to read together."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from rowfeed.order.shares import EvenCut, Span
 
 _GROWTH = 4  # of each request over the one before, so that the first batch comes early
 _MAX_SCATTERED_ROWS = 1 << 16
+_MEASURED_GROUPS, _MEASURED_ROWS = 16, 256  # padding is then about a sixteenth of what it was
 _DENSE = 16  # a window then holds one row in so many
 _BLUR = 0.02  # lengths this close count as alike, so that a row has other neighbours in each epoch
 
@@ -58,7 +59,7 @@ class EpochOrder:
             aligned = self._blocks = plan.blocks(world_size, derive(self._seed, "blocks"))
         elif plan.layout.whole_blocks and plan.view.ascending and not (plan.shuffle or plan.sampling):
             aligned = plan.blocks(world_size, None)
-        shares = EvenCut(len(plan.view), world_size)
+        self._shares = shares = EvenCut(len(plan.view), world_size)
         aligned = aligned if plan.layout.whole_blocks else None
         self._windows = Windows(shares, plan.window_rows, group or 1, aligned, plan.part_rows)
 
@@ -69,8 +70,29 @@ class EpochOrder:
             return self._by_window(spans, 0 if self._group or plan.layout.whole_blocks else early)
         # The more rows a request has, the more of them are neighbours that one read can serve.
         is_dense = plan.shuffle and not plan.layout.by_row and len(plan.view) <= _DENSE * plan.window_rows
-        most = plan.window_rows if is_dense else max(1, min(plan.window_rows // 4, _MAX_SCATTERED_ROWS))
-        return self._growing(spans, early or most, most)
+        most = plan.window_rows if is_dense else self._most_scattered
+        return self._growing(spans, early or most, most, self._rows_at)
+
+    def by_length(
+        self, spans: Iterable[Span], group: int, lengths_of: Callable[[Indices], Indices]
+    ) -> Iterator[ReadRequest]:
+        """Requests for rows that are bucketed before they are decoded, and so in windows of any size."""
+        windows = Windows(self._shares, max(_MEASURED_ROWS, _MEASURED_GROUPS * group), group)
+
+        @lru_cache(1)
+        def window(first: int, last: int) -> Indices:
+            rows = self.rows(first, last)
+            return rows[bucketed(lengths_of(rows), group, derive(self._seed, "buckets", first))]
+
+        def rows_at(start: int, stop: int) -> Indices:
+            first, last = windows.around(start)
+            return window(first, last)[start - first : stop - first]
+
+        return self._growing(spans, min(group, self._most_scattered), self._most_scattered, rows_at)
+
+    @property
+    def _most_scattered(self) -> int:
+        return max(1, min(self.plan.window_rows // 4, _MAX_SCATTERED_ROWS))
 
     def windows(self) -> list[Span]:
         spans = [(0, 0)]
@@ -101,12 +123,14 @@ class EpochOrder:
             keys[request.picks] = np.arange(request.start, request.start + len(keys))
         return _core.hash_indices(keys, self._row_seed)
 
-    def _growing(self, spans: Iterable[Span], size: int, most: int) -> Iterator[ReadRequest]:
+    def _growing(
+        self, spans: Iterable[Span], size: int, most: int, rows_at: Callable[[int, int], Indices]
+    ) -> Iterator[ReadRequest]:
+        """`rows_at` may give only the first of the rows that it is asked for."""
         for start, stop in spans:
             while start < stop:
-                end = min(stop, start + size)
-                yield _sorted(self._rows_at(start, end), start, (start, end))
-                start, size = end, min(size * _GROWTH, most)
+                yield ReadRequest.of(rows := rows_at(start, min(stop, start + size)), start)
+                start, size = start + len(rows), min(size * _GROWTH, most)
 
     def _by_window(self, spans: Iterable[Span], early: int) -> Iterator[ReadRequest]:
         for start, stop in spans:

@@ -267,7 +267,9 @@ class Schema:
 
     def difference(self, other: "Schema") -> str | None:
         """How `other` encodes differently, as a phrase, or None. A label that one lacks is none."""
-        pair = (self, other) if self.task and other.task else (self._inputs, other._inputs)
+        # A transcript or a caption has a vocabulary that no input shares.
+        are_labelled = all(one.task or (one.texts and not one._inputs.texts) for one in (self, other))
+        pair = (self, other) if are_labelled else (self._inputs, other._inputs)
         features = ((schema.tabular, *schema.features) for schema in pair)
         ours, theirs = (dict(trait for each in own for trait in each.traits().items()) for own in features)
         ours |= self.preparation.traits(pair[0].used_columns)

@@ -22,13 +22,15 @@ from rowfeed.schema.infer.drafting import check_features
 from rowfeed.schema.schema import Schema
 from rowfeed.train.changed.inputs import Inputs, differs_from_raw, inputs_of, moments
 from rowfeed.train.changed.sampling import Sample, changes_batches, check_not_raw, sample_of
+from rowfeed.train.default.audio import for_audio, for_transcripts
 from rowfeed.train.default.pictures import for_picture
 from rowfeed.train.default.sizing import set_outputs, set_scaling, vocabulary
 from rowfeed.train.default.tables import for_table, has_named_texts, mlp, rescale_table
 from rowfeed.train.default.windows import for_changed_windows, for_windows
 from rowfeed.train.loop.batches import holds_samples, schema_of, source_of
-from rowfeed.train.networks import Network
+from rowfeed.train.networks import MLP, Network
 from rowfeed.train.provenance import Provenance, remember
+from rowfeed.train.step.transcripts import transcript_of
 
 __all__ = ["default"]
 
@@ -39,8 +41,9 @@ _OF_ANY_SIZE = {"pixel_values", "input_values", "attention_mask", "audio_attenti
 
 
 def default(data: Any) -> nn.Module:
-    """An MLP for tables, texts and sequences, a CNN for pictures, or a forecaster for windows.
+    """An MLP for tables, texts and sequences, a CNN for pictures or sound, or a forecaster for windows.
 
+    For clips with a transcript, it is a small model that learns by CTC.
     `data` is a data set, a loader or a schema. Beside other columns, a picture or a clip feeds the MLP.
     It scales raw inputs and large targets itself. It gives a logit for each class, or is shaped as `y`.
     After a transform, a map or a `collate_fn`, it is made for what some of the batches then hold.
@@ -49,6 +52,9 @@ def default(data: Any) -> nn.Module:
     """
     schema = data if isinstance(data, Schema) else schema_of(data)
     check_not_raw(schema, data, "models.default")
+    if schema and transcript_of(schema):
+        remember(transcriber := for_transcripts(schema), Provenance(schema))
+        return transcriber
     if needs_language_model(schema):
         raise ValueError(
             "models.default has no language model, which chats, packed blocks and text_target= need. Pass "
@@ -72,11 +78,16 @@ def default(data: Any) -> nn.Module:
     if schema.array or (schema.image and not schema.has_media_among_others):
         model = _for_arrays(schema, data, head)
     else:
-        model = for_windows(schema, data, head) if schema.feature(Windows) else for_table(schema, data, head)
+        model = for_windows(schema, data, head) if schema.feature(Windows) else _for_rows(schema, data, head)
     if target.task == "regression" and target.mean:
         set_outputs(model, torch.tensor(target.mean), torch.tensor(target.std))
     remember(model, Provenance(schema))
     return model
+
+
+def _for_rows(schema: Schema, data: object, head: dict[str, Any]) -> Network:
+    is_alone = not schema.has_media_among_others
+    return for_audio(schema.audio, head) if schema.audio and is_alone else for_table(schema, data, head)
 
 
 def _for_changed(data: Any, schema: Schema | None) -> Network | None:
@@ -114,8 +125,8 @@ def _for_changed(data: Any, schema: Schema | None) -> Network | None:
 
 
 def _keeps_structure(sample: Sample, schema: Schema) -> bool:
-    """Whether windows, sequences, several texts or media among others still have their keys and shapes."""
-    others = schema.sequences or has_named_texts(schema) or schema.has_media_among_others
+    """Whether windows, sequences, clips, several texts or media among others still have their keys and shapes."""
+    others = schema.sequences or schema.audio or has_named_texts(schema) or schema.has_media_among_others
     if not (sample.raw and (schema.feature(Windows) or others)):
         return False
     (x, y), (raw, raw_y) = sample.batches[0][:2], sample.raw[0][:2]
@@ -130,8 +141,9 @@ def _keeps_structure(sample: Sample, schema: Schema) -> bool:
 def _for_structured(sample: Sample, y: Tensor, schema: Schema, target: Target, data: object) -> Network:
     if schema.feature(Windows):
         return for_changed_windows(schema, data, _changed_head(target, y.flatten(0, 1), data), sample)
-    model = for_table(schema, data, _changed_head(target, y, data))
-    rescale_table(model, schema, [x for x, *_ in sample.batches])
+    model = _for_rows(schema, data, _changed_head(target, y, data))
+    if isinstance(model, MLP):
+        rescale_table(model, schema, [x for x, *_ in sample.batches])
     return model
 
 

@@ -3,6 +3,7 @@
 Whole models that `torch.save` wrote may name their classes here.
 """
 
+from rowfeed.train.architectures.audio import AudioCNN, Transcriber
 from rowfeed.train.architectures.cnn import CNN, Pool
 from rowfeed.train.architectures.forecaster import Forecaster
 from rowfeed.train.architectures.media import MediaMLP
@@ -14,13 +15,17 @@ __all__ = [
     "CNN",
     "MLP",
     "Affine",
+    "AudioCNN",
     "Forecaster",
     "InputNames",
     "MediaMLP",
     "Network",
     "Pool",
     "TextBag",
+    "Transcriber",
     "named_tensors",
 ]
 
-NETWORKS: dict[str, type[Network]] = {"MLP": MLP, "CNN": CNN, "Forecaster": Forecaster, "MediaMLP": MediaMLP}
+NETWORKS: dict[str, type[Network]] = {
+    kind.__name__: kind for kind in (MLP, CNN, Forecaster, MediaMLP, AudioCNN, Transcriber)
+}

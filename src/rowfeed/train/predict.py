@@ -30,7 +30,7 @@ from rowfeed.loader.loader import Loader
 from rowfeed.loader.stock import loader_within
 from rowfeed.schema.schema import Schema
 from rowfeed.train.loop.batches import (
-    EVALUATION_BATCH_SIZE,
+    evaluation_batch_size,
     evaluation_batches,
     holds_samples,
     schema_of,
@@ -43,6 +43,7 @@ from rowfeed.train.output.predictions import OutputDecoder, StreamInputs, input_
 from rowfeed.train.provenance import check_encoding, provenance_of, warn_of_raw_inputs
 from rowfeed.train.step.calling import Forward, undistributed, with_row_axis
 from rowfeed.train.step.devices import Device, Precision, half_type, may_reuse_memory, moved, place
+from rowfeed.train.step.transcripts import Transcripts
 
 ROWS_A_ROUND = 1 << 17  # for each rank, between two deliveries to the one that writes
 VALUES_A_PIECE = 1 << 16
@@ -65,6 +66,8 @@ def predict(
 ) -> Any:
     """Write predictions to `out` and return its path, or return the model's outputs as one tensor.
 
+    For clips that a model has learnt to transcribe, it returns a list of texts.
+
     >>> rf.predict(model, rf.read_csv("test.csv", like=train), out="predictions.csv", keep=["id"])
     >>> rf.predict(model, [{"age": 31, "city": "Oslo"}], probabilities=True)
 
@@ -85,12 +88,13 @@ def predict(
     known, schema = provenance_of(model), schema_of(data)
     check_encoding(known.schema, schema, "this data")
     warn_of_raw_inputs(known, data, "this data", is_raw=is_records(data))
-    if labels_tokens(schema) or (needs_language_model(schema) and out is not None):
+    transcripts = Transcripts.of(model, known.schema or schema)
+    if not transcripts and (labels_tokens(schema) or (needs_language_model(schema) and out is not None)):
         raise ValueError(
             "predict gives one answer for each row, and a language model gives one for each token. For its "
             "loss on this data, call evaluate. For text, call the model's own generate."
         )
-    decoder = OutputDecoder(known, schema, probabilities)
+    decoder = OutputDecoder(known, schema, probabilities, transcripts)
     keep = [keep] if isinstance(keep, str) else list(keep)
     if keep and out is None:
         raise ValueError("keep= copies columns into a file. Pass out= too.")
@@ -106,8 +110,8 @@ def predict(
         as_tables = partial(
             tables, decoder=decoder, inputs=None if out is None else input_rows(rows, keep), keep=keep
         )
-    runner = _Runner(undistributed(model), device, half_type(mixed_precision, device))
-    size = batch_size or EVALUATION_BATCH_SIZE
+    runner = _Runner(undistributed(model), device, half_type(mixed_precision, device), transcripts)
+    size = batch_size or evaluation_batch_size(known.schema)
     if isinstance(data, Tensor | np.ndarray):
         pieces = runner.outputs(data[start : start + size] for start in range(0, len(data), size))
     elif is_records(data):
@@ -115,6 +119,9 @@ def predict(
     else:
         pieces = runner.in_file_order(data, rank_group, batch_size, num_workers)
     with evaluating(model), closing(pieces):
+        if out is None and transcripts:
+            texts = [text for piece in pieces for text in transcripts.texts(piece)]
+            return rank_group.on_leader(lambda: texts)
         if out is None:
             parts = [decoder.as_tensor(piece) for piece in pieces if rank_group.leads]
             return rank_group.on_leader(lambda: torch.cat(parts) if parts else torch.empty(0))
@@ -130,8 +137,14 @@ def predict(
 
 
 class _Runner:
-    def __init__(self, model: nn.Module, device: torch.device, half: torch.dtype | None) -> None:
-        self._model, self._device, self._half = model, device, half
+    def __init__(
+        self,
+        model: nn.Module,
+        device: torch.device,
+        half: torch.dtype | None,
+        transcripts: Transcripts | None,
+    ) -> None:
+        self._model, self._device, self._half, self._transcripts = model, device, half, transcripts
         self._forward = Forward()
 
     def outputs(self, batches: Iterable[Any]) -> Generator[Tensor]:
@@ -142,6 +155,9 @@ class _Runner:
             x = batch[0] if isinstance(batch, tuple | list) and not isinstance(batch[0], str) else batch
             with torch.autocast(self._device.type, self._half, enabled=self._half is not None):
                 output = self._forward(self._model, moved(x, self._device, reused))
+            if self._transcripts:  # each batch has a width of its own
+                yield self._transcripts.ids(output, moved(x, self._device, reused)).cpu()
+                continue
             output = with_row_axis(output, count_rows(x))
             # A model under CUDA graphs gives each output in the memory of the last.
             held.append(output.to(torch.float32 if self._half else output.dtype, copy=True))

@@ -103,6 +103,10 @@ class DecodedSource:
         """The field `name`, if it holds ids and not text."""
         return CachedTokens(self._file, self._stored, name) if self._kept[name].dtype == np.int32 else None
 
+    def lengths(self, rows: Indices, name: str) -> Indices:
+        """Of a ragged field, for ascending `rows`."""
+        return CachedTokens(self._file, self._stored, name).token_counts(rows)
+
     def labels(self, rows: RowView) -> NDArray[Any]:
         return labels_of(
             rows, self.fields["y"], lambda run, out: self._file.read(self._stored.rank(run), out, ["y"])

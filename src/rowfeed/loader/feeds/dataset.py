@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, cast
 from rowfeed.arrays import row_bytes
 from rowfeed.batch.batches import BatchGroup
 from rowfeed.data.dataset import Dataset
+from rowfeed.data.sources.clip_lengths import ClipLengths
 from rowfeed.data.sources.row_reader import RowReader
 from rowfeed.data.windows.reader import WindowReader, plan_for_rows
 from rowfeed.data.windows.source import WindowSource
@@ -45,8 +46,8 @@ class DatasetFeed(Feed):
         self._warned = False
         if settings.bucket and not any(field.ragged for field in data.fields.values()):
             raise ValueError(
-                f"bucket=True groups rows by the length of their text, but {printable(data.origin.name)} has "
-                "no text column. Open it with read_text, or with text=."
+                f"bucket=True groups rows by the length of their text or clip, but {printable(data.origin.name)} "
+                "has no text column. Open it with read_text, or with text= or audio=."
             )
         if settings.balance and isinstance(data.source, WindowSource):
             raise ValueError(
@@ -68,6 +69,7 @@ class DatasetFeed(Feed):
         )
         if isinstance(data.source, WindowSource):
             self._plan = plan_for_rows(self._plan, data.source)
+        self._clip_lengths = ClipLengths.of(data.source, data.schema, settings.threads)
 
     def identity(self) -> dict[str, Any]:
         settings = self.settings
@@ -108,6 +110,9 @@ class DatasetFeed(Feed):
         """The rows at these positions of an epoch that began on `world_size` ranks. The caller closes it."""
         self._warn_of_a_poor_order(world_size)
         settings = self.settings
+        if group and self._clip_lengths:
+            order = EpochOrder(self._plan, epoch, world_size)
+            return self._reader_of(order, order.by_length(spans, group, self._clip_lengths))
         order = EpochOrder(self._plan, epoch, world_size, group)
         # On a network, a large batch read row by row takes as many requests as a window.
         waits = self._plan.layout.concurrency

@@ -33,6 +33,11 @@ class Widths:
         assert settings.max_tokens
         self.budget = Budget(settings.max_tokens, None if settings.keeps_batches else settings.batch_size)
         self._name, schemas = printable(name), list(_schemas(recipe))
+        if any(schema.audio and not schema.audio.duration for schema in schemas):
+            raise ValueError(
+                f"max_tokens= counts tokens, and would not bound the clips of {self._name}. Pass batch_size=, "
+                "with bucket=True for less padding."
+            )
         if not all(map(with_tokens, schemas)):
             raise ValueError(
                 f"max_tokens= counts the tokens of texts or the items of sequences, and "

@@ -16,10 +16,12 @@ from rowfeed.loader.delivery.processes import workers_tied_to_parent
 from rowfeed.loader.loader import Loader
 from rowfeed.loader.ranks import find_ranks
 from rowfeed.loader.stock import loader_within
+from rowfeed.schema.features.texts.target import target_texts
 from rowfeed.schema.features.windows import Windows
 from rowfeed.schema.schema import Schema
 
 EVALUATION_BATCH_SIZE = 256
+_EVALUATED_CLIPS = 16
 
 
 def holds_samples(data: object) -> bool:
@@ -86,7 +88,7 @@ def evaluation_batches(
         _check_max_tokens(data, max_tokens)
     if isinstance(data, Loader) or holds_samples(data):
         if batch_size is max_tokens is None and not isinstance(data, torch_data.IterableDataset):
-            batch_size = EVALUATION_BATCH_SIZE
+            batch_size = evaluation_batch_size(schema_of(data))
         with Loader.for_evaluation(data, batch_size, device=device, **options) as loader:
             yield loader
     elif isinstance(data, torch_data.DataLoader) and _augments(data.dataset) and data.batch_sampler:
@@ -96,6 +98,11 @@ def evaluation_batches(
         )
     else:
         yield data
+
+
+def evaluation_batch_size(schema: Schema | None) -> int:
+    """A clip may have millions of samples."""
+    return _EVALUATED_CLIPS if schema and schema.audio else EVALUATION_BATCH_SIZE
 
 
 def source_of(data: Any) -> Any:
@@ -130,6 +137,11 @@ def check_labelled(expected: Schema | None, data: object, what: str) -> None:
     found = schema_of(data)
     if found and not found.target and future_of(found):
         raise ValueError(f"{what} is of forecasts, whose future has no labels to compare the outputs with.")
+    if expected and found and expected.media_columns and target_texts(expected) and not target_texts(found):
+        raise ValueError(
+            f"{what} has no text {listed(target_texts(expected))} to compare the outputs with. If it is stored "
+            "under another name, pass text_target= when reading."
+        )
     if expected and expected.target and found and not found.target:
         raise ValueError(
             f"{what} has no label {listed(expected.target.names)} to compare the outputs with. If it is "

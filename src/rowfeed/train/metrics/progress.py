@@ -14,6 +14,7 @@ from rowfeed.errors import counted, listed, printable
 from rowfeed.schema.features.target import Task
 from rowfeed.schema.schema import Schema
 from rowfeed.train.metrics.history import RUN_FIGURES
+from rowfeed.train.step.transcripts import transcript_of
 
 PLAIN_INTERVAL = 30.0  # seconds between lines within an epoch, where there is no bar
 
@@ -55,7 +56,9 @@ class Progress:
             return
         self._announced = True
         what: str = task or "the loss of step="
-        if task and needs_language_model(schema):
+        if transcript := transcript_of(schema):
+            what = f"transcribing {listed(transcript.columns)}"
+        elif task and needs_language_model(schema):
             what = "predicting tokens"
         elif task and schema and schema.target:
             what += f" of {listed(schema.target.names, 4)}"

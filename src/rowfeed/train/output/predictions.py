@@ -21,6 +21,7 @@ from rowfeed.table.queries import read_records
 from rowfeed.table.sampled import Tally
 from rowfeed.train.loop.batches import future_of
 from rowfeed.train.provenance import Provenance
+from rowfeed.train.step.transcripts import Transcripts
 
 Columns: TypeAlias = dict[str, Any]
 """By name: an Arrow array of predictions, or a list of an input column's values."""
@@ -32,7 +33,16 @@ _NONE = np.empty(0, np.int64)
 class OutputDecoder:
     """What a model's outputs mean. Those for a window are a row for each future step."""
 
-    def __init__(self, known: Provenance, schema: Schema | None, probabilities: bool) -> None:
+    def __init__(
+        self,
+        known: Provenance,
+        schema: Schema | None,
+        probabilities: bool,
+        transcripts: Transcripts | None = None,
+    ) -> None:
+        if probabilities and transcripts:
+            raise ValueError("probabilities=True needs classes, and this model writes transcripts.")
+        self._transcripts = transcripts
         target = (known.schema and known.schema.target) or (schema and schema.target)
         self._task = known.task or (target.task if target else None)
         self._names = target.outputs if target else ("prediction",)
@@ -49,6 +59,8 @@ class OutputDecoder:
         return chances.reshape(len(output), self._future, -1) if self._future else chances
 
     def as_columns(self, output: Tensor) -> Columns:
+        if self._transcripts:
+            return {self._transcripts.text.name: pa.array(self._transcripts.texts(output), pa.string())}
         output = self._by_step(output)
         output = output.reshape(len(output), -1)
         output = output.float() if output.dtype in (torch.float16, torch.bfloat16) else output

@@ -8,10 +8,12 @@ from torch import Tensor, nn
 
 from rowfeed.data.stock.model_arguments import refuse_preferences
 from rowfeed.loader.delivery.counting import count_rows
+from rowfeed.train.loop.batches import schema_of
 from rowfeed.train.step.calling import Forward
 from rowfeed.train.step.devices import may_reuse_memory, moved
 from rowfeed.train.step.named_labels import NamedLabels
 from rowfeed.train.step.objective import Objective, Outcome
+from rowfeed.train.step.transcripts import Transcripts
 
 UserStep: TypeAlias = Callable[[Any, Any], Any]
 
@@ -34,13 +36,16 @@ class Step:
     ) -> None:
         self.objective, self.device, self.half, self.own = objective, device, half, own
         self._forward, self._reused = Forward(), may_reuse_memory(data)
-        self._labels = NamedLabels()
+        self._labels, self._schema = NamedLabels(), schema_of(data)
         objective.to(device)
 
     def __call__(self, model: nn.Module, batch: Any) -> Outcome:
         if self.own is not None:
             return self._call_own(self.own, model, batch)
         if not (isinstance(batch, tuple | list) and 2 <= len(batch) <= 3):
+            transcripts = Transcripts.of(model, self._schema)
+            if transcripts and isinstance(batch, Mapping) and "labels" in batch:
+                return self._transcribed(transcripts, model, batch)
             batch = self._as_pair(model, batch)
         device, reused = self.device, self._reused
         x, y = moved(batch[0], device, reused), moved(batch[1], device, reused)
@@ -60,6 +65,17 @@ class Step:
             output = output.float()
         w = moved(batch[2], device, reused) if len(batch) == 3 else None
         return self.objective(output, y, w, batch[1] if isinstance(batch[1], Tensor) else y)
+
+    def _transcribed(self, transcripts: Transcripts, model: nn.Module, batch: Mapping[str, Any]) -> Outcome:
+        if self.objective._loss is not None:
+            raise ValueError(
+                "A transcript is learnt by CTC, so leave loss= out. For another loss, pass step=."
+            )
+        x = moved(dict(batch), self.device, self._reused)
+        labels = x.pop("labels")
+        with torch.autocast(self.device.type, self.half, enabled=self.half is not None):
+            logits = self._forward(model, x)
+        return transcripts.outcome(logits, x, labels, is_scored=not model.training)
 
     def _as_pair(self, model: nn.Module, batch: Any) -> tuple[Any, Any]:
         if isinstance(batch, Mapping):
