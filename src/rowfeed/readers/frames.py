@@ -16,13 +16,14 @@ from rowfeed.data.dataset import Dataset
 from rowfeed.errors import DataError, printable
 from rowfeed.formats.arrow.columns import plain
 from rowfeed.formats.arrow.frame import FrameTable
+from rowfeed.formats.arrow.huggingface import with_classes
 from rowfeed.formats.arrow.takeable import takeable
 from rowfeed.readers.joins import is_frame
 from rowfeed.readers.options import FrameOptions, check_names, finished, requested_columns, table_request
 from rowfeed.schema.infer.options import NAMING_COLUMNS
 from rowfeed.table.prepared.opening import open_source
 
-_HASHED_ROWS = 1 << 14  # at a time
+_HASHED_ROWS, _HASHED_FILES = 1 << 14, 64  # at a time
 
 
 @checked
@@ -34,10 +35,18 @@ def from_frame(frame: Any, **options: Unpack[FrameOptions]) -> Dataset:
     >>> train, val = rf.from_frame(df, label="price", standardize=True).split(0.9, 0.1)
     """
     check_names(from_frame, options, FrameOptions)
-    request, table = table_request(_by_name(frame, options), None), takeable(_as_arrow(frame))
+    request, table = table_request(_by_name(frame, options), None), takeable(as_arrow(frame))
+    requested = requested_columns(request)
+    if requested.media and isinstance(frame, pa.Table):
+        with suppress(ValueError):  # the rows do not depend on it
+            table = pa.Table.from_arrays(
+                table.columns, schema=with_classes(table.schema, frame.schema.metadata)
+            )
     if not len(table) or not table.num_columns:
         raise DataError("the frame has no rows of data.")
-    rows = FrameTable(table, "the frame", requested_columns(request), _fingerprint(table))
+    rows = FrameTable(
+        table, "the frame", requested, _fingerprint(table, _HASHED_FILES if requested.media else _HASHED_ROWS)
+    )
     if _is_pandas(frame):
         # While another view of it lives, pandas 3 copies what the user writes to.
         weakref.finalize(rows, id, frame.copy(deep=False))
@@ -62,7 +71,7 @@ def _by_name(frame: Any, options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: named(given) if name in NAMING_COLUMNS else given for name, given in options.items()}
 
 
-def _as_arrow(frame: Any) -> pa.Table:
+def as_arrow(frame: Any) -> pa.Table:
     if hasattr(frame, "collect") and hasattr(frame, "explain"):
         raise TypeError(
             "from_frame takes a frame that is in memory. For a lazy one, call its collect() first."
@@ -119,11 +128,11 @@ def _from_series(values: Any) -> Any:
     )
 
 
-def _fingerprint(table: pa.Table) -> str:
+def _fingerprint(table: pa.Table, step: int) -> str:
     """Of every value, since no file's stamp tells of an edit. It does not depend on the chunks."""
     hashed = xxhash.xxh3_64(table.schema.serialize())
     for column in table.columns:
-        for start in range(0, len(table), _HASHED_ROWS):
-            parts = [plain(part) for part in column.slice(start, _HASHED_ROWS).chunks]
+        for start in range(0, len(table), step):
+            parts = [plain(part) for part in column.slice(start, step).chunks]
             hashed.update(pa.record_batch([pa.concat_arrays(parts)], [""]).serialize())
     return hashed.hexdigest()

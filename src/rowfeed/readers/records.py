@@ -1,8 +1,11 @@
 """`read_jsonl`, `read_parquet` and `read_arrow`."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, Unpack, overload
+
+import numpy as np
 
 from rowfeed.batch.transforms import Transforms
 from rowfeed.checking import checked
@@ -12,8 +15,10 @@ from rowfeed.data.stream import Stream
 from rowfeed.data.streams.row_groups import GroupSource
 from rowfeed.errors import DataError
 from rowfeed.formats.arrow import ipc
-from rowfeed.formats.arrow.huggingface import saved_files
+from rowfeed.formats.arrow.huggingface import column_kinds, saved_files
 from rowfeed.formats.arrow.leaves import RequestedColumns
+from rowfeed.formats.arrow.media.table import GroupsWithMedia
+from rowfeed.formats.arrow.row_groups import GroupFormat
 from rowfeed.formats.arrow.table import GroupedTable
 from rowfeed.formats.json import format as jsonl
 from rowfeed.formats.json.columns import JsonChoices
@@ -35,13 +40,16 @@ from rowfeed.readers.options import (
     requested_columns,
     table_request,
 )
+from rowfeed.schema.features.media.cell import MediaCell
 from rowfeed.schema.infer.options import na_values_of, named_columns
 from rowfeed.schema.naming import as_list, loosely
 from rowfeed.storage.file import File
-from rowfeed.storage.files import Paths, all_spelled, find_files, repeatable
+from rowfeed.storage.files import Options, Paths, all_spelled, find_files, repeatable
 from rowfeed.storage.unpacking import readable_in_place
 from rowfeed.table.prepared.opening import Possible, TableRequest, all_rows, keeps_nothing, open_source
 from rowfeed.table.table import name_of
+
+_FIRST_FILES = 8
 
 
 @overload
@@ -149,14 +157,14 @@ def _parquet_table(
     numbers, keys = possible_files(partitions, request)
     if len(numbers) < len(files) and request.ops.where:
         tried = numbers or [0]
-        table = GroupedTable(form, [files[at] for at in tried], requested, [partitions[at] for at in tried])
+        table = _grouped(form, [files[at] for at in tried], requested, [partitions[at] for at in tried])
         # A column that the files hold themselves is read from them, whatever their folders say.
         own = {loosely(name) for name in table.columns if name not in table.constant_names}
         if own.isdisjoint(map(loosely, keys)):
             if not numbers:
                 raise keeps_nothing(name_of(files), request.ops.where.text)
             return table, replace(request, typed=keys)
-    return GroupedTable(form, files, requested, partitions), request
+    return _grouped(form, files, requested, partitions), request
 
 
 @overload
@@ -187,12 +195,50 @@ def arrow_rows(
     path: Paths, request: TableRequest, options: ColumnarOptions, streaming: bool, pack: int | None
 ) -> Any:
     paths, storage_options = all_spelled(path), options.get("storage_options")
-    shards = [shard for one in paths for shard in saved_files(one, storage_options)]
-    files = [readable_in_place(file) for file in find_files(shards, ipc.SUFFIXES, storage_options)]
+    files = [*map(readable_in_place, _arrow_files(paths, storage_options))]
     requested = _requested(request)
     partitions = partitions_of(files, paths, {*requested.named, *requested.trained})
-    table = GroupedTable(ipc.IpcFormat(), files, requested, partitions)
+    table = _grouped(ipc.IpcFormat(), files, requested, partitions)
     return _read_columnar(table, request, all_rows, options, streaming, pack)
+
+
+def stored_columns(
+    path: Paths, kind: Literal["parquet", "arrow"], storage_options: Options
+) -> Mapping[str, str]:
+    """The first file's columns, each with "image", "audio", "bytes", "classes" or "", by its schema alone."""
+    form, files = _found(path, kind, storage_options)
+    file = readable_in_place(files[0]) if kind == "arrow" else files[0]
+    return column_kinds(form.stored_schema(file, form.footer(file)))
+
+
+def first_files(
+    path: Paths, kind: Literal["parquet", "arrow"], column: str, storage_options: Options
+) -> list[MediaCell | str]:
+    """A few of the first values of a column that `stored_columns` says are "bytes"."""
+    form, files = _found(path, kind, storage_options)
+    for file in map(readable_in_place, files) if kind == "arrow" else files:
+        if form.contents(file, form.footer(file))[1].sum():
+            table = GroupsWithMedia(form, [file], RequestedColumns(media=(column,)))
+            rows = np.arange(min(len(table), _FIRST_FILES))
+            return [cell for at in table.leaves.media for cell in table.media(rows, at)]
+    return []
+
+
+def _found(path: Paths, kind: str, storage_options: Options) -> tuple[GroupFormat, list[File]]:
+    if kind == "parquet":
+        return parquet.ParquetFormat(), find_files(all_spelled(path), parquet.SUFFIXES, storage_options)
+    return ipc.IpcFormat(), _arrow_files(all_spelled(path), storage_options)
+
+
+def _arrow_files(paths: list[str], storage_options: Options) -> list[File]:
+    shards = [shard for one in paths for shard in saved_files(one, storage_options)]
+    return find_files(shards, ipc.SUFFIXES, storage_options)
+
+
+def _grouped(
+    form: GroupFormat, files: list[File], requested: RequestedColumns, partitions: Sequence[Mapping[str, Any]]
+) -> GroupedTable:
+    return (GroupsWithMedia if requested.media else GroupedTable)(form, files, requested, partitions)
 
 
 def _requested(request: TableRequest) -> RequestedColumns:

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -63,6 +63,26 @@ def array_at(batch: pa.RecordBatch, keys: tuple[str, ...]) -> pa.Array:
     for key in keys[1:]:
         array = array if types.is_null(array.type) else pc.struct_field(plain(array), [key])
     return array
+
+
+def without(batch: pa.RecordBatch, fields: Iterable[tuple[str, ...]]) -> pa.RecordBatch:
+    """Less the columns, or the fields within them, that these keys lead to."""
+
+    def less(struct: pa.Array, keys: tuple[str, ...]) -> pa.Array:
+        if not types.is_struct((struct := plain(struct)).type):
+            return struct
+        parts = zip((field.name for field in struct.type), struct.flatten(), strict=True)
+        kept = {n: less(part, keys[1:]) if n == keys[0] else part for n, part in parts if (n,) != keys}
+        if not kept:
+            return pa.nulls(len(struct))
+        return pa.StructArray.from_arrays([*kept.values()], [*kept], mask=struct.is_null())
+
+    for name, *inner in fields:
+        if (at := batch.schema.get_field_index(name)) >= 0:
+            batch = (
+                batch.set_column(at, name, less(batch[at], (*inner,))) if inner else batch.remove_column(at)
+            )
+    return batch
 
 
 def plain(array: pa.Array) -> pa.Array:

@@ -2,27 +2,60 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
 
 from rowfeed.errors import DataError, listed
-from rowfeed.formats.arrow.schemas import CLASSES
+from rowfeed.formats.arrow.columns import is_bytes
+from rowfeed.formats.arrow.schemas import CLASSES, leaf_fields
 from rowfeed.storage.files import Options, find_files, is_folder, joined, walk
 from rowfeed.storage.remote.urls import redacted
 
 _STATE, _SPLITS = "state.json", "dataset_dict.json"
+_KINDS = {"Image": "image", "Audio": "audio", "ClassLabel": "classes"}
+_UNKNOWN_FORM = "its Hugging Face metadata has an unknown form"
 
 
 def class_labels(metadata: Mapping[bytes, bytes] | None) -> dict[str, dict[bytes, str]]:
     """For each `ClassLabel` column, the metadata that gives its field those classes."""
-    described = (metadata or {}).get(b"huggingface", b"{}")
     try:
-        features = json.loads(described).get("info", {}).get("features") or {}
         return {
             column: {CLASSES: json.dumps([str(name) for name in feature["names"]])}
-            for column, feature in features.items()
-            if isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
+            for column, feature in _features(metadata).items()
+            if feature.get("_type") == "ClassLabel"
         }
-    except (AttributeError, KeyError, TypeError):
-        raise ValueError("its Hugging Face metadata has an unknown form") from None
+    except (KeyError, TypeError):
+        raise ValueError(_UNKNOWN_FORM) from None
+
+
+def with_classes(schema: pa.Schema, metadata: Mapping[bytes, bytes] | None) -> pa.Schema:
+    classes = class_labels(metadata)
+    return pa.schema(pa.field(field.name, field.type, True, classes.get(field.name)) for field in schema)
+
+
+def column_kinds(schema: pa.Schema) -> dict[str, str]:
+    """Each column, with "image", "audio", "classes", "bytes" or ""."""
+    features: dict[str, Any] = {}
+    with suppress(ValueError):
+        features = _features(schema.metadata)
+
+    def kind_of(field: pa.Field) -> str:
+        inner = dict(leaf_fields([field]))
+        content = inner.get((field.name, "bytes")) if (field.name, "path") in inner else None
+        has_bytes = is_bytes(inner.get((field.name,), pa.null())) or (content and is_bytes(content))
+        return _KINDS.get(str(features.get(field.name, {}).get("_type")), "bytes" if has_bytes else "")
+
+    return {field.name: kind_of(field) for field in schema}
+
+
+def _features(metadata: Mapping[bytes, bytes] | None) -> dict[str, dict[str, Any]]:
+    try:
+        features = json.loads((metadata or {}).get(b"huggingface", b"{}")).get("info", {}).get("features")
+        return {column: feature for column, feature in (features or {}).items() if isinstance(feature, dict)}
+    except AttributeError:
+        raise ValueError(_UNKNOWN_FORM) from None
 
 
 def saved_files(path: str, storage_options: Options) -> list[str]:

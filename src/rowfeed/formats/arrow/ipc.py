@@ -1,9 +1,10 @@
 """Arrow IPC, also called Feather, in its file form and its stream form. A record batch is a row group."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -15,22 +16,24 @@ from numpy.typing import NDArray
 
 from rowfeed.arrays import Indices
 from rowfeed.errors import DataError
+from rowfeed.formats.arrow.buffers import CONTINUATION, HEADER_BYTES, BatchBuffers, Keys, has_values_apart
+from rowfeed.formats.arrow.columns import without
+from rowfeed.formats.arrow.flatbuffers import field_at, followed, number_at, value_of
 from rowfeed.formats.arrow.huggingface import class_labels
+from rowfeed.formats.arrow.media.batches import BatchValues
 from rowfeed.formats.arrow.row_groups import Columns, GroupFormat, Slabs, blaming, combined, rows_in_slab
 from rowfeed.formats.arrow.schemas import leaf_fields
 from rowfeed.formats.arrow.takeable import takeable, takeable_type
 from rowfeed.storage.cache import cached
-from rowfeed.storage.file import File
+from rowfeed.storage.file import File, overlapped
 from rowfeed.storage.watched import WatchedFile
 from rowfeed.table.table import CACHE_VERSION, load_arrays, save_arrays
 
 SUFFIXES = (".arrow", ".arrows", ".feather", ".ipc")
 _FILE_MARK = b"ARROW1"
 _DICTIONARY, _RECORD_BATCH = 2, 3  # kinds of message
-_CONTINUATION = -1
 _HUGE_BYTES = 64 << 20
 _MOST_PADDING = 72  # with the closing mark
-_HEADER_BYTES = 1024  # which most messages' headers fit in
 _MESSAGE = np.dtype([(name, "<i8") for name in ("start", "stop", "kind", "rows", "dictionary", "extends")])
 
 
@@ -48,6 +51,14 @@ class Contents:
     @property
     def serialized_size(self) -> int:
         return self.messages.nbytes
+
+    @cached_property
+    def of_bytes(self) -> list[Keys]:
+        """The columns and fields that may hold whole files."""
+        return [keys for keys, kind in leaf_fields(self.schema) if has_values_apart(kind)]
+
+    def buffers(self, file: File, group: int) -> Callable[[], BatchBuffers]:
+        return partial(BatchBuffers, file, *self.batches[group].tolist()[:2], self.schema)
 
 
 class IpcFormat(GroupFormat):
@@ -85,6 +96,16 @@ class IpcFormat(GroupFormat):
             list(leaf_fields(schema))  # which decodes the inner names too
         return schema, footer.batches["rows"].copy(), file.size
 
+    def stored_schema(self, file: File, footer: Contents) -> pa.Schema:
+        return footer.schema
+
+    def column_bytes(self, file: File, footer: Contents, group: int) -> dict[str, int]:
+        with _blaming(file, f"record batch {group} is damaged", struct.error, IndexError) as watched:
+            return footer.buffers(watched, group)().sizes()
+
+    def values(self, file: File, footer: Contents, group: int, keys: Keys, caches: bool) -> BatchValues:
+        return BatchValues(footer.buffers(file, group), keys)
+
     def slab_rows(self, file: File, footer: Contents, group: int, columns: Columns) -> int:
         start, stop, _, rows, *_ = footer.batches[group].tolist()
         return rows_in_slab(rows, max(stop - start, 4 * rows * len(columns or footer.schema)))
@@ -112,16 +133,50 @@ def _decoded(file: File, footer: Contents, groups: list[int], columns: Columns) 
     beginnings = {".".join(keys[: count + 1]) for keys in paths for count in range(len(keys))}
     wanted = [at for at, name in enumerate(footer.schema.names) if name in beginnings]
     options = pa.ipc.IpcReadOptions(included_fields=wanted, use_threads=False)
-    with _blaming(
-        file, f"record batch {groups[0]}{' or a later one' * (len(groups) > 1)} is damaged"
-    ) as watched:
-        if footer.is_stream:
+    problem = f"record batch {groups[0]}{' or a later one' * (len(groups) > 1)} is damaged"
+
+    def is_wanted(keys: Keys) -> bool:
+        around = (".".join(keys[:count]) for count in range(1, len(keys)))
+        return columns is None or ".".join(keys) in beginnings or any(path in columns for path in around)
+
+    # pyarrow reads all of a stream's batch, and all of a struct's fields.
+    spares = any(
+        not is_wanted(keys) and (footer.is_stream or is_wanted(keys[:1])) for keys in footer.of_bytes
+    )
+    with _blaming(file, problem, struct.error, IndexError) as watched:
+        if spares:
+            table = pa.ipc.open_stream(_lean(watched, footer, groups, is_wanted), options=options).read_all()
+        elif footer.is_stream:
             table = pa.ipc.open_stream(_read(watched, _needed(footer, groups)), options=options).read_all()
         else:
             table = _file_batches(watched, groups, options)
         table.validate(full=True)  # pyarrow trusts the offsets in a file, and so would the core
         table = takeable(table)
+    if spares and len(table):
+        emptied = [keys for keys in footer.of_bytes if not is_wanted(keys)]
+        table = pa.Table.from_batches(without(batch, emptied) for batch in table.to_batches())
     return combined(table)
+
+
+def _lean(file: File, footer: Contents, groups: list[int], is_wanted: Callable[[Keys], bool]) -> pa.Buffer:
+    """A stream of these batches, without the buffers of other columns."""
+    own = dict(zip(footer.batches["start"][groups].tolist(), groups, strict=True))
+    if footer.is_stream:
+        parts, messages = [], _needed(footer, groups)
+    else:
+        known = footer.messages[footer.messages["kind"] == _DICTIONARY]
+        parts, messages = [footer.schema.serialize()], np.concatenate([known, footer.batches[groups]])
+
+    def read(span: tuple[int, int]) -> Any:
+        start, stop = span
+        return (
+            footer.buffers(file, own[start])().message(is_wanted)
+            if start in own
+            else file.read(start, stop - start)
+        )
+
+    parts += overlapped(read, messages[["start", "stop"]].tolist(), file.concurrency)
+    return pa.py_buffer(b"".join(parts))
 
 
 def _file_batches(file: WatchedFile, groups: list[int], options: pa.ipc.IpcReadOptions) -> pa.Table:
@@ -175,11 +230,11 @@ def _stream_messages(file: File) -> Iterator[tuple[int, ...]]:
 def _file_messages(file: File) -> list[tuple[int, ...]]:
     """The dictionaries and batches that the footer lists. Only padding may lie between them and it."""
     _opened(file)  # which checks the footer
-    size = _number(file.read(file.size - 10, 4), 0, "<i")
+    size = number_at(file.read(file.size - 10, 4), 0, "<i")
     footer, messages = file.read(file.size - 10 - size, size), []
-    for blocks in filter(None, (_field(footer, _followed(footer, 0), number) for number in (2, 3))):
-        first = _followed(footer, blocks)
-        starts = (_number(footer, first + 4 + 24 * at) for at in range(_number(footer, first, "<I")))
+    for blocks in filter(None, (field_at(footer, followed(footer, 0), number) for number in (2, 3))):
+        first = followed(footer, blocks)
+        starts = (number_at(footer, first + 4 + 24 * at) for at in range(number_at(footer, first, "<I")))
         messages += [_message(file, start) for start in starts]
     if messages and max(stop for _, stop, *_ in messages) < file.size - 10 - size - _MOST_PADDING:
         raise DataError("its footer is damaged: it does not list the last batches.", path=file.name)
@@ -188,39 +243,20 @@ def _file_messages(file: File) -> list[tuple[int, ...]]:
 
 def _message(file: File, start: int) -> tuple[int, ...]:
     """A `_MESSAGE`, whose kind is 0 for a stream's closing mark."""
-    head = file.read(start, min(_HEADER_BYTES, file.size - start)) if 0 <= start < file.size else b""
-    skip = 8 if _number(head, 0, "<i") == _CONTINUATION else 4
-    size, after = _number(head, skip - 4, "<I"), start + skip
+    head = file.read(start, min(HEADER_BYTES, file.size - start)) if 0 <= start < file.size else b""
+    skip = 8 if number_at(head, 0, "<i") == CONTINUATION else 4
+    size, after = number_at(head, skip - 4, "<I"), start + skip
     if not size:
         return start, after, 0, 0, 0, 0
     if after + size > file.size:
         raise IndexError(f"the message at byte {start:,} is not whole")
     header = head[skip:] if skip + size <= len(head) else file.read(after, size)
-    root = _followed(header, 0)
-    kind, body = _value(header, root, 1, "B"), _value(header, root, 3)
-    inner = _followed(header, _field(header, root, 2) or size)
-    first = _value(header, inner, 0) if kind in (_DICTIONARY, _RECORD_BATCH) else 0
+    root = followed(header, 0)
+    kind, body = value_of(header, root, 1, "B"), value_of(header, root, 3)
+    inner = followed(header, field_at(header, root, 2) or size)
+    first = value_of(header, inner, 0) if kind in (_DICTIONARY, _RECORD_BATCH) else 0
     if not (0 < kind <= _RECORD_BATCH and 0 <= body <= file.size - after - size and first >= 0):
         raise IndexError(f"the message at byte {start:,} is not whole")
     if kind == _DICTIONARY:
-        return start, after + size + body, kind, 0, first, _value(header, inner, 2, "B")
+        return start, after + size + body, kind, 0, first, value_of(header, inner, 2, "B")
     return start, after + size + body, kind, first, 0, 0
-
-
-def _number(buffer: Any, at: int, form: str = "<q") -> int:
-    return int(struct.unpack_from(form, buffer, at)[0])
-
-
-def _followed(buffer: Any, at: int) -> int:
-    return at + _number(buffer, at, "<I")
-
-
-def _field(buffer: Any, table: int, number: int) -> int | None:
-    """Where a table's field lies, unless it was left out for having its default."""
-    slots, slot = table - _number(buffer, table, "<i"), 4 + 2 * number
-    offset = _number(buffer, slots + slot, "<H") if slot < _number(buffer, slots, "<H") else 0
-    return table + offset if offset else None
-
-
-def _value(buffer: Any, table: int, number: int, form: str = "<q") -> int:
-    return 0 if (at := _field(buffer, table, number)) is None else _number(buffer, at, form)

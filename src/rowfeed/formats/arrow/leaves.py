@@ -8,12 +8,14 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate, groupby, product
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
-from rowfeed.errors import counted
+from rowfeed.errors import DataError, counted
 from rowfeed.schema.features.label_lists import WholeLists, whole_lists
 from rowfeed.schema.features.tokens import Tokens
-from rowfeed.schema.naming import as_list, loosely
+from rowfeed.schema.infer.media.options import media_columns
+from rowfeed.schema.infer.options import named_columns
+from rowfeed.schema.naming import ColumnNames, as_list, loosely
 from rowfeed.schema.ops.cells import ColumnType, StoredType
 from rowfeed.schema.schema import Schema
 
@@ -40,6 +42,14 @@ class Leaf:
     classes: tuple[str, ...] = ()  # that its numbers stand for
     has_strays: bool = field(default=False, repr=False)  # a few lists that are not of the usual length
     dtype: str = field(default="", repr=False)  # as in `ColumnType`, or of the numbers in its lists
+    has_bytes: bool = field(default=False, repr=False)  # which may be whole files
+    path_keys: tuple[str, ...] = field(default=(), repr=False)  # of those files' paths, beside them
+    not_media: str = field(default="", repr=False)  # what to say if it is named as pictures or clips
+
+    @property
+    def is_media(self) -> bool:
+        """Whether it is read as pictures or clips."""
+        return self.has_bytes and self.stored == "object"
 
     @property
     def path(self) -> str:
@@ -47,6 +57,8 @@ class Leaf:
 
     @property
     def name(self) -> str:
+        if self.is_media and self.path_keys:
+            return ".".join(self.keys[:-1])
         return self.path if self.place is None else f"{self.path}[{self.place}]"
 
     @property
@@ -94,6 +106,8 @@ class RequestedColumns(NamedTuple):
     sequences: tuple[str, ...] = ()
     raw: bool = False  # then each list or object at the top is a column too
     chats: tuple[str, ...] = ()  # the names of those that may hold a chat
+    media: tuple[Any, ...] = ()  # the names or positions of those of pictures and clips
+    used: tuple[str, ...] = ()  # the loose names that any option gives, or that `like=` reads
 
     @classmethod
     def of(cls, options: Mapping[str, Any], like: Schema | None) -> "RequestedColumns":
@@ -103,12 +117,22 @@ class RequestedColumns(NamedTuple):
         as_stored = _trained_as_stored(like) if like else map(str, as_list(options.get("numeric")))
         sequences = [one.name for one in like.sequences] if like else as_list(options.get("sequences"))
         sequences = tokens.columns if like and (tokens := like.feature(Tokens)) else sequences
+        used = [*named_columns(cast(Any, {**options, "drop": None})), *(like.used_columns if like else ())]
         own = own._replace(
-            as_stored=tuple(as_stored), sequences=tuple(loosely(str(one)) for one in sequences)
+            as_stored=tuple(as_stored),
+            sequences=tuple(loosely(str(one)) for one in sequences),
+            media=(*media_columns(options), *(like.media_columns if like else ())),
+            used=tuple(loosely(str(one)) for one in used),
         )
         if len(labels := as_list(like.label if like else options.get("label"))) != 1:
             return own
         return own._replace(label=str(labels[0]), whole=whole_lists(options, like.target if like else None))
+
+    def uses(self, keys: tuple[str, ...]) -> bool:
+        return loosely(".".join(keys)) in (*self.used, *map(loosely, self.named))
+
+    def names_media(self, keys: tuple[str, ...]) -> bool:
+        return loosely(".".join(keys)) in (loosely(str(one)) for one in self.media)
 
     def adapted(self, leaves: Iterable[Leaf]) -> Iterator[Leaf]:
         """Lists get the lengths that they had in training. Of uneven lists, named places become columns."""
@@ -149,6 +173,23 @@ def _with_whole_objects(leaves: Iterable[Leaf]) -> Iterator[Leaf]:
         yield from inner
 
 
+def _with_media(leaves: list[Leaf], requested: RequestedColumns) -> Iterator[Leaf]:
+    """A struct of bytes and a path goes by its own name, and has the place of its bytes."""
+    names = [name for leaf in leaves for name in leaf.column_names]
+    columns = ColumnNames(dict.fromkeys(names, ColumnType()), "")
+    given = (one for one in requested.media if re.fullmatch(r"-?\d+", str(one)) and str(one) not in names)
+    by_position = columns.resolve("image", [one for one in given if -len(names) <= int(one) < len(names)])
+    for leaf in leaves:
+        is_named = requested.names_media(leaf.keys)
+        is_chosen = is_named or leaf.name in by_position or requested.names_media(leaf.keys[:-1])
+        if is_chosen and leaf.not_media:
+            raise DataError(leaf.not_media, column=leaf.path)
+        if leaf.has_bytes and (is_named or leaf.name in by_position or (is_chosen and leaf.path_keys)):
+            yield Leaf(leaf.keys, "object", has_bytes=True, path_keys=() if is_named else leaf.path_keys)
+        else:
+            yield leaf
+
+
 def _trained_as_stored(like: Schema) -> Iterator[str]:
     """Release 0.1 did not know that -1 is a gap among a Parquet file's classes."""
     yield from like.numeric
@@ -169,6 +210,7 @@ class Leaves:
 
     def __init__(self, found: Iterable[Leaf], requested: RequestedColumns) -> None:
         leaves = list(requested.adapted(found))
+        leaves = list(_with_media(leaves, requested)) if requested.media else leaves
         leaves = list(_with_whole_objects(leaves)) if requested.raw else leaves
         if requested.chats:  # which may lie inside an object
             leaves = [Leaf(leaf.keys, "object") if leaf.unusable else leaf for leaf in leaves]
@@ -190,6 +232,9 @@ class Leaves:
         ]
         self.types = {name: kind for leaf, kind in kinds for name in leaf.column_names}
         self.names = tuple(self.types)
+        self.media = {
+            start: leaf for start, leaf in zip(self.starts, self.all, strict=False) if leaf.is_media
+        }
 
     def holding(self, columns: Iterable[int]) -> dict[int, Leaf]:
         """The leaves that these columns lie in, each by the position of its first column."""

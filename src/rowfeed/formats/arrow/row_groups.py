@@ -2,10 +2,12 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Generator, Hashable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Generator, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from copy import copy
 from dataclasses import dataclass
+from itertools import accumulate
 from math import inf
 from threading import Lock
 from typing import Any, NamedTuple, Protocol, Self, TypeAlias
@@ -15,10 +17,12 @@ import pyarrow as pa
 
 from rowfeed.arrays import Indices
 from rowfeed.errors import DataError, printable, warn
+from rowfeed.formats.arrow.media.places import GroupValues
 from rowfeed.order.shares import Span
 from rowfeed.recent import Recent
 from rowfeed.schema.ops.typed import arrow_indices
-from rowfeed.storage.file import File
+from rowfeed.storage.file import File, overlapped
+from rowfeed.storage.fingerprint import evenly_spaced
 from rowfeed.storage.watched import WatchedFile
 from rowfeed.table.table import HEAD_ROWS, spans
 from rowfeed.threads import in_turns, read_ahead
@@ -31,6 +35,7 @@ _UNKEPT_REQUESTS = 8  # opening a table looks at a few rows, which is no reason 
 _FOOTER_BYTES = 4 << 20  # as stored; they take about ten times that in memory
 _PAGE_TABLE_BYTES = 8 << 20
 _IDLE_CURSORS = 2
+_TYPICAL = 3  # files, and groups in each
 LONG_SLABS = 4  # a request for more is worth a thread of its own
 _MOST_UNPICKED = 16  # rows for each that is picked
 _HOPELESS_WASTE = 1000  # rows decoded for each row that is used
@@ -75,6 +80,14 @@ class GroupFormat(ABC):
         """The schema, the rows of each group, and their bytes before compression."""
 
     @abstractmethod
+    def stored_schema(self, file: File, footer: Any) -> pa.Schema:
+        """With its writer's metadata."""
+
+    @abstractmethod
+    def column_bytes(self, file: File, footer: Any, group: int) -> Mapping[str, int]:
+        """About how large each column of a group is, by its dotted path."""
+
+    @abstractmethod
     def slab_rows(self, file: File, footer: Any, group: int, columns: Columns) -> int:
         """How many rows of this group are best decoded at once."""
 
@@ -93,6 +106,12 @@ class GroupFormat(ABC):
 
     def pages(self, file: File, footer: Any, group: int, columns: Columns, caches: bool) -> GroupPages | None:
         """None where these columns can only be decoded from the group's start. A stream `caches` nothing."""
+        return None
+
+    def values(
+        self, file: File, footer: Any, group: int, keys: tuple[str, ...], caches: bool
+    ) -> GroupValues | None:
+        """Where the values of a column of bytes lie. None where only pyarrow can read them."""
         return None
 
 
@@ -176,7 +195,7 @@ class RowGroups:
         self, form: GroupFormat, files: Sequence[File], group_rows: Sequence[Indices], footers: Footers
     ) -> None:
         self._form, self.files, self._group_rows = form, files, group_rows
-        self._group_ends = [np.cumsum(rows) for rows in group_rows]
+        self.group_ends = [np.cumsum(rows) for rows in group_rows]
         self.file_ends = np.cumsum([rows.sum() for rows in group_rows], dtype=np.int64)
         self._enters = self._caches_pages = False
         self._remembered: _Memory | None = _Memory(footers)
@@ -217,6 +236,28 @@ class RowGroups:
         group = int(self._group_rows[number].argmax())
         pages = self._pages(number, group, columns) if columns else None
         return pages.entry_rows if pages else int(self._group_rows[number][group])
+
+    def row_bytes(self) -> dict[str, float]:
+        """The mean size of the values at each dotted path, with all that lies within them."""
+
+        def of_group(number: int, group: int) -> Mapping[str, int]:
+            return self._form.column_bytes(self.files[number], self.footer(number), group)
+
+        chosen, total = self.typical_groups(), Counter[str]()
+        for sizes in overlapped(lambda pair: of_group(*pair), chosen, self.files[0].concurrency):
+            for path, size in sizes.items():
+                total.update(dict.fromkeys(accumulate(path.split("."), "{}.{}".format), size))
+        rows = sum(int(self._group_rows[number][group]) for number, group in chosen)
+        return {path: size / rows for path, size in total.items()}
+
+    def typical_groups(self) -> list[tuple[int, int]]:
+        """A few from all over the files, each as its file's number and its own."""
+        numbers = evenly_spaced(len(self.files), _TYPICAL)
+        filled = {number: np.flatnonzero(self._group_rows[number]) for number in numbers}
+        return [(n, int(own[at])) for n, own in filled.items() for at in evenly_spaced(len(own), _TYPICAL)]
+
+    def values(self, number: int, group: int, keys: tuple[str, ...]) -> GroupValues | None:
+        return self._form.values(self.files[number], self.footer(number), group, keys, self._caches_pages)
 
     def forget_cursors(self) -> None:
         self._memory.cursors = []
@@ -262,7 +303,7 @@ class RowGroups:
         groups: list[int] = []
         picks: list[Indices] = []
         held = 0
-        for group, own_rows in spans(rows, self._group_ends[number]):
+        for group, own_rows in spans(rows, self.group_ends[number]):
             if groups and held + sizes[group] > slab:
                 yield from self._read_through(number, groups, np.concatenate(picks), columns, in_bulk)
                 groups, picks, held = [], [], 0
@@ -296,7 +337,7 @@ class RowGroups:
 
     def _read_few(self, number: int, rows: Indices, columns: Columns) -> Slabs:
         memory, size, parts = self._memory, self._slab_rows(number, columns), []
-        for group, own_rows in spans(rows, self._group_ends[number]):
+        for group, own_rows in spans(rows, self.group_ends[number]):
             while len(own_rows):
                 start, slab = self._slab_with(number, group, int(own_rows[0]), columns, size)
                 count = int(own_rows.searchsorted(start + len(slab)))

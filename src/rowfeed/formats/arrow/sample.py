@@ -58,7 +58,10 @@ class GroupSample(Sample):
             if self._label is not None and self._label in lacking and self._hides_classes(self._label):
                 self._held |= self._read(self._runs_through_groups(), [self._label])
         native = core_rows({at: self._held[at] for at in wanted}, len(self), len(self.columns), rows)
-        yield Cells(native, picked=lambda some: next(self.cells(rows[some], columns)))
+        loaders = {
+            at: lambda _, at=at: self._table.media(self._rows[rows], at) for at in self._table.leaves.media
+        }
+        yield Cells(native, loaders=loaders, picked=lambda some: next(self.cells(rows[some], columns)))
 
     def records(self, rows: Indices, columns: Collection[int] | None = None) -> list[dict[str, Any]]:
         return self._table.records(self._rows[rows], columns)
@@ -77,7 +80,7 @@ class GroupSample(Sample):
         return super().scan_of(rows, request)
 
     def _starts_of_groups(self) -> list[Indices]:
-        table, row_bytes = self._table, self._table.layout.stored_row_bytes
+        table, row_bytes = self._table, self._table.plain_row_bytes
         count = max(1, int(SAMPLE_BYTES / row_bytes))
         if len(self._read_rows) <= count:
             return [self._read_rows.rows()]

@@ -27,6 +27,13 @@ from rowfeed.schema.naming import loosely
 
 SAMPLE_ROWS = 1024
 CLASSES = b"rowfeed.classes"  # in a field's metadata, a JSON list of what its numbers stand for
+_LEAST_FILE_BYTES = 1024  # values that are this long on average are not read to see whether they are text
+_AS_FILES = "If they are pictures or clips, pass image={0} or audio={0}"
+_LISTS = "each row has a list of files, and one is needed. Store one picture or clip a row."
+_SAMPLES = (
+    "it holds decoded samples, not files. Save the data set again after "
+    "cast_column(..., datasets.Audio()), or read the samples with sequences=."
+)
 
 Keys = tuple[str, ...]
 Sampler = Callable[[Keys], Iterator[pa.RecordBatch]]
@@ -36,11 +43,17 @@ class ArrowSchemas:
     """`schemas` pairs each different schema with a file that has it. `sample` reads one column in order.
 
     A vector of Spark's is a list of numbers, unless one of its own fields is `requested`.
+    `row_bytes` gives the mean size of a column's values without reading them.
     """
 
     def __init__(
-        self, schemas: Sequence[tuple[pa.Schema, str]], sample: Sampler, requested: RequestedColumns
+        self,
+        schemas: Sequence[tuple[pa.Schema, str]],
+        sample: Sampler,
+        requested: RequestedColumns,
+        row_bytes: Callable[[Keys], float] = lambda _: 0,
     ) -> None:
+        self._requested, self._row_bytes = requested, row_bytes
         self._sample, self._schemas, self._sequences = sample, schemas, requested.sequences
         self._of_chats = bool(requested.chats)
         self.conflicts: dict[Keys, DataError] = {}  # raised only if the column is read
@@ -54,6 +67,8 @@ class ArrowSchemas:
         for fields, _ in found:
             repeats |= Counter(keys for keys, _ in fields)
         types = [(dict(fields), path) for fields, path in found]
+        self._types = {keys: kind for fields, _ in found for keys, kind in fields if kind != pa.null()}
+        self._all_keys = repeats.keys()
         self.leaves = [
             leaf
             for keys, count in repeats.items()
@@ -77,18 +92,45 @@ class ArrowSchemas:
                 return Leaf(keys)
         value_type, depth = _innermost(kind)
         stored = stored_type(value_type)
+        if count == 1 and (leaf := self._part_of_files(keys, kind)):
+            return leaf
         if count > 1 or pa.types.is_null(value_type):
             return Leaf(keys, unusable="it is empty" if depth else "")
         if stored is None or (depth and stored != "number"):
-            return Leaf(keys, unusable=f"its type is {printable(str(kind))[:80]}")
+            not_media = _LISTS if depth and stored != "number" else ""
+            return Leaf(keys, unusable=f"its type is {printable(str(kind))[:80]}", not_media=not_media)
         if depth:
             items = {_innermost(own)[0] for own, _ in present} - {pa.null()}
             return replace(list_leaf(keys, self._lengths(keys, depth)), dtype=_dtype(items))
-        if is_bytes(value_type) and not self._is_text(keys):
-            return Leaf(keys, unusable="it holds bytes that are not text")
+        if is_bytes(value_type) and (self._is_left_unread(keys) or not self._is_text(keys)):
+            return _of_bytes(keys, keys)
         is_code = pa.types.is_integer(kind) and not keys[1:]
         kinds = {plain_type(own) for own, _ in present} - {pa.null()}
-        return Leaf(keys, stored, classes=self._classes(keys) if is_code else (), dtype=_dtype(kinds))
+        classes = self._classes(keys) if is_code else ()
+        return Leaf(keys, stored, classes=classes, dtype=_dtype(kinds), has_bytes=is_bytes(value_type))
+
+    def _part_of_files(self, keys: Keys, kind: pa.DataType) -> Leaf | None:
+        """A field of one of the structs in which Hugging Face keeps pictures and clips."""
+        requested, struct = self._requested, keys[:-1]
+        content, path = (*struct, "bytes"), (*struct, "path")
+        if not struct or requested.raw or old_rules():
+            return None
+        if keys[-1] == "array" and is_list(kind) and requested.names_media(struct):
+            return Leaf(keys, not_media=_SAMPLES)
+        if not ({content, path} <= self._all_keys and is_bytes(self._types.get(content, pa.binary()))):
+            return None
+        if keys == content and (requested.names_media(keys) or not requested.uses(keys)):
+            return replace(_of_bytes(keys, struct), path_keys=path)
+        if keys == path and not requested.uses(keys):
+            return Leaf(keys, "text", unusable="it holds the names of files", dtype="object")
+        return None
+
+    def _is_left_unread(self, keys: Keys) -> bool:
+        requested = self._requested
+        if requested.names_media(keys):
+            return True
+        may_be_used = requested.uses(keys) or requested.raw or requested.chats or old_rules()
+        return not may_be_used and self._row_bytes(keys) >= _LEAST_FILE_BYTES
 
     def _classes(self, keys: Keys) -> tuple[str, ...]:
         (first, first_path), *others = [
@@ -141,6 +183,11 @@ def leaf_fields(
             yield from leaf_fields(kind, is_whole, (*keys, field.name))
         else:
             yield (*keys, field.name), kind
+
+
+def _of_bytes(keys: Keys, column: Keys) -> Leaf:
+    advice = _AS_FILES.format(quoted(".".join(column)))
+    return Leaf(keys, unusable=f"it holds bytes that are not text. {advice}", has_bytes=True)
 
 
 def _dtype(kinds: Collection[pa.DataType]) -> str:

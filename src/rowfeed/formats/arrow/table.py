@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from itertools import groupby
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +28,7 @@ from rowfeed.formats.arrow.row_groups import (
 from rowfeed.formats.arrow.schemas import ArrowSchemas
 from rowfeed.order.layout import Layout
 from rowfeed.order.views import RowView
+from rowfeed.schema.features.media.cell import MediaCell
 from rowfeed.schema.features.sequence import ITEM_BYTES
 from rowfeed.schema.ops.cells import Cells
 from rowfeed.schema.summaries import SummaryRequest
@@ -82,7 +83,10 @@ class GroupedTable(Table):
             raise DataError("there are no rows of data.", path=self.name)
         self.files = [files[number] for number in kept]
         self._groups = RowGroups(form, self.files, group_rows, footers)
-        found = ArrowSchemas(schemas, lambda keys: self._groups.first_rows((".".join(keys),)), requested)
+        self._column_bytes: dict[str, float] | None = None
+        found = ArrowSchemas(
+            schemas, lambda keys: self._groups.first_rows((".".join(keys),)), requested, self._row_bytes
+        )
         own = {leaf.keys[0] for leaf in found.leaves}
         self._constants = [
             {key: value for key, value in (constants[number] if constants else {}).items() if key not in own}
@@ -97,10 +101,12 @@ class GroupedTable(Table):
         content = f"{sampled_fingerprint(self.files)}{self._constants}"
         self.fingerprint = xxhash.xxh3_64_hexdigest(content.encode())
         runs = [(size, len(list(run))) for size, run in groupby(sizes[sizes > 0].tolist())]
+        self._longest_group = int(sizes.max())
+        self.plain_row_bytes = max(stored_bytes / len(self), 4 * len(self.columns))  # less pictures and clips
         self.layout = Layout(
             segment_rows=tuple(size * count for size, count in runs),
             block_rows=tuple(size for size, _ in runs),
-            stored_row_bytes=max(stored_bytes / len(self), 4 * len(self.columns)),
+            stored_row_bytes=self.plain_row_bytes,
             whole_blocks=True,
             continues=True,
             concurrency=self.files[0].concurrency,
@@ -136,7 +142,7 @@ class GroupedTable(Table):
         summary.load(found[1:])
         return self.known_to_be(bool(found[0]), request.positions, caches=True), summary
 
-    def known_to_be(self, mixed: bool, columns: Collection[int], *, caches: bool) -> "GroupedTable":
+    def known_to_be(self, mixed: bool, columns: Collection[int], *, caches: bool) -> Self:
         """This table, with a layout that lets a shuffle divide its groups unless its rows are `mixed`."""
         table = copy(self)
         if mixed:
@@ -161,6 +167,10 @@ class GroupedTable(Table):
         for part in self._read(rows, leaves):
             yield self._arrays(part.number, part.copied(), leaves)
 
+    def media(self, rows: Indices, column: int) -> Iterator[MediaCell | str]:
+        """For one of `leaves.media`."""
+        raise NotImplementedError
+
     @property
     def constant_names(self) -> Collection[str]:
         return self._constants[0].keys()
@@ -184,8 +194,8 @@ class GroupedTable(Table):
 
     def runs(self, rows: RowView, columns: Collection[int]) -> Iterator[Indices]:
         """Cut between row groups, unless one is very long."""
-        usual = int(np.clip(SLAB_BYTES / self.layout.stored_row_bytes, 1, _MOST_RUN_ROWS))
-        reach, start = min(usual + max(self.layout.block_rows), _MOST_RUN_ROWS), 0
+        usual = int(np.clip(SLAB_BYTES / self.plain_row_bytes, 1, _MOST_RUN_ROWS))
+        reach, start = min(usual + self._longest_group, _MOST_RUN_ROWS), 0
         while start < len(rows):
             run = rows.locate(np.arange(start, min(start + reach, len(rows))))
             group = self.group_ends.searchsorted(run[min(usual, len(run)) - 1], "right")
@@ -195,7 +205,12 @@ class GroupedTable(Table):
 
     @property
     def _has_long_groups(self) -> bool:
-        return max(self.layout.block_rows) * self.layout.stored_row_bytes > LONG_SLABS * SLAB_BYTES
+        return self._longest_group * self.plain_row_bytes > LONG_SLABS * SLAB_BYTES
+
+    def _row_bytes(self, keys: tuple[str, ...]) -> float:
+        if self._column_bytes is None:
+            self._column_bytes = self._groups.row_bytes()
+        return self._column_bytes.get(".".join(keys), 4)
 
     def _summarized(self, rows: RowView, request: SummaryRequest) -> _core.Summary:
         return self._surveyed(rows, request, samples=False)[0]
@@ -225,9 +240,7 @@ class GroupedTable(Table):
 
     def _bands(self, leaves: Mapping[int, Leaf]) -> list[dict[int, Leaf]]:
         """Reading holds pages of each column, which for a wide table are too many at once."""
-        chunk_bytes = (
-            max(self.layout.block_rows) * self.layout.stored_row_bytes / max(1, len(self.leaves.all))
-        )
+        chunk_bytes = self._longest_group * self.plain_row_bytes / max(1, len(self.leaves.all))
         each = _READER_BYTES + _PAGES_HELD * min(chunk_bytes, _PAGE_BYTES)
         count, pairs = max(_FEWEST_IN_BAND, int(_BAND_BYTES / each)), list(leaves.items())
         return [dict(pairs[start : start + count]) for start in range(0, len(pairs), count)]
@@ -268,8 +281,9 @@ class GroupedTable(Table):
         for leaf in leaves.values():
             if leaf.keys in self._conflicts:
                 raise self._conflicts[leaf.keys]
-        whole = {leaf.keys[0] for leaf in leaves.values() if leaf.stored == "object"}
-        stored = (leaf for leaf in leaves.values() if leaf.keys[0] not in self.constant_names)
+        plain = [leaf for leaf in leaves.values() if not leaf.is_media]
+        whole = {leaf.keys[0] for leaf in plain if leaf.stored == "object"}
+        stored = (leaf for leaf in plain if leaf.keys[0] not in self.constant_names)
         return tuple(dict.fromkeys(leaf.keys[0] if leaf.keys[0] in whole else leaf.path for leaf in stored))
 
     def _cells(self, part: PickedRows, leaves: Mapping[int, Leaf]) -> Cells:
@@ -280,6 +294,8 @@ class GroupedTable(Table):
         constants = self._constants[number]
 
         def array_of(leaf: Leaf) -> pa.Array:
+            if leaf.is_media:
+                return pa.nulls(len(batch))
             key = leaf.keys[0]
             return pa.repeat(constants[key], len(batch)) if key in constants else array_at(batch, leaf.keys)
 

@@ -17,6 +17,7 @@ from rowfeed.formats.arrow.takeable import takeable
 from rowfeed.formats.parquet.chunks import READ_OPTIONS, Footer, chunk_numbers, extent, is_coded
 from rowfeed.formats.parquet.excerpts import PagedGroup, paged_group
 from rowfeed.formats.parquet.remote import RemoteBytes
+from rowfeed.formats.parquet.values import ChunkValues, chunk_values
 from rowfeed.schema.naming import loosely
 from rowfeed.storage.file import File
 from rowfeed.storage.watched import WatchedFile
@@ -48,6 +49,17 @@ class ParquetFormat(GroupFormat):
             schema = pa.schema(pa.field(f.name, f.type, True, classes.get(f.name)) for f in schema)
         rows = np.array([group.num_rows for group in groups], np.int64)
         return schema, rows, sum(group.total_byte_size for group in groups)
+
+    def stored_schema(self, file: File, footer: Footer) -> pa.Schema:
+        with blaming(file, "its footer is damaged") as watched:
+            return _opened(watched, footer).schema_arrow
+
+    def column_bytes(self, file: File, footer: Footer, group: int) -> dict[str, int]:
+        with blaming(file, "its footer is damaged"):
+            chunks = _chunks(file, footer, group, None)
+            return {
+                one.path_in_schema: max(one.total_uncompressed_size, 4 * one.num_values) for one in chunks
+            }
 
     def coded_items(self, footer: Footer, lists: Collection[str]) -> int:
         within = tuple(f"{name}." for name in lists)
@@ -91,6 +103,12 @@ class ParquetFormat(GroupFormat):
         numbers = chunk_numbers(file, footer, group, columns)
         # A list of structs has several chunks, whose pieces could not be put together again.
         return paged_group(file, footer, group, numbers, caches) if len(numbers) == len(columns) else None
+
+    def values(
+        self, file: File, footer: Footer, group: int, keys: tuple[str, ...], caches: bool
+    ) -> ChunkValues | None:
+        numbers = chunk_numbers(file, footer, group, (".".join(keys),))
+        return chunk_values(file, footer, group, numbers[0], caches) if len(numbers) == 1 else None
 
 
 class _WatchedBytes(RemoteBytes):

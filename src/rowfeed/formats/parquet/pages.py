@@ -38,7 +38,11 @@ def page_tables(file: File, footer: Footer, group: int, numbers: Sequence[int]) 
     it. None says that some chunk cannot be entered.
     """
     facts = footer.row_group(group)
-    walks = {n: _walk(facts.column(n), footer.schema.column(n).max_repetition_level) for n in numbers}
+    chunks = {number: facts.column(number) for number in numbers}
+    walks = {
+        number: _walk(*extent(chunk), footer.schema.column(number).max_repetition_level, chunk.compression)
+        for number, chunk in chunks.items()
+    }
     wanted, tables = {number: next(walk) for number, walk in walks.items()}, {}
     while wanted:
         # All chunks go on together, since on a network each round takes long.
@@ -56,9 +60,21 @@ def page_tables(file: File, footer: Footer, group: int, numbers: Sequence[int]) 
     return [tables[number] for number in numbers]
 
 
-def _walk(chunk: Any, deepest_list: int) -> _Walk:
+def chunk_pages(file: File, start: int, stop: int) -> Indices | None:
+    """The table of one chunk that holds no lists."""
+    walk = _walk(start, stop)
+    try:
+        wanted = next(walk)
+        while True:
+            wanted = walk.send(file.read(*wanted))
+    except StopIteration as end:
+        table: Indices | None = end.value
+        return table
+
+
+def _walk(offset: int, end: int, deepest_list: int = 0, compression: str = "") -> _Walk:
     """Anything odd gives None. pyarrow then reads the chunk from its start, and says what is wrong."""
-    (offset, end), lines = extent(chunk), []
+    lines = []
     rows = values = coded = 0
     held, size = np.empty(0, np.uint8), _HEADER_BYTES
     while offset < end:
@@ -72,7 +88,7 @@ def _walk(chunk: Any, deepest_list: int) -> _Walk:
             if header[1] in (_DATA_PAGE, _DATA_PAGE_2):
                 own_rows, starts_row = facts[3 if header[1] == _DATA_PAGE_2 else 1], True
                 if counts_levels:
-                    body = _unpacked(held[reader.position : size], header[2], chunk.compression)
+                    body = _unpacked(held[reader.position : size], header[2], compression)
                     own_rows, starts_row = _rows_in(body, facts, deepest_list)
                 if starts_row and own_rows:
                     lines.append((rows, offset, values, coded))

@@ -7,8 +7,12 @@ from typing import Any, NamedTuple
 _TRUE, _FALSE, _BYTE, _I16, I32, I64, _DOUBLE, BINARY, LIST, _SET, _MAP, STRUCT = range(1, 13)
 
 
+class Nonsense(ValueError):
+    pass
+
+
 class Reader:
-    """It raises `IndexError` where the bytes end too soon, and `ValueError` where they make no sense."""
+    """It raises `IndexError` where the bytes end too soon, and `Nonsense` where they make no sense."""
 
     def __init__(self, stored: memoryview, position: int = 0) -> None:
         self._stored, self.position = stored, position
@@ -26,19 +30,19 @@ class Reader:
 
     def value(self, kind: int) -> Any:
         if _I16 <= kind <= I64:
-            return (folded := self._unsigned()) >> 1 ^ -(folded & 1)
+            return (folded := self.unsigned()) >> 1 ^ -(folded & 1)
         if kind == STRUCT:
             return self.struct()
         if kind in (_TRUE, _FALSE):
             return kind == _TRUE
         if kind in (BINARY, _DOUBLE, _BYTE):
-            size = self._unsigned() if kind == BINARY else 8 if kind == _DOUBLE else 1
+            size = self.unsigned() if kind == BINARY else 8 if kind == _DOUBLE else 1
             self.position += size
             return None
         if kind not in (LIST, _SET):
-            raise ValueError("a header has a field of no known kind")
+            raise Nonsense("a header has a field of no known kind")
         head = self._byte()
-        count = self._unsigned() if head >> 4 == 15 else head >> 4
+        count = self.unsigned() if head >> 4 == 15 else head >> 4
         if count > len(self._stored):
             raise IndexError
         return [self.value(max(head & 15, _BYTE)) for _ in range(count)]
@@ -47,7 +51,7 @@ class Reader:
         self.position += 1
         return self._stored[self.position - 1]
 
-    def _unsigned(self) -> int:
+    def unsigned(self) -> int:
         number = shift = 0
         while (byte := self._byte()) >= 0x80 and shift < 63:
             number, shift = number | (byte & 0x7F) << shift, shift + 7
@@ -61,15 +65,15 @@ class Value(NamedTuple):
 
 def integer(kind: int, number: int) -> Value:
     """It must not be negative."""
-    return Value(kind, _unsigned(2 * number))
+    return Value(kind, unsigned(2 * number))
 
 
 def binary(content: bytes) -> Value:
-    return Value(BINARY, _unsigned(len(content)) + content)
+    return Value(BINARY, unsigned(len(content)) + content)
 
 
 def listed(kind: int, values: Sequence[Value]) -> Value:
-    head = bytes([min(len(values), 15) << 4 | kind]) + (_unsigned(len(values)) if len(values) >= 15 else b"")
+    head = bytes([min(len(values), 15) << 4 | kind]) + (unsigned(len(values)) if len(values) >= 15 else b"")
     return Value(LIST, head + b"".join(value.stored for value in values))
 
 
@@ -83,7 +87,7 @@ def struct(fields: Mapping[int, Value]) -> Value:
     return Value(STRUCT, b"".join(stored) + b"\0")
 
 
-def _unsigned(number: int) -> bytes:
+def unsigned(number: int) -> bytes:
     stored = bytearray()
     while number >= 0x80:
         stored.append(number & 0x7F | 0x80)

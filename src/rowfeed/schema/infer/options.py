@@ -147,6 +147,9 @@ def column_options(choices: ColumnChoices, columns: ColumnNames) -> ColumnOption
         columns.check_usable(name)
     taken = {*given["label"], *given["drop"], *given["text"], *given["sequences"], weight}
     taken |= {name for feature in media for name in feature.columns}
+    # The paths beside a column's bytes only name its files.
+    asked = {*given["features"], *given["numeric"], *given["categorical"]}
+    taken |= {f"{name}.path" for feature in media for name in feature.media_columns} - asked
     chosen = columns.names if choices.get("features") is None else dict.fromkeys(given["features"] + sharing)
     if choices.get("features") is None and (choices.get("text_target") is not None or "mask" in given):
         # A model that writes text, or marks pixels, takes no other inputs.

@@ -1,0 +1,1 @@
+"""Pictures and clips that a columnar table holds as bytes."""
