@@ -10,6 +10,7 @@ import numpy as np
 
 from benchmarks.corpora import write_chats, write_documents, write_tokens
 from benchmarks.logs import write_clicks, write_sales
+from benchmarks.media_files import MEDIA_MAKERS
 from benchmarks.mixed_tables import COLUMNS, FORMATS, write_table
 
 FEATURES = [f"x{column}" for column in range(28)]
@@ -246,5 +247,6 @@ _MAKERS = {
     "many-files": lambda inputs, path: _many_files(path, 10 * inputs.rows(1000)),
     "titles.txt": _text,
     "photos": _photos,
+    **MEDIA_MAKERS,
     "images.h5": _hdf5,
 }

@@ -2,6 +2,7 @@
 
 from benchmarks.inputs import SORTED_ROWS, STORED_FORMS
 from benchmarks.language_workloads import LANGUAGE_WORKLOADS
+from benchmarks.media_workloads import MEDIA_WORKLOADS
 from benchmarks.mixed_tables import FORMATS, PUBLIC_DATA
 from benchmarks.targets import Target, Workload, at_most, growth, projected, times, trial
 
@@ -268,6 +269,7 @@ WORKLOADS = {
         },
         [times("rowfeed", ["Pillow in DataLoader"], 1.3)],
     ),
+    **MEDIA_WORKLOADS,
     "hdf5": Workload(
         "32x32x3 bytes a row in gzip chunks of 64 rows, batches of 256",
         {
@@ -409,4 +411,4 @@ WORKLOADS = {
         fresh=True,
     ),
 }
-OPT_IN = ["huge", *([] if PUBLIC_DATA.is_dir() else ["adult", "criteo-real"])]
+OPT_IN = ["huge", "media-memory", *([] if PUBLIC_DATA.is_dir() else ["adult", "criteo-real"])]
