@@ -64,7 +64,7 @@ def zip_directory(archive: File) -> Directory:
         parts.append(_members(entries, text, spans, archive.name))
     members = np.concatenate(parts)
     parts.clear()
-    _place(members, end, archive.name)
+    _place(members, end, archive)
     refusals = [*map(refusal_of, np.unique(members["method"][members["size"] > 0]).tolist())]
     if refusals and all(refusals):
         raise DataError(f"no member can be read: {refusals[0]}.", path=archive.name)
@@ -99,7 +99,7 @@ def _end_at(tail: bytes, at: int, origin: int, name: str) -> _End | None:
             "this is one part of a split zip archive. Join the parts with `zip -s 0 a.zip --out whole.zip`.",
             path=name,
         )
-    is_sound = shift == 0 or (shift > 0 and is_last and (size > 0 or after == len(tail) == stop + _END.size))
+    is_sound = shift == 0 or (shift > 0 and is_last and size > 0)
     return _End(stop - size, stop, shift, is_zip64, tail) if is_sound else None
 
 
@@ -164,16 +164,18 @@ def _members(entries: NDArray[Any], text: bytes, spans: Indices, name: str) -> N
     return members
 
 
-def _place(members: NDArray[Any], end: _End, name: str) -> None:
+def _place(members: NDArray[Any], end: _End, archive: File) -> None:
     """A member must end where the next one starts, so none can be made of another's bytes."""
     starts = members["start"]
     if end.shift and not end.is_zip64 and not end.shift % (1 << 32):
         # Past 4 GiB, macOS and old Java write no Zip64, and let the offsets go round.
         starts[1:] += np.cumsum(starts[1:] < starts[:-1]) << 32
+    elif end.shift and archive.head(4) == b"PK\3\4":
+        raise damaged(archive.name, "zip", "its directory leaves out the members that it starts with")
     else:
         starts += end.shift
     if (starts >= end.start).any():
-        raise damaged(name, "zip", "a member lies outside it")
+        raise damaged(archive.name, "zip", "a member lies outside it")
     edges = np.sort(np.append(starts, end.start))
     nexts = edges[edges.searchsorted(starts, "right")]
     members["stop"] = np.minimum(nexts, starts + LONGEST_HEADER_BYTES + members["stored"])
