@@ -1,7 +1,9 @@
 """The same numbered rows in every format. Both the `x` and the label of row `r` reveal `r`."""
 
 import gzip
+import io
 import json
+import zipfile
 from contextlib import contextmanager
 
 import h5py
@@ -9,9 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import soundfile
 import torch
 from PIL import Image
 from pyarrow import csv
+from pyarrow.feather import write_feather
 
 import rowfeed as rf
 from rowfeed.formats.arrow import row_groups
@@ -20,6 +24,7 @@ from rowfeed.storage.packed import file as packed_files
 from rowfeed.storage.packed import frames, spans
 from rowfeed.storage.packed import gzip as gzip_frames
 from tests.data.tokens.documents import END, FIRST_WORD, numbering_tokenizer
+from tests.formats.tar.writing import write_shards
 from tests.readers.chats.tiny import ChatTokenizer, text_of, turns, write_chats
 
 COUNT = 203
@@ -198,6 +203,46 @@ def pictures(folder):
     return paths
 
 
+def png(row):
+    Image.new("L", (6, 5), int(row)).save(stored := io.BytesIO(), "PNG")
+    return stored.getvalue()
+
+
+def flac(row):
+    """Its length is one more than its row."""
+    soundfile.write(stored := io.BytesIO(), np.full(row + 1, 0.5), 16_000, format="FLAC")
+    return stored.getvalue()
+
+
+def shards(folder, suffix="png", content=png, packing=".tar"):
+    samples = [{"__key__": f"{row:03}", suffix: content(row), "json": {"y": int(row)}} for row in ROWS]
+    return write_shards(folder, samples, 3, packing)
+
+
+def zipped(folder, compression):
+    with zipfile.ZipFile(folder / "a.zip", "w", compression) as archive:
+        archive.writestr("data/metadata.csv", "file_name,y\n" + "".join(f"{n}.png,{n}\n" for n in ROWS))
+        for row in ROWS:
+            archive.writestr(f"data/{row}.png", png(row))
+    return folder / "a.zip"
+
+
+def with_bytes(content=png):
+    return pa.table({"media": [{"bytes": content(row), "path": f"{row}"} for row in ROWS], "y": ROWS})
+
+
+def arrow_pictures(folder):
+    write_feather(with_bytes(), folder / "a.arrow", compression="uncompressed", chunksize=7)
+    return folder / "a.arrow"
+
+
+def beside_numbers(folder):
+    table = pa.table({"photo": [path.name for path in pictures(folder)], "x": ROWS + 0.0, "y": ROWS})
+    return saved(table, folder / "a.csv")
+
+
+PICTURES = {"size": 4, "mean": 0, "std": 1 / 255, **LABEL}
+
 FORMATS = {
     "csv": lambda at: rf.read_csv(written(at / "a.csv", ["x,y\n", *CSV]), **LABEL),
     "csv files": lambda at: rf.read_csv(csv_files(at), **LABEL),
@@ -255,6 +300,18 @@ FORMATS = {
         npy_file(at / "x.npy", ROWS[:, None]), label=npy_file(at / "y.npy", ROWS + 0.0)
     ),
     "images": lambda at: rf.read_images(pictures(at), labels=ROWS + 0.0, size=4, mean=0, std=1 / 255),
+    "tar shards": lambda at: rf.read_images(shards(at), **PICTURES),
+    "zip": lambda at: rf.read_images(zipped(at, zipfile.ZIP_DEFLATED), **PICTURES),
+    "parquet pictures": lambda at: rf.read_images(
+        saved(with_bytes(), at / "a.parquet", row_group_size=50), **PICTURES
+    ),
+    "parquet pictures, zstd": lambda at: rf.read_images(
+        saved(with_bytes(), at / "a.parquet", row_group_size=7, compression="zstd"), **PICTURES
+    ),
+    "arrow pictures": lambda at: rf.read_images(arrow_pictures(at), **PICTURES),
+    "csv with pictures": lambda at: rf.read_csv(beside_numbers(at), image="photo", **PICTURES),
+    "clips in tar shards": lambda at: rf.read_audio(shards(at, "flac", flac), **LABEL),
+    "clips in parquet": lambda at: rf.read_audio(saved(with_bytes(flac), at / "a.parquet"), **LABEL),
     "own": lambda _: rf.from_dataset([(torch.tensor([row]), float(row)) for row in ROWS]),
     "cached": lambda at: FORMATS["csv, skips"](at).cache(),
     "cached, prepared": lambda at: FORMATS["csv, prepared"](at).cache(),

@@ -1,6 +1,7 @@
 """Each kind of stream through each promise that it keeps."""
 
 import gzip
+import io
 import itertools
 import json
 import random
@@ -11,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
+from PIL import Image
 from pyarrow import csv
 from pyarrow.feather import write_feather
 from torch.utils.data import DataLoader
@@ -20,6 +22,7 @@ from rowfeed.data.streams import mix as mixing
 from tests import streams
 from tests.data.tokens.documents import FIRST_WORD, as_text, numbering_tokenizer
 from tests.every_format import by_answer
+from tests.formats.tar.writing import write_shards
 from tests.readers.chats.tiny import ChatTokenizer, turns, write_chats
 from tests.sources import numbered, row_numbers, rows_of
 
@@ -109,6 +112,35 @@ def chat_stream(write):
     return chats.map(lambda batch: numbers_from_rows(by_answer(batch)[1]))
 
 
+def picture(row):
+    """Its first two channels are the row's digits, in base 256."""
+    Image.new("RGB", (3, 3), (*divmod(row, 256), 0)).save(stored := io.BytesIO(), "PNG")
+    return stored.getvalue()
+
+
+def picture_stream(path):
+    stream = rf.read_images(path, label="cls", size=2, mean=0, std=1 / 255, streaming=True)
+    return stream.map(numbers_from_pixels)
+
+
+def numbers_from_pixels(batch):
+    return numbers_from_rows((batch[0][:, :2, 0, 0].round() @ torch.tensor([256.0, 1])).long())[0], batch[1]
+
+
+def shard_stream(write, suffix):
+    folder = write("", "beside").parent / "shards"
+    if not folder.exists():
+        samples = [{"__key__": f"{row:03}", "png": picture(row), "cls": row % 2} for row in EVERY_ROW]
+        write_shards(folder, samples, 6, suffix)
+    return picture_stream(folder)
+
+
+def parquet_picture_stream(write):
+    table = pa.table({"image": [*map(picture, EVERY_ROW)], "cls": [0, 1] * (ROWS // 2)})
+    pq.write_table(table, content := pa.BufferOutputStream(), row_group_size=7)
+    return picture_stream(write(content.getvalue().to_pybytes(), "rows.parquet"))
+
+
 def mixed(*later):
     whole = numbered(ROWS, width=2)
     return rf.mix([whole.subset(range(200)), *(later or [whole.subset(range(200, ROWS))])], weights=[2, 1])
@@ -136,6 +168,9 @@ KINDS = {
     "packed": packed_stream,
     "packed whole": partial(packed_stream, whole=True),
     "chats": chat_stream,
+    "tar shards": partial(shard_stream, suffix=".tar"),
+    "tar.gz shards": partial(shard_stream, suffix=".tar.gz"),
+    "parquet pictures": parquet_picture_stream,
     "generator": lambda _: rf.from_generator(partial(streams.samples, ROWS)),
     "batched generator": lambda _: rf.from_generator(partial(streams.batches, ROWS), batched=True),
     "sharded generator": lambda _: rf.from_generator(partial(streams.shard_of_samples, ROWS)),
@@ -146,6 +181,7 @@ KINDS = {
     "mix with a stream": lambda _: mixed(rf.from_generator(partial(streams.samples, ROWS, 200))),
 }
 SHARD_THEMSELVES = {"sharded generator", "self-sharding iterable"}
+PICTURES = {"tar shards", "tar.gz shards", "parquet pictures"}
 MIXES = {"mix of data sets", "mix with a stream"}
 
 
@@ -192,7 +228,7 @@ def test_drop_last_drops_only_the_short_batch(make):
     assert [len(y) for _, y in rf.Loader(make(), 32, drop_last=True)] == [32] * 9
 
 
-@kinds(without={*SHARD_THEMSELVES, "text", "raw", "packed", "packed whole", "chats"})
+@kinds(without={*SHARD_THEMSELVES, *PICTURES, "text", "raw", "packed", "packed whole", "chats"})
 def test_one_seed_gives_one_result_for_any_threads_and_workers(make):
     def epoch(**options):
         return values(rf.Loader(make().with_transform(noisy), 32, **SHUFFLED, **options))
@@ -233,7 +269,8 @@ def test_ranks_share_the_rows(make, options):
 def test_a_resume_from_any_step_is_exact(make, options):
     def new_loader():
         stream = make()
-        return rf.Loader(stream if stream.schema.text else stream.with_transform(noisy), 64, **options)
+        is_mapped = stream.schema.text or stream.schema.image
+        return rf.Loader(stream if is_mapped else stream.with_transform(noisy), 64, **options)
 
     loader, batches, states = new_loader(), [], []
     for batch in loader:
