@@ -35,9 +35,9 @@ def test_digits_are_a_position_unless_they_are_a_name(write, header, given, labe
 
 
 def test_a_flag_of_another_format_is_refused(write):
-    code, _, err = run("inspect", write(TABLE), "--size", 32, "--augment")
+    code, _, err = run("inspect", write(TABLE), "--unpack", "--today", "2020-01-01", "--format", "csv")
     assert code == 1
-    assert "--size, --augment do not apply to csv data" in err
+    assert "--unpack, --today do not apply to csv data" in err
 
 
 def test_the_format_can_be_named(write):

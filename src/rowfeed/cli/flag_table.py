@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from rowfeed.cli import flag_values as values
 
-FORMATS = ("csv", "text", "jsonl", "parquet", "arrow", "hdf5", "npy", "images", "chat", "tokens")
+FORMATS = ("csv", "text", "jsonl", "parquet", "arrow", "hdf5", "npy", "images", "audio", "chat", "tokens")
 
 
 class Flag(NamedTuple):
@@ -67,7 +67,12 @@ SECTIONS: dict[str, dict[str, Flag]] = {
     },
     "Labels": {
         "task": Flag(str, "TASK", "classification, regression or multilabel."),
-        "classes": Flag(list[str], "NAMES", "The classes' names, or a file of them.", values.list_or_file),
+        "classes": Flag(
+            list[str],
+            "NAMES",
+            "The classes' names, or a file of them. For masks, also their count.",
+            values.list_or_file,
+        ),
         "label_map": Flag(list[str], "OLD=NEW", "Rename labels.", values.pairs),
     },
     "Encoding of values": {
@@ -153,14 +158,30 @@ SECTIONS: dict[str, dict[str, Flag]] = {
         "check_totals": Flag(bool, None, "Whether a last row that looks like totals is a bad row."),
         "max_row_bytes": Flag(int, "N", "Refuse a row that is longer than this."),
     },
+    "Images and audio": {
+        "image": Flag(str, "COLUMN", "Pictures, or their paths, beside the other columns."),
+        "audio": Flag(str, "COLUMN", "Clips, or their paths, beside the other columns."),
+        "root": Flag(str, "DIR", "The folder or archive that a table's paths start from."),
+        "augment": Flag(
+            bool,
+            None,
+            "Change images at random. Names after it choose how, from crop,flip,jitter (the default) and "
+            "vflip,rot90.",
+        ),
+    },
     "Images": {
-        "root": Flag(str, "DIR", "The folder that a table's paths start from."),
         "size": Flag(str, "SIZE", "The size of the crop: 224, or HEIGHTxWIDTH.", values.picture_size),
         "mean": Flag(list[str], "R,G,B", "Subtract this from each channel.", values.numbers),
         "std": Flag(list[str], "R,G,B", "Then divide by this.", values.numbers),
         "bits": Flag(int, "N", "How many bits of a 16-bit pixel are in use, such as 12."),
         "transparency": Flag(str, "RULE", "drop it, or lay images over white or black."),
-        "augment": Flag(bool, None, "Add a random crop, flip and colour jitter."),
+        "mask": Flag(str, "COLUMN", "Masks of each pixel's class, as the label: a column, or a folder."),
+        "ignore_index": Flag(int, "N", "A mask's value for pixels that have no class."),
+    },
+    "Audio": {
+        "sample_rate": Flag(int, "HZ", "Resample each clip to this rate."),
+        "duration": Flag(float, "SECONDS", "Crop or pad each clip to this length."),
+        "mono": Flag(bool, None, "Whether to mix the channels into one, as is the default."),
     },
 }
 FLAGS = {name: flag for flags in SECTIONS.values() for name, flag in flags.items()}

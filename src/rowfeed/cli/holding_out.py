@@ -6,7 +6,11 @@ from typing import Any, NamedTuple
 import rowfeed
 from rowfeed.cli.flag_table import WINDOW_FLAGS
 from rowfeed.cli.language import apparent_format
+from rowfeed.cli.model_flags import has_label
+from rowfeed.cli.overlooked_files import note_of_files, with_note_of_files
 from rowfeed.cli.reader_flags import flag_name, one_or_all, open_data, reader_call
+from rowfeed.errors import DataError, printable, warn
+from rowfeed.storage.remote.urls import redacted
 
 HELD_OUT = 0.1
 
@@ -16,7 +20,7 @@ Parts = tuple[Any, Any]  # for training and for validation
 class HoldingOut(NamedTuple):
     """The flags of these names."""
 
-    val: str | None
+    val: list[str] | None
     val_label: str | None
     hold_out: float | None
     split_by: str | None
@@ -40,9 +44,16 @@ class HoldingOut(NamedTuple):
         if reader.get("raw"):
             raise ValueError("--raw rows have no label to learn. Leave it out, and name one with --label.")
         _refuse_language_data(path, reader)
-        data = open_data(path, reader, training=True)
-        if data.schema.target is None:
-            raise ValueError("There is nothing to learn without a label. Name it with --label.")
+        try:
+            data = open_data(path, reader, training=True)
+        except DataError as error:
+            raise with_note_of_files(error, one_or_all(path), reader) from None
+        if "past" not in reader and (note := note_of_files(data, reader)):
+            warn(f"{printable(redacted(path[0]))}: {note}")
+        if not has_label(data.schema):
+            others = ", or masks with --mask" if data.schema.image else ""
+            others = ", or a transcript with --text-target" if data.schema.audio else others
+            raise ValueError(f"There is nothing to learn without a label. Name it with --label{others}.")
         if self.val is not None:
             return [(data, self._validation(self.val, data, reader))]
         if self.folds is None:
@@ -51,13 +62,15 @@ class HoldingOut(NamedTuple):
             raise ValueError("--folds counts the rows, and cannot go with --streaming. Try --hold-out.")
         return data.folds(self.folds, seed=self.seed, groups=self.split_groups)
 
-    def _validation(self, path: str, training: Any, reader: dict[str, Any]) -> Any:
+    def _validation(self, path: list[str], training: Any, reader: dict[str, Any]) -> Any:
         # These describe the training file alone; `like` finds their counterparts.
         own = ("features", "label") if training.schema.array else ("augment", *WINDOW_FLAGS)
         flags = {name: value for name, value in reader.items() if name not in own}
-        data = open_data(path, flags | ({"label": self.val_label} if self.val_label else {}), like=training)
-        if data.schema.target is None:
-            raise ValueError(f"No label was found in {path}. Name it with --val-label.")
+        schema = training.schema
+        label = "mask" if schema.mask else "label" if schema.target else "text_target"
+        data = open_data(path, flags | ({label: self.val_label} if self.val_label else {}), like=training)
+        if not has_label(data.schema):
+            raise ValueError(f"No label was found in {path[0]}. Name it with --val-label.")
         return data
 
     def _split(self, data: Any, reader: dict[str, Any]) -> Any:
@@ -80,7 +93,10 @@ def _refuse_language_data(path: list[str], reader: dict[str, Any]) -> None:
     """Before it is opened, which may take long."""
     read, _ = reader_call(one_or_all(path), reader)
     is_asked = read in (rowfeed.read_chat, rowfeed.read_tokens) or reader.keys() & {"pack", "text_target"}
-    if is_asked or apparent_format(path, reader):
+    is_of_clips = read is rowfeed.read_audio or "audio" in reader
+    if is_of_clips and not reader.keys() & {"pack", "text"}:
+        return  # a transcript has a model
+    if is_asked or (read is not rowfeed.read_images and apparent_format(path, reader)):
         raise ValueError(
             "This data trains a language model, and `rowfeed train` has none. In Python, pass yours to "
             "rf.fit or to rf.hf.Trainer. `rowfeed inspect` gives the call that reads the data."

@@ -28,11 +28,24 @@ MetricsFlag = Annotated[
 ]
 
 
+def has_label(schema: "rowfeed.Schema") -> bool:
+    """Whether it has one that the default model can learn."""
+    from rowfeed.train.step.transcripts import transcript_of
+
+    return bool(schema.target or schema.mask or transcript_of(schema))
+
+
+def small_batch_size(schema: "rowfeed.Schema") -> int | None:
+    """For masks and clips, of which each row takes much of the model's memory."""
+    return 8 if schema.mask else 16 if schema.audio else None
+
+
 def limit_threads(schema: "rowfeed.Schema") -> None:
     """A small MLP gains nothing from torch's threads, and they slow it manyfold if the cores are busy."""
     import torch
 
-    if schema.num_features < _FEATURES_FOR_THREADS and "OMP_NUM_THREADS" not in os.environ:
+    is_small = schema.num_features < _FEATURES_FOR_THREADS and not schema.media_columns
+    if is_small and "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(1)
 
 

@@ -1,6 +1,7 @@
 """`rowfeed predict`: a saved model's predictions for a file."""
 
 import warnings
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,15 +14,24 @@ from rowfeed.cli.output import JsonFlag, print_json
 from rowfeed.cli.reader_flags import open_data, options_of, reader_call, with_reader_flags
 from rowfeed.errors import DataWarning, counted
 
+_USUAL_NAMES = ("path", "file_name", "filename", "file", "id", "name")  # beside a column of bare bytes
+
 
 @with_reader_flags
 def predict(
     folder: ModelArgument,
     path: DataArgument,
     reader: dict[str, Any],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .tsv or .parquet file to write.")],
+    out: Annotated[
+        Path,
+        typer.Option(metavar="FILE", help="A .csv, .tsv or .parquet file to write, or a folder for masks."),
+    ],
     keep: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMNS", help="Input columns to copy, such as an id.")
+        list[str] | None,
+        typer.Option(
+            metavar="COLUMNS",
+            help="Input columns to copy, such as an id. By default a picture's or clip's name.",
+        ),
     ] = None,
     probabilities: Annotated[bool, typer.Option("--probabilities", help="Add one for each class.")] = False,
     forecast: Annotated[
@@ -37,6 +47,7 @@ def predict(
     """Write a trained model's prediction for each row of a file, or each future step of its windows."""
     from rowfeed.train.loop.batches import future_of
     from rowfeed.train.loop.ranks import is_leader
+    from rowfeed.train.output.masks import places_for_masks
 
     model, schema = load_model(folder, device)
     future = future_of(schema)
@@ -53,7 +64,7 @@ def predict(
         model,
         data,
         out=out,
-        keep=names(keep or []),
+        keep=names(keep) if keep else _naming_columns(data),
         probabilities=probabilities,
         escape_formulas=escape_formulas,
         batch_size=batch_size,
@@ -67,14 +78,37 @@ def predict(
     elif is_leader():
         skipped = f", {blank:,} of them blank for skipped rows" if blank else ""
         typer.echo(f"Wrote {'the predictions' if rows is None else counted(rows, 'row')} to {out}{skipped}.")
+        if schema.mask:
+            typer.echo("The masks are PNG files, which {} lists, in {}.".format(*places_for_masks(out)))
         if future and data.schema.target:
             typer.echo("They are of every window in the data. For the steps after its end, pass --forecast.")
 
 
+def _naming_columns(data: Any) -> list[str]:
+    """Those that say which picture or clip a row is: a sample's key, a file's name, or its path."""
+    from rowfeed.cli.report.sampling import rows_at_hand
+    from rowfeed.formats.media.table import PATH
+    from rowfeed.formats.tar.columns import KEY
+
+    features = [feature for feature in (data.schema.image, data.schema.audio) if feature]
+    if not features or (sample := rows_at_hand(data)) is None:
+        return []
+    table, positions, found = sample.origin.table, sample.origin.decoder.positions, list[str]()
+    for name in (table.column_names.names[positions[feature.name]] for feature in features):
+        is_path = name == PATH or table.columns[name].stored != "object"
+        others = (one for one in (KEY, f"{name}.path", *_USUAL_NAMES) if one in table.columns)
+        found += [name] if is_path else islice(others, 1)
+    return [*dict.fromkeys(found)]
+
+
 def _open_inputs(path: list[str], reader: dict[str, Any], schema: "rowfeed.Schema") -> Any:
     """The data without its labels, if it has any: a placeholder there must not make a row bad."""
-    if schema.image or schema.array:
-        return open_data(path, reader, like=schema.without_label())
+    from rowfeed.data.streams.dataset_rows import DatasetRows
+
+    if schema.media_columns or schema.array:
+        data = open_data(path, reader, like=schema.without_label())
+        # The stream of a folder knows no paths, and its rows are counted already.
+        return data.source.data if isinstance(data.source, DatasetRows) else data
     if schema.target and "drop" in options_of(reader_call(path, reader, schema)[0]):
         reader = reader | {"drop": list(schema.target.names)}
     return open_data(path, reader, like=schema)

@@ -13,6 +13,7 @@ from typer.core import TyperCommand
 import rowfeed
 from rowfeed.cli.flag_table import FLAGS, FORMATS, SECTIONS, WINDOW_FLAGS, Flag
 from rowfeed.cli.language import asked_format
+from rowfeed.cli.loose_words import with_val_repeated, without_augmentations
 from rowfeed.compat import rules_of
 from rowfeed.errors import DataError, check_choice, whole_number
 
@@ -38,7 +39,7 @@ def open_data(
     if like is not None:
         data = read(path, **options, like=_with_windows(like, windows) if windows else like)
         return packed(data, pack_options(reader, options))
-    if training and "standardize" in options_of(read) and not options.get("raw"):
+    if training and reads_numbers(read, options):
         options.setdefault("standardize", True)
     elif training and read is rowfeed.read_text and not ("pack" in reader or options.get("raw")):
         options.setdefault("label", -1)
@@ -48,6 +49,13 @@ def open_data(
     data = packed(data, pack_options(reader, options))
     data = data.windows(**windows) if windows else data
     return data.cache() if cache else data
+
+
+def reads_numbers(read: Reader, options: dict[str, Any]) -> bool:
+    """Whether there may be numeric columns. A reader of pictures or clips takes only those that are named."""
+    if read in (rowfeed.read_images, rowfeed.read_audio):
+        return bool(options.keys() & {"numeric", "dates"}) or isinstance(options.get("features"), list)
+    return "standardize" in options_of(read) and not options.get("raw")
 
 
 def pack_options(reader: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
@@ -102,7 +110,12 @@ def reader_call(path: Any, reader: dict[str, Any], like: Any = None) -> tuple[Re
         read: Reader = getattr(rowfeed, f"read_{kind}")
     else:
         with rules_of(options.get("compat")):
-            read = reader_for(path, options.get("storage_options"), options)
+            of_media = (
+                {"like": like} if like is not None and getattr(like, "schema", like).media_columns else {}
+            )
+            read = reader_for(path, options.get("storage_options"), options | of_media)
+    if "mask" in options and str(options.get("classes")).isdecimal():
+        options["classes"] = int(options["classes"])
     if read is rowfeed.read_tokens and "eos" in packing:
         options["eos"] = packing["eos"]
     elif [*packing] == ["pack"] and read not in (rowfeed.read_tokens, rowfeed.read_chat):
@@ -186,6 +199,13 @@ def _value(name: str, given: Any) -> Any:
 
 class SectionedCommand(TyperCommand):
     """Lists the reader flags by topic, after the command's own."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        words, augmentations = without_augmentations(with_val_repeated(args))
+        rest = super().parse_args(ctx, words)
+        if augmentations and ctx.params.get("augment"):
+            ctx.params["augment"] = augmentations
+        return rest
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         topics = {name: title for title, flags in SECTIONS.items() for name in flags}

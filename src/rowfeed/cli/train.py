@@ -19,6 +19,7 @@ from rowfeed.cli.model_flags import (
     MaxTokensFlag,
     MetricsFlag,
     limit_threads,
+    small_batch_size,
 )
 from rowfeed.cli.output import JsonFlag, print_json
 from rowfeed.cli.reader_flags import with_reader_flags
@@ -36,11 +37,14 @@ def train(
     path: DataArgument,
     reader: dict[str, Any],
     val: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Validation data, in place of held-out rows.")
+        list[str] | None,
+        typer.Option(metavar="FILE", help="Validation data, in place of held-out rows. It may be repeated."),
     ] = None,
     val_label: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Its label, if not the same: a column, key or NPY file."),
+        typer.Option(
+            metavar="NAME", help="Its label, if not the same: a column, key, NPY file or folder of masks."
+        ),
     ] = None,
     hold_out: Annotated[
         float | None,
@@ -93,7 +97,7 @@ def train(
 
     is_pipe = any(name == "-" or Path(name).is_fifo() for name in path)
     epochs = epochs or (1 if is_pipe and not steps_per_epoch else 10)
-    holding_out = HoldingOut(val, val_label, hold_out, split_by, split_at, split_groups, folds, seed)
+    holding_out = HoldingOut(val or None, val_label, hold_out, split_by, split_at, split_groups, folds, seed)
     holding_out.check()
     if folds and (out or checkpoint):
         raise ValueError("--folds measures several models and saves none. Leave out --out and --checkpoint.")
@@ -112,8 +116,9 @@ def train(
         model = rowfeed.models.default(training)
         size = batch_size or (None if max_tokens else _batch_size(training))
         where = place(model, device or best_device())
+        batching: Any = {"max_tokens": max_tokens, "bucket": _buckets(training) and not balance}
         loader = rowfeed.Loader(
-            training, size, max_tokens=max_tokens, shuffle=True, seed=seed, balance=balance, device=where
+            training, size, **batching, shuffle=True, seed=seed, balance=balance, device=where
         )
         steps = steps_per_epoch or count_steps(loader)
         schedule = partial(
@@ -188,14 +193,23 @@ def _sizes(training: Any, validation: Any, batch: str) -> str:
 
 def _batch_size(data: Any) -> int:
     """Large enough to be quick, and small enough for an epoch to have a hundred updates."""
+    schema = data.schema
+    if size := small_batch_size(schema):
+        return size
     if not isinstance(data, rowfeed.Dataset):
-        return 256
-    most = 32 if data.schema.image else 128 if data.schema.array else 1024
+        return 32 if schema.image else 256
+    most = 32 if schema.image else 128 if schema.array else 1024
     return min(most, max(16, 1 << int(math.log2(max(1, len(data) / 100)))))
 
 
+def _buckets(data: Any) -> bool:
+    """Whole clips are batched by length, or much of each batch would be padding."""
+    audio = data.schema.audio
+    return bool(audio and not audio.duration and isinstance(data, rowfeed.Dataset))
+
+
 def _learning_rate(schema: "rowfeed.Schema") -> float:
-    return 1e-3 if schema.image or schema.array else 3e-3
+    return 1e-3 if (schema.media_columns or schema.array) and not schema.mask else 3e-3
 
 
 def _rate_share(steps: int, step: int) -> float:

@@ -3,14 +3,25 @@
 import json
 import re
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Any
 
 from rowfeed.cli.language import ADVICE, advised, overlooked_format
-from rowfeed.cli.reader_flags import Reader, options_of, pack_options, packed, reader_call, window_options
+from rowfeed.cli.overlooked_files import note_of_files, with_note_of_files
+from rowfeed.cli.reader_flags import (
+    Reader,
+    options_of,
+    pack_options,
+    packed,
+    reader_call,
+    reads_numbers,
+    window_options,
+)
 from rowfeed.cli.report.columns import describe_columns
+from rowfeed.cli.report.containers import describe_container
 from rowfeed.cli.report.labels import describe_label
+from rowfeed.cli.report.media import describe_media
 from rowfeed.cli.report.preparing import column_origins, describe_preparation, describe_windows
 from rowfeed.cli.report.tokens import describe_tokens
 from rowfeed.data.dataset import Dataset
@@ -26,15 +37,20 @@ from rowfeed.storage.remote.urls import redacted
 from rowfeed.storage.unpacking import open_sequential
 from rowfeed.table.bad_rows import MAX_BAD_FRACTION
 
+Draw = Callable[[Any], None]
+
 _BAD_ROWS_LISTED = 10
 _HEAD_BYTES = 64 << 10
 _SHOWN_ANYWAY = re.compile("data.bad_rows lists|categories that differ only by")
 
 
 def build_report(
-    path: str | list[str], flags: dict[str, Any], row: int | None = None
+    path: str | list[str], flags: dict[str, Any], row: int | None = None, draw: Draw | None = None
 ) -> tuple[dict[str, Any], DataError | None]:
-    """The report, and the error that these flags would give where bad rows had to be skipped for it."""
+    """The report, and the error that these flags would give where bad rows had to be skipped for it.
+
+    `draw` gets the data, and may meet bad rows too.
+    """
     read, options = reader_call(path, flags)
     is_stream = options.get("streaming") or "pack" in options
     may_have_label = not (is_stream or flags.keys() & {"label", "pack"} or options.get("raw"))
@@ -42,15 +58,15 @@ def build_report(
         options["label"] = -1
     kind = overlooked_format(path, flags)
     notes, packing = [ADVICE[kind]] if kind else [], pack_options(flags, options)
-    report = partial(_report, read, path, options, window_options(flags), packing, row, notes)
+    report = partial(_report, read, path, options, window_options(flags), packing, row, notes, draw)
     try:
         return report(), None
     except DataError as error:
         if kind == "tokens":
-            return build_report(path, flags | {"format": kind}, row)
+            return build_report(path, flags | {"format": kind}, row, draw)
+        refusal = with_note_of_files(advised(error, kind), path, flags)
         if is_stream or "on_error" not in options_of(read):
-            raise advised(error, kind) from None
-        refusal = advised(error, kind)
+            raise refusal from None
     try:
         return report(forgiving=True), refusal
     except ValueError:
@@ -72,10 +88,11 @@ def _report(
     packing: dict[str, Any],
     row: int | None,
     notes: list[str],
+    draw: Draw | None,
     forgiving: bool = False,
 ) -> dict[str, Any]:
     opening = dict(options)
-    if "standardize" in options_of(read) and not options.get("raw"):
+    if reads_numbers(read, options):
         # Histograms are of the values as the file has them.
         missing = "error" if options.get("missing") == "error" else "nan"
         opening |= {"standardize": False, "one_hot": False, "missing": missing}
@@ -89,7 +106,12 @@ def _report(
         described = {"windows": describe_windows(data.windows(**windows))} if windows else {}
         if packing and isinstance(blocks := packed(data, packing), Dataset):
             described["blocks"] = {"count": len(blocks), "length": packing["pack"]}
-    messages = [str(warning.message) for warning in caught if warning.category is DataWarning]
+        if media := describe_media(data):
+            described |= {"media": media, "container": describe_container(data)}
+        if draw:
+            draw(data)
+    messages = dict.fromkeys(str(warning.message) for warning in caught if warning.category is DataWarning)
+    notes = [*notes, *filter(None, [note_of_files(data, options)])]
     kind = read.__name__.removeprefix("read_")
     rows = len(data) if isinstance(data, Dataset) else None
     bad = len(data.bad_rows)
@@ -101,7 +123,7 @@ def _report(
         options = {**options, "standardize": options.get("standardize", True)}
     table = data.origin.report if isinstance(data, Dataset) else None
     binary = data.origin.table if rows and isinstance(data.origin.table, TokenTable) else None
-    is_lazy = kind == "images" or (binary is not None and not binary.is_checked)
+    is_lazy = data.schema.media_columns or (binary is not None and not binary.is_checked)
     checked = rows is not None and (not is_lazy or opening.get("on_error") == "skip")
     origins, call = column_origins(data), call_text(read.__name__, path, options, data.schema.columns)
     if packing:
@@ -113,7 +135,7 @@ def _report(
         "rows": rows,
         "dialect": dict(described_by.description) if (described_by := table or binary) else {},
         "arrays": hdf5.list_arrays(data.origin.table.files[0]) if kind == "hdf5" else {},
-        "columns": [one | origins.get(one["name"], {}) for one in describe_columns(data, table)],
+        "columns": [one | origins.get(one["name"], {}) for one in describe_columns(data, table, media)],
         **describe_preparation(data),
         **described,
         **describe_tokens(data, row),

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from rowfeed.arrays import Arrays
 from rowfeed.cli.report.sampling import sample_arrays, sample_positions
+from rowfeed.cli.report.spreads import BINS, histogram, spread
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
 from rowfeed.schema.features.chat import Chat
@@ -21,15 +22,18 @@ from rowfeed.table.source import Report
 
 Column = dict[str, Any]
 
-BINS = 10
-_IMAGES_MEASURED = 32
+_MEASURES = (("image", "width"), ("image", "height"), ("audio", "duration"))
 _LOOKALIKES_LISTED = 10
 _MARKER = re.compile(r"-\d00+|-?99+")
 # A sign, and a mark between digits, carry meaning: A+ is not A-, nor 1.5 15, nor <5 >5.
 _PUNCTUATION = re.compile(r"(?<!\d)[\s.,_/:;'’\"!?()]|[\s.,_/:;'’\"!?()](?!\d)|(?<=[^\W\d])-(?=\w)")
 
 
-def describe_columns(data: Dataset | Stream, table: Report | None) -> list[Column]:
+def describe_columns(data: Dataset | Stream, table: Report | None, media: dict[str, Any]) -> list[Column]:
+    return _with_measures(_own_columns(data, table), media)
+
+
+def _own_columns(data: Dataset | Stream, table: Report | None) -> list[Column]:
     if raw := data.schema.feature(Raw):
         return _raw_columns(raw, table)
     if chat := data.schema.feature(Chat):
@@ -39,10 +43,8 @@ def describe_columns(data: Dataset | Stream, table: Report | None) -> list[Colum
         return [{"name": name, "role": role} for name, role in roles]
     if isinstance(data, Stream):
         return [{"name": name, "role": role.kind} for name, role in roles_in(data.schema).items()]
-    if data.schema.image:
-        return _image_columns(data) + _label_columns(data)
     if table is None:
-        return _array_columns(data) + _label_columns(data)
+        return (_array_columns(data) if data.schema.array else []) + _label_columns(data)
     return _table_columns(data, table)
 
 
@@ -71,7 +73,7 @@ def _table_columns(data: Dataset, table: Report) -> list[Column]:
             column |= padded[name]
         elif name in samples and table.facts[name].numbers:
             column |= _numbers(table.facts[name], samples[name], is_date=role.kind == "date")
-        elif name in table.facts:
+        elif name in table.facts and name not in schema.media_columns:
             column |= _categories(table.facts[name])
         columns.append(column)
     return columns
@@ -83,13 +85,13 @@ def _padded_columns(schema: Schema, arrays: Arrays) -> dict[str, Column]:
     for text in schema.texts:
         for name, field in zip(text.columns, text.field_names, strict=True):
             column: Column = {"tokenizer": text.tokenizer, "vocab_size": text.vocab_size}
-            column |= _spread(arrays[field].lengths) | {"unit": "tokens" if text.is_native else "bytes"}
+            column |= spread(arrays[field].lengths) | {"unit": "tokens" if text.is_native else "bytes"}
             column |= {"pair": text.columns} if text.columns[1:] else {}
             own = {"role": "target text"} if text.kind == "text_target" else {"key": text.prefix[:-1]}
             columns[name] = column | (own if text.prefix else {})
     for one in schema.sequences:
         items = {"unit": "ids", "vocab_size": one.cardinality, "shares": one.shares}
-        columns[one.name] = _spread(arrays[one.field_name].lengths) | (
+        columns[one.name] = spread(arrays[one.field_name].lengths) | (
             items if one.ids else {"unit": "numbers"}
         )
     return columns
@@ -107,16 +109,16 @@ def _raw_columns(raw: Raw, table: Report | None) -> list[Column]:
 
 def _numbers(facts: ColumnSummary, sample: NDArray[Any], is_date: bool) -> Column:
     figures = {"min": facts.low, "max": facts.high, "mean": facts.mean}
-    histogram = _histogram(sample, facts.low, facts.high)
+    counts = histogram(sample, facts.low, facts.high)
     if is_date:
         days = {name: str(np.datetime64(int(day // 1), "D")) for name, day in figures.items()}
-        return {"gaps": facts.gaps, **days, "histogram": histogram}
+        return {"gaps": facts.gaps, **days, "histogram": counts}
     marker = _suspected_marker(sample, facts)
     return {
         "gaps": facts.gaps,
         **figures,
         "std": facts.std,
-        "histogram": histogram,
+        "histogram": counts,
         "suspected_marker": marker,
     }
 
@@ -147,17 +149,18 @@ def _array_columns(data: Dataset) -> list[Column]:
     feature, values = data.schema.array, sample_arrays(data)["array"]
     assert feature
     column = {"name": feature.name, "role": "array", "dtype": feature.dtype, "shape": feature.shape}
-    return [column | _spread(values.ravel())]
+    return [column | spread(values.ravel())]
 
 
-def _image_columns(data: Dataset) -> list[Column]:
-    positions = np.linspace(0, len(data) - 1, min(len(data), _IMAGES_MEASURED)).astype(np.int64)
-    pictures = data.without_augmentation().subset(positions).with_transform(lambda picture: picture.size)
-    sizes = [sample[0] if data.schema.target else sample for sample in pictures.__getitems__(slice(None))]
-    return [
-        {"name": name, "role": "image", "unit": "pixels", **_spread(sides)}
-        for name, sides in zip(("width", "height"), np.transpose(sizes), strict=True)
-    ]
+def _with_measures(columns: list[Column], media: dict[str, Any]) -> list[Column]:
+    """The sizes of pictures and clips, as rows after that of their column, or first where there is none."""
+    names = [column["name"] for column in columns]
+    for kind, measure in reversed(_MEASURES):
+        if found := media.get(kind):
+            name = f"{found['column']} {measure}" if measure in names else measure
+            place = next((at + 1 for at, one in enumerate(columns) if one["name"] == found["column"]), 0)
+            columns.insert(place, {"name": name, "role": kind, **found[measure]})
+    return columns
 
 
 def _label_columns(data: Dataset) -> list[Column]:
@@ -170,35 +173,6 @@ def _label_columns(data: Dataset) -> list[Column]:
         return [{"name": target.names[0], "role": "label", **counts}]
     labels = data.subset(sample_positions(data)).labels
     return [
-        {"name": name, "role": "label", **_spread(values)}
+        {"name": name, "role": "label", **spread(values)}
         for name, values in zip(target.outputs, labels.reshape(len(labels), -1).T, strict=True)
     ]
-
-
-def _spread(sample: NDArray[Any]) -> Column:
-    """The figures of a column that has no summary. NaN and infinity count as gaps."""
-    values = sample[np.isfinite(sample)]
-    column: Column = {"sampled": True, "gaps": len(sample) - len(values)}
-    if not len(values):
-        return column
-    low, high = float(values.min()), float(values.max())
-    histogram = _histogram(values, low, high)
-    return column | {
-        "min": low,
-        "max": high,
-        "mean": float(values.mean(dtype=np.float64)),
-        "histogram": histogram,
-    }
-
-
-def _histogram(sample: NDArray[Any], low: float, high: float) -> list[int]:
-    """Counts in bins of equal width, from `low` up."""
-    values = sample[np.isfinite(sample)].astype(np.float64)
-    width, bins = (high - low) / BINS, BINS
-    if not width or (low % 1 == high % 1 == 0 and (values == values.round()).all()):
-        # Bins that held one whole number or two by turns would show peaks that are not there.
-        width = (high - low) // BINS + 1
-        bins = int((high - low) // width) + 1
-    places = ((values - low) // width).clip(0, bins - 1).astype(np.int64)
-    counts: list[int] = np.bincount(places, minlength=bins).tolist()
-    return counts

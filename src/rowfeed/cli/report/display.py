@@ -10,6 +10,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from rowfeed.cli.report.chat_display import print_chat
+from rowfeed.cli.report.media_display import container_line, media_lines
 from rowfeed.errors import counted, listed, place, printable, quoted
 
 Section = dict[str, Any]
@@ -18,6 +19,7 @@ _BLOCKS = " ▁▂▃▄▅▆▇█"
 _COLUMNS_SHOWN, _CLASSES_SHOWN, _BAR_WIDTH = 60, 20, 24
 _ROLE_STYLES = {"label": "bold green", "left out": "yellow"}
 _WITHOUT_LABELS = ("chat", "tokens")
+_OF_MEDIA, _MEDIA_ROLES = ("images", "audio"), {"image", "audio"}
 _ORDERS = {
     "sorted": "The rows are sorted by label, so train with shuffle=True.",
     "nearly sorted": "The rows are nearly sorted by label, so train with shuffle=True.",
@@ -27,7 +29,7 @@ _ORDERS = {
 
 def print_report(report: Section) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
-    for section in (_heading, _columns, _added, _lengths, _label, _windows, _bad_rows, _notes):
+    for section in (_heading, _columns, _added, media_lines, _lengths, _label, _windows, _bad_rows, _notes):
         if section is _lengths and "chat" in report:
             print_chat(report, console)
         if parts := list(section(report)):
@@ -41,6 +43,8 @@ def print_report(report: Section) -> None:
 def _heading(report: Section) -> Iterator[Any]:
     rows = "a stream, judged from a sample" if report["rows"] is None else counted(report["rows"], "row")
     yield Text.assemble((printable(report["name"]), "bold"), f": {report['format']}, {rows}")
+    if container := report.get("container"):
+        yield container_line(container)
     if dialect := report["dialect"]:
         yield ", ".join(f"{option}={value!r}" for option, value in dialect.items())
     if where := report.get("where"):
@@ -165,11 +169,13 @@ def _label(report: Section) -> Iterator[Any]:
     label, classes = report["label"], report["classes"]
     if report["format"] in _WITHOUT_LABELS or "blocks" in report:
         return
-    if any(column["role"] in ("raw", "target text") for column in report["columns"]):
+    if any(column["role"] in ("raw", "target text", "mask") for column in report["columns"]):
         return
     if label is None:
-        images = report["format"] == "images"
-        yield "No label: put each class in a folder." if images else "No label: name one with --label."
+        are_files = (
+            report["format"] in _OF_MEDIA and {one["role"] for one in report["columns"]} <= _MEDIA_ROLES
+        )
+        yield f"No label: {'put each class in a folder' if are_files else 'name one with --label'}."
         return
     task = f"{report['task']}, {len(classes):,} classes" if len(classes) > 1 else report["task"]
     yield Text.assemble(
@@ -208,7 +214,8 @@ def _bars(title: str, counts: list[tuple[str, int]], total: int) -> Table:
 def _bad_rows(report: Section) -> Iterator[Any]:
     count, first = report["bad_row_count"], report["bad_rows"]
     if count is None:
-        yield f"Not every row was checked{': --on-error skip does that' * (report['format'] == 'images')}."
+        can_check = "media" in report and report["rows"] is not None
+        yield f"Not every row was checked{': --on-error skip does that' * can_check}."
         return
     yield Text(f"{counted(count, 'bad row')}, not counted above:", "bold red") if count else "No bad rows."
     points = []

@@ -18,10 +18,16 @@ _FEW_CHANGES = 0.25  # of those that shuffled rows would have
 
 
 def describe_label(data: Dataset | Stream, table: Report | None) -> dict[str, Any]:
-    schema, classes = data.schema, data.schema.classes or []
+    schema = data.schema
+    classes = [] if schema.mask else schema.classes or []  # a mask's are of pixels, and not of rows
     counts: list[int | None] = [None] * len(classes)
     order = None
-    if isinstance(data, Dataset) and isinstance(schema.label, str) and schema.task != "multilabel":
+    if (
+        isinstance(data, Dataset)
+        and schema.target
+        and isinstance(schema.label, str)
+        and schema.task != "multilabel"
+    ):
         if classes:
             facts = table.facts.get(schema.label) if table else None
             rows, changes = _from_scan(data, facts) if facts and facts.has_values else _from_labels(data)

@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rowfeed.arrays import Arrays
-from rowfeed.cli.report.sampling import sample_arrays
+from rowfeed.cli.report.sampling import rows_at_hand, sample_arrays
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
-from rowfeed.data.streams.decoding import DecodingSource
 from rowfeed.data.tokens.lengths import token_lengths
 from rowfeed.formats.arrays.stored import runs_of
 from rowfeed.schema.features.chat import Chat
@@ -30,7 +29,7 @@ _CONTEXT = 4  # tokens, which hold the start of any character that the next one 
 
 def describe_tokens(data: Dataset | Stream, row: int | None) -> Section:
     """`row` is that of the chat to show."""
-    chat, rows = data.schema.feature(Chat), _rows_at_hand(data)
+    chat, rows = data.schema.feature(Chat), rows_at_hand(data)
     if row is not None and not chat:
         raise ValueError("--row chooses the chat to show, and these rows are not read as chats.")
     if rows is None or not len(rows) or not any(text.tokenizer for text in data.schema.texts):
@@ -42,14 +41,6 @@ def describe_tokens(data: Dataset | Stream, row: int | None) -> Section:
         arrays = sample_arrays(rows)
         spreads = [_spread(text, _counts(text, arrays), total) for text in data.schema.texts]
     return {"lengths": spreads} | ({"chat": _chat(chat, rows, row or 0, total)} if chat else {})
-
-
-def _rows_at_hand(data: Dataset | Stream) -> Dataset | None:
-    """Of a stream, the sample that its schema came from."""
-    if isinstance(data, Dataset):
-        return data
-    source = data.source.decoder.source if isinstance(data.source, DecodingSource) else None
-    return None if source is None else Dataset(source)
 
 
 def _counts(text: Text, arrays: Arrays) -> NDArray[Any]:

@@ -1,0 +1,1 @@
+"""`rowfeed inspect --sheet`: a picture of the first batch."""
