@@ -43,12 +43,13 @@ class Ragged:
 
     def compact(self) -> "Ragged":
         """A copy that holds only these rows' values, end to end."""
-        if self.lengths.sum() > _LONG_ROW * len(self):
-            spans = zip(self.starts.tolist(), (self.starts + self.lengths).tolist(), strict=True)
-            return Ragged.packed(
-                np.concatenate([self.values[start:stop] for start, stop in spans]), self.lengths
-            )
+        if self.has_long_rows:
+            return _end_to_end([self])
         return Ragged.packed(self.values[_core.expand_ranges(self.starts, self.lengths)], self.lengths)
+
+    @property
+    def has_long_rows(self) -> bool:
+        return bool(self.lengths.sum() > _LONG_ROW * len(self))
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A few rows sent to a worker must not drag a whole window's values along.
@@ -140,6 +141,8 @@ def inverse(permutation: Indices) -> Indices:
 def _joined(parts: list[Any]) -> Any:
     if not isinstance(parts[0], Ragged):
         return np.concatenate(parts)
+    if all(part.has_long_rows for part in parts):
+        return _end_to_end(parts)
     parts = [part.compact() if part.lengths.sum() < len(part.values) else part for part in parts]
     shifts = np.cumsum([0, *(len(part.values) for part in parts[:-1])])
     return Ragged(
@@ -147,6 +150,15 @@ def _joined(parts: list[Any]) -> Any:
         np.concatenate([part.starts + shift for part, shift in zip(parts, shifts, strict=True)]),
         np.concatenate([part.lengths for part in parts]),
     )
+
+
+def _end_to_end(parts: Sequence[Ragged]) -> Ragged:
+    rows = [
+        part.values[start : start + length]
+        for part in parts
+        for start, length in zip(part.starts.tolist(), part.lengths.tolist(), strict=True)
+    ]
+    return Ragged.packed(np.concatenate(rows), np.concatenate([part.lengths for part in parts]))
 
 
 def forced_portable() -> bool:

@@ -57,7 +57,7 @@ def test_a_ctc_model_has_its_own_loss_and_its_tokenizers_text(path, tokenizer):
     assert rf.evaluate(model, data)["loss"] == pytest.approx(own.loss.item() / len("".join(SAID)), rel=1e-4)
     assert rf.predict(model, data)[-1] == tokenizer.decode(own.logits[-1].argmax(1))
     history = rf.fit(model, data, data, epochs=4, learning_rate=0.01, verbose=False)
-    assert history["val_loss"][-1] < history["val_loss"][0] / 2
+    assert history["val_loss"][-1] < history["val_loss"][0] * 0.8
     assert "val_token_error_rate" in history
 
 

@@ -23,6 +23,7 @@ from rowfeed.schema.schema import Schema
 from rowfeed.train.changed.inputs import Inputs, differs_from_raw, inputs_of, moments
 from rowfeed.train.changed.sampling import Sample, changes_batches, check_not_raw, sample_of
 from rowfeed.train.default.audio import for_audio, for_transcripts
+from rowfeed.train.default.masks import for_masks
 from rowfeed.train.default.pictures import for_picture
 from rowfeed.train.default.sizing import set_outputs, set_scaling, vocabulary
 from rowfeed.train.default.tables import for_table, has_named_texts, mlp, rescale_table
@@ -43,7 +44,7 @@ _OF_ANY_SIZE = {"pixel_values", "input_values", "attention_mask", "audio_attenti
 def default(data: Any) -> nn.Module:
     """An MLP for tables, texts and sequences, a CNN for pictures or sound, or a forecaster for windows.
 
-    For clips with a transcript, it is a small model that learns by CTC.
+    For masks it is a U-Net, and for clips with a transcript a small model that learns by CTC.
     `data` is a data set, a loader or a schema. Beside other columns, a picture or a clip feeds the MLP.
     It scales raw inputs and large targets itself. It gives a logit for each class, or is shaped as `y`.
     After a transform, a map or a `collate_fn`, it is made for what some of the batches then hold.
@@ -55,6 +56,10 @@ def default(data: Any) -> nn.Module:
     if schema and transcript_of(schema):
         remember(transcriber := for_transcripts(schema), Provenance(schema))
         return transcriber
+    if schema and schema.mask:
+        batch = _some_rows(source_of(data), 1) if changes_batches(data) else None
+        remember(unet := for_masks(schema, batch[0] if _is_pair(batch) else None), Provenance(schema))
+        return unet
     if needs_language_model(schema):
         raise ValueError(
             "models.default has no language model, which chats, packed blocks and text_target= need. Pass "

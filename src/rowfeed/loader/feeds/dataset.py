@@ -46,8 +46,9 @@ class DatasetFeed(Feed):
         self._warned = False
         if settings.bucket and not any(field.ragged for field in data.fields.values()):
             raise ValueError(
-                f"bucket=True groups rows by the length of their text or clip, but {printable(data.origin.name)} "
-                "has no text column. Open it with read_text, or with text= or audio=."
+                f"bucket=True groups rows by the length of their text or clip, but "
+                f"{printable(data.origin.name)} has no text column. Open it with read_text, or with text= or "
+                "audio=."
             )
         if settings.balance and isinstance(data.source, WindowSource):
             raise ValueError(

@@ -35,8 +35,8 @@ class Widths:
         self._name, schemas = printable(name), list(_schemas(recipe))
         if any(schema.audio and not schema.audio.duration for schema in schemas):
             raise ValueError(
-                f"max_tokens= counts tokens, and would not bound the clips of {self._name}. Pass batch_size=, "
-                "with bucket=True for less padding."
+                f"max_tokens= counts tokens, and would not bound the clips of {self._name}. Pass "
+                "batch_size=, with bucket=True for less padding."
             )
         if not all(map(with_tokens, schemas)):
             raise ValueError(

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from rowfeed.schema.schema import Schema
 
 EVALUATION_BATCH_SIZE = 256
 _EVALUATED_CLIPS = 16
+_EVALUATED_PIXELS = 1 << 20
 
 
 def holds_samples(data: object) -> bool:
@@ -101,7 +103,9 @@ def evaluation_batches(
 
 
 def evaluation_batch_size(schema: Schema | None) -> int:
-    """A clip may have millions of samples."""
+    """A clip may have millions of samples, and the output for a mask as many scores."""
+    if schema and schema.image and schema.image.whole:
+        return max(1, min(EVALUATION_BATCH_SIZE, _EVALUATED_PIXELS // prod(schema.image.size)))
     return _EVALUATED_CLIPS if schema and schema.audio else EVALUATION_BATCH_SIZE
 
 
@@ -141,6 +145,11 @@ def check_labelled(expected: Schema | None, data: object, what: str) -> None:
         raise ValueError(
             f"{what} has no text {listed(target_texts(expected))} to compare the outputs with. If it is stored "
             "under another name, pass text_target= when reading."
+        )
+    if expected and expected.mask and found and not found.mask:
+        raise ValueError(
+            f"{what} has no mask {listed(expected.mask.columns)} to compare the outputs with. If it is stored "
+            "under another name, pass mask= when reading."
         )
     if expected and expected.target and found and not found.target:
         raise ValueError(

@@ -58,8 +58,8 @@ class Transcripts:
         repeats = ((labels[:, 1:] == labels[:, :-1]) & learnt[:, 1:]).sum(1).to(counts.device)
         if (counts + repeats > frames).any():  # a blank must part two equal tokens
             warn(
-                "Some transcripts have more tokens than the model gives frames for their clips, so those rows "
-                "count for nothing in the loss. Check that each transcript belongs to its clip."
+                "Some transcripts have more tokens than the model gives frames for their clips, so those "
+                "rows count for nothing in the loss. Check that each transcript belongs to its clip."
             )
         total = functional.ctc_loss(chances, tokens, frames, counts, self._blank, "sum", zero_infinity=True)
         mass, extras = max(1, len(tokens)), {}
@@ -112,13 +112,13 @@ class Transcripts:
         """torch's loss checks neither, and would read past its logits."""
         if len(tokens) and (last := int(tokens.max())) >= logits.shape[2]:
             raise ValueError(
-                f"A transcript has the token {last:,}, and the model gives {logits.shape[2]:,} logits for each "
-                "frame. Give it as many as schema.vocab_size."
+                f"A transcript has the token {last:,}, and the model gives {logits.shape[2]:,} logits for "
+                "each frame. Give it as many as schema.vocab_size."
             )
         if (tokens == self._blank).any():
             raise ValueError(
-                f"A transcript has the token {self._blank:,}, which the model takes for CTC's blank. Give the "
-                f"model the tokenizer's pad_token_id, which is {self.text.pad_id:,}."
+                f"A transcript has the token {self._blank:,}, which the model takes for CTC's blank. Give "
+                f"the model the tokenizer's pad_token_id, which is {self.text.pad_id:,}."
             )
 
 

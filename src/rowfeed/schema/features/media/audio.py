@@ -8,11 +8,11 @@ import numpy as np
 
 from rowfeed import _core
 from rowfeed.arrays import Arrays, Field, Ragged, Seeds
-from rowfeed.errors import counted, import_extra
+from rowfeed.errors import counted
 from rowfeed.schema.faults import Fault, FaultMessage
 from rowfeed.schema.features.feature import Feature, Padding, Positions
 from rowfeed.schema.features.media.cell import MediaCell
-from rowfeed.schema.features.media.sound.clip import Clip, Samples, opened
+from rowfeed.schema.features.media.sound.clip import Clip, Samples, library, opened
 from rowfeed.schema.features.media.sound.headers import Unusable
 from rowfeed.schema.features.media.sound.resampling import resampled, resampled_length
 from rowfeed.schema.ops.cells import Cells
@@ -67,8 +67,7 @@ class Audio(Feature, kind="audio"):
         return dict.fromkeys(("input_values", self.mask_key), Padding())
 
     def library_settings(self) -> list[str]:
-        soundfile, soxr = (import_extra(name, "audio") for name in ("soundfile", "soxr"))
-        return [soundfile.__libsndfile_version__, soxr.__version__]
+        return [library("soundfile").__libsndfile_version__, library("soxr").__version__]
 
     def fields(self, stored_row_bytes: float) -> dict[str, Field]:
         """A whole clip is taken to have a sample for each stored byte, as FLAC about has at its own rate."""
@@ -135,7 +134,7 @@ class Audio(Feature, kind="audio"):
             count = min(length, self.pad_to or length)
             start = (length - count) // 2 if seed is None else seed % (length - count + 1)
             samples = resampled(clip, self.sample_rate, self.mono, start, start + count)
-        return np.broadcast_to(samples, (count, self.channels))
+        return samples if samples.shape[1] == self.channels else samples.repeat(self.channels, 1)
 
     def _check(self, clip: Clip) -> None:
         if self.duration is None and clip.length > LONGEST_SECONDS * clip.rate:

@@ -37,10 +37,14 @@ _OPUS_SETTLING_SECONDS, _LONGEST_VORBIS_BLOCK = 0.5, 8192
 _UNRECOGNISED = 1  # libsndfile's code
 
 
+@cache
+def library(name: str) -> Any:
+    return import_extra(name, "audio")
+
+
 @contextmanager
 def opened(content: bytes | File | None, *, in_part: bool) -> Iterator["Clip"]:
     """Any fault of the file's own is `Unusable`. With `in_part`, a long file is read only where needed."""
-    library = import_extra("soundfile", "audio")
     with ExitStack() as stack:
         if isinstance(content, File):
             content = stack.enter_context(WatchedFile(content))
@@ -48,7 +52,7 @@ def opened(content: bytes | File | None, *, in_part: bool) -> Iterator["Clip"]:
             raise Unusable("the file does not exist" if content is None else "the file is empty")
         try:
             yield Clip(content, in_part, stack)
-        except library.LibsndfileError as error:
+        except library("soundfile").LibsndfileError as error:
             if error.code == _UNRECOGNISED:
                 raise Unusable("this is not sound in a known format") from None
             reason = error.error_string.removeprefix("Error : ").rstrip(".")
@@ -66,7 +70,7 @@ class Clip:
         self._content, self._in_part, self._stack = content, in_part, stack
         self.size = content.size if isinstance(content, File) else len(content)
         self._head = content.head(_HEAD_BYTES) if isinstance(content, File) else content
-        offset = mpeg.after_tags(self._read)
+        offset = 0 if self._head.startswith(_MAGIC) else mpeg.after_tags(self._read)
         check_format(start := self._read(offset, 64))
         self._frames = None if start.startswith(_MAGIC) else self._mpeg_frames(offset)
         if frames := self._frames:
@@ -92,10 +96,11 @@ class Clip:
             if start > early:
                 sound.seek(start - early)
         left = early + stop - start
+        may_hold_nan = sound.subtype in ("FLOAT", "DOUBLE")
         for piece in self._decoded(sound, left):
             left -= len(piece)
             piece, early = piece[early:], max(0, early - len(piece))
-            if sound.subtype in ("FLOAT", "DOUBLE") and not np.isfinite(piece).all():
+            if may_hold_nan and not np.isfinite(piece).all():
                 raise Unusable("some of its samples are NaN or infinite")
             if len(piece):
                 yield piece
@@ -146,10 +151,9 @@ class Clip:
             content = content.read(0, content.size).tobytes()
         if not hasattr(os, "memfd_create"):
             return io.BytesIO(content)
-        with open(os.memfd_create("clip"), "wb") as file:
-            file.write(content)
-            file.seek(0)
-            return os.dup(file.fileno())
+        descriptor = os.memfd_create("clip")  # which libsndfile closes, even if it fails
+        os.pwrite(descriptor, content, 0)
+        return descriptor
 
 
 class _Quiet:
@@ -174,7 +178,7 @@ class _Quiet:
 
 @cache
 def _sound_file() -> Any:
-    base = import_extra("soundfile", "audio").SoundFile
+    base = library("soundfile").SoundFile
 
     class Onward(base):  # type: ignore[misc,valid-type]
         """soundfile seeks after each read of a seekable file, which makes a decoder start again."""
@@ -183,6 +187,9 @@ def _sound_file() -> Any:
 
         def seekable(self) -> bool:
             return False
+
+        def flush(self) -> None:
+            """Closing would wait for the disk, though nothing was written."""
 
     return Onward
 

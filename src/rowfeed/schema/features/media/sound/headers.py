@@ -20,6 +20,7 @@ _FOREIGN = {
     rb"MThd": "MIDI",
     rb"OggS.{24}Speex": "Speex",
 }
+_ANY_FOREIGN = re.compile(b"|".join(b"(%b)" % pattern for pattern in _FOREIGN), re.DOTALL)
 _CHUNKED: dict[bytes, tuple[Literal["little", "big"], bytes]] = {
     b"RIFF": ("little", b"data"),
     b"RF64": ("little", b"data"),
@@ -39,9 +40,9 @@ class Unusable(Exception):
 
 def check_format(start: bytes) -> None:
     """`start` is what follows any ID3 tag."""
-    for pattern, name in _FOREIGN.items():
-        if re.match(pattern, start, re.DOTALL):
-            raise Unusable(f"this is {name}, which soundfile cannot read. Convert it to FLAC, as with ffmpeg")
+    if match := _ANY_FOREIGN.match(start):
+        name = [*_FOREIGN.values()][(match.lastindex or 0) - 1]
+        raise Unusable(f"this is {name}, which soundfile cannot read. Convert it to FLAC, as with ffmpeg")
 
 
 def check_whole(start: bytes, read: Read, size: int) -> None:

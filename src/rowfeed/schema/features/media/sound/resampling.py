@@ -4,8 +4,7 @@ from math import gcd
 
 import numpy as np
 
-from rowfeed.errors import import_extra
-from rowfeed.schema.features.media.sound.clip import Clip, Samples
+from rowfeed.schema.features.media.sound.clip import Clip, Samples, library
 
 _FILTER_REACH = 256  # in samples at the lower rate; soxr's reaches about 100 to each side
 
@@ -28,7 +27,7 @@ def resampled(clip: Clip, rate: int, mono: bool, start: int, stop: int) -> Sampl
 
 
 def _whole_span(clip: Clip, rate: int, mono: bool, start: int, stop: int) -> Samples:
-    soxr, stream, left, parts = import_extra("soxr", "audio"), None, stop - start, []
+    soxr, stream, left, parts = library("soxr"), None, stop - start, []
     for piece in clip.pieces(start, stop):
         piece, left = _mixed(piece) if mono else piece, left - len(piece)
         if rate == clip.rate:
