@@ -1,26 +1,30 @@
 """WebDataset's tar shards, for `read_images` and `read_audio`."""
 
 import os
-from collections.abc import Mapping
+import warnings
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any, NamedTuple
 
 from rowfeed.batch.transforms import Transforms
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
 from rowfeed.data.streams.tar_shards import ShardSource
-from rowfeed.errors import DataError
+from rowfeed.errors import DataError, DataWarning
 from rowfeed.formats.json.columns import JsonChoices
 from rowfeed.formats.tar.columns import ShardRequest
 from rowfeed.formats.tar.heads import ShardHeads
 from rowfeed.formats.tar.indexed import ShardTable
 from rowfeed.formats.tar.names import MEDIA, kind_of
 from rowfeed.readers.options import finished, requested_columns
+from rowfeed.recent import Recent
 from rowfeed.schema.infer.media.options import MEDIA_OPTIONS
 from rowfeed.schema.infer.options import named_columns
 from rowfeed.schema.naming import as_list
 from rowfeed.storage.file import File
 from rowfeed.storage.files import Options, Paths, all_spelled, expanded, find_files, is_folder, walk
+from rowfeed.storage.fingerprint import evenly_spaced
 from rowfeed.storage.local import is_pattern
 from rowfeed.storage.remote.urls import redacted
 from rowfeed.storage.unpacking import plain_suffix
@@ -29,6 +33,7 @@ from rowfeed.table.prepared.opening import TableRequest, open_source
 SUFFIXES = (".tar", ".tgz", ".tbz2", ".txz", ".tzst")
 _SHARDS_LOOKED_AT, _MEMBERS_LOOKED_AT, _BYTES_LOOKED_AT = 8, 512, 2 << 20
 _MEMBERS_OF_A_LONE_TAR = 20_000
+_REMEMBERED = 16
 
 
 class ShardColumns(NamedTuple):
@@ -41,6 +46,7 @@ class ShardColumns(NamedTuple):
     is_grouped: bool
     pictures: tuple[str, ...]
     clips: tuple[str, ...]
+    suffixes: tuple[str, ...]  # in lower case, with jpeg as jpg
     shards: int
 
 
@@ -50,16 +56,17 @@ def is_tar(path: Paths, storage_options: Options = None) -> bool:
 
 
 def shard_columns(path: Paths, storage_options: Options = None) -> ShardColumns:
-    shards = _shards(path, storage_options)
-    heads = ShardHeads(shards, ShardRequest(), _SHARDS_LOOKED_AT, _MEMBERS_LOOKED_AT, _BYTES_LOOKED_AT)
-    if heads.grouping == "none" and not heads.is_whole and len(shards) == 1:
-        # `tar cf a.tar *.jpg *.cls` has all its pictures first.
-        heads = ShardHeads(shards, ShardRequest(), 1, _MEMBERS_OF_A_LONE_TAR, _BYTES_LOOKED_AT)
-    members = heads.sample_columns.members
-    pictures, clips = (
-        (*(name for name in members if members[name].kind == kind),) for kind in ("image", "audio")
+    """Only a few shards are opened, and their first members are read once for each version of them."""
+    with warnings.catch_warnings(action="ignore", category=DataWarning):  # which the reader will give
+        found = [(one, expanded(one, SUFFIXES, storage_options)) for one in all_spelled(path)]
+    names = [name for one, own in found for name in own if _is_shard(name, one)] or found[0][1]
+    shards = find_files(
+        [names[at] for at in evenly_spaced(len(names), _SHARDS_LOOKED_AT)], None, storage_options
     )
-    return ShardColumns(tuple(heads.columns), heads.grouping != "none", pictures, clips, len(shards))
+    known, key = _known_columns(os.getpid()), tuple(shard.identity for shard in shards)
+    if (columns := known.get(key)) is None:
+        known.put(key, columns := _first_columns(shards), 1)
+    return columns._replace(shards=len(names))
 
 
 def tar_rows(path: Paths, request: TableRequest, options: Mapping[str, Any], streaming: bool) -> Any:
@@ -92,12 +99,31 @@ def _names_tars(path: str, storage_options: Options) -> bool:
     return False
 
 
+@cache
+def _known_columns(pid: int) -> Recent[ShardColumns]:
+    return Recent(_REMEMBERED)
+
+
+def _first_columns(shards: Sequence[File]) -> ShardColumns:
+    heads = ShardHeads(shards, ShardRequest(), len(shards), _MEMBERS_LOOKED_AT, _BYTES_LOOKED_AT)
+    if heads.grouping == "none" and not heads.is_whole and len(shards) == 1 and not shards[0].concurrency:
+        # `tar cf a.tar *.jpg *.cls` has all its pictures first.
+        heads = ShardHeads(shards, ShardRequest(), 1, _MEMBERS_OF_A_LONE_TAR, _BYTES_LOOKED_AT)
+    members, suffixes = heads.sample_columns.members, tuple(heads.sample_columns.suffixes)
+    pictures, clips = (tuple(name for name in members if members[name].kind == kind) for kind in MEDIA)
+    return ShardColumns(
+        tuple(heads.columns), heads.grouping != "none", pictures, clips, suffixes, len(shards)
+    )
+
+
 def _shards(path: Paths, storage_options: Options) -> list[File]:
     found = find_files(path, SUFFIXES, storage_options)
-    # A glob such as "train-*" may take in the .idx or .parquet that lies beside each shard.
-    return [
-        one for one in found if plain_suffix(one.name) in SUFFIXES or not is_pattern(one.found_in)
-    ] or found
+    return [one for one in found if _is_shard(one.name, one.found_in)] or found
+
+
+def _is_shard(name: str, found_in: str) -> bool:
+    """A glob such as "train-*" may take in the .idx or .parquet that lies beside each shard."""
+    return plain_suffix(redacted(name)) in SUFFIXES or name == found_in or not is_pattern(redacted(found_in))
 
 
 def _shard_request(request: TableRequest) -> ShardRequest:
@@ -122,5 +148,5 @@ def _shard_request(request: TableRequest) -> ShardRequest:
         uses_all=like is None and choices.get("features") is None,
         dropped=(*as_list(choices.get("drop")),),
         json=JsonChoices(requested_columns(request), na_values=request.na_values),
-        classes=(*map(str, like.classes or ()),) if like else None,
+        classes=(*map(str, like.target.classes if like.target else ()),) if like else None,
     )

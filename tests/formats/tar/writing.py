@@ -15,7 +15,7 @@ def picture(seed, form="JPEG", size=(24, 20)):
 
 
 def write_tar(path, members, form=tarfile.PAX_FORMAT):
-    """`members` are (name, content) or a dict. Content is bytes, text, JSON, or a `TarInfo`'s fields as a tuple.
+    """`members` are (name, content) or a dict. Content is bytes, text, JSON, or a link's (type, target).
 
     The path's suffix chooses any compression.
     """

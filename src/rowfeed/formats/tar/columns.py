@@ -107,7 +107,7 @@ class SampleColumns:
         request: ShardRequest,
     ) -> None:
         self.members, self._folders = member_columns(suffixes, request), folders
-        self._suffixes = sorted({*map(format_of, suffixes)} - {""})
+        self.suffixes = sorted({*map(format_of, suffixes)} - {""})
         self._cells = {name: one for name, one in self.members.items() if one.kind != "json"}
         media = {*map(loosely, request.media)}
         types = {KEY: ColumnType("text")}
@@ -130,7 +130,7 @@ class SampleColumns:
         used -= {*self.positions_of(request.dropped)} - {*self.positions_of(request.named)}
         self.used = self.members_at(used)
         self._needs_folder = bool(folders) and len(self._own) - 1 in used
-        self.key = [[*self.types], self._suffixes, sorted(media), self._fields.digest, [*self.used], folders]
+        self.key = [[*self.types], self.suffixes, sorted(media), self._fields.digest, [*self.used], folders]
         self.key.append(self._needs_folder)
 
     def positions_of(self, names: Iterable[str | int]) -> Iterator[int]:
@@ -164,7 +164,9 @@ class SampleColumns:
             return self.cells(rows_of(parts, rows), columns, advice)
 
         records = partial(self.records, parts, columns)
-        return Cells(native, self._faults(parts, advice), loaders=loaders, picked=picked, records=records)
+        return Cells(
+            native, self._faults(parts, columns, advice), loaders=loaders, picked=picked, records=records
+        )
 
     def records(self, parts: Sequence[Samples], columns: Collection[int] | None) -> list[dict[str, Any]]:
         """A picture or any other member that is not text is given by its URL, and a lacking one as None."""
@@ -200,8 +202,7 @@ class SampleColumns:
         """The samples that have no single good member for a column in use."""
         is_bad = np.zeros(part.rows, np.bool_)
         for member in self.used.values():
-            sizes = part.places[:, member.slots(part.suffixes), SIZE]
-            is_bad |= ((sizes != LACKING).sum(1) != 1) | (sizes < LACKING).any(1)
+            is_bad |= _lacks(part, member)
         if self._folders and self._needs_folder:
             is_bad |= [not self._folders.class_of(key) for key in part.keys()]  # noqa: SIM118
         return is_bad
@@ -216,16 +217,24 @@ class SampleColumns:
 
     def _aliases(self) -> dict[str, str]:
         """A column of one suffix answers to that too."""
-        formats = {name: [*filter(one.has, self._suffixes)] for name, one in self._cells.items()}
+        formats = {name: [*filter(one.has, self.suffixes)] for name, one in self._cells.items()}
         return {own[0]: name for name, own in formats.items() if len(own) == 1}
 
-    def _faults(self, parts: Sequence[Samples], advice: str) -> list[Fault]:
+    def _faults(self, parts: Sequence[Samples], columns: Collection[int], advice: str) -> list[Fault]:
+        """A bad member's is given for its columns too, so that `where=` does not take it for a gap."""
         faults, done = [], 0
         for part in parts:
-            bad = np.flatnonzero(self.bad_rows(part))
-            for row, key in zip(bad.tolist(), part.taken(bad).keys() if len(bad) else (), strict=True):
-                message = self._message(part.suffixes, part.places[row, :, SIZE].tolist(), key, advice)
-                faults.append(Fault(done + row, -1, "member", message.reason, message=message))
+            if len(rows := np.flatnonzero(self.bad_rows(part))):
+                bad = part.taken(rows)
+                found = zip(bad.places[:, :, SIZE].tolist(), bad.keys(), strict=True)
+                messages = [self._message(part.suffixes, sizes, key, advice) for sizes, key in found]
+                places = [(row, -1) for row in range(len(rows))]
+                for at in columns:
+                    for name in self.members_at([at]).keys() & self.used.keys():
+                        places += [(row, at) for row in np.flatnonzero(_lacks(bad, self.used[name])).tolist()]
+                faults += [
+                    Fault(done + int(rows[row]), at, "member", "", None, messages[row]) for row, at in places
+                ]
             done += part.rows
         return faults
 
@@ -234,7 +243,7 @@ class SampleColumns:
             present = [slot for slot in member.slots(suffixes) if sizes[slot] != LACKING]
             if not present:
                 endings = " or ".join(
-                    f".{printable(one)}" for one in [*filter(member.has, self._suffixes)][:4]
+                    f".{printable(one)}" for one in [*filter(member.has, self.suffixes)][:4]
                 )
                 noun = _NOUNS.get(member.kind, "member")
                 return FaultMessage(
@@ -289,6 +298,12 @@ def _choosing(suffixes: Sequence[str], kind: Kind) -> str:
     return f"{kind}={first} to choose one" + (
         f", or mask={mask} if that is its mask." if kind == "image" else "."
     )
+
+
+def _lacks(part: Samples, member: MemberColumn) -> NDArray[np.bool_]:
+    sizes = part.places[:, member.slots(part.suffixes), SIZE]
+    lacks: NDArray[np.bool_] = ((sizes != LACKING).sum(1) != 1) | (sizes < LACKING).any(1)
+    return lacks
 
 
 def _chosen(part: Samples, member: MemberColumn) -> tuple[list[int], NDArray[np.int64]]:

@@ -81,6 +81,7 @@ class Evaluation:
             dict(zip(self._reads, arrays, strict=True)), [], [f.row for f in faults if f.column < 0]
         )
         bad = self._bad_cells(cells) if len(faults) > len(found.unsplit) else {}
+        found.unsplit += [f.row for f in cells.faults if f.column in self.positions]
         for step in self.steps:
             if isinstance(step, Match):
                 found.matches[step] = step.lookup.find([found.array(*key) for key in uses(step)])
