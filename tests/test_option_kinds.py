@@ -19,6 +19,7 @@ import rowfeed as rf
 from tests.every_format import hdf5_file
 from tests.readers.chats.tiny import ChatTokenizer, numbered, write_chats
 from tests.released.interface.signatures import parameters
+from tests.schema.features.sound.clips import encoded, tone
 
 pytestmark = pytest.mark.filterwarnings("ignore::rowfeed.errors.DataWarning")
 TABLE = {"a": [0.5, 1.5, 2.5, 3.5], "t": ["x y", "y", "x", "y y"], "y": [0, 1, 0, 1]}
@@ -55,6 +56,8 @@ def calls(tmp_path, monkeypatch):
     np.save("y.npy", TABLE["y"])
     Image.new("RGB", (4, 4)).save("0.png")
     Path("images.csv").write_text("file,y\n0.png,a\n0.png,b\n")
+    Path("0.wav").write_bytes(encoded(tone(440, 0.01)))
+    Path("clips.csv").write_text("file,y\n0.wav,a\n0.wav,b\n")
     data, stream = (rf.read_csv("d.csv", label="y", drop="t", streaming=on) for on in (False, True))
     model, table = torch.nn.Linear(1, 2), {"label": "y", "text": "t"}
     return {
@@ -72,6 +75,7 @@ def calls(tmp_path, monkeypatch):
         "read_npy": partial(rf.read_npy, "x.npy", label="y.npy"),
         "read_hdf5": partial(rf.read_hdf5, hdf5_file(tmp_path), features="x", label="y", task="regression"),
         "read_images": partial(rf.read_images, "images.csv", features="file", label="y"),
+        "read_audio": partial(rf.read_audio, "clips.csv", features="file", label="y"),
         "from_dataset": partial(rf.from_dataset, data),
         "from_generator": partial(rf.from_generator, function=lambda: [1]),
         "mix": partial(rf.mix, [data, data]),
@@ -136,7 +140,7 @@ def test_every_option_refuses_what_it_cannot_mean(calls, name, options):
     [
         ("read_csv", "standardize", "minmax", 'True or False, not "minmax"'),
         ("read_parquet", "one_hot", ["t"], r"True or False, not \['t'\]"),
-        ("read_images", "augment", 0.5, "True or False, not 0.5"),
+        ("read_images", "augment", 0.5, "True, False, .* not 0.5"),
         ("read_images", "mean", True, "a number"),
         ("read_jsonl", "streaming", "false", "True or False"),
         ("read_csv", "names", {"a": "b"}, "a list"),

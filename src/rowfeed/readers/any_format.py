@@ -22,15 +22,17 @@ from rowfeed.formats.csv.dialect import sample_rows, usual_width
 from rowfeed.formats.csv.foreign import refuse_foreign
 from rowfeed.formats.csv.notes import find_top, head_with_table
 from rowfeed.formats.lines.format import HEAD_BYTES, Head, Syntax, first_undecodable
+from rowfeed.formats.media.kinds import CLIPS
 from rowfeed.formats.tokens import opening as tokens
 from rowfeed.readers.old_rules import takes_compat
 from rowfeed.readers.options import CsvOptions, TextOptions, like_schema
 from rowfeed.schema.features.chat import Chat
 from rowfeed.schema.features.chat.columns import NAMES, make_chats
 from rowfeed.schema.features.chat.messages import are_messages
-from rowfeed.schema.features.media import image
+from rowfeed.schema.features.media import audio, image
 from rowfeed.schema.features.texts.pretrained import NATIVE_NAMES
 from rowfeed.schema.values import Spelling, is_grouped_number
+from rowfeed.storage.archives.folders import archive_kind
 from rowfeed.storage.file import File
 from rowfeed.storage.files import (
     Options,
@@ -58,6 +60,7 @@ _BY_SUFFIX = {
     "hdf5": hdf5.SUFFIXES,
     "npy": npy.SUFFIXES,
     "images": image.SUFFIXES,
+    "audio": audio.SUFFIXES,
 }
 _FORMATS = {suffix: kind for kind, suffixes in _BY_SUFFIX.items() for suffix in suffixes}
 _BY_MAGIC = {
@@ -83,7 +86,7 @@ FORMAT_OPTIONS = {  # those that say how a file is laid out
     "arrow": (),
 }
 CHATS_ONLY = {"chat_template", "template_variables", "today", "columns", "roles"}
-_NEVER_TOKENS = ("csv", "hdf5", "images")
+_NEVER_TOKENS = ("csv", "hdf5", "images", "audio")
 TOKENS_ONLY = {"dtype", "eos", "column", "vocab_size", "pad_id"}
 
 
@@ -91,7 +94,8 @@ TOKENS_ONLY = {"dtype", "eos", "column", "vocab_size", "pad_id"}
 def read(path: Paths, **options: Any) -> Any:
     """Open `path` with the reader that its extension, or failing that its content, calls for.
 
-    With a pretrained `tokenizer`, rows that hold lists of messages go to `read_chat`.
+    With a pretrained `tokenizer`, rows that hold lists of messages go to `read_chat`. Archives and tables
+    that hold pictures or clips go to `read_images` or `read_audio`.
 
     >>> data = rf.read("train.parquet", label="target")
     """
@@ -143,7 +147,9 @@ def reader_for(
         kind = "csv"
     else:
         try:
-            kind = _format_of(_sample_name(name, storage_options), storage_options, options.get("encoding"))
+            kind = _kind_of(
+                _sample_name(name, storage_options), {**options, "storage_options": storage_options}
+            )
         except FileNotFoundError:
             if not tokens.is_prefix(name, storage_options):
                 raise
@@ -152,6 +158,16 @@ def reader_for(
         kind = "csv"
     reader: Callable[..., Any] = getattr(import_module("rowfeed"), f"read_{kind}")
     return reader
+
+
+def _kind_of(name: str, options: Mapping[str, Any]) -> str:
+    """A container of pictures or clips goes by what it holds."""
+    from rowfeed.readers.media.choosing import media_in_archive, media_in_table  # which import this module
+
+    if archive_kind(name) and (media := media_in_archive(name, options)):
+        return media
+    kind = _format_of(name, options["storage_options"], options.get("encoding"))
+    return media_in_table(name, kind, options) or kind
 
 
 def format_of_records(path: str, storage_options: Options, kinds: Sequence[str] = _NESTED) -> str | None:
@@ -202,7 +218,12 @@ def _sample_name(path: str, storage_options: Options) -> str:
         names = expanded(path, None, storage_options)[:_FILES_LOOKED_AT]
     if not names:
         raise FileNotFoundError(f"{printable(redacted(path))}: the folder has no files.")
-    kinds = [_FORMATS.get(plain_suffix(redacted(name))) for name in names]
+    kinds = [*map(format_by_suffix, names)]
+    if archives := [name for name, kind in zip(names, kinds, strict=True) if not kind and archive_kind(name)]:
+        stems = {name.rpartition(".")[0] for name in archives}
+        # A shard may have files of its own beside it, as img2dataset's 00000.parquet and 00000_stats.json.
+        if all(name.startswith((*stems,)) for name, kind in zip(names, kinds, strict=True) if kind):
+            return archives[0]
     commonest = Counter(filter(None, kinds)).most_common(1)
     return names[kinds.index(commonest[0][0])] if commonest else names[0]
 
@@ -212,7 +233,8 @@ def format_by_suffix(name: str) -> str | None:
 
 
 def format_by_magic(start: bytes) -> str | None:
-    return next((kind for magic, kind in _BY_MAGIC.items() if start.startswith(magic)), None)
+    kinds = (kind for magic, kind in _BY_MAGIC.items() if start.startswith(magic))
+    return next(kinds, "audio" if CLIPS.start.match(start) else None)
 
 
 def _format_of(name: str, storage_options: Options, encoding: str | None) -> str:
@@ -225,9 +247,8 @@ def _format_of(name: str, storage_options: Options, encoding: str | None) -> str
         return "tokens"
     of_size = partial(_head, find_files(name, None, storage_options)[0])
     head = of_size(HEAD_BYTES)
-    for magic, kind in _BY_MAGIC.items():
-        if head.text.startswith(magic):
-            return kind
+    if kind := format_by_magic(head.text):
+        return kind
     start = head.text.lstrip(b"\xef\xbb\xbf \r\n")
     if start.startswith(b'{"') or (_JSON_ARRAY.match(start) and not old_rules()):
         return "jsonl"

@@ -1,7 +1,8 @@
 """A `Dataset` read as a stream, to be mixed or packed."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
+from typing import Any
 
 from rowfeed.arrays import Indices
 from rowfeed.batch.batches import GROUP_BYTES, SOURCE_ROW, BatchRecipe
@@ -9,6 +10,7 @@ from rowfeed.batch.rows import ArrayRows, RowBuffer
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.sources.row_reader import RowReader
 from rowfeed.data.stream import Stream
+from rowfeed.data.streams.parts import SplitsItself
 from rowfeed.data.streams.source import CountedSource, StreamPass, StreamSource
 from rowfeed.errors import counted, printable, warn
 from rowfeed.order.epoch import EpochOrder, ReadRequest
@@ -30,7 +32,7 @@ class OfDataset(StreamSource):
         self.has_flat_files = is_flat(data.source)
 
 
-class DatasetRows(OfDataset, CountedSource):
+class DatasetRows(OfDataset, CountedSource, SplitsItself):
     """Rows come in the order that a `Loader` on one rank would give them."""
 
     def __len__(self) -> int:
@@ -59,6 +61,9 @@ class DatasetRows(OfDataset, CountedSource):
         order, request = EpochOrder(self.plan(stream_pass), 0), ReadRequest.of(rows, 0)
         with closing(self._reader(stream_pass, order, iter([request]))) as reader:
             return self._taken(reader, len(rows))
+
+    def parts(self, fractions: Sequence[float], **options: Any) -> list[StreamSource]:
+        return [*map(DatasetRows, self._data.split(*fractions, **options))]
 
     def oldest_format(self, stream_pass: StreamPass) -> int:
         return self.plan(stream_pass).oldest_format

@@ -1,5 +1,6 @@
 """`Stream.split`: each row's part follows from the row alone, so no epoch, rank or worker changes it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -130,6 +131,13 @@ class GeneratedPart(StreamSource):
                 yield Chunk(rows.reordered(np.flatnonzero(self._share.has(hashes))), after)
 
 
+class SplitsItself(ABC):
+    """A source whose rows are counted, and so need no hash."""
+
+    @abstractmethod
+    def parts(self, fractions: Sequence[float], **options: Any) -> list[StreamSource]: ...
+
+
 def split_source(
     source: StreamSource,
     fractions: Sequence[Any],
@@ -150,6 +158,8 @@ def split_source(
     shares = (
         [] if is_by_value else _shares(fractions, derive(seed, "split", source.fingerprint.count(", part ")))
     )
+    if isinstance(source, SplitsItself):
+        return source.parts(fractions, seed=seed, groups=groups, by=by, at=at)
     if isinstance(source, DecodingSource):
         decoder = source.decoder
         selections = _selections(decoder.source, shares, groups, by, at)

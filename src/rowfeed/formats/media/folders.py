@@ -19,7 +19,7 @@ from rowfeed.storage.files import Options, joined, walk
 from rowfeed.storage.folders.hidden import is_hidden, is_hidden_folder
 from rowfeed.storage.folders.splits import splits_among
 from rowfeed.storage.path_list import PathList
-from rowfeed.storage.remote.urls import ARCHIVES, is_url, links_of, redacted
+from rowfeed.storage.remote.urls import is_in_archive, is_url, redacted
 from rowfeed.storage.unpacking import plain_suffix
 from rowfeed.table.media import LabelColumn
 
@@ -106,10 +106,6 @@ class FolderContents:
                 yield joined(folder, name) if are_several else name
             elif len(alike := self.others[plain_suffix(name)]) < _OTHERS_KEPT:
                 alike.append(joined(folder, name))
-
-
-def is_in_archive(path: str) -> bool:
-    return is_url(path) and links_of(path)[1].partition("://")[0] in ARCHIVES
 
 
 def _subfolders(folder: str, storage_options: Options) -> list[str]:

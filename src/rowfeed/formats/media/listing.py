@@ -24,7 +24,7 @@ from rowfeed.formats.json.format import detect_jsonl
 from rowfeed.formats.lines.format import MAX_ROW_BYTES, Head, LineFormat, Syntax, read_head
 from rowfeed.formats.lines.table import IndexedLines, LineFiles, readable_files
 from rowfeed.formats.media.kinds import IMAGES
-from rowfeed.formats.media.lists import FileList, with_suffixes
+from rowfeed.formats.media.lists import FileList
 from rowfeed.formats.parquet.format import ParquetFormat
 from rowfeed.order.views import AllRows, usable_rows
 from rowfeed.schema.decoder import Decoder
@@ -36,7 +36,7 @@ from rowfeed.schema.schema import Schema
 from rowfeed.schema.summaries import SummaryRequest
 from rowfeed.schema.values import Spelling, tidy
 from rowfeed.storage.files import Options, find_files
-from rowfeed.storage.path_list import PathList
+from rowfeed.storage.path_list import FileRoot, PathList
 from rowfeed.storage.remote.urls import redacted
 from rowfeed.storage.unpacking import plain_suffix
 from rowfeed.table.bad_rows import Checker
@@ -104,7 +104,9 @@ def listed_images(
                     faults.setdefault(row, f"the path in {quoted(path_column)} is missing.")
                 yield path
 
-    found = PathList(root, with_suffixes(paths(), root, storage_options), storage_options)
+    found = PathList(
+        root, FileRoot(root, storage_options).with_suffixes(paths(), IMAGES.suffixes), storage_options
+    )
     is_typed = not isinstance(table, IndexedLines) or plain_suffix(table.files[0].name) == ".jsonl"
     parsed = partial(_parsed, spelling=table.spelling, like=like, are_classes=are_classes)
     column_of = LabelColumn.of if is_typed else parsed

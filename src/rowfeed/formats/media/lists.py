@@ -1,21 +1,20 @@
 """Which files there are and what each is labelled: from a glob or a list."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rowfeed.compat import old_rules
-from rowfeed.errors import DataError, counted, listed, quoted
-from rowfeed.formats.media.kinds import IMAGES, MediaKind
-from rowfeed.schema.features.media.image import SKIP_HINT
-from rowfeed.storage.files import Options, is_folder, joined, spelled, walk
+from rowfeed.errors import DataError, counted, quoted
+from rowfeed.formats.media.kinds import MediaKind
+from rowfeed.schema.features.media.picture_files import SKIP_HINT
+from rowfeed.storage.files import Options, spelled
 from rowfeed.storage.local import not_found
 from rowfeed.storage.path_list import PathList
-from rowfeed.storage.remote.urls import redacted
+from rowfeed.storage.remote.failures import missing
+from rowfeed.storage.remote.urls import is_url
 from rowfeed.table.media import UNEVEN_LABELS, LabelColumn, is_gap
 from rowfeed.table.table import Table
 
@@ -48,7 +47,7 @@ def check_all_exist(files: FileList) -> None:
         raise DataError(
             f"this is a folder. Pass one folder by itself, or a list of {files.kind.option} files.", path=name
         )
-    error = not_found(name)
+    error = missing(name) if is_url(name) else not_found(name)
     if len(files.paths) > 1:
         error.args = (f"{error} If the paths start from another folder, pass it as root=.{SKIP_HINT}",)
     raise error
@@ -69,29 +68,3 @@ def with_labels(files: FileList, labels: ArrayLike, skips: bool) -> FileList:
         if is_gap(value) and not skips:
             raise DataError(f"its label is missing ({quoted(value)}).", path=files.paths.name(row))
     return files._replace(labels={"label": LabelColumn.of(labels)})
-
-
-def with_suffixes(names: Iterable[str], root: str, storage_options: Options) -> Iterator[str]:
-    """Lists often give an image's id, which is its name less the suffix. The first such name decides."""
-
-    @cache
-    def by_stem(folder: str) -> dict[str, list[str]]:
-        found: dict[str, list[str]] = {}
-        for name in walk(folder, storage_options) if is_folder(folder, storage_options) else ():
-            if IMAGES.has(name) and "/" not in name:
-                found.setdefault(name.rpartition(".")[0], []).append(name)
-        return found
-
-    are_ids = False if old_rules() else None
-    for name in names:
-        if name and are_ids is not False and not IMAGES.has(redacted(name)):
-            are_ids = are_ids or next(PathList(root, [name], storage_options).contents([0])) is None
-            folder, stem = os.path.split(name)
-            files = by_stem(joined(root, folder) or ".").get(stem, []) if are_ids else []
-            if files[1:]:
-                raise DataError(
-                    f"this could mean {listed(files)}. Give the suffix in the list.",
-                    path=redacted(joined(root, name)),
-                )
-            name += files[0].removeprefix(stem) if files else ""
-        yield name

@@ -22,7 +22,10 @@ def with_masks(files: FileList, folders: Sequence[str], storage_options: Options
             masks.setdefault(_stem(name), []).append(joined(folder, name) if folders[1:] else name)
     stems = [_stem(files.paths.path(row)) for row in range(len(files.paths))]
     first, last = min(stems), max(stems)
-    starts = [0, *(at + 1 for at, mark in enumerate(first) if mark == "/" and last.startswith(first[: at + 1]))]
+    starts = [
+        0,
+        *(at + 1 for at, mark in enumerate(first) if mark == "/" and last.startswith(first[: at + 1])),
+    ]
     start = next((at for at in starts if any(stem[at:] in masks for stem in stems)), None)
     if start is None:
         held = f"it has {listed([names[0] for names in masks.values()][:3])}" if masks else "it has no images"

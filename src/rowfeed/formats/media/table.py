@@ -18,12 +18,13 @@ from rowfeed.order.views import AllRows, Listed
 from rowfeed.schema.decoder import Decoder
 from rowfeed.schema.faults import Fault
 from rowfeed.schema.features.media.cell import MediaCell
-from rowfeed.schema.features.media.image import FULL_BITS, Image, extremes, opened, pillow_settings
+from rowfeed.schema.features.media.image import Image
+from rowfeed.schema.features.media.picture_files import FULL_BITS, extremes, opened, pillow_settings
 from rowfeed.schema.ops.cells import Cells, ColumnType, NativeColumn, text_cells
 from rowfeed.schema.schema import Schema
-from rowfeed.storage.file import File
+from rowfeed.storage.file import WHOLE_BYTES, File
 from rowfeed.storage.fingerprint import evenly_spaced
-from rowfeed.storage.path_list import WHOLE_BYTES, PathList
+from rowfeed.storage.path_list import PathList
 from rowfeed.table.media import MediaTable, Moments
 from rowfeed.table.queries import read_column
 from rowfeed.table.source import TableSource

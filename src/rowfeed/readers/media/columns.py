@@ -8,9 +8,11 @@ from rowfeed.data.stream import Stream
 from rowfeed.errors import DataError, listed, printable, quoted, warn
 from rowfeed.formats.media.kinds import MediaKind
 from rowfeed.formats.media.listing import PANDAS_INDEX, PLACES
+from rowfeed.formats.tar.names import format_of
 from rowfeed.readers.joins import ops_request
 from rowfeed.readers.options import like_schema
 from rowfeed.schema.features.label_lists import LabelLists
+from rowfeed.schema.features.media.image import Image
 from rowfeed.schema.features.target import Target
 from rowfeed.schema.infer.options import named_columns
 from rowfeed.schema.naming import ColumnNames, as_list, loosely
@@ -35,16 +37,16 @@ class FoundTable(NamedTuple):
     own_label: str | None = None
     own_classes: Sequence[str | bool] = ()
     is_of_files: bool = False  # whether it is a folder or a list
-    holds_files: bool = False  # and not their paths
+    suffixes: Sequence[str] = ()  # of the members of shards, each of which may be named as a column
 
     def find(self, column: Any) -> str | None:
         """The column that has, or holds, the one of this name."""
-        names = ColumnNames(dict.fromkeys(self.columns, ColumnType()), self.name)
         if not isinstance(column, str):
             return None
-        return (
-            names.find(column) or names.find(PLACES.sub("", column)) or names.find(column.partition(".")[0])
-        )
+        names = ColumnNames(dict.fromkeys(self.columns, ColumnType()), self.name)
+        field = column.removeprefix("json.") if self.suffixes else column
+        forms = (column, field, PLACES.sub("", field), field.partition(".")[0])
+        return next(filter(None, map(names.find, forms)), None)
 
 
 def columns_asked(options: Mapping[str, Any]) -> set[str]:
@@ -55,7 +57,7 @@ def columns_asked(options: Mapping[str, Any]) -> set[str]:
 
 def columns_known(options: Mapping[str, Any]) -> set[str]:
     """Those that `like=` reads, besides the pictures or clips."""
-    if (like := like_schema(options.get("like"))) is None or like.media_columns == ["<image>"]:
+    if (like := like_schema(options.get("like"))) is None or like.media_columns == [Image.name]:
         return set()
     inputs = {feature.name for feature in (like.image, like.audio) if feature}
     return {*like.used_columns, *(column.name for column in like.preparation.inputs)} - inputs
@@ -87,7 +89,8 @@ def media_column(kind: MediaKind, table: FoundTable, options: Mapping[str, Any])
         return next((one for one in named if table.find(one) in table.media), named[0])
     known = like and getattr(like, kind.option).name
     derived = dict(like.preparation.derived) if like else {}
-    if known in derived or table.find(known) in table.media or (table.find(known) and not table.media):
+    is_own = table.find(known) in table.media or (table.find(known) and not table.media)
+    if is_own or known in derived or (known and format_of(known) in table.suffixes):
         return known
     mask = like.mask.name if like and like.mask else None
     taken = {table.find(one) for one in (mask, *named_columns(options))}
@@ -166,10 +169,13 @@ def _label_like(table: FoundTable, like: Schema, options: Mapping[str, Any]) -> 
 
 def _same_label(table: FoundTable, target: Target) -> str | None:
     """The one column that can be the label, where none has its name."""
-    if table.own_label and (target.task == "classification" or not table.own_classes):
+    is_usual = target.names[0] in _USUAL_LABELS
+    if table.own_label and (
+        target.task == "classification" or is_usual or (table.is_of_files and not table.own_classes)
+    ):
         return table.own_label
     classes = [name for name, kind in table.columns.items() if kind == "classes"]
-    usual = [name for name in map(table.find, _USUAL_LABELS) if name] * (target.names[0] in _USUAL_LABELS)
+    usual = [name for name in map(table.find, _USUAL_LABELS) if name] * is_usual
     found = usual or classes * (target.task == "classification")
     if len(found) > 1:
         warn(f"{printable(table.name)} is read without labels. Pass one of {listed(found)} as label=.")

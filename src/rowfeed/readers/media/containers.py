@@ -3,27 +3,28 @@
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
 
 from rowfeed.errors import DataError, listed, printable, quoted, warn
 from rowfeed.formats.media.folders import FolderContents
-from rowfeed.formats.media.kinds import IMAGES, MediaKind
+from rowfeed.formats.media.kinds import IMAGES, START_BYTES, MediaKind
 from rowfeed.formats.media.lists import FileList, check_all_exist, from_paths
 from rowfeed.formats.media.masks import with_masks
 from rowfeed.formats.media.table import PATH
-from rowfeed.readers.frames import _as_arrow
+from rowfeed.readers.any_format import FORMAT_OPTIONS, format_by_magic, format_by_suffix
+from rowfeed.readers.frames import as_arrow
 from rowfeed.readers.joins import is_frame
-from rowfeed.readers.media.columns import columns_asked, columns_known
-from rowfeed.readers.media.formats import are_shards, format_by_content, format_by_name
+from rowfeed.readers.media.columns import FoundTable, columns_asked, columns_known
 from rowfeed.readers.media.places import folder_near, relative_to
-from rowfeed.readers.media.tables import TablePlace, table_at
+from rowfeed.readers.media.tables import TablePlace, glance_at
 from rowfeed.readers.options import like_schema, on_error_of
-from rowfeed.schema.naming import as_list
-from rowfeed.storage.archives.folders import as_folders
-from rowfeed.storage.files import all_spelled, expanded, is_folder, spelled
+from rowfeed.storage.archives.folders import archive_kind, as_folders
+from rowfeed.storage.files import Options, all_spelled, expanded, find_files, is_folder, is_pipe, spelled
 from rowfeed.storage.path_list import PathList
-from rowfeed.storage.remote.urls import own_name, redacted
+from rowfeed.storage.remote.urls import is_url, own_name, redacted
+from rowfeed.storage.unpacking import plain_suffix
 
 _UNREAD_ARCHIVES = (".7z", ".rar")
 _LISTS = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")  # a .txt or .json in a folder is seldom one
@@ -32,9 +33,10 @@ _TABLES_LOOKED_AT = 8
 
 def find_container(kind: MediaKind, path: Any, options: Mapping[str, Any]) -> FileList | TablePlace:
     storage_options = options.get("storage_options")
-    if (is_table := isinstance(path, Mapping) or hasattr(path, "columns")) or is_frame(path):
-        frame = _as_arrow(dict(path) if isinstance(path, Mapping) else path)
-        return TablePlace("frame", frame, frame=path if is_table else frame)  # a stream is used up
+    if isinstance(path, Mapping) or hasattr(path, "columns"):
+        return TablePlace("frame", dict(path) if isinstance(path, Mapping) else path, options)
+    if is_frame(path):
+        return TablePlace("frame", as_arrow(path), options)  # it may be a stream, which gives its rows once
     if not isinstance(path, str | os.PathLike):
         return _of_list(kind, path, options)
     if is_folder(where := spelled(path), storage_options):
@@ -51,7 +53,7 @@ def find_container(kind: MediaKind, path: Any, options: Mapping[str, Any]) -> Fi
         if forms := Counter(filter(None, map(format_by_name, names))):
             ((form, _),) = forms.most_common(1)
             return _of_format(kind, form, [name for name in names if format_by_name(name) == form], options)
-        if form := format_by_content(names[0], storage_options):
+        if form := _format_by_content(names[0], storage_options):
             return _of_format(kind, form, where, options)
     paths = PathList("", names if names == [where] else filter(kind.has, names), storage_options)
     return _as_given(FileList(kind, redacted(where), paths), options)
@@ -74,22 +76,54 @@ def _as_given(files: FileList, options: Mapping[str, Any]) -> FileList:
     return _masked(files, [_mask_folder(near, options)], options)
 
 
+def format_by_name(path: str) -> str | None:
+    """That of an archive or a table."""
+    form = "csv" if plain_suffix(redacted(path)) == ".txt" else format_by_suffix(path)
+    return archive_kind(path) or (form if form in FORMAT_OPTIONS else None)
+
+
+def _format_by_content(path: str, storage_options: Options) -> str | None:
+    """A file that is missing is left to be named as such."""
+    with suppress(FileNotFoundError):
+        if not is_pipe(path):
+            form = format_by_magic(find_files(path, None, storage_options)[0].head(START_BYTES))
+            return form if form in FORMAT_OPTIONS else None
+    return None
+
+
 def _of_format(
     kind: MediaKind, form: str, path: str | list[str], options: Mapping[str, Any]
 ) -> FileList | TablePlace:
-    if form not in ("zip", "tar"):
-        return TablePlace(form, path)
+    if form == "zip":
+        return _in_archives(kind, form, path, options)
+    shards = TablePlace(form, path, options)
+    if form != "tar":
+        return shards
+    if options.get("labels") is not None or options.get("root") is not None:
+        return _in_archives(kind, form, path, options)
+    found = shards.shards
+    asked, is_flat = columns_asked(options), "label" not in found.names
+    names_members = any(one in {*found.names} - {"label"} or kind.has(f".{one}") for one in asked)
+    if found.is_grouped or names_members or (found.shards > 1 and options.get("mask") is None):
+        return shards
+    if is_flat and options.get("streaming") and not asked and is_url(shards.first):
+        return shards  # to look for a table among its members, all of it would have to be fetched
+    files = _in_archives(kind, form, path, options)
+    is_a_shard = is_flat and isinstance(files, FileList) and not (files.masks or files.labels or asked)
+    return shards if is_a_shard and shards.first.lower().endswith(".tar") else files
+
+
+def _in_archives(
+    kind: MediaKind, form: str, path: str | list[str], options: Mapping[str, Any]
+) -> FileList | TablePlace:
     storage_options, like = options.get("storage_options"), like_schema(options.get("like"))
-    given = all_spelled(path)
-    suffixes = (".zip",) if form == "zip" else (".tar", ".tgz")
-    names = [name for one in given for name in expanded(one, suffixes, storage_options)]
-    if form == "tar" and are_shards(names, options):
-        return TablePlace(form, names)
-    classes = (like.classes or ()) if like else () if options.get("labels") is not None else None
-    if classes is None and not isinstance(options.get("classes"), str | os.PathLike):
-        classes = as_list(options.get("classes")) or None
-    folders = as_folders(names, storage_options, classes and [*map(str, classes)])
-    return _in_folders(kind, folders, options, is_archive=True)
+    names = [name for one in all_spelled(path) for name in expanded(one, (f".{form}",), storage_options)]
+    classes = None
+    if like or options.get("labels") is not None:
+        classes = [*map(str, (like and like.classes) or ())]
+    elif isinstance(given := options.get("classes"), list | tuple):
+        classes = [*map(str, given)]
+    return _in_folders(kind, as_folders(names, storage_options, classes), options, is_archive=True)
 
 
 def _in_folders(
@@ -100,7 +134,9 @@ def _in_folders(
     masks = [found for folder in folders if (found := _mask_folder([folder], options))]
     left_out = next((inside for mask in masks for one in folders if (inside := relative_to(mask, one))), None)
     contents = FolderContents(kind, folders, storage_options, left_out)
-    if not masks and options.get("labels") is None:
+    tables = (_looked_at(kind, one) for one in _tables_in(contents, options)[:_TABLES_LOOKED_AT] if masks)
+    is_column = not masks or any(table and table.media and table.find(options["mask"]) for table in tables)
+    if is_column and options.get("labels") is None:
         if (shards := _shards_in(contents, options)) is not None:
             return shards
         if table := _table_in(contents, options, is_archive):
@@ -140,8 +176,8 @@ def _shards_in(contents: FolderContents, options: Mapping[str, Any]) -> FileList
     forms = Counter(format_by_name(name) for names in contents.others.values() for name in names)
     for form, _ in forms.most_common():
         if form in ("parquet", "arrow"):
-            place = TablePlace(form, folders, contents)
-            if table_at(kind, place, options, checks_root=False).holds_files:
+            place = TablePlace(form, folders, options, contents)
+            if place.holds_files(kind):
                 return place
         elif form in ("tar", "zip") and not has_files:
             found = (expanded(one, None, contents.storage_options) for one in folders)
@@ -151,19 +187,18 @@ def _shards_in(contents: FolderContents, options: Mapping[str, Any]) -> FileList
 
 def _table_in(contents: FolderContents, options: Mapping[str, Any], is_archive: bool) -> TablePlace | None:
     """It is used where the options name its columns, or else where no subfolders give the classes."""
-    kind, names = contents.kind, sorted(name for suffix in _LISTS for name in contents.others.get(suffix, ()))
-    if not names or (options.get("join") and options.get("features") is None):
+    kind, places = contents.kind, _tables_in(contents, options)
+    if not places or (options.get("join") and options.get("features") is None):
         return None
     own = _own_columns(contents)
-    places = [TablePlace(str(format_by_name(name)), name, contents) for name in names]
     if columns_asked(options) - own:
         return _the_only(places, contents)
     known = columns_known(options) - own
     if contents.has_classes and not known:
         return None
-    tables = [(one, _looked_at(kind, one, options)) for one in places[:_TABLES_LOOKED_AT]]
+    tables = [(one, _looked_at(kind, one)) for one in places[:_TABLES_LOOKED_AT]]
     lists = [(one, table) for one, table in tables if table and table.media]
-    if fitting := [one for one, table in lists if known & {*table.columns.names}]:
+    if fitting := [one for one, table in lists if known & {*table.columns}]:
         return _the_only(fitting, contents)
     if contents.has_classes:
         return None
@@ -171,16 +206,21 @@ def _table_in(contents: FolderContents, options: Mapping[str, Any], is_archive: 
     if lists and (is_archive or kind != IMAGES or not len(contents.paths)):
         return _the_only([one for one, _ in lists], contents)
     if options.get("like") is None and (lists or is_archive or kind != IMAGES):
-        unread = listed([os.path.basename(own_name(redacted(name))) for name in names], 3)
+        unread = listed([os.path.basename(own_name(redacted(one.path))) for one in places], 3)
         needed = "label=" if lists else "its column of names as features=, and label="
         warn(f"{printable(contents.name)} is read without the table {unread}. To use it, pass {needed}.")
     return None
 
 
-def _looked_at(kind: MediaKind, place: TablePlace, options: Mapping[str, Any]) -> Any:
+def _tables_in(contents: FolderContents, options: Mapping[str, Any]) -> list[TablePlace]:
+    names = sorted(name for suffix in _LISTS for name in contents.others.get(suffix, ()))
+    return [TablePlace(str(format_by_name(name)), name, options, contents) for name in names]
+
+
+def _looked_at(kind: MediaKind, place: TablePlace) -> FoundTable | None:
     """A table that nobody has asked for may be anything."""
     try:
-        return table_at(kind, place, options, checks_root=False)
+        return glance_at(kind, place)
     except DataError:
         return None
 

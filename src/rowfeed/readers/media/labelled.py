@@ -6,19 +6,19 @@ from dataclasses import replace
 from typing import Any
 
 from rowfeed.data.dataset import Dataset
-from rowfeed.formats.media.folders import is_in_archive
 from rowfeed.formats.media.kinds import IMAGES
 from rowfeed.formats.media.listing import listed_images, open_listing
 from rowfeed.formats.media.lists import FileList, check_all_exist, with_labels
 from rowfeed.formats.media.table import FileTable
 from rowfeed.readers.media.places import PATHS_TRIED, check_root
-from rowfeed.readers.media.tables import TablePlace, root_of_table, table_at
+from rowfeed.readers.media.tables import TablePlace, root_of_table
 from rowfeed.readers.options import choices_of, like_schema, on_error_of
 from rowfeed.schema.features.label_lists import whole_lists
 from rowfeed.schema.features.media.image import Image
 from rowfeed.schema.infer.media.images import ImageChoices, image_of
 from rowfeed.schema.naming import as_list
-from rowfeed.storage.remote.urls import redacted, root_of
+from rowfeed.storage.archives.folders import check_table
+from rowfeed.storage.remote.urls import is_in_archive, redacted, root_of
 from rowfeed.storage.unpacking import plain_suffix
 from rowfeed.table.media import lists_as_text, open_media
 
@@ -45,9 +45,7 @@ def needs_no_columns(found: FileList | TablePlace, options: Mapping[str, Any], s
     if streaming or found.found_in or given - {*_OF_TABLES} or len(as_list(options.get("features"))) > 1:
         return False
     is_file = isinstance(found.path, str) and plain_suffix(redacted(found.path)) in _TABLE_SUFFIXES
-    if found.format in ("parquet", "frame") and (is_file or found.format == "frame"):
-        return not table_at(IMAGES, found, options, checks_root=False).holds_files
-    return is_file
+    return (is_file or found.format == "frame") and not found.holds_files(IMAGES)
 
 
 def labelled_images(found: FileList | TablePlace, options: Mapping[str, Any]) -> Dataset:
@@ -68,16 +66,18 @@ def labelled_images(found: FileList | TablePlace, options: Mapping[str, Any]) ->
 
 def _listed(place: TablePlace, options: Mapping[str, Any]) -> FileList:
     like, skips = like_schema(options.get("like")), on_error_of(options).skips
-    is_inside = isinstance(place.path, str) and is_in_archive(place.path)
-    root = root_of_table(place, options)
+    is_inside = is_in_archive(place.first)
+    root = root_of_table(place)
+    if is_inside:
+        check_table(place.path, options.get("storage_options"))
     files = listed_images(
         open_listing(
-            place.path if place.frame is None else place.frame,
+            place.path,
             options.get("encoding"),
             skips,
             options.get("storage_options"),
         ),
-        root=root if root is not None else os.path.dirname(place.path if place.format != "frame" else ""),
+        root=root if root is not None else os.path.dirname(place.first),
         features=options.get("features"),
         label=options.get("label"),
         like=like,

@@ -6,11 +6,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from rowfeed.errors import DataError, quoted
-from rowfeed.formats.media.folders import is_in_archive
 from rowfeed.formats.media.kinds import MediaKind
 from rowfeed.storage.files import Options, PathLike, is_folder, joined, spelled, walk
 from rowfeed.storage.path_list import FileRoot
-from rowfeed.storage.remote.urls import is_url, links_of, redacted, root_of
+from rowfeed.storage.remote.urls import is_in_archive, is_url, links_of, redacted, root_of
 
 PATHS_TRIED = 8
 
@@ -43,7 +42,7 @@ def relative_to(path: str, folder: str) -> str | None:
 def check_root(kind: MediaKind, paths: Sequence[str], root: FileRoot, top: str, table: str) -> None:
     """Where none of a table's first `paths` leads to a file, say which folder within `top` has them."""
     paths = [path for path in paths if path and not (is_url(path) or os.path.isabs(path))][:PATHS_TRIED]
-    if not paths or any(content is not None for content in root.contents(paths)):
+    if not paths or any(content is not None for content in root.contents(paths, kind.suffixes)):
         return
     wanted = "/" + posixpath.normpath(paths[0].replace("\\", "/"))
     names = ("/" + name for name in walk(top, root.storage_options) if kind.has(name))

@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 from rowfeed.checking import checked
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
-from rowfeed.errors import import_extra
 from rowfeed.formats.media.kinds import CLIPS, IMAGES, MediaKind
 from rowfeed.formats.media.lists import FileList
 from rowfeed.readers.media.columns import with_columns
@@ -16,8 +15,10 @@ from rowfeed.readers.media.containers import find_container
 from rowfeed.readers.media.labelled import labelled_images, needs_no_columns
 from rowfeed.readers.media.tables import streamed, table_at, table_of_files
 from rowfeed.readers.old_rules import takes_compat
-from rowfeed.readers.options import CsvOptions, HasSchema, JsonlOptions, check_names, like_schema
+from rowfeed.readers.options import CsvOptions, HasSchema, JsonlOptions, check_names, choices_of, like_schema
+from rowfeed.schema.features.media.image import Image
 from rowfeed.schema.features.target import Task
+from rowfeed.schema.infer.media.images import image_of
 from rowfeed.schema.infer.options import Columns
 from rowfeed.schema.schema import Schema
 from rowfeed.storage.files import PathLike
@@ -81,7 +82,6 @@ def read_images(
     """
     given = locals()
     check_names(read_images, options, MediaOptions)
-    import_extra("PIL.Image", "images")
     named = {name: given[name] for name in _WITH_DEFAULTS if given[name] is not None}
     return _read(IMAGES, path, {**named, **options}, streaming)
 
@@ -110,8 +110,10 @@ def read_audio(path: Any, *, streaming: bool = False, **options: Unpack[MediaOpt
 def _read(kind: MediaKind, path: Any, options: Mapping[str, Any], streaming: bool) -> Dataset | Stream:
     if (like := like_schema(options.get("like"))) and not getattr(like, kind.option):
         raise ValueError(f"like= must be a data set of {kind.noun}s, or its schema.")
-    found = find_container(kind, path, options)
+    if kind == IMAGES:
+        image_of(Image.name, choices_of(options, None), like.image if like else None)  # mistakes come first
+    found = find_container(kind, path, {**options, "streaming": streaming})
     if kind == IMAGES and needs_no_columns(found, options, streaming):
         return streamed(labelled_images(found, options), streaming)
-    table = table_of_files(found, options) if isinstance(found, FileList) else table_at(kind, found, options)
+    table = table_of_files(found, options) if isinstance(found, FileList) else table_at(kind, found)
     return table.read(with_columns(kind, table, options), streaming)

@@ -119,6 +119,9 @@ class PreparedTable(Table):
             whole += self.ops.with_added(part, wanted, evaluation(cells))
         return whole
 
+    def stored_values(self, rows: Indices, column: int) -> NDArray[Any] | None:
+        return None if column in self.ops.added else self.inner.stored_values(rows, column)
+
     def head(self, columns: Collection[int]) -> Cells:
         return next(self.cells(next(self._kept.runs(256)), columns))
 
