@@ -7,7 +7,7 @@ from typing import Any
 from rowfeed.storage.files import Options, Paths, all_spelled, is_folder, is_pipe, spelled
 from rowfeed.storage.local import is_pattern
 from rowfeed.storage.path_list import FileRoot
-from rowfeed.storage.remote.urls import is_url, links_of
+from rowfeed.storage.remote.urls import is_in_archive, is_url, links_of
 
 
 def root_for(path: Paths | None, options: Mapping[str, Any]) -> FileRoot:
@@ -29,5 +29,5 @@ def folder_of(path: str, storage_options: Options) -> str:
     if not is_url(path):
         return os.path.dirname(path)
     caches, head, rest = links_of(path)
-    scheme, _, place = head.partition("?")[0].partition("://")
+    scheme, _, place = (head if is_in_archive(path) else head.partition("?")[0]).partition("://")
     return f"{caches}{scheme}://{place.rpartition('/')[0]}{rest}"

@@ -26,6 +26,9 @@ class Decoder:
     def __init__(self, schema: "Schema", positions: Positions, root: FileRoot | None = None) -> None:
         self.schema, self.positions, self.root = schema, positions, root or FileRoot()
         self.media_columns = sorted({positions[name] for name in schema.media_columns})
+        self.suffixes = {
+            positions[name]: one.suffixes for one in schema.features for name in one.media_columns
+        }
         self.columns = sorted({positions[name] for name in schema.used_columns})
 
     def of(self, features: Iterable[Feature | None]) -> "Decoder":
@@ -35,7 +38,8 @@ class Decoder:
     def with_files(self, cells: Cells) -> Cells:
         """`cells` in which each column of pictures or clips gives `MediaCell`s, though it may hold paths."""
         loaders = {
-            at: lambda _, at=at: fetched(stored_media(cells, at), self.root) for at in self.media_columns
+            at: lambda _, at=at: fetched(stored_media(cells, at), self.root, self.suffixes[at])
+            for at in self.media_columns
         }
         return cells._replace(loaders={**cells.loaders, **loaders}) if loaders else cells
 

@@ -1,6 +1,7 @@
 """Columns that hold the paths of pictures or clips, of whose files the table itself knows nothing."""
 
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -44,16 +45,16 @@ def files_key(table: Table, decoder: Decoder) -> list[Any]:
     if not decoder.media_columns:
         return []
     digest = xxhash.xxh3_128()
-    for _, paths in _paths(table, path_columns(table, decoder), table.kept):
-        digest.update(decoder.root.versions(paths))
+    for _, at, paths in _paths(table, path_columns(table, decoder), table.kept):
+        digest.update(decoder.root.versions(paths, decoder.suffixes[at]))
     return [digest.hexdigest(), *(feature.library_settings() for feature in decoder.schema.features)]
 
 
 def first_absent(table: Table, decoder: Decoder, rows: RowView) -> int | None:
     """The first row whose path is blank, or leads to no file."""
-    for run, paths in _paths(table, path_columns(table, decoder), rows):
+    for run, at, paths in _paths(table, path_columns(table, decoder), rows):
         for row, path in zip(run.tolist(), paths, strict=True):
-            if not path or decoder.root.lacks(path):
+            if not path or decoder.root.lacks(path, decoder.suffixes[at]):
                 return int(row)
     return None
 
@@ -64,16 +65,19 @@ def layout_of_files(table: Table, decoder: Decoder, rows: RowView) -> Layout | N
     if not columns or (columns != decoder.media_columns and not table.layout.by_row):
         return None
     sample = rows.locate(np.array(evenly_spaced(len(rows), _SAMPLED_FILES), np.int64))
-    paths = [path for at in columns for path in _paths_of(table, at, sample) if path]
-    sizes = (one.size if isinstance(one, File) else len(one or b"") for one in decoder.root.contents(paths))
+    paths = {at: [*filter(None, _paths_of(table, at, sample))] for at in columns}
+    found = (one for at in columns for one in decoder.root.contents(paths[at], decoder.suffixes[at]))
+    sizes = (
+        one.size if isinstance(one, File) else len(one) for one in found if isinstance(one, File | bytes)
+    )
     size = table.layout.stored_row_bytes + sum(sizes) / len(sample)
-    concurrency = max([table.layout.concurrency, *map(decoder.root.concurrency, paths)])
+    concurrency = max([table.layout.concurrency, *map(decoder.root.concurrency, chain(*paths.values()))])
     return Layout((len(table),), (1,), size, by_row=True, concurrency=concurrency)
 
 
-def _paths(table: Table, columns: list[int], rows: RowView) -> Iterator[tuple[Indices, list[str]]]:
+def _paths(table: Table, columns: list[int], rows: RowView) -> Iterator[tuple[Indices, int, list[str]]]:
     for run in table.runs(rows, columns) if columns else ():
-        yield from ((run, _paths_of(table, at, run)) for at in columns)
+        yield from ((run, at, _paths_of(table, at, run)) for at in columns)
 
 
 def _paths_of(table: Table, column: int, rows: Indices) -> list[str]:

@@ -5,6 +5,7 @@ import stat
 import struct
 import zlib
 from collections.abc import Iterator
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,8 +60,8 @@ def zip_directory(archive: File) -> Directory:
             raise damaged(archive.name, "zip", "its directory cannot be read")
         names = starts + _ENTRY.itemsize
         extras = names + entries["name"]
-        spans = np.column_stack([names, extras, extras + entries["extra"]])
-        keys += [_key(text, *span) for span in spans.tolist()]
+        spans = np.stack([names, extras, extras + entries["extra"]])
+        keys += map(_key, repeat(text), *spans.tolist())
         parts.append(_members(entries, text, spans, archive.name))
     members = np.concatenate(parts)
     parts.clear()
@@ -150,8 +151,8 @@ def _members(entries: NDArray[Any], text: bytes, spans: Indices, name: str) -> N
     numbers = np.column_stack([entries[field] for field in fields]).astype(np.int64)
     is_elsewhere = numbers == _ELSEWHERE
     rows = is_elsewhere.any(axis=1)
-    wide = zip(spans[rows, 1:].tolist(), is_elsewhere[rows].sum(axis=1).tolist(), strict=True)
-    found = b"".join(_extra(text, start, stop, _ZIP64_EXTRA)[: 8 * count] for (start, stop), count in wide)
+    wide = zip(*spans[1:, rows].tolist(), is_elsewhere[rows].sum(axis=1).tolist(), strict=True)
+    found = b"".join(_extra(text, start, stop, _ZIP64_EXTRA)[: 8 * count] for start, stop, count in wide)
     if len(found) != 8 * is_elsewhere.sum() or (np.frombuffer(found, "<u8") >> 60).any():
         raise damaged(name, "zip", "its directory lacks a member's size")
     numbers[is_elsewhere] = np.frombuffer(found, "<i8")

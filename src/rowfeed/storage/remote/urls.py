@@ -44,7 +44,7 @@ def links_of(url: str) -> tuple[str, str, str]:
     """
     if "::" not in url:
         return "", url, ""
-    own = _CACHE_LINKS.sub("", url, 1)
+    own = url if url.startswith(_INSIDE) else _CACHE_LINKS.sub("", url, 1)
     head, link, rest = (own, "", "") if own.startswith(_WEB) else own.partition("::")
     return url.removesuffix(own), head, link + rest
 
