@@ -1,11 +1,15 @@
 """WebDataset's tar shards, for `read_images` and `read_audio`."""
 
 import os
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from rowfeed.batch.transforms import Transforms
 from rowfeed.data.dataset import Dataset
@@ -34,6 +38,7 @@ SUFFIXES = (".tar", ".tgz", ".tbz2", ".txz", ".tzst")
 _SHARDS_LOOKED_AT, _MEMBERS_LOOKED_AT, _BYTES_LOOKED_AT = 8, 512, 2 << 20
 _MEMBERS_OF_A_LONE_TAR = 20_000
 _REMEMBERED = 16
+_CLASS = "cls"
 
 
 class ShardColumns(NamedTuple):
@@ -72,6 +77,7 @@ def shard_columns(path: Paths, storage_options: Options = None) -> ShardColumns:
 def tar_rows(path: Paths, request: TableRequest, options: Mapping[str, Any], streaming: bool) -> Any:
     """A `Dataset`, or a `Stream`."""
     shards, wanted = _shards(path, options.get("storage_options")), _shard_request(request)
+    request = _with_task(request, shards)
     data: Dataset | Stream
     if streaming:
         data = Stream(ShardSource(shards, request, wanted), Transforms(options.get("transform")))
@@ -124,6 +130,29 @@ def _shards(path: Paths, storage_options: Options) -> list[File]:
 def _is_shard(name: str, found_in: str) -> bool:
     """A glob such as "train-*" may take in the .idx or .parquet that lies beside each shard."""
     return plain_suffix(redacted(name)) in SUFFIXES or name == found_in or not is_pattern(redacted(found_in))
+
+
+def _with_task(request: TableRequest, shards: Sequence[File]) -> TableRequest:
+    """A `.cls` is WebDataset's member for a class's number, however many classes there are."""
+    choices = request.choices
+    is_settled = request.like or request.raw or choices.get("task") or choices.get("label_map")
+    if is_settled or as_list(choices.get("label")) != [_CLASS] or _CLASS in request.ops.derived:
+        return request
+    heads = ShardHeads(
+        shards,
+        ShardRequest(),
+        1,
+        _MEMBERS_LOOKED_AT // _SHARDS_LOOKED_AT,
+        _BYTES_LOOKED_AT // _SHARDS_LOOKED_AT,
+    )
+    if _CLASS not in heads.sample_columns.members or not len(heads):
+        return request
+    cells = (
+        one[_CLASS] for one in heads.records(np.arange(len(heads)), [heads.column_names.positions[_CLASS]])
+    )
+    if all(re.fullmatch(r"\s*-?\d*\s*", cell or "") for cell in cells):
+        return replace(request, choices=choices | {"task": "classification"})
+    return request
 
 
 def _shard_request(request: TableRequest) -> ShardRequest:

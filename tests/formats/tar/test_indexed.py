@@ -304,3 +304,24 @@ def test_opening_by_url_leaves_large_members_alone(tmp_path):
         server.requests = 0
         assert (data.column("cls").sum(), server.requests) == (8, 0)
         assert torch.equal(data[3][0], read([write_tar(tmp_path / "a.tar", members_of(SAMPLES))])[0][0])
+
+
+@pytest.mark.parametrize(("scale", "task"), [(7, "classification"), (0.5, "regression")])
+def test_a_cls_of_whole_numbers_is_a_class_however_many_there_are(tmp_path, scale, task):
+    samples = [{"__key__": str(n), "jpg": SAMPLES[0]["jpg"], "cls": n // 2 * scale} for n in range(240)]
+    assert read(write_shards(tmp_path, samples, 2), label="cls").schema.task == task
+
+
+def test_a_state_outlasts_members_that_are_only_named(shards):
+    state = rf.Loader(read(shards, label="cls"), 5).state_dict()
+    loader = rf.Loader(read(shards, label="cls", drop="txt"), 5)
+    loader.load_state_dict(state)
+    assert len([*loader]) == 5
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_empty_shards_are_passed_over(tmp_path, streaming):
+    empty, full = write_tar(tmp_path / "a.tar", {}), write_tar(tmp_path / "b.tar", members_of(SAMPLES))
+    assert len([*read([empty, full, empty], label="cls", streaming=streaming)]) == 24
+    with pytest.raises(rf.DataError, match=r"a\.tar"):
+        read([empty, empty], streaming=streaming)

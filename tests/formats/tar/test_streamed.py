@@ -1,5 +1,6 @@
 """Shards as a stream."""
 
+import io
 import json
 import pickle
 import random
@@ -140,3 +141,17 @@ def test_the_first_batch_needs_little_of_large_shards_and_a_break_leaves_no_thre
         del batches
         assert server.bytes_sent < 200 * first.stat().st_size / 10
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("rowfeed")]
+
+
+def test_samples_that_share_a_key_stay_apart(tmp_path):
+    shards = write_shards(tmp_path, [sample | {"__key__": "same"} for sample in SAMPLES], 2)
+    assert numbers(rf.Loader(stream(shards), 7, block_size=9000)) == EVERY
+
+
+def test_long_clips_in_a_compressed_shard(tmp_path):
+    soundfile = pytest.importorskip("soundfile")
+    soundfile.write(stored := io.BytesIO(), np.full(300_000, 0.5), 8000, format="WAV")
+    samples = [{"__key__": str(n), "wav": stored.getvalue(), "cls": n % 2} for n in range(8)]
+    data = rf.read_audio(write_shards(tmp_path, samples, 8, ".tgz"), label="cls", duration=1, streaming=True)
+    x, y = next(iter(rf.Loader(data, 8)))
+    assert (y.tolist(), x["input_values"].mean().item()) == ([0, 1] * 4, pytest.approx(0.5, abs=0.01))

@@ -17,7 +17,7 @@ from rowfeed.data.streams.late_faults import Decoded, LateFault
 from rowfeed.data.streams.shuffle_buffer import buffer_warning, shuffled_in_buffers
 from rowfeed.data.streams.source import Chunks, Position, StreamPass
 from rowfeed.formats.tar.columns import ShardRequest, locations_of
-from rowfeed.formats.tar.heads import ShardHeads, sample_ids
+from rowfeed.formats.tar.heads import IF_LACKING, ShardHeads, sample_ids
 from rowfeed.formats.tar.runs import runs_of
 from rowfeed.formats.tar.samples import Holding, Samples
 from rowfeed.schema.faults import FaultMessage
@@ -36,12 +36,9 @@ _SHARDS_AT_ONCE, _ENOUGH_SHARDS = 16, 8
 _RUN_BYTES, _RUNS_IN_A_WINDOW = 256 << 10, 16
 # The shards and the bytes that a sample looks at.
 _ON_DISK, _OVER_NETWORK = (64, 32 << 20), (16, 8 << 20)
+_OPEN_BYTES = 128 << 20  # of the samples that open shards have ready, where those are huge
 _SAMPLED_MEMBERS = 8192
 _GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples' fractions lie evenly in any interval
-_IF_LACKING = (
-    'on_error="skip" to leave such samples out. If the members of a key do not lie together in the shard, '
-    "leave streaming= out, or make it with `tar --sort=name`."
-)
 
 
 class _Share(NamedTuple):
@@ -105,7 +102,8 @@ class ShardSource(DecodingSource[SampledDecoder]):
     def _interleaved(self, shares: Sequence[_Share], stream_pass: StreamPass, position: Position) -> _Runs:
         """A run from each open shard in turn. Each one's next is read meanwhile."""
         begun, places = position or (0, ())
-        at_once = _SHARDS_AT_ONCE if stream_pass.shuffle else 1
+        most = int(np.clip(_OPEN_BYTES // self.decoder.stored_row_bytes, 1, _SHARDS_AT_ONCE))
+        at_once = most if stream_pass.shuffle else 1
         pool = ThreadPoolExecutor(at_once if self.files[0].concurrency else stream_pass.threads, "rowfeed")
 
         def turn(share: int, at: Position, runs: _Runs | None = None) -> _Turn:
@@ -154,6 +152,6 @@ class ShardSource(DecodingSource[SampledDecoder]):
             )
 
         with stage("decode", samples.rows):
-            cells = self._columns.cells([samples], self.decoder.columns, _IF_LACKING)
+            cells = self._columns.cells([samples], self.decoder.columns, IF_LACKING)
             arrays, bad, tally = self.decoder.good_rows(cells, ids)
         return Decoded(ArrayRows(arrays), [fault(*one) for one in bad], after, tally)

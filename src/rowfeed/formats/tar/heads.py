@@ -1,10 +1,9 @@
 """The first samples of some shards, which show their columns, and stand in for a stream's rows."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import chain
-from math import inf
 
 import numpy as np
 
@@ -16,6 +15,8 @@ from rowfeed.formats.tar.names import Grouping
 from rowfeed.formats.tar.runs import Run, runs_of
 from rowfeed.formats.tar.samples import SIZE, START, Holding, Samples
 from rowfeed.formats.tar.table import SampleTable
+from rowfeed.schema.ops.cells import Cells
+from rowfeed.storage.archives.tar import UnpackedTar
 from rowfeed.storage.file import File, overlapped
 from rowfeed.storage.fingerprint import evenly_spaced
 from rowfeed.storage.unpacking import packing_of
@@ -24,6 +25,11 @@ from rowfeed.table.table import name_of
 
 _FEWEST_MEMBERS = 8
 _HELD_BYTES = 4 << 20
+_MOST_OVERRUN = 4
+IF_LACKING = (
+    'on_error="skip" to leave such samples out. If the members of a key do not lie together in the shard, '
+    "leave streaming= out, or make it with `tar --sort=name`."
+)
 
 
 def sample_ids(number: int, samples: Samples) -> Indices:
@@ -42,9 +48,10 @@ def first_run(
         is_large = spanned >= size if is_slow else held >= min(size, _HELD_BYTES)
         return count >= members or (is_large and count >= _FEWEST_MEMBERS)
 
-    holding = Holding(None, inf if is_packed and for_media else 0)
+    holding = Holding(None, size / _FEWEST_MEMBERS if is_packed and for_media else 0)
     with closing(runs_of(shard, grouping, holding, 0, is_enough)) as runs:
-        return next(runs)
+        run = next(runs)
+    return run._replace(samples=run.samples._replace(shard=UnpackedTar(shard))) if is_packed else run
 
 
 class ShardHeads(SampleTable, Sample):
@@ -67,6 +74,9 @@ class ShardHeads(SampleTable, Sample):
         for number in range(len(shards)):
             if (first := read(shards[number], None)).samples.rows or first.after is not None:
                 break
+        if isinstance(first.samples.shard, UnpackedTar) and first.after:
+            # Each start of shards whose members are huge costs much to unpack.
+            numbers = evenly_spaced(len(shards), min(most, max(2, _MOST_OVERRUN * size // first.after)))
         self.grouping, later = first.grouping, [one for one in numbers if one > number]
         runs = [first, *overlapped(lambda at: read(shards[at], self.grouping), later, shards[0].concurrency)]
         self._parts = [run.samples for run in runs]
@@ -84,6 +94,9 @@ class ShardHeads(SampleTable, Sample):
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def cells(self, rows: Indices, columns: Collection[int]) -> Iterator[Cells]:
+        yield self.sample_columns.cells(self._samples(rows), columns, IF_LACKING)
 
     def shape(self, members: Mapping[str, MemberColumn]) -> Shape:
         return json_shape(members, self._parts)

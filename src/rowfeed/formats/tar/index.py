@@ -16,16 +16,16 @@ from rowfeed.formats.tar.samples import HELD, SIZE, Holding, Members, Samples
 from rowfeed.storage.archives.tar import read_by_range, tar_members
 from rowfeed.storage.cache import DamagedEntry, cached
 from rowfeed.storage.file import File
-from rowfeed.storage.local import CachedFile
+from rowfeed.storage.local import CachedFile, LocalFile
 from rowfeed.storage.unpacking import packing_of
 
-_VERSION = 1
-_HASHED_BYTES = 1 << 20
+_VERSION = 2
+_HASHED_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
 class ShardIndex:
-    """`sizes` has the bytes of each suffix's members. `digest` is of their places, and of what is held."""
+    """`sizes` has the bytes of each suffix's members, and `digests` a hash of their places and copies."""
 
     shard: File
     stored: File  # what is held, and then the places
@@ -35,7 +35,7 @@ class ShardIndex:
     suffixes: Sequence[str]
     sizes: Mapping[str, int]
     folders: Sequence[str]
-    digest: str
+    digests: Mapping[str, str]
 
     def samples(self, rows: Indices) -> Samples:
         width = 3 * 8 * len(self.suffixes)
@@ -55,19 +55,19 @@ def refuse_packed(shard: File) -> None:
 def index_of(shard: File, grouping: Grouping, words: Sequence[str] | None) -> ShardIndex:
     """`grouping` is what the first members suggest. Where that is "none", all the names have their say."""
 
+    holding = Holding(None if words is None else frozenset(words))
+
     def build(folder: Path) -> None:
         refuse_packed(shard)
-        with open(folder / "samples", "w+b") as stored:
-            members = Members(shard, read := read_by_range(shard), Holding(words), stored)
+        with open(folder / "samples", "wb") as stored:
+            members = Members(shard, read := read_by_range(shard), holding, stored)
             for member in tar_members(read, shard.name):
                 members.add(member)
             members.follow_links()
             own = grouping_of(members.names) if grouping == "none" else grouping
             suffixes, places, folders = members.grouped(own)
-            digest = xxhash.xxh3_128(ascii(suffixes).encode() + places[:, :, :HELD].tobytes())
-            stored.seek(0)
-            while piece := stored.read(_HASHED_BYTES):
-                digest.update(piece)
+            stored.flush()
+            samples = Samples(shard, suffixes, places, LocalFile(stored.name))
             facts = {
                 "places_start": stored.tell(),
                 "rows": len(places),
@@ -75,7 +75,7 @@ def index_of(shard: File, grouping: Grouping, words: Sequence[str] | None) -> Sh
                 "suffixes": suffixes,
                 "sizes": dict(zip(suffixes, np.maximum(places[:, :, SIZE], 0).sum(0).tolist(), strict=True)),
                 "folders": telling_folders(folders) if own == "none" else [],
-                "digest": digest.hexdigest(),
+                "digests": {suffix: _digest(samples, slot) for slot, suffix in enumerate(suffixes)},
             }
             stored.write(places.tobytes())
         (folder / "facts.json").write_text(json.dumps(facts))
@@ -89,3 +89,11 @@ def index_of(shard: File, grouping: Grouping, words: Sequence[str] | None) -> Sh
             raise DamagedEntry from error
 
     return cached("shard", [_VERSION, grouping, words], build, load, files=[shard])
+
+
+def _digest(samples: Samples, slot: int) -> str:
+    places = samples.places[:, slot]
+    digest, held = xxhash.xxh3_128(places[:, :HELD].tobytes()), places[places[:, HELD] >= 0]
+    for part in np.split(held, np.flatnonzero(np.diff(held[:, SIZE].cumsum() // _HASHED_BYTES)) + 1):
+        digest.update(b"".join(samples.contents(part)))
+    return digest.hexdigest()

@@ -39,14 +39,13 @@ class ShardTable(SampleTable):
         self._sizes = Counter[str]()
         for one in self._indexes:
             self._sizes.update(one.sizes)
-        digests = [sampled_fingerprint(shards), *(one.digest for one in self._indexes)]
-        self.fingerprint = self.key = xxhash.xxh3_128_hexdigest("".join(digests).encode())
+        self.key = [head.grouping, words]
         folders = None
         if all(one.grouping == "none" for one in self._indexes):
             folders = class_folders(chain.from_iterable(one.folders for one in self._indexes), request, False)
         shape_of = self._shape if words is None or {"json", "jsn"} & {*words} else head.shape
         self._use(SampleColumns(self.name, self._sizes.keys(), folders, shape_of, request), concurrency)
-        self.key = [self.fingerprint, self.sample_columns.key]
+        self.fingerprint, self.key = self._identified(), [self.key, self.sample_columns.key]
         self.broken = np.frombuffer(self.remembered("broken", None, (), self._broken), np.int64)
 
     def __len__(self) -> int:
@@ -65,6 +64,13 @@ class ShardTable(SampleTable):
         return sum(
             size for suffix, size in self._sizes.items() for one in members if suffix and one.has(suffix)
         )
+
+    def _identified(self) -> str:
+        """By the keys and the members in use, and by a sample of all the bytes."""
+        used = self.sample_columns.used.values()
+        suffixes = {suffix for suffix in self._sizes if not suffix or any(one.has(suffix) for one in used)}
+        digests = (own for one in self._indexes for suffix, own in one.digests.items() if suffix in suffixes)
+        return xxhash.xxh3_128_hexdigest("".join([sampled_fingerprint(self.files), *digests]).encode())
 
     def _shape(self, members: Mapping[str, MemberColumn]) -> Shape:
         def compute() -> bytes:

@@ -26,15 +26,19 @@ _KINDS: dict[str, Kind] = {
 }
 _SAME_FORMAT = {"jpeg": "jpg", "tiff": "tif", "aiff": "aif"}
 _USUAL_COMPANIONS = ("cls", "txt", "json")
-# WebDataset keeps names such as __meta__ for notes on a shard.
-_NOTES = re.compile(r"__[^/]*__($|/)|(.*/)?((README|LICEN[CS]E)(\.(md|txt|rst))?|Thumbs\.db|desktop\.ini)$")
+_OF_THE_SHARD = re.compile(r"__[^/]*__(/|\.[^/]*$)")  # WebDataset keeps such names for notes
+_NOTES = {"Thumbs.db", "desktop.ini"}
+_NOTES |= {f"{stem}.{suffix}" for stem in ("README", "readme", "LICENSE") for suffix in ("md", "txt", "rst")}
 _FEW_MEMBERS = 8
 
 
 def is_data(name: str) -> bool:
-    if "." not in name.rpartition("/")[2] or _NOTES.match(name):
+    own = name[name.rfind("/") + 1 :]
+    if "." not in own or own in _NOTES:
         return False
-    return not any(map(is_hidden, name.split("/")))
+    if name[0] not in "._" and "/." not in name and "/_" not in name:
+        return True
+    return not (_OF_THE_SHARD.match(name) or any(map(is_hidden, name.split("/"))))
 
 
 def kind_of(name: str) -> Kind:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rowfeed.formats.tar.folders import telling_folders
 from rowfeed.formats.tar.names import Grouping, grouping_of, is_data, parted
-from rowfeed.formats.tar.samples import Holding, Members, Samples
+from rowfeed.formats.tar.samples import MOST_SUFFIXES, Holding, Members, Samples
 from rowfeed.storage.archives.tar import opened_tar, tar_members
 from rowfeed.storage.file import File
 
@@ -32,8 +32,8 @@ def runs_of(
     Without `grouping`, the first run's names decide it.
     """
     with opened_tar(shard) as read:
-        held, after, last = io.BytesIO(), start, ""
-        members, is_full = Members(shard, read, holding, held), False
+        held, after, last, alike = io.BytesIO(), start, "", set[str]()
+        members = Members(shard, read, holding, held)
 
         def run(after: int | None) -> Run:
             own = grouping or grouping_of(members.names)
@@ -43,14 +43,18 @@ def runs_of(
             )
 
         for member in tar_members(read, shard.name, start):
-            if is_data(member.name):
-                if is_full := is_full or is_enough(len(members), after - start, held.tell()):
-                    grouping = grouping or grouping_of(members.names)
-                    if grouping == "none" or parted(member.name, grouping)[0] != parted(last, grouping)[0]:
-                        yield run(after)
-                        held, start, is_full = io.BytesIO(), after, False
-                        members = Members(shard, read, holding, held)
+            if is_data(name := member.name):
+                if grouping is None and is_enough(len(members), after - start, held.tell()):
+                    grouping = grouping_of(members.names)
+                    last = parted(members.names[-1], grouping)[0]
+                key = parted(name, grouping or "first dot")[0]
+                if begins := key != last or name in alike or len(alike) > MOST_SUFFIXES:
+                    last, alike = key, set()
+                if (begins or grouping == "none") and is_enough(len(members), after - start, held.tell()):
+                    yield run(after)
+                    held, start = io.BytesIO(), after
+                    members = Members(shard, read, holding, held)
                 members.add(member)
-                last = member.name
+                alike.add(name)
             after = member.after
         yield run(None)

@@ -2,7 +2,7 @@
 
 import json
 from array import array
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -83,14 +83,15 @@ class Holding(NamedTuple):
     Pictures and clips are held if they are smaller than `media_bytes`.
     """
 
-    words: Collection[str] | None
+    words: frozenset[str] | None
     media_bytes: float = 0
 
     def takes(self, name: str, size: int) -> bool:
         if (kind := kind_of(name)) in MEDIA or kind == "binary":
             return size < self.media_bytes and kind != "binary"
-        parts = name.rpartition("/")[2].lower().split(".")[1:]
-        return self.words is None or any(part in self.words for part in parts)
+        if self.words is None:
+            return True
+        return not self.words.isdisjoint(name.rpartition("/")[2].lower().split(".")[1:])
 
 
 class Members:

@@ -2,13 +2,15 @@
 
 import posixpath
 import re
+import sys
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import BinaryIO, NamedTuple, TypeAlias
 
+from rowfeed.arrays import Indices
 from rowfeed.errors import DataError
-from rowfeed.storage.file import File
+from rowfeed.storage.file import Bytes, File
 from rowfeed.storage.unpackers import damaged, unpacked
 from rowfeed.storage.unpacking import opened_for_unpacking, packing_of, stream_of
 
@@ -158,6 +160,25 @@ def opened_tar(archive: File) -> Iterator[Read]:
         stream_of(unpacked(stored, archive.name, packing, may_be_tar=True)) as content,
     ):
         yield read_in_order(content)
+
+
+class UnpackedTar(File):
+    """A compressed tar's content, for a few ranges: each call unpacks it from its start."""
+
+    def __init__(self, archive: File) -> None:
+        self._archive, self.name, self.size = archive, archive.name, sys.maxsize
+        self.location, self.version = archive.location, archive.version
+
+    def check_unchanged(self) -> None:
+        self._archive.check_unchanged()
+
+    def _read_into(self, offsets: Indices, lengths: Indices, out: Bytes) -> int:
+        with opened_tar(self._archive) as read:
+            spans = [*zip(offsets.tolist(), lengths.tolist(), strict=True)]
+            found = {span: read(*span) for span in sorted({*spans})}
+        content = b"".join(found[span] for span in spans)
+        out.data[: len(content)] = content
+        return len(content)
 
 
 def content_of(member: TarMember, read: Read, name: str) -> bytes:
