@@ -75,6 +75,19 @@ def one_update(batch_size, gradient_accumulation_steps):
     return weights(model).tolist()
 
 
+def with_masks(folder, batch_size, name):
+    """The weights after one update, the figures, and the predicted files."""
+    torch.manual_seed(0)
+    data, model = (
+        rf.read_csv(folder / "masks.csv", image="photo", mask="mask", size=20),
+        torch.nn.Conv2d(3, 3, 1),
+    )
+    rf.fit(model, data, batch_size=batch_size, optimizer=torch.optim.SGD, learning_rate=1, verbose=False)
+    out = rf.predict(model, data, out=folder / f"masks-{name}")
+    files = [len(path.read_bytes()) for path in sorted(out.glob("*.png"))]
+    return [*model.weight.flatten().tolist(), *rf.evaluate(model, data).values(), *files]
+
+
 def predict_prepared(folder, name):
     """Forecasts, and a filtered stream with kept columns."""
     windows = sales_windows(folder / "sales.csv")
@@ -97,6 +110,7 @@ def main(folder):
         "whole": whole_run(folder, rank),
         "updates": [one_update(96 // size, 1), one_update(8, 12 // size), one_update(8, 100)],
         "exact": resumes_to_the_bit(folder / f"exact-{size}", rank),
+        "masks": with_masks(folder, 6 // size, size),
         "relay": relay(folder, stop_at=2)[0],
     }
     if rank == 1:

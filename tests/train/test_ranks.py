@@ -1,10 +1,12 @@
 import json
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 
 import rowfeed as rf
+from tests.drawn import listed, painted, shapes
 from tests.sources import numbered
 from tests.torchrun import torchrun
 from tests.train import ranks_script
@@ -25,6 +27,8 @@ def jobs(tmp_path_factory):
         lines = "".join(f"{row},{row * 7 % 11},{row * 5 % 13},{row % 3}\n" for row in rows)
         (folder / "data" / f"{name}.csv").write_text(f"number,a,b,y\n{lines}")
     write_sales(folder / "sales.csv", 50)
+    masks = [shapes(seed=row) | np.uint8(255) * (np.arange(60) >= 12 * row) for row in range(6)]
+    listed(folder, masks, [painted(shapes(seed=row)) for row in range(6)], name="masks.csv")
     done = {size: torchrun(size, ranks_script.__file__, folder, forked=True) for size in (2, 3)}
     seen = {
         size: [json.loads((folder / f"seen-{size}-{rank}.json").read_text()) for rank in range(size)]
@@ -45,6 +49,11 @@ def test_an_update_over_ranks_is_that_of_one_large_batch(jobs):
     expected = pytest.approx(one_update(96, 1), abs=1e-6)
     for rank in [*jobs.seen[2], *jobs.seen[3]]:
         assert rank["updates"] == [expected] * 3
+
+
+def test_masks_are_weighed_and_scored_by_the_pixels_of_all_ranks(jobs):
+    expected = pytest.approx(ranks_script.with_masks(jobs.folder, 6, "alone"), abs=1e-5)
+    assert all(rank["masks"] == expected for ranks in jobs.seen.values() for rank in ranks)
 
 
 def test_only_the_first_rank_prints_and_logs(jobs):

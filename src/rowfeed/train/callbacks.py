@@ -19,7 +19,18 @@ __all__ = ["CSVLogger", "Callback", "EarlyStopping", "ModelCheckpoint", "ReduceL
 Logs: TypeAlias = dict[str, float]
 Mode: TypeAlias = Literal["auto", "min", "max"]
 
-_BETTER_HIGH = ("acc", "auc", "auroc", "f1", "precision", "recall", "r2", "specificity", "per_second")
+_BETTER_HIGH: tuple[str, ...] = (
+    "acc",
+    "auc",
+    "auroc",
+    "f1",
+    "precision",
+    "recall",
+    "r2",
+    "specificity",
+    "per_second",
+)
+_BETTER_HIGH += ("iou", "dice", "jaccard")
 _BETTER_LOW = ("loss", "error", "mse", "mae")
 
 

@@ -130,7 +130,7 @@ def _for_changed(data: Any, schema: Schema | None) -> Network | None:
 
 
 def _keeps_structure(sample: Sample, schema: Schema) -> bool:
-    """Whether windows, sequences, clips, several texts or media among others still have their keys and shapes."""
+    """Whether windows, sequences, clips, several texts or media among others keep their keys and shapes."""
     others = schema.sequences or schema.audio or has_named_texts(schema) or schema.has_media_among_others
     if not (sample.raw and (schema.feature(Windows) or others)):
         return False

@@ -10,6 +10,7 @@ from rowfeed.train.architectures.media import MediaMLP
 from rowfeed.train.architectures.mlp import MLP, InputNames
 from rowfeed.train.architectures.network import Affine, Network, named_tensors
 from rowfeed.train.architectures.text import TextBag
+from rowfeed.train.architectures.unet import UNet
 
 __all__ = [
     "CNN",
@@ -23,9 +24,10 @@ __all__ = [
     "Pool",
     "TextBag",
     "Transcriber",
+    "UNet",
     "named_tensors",
 ]
 
 NETWORKS: dict[str, type[Network]] = {
-    kind.__name__: kind for kind in (MLP, CNN, Forecaster, MediaMLP, AudioCNN, Transcriber)
+    kind.__name__: kind for kind in (MLP, CNN, Forecaster, MediaMLP, AudioCNN, Transcriber, UNet)
 }

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -38,6 +38,7 @@ from rowfeed.train.loop.batches import (
 )
 from rowfeed.train.loop.ranks import RankGroup, rank_group_for
 from rowfeed.train.output.forecasts import forecast_tables
+from rowfeed.train.output.masks import MaskDecoder, gives_masks, places_for_masks
 from rowfeed.train.output.prediction_files import check_destination, write_tables
 from rowfeed.train.output.predictions import OutputDecoder, StreamInputs, input_rows, is_records, tables
 from rowfeed.train.provenance import check_encoding, provenance_of, warn_of_raw_inputs
@@ -66,7 +67,8 @@ def predict(
 ) -> Any:
     """Write predictions to `out` and return its path, or return the model's outputs as one tensor.
 
-    For clips that a model has learnt to transcribe, it returns a list of texts.
+    For clips that a model has learnt to transcribe, it returns a list of texts. For masks it returns the
+    class of each pixel, `[N, H, W]`.
 
     >>> rf.predict(model, rf.read_csv("test.csv", like=train), out="predictions.csv", keep=["id"])
     >>> rf.predict(model, [{"age": 31, "city": "Oslo"}], probabilities=True)
@@ -76,7 +78,8 @@ def predict(
         out: A .csv, .tsv or .parquet file. It gets a row for each input row, blank for a skipped one, with
             the prediction under the label's name and classes spelled as in the training data.
             Windows give a row for each future step, with its series, time and `horizon`. To go past the
-            end of the data, pass `windows.forecast()`.
+            end of the data, pass `windows.forecast()`. For masks it may be a folder, which gets a PNG for
+            each picture, and `predictions.csv` to list them.
         keep: Input columns to copy beside the predictions. For windows, from each future step's row,
             and the label as `actual_<name>`.
         probabilities: Add a column for each class; without `out`, return these in place of the logits.
@@ -94,7 +97,8 @@ def predict(
             "predict gives one answer for each row, and a language model gives one for each token. For its "
             "loss on this data, call evaluate. For text, call the model's own generate."
         )
-    decoder = OutputDecoder(known, schema, probabilities, transcripts)
+    masks = MaskDecoder(known, schema, probabilities) if gives_masks(known, schema) else None
+    decoder = masks or OutputDecoder(known, schema, probabilities, transcripts)
     keep = [keep] if isinstance(keep, str) else list(keep)
     if keep and out is None:
         raise ValueError("keep= copies columns into a file. Pass out= too.")
@@ -125,15 +129,18 @@ def predict(
         if out is None:
             parts = [decoder.as_tensor(piece) for piece in pieces if rank_group.leads]
             return rank_group.on_leader(lambda: torch.cat(parts) if parts else torch.empty(0))
-        path = Path(out)
+        path = folder = Path(out)
+        if masks:
+            path, folder = rank_group.on_leader(lambda: places_for_masks(Path(out)))
         rank_group.on_leader(lambda: check_destination(path, source_of(data)))
         if rank_group.leads:
-            write_tables(path, as_tables(pieces), escape_formulas)
+            with masks.writing(path, folder, rows) if masks else nullcontext():
+                write_tables(path, as_tables(pieces), escape_formulas)
         else:
             for _ in pieces:
                 pass
         rank_group.share(None)  # no rank goes on before the file is there
-        return path
+        return Path(out)
 
 
 class _Runner:
@@ -194,8 +201,12 @@ class _Runner:
         self, data: Dataset, rank_group: RankGroup, batch_size: int | None, options: Any
     ) -> Iterator[Tensor]:
         """The ranks divide each run of rows, so memory stays flat and they need no common disk."""
-        for start in range(0, len(data), ROWS_A_ROUND * rank_group.size):
-            run = data.subset(slice(start, start + ROWS_A_ROUND * rank_group.size))
+        image = data.schema.image
+        count = (
+            evaluation_batch_size(data.schema) if image and image.whole else ROWS_A_ROUND
+        ) * rank_group.size
+        for start in range(0, len(data), count):
+            run = data.subset(slice(start, start + count))
             with evaluation_batches(run, self._device, batch_size, **options) as batches:
                 for share in rank_group.collect(list(self.outputs(batches))):
                     yield from share

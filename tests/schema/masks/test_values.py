@@ -80,6 +80,17 @@ def test_two_ways_of_marking_the_object(tmp_path):
         assert np.array_equal(read(listed(tmp_path, [OBJECT, OBJECT * 255]))[:][1], [OBJECT] * 2)
 
 
+def test_a_late_second_way_is_named_with_the_classes(tmp_path):
+    data = read(listed(tmp_path, [OBJECT * (255 if row == 1 else 1) for row in range(70)]))
+    with pytest.warns(rf.DataWarning, match="others 255, which is left out"):
+        assert data.schema.classes == [0, 1]
+
+
+def test_white_is_the_object_beside_an_ignored_grey(tmp_path):
+    y, _ = y_of(tmp_path, np.array([0, 128, 255], np.uint8)[SHAPES], ignore_index=128)
+    assert np.array_equal(y, np.array([0, -100, 1])[SHAPES])
+
+
 def test_a_border_of_255_is_kept_and_is_no_class(tmp_path):
     y, classes = y_of(tmp_path, with_palette(BORDERED))
     assert np.array_equal(y, BORDERED) and classes == [0, 1, 2]

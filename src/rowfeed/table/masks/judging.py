@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rowfeed.errors import listed, printable
+from rowfeed.errors import listed, printable, warn
 from rowfeed.order.views import Listed, RowView
 from rowfeed.schema.decoder import Decoder
 from rowfeed.schema.features.media.mask import IGNORED, MOST_CLASSES, UNLABELLED, BadMask, Mask
@@ -33,7 +33,13 @@ class ClassCount:
         if isinstance(found := self._found, tuple):
             mask = found[1].schema.mask
             assert mask
-            self._found = found = _class_count(mask, surveyed_once(*found))
+            name, survey = printable(found[0].name), surveyed_once(*found)
+            self._found = found = _class_count(mask, survey)
+            if survey.pixels.keys() == {0, 1, 255} and not (survey.masks["bordered"] or mask.label_map):
+                warn(
+                    f"{name}: some masks hold 1 and others 255, which is left out as unlabelled. Pass "
+                    "label_map={255: 1} if it marks the object too, or ignore_index=255 to go on so."
+                )
         return found
 
 
@@ -49,15 +55,15 @@ def judged_mask(
         survey = survey if survey.masks["all"] == len(rows) else surveyed_once(table, decoder, rows)
     if is_like and survey.masks["blank"] == survey.masks["all"]:
         return None
-    name, drawn = printable(table.name), {*survey.pixels} - {0}
+    name = printable(table.name)
     if not mask.by_colour:
         mask = _with_shades(mask, survey, lambda doubt: tell(f"{name}: {doubt}"), is_like)
     _check_most(mask, survey, table, decoder)
-    found = {*mask.numbers(np.array([*drawn], np.int64)).tolist()}
-    if drawn and drawn <= {*_WHITES} and found <= {IGNORED, UNLABELLED} and not mask.by_colour:
+    white, found = max(survey.pixels, default=0), mask.numbers(np.array([*survey.pixels], np.int64))
+    if white in _WHITES and {*found.tolist()} <= {0, IGNORED, UNLABELLED} and not mask.by_colour:
         tell(
-            f"{name}: the masks that were looked at hold only 0 and {max(drawn)}, which is ignored, so all "
-            f"is background. If it marks the object, pass label_map={{{max(drawn)}: 1}} and no ignore_index=."
+            f"{name}: {white} is no class, and so all is background in the masks that were looked at. If it "
+            f"marks the object, pass label_map={{{white}: 1}}, and do not ignore it."
         )
     if mask.classes:
         return mask
@@ -75,13 +81,14 @@ def _sample(table: Table, decoder: Decoder, rows: RowView) -> RowView:
 
 def _with_shades(mask: Mask, survey: Survey, tell: Callable[[str], None], is_like: bool) -> Mask:
     """For masks that were drawn to be seen, as in black and white, and not in class numbers."""
-    label_map, drawn = dict(mask.label_map), {*survey.pixels} - {0}
-    is_blurred = _is_black_and_white(survey.pixels) and _shades(survey.pixels, 128, 255) >= _EDGE_SHADES
+    label_map = dict(mask.label_map)
+    drawn = {value for value in survey.pixels if value and label_map.get(value) != IGNORED}
+    is_blurred = _is_black_and_white(survey.pixels) and _light_greys(survey.pixels) >= _EDGE_SHADES
     is_lossy = is_blurred or (_is_black_and_white(survey.jpeg_pixels) and drawn <= {255})
     is_open = mask.keeps_others and len(mask.classes) in (0, 2) and not is_like
     white = 255 if is_lossy else max(drawn, default=0)
-    is_binary = white in _WHITES and (is_lossy or (drawn <= {1, white} and not survey.masks["bordered"]))
-    if is_binary and is_open and not label_map.keys() & {1, white}:
+    is_binary = is_lossy or drawn == {white} or (drawn == {1, white} and not survey.masks["bordered"])
+    if white in _WHITES and is_binary and is_open and not label_map.keys() & {1, white}:
         mask = replace(mask, classes=mask.classes or (0, 1), label_map=(*mask.label_map, (white, 1)))
         if is_lossy:
             tell(
@@ -91,15 +98,24 @@ def _with_shades(mask: Mask, survey: Survey, tell: Callable[[str], None], is_lik
         elif 1 in drawn:
             tell(
                 f"some masks hold 1 and others {white}, and both are read as class 1. Pass "
-                f"label_map={{{white}: 1}} to go on so, or ignore_index={white} if that marks unlabelled pixels."
+                f"label_map={{{white}: 1}} to go on so, or ignore_index={white} if that is no class."
             )
-    elif not (mask.classes or label_map) and _LEAST_SHADE <= min(drawn, default=0) < max(drawn) <= 255:
+    elif not (mask.classes or label_map) and _are_shades(survey):
         values = sorted(survey.pixels)
         tell(
             f"the masks hold {listed(values)}, which are read as class numbers, with 255 as unlabelled. If "
             f"they are shades of grey, pass classes=[{listed(values)}] to number them from 0."
         )
     return replace(mask, blurred=True) if is_blurred and dict(mask.label_map).get(255, -1) >= 0 else mask
+
+
+def _are_shades(survey: Survey) -> bool:
+    drawn = {*survey.pixels} - {0}
+    if survey.masks["palette"] or len(drawn) < 2 or max(drawn) > 255:
+        return False
+    return min(drawn) >= _LEAST_SHADE or (
+        _is_black_and_white(survey.pixels) and _light_greys(survey.pixels) > 1
+    )
 
 
 def _is_black_and_white(pixels: Counter[int]) -> bool:
@@ -109,8 +125,8 @@ def _is_black_and_white(pixels: Counter[int]) -> bool:
     return grey < white and max(pixels) <= 255
 
 
-def _shades(pixels: Counter[int], start: int, stop: int) -> int:
-    return sum(start <= value < stop for value in pixels)
+def _light_greys(pixels: Counter[int]) -> int:
+    return sum(128 <= value < 255 for value in pixels)
 
 
 def _check_most(mask: Mask, survey: Survey, table: Table, decoder: Decoder) -> None:

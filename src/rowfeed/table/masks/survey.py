@@ -80,6 +80,7 @@ def _of_run(table: Table, decoder: Decoder, rows: Indices) -> Survey:
                 kinds.append("colour" if mask.in_colour else "jpeg" if mask.is_jpeg else "exact")
             if UNLABELLED in values and {*values} - {0, UNLABELLED} and not mask.is_jpeg:
                 kinds.append("bordered")
+            kinds += ["palette"] * mask.has_palette
         survey.masks.update(kinds)
         survey.first_rows = dict.fromkeys(kinds, row) | survey.first_rows
     return survey

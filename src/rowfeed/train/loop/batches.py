@@ -143,13 +143,13 @@ def check_labelled(expected: Schema | None, data: object, what: str) -> None:
         raise ValueError(f"{what} is of forecasts, whose future has no labels to compare the outputs with.")
     if expected and found and expected.media_columns and target_texts(expected) and not target_texts(found):
         raise ValueError(
-            f"{what} has no text {listed(target_texts(expected))} to compare the outputs with. If it is stored "
-            "under another name, pass text_target= when reading."
+            f"{what} has no text {listed(target_texts(expected))} to compare the outputs with. If it is "
+            "stored under another name, pass text_target= when reading."
         )
     if expected and expected.mask and found and not found.mask:
         raise ValueError(
-            f"{what} has no mask {listed(expected.mask.columns)} to compare the outputs with. If it is stored "
-            "under another name, pass mask= when reading."
+            f"{what} has no mask {listed(expected.mask.columns)} to compare the outputs with. If it is "
+            "stored under another name, pass mask= when reading."
         )
     if expected and expected.target and found and not found.target:
         raise ValueError(

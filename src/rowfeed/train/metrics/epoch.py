@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from rowfeed.train.loop.ranks import RankGroup
-from rowfeed.train.metrics.metrics import Metrics, check_task
+from rowfeed.train.metrics.metrics import Metrics, are_for_masks, check_task
 from rowfeed.train.metrics.scores import USUAL_SCORES, added, is_yes_or_no, score_sums, scores
 from rowfeed.train.step.objective import Objective, Outcome
 
@@ -66,6 +66,8 @@ class EpochMetrics:
     def __init__(
         self, objective: Objective, metrics: Mapping[str, Any], *, training: bool, future: int | None = None
     ) -> None:
+        if are_for_masks(metrics) and objective.task in (None, "classification") and not objective.classes:
+            objective.task = "segmentation"  # of a user's own data set, which has no schema to say so
         if objective.task:
             check_task(metrics, objective.task)
         self._objective, self._named, self._training = objective, metrics, training

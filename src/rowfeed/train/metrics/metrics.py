@@ -28,6 +28,7 @@ _FOR_CLASSES = {
     "specificity": "Specificity",
 }
 _FOR_AMOUNTS = (*USUAL_SCORES["regression"], "mse")
+_FOR_MASKS = ("iou", "dice")
 
 
 def named_metrics(choices: MetricChoices) -> dict[str, Any]:
@@ -42,18 +43,29 @@ def named_metrics(choices: MetricChoices) -> dict[str, Any]:
         raise ValueError("metrics= has two of the same name. Pass a dict to give each its own.")
     for choice in named.values():
         if isinstance(choice, str):
-            check_choice("metrics", choice, ("accuracy", *_FOR_CLASSES, *_FOR_AMOUNTS))
+            check_choice("metrics", choice, ("accuracy", *_FOR_CLASSES, *_FOR_AMOUNTS, *_FOR_MASKS))
             if choice in _FOR_CLASSES:
                 with random_state_kept():  # importing rich, as it may, draws a number
                     import_module(_LIBRARY)  # now, so that it does not count as the first epoch's time
         elif not hasattr(choice, "metric_state"):
             raise TypeError(f"metrics= takes names and torchmetrics objects, not {choice!r}.")
+        elif type(choice).__module__.startswith("torchmetrics.segmentation"):
+            raise TypeError(
+                f'{type(choice).__name__} cannot leave out ignored pixels. Pass "iou" or "dice", or one of '
+                "torchmetrics.classification, such as MulticlassJaccardIndex, to which each pixel is a row."
+            )
     return named
 
 
+def are_for_masks(named: Mapping[str, Any]) -> bool:
+    return any(isinstance(choice, str) and choice in _FOR_MASKS for choice in named.values())
+
+
 def check_task(named: Mapping[str, Any], task: Task) -> None:
-    for choice in named.values():
-        if isinstance(choice, str) and (choice in _FOR_AMOUNTS) != (task == "regression"):
+    for choice in (choice for choice in named.values() if isinstance(choice, str)):
+        if (choice in _FOR_AMOUNTS) != (task == "regression") or (
+            choice in _FOR_MASKS and task != "segmentation"
+        ):
             raise ValueError(
                 f"The metric {quoted(choice)} does not suit the task, which is {task}. If that is the "
                 "wrong task, pass task= when reading the data."
@@ -76,6 +88,10 @@ class Metrics:
     def update(self, task: Task, output: Tensor, y: Tensor, gives_probabilities: bool) -> None:
         if not self._named:
             return
+        if task == "segmentation":  # a row for each pixel that counts
+            task, output, y = "classification", output.movedim(1, -1)[y >= 0].squeeze(1), y[y >= 0]
+            if not len(y):
+                return
         output, y = output.clone(), y.clone()  # a metric may keep them
         if task != "regression":
             output, y = _probabilities(task, output, y, gives_probabilities)

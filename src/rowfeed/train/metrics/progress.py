@@ -60,9 +60,9 @@ class Progress:
             what = f"transcribing {listed(transcript.columns)}"
         elif task and needs_language_model(schema):
             what = "predicting tokens"
-        elif task and schema and schema.target:
-            what += f" of {listed(schema.target.names, 4)}"
-            if task == "classification" and schema.classes:
+        elif task and schema and (label := schema.target or schema.mask):
+            what += f" of {listed(label.columns, 4)}"
+            if task in ("classification", "segmentation") and schema.classes:
                 what += f" into {len(schema.classes)} classes ({listed(schema.classes, 4)})"
         self.say(f"Task: {what}. {setting}")
 

@@ -8,11 +8,13 @@ import torch
 from torch import Tensor
 
 from rowfeed.schema.features.target import Task
+from rowfeed.train.step.pixels import likeliest
 
 USUAL_SCORES = {
     "regression": ("rmse", "mae", "r2"),
     "classification": ("accuracy",),
     "multilabel": ("accuracy",),
+    "segmentation": ("iou", "accuracy"),
 }
 
 
@@ -23,6 +25,8 @@ def is_yes_or_no(task: Task, output: Tensor, y: Tensor) -> bool:
 
 def score_sums(task: Task, output: Tensor, y: Tensor, gives_probabilities: bool) -> Tensor | None:
     """`[sum, column]` as float64, with the count first. None for shapes that only a user's loss knows."""
+    if task == "segmentation":
+        return _pixel_sums(likeliest(output, gives_probabilities), y, max(2, output.shape[1]))
     if output.device.type == "mps":  # which has no float64
         output, y = output.cpu(), y.cpu()
     if task != "classification" and output.shape != y.shape:
@@ -59,8 +63,13 @@ def added(total: Tensor | None, sums: Tensor) -> Tensor:
 
 
 def scores(task: Task, sums: Tensor) -> dict[str, float]:
-    """With several targets, `r2` is the mean of theirs."""
+    """With several targets, `r2` is the mean of theirs. `iou` is a mean over the classes that occur."""
     count, *totals = sums.sum(1).tolist()
+    if task == "segmentation":
+        labelled, right, found = sums[:, sums[0] + sums[2] > 0].double()
+        shares = {"iou": right / (labelled + found - right), "dice": 2 * right / (labelled + found)}
+        means = {name: share.mean().item() for name, share in shares.items()}
+        return means | {"accuracy": totals[0] / count if count else math.nan}
     if task != "regression":
         return {"accuracy": totals[0] / count if count else math.nan}
     rows, squared_error, _, y, y_squared = sums
@@ -70,6 +79,17 @@ def scores(task: Task, sums: Tensor) -> dict[str, float]:
     exact = {"rmse": math.sqrt(mse), "mae": totals[1] / count, "r2": r2, "mse": mse}
     # The last digits depend on how the rows were grouped, which a resume or another rank count changes.
     return {name: float(f"{value:.9g}") for name, value in exact.items()}
+
+
+def _pixel_sums(found: Tensor, y: Tensor, classes: int) -> Tensor:
+    """For each class, how many pixels have it, are rightly given it, and are given it at all."""
+    counts = y >= 0
+    sums = y.new_zeros((3, classes))
+    # `bincount` would wait for the device.
+    parts = ((y.clamp_min(0), counts), (found, found == y), (found, counts))
+    for row, (numbers, added_for) in zip(sums, parts, strict=True):
+        row.scatter_add_(0, numbers.flatten(), added_for.flatten().long())
+    return sums
 
 
 def _fastest(values: Tensor) -> Any:

@@ -21,12 +21,13 @@ from rowfeed.storage.remote.urls import is_url
 from rowfeed.train.output.predictions import Columns
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
+SUFFIXES = (*_SEPARATORS, ".parquet")
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
 _NUMBER = re.compile(r" *[+-]([0-9][0-9.,]*|[.,][0-9]+)([eE][+-]?[0-9]+)? *")
 
 
 def check_destination(path: Path, data: object) -> None:
-    if path.suffix.lower() not in (*_SEPARATORS, ".parquet"):
+    if path.suffix.lower() not in SUFFIXES:
         raise ValueError(f"out= must end in .csv, .tsv or .parquet, not {quoted(path.name)}.")
     source = data.origin.table if isinstance(data, Dataset) else getattr(data, "source", None)
     # Not a file's `path`, which may be that of a copy in the cache.

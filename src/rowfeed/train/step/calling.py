@@ -99,7 +99,7 @@ def _by_name(own: nn.Module, keys: list[str] | None, *, is_packed: bool) -> Call
 def _without_text(keys: list[str], x: Mapping[str, Any]) -> Call:
     """A model of pictures or sound would take a text's `attention_mask` for its own, even in `**kwargs`."""
     names = {key: key for key in keys}
-    if "input_ids" in x and names.pop("attention_mask", None) and "input_values" in keys:
+    if "input_ids" in x and names.pop("attention_mask", "") and "input_values" in keys:
         names["attention_mask"] = "audio_attention_mask"
     return lambda model, x: model(**{own: x[key] for own, key in names.items()})
 
@@ -111,7 +111,12 @@ def _takes_one_tensor(model: nn.Module) -> bool:
 
 
 def _main_output(output: Any) -> torch.Tensor:
-    main = logits_of(output)
+    # torchvision's models for masks call theirs "out".
+    main = (
+        output["out"]
+        if isinstance(output, Mapping) and "out" in output and "logits" not in output
+        else logits_of(output)
+    )
     if not isinstance(main, torch.Tensor):
         raise TypeError(
             f"The model returned a {type(output).__name__}. It must return a tensor, a tuple that starts "

@@ -1,18 +1,22 @@
 """`class_weight=` as one weight for each class number."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from rowfeed.data.dataset import Dataset
 from rowfeed.errors import listed, quoted
+from rowfeed.loader.loader import Loader
 from rowfeed.schema.features.target import Label
+from rowfeed.train.step.pixels import pixel_classes, with_ignored
 
 ClassWeight: TypeAlias = Literal["balanced"] | Mapping[Any, float] | Sequence[float] | torch.Tensor
 
 _ROWS_AT_ONCE = 1 << 22
+_MASKS_AT_ONCE = 16
 _UNNAMED_CLASSES = 1 << 16
 
 
@@ -51,7 +55,18 @@ def _balanced(classes: Sequence[Label], data: object) -> torch.Tensor:
             "Pass the weights as a dict instead."
         )
     counts = np.zeros(len(classes))
-    for start in range(0, len(data), _ROWS_AT_ONCE):
-        labels = data.subset(slice(start, start + _ROWS_AT_ONCE)).labels
+    for labels in _labels(data, len(classes)):
         counts += np.bincount(labels.ravel(), minlength=len(classes))
     return torch.tensor(counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1), dtype=torch.float32)
+
+
+def _labels(data: Dataset, classes: int) -> Iterator[NDArray[Any]]:
+    """Those of all rows, or of all pixels that count."""
+    if not data.schema.mask:
+        for start in range(0, len(data), _ROWS_AT_ONCE):
+            yield data.subset(slice(start, start + _ROWS_AT_ONCE)).labels
+        return
+    with Loader.for_evaluation(data, _MASKS_AT_ONCE, rank=0, world_size=1) as loader:
+        for batch in loader:
+            y = with_ignored(pixel_classes(batch[1]), classes, None).numpy()
+            yield y[y >= 0]

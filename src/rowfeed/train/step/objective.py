@@ -11,8 +11,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rowfeed.errors import counted, listed
+from rowfeed.schema.features.media.mask import IGNORED
 from rowfeed.schema.features.target import Label, Task
 from rowfeed.train.step.calling import with_row_axis
+from rowfeed.train.step.pixels import check_pixels, pixel_classes, pixel_scores, with_ignored
 
 Loss: TypeAlias = Callable[[Tensor, Tensor], Tensor]
 
@@ -21,13 +23,12 @@ _PROBABILITY_LOSSES = ("BCELoss", "binary_cross_entropy")
 _BINARY_LOSSES = ("BCEWithLogitsLoss", "binary_cross_entropy_with_logits", *_PROBABILITY_LOSSES)
 _DISTANCES = ("MSELoss", "L1Loss", "SmoothL1Loss", "HuberLoss")
 _DISTANCE_FUNCTIONS = ("mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss")
-_IGNORED = -100
 
 
 class Outcome(NamedTuple):
     """One batch's result. `loss` is a mean, in which the batch counts for `mass` of the epoch's.
 
-    With `by_token`, that is its count of learnt tokens, by which it is weighed in an update too.
+    With `by_token`, that is its count of learnt tokens or pixels, by which it is weighed in an update too.
     """
 
     loss: Tensor
@@ -42,7 +43,8 @@ class Outcome(NamedTuple):
 class Objective:
     """Turns an output and its labels into a loss.
 
-    One of torch's losses decides the task; else `task` does; else the type of the first labels.
+    One of torch's losses decides the task; else `task` does; else the type of the first labels. Masks keep
+    their task under any loss.
     """
 
     def __init__(
@@ -60,13 +62,15 @@ class Objective:
         self._wants_index, self._wants_binary = name in _INDEX_LOSSES, name in _BINARY_LOSSES
         self._wants_amounts = name in _DISTANCES + _DISTANCE_FUNCTIONS
         self._sums = getattr(loss, "reduction", None) == "sum"
-        self._ignored = getattr(loss, "ignore_index", _IGNORED)
+        self._ignored = getattr(loss, "ignore_index", IGNORED)
         self._checked = False
         self._usual_form: object = None
         self._usual: tuple[Loss, int, tuple[int, ...] | None, torch.dtype | None]
         self.classes = classes
         self.gives_probabilities = gives_probabilities if loss is None else name in _PROBABILITY_LOSSES
         self.task = task
+        if task == "segmentation":
+            return
         if self._wants_amounts:
             self.task = "regression"
         elif self._wants_index:
@@ -87,6 +91,8 @@ class Objective:
             except IndexError:
                 self.check_labels(y, output.shape[-1])
                 raise
+        if self.task == "segmentation":
+            return self._by_pixel(output, pixel_classes(y), w)
         if len(y) == 1 and (whole := with_row_axis(output, 1)) is not output:
             return self(whole, y, w, given_y)
         if self.task is None:
@@ -139,7 +145,7 @@ class Objective:
         """Figures leave out negative labels, and must leave out the loss's own `ignore_index` too."""
         if self._ignored is None or self._ignored < 0 or y.is_floating_point():
             return y
-        return y.masked_fill(y == self._ignored, _IGNORED)
+        return y.masked_fill(y == self._ignored, IGNORED)
 
     def _implied_task(self, output: Tensor, y: Tensor) -> Task:
         if y.is_floating_point() and not self._wants_binary:
@@ -174,9 +180,7 @@ class Objective:
         if function is None and self.task == "regression":
             function = functional.mse_loss
         elif function is None:
-            function = functional.binary_cross_entropy_with_logits
-            if self.gives_probabilities:
-                function = functional.binary_cross_entropy
+            function = self._binary_loss
         return function, output, y if y.dtype == output.dtype else y.to(output.dtype)
 
     def _by_class(self, output: Tensor, y: Tensor, given_y: Tensor) -> tuple[Loss, Tensor, Tensor]:
@@ -200,6 +204,54 @@ class Objective:
         self._check_if_needed(given_y, output.shape[1])
         return function, output, y if y.dtype == torch.int64 else y.long()
 
+    def _by_pixel(self, output: Tensor, y: Tensor, w: Tensor | None) -> Outcome:
+        """A mean over the pixels that count. Where none does, the loss is 0."""
+        if output.ndim < 4 and len(y) == 1 and len(output) > 1:  # the model ends in `squeeze()`
+            output = output.unsqueeze(0)
+        scores, rows = pixel_scores(output, y.shape[1:], len(self.classes)), len(y)
+        target = with_ignored(y, len(self.classes) or scores.shape[1], self._ignored)
+        if target.is_cpu or not (self._checked and self.classes):
+            check_pixels(target, scores.shape[1])
+        self._checked, counts, numbers = True, target != IGNORED, target.clamp_min(0)
+        weights = counts.float() if self._class_weights is None else self._class_weights[numbers] * counts
+        weights = weights if w is None else weights * w.reshape(rows, 1, 1)
+        mass = weights.sum()
+        if self._loss is None or self._wants_index or self._wants_binary:
+            losses = self._pixel_losses(scores, numbers)
+            if self._wants_index and (own_weights := getattr(self._loss, "weight", None)) is not None:
+                mass = (weights * own_weights[numbers]).sum()
+        else:
+            is_weighed = w is not None or self._class_weights is not None
+            y = y if self._ignored in (None, IGNORED) else y.masked_fill(~counts, self._ignored)
+            losses = (_unreduced(self._loss) if is_weighed else self._loss)(scores, y * (mass > 0))
+            if losses.numel() != y.numel():
+                if is_weighed:
+                    raise ValueError("With sample or class weights, loss= must give a value for each pixel.")
+                return Outcome(losses.mean() * (mass > 0), rows, mass, scores, target, by_token=True)
+        total = (losses.reshape(y.shape) * weights).sum()
+        if self._sums:
+            return Outcome(total, rows, rows, scores, target, {"loss": total.detach() / rows})
+        return Outcome(total / mass.clamp_min(1e-30), rows, mass, scores, target, by_token=True)
+
+    def _pixel_losses(self, scores: Tensor, numbers: Tensor) -> Tensor:
+        has_one = scores.shape[1] == 1
+        if self._wants_index if has_one else self._wants_binary:
+            raise ValueError(
+                f"This loss does not suit a model with {counted(scores.shape[1], 'output channel')}. Binary "
+                "cross-entropy takes one, and cross-entropy one for each class. Leave loss= out."
+            )
+        function = self._loss or (self._binary_loss if has_one else functional.cross_entropy)
+        losses: Tensor = _unreduced(function)(
+            scores, numbers[:, None].to(scores.dtype) if has_one else numbers
+        )
+        return losses
+
+    @property
+    def _binary_loss(self) -> Loss:
+        if self.gives_probabilities:
+            return functional.binary_cross_entropy
+        return functional.binary_cross_entropy_with_logits
+
     def _needs_check(self, y: Tensor, outputs: int) -> bool:
         """On a GPU a bad label ends the process, so labels that no schema vouches for are looked at first."""
         if self.task != "classification":
@@ -214,7 +266,7 @@ class Objective:
     def _mass(self, target: Tensor, y: Tensor) -> float | Tensor:
         """What torch divided by, so that an epoch's mean does not depend on the batch size."""
         own_weights = getattr(self._loss, "weight", None) if self._wants_index else None
-        plain = own_weights is None and self._ignored == _IGNORED and y.ndim == 1
+        plain = own_weights is None and self._ignored == IGNORED and y.ndim == 1
         if plain or self._sums or target.is_floating_point():
             return y.shape[0]
         kept = target != self._ignored

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from random import Random
 from typing import NamedTuple
 
-PLACEMENT = "placement"  # the array that a picture fills for its mask
+PLACEMENT = "placement of the mask"  # the array that a picture fills for its mask
 USUAL_AUGMENTATIONS = ("crop", "flip", "jitter")
 AUGMENTATIONS = (*USUAL_AUGMENTATIONS, "vflip", "rot90")
 MARGIN = 256 / 224

@@ -21,12 +21,11 @@ from rowfeed.schema.features.media.crops import (
     random_crop,
     whole_crop,
 )
-from rowfeed.schema.features.media.picture_files import (  # noqa: F401
+from rowfeed.schema.features.media.picture_files import (
     FULL_BITS,
     SKIP_HINT,
     Transparency,
     as_rgb,
-    extremes,
     opened,
     orientation_of,
     pillow_settings,
@@ -70,6 +69,10 @@ class Image(Feature, kind="image"):
     @property
     def media_columns(self) -> list[str]:
         return [self.name]
+
+    @property
+    def suffixes(self) -> tuple[str, ...]:
+        return SUFFIXES
 
     @property
     def is_random(self) -> bool:
@@ -184,7 +187,9 @@ def crop_picture(
         size, wanted = image.size[::-1] if swapped else image.size, (out.shape[1], out.shape[0])
         across, down, colours, transposed = recipe.crop(size, wanted, seed)
         orientation = (orientation_of(image) or 1) if recipe.whole else 1
-        placement = Placement(*size, orientation, *across[:2], *down[:2], transposed)
+        placement = Placement(
+            *size, orientation, across.start, across.stop, down.start, down.stop, transposed
+        )
         if swapped:
             across, down = down, across
         across, down = across.mirrored() if reversed_x else across, down.mirrored() if reversed_y else down

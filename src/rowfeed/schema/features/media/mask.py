@@ -13,6 +13,7 @@ from rowfeed.errors import DataError, listed, printable, warn
 from rowfeed.schema.faults import Fault, FaultMessage
 from rowfeed.schema.features.feature import Feature, Positions
 from rowfeed.schema.features.media.crops import PLACEMENT, Placement
+from rowfeed.schema.features.media.image import SUFFIXES
 from rowfeed.schema.features.media.mask_files import (
     MOST_COLOURS,
     StoredMask,
@@ -71,6 +72,10 @@ class Mask(Feature, kind="mask"):
         return [self.name]
 
     @property
+    def suffixes(self) -> tuple[str, ...]:
+        return SUFFIXES
+
+    @property
     def by_colour(self) -> bool:
         return any(isinstance(stored, str) for stored, _ in self.label_map)
 
@@ -122,7 +127,8 @@ class Mask(Feature, kind="mask"):
     def numbers(self, values: NDArray[np.int64]) -> NDArray[np.int64]:
         """The `y` of stored values, which is `UNLISTED` where they have none."""
         known, numbers = self._lookup
-        are_own = ((values >= 0) & (values < MOST_CLASSES) & self.keeps_others) | (values == UNLABELLED)
+        are_own = (values >= 0) & (values < MOST_CLASSES) & self.keeps_others
+        are_own |= (values == UNLABELLED) & (len(self.classes) <= UNLABELLED)
         found = np.where(are_own, values, UNLISTED)
         if not len(known):
             return found
@@ -175,11 +181,10 @@ class Mask(Feature, kind="mask"):
             raise BadMask(f"this mask has over {MOST_COLOURS:,} colours, so they cannot be classes.")
         numbers, count = self.numbers(values), len(self.classes) or MOST_CLASSES
         if len(odd := values[(numbers == UNLISTED) | ((numbers >= count) & (numbers != UNLABELLED))]):
-            known = [stored for stored, _ in self.label_map]
-            known = [*range(count)] if self.keeps_others else known  # type: ignore[list-item]
-            classes = f"0 to {count - 1:,}" if self.keeps_others else listed(known, 6)
+            held = listed([*map(spelled_value, odd.tolist())], 6)
+            classes = f"0 to {count - 1:,}" if self.keeps_others else listed(dict(self.label_map), 6)
             raise BadMask(
-                f"this mask holds {listed([*map(spelled_value, odd.tolist())], 6)}, and the classes are {classes}.",
+                f"this mask holds {held}, and the classes are {classes}.",
                 "classes= with them all, label_map= to renumber them, ignore_index= for one that is no class",
             )
         return numbers
@@ -197,7 +202,7 @@ class Mask(Feature, kind="mask"):
     def _as_its_picture(self, mask: StoredMask, placement: Placement, name: str) -> NDArray[Any]:
         """With no orientation of its own, it lies as the picture is shown or as that is stored."""
         shown, own = (int(placement.width), int(placement.height)), mask.pixels.shape[1::-1]
-        orientation = 1 if mask.orientation else int(placement.orientation)
+        orientation = int(placement.orientation) if mask.orientation in (None, 1) else 1
         stored = shown[::-1] if TURNS[orientation].swapped else shown
         as_shown, as_stored = _fit(own, shown), _fit(own, stored)
         if not (as_shown or as_stored):
@@ -205,13 +210,14 @@ class Mask(Feature, kind="mask"):
                 f"this mask has {own[0]:,} by {own[1]:,} pixels, which is not the shape of its picture, with "
                 f"{shown[0]:,} by {shown[1]:,}."
             )
-        if as_shown == as_stored and orientation != 1 and len(mask.values) != 1 and not self._doubted:
+        is_in_doubt = as_shown == as_stored and orientation != 1 and mask.orientation is None
+        if is_in_doubt and len(mask.values) != 1 and not self._doubted:
             self._doubted.append(name)
             warn(
                 f"{printable(name or self.name)}: this mask has no EXIF orientation, and its picture has "
                 f"{orientation}. Their sizes do not tell whether it was drawn on the picture as shown or as "
-                "stored, and such masks are taken to be as shown. Save them with the orientation 1 to say so, "
-                "or with their picture's if they lie as stored."
+                "stored, and such masks are taken to be as shown. Save them with the orientation 1 to say "
+                "so, or with their picture's if they lie as stored."
             )
         return upright(mask.pixels, orientation) if as_stored > as_shown else mask.pixels
 

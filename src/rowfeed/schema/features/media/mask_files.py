@@ -23,6 +23,7 @@ class StoredMask(NamedTuple):
     counts: NDArray[np.int64]
     orientation: int | None
     is_jpeg: bool
+    has_palette: bool
 
     @property
     def in_colour(self) -> bool:
@@ -47,7 +48,7 @@ def stored_mask(content: bytes | None, name: str, by_colour: bool) -> StoredMask
             values, counts = np.unique(pixels, return_counts=True)
             if len(odd := values[~(abs(values) <= 1 << 31) | (values != values.round())]):
                 raise Unusable(f"a mask holds class numbers, and this one holds {odd[0]:g}")
-    return StoredMask(pixels, values.astype(np.int64), counts, orientation, is_jpeg)
+    return StoredMask(pixels, values.astype(np.int64), counts, orientation, is_jpeg, plane.mode == "P")
 
 
 def upright(pixels: NDArray[Any], orientation: int) -> NDArray[Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from os import PathLike
 from typing import Any, TypedDict, get_args
 
 import numpy as np
@@ -22,7 +23,7 @@ class ImageChoices(TypedDict, total=False):
     bits: int | None
     transparency: Transparency | None
     augment: bool | str | Sequence[str]
-    mask: str | int | None
+    mask: str | int | PathLike[str] | None
     ignore_index: int | None
 
 
