@@ -49,8 +49,8 @@ class GroupSource(DecodingSource[SampledDecoder]):
             )
         sample = GroupSample(table, _label_position(table, request), self._rows)
         decoder = SampledDecoder(sample, request)
-        if sample.is_mixed is not None:
-            self._table = table.known_to_be(sample.is_mixed, decoder.columns, caches=False)
+        if sample.is_mixed is not None or table.leaves.media:
+            self._table = table.known_to_be(bool(sample.is_mixed), decoder.columns, caches=False)
         table.free_memory()
         super().__init__(decoder, request.on_error, fingerprint_of(table.fingerprint, self._rows))
 

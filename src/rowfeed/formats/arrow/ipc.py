@@ -58,7 +58,8 @@ class Contents:
         return [keys for keys, kind in leaf_fields(self.schema) if has_values_apart(kind)]
 
     def buffers(self, file: File, group: int) -> Callable[[], BatchBuffers]:
-        return partial(BatchBuffers, file, *self.batches[group].tolist()[:2], self.schema)
+        start, stop, *_ = self.batches[group].tolist()
+        return partial(BatchBuffers, file, start, stop, self.schema)
 
 
 class IpcFormat(GroupFormat):

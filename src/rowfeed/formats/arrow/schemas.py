@@ -97,7 +97,7 @@ class ArrowSchemas:
         if count > 1 or pa.types.is_null(value_type):
             return Leaf(keys, unusable="it is empty" if depth else "")
         if stored is None or (depth and stored != "number"):
-            not_media = _LISTS if depth and stored != "number" else ""
+            not_media = _LISTS if depth else ""
             return Leaf(keys, unusable=f"its type is {printable(str(kind))[:80]}", not_media=not_media)
         if depth:
             items = {_innermost(own)[0] for own, _ in present} - {pa.null()}

@@ -29,7 +29,7 @@ class SnappyBlocks:
         firsts, counts, _ = _core.coalesce(starts // _BLOCK_BYTES, -(-(starts + lengths) // _BLOCK_BYTES), 0)
         offsets = self.edges[firsts]
         sizes = self.edges[firsts + counts] - offsets
-        stored, found = self.packed.file.read_ranges(offsets, sizes), []
+        stored, found = self.packed.file.read_ranges(offsets, sizes), list[bytes]()
         stops = [*starts.searchsorted(firsts[1:] * _BLOCK_BYTES).tolist(), len(starts)]
         for first, count, size, stop in zip(
             firsts.tolist(), counts.tolist(), sizes.tolist(), stops, strict=True

@@ -90,7 +90,7 @@ class ChunkValues:
 
     def entry(self) -> tuple[int, str]:
         if self._codec in ("", "snappy"):
-            return 1, ""
+            return 1, self._codec
         with _doubting():
             return self._header(self._start, self._stop, self._file.read).count, self._codec
 

@@ -16,8 +16,7 @@ from rowfeed.errors import DataError
 from rowfeed.formats.arrow.row_groups import blaming
 from rowfeed.recent import Recent
 from rowfeed.storage.archives.stretch import Stretch
-from rowfeed.storage.file import Bytes, File
-from rowfeed.storage.path_list import WHOLE_BYTES
+from rowfeed.storage.file import WHOLE_BYTES, Bytes, File
 
 PIECE_BYTES = 2 << 20
 KEPT_BYTES = 64 << 20  # of what was unpacked whole
@@ -25,7 +24,8 @@ UNPACKED_WHOLE = 16 << 20  # more is unpacked a piece at a time, where the codec
 NEAR_BYTES = 4 << 10
 _STREAMED = ("zstd", "gzip", "brotli", "lz4")
 _MOST_RATIO = 256  # that the other codecs can reach
-_IDLE_CURSORS = 8
+_STREAM_BYTES = 256 << 10
+_IDLE_CURSORS = 4
 
 Read: TypeAlias = Callable[[int, int], Bytes]  # by offset and length
 
@@ -115,10 +115,13 @@ class Packed:
             yield self.whole(self.file.read)
             return
         with blaming(stretch_of(self.file, self.start, self.length), self._problem) as watched:
-            stream = pa.CompressedInputStream(pa.PythonFile(watched.open(PIECE_BYTES), "r"), self.codec)
-        for _ in range(0, self.size, PIECE_BYTES):
+            stream = pa.CompressedInputStream(
+                pa.PythonFile(watched.open(PIECE_BYTES if self.file.concurrency else _STREAM_BYTES), "r"),
+                self.codec,
+            )
+        for _ in range(0, self.size, _STREAM_BYTES):
             with blaming(watched, self._problem):
-                piece = stream.read_buffer(PIECE_BYTES)
+                piece = stream.read(_STREAM_BYTES)
             yield np.frombuffer(piece, np.uint8)
 
     def whole(self, read: Read) -> Bytes:

@@ -38,7 +38,7 @@ class GroupValues(Protocol):
     """A column of bytes in one group. It is safe on threads, and may raise `Unusual`."""
 
     def entry(self) -> tuple[int, str]:
-        """How many rows are unpacked for the sake of one, and the codec that makes it so."""
+        """How many rows are unpacked for the sake of one, and by which codec, if any."""
 
     def places(self, rows: Indices) -> Iterator[Places]:
         """Of these ascending rows, and of those that are found with them."""

@@ -18,12 +18,11 @@ from rowfeed.arrays import Indices
 from rowfeed.formats.arrow.columns import core_rows, joined_cells
 from rowfeed.formats.arrow.leaves import Leaf, RequestedColumns
 from rowfeed.formats.arrow.media.cells import add_to_records, media_cells, stored_files, with_media
-from rowfeed.formats.arrow.media.contents import KEPT_BYTES
+from rowfeed.formats.arrow.media.layouts import entered_layout, indexed_layout
 from rowfeed.formats.arrow.media.places import Unusual
 from rowfeed.formats.arrow.media.values import FileValues
 from rowfeed.formats.arrow.row_groups import FEW_ROWS, GroupFormat
 from rowfeed.formats.arrow.table import GroupedTable
-from rowfeed.order.layout import Layout
 from rowfeed.order.views import RowView
 from rowfeed.recent import Recent
 from rowfeed.schema.features.media.cell import MediaCell, paths_in
@@ -35,9 +34,6 @@ from rowfeed.table.table import Table, spans
 _HELD_BYTES = 128 << 20  # of the other columns
 _INDEX_BYTES = 256 << 20
 _PART_BYTES = 8 << 20
-_LEAST_ENTRY_BYTES = 1 << 20  # a shuffle by blocks gains nothing from entering at closer places
-_FAST_CODECS = ("zstd", "lz4", "lz4_raw")
-_MOST_FAST_WASTE, _MOST_WASTE = 32, 2  # rows that may be unpacked for each one, in a shuffle of single rows
 
 
 class _Memory:
@@ -88,26 +84,24 @@ class GroupsWithMedia(GroupedTable):
     def scan_of(self, rows: RowView, request: SummaryRequest) -> tuple[Table, _core.Summary]:
         scanned, summary = super().scan_of(rows, request)
         assert isinstance(scanned, GroupsWithMedia)
-        table, layout = copy(scanned), scanned.layout
+        table = copy(scanned)
         table._is_indexed = True
-        if not self.leaves.media:
-            return table, summary
-        table._groups = self._groups.entered(caches=True)
-        named = [at for at in self._plain if self._requested.uses(self._leaf(at).keys)]
-        entry_rows, codec = self._entry()
-        is_small = len(self) * layout.stored_row_bytes <= KEPT_BYTES
-        is_cheap = entry_rows <= (_MOST_FAST_WASTE if codec in _FAST_CODECS else _MOST_WASTE)
-        if (is_small or is_cheap) and self._can_hold([*request.positions, *named]):
-            size, concurrency = layout.stored_row_bytes, layout.concurrency
-            table.layout = Layout((len(self),), (1,), size, by_row=True, concurrency=concurrency)
-        else:
-            table.layout = replace(layout, entry_rows=self._entry_rows(entry_rows))
+        if self.leaves.media:
+            named = [at for at in self._plain if self._requested.uses(self._leaf(at).keys)]
+            table._groups = self._groups.entered(caches=True)
+            table.layout = indexed_layout(
+                scanned.layout, self._entry(), self._can_hold([*request.positions, *named]), self.name
+            )
         return table, summary
 
     def known_to_be(self, mixed: bool, columns: Collection[int], *, caches: bool) -> Self:
-        table = super().known_to_be(mixed, columns, caches=caches)
-        if self.leaves.media and not (mixed or caches):
-            table.layout = replace(table.layout, entry_rows=self._entry_rows(self._entry()[0]))
+        """A stream divides even mixed groups, unless entering a page takes a pass over it."""
+        if caches or not self.leaves.media:
+            return super().known_to_be(mixed, columns, caches=caches)
+        table, entry = copy(self), self._entry()
+        table._groups, table.layout = self._groups.entered(caches=False), replace(self.layout, is_mixed=mixed)
+        if not (mixed and entry[1]):
+            table.layout = entered_layout(table.layout, entry)
         return table
 
     def cells(self, rows: Indices, columns: Collection[int]) -> Iterator[Cells]:
@@ -139,18 +133,10 @@ class GroupsWithMedia(GroupedTable):
         return stored_files(self.media(rows, column)) if column in self.leaves.media else None
 
     def runs(self, rows: RowView, columns: Collection[int]) -> Iterator[Indices]:
-        runs = super().runs(rows, columns)
         if self.leaves.media.keys().isdisjoint(columns):
-            return runs
-        if self.layout.by_row or (self.layout.entry_rows or len(self)) <= self._part_rows:
-            return rows.runs(self._part_rows)
-        # Threads that shared what is packed as a whole would each unpack it from its start.
-        return (
-            own
-            for run in runs
-            for own in np.split(run, np.unique(run.searchsorted(self.group_ends)))
-            if len(own)
-        )
+            return super().runs(rows, columns)
+        # Threads that share what is packed as a whole each unpack it from its start.
+        return rows.runs(max(self._part_rows, self.layout.entry_rows or max(self.layout.block_rows)))
 
     @property
     def _memory(self) -> _Memory:
@@ -185,9 +171,6 @@ class GroupsWithMedia(GroupedTable):
         leaves = [leaf for at, leaf in self.leaves.media.items() if self._sizes[at] > 8]
         places = [(number, group, leaf) for number, group in groups for leaf in leaves]
         return max(overlapped(entry_of, places, self.layout.concurrency), default=(1, ""))
-
-    def _entry_rows(self, unpacked_rows: int) -> int:
-        return max(unpacked_rows, int(_LEAST_ENTRY_BYTES / self.layout.stored_row_bytes))
 
     def _values(self, number: int, keys: tuple[str, ...]) -> FileValues:
         memory = self._memory
