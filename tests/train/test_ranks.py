@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import rowfeed as rf
-from tests.drawn import listed, painted, shapes
+from tests.schema.masks.drawn import listed, painted, shapes
 from tests.sources import numbered
 from tests.torchrun import torchrun
 from tests.train import ranks_script

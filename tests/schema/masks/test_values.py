@@ -9,7 +9,7 @@ import torch
 from PIL import Image, ImageFilter
 
 import rowfeed as rf
-from tests.drawn import COLOURS, drawn, listed, painted, read, shapes, with_palette
+from tests.schema.masks.drawn import COLOURS, drawn, listed, painted, read, shapes, with_palette
 
 pytestmark = pytest.mark.filterwarnings("error::rowfeed.DataWarning")
 

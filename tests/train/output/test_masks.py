@@ -9,7 +9,7 @@ from PIL import Image
 from torch import nn
 
 import rowfeed as rf
-from tests.drawn import COLOURS, drawn, listed, painted, read, shapes
+from tests.schema.masks.drawn import COLOURS, drawn, listed, painted, read, shapes
 
 
 def knowing(data, outputs=3):

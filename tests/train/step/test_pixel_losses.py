@@ -12,7 +12,7 @@ from torch.utils.data import TensorDataset
 from torchmetrics.classification import MulticlassF1Score, MulticlassJaccardIndex
 
 import rowfeed as rf
-from tests.drawn import drawn, listed, painted, read, shapes
+from tests.schema.masks.drawn import drawn, listed, painted, read, shapes
 
 SGD = {"optimizer": torch.optim.SGD, "learning_rate": 1, "verbose": False}
 

@@ -1,7 +1,7 @@
 """The recipe for masks, from `classes=`, `label_map=` and `ignore_index=`."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from os import PathLike
@@ -54,7 +54,8 @@ def check_mask_options(choices: Mapping[str, Any], *, has_mask: bool) -> None:
         return
     if task == "segmentation":
         raise ValueError('task="segmentation" needs a mask for each picture. Pass mask=.')
-    if isinstance(classes, Integral) or any(isinstance(one, list | tuple) for one in as_list(classes)):
+    has_colours = isinstance(classes, Collection) and any(isinstance(one, list | tuple) for one in classes)
+    if isinstance(classes, Integral) or has_colours:
         raise WrongKind(f"classes= must be a list of labels or a path, not {quoted(classes)}, without mask=.")
     if any(new is None for new in (choices.get("label_map") or {}).values()):
         raise WrongKind("label_map= must be a dict of labels. Only a mask's value can be given None.")
