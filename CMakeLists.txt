@@ -14,6 +14,7 @@ nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_STATIC
   cpp/bindings/gzip.cpp
   cpp/bindings/inputs.cpp
   cpp/bindings/json.cpp
+  cpp/bindings/memory_file.cpp
   cpp/bindings/module.cpp
   cpp/bindings/ops.cpp
   cpp/bindings/packing.cpp

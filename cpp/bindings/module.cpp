@@ -17,6 +17,7 @@ NB_MODULE(_core, module) {
   rowfeed::bind_gzip(module);
   rowfeed::bind_packing(module);
   rowfeed::bind_pictures(module);
+  rowfeed::bind_memory_file(module);
   rowfeed::bind_inputs(module);
   rowfeed::bind_constants(module);
   rowfeed::bind_sinks(module);

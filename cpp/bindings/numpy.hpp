@@ -49,5 +49,6 @@ void bind_arrays(nb::module_& module);
 void bind_gzip(nb::module_& module);
 void bind_packing(nb::module_& module);
 void bind_pictures(nb::module_& module);
+void bind_memory_file(nb::module_& module);
 
 }  // namespace rowfeed

@@ -94,6 +94,9 @@ def model_inputs(
 ) -> None:
     """From blocks as `Packing` decodes them, each part as a `Ragged`'s, to ids, positions and labels."""
 
+def memory_file_callbacks() -> list[int]:
+    """The addresses of libsndfile's size, seek, read and tell for an `int64[3]`: address, size, position."""
+
 def normalize_pixels(
     pixels: _Bytes, scale: Sequence[float], shift: Sequence[float], out: NDArray[np.float32]
 ) -> None:

@@ -12,10 +12,12 @@ from rowfeed.errors import counted
 from rowfeed.schema.faults import Fault, FaultMessage
 from rowfeed.schema.features.feature import Feature, Padding, Positions
 from rowfeed.schema.features.media.cell import MediaCell
-from rowfeed.schema.features.media.sound.clip import Clip, Samples, library, opened
+from rowfeed.schema.features.media.sound.clip import COPIED_BYTES, Clip, opened
 from rowfeed.schema.features.media.sound.headers import Unusable
 from rowfeed.schema.features.media.sound.resampling import resampled, resampled_length
+from rowfeed.schema.features.media.sound.sndfile import Samples, library
 from rowfeed.schema.ops.cells import Cells
+from rowfeed.storage.archives.member_files import LongMember
 
 SUFFIXES = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff")
 LONGEST_SECONDS = 1800  # of a clip that is read whole, and of a crop
@@ -53,6 +55,10 @@ class Audio(Feature, kind="audio"):
     @property
     def media_columns(self) -> list[str]:
         return [self.name]
+
+    @property
+    def suffixes(self) -> tuple[str, ...]:
+        return SUFFIXES
 
     @property
     def is_random(self) -> bool:
@@ -125,7 +131,9 @@ class Audio(Feature, kind="audio"):
         }
 
     def _samples(self, cell: MediaCell, seed: int | None) -> Samples:
-        with opened(cell.content, in_part=bool(self.duration) and not self.only_checks) as clip:
+        in_part = bool(self.duration) and not self.only_checks
+        has_checksum = isinstance(cell.content, LongMember) and cell.content.size <= COPIED_BYTES
+        with opened(cell.read() if has_checksum and not in_part else cell.content, in_part=in_part) as clip:
             self._check(clip)
             if self.only_checks:
                 deque(clip.pieces(0, clip.length), maxlen=0)

@@ -1,16 +1,12 @@
 """`Clip`: a sound file that is open, whose samples come in pieces of a bounded size."""
 
-import io
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import cache
-from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rowfeed.errors import import_extra, printable
 from rowfeed.recent import Recent
 from rowfeed.schema.features.media.sound import mpeg
 from rowfeed.schema.features.media.sound.headers import (
@@ -20,26 +16,20 @@ from rowfeed.schema.features.media.sound.headers import (
     check_whole,
     samples_in_last_page,
 )
+from rowfeed.schema.features.media.sound.sndfile import DOUBLE, FLOAT, OPUS, VORBIS, Samples, SoundFile
 from rowfeed.storage.file import File
 from rowfeed.storage.watched import WatchedFile
-
-Samples: TypeAlias = NDArray[np.float32]
-"""`[frames, channels]`, where full scale is 1."""
 
 RATES = range(1_000, 768_001)
 _PIECE_VALUES = 1 << 20
 _UNKNOWN_LENGTH = 1 << 62  # or more, in a FLAC file that was written to a pipe
 _HEAD_BYTES = 16 << 10
-_COPIED_BYTES = 64 << 20
+COPIED_BYTES = 64 << 20  # a longer file is not held in memory
 _INDEX_BYTES = 32 << 20
 _MAGIC = (b"RIFF", b"RIFX", b"RF64", b"riff", b"FORM", b"fLaC", b"OggS", b".snd", b"caff", b"NIST")
 _OPUS_SETTLING_SECONDS, _LONGEST_VORBIS_BLOCK = 0.5, 8192
-_UNRECOGNISED = 1  # libsndfile's code
-
-
-@cache
-def library(name: str) -> Any:
-    return import_extra(name, "audio")
+_UNKNOWN = "this is not sound in a known format"
+_BAD_HEADER = "the clip is broken, or in an encoding that soundfile cannot read"
 
 
 @contextmanager
@@ -50,13 +40,7 @@ def opened(content: bytes | File | None, *, in_part: bool) -> Iterator["Clip"]:
             content = stack.enter_context(WatchedFile(content))
         elif not content:
             raise Unusable("the file does not exist" if content is None else "the file is empty")
-        try:
-            yield Clip(content, in_part, stack)
-        except library("soundfile").LibsndfileError as error:
-            if error.code == _UNRECOGNISED:
-                raise Unusable("this is not sound in a known format") from None
-            reason = error.error_string.removeprefix("Error : ").rstrip(".")
-            raise Unusable(f"the clip is broken ({printable(reason)})") from None
+        yield Clip(content, in_part, stack)
 
 
 class Clip:
@@ -73,12 +57,13 @@ class Clip:
         offset = 0 if self._head.startswith(_MAGIC) else mpeg.after_tags(self._read)
         check_format(start := self._read(offset, 64))
         self._frames = None if start.startswith(_MAGIC) else self._mpeg_frames(offset)
+        self._refusal = _BAD_HEADER if self._frames or start.startswith(_MAGIC) else _UNKNOWN
         if frames := self._frames:
             self.rate, self.channels, self.length = frames.rate, frames.channels, frames.length
         else:
             check_whole(start, self._read, self.size)
             self._sound = sound = self._open(content)
-            self.rate, self.channels, self.length = sound.samplerate, sound.channels, sound.frames
+            self.rate, self.channels, self.length = sound.rate, sound.channels, sound.length
         if self.rate not in RATES:
             raise Unusable(f"its sample rate is {self.rate:,} Hz, not from {RATES[0]:,} to {RATES[-1]:,}")
         if self.length >= _UNKNOWN_LENGTH:
@@ -96,11 +81,10 @@ class Clip:
             if start > early:
                 sound.seek(start - early)
         left = early + stop - start
-        may_hold_nan = sound.subtype in ("FLOAT", "DOUBLE")
         for piece in self._decoded(sound, left):
             left -= len(piece)
             piece, early = piece[early:], max(0, early - len(piece))
-            if may_hold_nan and not np.isfinite(piece).all():
+            if sound.encoding in (FLOAT, DOUBLE) and not np.isfinite(piece).all():
                 raise Unusable("some of its samples are NaN or infinite")
             if len(piece):
                 yield piece
@@ -109,16 +93,16 @@ class Clip:
 
     def _entry(self, start: int) -> int:
         """The last frame from which decoding gives the right samples at `start`."""
-        if self._sound.subtype == "OPUS":
+        if self._sound.encoding == OPUS:
             return max(0, start - round(_OPUS_SETTLING_SECONDS * self.rate))
-        if self._sound.subtype == "VORBIS":  # libsndfile lands in the wrong place within the last page
+        if self._sound.encoding == VORBIS:  # libsndfile lands in the wrong place within the last page
             last = samples_in_last_page(self._read, self.size)
             return 0 if last is None else max(0, min(start, self.length - last - _LONGEST_VORBIS_BLOCK))
-        return start if self._sound.can_seek() else 0
+        return start if self._sound.can_seek else 0
 
-    def _decoded(self, sound: Any, count: int) -> Iterator[Samples]:
+    def _decoded(self, sound: SoundFile, count: int) -> Iterator[Samples]:
         most = _PIECE_VALUES // self.channels
-        while count and len(piece := sound.read(min(count, most), "float32", always_2d=True)):
+        while count and len(piece := sound.read(min(count, most))):
             count -= len(piece)
             yield piece
 
@@ -137,61 +121,10 @@ class Clip:
             known.put(key, frames, frames.edges.itemsize * len(frames.edges))
         return frames
 
-    def _open(self, content: bytes | File) -> Any:
-        return self._stack.enter_context(_sound_file()(self._source(content)))
-
-    def _source(self, content: bytes | File) -> Any:
-        """A descriptor where that is cheap, since libsndfile takes the GIL for each 8 KB of a file object."""
-        if isinstance(content, File):
-            if content.path:
-                content.check_unchanged()
-                return os.open(content.path, os.O_RDONLY)
-            if self._in_part or content.size > _COPIED_BYTES:
-                return _Quiet(content)
-            content = content.read(0, content.size).tobytes()
-        if not hasattr(os, "memfd_create"):
-            return io.BytesIO(content)
-        descriptor = os.memfd_create("clip")  # which libsndfile closes, even if it fails
-        os.pwrite(descriptor, content, 0)
-        return descriptor
-
-
-class _Quiet:
-    """An error in a callback would be printed and then lost. The `WatchedFile` raises it later."""
-
-    def __init__(self, file: File) -> None:
-        self._file = file.open()
-        self.tell = self._file.tell
-
-    def seek(self, offset: int, whence: int) -> int:
-        try:
-            return self._file.seek(offset, whence)
-        except (OSError, OverflowError):
-            return -1
-
-    def readinto(self, buffer: Any) -> int:
-        try:
-            return self._file.readinto(buffer)  # type: ignore[attr-defined,no-any-return]
-        except Exception:
-            return 0
-
-
-@cache
-def _sound_file() -> Any:
-    base = library("soundfile").SoundFile
-
-    class Onward(base):  # type: ignore[misc,valid-type]
-        """soundfile seeks after each read of a seekable file, which makes a decoder start again."""
-
-        can_seek = base.seekable
-
-        def seekable(self) -> bool:
-            return False
-
-        def flush(self) -> None:
-            """Closing would wait for the disk, though nothing was written."""
-
-    return Onward
+    def _open(self, content: bytes | File) -> SoundFile:
+        if isinstance(content, File) and not (content.path or self._in_part or content.size > COPIED_BYTES):
+            content = content.read(0, content.size).tobytes()  # in one request, and decoded without the GIL
+        return self._stack.enter_context(closing(SoundFile(content, self._refusal)))
 
 
 @cache

@@ -4,7 +4,8 @@ from math import gcd
 
 import numpy as np
 
-from rowfeed.schema.features.media.sound.clip import Clip, Samples, library
+from rowfeed.schema.features.media.sound.clip import Clip
+from rowfeed.schema.features.media.sound.sndfile import Samples, library
 
 _FILTER_REACH = 256  # in samples at the lower rate; soxr's reaches about 100 to each side
 
