@@ -47,6 +47,7 @@ from rowfeed.storage.files import (
     spelled,
     walk,
 )
+from rowfeed.storage.folders.braces import has_braces
 from rowfeed.storage.remote.urls import is_url, redacted
 from rowfeed.storage.unpacking import open_sequential, plain_suffix
 from rowfeed.table.table import Table
@@ -215,12 +216,14 @@ def _sample_name(path: str, storage_options: Options) -> str:
         names = [joined(path, name) for name in islice(walk(path, storage_options), _FILES_LOOKED_AT)]
         names = [name for name in names if os.path.basename(name) not in _BESIDE_ARROW] or names
     else:
-        names = expanded(path, None, storage_options)[:_FILES_LOOKED_AT]
+        # With their suffix, no store is asked about each of the names that braces stand for.
+        suffix = plain_suffix(redacted(path)) if is_url(path) and has_braces(path) else ""
+        names = expanded(path, [suffix] if suffix else None, storage_options)[:_FILES_LOOKED_AT]
     if not names:
         raise FileNotFoundError(f"{printable(redacted(path))}: the folder has no files.")
     kinds = [*map(format_by_suffix, names)]
     if archives := [name for name, kind in zip(names, kinds, strict=True) if not kind and archive_kind(name)]:
-        stems = {name.rpartition(".")[0] for name in archives}
+        stems = {name.rpartition(".")[0] for name in archives if archive_kind(name) == "tar"}
         # A shard may have files of its own beside it, as img2dataset's 00000.parquet and 00000_stats.json.
         if all(name.startswith((*stems,)) for name, kind in zip(names, kinds, strict=True) if kind):
             return archives[0]

@@ -8,6 +8,7 @@ import torch
 import rowfeed as rf
 from tests.readers.media import containers as made
 from tests.readers.media.containers import CLASSES, CONTAINERS, GREY, clips, labels, numbers, pictures
+from tests.storage.http_server import FaultyServer
 from tests.tables import quietly
 
 pytestmark = pytest.mark.filterwarnings("error::rowfeed.DataWarning")
@@ -48,13 +49,10 @@ def test_read_leaves_other_tables_as_they_are(tmp_path, write):
     assert rf.read(write(clips()["ants/0.wav"], "download")).schema.audio
 
 
-@each_container
+@pytest.mark.parametrize("container", [made.folder, made.zipped, made.parquet, made.shards, made.list_in_zip])
 def test_where_derive_and_join(tmp_path, container):
-    by_name = container in made.WITH_NAMES and not any(
-        word in container.__name__ for word in ("parquet", "arrow")
-    )
-    by_name |= container is made.bytes_in_parquet
-    column, keys = "cls" if "shards" in container.__name__ else "label", CLASSES if by_name else [0, 1]
+    column = "cls" if container is made.shards else "label"
+    keys = [0, 1] if container in (made.shards, made.parquet) else CLASSES
     data = rf.read_images(
         container(tmp_path / "a", pictures()),
         features=["file_name", "twice"] if "list" in container.__name__ else None,
@@ -126,8 +124,68 @@ def test_a_list_of_ids_without_a_header_keeps_its_first_row(tmp_path):
 def test_an_option_without_its_format_is_refused(tmp_path):
     with pytest.raises(ValueError, match="sep= is for a table in CSV"):
         rf.read_audio(made.folder(tmp_path / "a", clips()), sep=";")
+    with pytest.raises(ValueError, match="size= does not apply to clips"):
+        rf.read(tmp_path / "a", size=8)
+    with pytest.raises(ValueError, match=r"label= names a table's column.*pass labels="):
+        rf.read_audio(tmp_path / "a/*/*.wav", label=HALVES)
     with pytest.raises(ValueError, match="labels= is for a folder"):
         rf.read_audio(made.parquet(tmp_path / "b", clips()), labels=HALVES)
+
+
+def test_a_frames_column_is_a_list_of_paths(tmp_path):
+    paths = pytest.importorskip("pandas").Series([*pictures()])
+    assert numbers(rf.read_images(paths, root=made.folder(tmp_path, pictures()), **GREY)) == ALL
+
+
+def test_other_bytes_are_not_taken_for_the_files(tmp_path):
+    table = {"md5": [b"\1\2"] * 6, "file": [*pictures()], "y": HALVES}
+    root = made.folder(tmp_path, pictures())
+    assert numbers(rf.read_images(table, root=root, label="y", **GREY)) == ALL
+    both = table | {"sound": [*clips().values()], "photo": [*pictures().values()]}
+    assert numbers(rf.read_images(both, label="y", **GREY)) == numbers(rf.read_audio(both, label="y")) == ALL
+
+
+@pytest.mark.parametrize("container", [made.zipped, made.shards])
+def test_archives_of_several_splits_in_one_folder_get_a_warning(tmp_path, container):
+    for split in ("train", "test"):
+        (tmp_path / split).mkdir()
+        container(tmp_path / split / split, pictures())
+    with pytest.warns(rf.DataWarning, match="train"):
+        assert len(rf.read_images(tmp_path)) == 12
+
+
+def test_a_shard_without_a_suffix_is_known_by_its_bytes(tmp_path):
+    made.shards(tmp_path, pictures())
+    assert numbers(rf.read_images((tmp_path / "train-0001.tar").rename(tmp_path / "blob"), **GREY)) == [
+        3,
+        4,
+        5,
+    ]
+
+
+def test_predictions_for_a_stream_of_a_folder_keep_its_columns(tmp_path):
+    train = rf.read_images(made.folder(tmp_path / "a", pictures()), size=16)
+    stream = rf.read_images(tmp_path / "a", like=train, streaming=True)
+    rows = (
+        rf.predict(rf.models.default(train), stream, out=tmp_path / "p.csv", keep="path").read_text().split()
+    )
+    assert [row.split(",")[0] for row in rows[1:]] == train.column("path").tolist()
+
+
+def test_a_samples_plain_picture_goes_before_its_others(tmp_path):
+    samples = [{"__key__": n, "png": made.grey(10 * n), "seg.png": made.grey(1)} for n in ALL]
+    assert numbers(rf.read_images(made.write_shards(tmp_path, samples, 2), **GREY)) == ALL
+
+
+def test_a_stream_of_many_remote_shards_asks_for_few(tmp_path):
+    samples = [{"__key__": n, "png": made.grey(0), "cls": n % 2} for n in range(200)]
+    made.write_shards(tmp_path, samples, 100)
+    with FaultyServer(tmp_path) as server:
+        stream = rf.read(server.url() + "train-{0000..0099}.tar", streaming=True, classes=[0, 1])
+        by_read, server.requests = server.requests, 0
+        rf.read_images(server.url() + "train-{0000..0099}.tar", streaming=True, classes=[0, 1])
+        assert stream.schema.image
+        assert by_read < server.requests + 50
 
 
 def test_a_stream_of_a_folder_splits(tmp_path):

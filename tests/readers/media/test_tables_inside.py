@@ -40,6 +40,13 @@ def test_root_may_lie_in_the_archive(tmp_path, container):
             assert numbers(rf.read_images(given, root=root, **GREY)) == ALL
 
 
+def test_a_column_named_label_goes_before_the_subfolders_if_it_is_asked_for(tmp_path):
+    rows = "".join(f"{name},{'xy'[n % 2]}\n" for n, name in enumerate(pictures()))
+    path = made.zipped(tmp_path / "a", pictures() | {"labels.csv": "file,label\n" + rows})
+    train = rf.read_images(path, label="label")
+    assert labels(train) == labels(rf.read_images(path, like=train)) == [0, 1] * 3
+
+
 def test_ids_are_completed(tmp_path):
     rows = "id,breed\n" + "".join(f"{n},{'ab'[n // 3]}\n" for n in ALL)
     path = made.zipped(tmp_path / "a", with_list(pictures(), "labels.csv", "train/") | {"labels.csv": rows})

@@ -56,6 +56,7 @@ class FolderContents:
         if not len(self.paths):
             raise FileNotFoundError(
                 f"{printable(self.name)}: no file in the folder ends in {listed(self.kind.suffixes, 6)}."
+                + (f" Its files end in {listed(sorted(self.others), 6)}." if self.others else "")
             )
         return FileList(self.kind, self.name, self.paths)
 
@@ -68,7 +69,10 @@ class FolderContents:
         if loose := int((codes == _LOOSE).sum()):
             warn(f"{shown}: {counted(loose, noun)} outside the class folders will be left out.")
             rows = np.flatnonzero(codes != _LOOSE)
-            files, codes = files._replace(paths=self._listed(map(self.paths.path, rows))), codes[rows]
+            files, codes = (
+                files._replace(paths=self._listed(map(self.paths.path, map(int, rows)))),
+                codes[rows],
+            )
         if self._are_splits:
             warn(
                 f"{shown}: the subfolders {listed(numbers)} are read as the classes. If they are "

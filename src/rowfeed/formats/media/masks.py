@@ -39,7 +39,7 @@ def with_masks(files: FileList, folders: Sequence[str], storage_options: Options
     def paired() -> Iterator[str]:
         for row, stem in enumerate(stems):
             if len(found := masks.get(stem[start:], [""])) > 1:
-                faults[row] = f"its mask could be any of {listed(map(redacted, found))}."
+                faults[row] = f"its mask could be any of {listed([*map(redacted, found)])}."
             elif not found[0]:
                 faults[row] = f"it has no mask: there is no {quoted(stem[start:])} in {printable(shown)}."
             yield found[0]

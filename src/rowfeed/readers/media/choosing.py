@@ -57,16 +57,13 @@ def media_in_table(path: str, form: str, options: Mapping[str, Any]) -> str | No
     if not wants_files and (form not in _COLUMNAR or _is_about_others(options)):
         return None
     place = TablePlace(form, path, {**options, "features": None})
-    with suppress(ValueError, OSError):  # the reader itself will say what is wrong
+    with suppress(DataError, FileNotFoundError):  # the reader itself will say what is wrong
         if wants_files:
-            return (
-                "audio" if not glance_at(IMAGES, place).media and glance_at(CLIPS, place).media else "images"
-            )
-        named, dropped = (
-            {loosely(str(one)) for one in as_list(options.get(o))} for o in ("features", "drop")
-        )
+            has_clips = not glance_at(IMAGES, place).media and glance_at(CLIPS, place).media
+            return "audio" if has_clips else "images"
+        chosen = (_names(options, "features") or {*map(loosely, place.stored)}) - _names(options, "drop")
         for name, stored in place.stored.items():
-            if stored in _READERS and loosely(name) in (named or {loosely(name)}) - dropped:
+            if stored in _READERS and loosely(name) in chosen:
                 return _READERS[stored]
     return None
 
@@ -96,6 +93,10 @@ def _asked_for(options: Mapping[str, Any]) -> str | None:
 
 def _is_about_others(options: Mapping[str, Any]) -> bool:
     return bool(old_rules() or options.get("like") is not None or _given(options, _OTHER_INPUTS))
+
+
+def _names(options: Mapping[str, Any], option: str) -> set[str]:
+    return {loosely(str(name)) for name in as_list(options.get(option))}
 
 
 def _given(options: Mapping[str, Any], names: Collection[str]) -> list[str]:

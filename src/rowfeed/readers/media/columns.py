@@ -1,18 +1,18 @@
 """Which columns of a container are the pictures or clips, the label, and other inputs."""
 
 from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral
 from typing import Any, NamedTuple
 
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
 from rowfeed.errors import DataError, listed, printable, quoted, warn
-from rowfeed.formats.media.kinds import MediaKind
+from rowfeed.formats.media.kinds import IMAGES, MediaKind
 from rowfeed.formats.media.listing import PANDAS_INDEX, PLACES
 from rowfeed.formats.tar.names import format_of
 from rowfeed.readers.joins import ops_request
 from rowfeed.readers.options import like_schema
 from rowfeed.schema.features.label_lists import LabelLists
-from rowfeed.schema.features.media.image import Image
 from rowfeed.schema.features.target import Target
 from rowfeed.schema.infer.options import named_columns
 from rowfeed.schema.naming import ColumnNames, as_list, loosely
@@ -55,18 +55,11 @@ def columns_asked(options: Mapping[str, Any]) -> set[str]:
     return {*map(str, named_columns(options)), *ops.names} - {*ops.derived}
 
 
-def columns_known(options: Mapping[str, Any]) -> set[str]:
-    """Those that `like=` reads, besides the pictures or clips."""
-    if (like := like_schema(options.get("like"))) is None or like.media_columns == [Image.name]:
-        return set()
-    inputs = {feature.name for feature in (like.image, like.audio) if feature}
-    return {*like.used_columns, *(column.name for column in like.preparation.inputs)} - inputs
-
-
 def with_columns(kind: MediaKind, table: FoundTable, options: Mapping[str, Any]) -> dict[str, Any]:
     """`options`, as a table reader takes them."""
     if options.get("raw"):
         return {name: given for name, given in options.items() if name != "labels"}
+    _check_options(options)
     media, like = media_column(kind, table, options), like_schema(options.get("like"))
     others = [one for one in as_list(options.get("features")) if not _is_same(one, media)]
     chosen = {**options, kind.option: media}
@@ -97,9 +90,12 @@ def media_column(kind: MediaKind, table: FoundTable, options: Mapping[str, Any])
     free = [name for name in table.media if name not in taken]
     if len(free) == 1 or (free and not table.columns[free[0]]):
         return free[0]
+    if table.suffixes and kind.option in free:  # 0.jpg beside 0.seg.png
+        return kind.option
     if free:
+        as_mask = ", and any masks as mask=" * (kind == IMAGES)
         raise DataError(
-            f"each of the columns {listed(free)} may hold the {kind.noun}s. Pass one as features=.",
+            f"each of the columns {listed(free)} may hold the {kind.noun}s. Pass one as features={as_mask}.",
             path=table.name,
         )
     raise DataError(
@@ -107,6 +103,17 @@ def media_column(kind: MediaKind, table: FoundTable, options: Mapping[str, Any])
         f"{kind.option} file. Pass the column of files, paths or ids as features=.",
         path=table.name,
     )
+
+
+def _check_options(options: Mapping[str, Any]) -> None:
+    """Those that are passed on under another name, or would pass in silence."""
+    for option in ("features", "numeric", "categorical"):
+        for column in as_list(options.get(option)):
+            if not isinstance(column, str | Integral):
+                raise TypeError(f"{option}= takes names or positions of columns, not {quoted(column)}.")
+    has_text = any(options.get(option) is not None for option in ("text", "text_target", "like"))
+    if options.get("tokenizer") is not None and not has_text:
+        raise ValueError("tokenizer= needs a column of text. Pass text_target= or text= too.")
 
 
 def _is_same(column: Any, other: Any) -> bool:
@@ -119,7 +126,7 @@ def _implied_label(table: FoundTable, media: Any, options: Mapping[str, Any]) ->
     names = [*table.columns]
     mentioned = [media, *named_columns({**options, "numeric": None, "categorical": None})]
     typed = [*as_list(options.get("numeric")), *as_list(options.get("categorical"))]
-    taken = {names[one] if _is_among(one, names) else table.find(one) for one in mentioned}
+    taken = {names[int(one)] if _is_among(one, names) else table.find(one) for one in mentioned}
     if table.own_label and table.own_label not in taken:
         return table.own_label
     taken |= {*map(table.find, typed), *PANDAS_INDEX, "__key__", "__url__"}

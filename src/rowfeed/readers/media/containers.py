@@ -7,35 +7,36 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
 
-from rowfeed.errors import DataError, listed, printable, quoted, warn
+from rowfeed.errors import DataError, quoted
 from rowfeed.formats.media.folders import FolderContents
 from rowfeed.formats.media.kinds import IMAGES, START_BYTES, MediaKind
 from rowfeed.formats.media.lists import FileList, check_all_exist, from_paths
 from rowfeed.formats.media.masks import with_masks
-from rowfeed.formats.media.table import PATH
 from rowfeed.readers.any_format import FORMAT_OPTIONS, format_by_magic, format_by_suffix
 from rowfeed.readers.frames import as_arrow
 from rowfeed.readers.joins import is_frame
-from rowfeed.readers.media.columns import FoundTable, columns_asked, columns_known
+from rowfeed.readers.media.columns import columns_asked
+from rowfeed.readers.media.inner_tables import has_column, own_columns, table_in
 from rowfeed.readers.media.places import folder_near, relative_to
-from rowfeed.readers.media.tables import TablePlace, glance_at
+from rowfeed.readers.media.tables import TablePlace
 from rowfeed.readers.options import like_schema, on_error_of
+from rowfeed.readers.shards import SUFFIXES as TAR_SUFFIXES
 from rowfeed.storage.archives.folders import archive_kind, as_folders
 from rowfeed.storage.files import Options, all_spelled, expanded, find_files, is_folder, is_pipe, spelled
+from rowfeed.storage.folders.splits import warn_of_splits
 from rowfeed.storage.path_list import PathList
 from rowfeed.storage.remote.urls import is_url, own_name, redacted
 from rowfeed.storage.unpacking import plain_suffix
 
 _UNREAD_ARCHIVES = (".7z", ".rar")
-_LISTS = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")  # a .txt or .json in a folder is seldom one
-_TABLES_LOOKED_AT = 8
+_TAR_MAGIC_AT = 257
 
 
 def find_container(kind: MediaKind, path: Any, options: Mapping[str, Any]) -> FileList | TablePlace:
     storage_options = options.get("storage_options")
     if isinstance(path, Mapping) or hasattr(path, "columns"):
         return TablePlace("frame", dict(path) if isinstance(path, Mapping) else path, options)
-    if is_frame(path):
+    if is_frame(path) and hasattr(path, "schema"):  # as a column of paths has not
         return TablePlace("frame", as_arrow(path), options)  # it may be a stream, which gives its rows once
     if not isinstance(path, str | os.PathLike):
         return _of_list(kind, path, options)
@@ -54,7 +55,7 @@ def find_container(kind: MediaKind, path: Any, options: Mapping[str, Any]) -> Fi
             ((form, _),) = forms.most_common(1)
             return _of_format(kind, form, [name for name in names if format_by_name(name) == form], options)
         if form := _format_by_content(names[0], storage_options):
-            return _of_format(kind, form, where, options)
+            return TablePlace(form, where, options)
     paths = PathList("", names if names == [where] else filter(kind.has, names), storage_options)
     return _as_given(FileList(kind, redacted(where), paths), options)
 
@@ -86,8 +87,10 @@ def _format_by_content(path: str, storage_options: Options) -> str | None:
     """A file that is missing is left to be named as such."""
     with suppress(FileNotFoundError):
         if not is_pipe(path):
-            form = format_by_magic(find_files(path, None, storage_options)[0].head(START_BYTES))
-            return form if form in FORMAT_OPTIONS else None
+            start = find_files(path, None, storage_options)[0].head(_TAR_MAGIC_AT + START_BYTES)
+            if start.startswith(b"ustar", _TAR_MAGIC_AT):
+                return "tar"
+            return form if (form := format_by_magic(start)) in FORMAT_OPTIONS else None
     return None
 
 
@@ -99,9 +102,9 @@ def _of_format(
     shards = TablePlace(form, path, options)
     if form != "tar":
         return shards
-    if options.get("labels") is not None or options.get("root") is not None:
-        return _in_archives(kind, form, path, options)
     found = shards.shards
+    if not found.is_grouped and (options.get("labels") is not None or options.get("root") is not None):
+        return _in_archives(kind, form, path, options)
     asked, is_flat = columns_asked(options), "label" not in found.names
     names_members = any(one in {*found.names} - {"label"} or kind.has(f".{one}") for one in asked)
     if found.is_grouped or names_members or (found.shards > 1 and options.get("mask") is None):
@@ -117,7 +120,7 @@ def _in_archives(
     kind: MediaKind, form: str, path: str | list[str], options: Mapping[str, Any]
 ) -> FileList | TablePlace:
     storage_options, like = options.get("storage_options"), like_schema(options.get("like"))
-    names = [name for one in all_spelled(path) for name in expanded(one, (f".{form}",), storage_options)]
+    names = [name for one in all_spelled(path) for name in expanded(one, TAR_SUFFIXES, storage_options)]
     classes = None
     if like or options.get("labels") is not None:
         classes = [*map(str, (like and like.classes) or ())]
@@ -134,18 +137,16 @@ def _in_folders(
     masks = [found for folder in folders if (found := _mask_folder([folder], options))]
     left_out = next((inside for mask in masks for one in folders if (inside := relative_to(mask, one))), None)
     contents = FolderContents(kind, folders, storage_options, left_out)
-    tables = (_looked_at(kind, one) for one in _tables_in(contents, options)[:_TABLES_LOOKED_AT] if masks)
-    is_column = not masks or any(table and table.media and table.find(options["mask"]) for table in tables)
-    if is_column and options.get("labels") is None:
+    if options.get("labels") is None and (not masks or has_column(contents, options["mask"], options)):
         if (shards := _shards_in(contents, options)) is not None:
             return shards
-        if table := _table_in(contents, options, is_archive):
+        if table := table_in(contents, options, is_archive):
             return table
-    if is_archive and options.get("root") is not None:
+    if (is_archive or kind != IMAGES) and options.get("root") is not None:
         inner = [folder_near(options["root"], one, storage_options) for one in folders]
         if not any(inner):
             raise DataError(f"it has no folder {quoted(options['root'])} for root=.", path=contents.name)
-        return _in_folders(kind, [*filter(None, inner)], {**options, "root": None}, is_archive=True)
+        return _in_folders(kind, [*filter(None, inner)], {**options, "root": None}, is_archive=is_archive)
     if options.get("mask") is not None:
         return _masked(contents.unlabelled(), masks, options)
     return contents.by_class(keep_empty=options.get("like") is None)
@@ -171,7 +172,7 @@ def _masked(files: FileList, folders: Sequence[str | None], options: Mapping[str
 def _shards_in(contents: FolderContents, options: Mapping[str, Any]) -> FileList | TablePlace | None:
     """A folder of Parquet, Arrow, tar or zip files, beside which a README's figure may lie."""
     kind, folders, has_files = contents.kind, [*contents.folders], len(contents.paths) > 0
-    if has_files and not columns_asked(options) - _own_columns(contents):
+    if has_files and not columns_asked(options) - own_columns(contents):
         return None
     forms = Counter(format_by_name(name) for names in contents.others.values() for name in names)
     for form, _ in forms.most_common():
@@ -179,64 +180,10 @@ def _shards_in(contents: FolderContents, options: Mapping[str, Any]) -> FileList
             place = TablePlace(form, folders, options, contents)
             if place.holds_files(kind):
                 return place
-        elif form in ("tar", "zip") and not has_files:
-            found = (expanded(one, None, contents.storage_options) for one in folders)
-            return _of_format(kind, form, [n for n in chain(*found) if format_by_name(n) == form], options)
+        elif form == "tar" and not has_files:
+            return _of_format(kind, form, folders, options)
+        elif form == "zip" and not has_files:
+            found = chain(*(expanded(one, None, contents.storage_options) for one in folders))
+            warn_of_splits(folders[0], zips := [name for name in found if archive_kind(name) == form])
+            return _of_format(kind, form, zips, options)
     return None
-
-
-def _table_in(contents: FolderContents, options: Mapping[str, Any], is_archive: bool) -> TablePlace | None:
-    """It is used where the options name its columns, or else where no subfolders give the classes."""
-    kind, places = contents.kind, _tables_in(contents, options)
-    if not places or (options.get("join") and options.get("features") is None):
-        return None
-    own = _own_columns(contents)
-    if columns_asked(options) - own:
-        return _the_only(places, contents)
-    known = columns_known(options) - own
-    if contents.has_classes and not known:
-        return None
-    tables = [(one, _looked_at(kind, one)) for one in places[:_TABLES_LOOKED_AT]]
-    lists = [(one, table) for one, table in tables if table and table.media]
-    if fitting := [one for one, table in lists if known & {*table.columns}]:
-        return _the_only(fitting, contents)
-    if contents.has_classes:
-        return None
-    # The images of a plain folder have always been read without it.
-    if lists and (is_archive or kind != IMAGES or not len(contents.paths)):
-        return _the_only([one for one, _ in lists], contents)
-    if options.get("like") is None and (lists or is_archive or kind != IMAGES):
-        unread = listed([os.path.basename(own_name(redacted(one.path))) for one in places], 3)
-        needed = "label=" if lists else "its column of names as features=, and label="
-        warn(f"{printable(contents.name)} is read without the table {unread}. To use it, pass {needed}.")
-    return None
-
-
-def _tables_in(contents: FolderContents, options: Mapping[str, Any]) -> list[TablePlace]:
-    names = sorted(name for suffix in _LISTS for name in contents.others.get(suffix, ()))
-    return [TablePlace(str(format_by_name(name)), name, options, contents) for name in names]
-
-
-def _looked_at(kind: MediaKind, place: TablePlace) -> FoundTable | None:
-    """A table that nobody has asked for may be anything."""
-    try:
-        return glance_at(kind, place)
-    except DataError:
-        return None
-
-
-def _the_only(places: Sequence[TablePlace], contents: FolderContents) -> TablePlace:
-    if len(places) == 1:
-        return places[0]
-    names = [redacted(place.path) for place in places]
-    first = next((name for name in names if "train" in own_name(name).lower()), names[0])
-    shown = [relative_to(name, redacted(contents.folders[0])) or name for name in names]
-    raise DataError(
-        f"it holds several tables: {listed(shown)}. Pick one, as in "
-        f"{contents.kind.reader}({quoted(first, None)}).",
-        path=contents.name,
-    )
-
-
-def _own_columns(contents: FolderContents) -> set[str]:
-    return {PATH, "label"} if contents.has_classes else {PATH}

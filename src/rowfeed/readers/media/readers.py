@@ -18,7 +18,8 @@ from rowfeed.readers.old_rules import takes_compat
 from rowfeed.readers.options import CsvOptions, HasSchema, JsonlOptions, check_names, choices_of, like_schema
 from rowfeed.schema.features.media.image import Image
 from rowfeed.schema.features.target import Task
-from rowfeed.schema.infer.media.images import image_of
+from rowfeed.schema.infer.media.audio import AudioChoices
+from rowfeed.schema.infer.media.images import ImageChoices, image_of
 from rowfeed.schema.infer.options import Columns
 from rowfeed.schema.schema import Schema
 from rowfeed.storage.files import PathLike
@@ -110,6 +111,11 @@ def read_audio(path: Any, *, streaming: bool = False, **options: Unpack[MediaOpt
 def _read(kind: MediaKind, path: Any, options: Mapping[str, Any], streaming: bool) -> Dataset | Stream:
     if (like := like_schema(options.get("like"))) and not getattr(like, kind.option):
         raise ValueError(f"like= must be a data set of {kind.noun}s, or its schema.")
+    ours, theirs = (ImageChoices, AudioChoices) if kind == IMAGES else (AudioChoices, ImageChoices)
+    has_both = like or options.get("audio" if kind == IMAGES else "image") is not None
+    for name in sorted(theirs.__annotations__.keys() - ours.__annotations__.keys()) if not has_both else ():
+        if options.get(name) is not None:
+            raise ValueError(f"{name}= does not apply to {kind.noun}s, which {kind.reader} reads.")
     if kind == IMAGES:
         image_of(Image.name, choices_of(options, None), like.image if like else None)  # mistakes come first
     found = find_container(kind, path, {**options, "streaming": streaming})

@@ -14,7 +14,7 @@ import pyarrow as pa
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
 from rowfeed.data.streams.dataset_rows import as_stream
-from rowfeed.errors import DataWarning
+from rowfeed.errors import DataWarning, printable
 from rowfeed.formats.arrow.huggingface import column_kinds
 from rowfeed.formats.csv import format as csv
 from rowfeed.formats.lines.format import read_head
@@ -128,6 +128,11 @@ def table_of_files(files: FileList, options: Mapping[str, Any]) -> FoundTable:
         labels = lists_as_text(labels, whole_lists(options, like.target if like else None))
         files = with_labels(files, labels, on_error_of(options).skips)
     label = files.labels.get("label")
+    if not (label or options.get("join") or options.get("derive")) and options.get("label") is not None:
+        raise ValueError(
+            f"label= names a table's column, and {printable(files.name)} has neither a table nor class "
+            f"folders. For a list of {files.kind.noun}s, pass labels=."
+        )
     if label and label.width > 1:
         files = files._replace(
             labels={f"label[{k}]": LabelColumn(one) for k, one in enumerate(label.values.T)}
@@ -183,7 +188,8 @@ def glance_at(kind: MediaKind, place: TablePlace) -> FoundTable:
 
     def read(chosen: Mapping[str, Any], streaming: bool) -> Dataset | Stream:
         root = root_of_table(place)
-        return _rows(place, {**chosen, **layout, "root": root}, streaming)
+        data: Dataset | Stream = _rows(place, {**chosen, **layout, "root": root}, streaming)
+        return data
 
     stored = {own: [name for name in columns if columns[name] == own] for own in (kind.option, "bytes")}
     if not (media := stored[kind.option]) and form != "tar" and not place.holds_files(kind):

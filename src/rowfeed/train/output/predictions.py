@@ -14,6 +14,7 @@ from torch import Tensor
 from rowfeed.arrays import Indices
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
+from rowfeed.data.streams.dataset_rows import DatasetRows
 from rowfeed.data.streams.decoding import DecodingSource
 from rowfeed.errors import listed, quoted
 from rowfeed.schema.schema import Schema
@@ -132,6 +133,8 @@ def input_rows(data: Any, keep: Sequence[str]) -> InputRows | None:
             if not any(name in record for record in data):
                 raise ValueError(f"keep= names {quoted(name)}, but the keys are {listed(list(data[0]))}.")
         return inputs
+    if isinstance(data, Stream) and isinstance(data.source, DatasetRows):
+        data = data.source.data
     if not isinstance(data, Dataset):
         if keep:
             raise ValueError(
