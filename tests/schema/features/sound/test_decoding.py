@@ -10,6 +10,7 @@ import rowfeed as rf
 from tests.schema.features.sound.clips import encoded, heard, listing, pitch, read, sweep, tone
 
 THIN = {"bitrate_mode": "CONSTANT", "compression_level": 0.9}  # frames too small to state the file's length
+ID3 = b"ID3\3\0\0\0\0\1\0" + bytes(128)
 FORMS = [
     *(("WAV", None, rate, {}) for rate in (8_000, 16_000, 44_101)),
     *(("FLAC", None, rate, {}) for rate in (11_025, 16_000, 44_100, 96_000)),
@@ -87,7 +88,10 @@ def test_channels_are_averaged(tmp_path):
 @pytest.mark.parametrize("kind", ["WAV", "FLAC", "MP3"])
 def test_a_long_file_gives_the_same_in_pieces(tmp_path, kind):
     options = {"bitrate_mode": "CONSTANT", "compression_level": 0.0} if kind == "MP3" else {}
-    content = encoded(np.stack([sweep(28, 44_100), sweep(28, 44_100)[::-1]], 1), 44_100, kind, **options)
+    samples = sweep(28, 44_100)
+    content = encoded(
+        samples if kind == "MP3" else np.stack([samples, samples[::-1]], 1), 44_100, kind, **options
+    )
     assert len(content) > 1 << 20
     whole = heard(tmp_path, content)
     np.testing.assert_allclose(whole, by_hand(content), atol=1e-6)
@@ -108,7 +112,7 @@ def test_an_mp3_that_does_not_state_its_length_is_read_to_its_end(tmp_path):
 
 def test_tags_and_stray_bytes_round_an_mp3_change_nothing(tmp_path, capfd):
     content = encoded(sweep(1, 44_100), 44_100, "MP3")
-    before, after = b"ID3\3\0\0\0\0\1\0" + bytes(128), b"TAG" + bytes(125)
+    before, after = ID3, b"TAG" + bytes(125)
     clean = heard(tmp_path, content)
     for changed in (
         before + content + after,
@@ -119,6 +123,12 @@ def test_tags_and_stray_bytes_round_an_mp3_change_nothing(tmp_path, capfd):
     joined = heard(tmp_path, (before + content + after) * 2)
     assert len(joined) == pytest.approx(2 * len(clean), rel=0.05)
     assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize(("kind", "seconds"), [("WAV", 0.5), ("WAV", 40), ("FLAC", 0.5), ("OGG", 0.5)])
+def test_an_id3_tag_before_another_format_changes_nothing(tmp_path, kind, seconds):
+    content = encoded(sweep(seconds), kind=kind)
+    np.testing.assert_array_equal(heard(tmp_path, ID3 + content), heard(tmp_path, content))
 
 
 def test_files_that_were_written_to_a_pipe_are_whole(tmp_path):
@@ -186,7 +196,7 @@ def test_a_clip_too_long_to_read_whole_can_be_cropped(tmp_path):
 
 @pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="needs a list of open files")
 def test_no_file_stays_open(tmp_path):
-    contents = [encoded(sweep(0.1), kind="FLAC"), b"fLaC" + bytes(50), halved("FLAC")]
+    contents = [encoded(sweep(0.1), kind="FLAC"), b"fLaC" + bytes(2 << 20), encoded(sweep(40))[:-999]]
     data = rf.read_csv(listing(tmp_path, contents), audio="path", features=[])
     data[0]
     before = len(os.listdir("/proc/self/fd"))

@@ -99,7 +99,7 @@ class Audio(Feature, kind="audio"):
             with opened(cell.content, in_part=True) as clip:
                 length = resampled_length(clip, self.sample_rate)
                 is_read = self.duration or clip.length <= LONGEST_SECONDS * clip.rate
-                return ClipSize(length, clip.channels, clip.size) if is_read else ClipSize()
+                return ClipSize(length, clip.channels, clip.stored_bytes) if is_read else ClipSize()
         except Unusable:
             return ClipSize()
 

@@ -16,7 +16,8 @@ from rowfeed.schema.features.media.sound.headers import (
     check_whole,
     samples_in_last_page,
 )
-from rowfeed.schema.features.media.sound.sndfile import DOUBLE, FLOAT, OPUS, VORBIS, Samples, SoundFile
+from rowfeed.schema.features.media.sound.sndfile import DOUBLE, FLOAT, MPEG, OPUS, VORBIS, Samples, SoundFile
+from rowfeed.storage.archives.stretch import Stretch
 from rowfeed.storage.file import File
 from rowfeed.storage.watched import WatchedFile
 
@@ -51,17 +52,18 @@ class Clip:
     length: int
 
     def __init__(self, content: bytes | File, in_part: bool, stack: ExitStack) -> None:
-        self._content, self._in_part, self._stack = content, in_part, stack
-        self.size = content.size if isinstance(content, File) else len(content)
-        self._head = content.head(_HEAD_BYTES) if isinstance(content, File) else content
-        offset = 0 if self._head.startswith(_MAGIC) else mpeg.after_tags(self._read)
-        check_format(start := self._read(offset, 64))
-        self._frames = None if start.startswith(_MAGIC) else self._mpeg_frames(offset)
+        self._in_part, self._stack = in_part, stack
+        self._hold(content)
+        self.stored_bytes = self._size
+        if offset := mpeg.after_tags(self._read):  # after which libsndfile misplaces a WAV's samples
+            self._hold(content := _from(min(offset, self._size), content))
+        check_format(start := self._read(0, 64))
+        self._frames = None if start.startswith(_MAGIC) else self._mpeg_frames()
         self._refusal = _BAD_HEADER if self._frames or start.startswith(_MAGIC) else _UNKNOWN
         if frames := self._frames:
             self.rate, self.channels, self.length = frames.rate, frames.channels, frames.length
         else:
-            check_whole(start, self._read, self.size)
+            check_whole(start, self._read, self._size)
             self._sound = sound = self._open(content)
             self.rate, self.channels, self.length = sound.rate, sound.channels, sound.length
         if self.rate not in RATES:
@@ -96,9 +98,9 @@ class Clip:
         if self._sound.encoding == OPUS:
             return max(0, start - round(_OPUS_SETTLING_SECONDS * self.rate))
         if self._sound.encoding == VORBIS:  # libsndfile lands in the wrong place within the last page
-            last = samples_in_last_page(self._read, self.size)
+            last = samples_in_last_page(self._read, self._size)
             return 0 if last is None else max(0, min(start, self.length - last - _LONGEST_VORBIS_BLOCK))
-        return start if self._sound.can_seek else 0
+        return start if self._sound.can_seek and self._sound.encoding not in MPEG else 0
 
     def _decoded(self, sound: SoundFile, count: int) -> Iterator[Samples]:
         most = _PIECE_VALUES // self.channels
@@ -106,18 +108,22 @@ class Clip:
             count -= len(piece)
             yield piece
 
+    def _hold(self, content: bytes | File) -> None:
+        self._content, self._size = content, content.size if isinstance(content, File) else len(content)
+        self._head = content.head(_HEAD_BYTES) if isinstance(content, File) else content
+
     def _read(self, offset: int, length: int) -> bytes:
-        stop = min(offset + length, self.size)
+        stop = min(offset + length, self._size)
         if isinstance(self._content, File) and stop > max(offset, len(self._head)):
             return self._content.read(offset, stop - offset).tobytes()
         return self._head[offset:stop]
 
-    def _mpeg_frames(self, offset: int) -> mpeg.Frames | None:
+    def _mpeg_frames(self) -> mpeg.Frames | None:
         """Finding them takes a pass over the file, which the next crop of a long one is spared."""
         if not isinstance(self._content, File):
-            return mpeg.frames_of(self._read, self.size, offset)
+            return mpeg.frames_of(self._read, self._size)
         known, key = _known_frames(os.getpid()), self._content.identity
-        if (frames := known.get(key)) is None and (frames := mpeg.frames_of(self._read, self.size, offset)):
+        if (frames := known.get(key)) is None and (frames := mpeg.frames_of(self._read, self._size)):
             known.put(key, frames, frames.edges.itemsize * len(frames.edges))
         return frames
 
@@ -125,6 +131,12 @@ class Clip:
         if isinstance(content, File) and not (content.path or self._in_part or content.size > COPIED_BYTES):
             content = content.read(0, content.size).tobytes()  # in one request, and decoded without the GIL
         return self._stack.enter_context(closing(SoundFile(content, self._refusal)))
+
+
+def _from(offset: int, content: bytes | File) -> bytes | File:
+    if isinstance(content, File):
+        return Stretch(content, content.name, "sound://", offset, content.size - offset)
+    return content[offset:]
 
 
 @cache

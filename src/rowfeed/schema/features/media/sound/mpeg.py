@@ -79,9 +79,9 @@ def after_tags(read: Read, offset: int = 0) -> int:
     return offset
 
 
-def frames_of(read: Read, size: int, start: int) -> Frames | None:
-    """None unless frames begin at `start`, or soon after it."""
-    if (first := _next_frame(read, size, start)) is None:
+def frames_of(read: Read, size: int) -> Frames | None:
+    """None unless frames begin near the start."""
+    if (first := _next_frame(read, size, 0)) is None:
         return None
     header = _header(read(first, 4))
     assert header

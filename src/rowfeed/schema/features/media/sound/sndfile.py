@@ -20,6 +20,7 @@ Samples: TypeAlias = NDArray[np.float32]
 """`[frames, channels]`, where full scale is 1."""
 
 FLOAT, DOUBLE, VORBIS, OPUS = 0x06, 0x07, 0x60, 0x64  # libsndfile's codes of some encodings
+MPEG = (0x80, 0x81, 0x82)
 _CALLBACKS = {
     "get_filelen": "sf_vio_get_filelen",
     "seek": "sf_vio_seek",
