@@ -94,9 +94,9 @@ if TYPE_CHECKING:
     from rowfeed.readers.arrays import read_hdf5, read_npy
     from rowfeed.readers.chats import read_chat
     from rowfeed.readers.frames import from_frame
-    from rowfeed.readers.media.readers import read_audio, read_images
     from rowfeed.readers.joins import Join
     from rowfeed.readers.lines import read_csv, read_text
+    from rowfeed.readers.media.readers import read_audio, read_images
     from rowfeed.readers.records import read_arrow, read_jsonl, read_parquet
     from rowfeed.readers.tokens import read_tokens
     from rowfeed.schema.schema import Schema

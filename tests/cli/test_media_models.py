@@ -51,6 +51,7 @@ def test_masks_are_learnt_and_written_at_each_pictures_size(tmp_path, container)
     assert "The masks are PNG files" in run("predict", model, bare, "--out", tmp_path / "out").out
     name, file = read_rows(tmp_path / "out" / "predictions.csv")[2].values()
     classes = np.asarray(Image.open(tmp_path / "out" / file))
+    assert run("predict", model, path, *mask, "--out", tmp_path / "again", "--json").json["rows"] == ROWS
     assert (number_in(name), classes.shape, classes[12, 12], classes[21, 26]) == (2, (24, 30), 1, 0)
 
 
@@ -110,6 +111,12 @@ def test_a_table_of_paths_that_is_read_as_plain_text_names_the_flags(listings, t
     assert advice in run("train", listings, "--label", "y", "--epochs", 1).err
     assert advice in run("inspect", listings, "--json").json["warnings"][0]
     assert "--format audio" in run("train", write_media(tmp_path, "table", "audio"), "--label", "label").err
+
+
+def test_a_model_of_pictures_refuses_clips(tmp_path):
+    run("train", write_media(tmp_path / "a", "zip"), "--size", 8, "--epochs", 1, "--out", tmp_path / "model")
+    code, _, err = run("evaluate", tmp_path / "model", write_media(tmp_path / "b", "folder", "audio"))
+    assert (code, "holds clips, and the training data has none" in err) == (1, True)
 
 
 def test_data_without_a_label_names_the_flags(tmp_path):

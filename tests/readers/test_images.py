@@ -221,7 +221,7 @@ def test_real_photographs_follow_the_pillow_recipe(real_data, name):
 
 def test_an_archive_is_not_taken_for_one_image(folder, tmp_path):
     archive = shutil.make_archive(tmp_path / "photos", "zip", folder)
-    with pytest.raises(rf.DataError, match="archive.*Extract it"):
+    with pytest.raises(rf.DataError, match=r"archive.*Extract it"):
         rf.read_images(shutil.copy(archive, tmp_path / "photos.7z"))
     for zipped in (archive, f"zip://::{archive}"):
         assert all(map(torch.equal, rf.read_images(zipped, **RAW)[:], rf.read_images(folder, **RAW)[:]))

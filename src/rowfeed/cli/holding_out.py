@@ -7,8 +7,8 @@ import rowfeed
 from rowfeed.cli.flag_table import WINDOW_FLAGS
 from rowfeed.cli.language import apparent_format
 from rowfeed.cli.model_flags import has_label
-from rowfeed.cli.overlooked_files import note_of_files, with_note_of_files
 from rowfeed.cli.reader_flags import flag_name, one_or_all, open_data, reader_call
+from rowfeed.cli.report.overlooked_files import note_of_files, with_note_of_files
 from rowfeed.errors import DataError, printable, warn
 from rowfeed.storage.remote.urls import redacted
 

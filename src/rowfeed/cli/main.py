@@ -14,9 +14,10 @@ from rowfeed.cli import cache
 from rowfeed.cli.evaluate import evaluate
 from rowfeed.cli.inspect import inspect
 from rowfeed.cli.output import print_notice
+from rowfeed.cli.parsing.command import SectionedCommand
 from rowfeed.cli.predict import predict
 from rowfeed.cli.profile import profile
-from rowfeed.cli.reader_flags import SectionedCommand, flags_named_in
+from rowfeed.cli.reader_flags import flags_named_in
 from rowfeed.cli.train import train
 
 app = typer.Typer(

@@ -1,7 +1,6 @@
 """`rowfeed predict`: a saved model's predictions for a file."""
 
 import warnings
-from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,7 +13,8 @@ from rowfeed.cli.output import JsonFlag, print_json
 from rowfeed.cli.reader_flags import open_data, options_of, reader_call, with_reader_flags
 from rowfeed.errors import DataWarning, counted
 
-_USUAL_NAMES = ("path", "file_name", "filename", "file", "id", "name")  # beside a column of bare bytes
+_OF_LABELS = ("label", "mask", "text_target", "task", "classes", "label_map", "ignore_index")
+_USUAL_NAMES = ("path", "file_name", "filename", "file", "id")  # since stored bytes may have no path
 
 
 @with_reader_flags
@@ -64,7 +64,7 @@ def predict(
         model,
         data,
         out=out,
-        keep=names(keep) if keep else _naming_columns(data),
+        keep=names(keep) if keep else _naming_columns(data, schema),
         probabilities=probabilities,
         escape_formulas=escape_formulas,
         batch_size=batch_size,
@@ -84,7 +84,7 @@ def predict(
             typer.echo("They are of every window in the data. For the steps after its end, pass --forecast.")
 
 
-def _naming_columns(data: Any) -> list[str]:
+def _naming_columns(data: Any, trained: "rowfeed.Schema") -> list[str]:
     """Those that say which picture or clip a row is: a sample's key, a file's name, or its path."""
     from rowfeed.cli.report.sampling import rows_at_hand
     from rowfeed.formats.media.table import PATH
@@ -95,18 +95,25 @@ def _naming_columns(data: Any) -> list[str]:
         return []
     table, positions, found = sample.origin.table, sample.origin.decoder.positions, list[str]()
     for name in (table.column_names.names[positions[feature.name]] for feature in features):
-        is_path = name == PATH or table.columns[name].stored != "object"
-        others = (one for one in (KEY, f"{name}.path", *_USUAL_NAMES) if one in table.columns)
-        found += [name] if is_path else islice(others, 1)
-    return [*dict.fromkeys(found)]
+        if name == PATH or table.columns[name].stored != "object":
+            found.append(name)
+        else:
+            found += [KEY] if KEY in table.columns else [f"{name}.path", *_USUAL_NAMES]
+    predicted = trained.target.names if trained.target else ()
+    return [name for name in dict.fromkeys(found) if name in table.columns and name not in predicted]
 
 
 def _open_inputs(path: list[str], reader: dict[str, Any], schema: "rowfeed.Schema") -> Any:
     """The data without its labels, if it has any: a placeholder there must not make a row bad."""
     from rowfeed.data.streams.dataset_rows import DatasetRows
 
-    if schema.media_columns or schema.array:
-        data = open_data(path, reader, like=schema.without_label())
+    if schema.array:
+        return open_data(path, reader, like=schema.without_label())
+    if schema.media_columns:
+        flags = {name: value for name, value in reader.items() if name not in _OF_LABELS}
+        if schema.mask:  # whose column could be taken for that of the pictures
+            flags["drop"] = [*reader.get("drop", ()), reader.get("mask", schema.mask.name)]
+        data = open_data(path, flags, like=schema.without_label())
         # The stream of a folder knows no paths, and its rows are counted already.
         return data.source.data if isinstance(data.source, DatasetRows) else data
     if schema.target and "drop" in options_of(reader_call(path, reader, schema)[0]):

@@ -8,14 +8,13 @@ from dataclasses import replace
 from typing import Annotated, Any, get_args
 
 import typer
-from typer.core import TyperCommand
 
 import rowfeed
-from rowfeed.cli.flag_table import FLAGS, FORMATS, SECTIONS, WINDOW_FLAGS, Flag
+from rowfeed.cli.flag_table import FLAGS, FORMATS, WINDOW_FLAGS, Flag
 from rowfeed.cli.language import asked_format
-from rowfeed.cli.loose_words import with_val_repeated, without_augmentations
 from rowfeed.compat import rules_of
-from rowfeed.errors import DataError, check_choice, whole_number
+from rowfeed.errors import DataError, check_choice, printable, whole_number
+from rowfeed.storage.remote.urls import redacted
 
 Reader = Callable[..., Any]
 
@@ -37,6 +36,7 @@ def open_data(
     read, options = reader_call(path, reader, like)
     windows = window_options(reader, like)
     if like is not None:
+        _check_kind(read, like, path)
         data = read(path, **options, like=_with_windows(like, windows) if windows else like)
         return packed(data, pack_options(reader, options))
     if training and reads_numbers(read, options):
@@ -49,6 +49,16 @@ def open_data(
     data = packed(data, pack_options(reader, options))
     data = data.windows(**windows) if windows else data
     return data.cache() if cache else data
+
+
+def _check_kind(read: Reader, like: Any, path: Any) -> None:
+    schema = getattr(like, "schema", like)
+    if (read is rowfeed.read_images and not schema.image) or (
+        read is rowfeed.read_audio and not schema.audio
+    ):
+        noun = "images" if read is rowfeed.read_images else "clips"
+        shown = printable(redacted(str(path[0] if isinstance(path, list) else path)))
+        raise ValueError(f"{shown} holds {noun}, and the training data has none.")
 
 
 def reads_numbers(read: Reader, options: dict[str, Any]) -> bool:
@@ -195,26 +205,3 @@ def _value(name: str, given: Any) -> Any:
         return convert(given) if convert else given
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint=flag_name(name)) from None
-
-
-class SectionedCommand(TyperCommand):
-    """Lists the reader flags by topic, after the command's own."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        words, augmentations = without_augmentations(with_val_repeated(args))
-        rest = super().parse_args(ctx, words)
-        if augmentations and ctx.params.get("augment"):
-            ctx.params["augment"] = augmentations
-        return rest
-
-    def format_options(self, ctx: Any, formatter: Any) -> None:
-        topics = {name: title for title, flags in SECTIONS.items() for name in flags}
-        sections: dict[str, list[Any]] = {title: [] for title in ("Arguments", "Options", *SECTIONS)}
-        for parameter in self.get_params(ctx):
-            own = "Arguments" if parameter.param_type_name == "argument" else "Options"
-            if record := parameter.get_help_record(ctx):
-                sections[topics.get(str(parameter.name), own)].append(record)
-        for title, records in sections.items():
-            if records:
-                with formatter.section(title):
-                    formatter.write_dl(records)

@@ -105,8 +105,8 @@ class Dataset(torch.utils.data.Dataset[Any]):
             return self.origin.table.labels(self.origin, self.view)
         if self.schema.mask:
             raise ValueError(
-                "A mask has a class for each pixel, so a row has no one label. Give stratify= another column, "
-                "or take the masks from the batches."
+                "A mask has a class for each pixel, so a row has no one label. Give stratify= another "
+                "column, or take the masks from the batches."
             )
         if self.schema.target is None:
             raise ValueError(f"{printable(self.origin.name)} was opened without a label. Pass label=.")

@@ -96,8 +96,10 @@ def _media(name: str, records: Sequence["_Record"], _: None) -> Iterator[MediaCe
     for value in _values(name, records):
         if isinstance(value, Mapping) and {"bytes", "path"} & {*value}:  # as Hugging Face has it
             value = value.get("bytes") or value.get("path")
-        if value is None or value is _ABSENT or isinstance(value, str | os.PathLike):
-            yield "" if value is None or value is _ABSENT else os.fspath(value)
+        if value is None or value is _ABSENT:
+            yield ""
+        elif isinstance(value, str | os.PathLike):
+            yield os.fspath(value)
         elif isinstance(value, bytes | bytearray | memoryview):
             yield MediaCell(bytes(value))
         elif hasattr(value, "getexif"):

@@ -58,7 +58,9 @@ def default(data: Any) -> nn.Module:
         return transcriber
     if schema and schema.mask:
         batch = _some_rows(source_of(data), 1) if changes_batches(data) else None
-        remember(unet := for_masks(schema, batch[0] if _is_pair(batch) else None), Provenance(schema))
+        remember(
+            unet := for_masks(schema, batch[0] if batch and _is_pair(batch) else None), Provenance(schema)
+        )
         return unet
     if needs_language_model(schema):
         raise ValueError(

@@ -325,3 +325,13 @@ def test_empty_shards_are_passed_over(tmp_path, streaming):
     assert len([*read([empty, full, empty], label="cls", streaming=streaming)]) == 24
     with pytest.raises(rf.DataError, match=r"a\.tar"):
         read([empty, empty], streaming=streaming)
+
+
+def test_shards_may_differ_in_their_suffixes_and_sizes(tmp_path):
+    forms = [("jpg", 0), ("jpg", 2 << 20), ("png", 0), ("jpg", 0)]
+    samples = [
+        {"__key__": str(n), forms[n // 2][0]: SAMPLES[n]["jpg"] + bytes(forms[n // 2][1]), "cls": n % 3}
+        for n in range(8)
+    ]
+    plain = write_tar(tmp_path / "plain.tar", members_of(SAMPLES[:8]))
+    assert same_batches(read(write_shards(tmp_path, samples, 4), label="cls"), read(plain, label="cls"))

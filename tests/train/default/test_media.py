@@ -59,6 +59,24 @@ def test_a_map_may_change_the_size_of_the_picture_and_the_scale_of_the_numbers(l
     assert model.inputs(data[:50][0]["numeric"]).abs().max() < 2
 
 
+def test_a_transform_of_the_picture_leaves_the_other_inputs_to_the_model(listings):
+    def thumbnail(picture):
+        return torch.from_numpy(np.array(picture.resize((8, 8)))).permute(2, 0, 1) / 255
+
+    data = rf.read_csv(listings, **COLUMNS, transform=thumbnail).subset(slice(40))
+    model = rf.models.default(data)
+    assert type(model).__name__ == "MediaMLP"
+    assert rf.predict(model, data).shape == (40,)
+
+
+def test_a_mix_and_a_stream_get_the_same_model(listings):
+    data = rf.read_csv(listings, **COLUMNS)
+    mixed = rf.mix([data, rf.read_csv(listings, like=data, streaming=True)])
+    model, (x, y) = rf.models.default(mixed), next(iter(rf.Loader(mixed, 8)))
+    assert model.arguments == rf.models.default(data).arguments
+    assert model(x).shape == y.shape
+
+
 def test_windows_say_how_to_leave_the_picture_out(listings):
     data = rf.read_csv(listings, image="photo", features=["area"], label="price")
     with pytest.raises(TypeError, match='name "photo" in drop='):

@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 from rowfeed.cli.language import ADVICE, advised, overlooked_format
-from rowfeed.cli.overlooked_files import note_of_files, with_note_of_files
 from rowfeed.cli.reader_flags import (
     Reader,
     options_of,
@@ -22,6 +21,7 @@ from rowfeed.cli.report.columns import describe_columns
 from rowfeed.cli.report.containers import describe_container
 from rowfeed.cli.report.labels import describe_label
 from rowfeed.cli.report.media import describe_media
+from rowfeed.cli.report.overlooked_files import note_of_files, with_note_of_files
 from rowfeed.cli.report.preparing import column_origins, describe_preparation, describe_windows
 from rowfeed.cli.report.tokens import describe_tokens
 from rowfeed.data.dataset import Dataset

@@ -13,6 +13,7 @@ from rowfeed.cli.report.spreads import BINS, histogram, spread
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
 from rowfeed.schema.features.chat import Chat
+from rowfeed.schema.features.media.image import Image
 from rowfeed.schema.features.raw import Raw
 from rowfeed.schema.features.tokens import Tokens
 from rowfeed.schema.infer.drafting import roles_in
@@ -42,7 +43,9 @@ def _own_columns(data: Dataset | Stream, table: Report | None) -> list[Column]:
         roles = zip(tokens.columns, ("token ids", "padding mask"), strict=False)
         return [{"name": name, "role": role} for name, role in roles]
     if isinstance(data, Stream):
-        return [{"name": name, "role": role.kind} for name, role in roles_in(data.schema).items()]
+        roles_of = {name: role.kind for name, role in roles_in(data.schema).items() if name != Image.name}
+        roles_of |= {data.schema.mask.name: "mask"} if data.schema.mask else {}
+        return [{"name": name, "role": role} for name, role in roles_of.items()]
     if table is None:
         return (_array_columns(data) if data.schema.array else []) + _label_columns(data)
     return _table_columns(data, table)

@@ -158,7 +158,8 @@ def _values(column: Section) -> str | Text:
             facts.append(f"{column.get('tokenizer', 'a')} vocabulary of {column['vocab_size']:,}")
         elif column["role"] != "date" and low != high:
             is_noise = abs(column["mean"]) < 1e-6 * -low
-            facts.append(f"mean {'length ' * bool(unit)}{_figure(0 if is_noise else column['mean'])}")
+            is_length = bool(unit) and column["role"] not in _MEDIA_ROLES
+            facts.append(f"mean {'length ' * is_length}{_figure(0 if is_noise else column['mean'])}")
     facts += [f"shared with {quoted(column['shares'])}"] if column.get("shares") else []
     facts += [f"in the pair {listed(column['pair'])}"] if "pair" in column else []
     facts += [f"as {quoted(column['key'])}"] if "key" in column else []

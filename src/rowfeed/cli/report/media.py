@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,9 +16,10 @@ from rowfeed.errors import DataError
 from rowfeed.schema.features.media import picture_files
 from rowfeed.schema.features.media.cell import MediaCell
 from rowfeed.schema.features.media.image import Image
-from rowfeed.schema.features.media.mask import Mask
+from rowfeed.schema.features.media.mask import UNLABELLED, Mask
 from rowfeed.schema.features.media.sound import clip
 from rowfeed.schema.features.media.sound.headers import Unusable
+from rowfeed.schema.features.target import Label
 from rowfeed.table.source import TableSource, gathered_rows
 
 Section = dict[str, Any]
@@ -36,7 +38,7 @@ def describe_media(data: Dataset | Stream) -> Section:
     def measured(column: str, measure: Callable[[MediaCell], Facts]) -> list[Facts]:
         return [*_measured(origin, rows, column, measure, is_strict=sample is data)]
 
-    if (image := schema.image) and (pictures := measured(image.name, lambda cell: _picture(cell, image))):
+    if (image := schema.image) and (pictures := measured(image.name, partial(_picture, recipe=image))):
         widths, heights, formats, modes = zip(*pictures, strict=True)
         media["image"] = {"column": image.name, "sampled": len(pictures), "crop": image.size}
         media["image"] |= {"width": _spread(widths, "pixels"), "height": _spread(heights, "pixels")}
@@ -53,7 +55,7 @@ def describe_media(data: Dataset | Stream) -> Section:
             "read_as": {name: getattr(audio, name) for name in ("sample_rate", "duration", "mono")}
         }
     if mask := schema.mask:
-        media["mask"] = _masks(origin, rows, mask.with_classes(), is_strict=sample is data)
+        media["mask"] = _masks(origin, rows, mask, is_strict=sample is data)
     return media
 
 
@@ -83,24 +85,30 @@ def _clip(cell: MediaCell) -> tuple[float, int, int]:
 
 
 def _masks(origin: TableSource, rows: Indices, mask: Mask, is_strict: bool) -> Section:
-    """The shares are of the pixels that the centre crop keeps."""
-    decoder, count = origin.decoder.of([origin.decoder.schema.image, mask]), len(mask.classes)
-    pixels, sampled = np.zeros(count + 1, np.int64), 0
+    """The shares are of the pixels as the model gets them, without augmentation."""
+    decoder, pixels, sampled = origin.decoder.of([origin.decoder.schema.image, mask]), Counter[int](), 0
     for row in np.split(rows, len(rows)):
         out, (cells,) = allocate(decoder.fields(), 1), origin.table.cells(row, decoder.columns)
         if not (faults := decoder.decode(cells, out)):
-            pixels += np.bincount(class_or_count(out["y"], count).ravel(), minlength=count + 1)
+            values, counts = np.unique(out["y"], return_counts=True)
+            pixels.update(dict(zip(values.tolist(), counts.tolist(), strict=True)))
             sampled += 1
         elif is_strict:
             raise origin.error_at(row, faults[0], cells)
-    *shares, ignored = (pixels / max(1, pixels.sum())).tolist()
-    classes = [{"label": label, "share": share} for label, share in zip(mask.classes, shares, strict=True)]
-    return {"column": mask.name, "sampled": sampled, "classes": classes, "ignored_share": ignored}
+    total, labels = max(1, pixels.total()), classes_among(mask, [*pixels])
+    classes = [{"label": label, "share": pixels.pop(at, 0) / total} for at, label in enumerate(labels)]
+    return {
+        "column": mask.name,
+        "sampled": sampled,
+        "classes": classes,
+        "ignored_share": pixels.total() / total,
+    }
 
 
-def class_or_count(mask: Any, count: int) -> Any:
-    """A mask's `y`, with `count` for the pixels that have none of so many classes."""
-    return np.where((mask < 0) | (mask >= count), count, mask)
+def classes_among(mask: Mask, values: list[int]) -> tuple[Label, ...]:
+    """Unless they were given, those that some values of `y` imply. To know them all takes every mask."""
+    highest = max((value for value in values if value != UNLABELLED), default=-1)
+    return mask.classes or tuple(range(highest + 1))
 
 
 def _spread(values: tuple[float, ...], unit: str) -> Section:

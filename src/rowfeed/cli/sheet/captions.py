@@ -35,6 +35,8 @@ def _label(target: Target, y: Tensor) -> str:
 
 
 def _words(text: Text, x: Mapping[str, Any], row: int) -> str:
+    if text.tokenizer is None:
+        return str(x[f"{text.prefix}text" if text.is_input else "text_target"][row])
     if text.is_input:
         ids = x[f"{text.prefix}input_ids"][row][x[text.mask_key][row].bool()].tolist()
     else:

@@ -24,9 +24,7 @@ def sheet_of(batch: Any, schema: Schema) -> Figure:
         len(x["pixel_values" if schema.image else "input_values"]),
     )
     captions = [caption(schema, x, y, row) for row in range(count)]
-    colours = (
-        MaskColours(y.numpy(), schema.mask.with_classes().classes) if schema.mask and y is not None else None
-    )
+    colours = MaskColours(y.numpy(), schema.mask) if schema.mask and y is not None else None
     legend = colours.legend() if colours else []
 
     heights = [min(_TALLEST, _WIDTH * image.size[0] / image.size[1])] if image else []

@@ -8,10 +8,10 @@ from matplotlib.colors import hsv_to_rgb
 from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
-from rowfeed.cli.report.media import class_or_count
+from rowfeed.cli.report.media import classes_among
 from rowfeed.errors import printable
 from rowfeed.schema.features.media.image import Image
-from rowfeed.schema.features.target import Label
+from rowfeed.schema.features.media.mask import Mask
 
 _COVER = 0.5  # of a picture, by its mask
 _STRIPES = 40  # across a picture, where its pixels are ignored
@@ -24,8 +24,10 @@ _WINDOW_SECONDS, _DECIBELS = 0.032, 80
 class MaskColours:
     """For the masks `y`, `[B, H, W]`."""
 
-    def __init__(self, y: NDArray[Any], classes: tuple[Label, ...]) -> None:
-        self._classes, self._y, count = classes, class_or_count(y, len(classes)), len(classes)
+    def __init__(self, y: NDArray[Any], mask: Mask) -> None:
+        self._classes = classes_among(mask, np.unique(y).tolist())
+        count = len(self._classes)
+        self._y = np.where((y < 0) | (y >= count), count, y)  # the last colour is for what is ignored
         usual = np.array(colormaps["tab10"](np.arange(10)))[:, :3]
         hues = np.arange(count) * _GOLDEN_TURN % 1
         many = hsv_to_rgb(np.stack([hues, np.full(count, 0.9), 1 - np.arange(count) % 3 / 5], 1))
@@ -35,7 +37,8 @@ class MaskColours:
         y = self._y[row]
         stripes = np.indices(y.shape).sum(0) // max(1, max(y.shape) // _STRIPES) % 2
         covered = (1 - _COVER) * picture + _COVER * self._colours[y]
-        return np.where((y == len(self._classes))[..., None], stripes[..., None], covered)
+        drawn: NDArray[Any] = np.where((y == len(self._classes))[..., None], stripes[..., None], covered)
+        return drawn
 
     def legend(self) -> list[Patch]:
         """The commonest of the classes that the batch has, in their own order."""

@@ -69,7 +69,8 @@ class GroupSource(DecodingSource[SampledDecoder]):
         )
         # A group that no window holds is mixed poorly in any case, and its pages need the room.
         is_long = plan.block_rows * plan.row_bytes > WINDOW_BYTES and not plan.divides_blocks
-        usual = WINDOW_BYTES // (2 if is_long else 1)
+        # Pictures and clips need it too, as they are decoded after the window.
+        usual = WINDOW_BYTES // (2 if is_long or self._table.leaves.media else 1)
         return replace(plan, window=min(stream_pass.window or usual, MAX_WINDOW_ROWS * plan.row_bytes))
 
     def _pieces(self, stream_pass: StreamPass, position: Position) -> Generator[Decoded]:

@@ -22,9 +22,8 @@ from rowfeed.formats.tar.runs import runs_of
 from rowfeed.formats.tar.samples import Holding, Samples
 from rowfeed.schema.faults import FaultMessage
 from rowfeed.stages import stage
-from rowfeed.storage.file import File
+from rowfeed.storage.file import WHOLE_BYTES, File
 from rowfeed.storage.fingerprint import sampled_fingerprint
-from rowfeed.storage.path_list import WHOLE_BYTES
 from rowfeed.storage.unpacking import packing_of
 from rowfeed.table.bad_rows import LocatedFault
 from rowfeed.table.prepared.opening import TableRequest
@@ -146,7 +145,7 @@ class ShardSource(DecodingSource[SampledDecoder]):
         ids = sample_ids(number, samples)
 
         def fault(row: int, message: FaultMessage) -> LateFault:
-            (location,) = locations_of(samples.taken(slice(row, row + 1)), [None])
+            (location,) = locations_of(samples.taken(slice(row, row + 1)))
             return LateFault(
                 (samples.shard.name, int(ids[row])), message, lambda: LocatedFault(location, message)
             )

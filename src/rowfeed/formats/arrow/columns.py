@@ -16,6 +16,7 @@ from rowfeed.errors import DataError, quoted
 from rowfeed.formats.arrow.leaves import Leaf, misfit
 from rowfeed.formats.arrow.vectors import dense_values, is_vector, vector_sizes
 from rowfeed.schema.ops.cells import StoredType, native_rows
+from rowfeed.schema.ops.typed import arrow_indices
 from rowfeed.schema.values import Spelling
 from rowfeed.storage.file import Bytes
 
@@ -103,7 +104,8 @@ def cells_of(array: pa.Array, leaf: Leaf) -> pa.Array:
     if leaf.stored == "object":
         return pa.nulls(len(array), pa.float32())
     if leaf.classes:  # -1 is the label of a row that has none
-        array = pc.if_else(pc.less(array, 0), None, array)
+        zero = arrow_indices(np.zeros(1, np.int64))[0]  # pyarrow imports pandas to make a scalar
+        array = pc.if_else(pc.less(array, zero), pa.nulls(len(array), array.type), array)
     if isinstance(array, pa.DictionaryArray) and array.type.value_type in (pa.string(), pa.large_string()):
         array = array if array.type == _CODED_TEXT else array.cast(_CODED_TEXT)
     if not leaf.shape and (array.type.id in _NATIVE or _is_coded_text(array)):

@@ -18,23 +18,21 @@ from rowfeed.formats.json.shape import Shape, TooManyKeys
 from rowfeed.formats.tar.fields import JsonFields, json_lines
 from rowfeed.formats.tar.folders import ClassFolders
 from rowfeed.formats.tar.names import MEDIA, Kind, column_of, format_of, kind_of
-from rowfeed.formats.tar.samples import HELD, LACKING, SIZE, START, Samples, problem_of
+from rowfeed.formats.tar.samples import HELD, LACKING, SIZE, Samples, problem_of
 from rowfeed.schema.faults import Fault, FaultMessage
 from rowfeed.schema.features.media.cell import MediaCell
 from rowfeed.schema.naming import ColumnNames, loosely
 from rowfeed.schema.ops.cells import Cells, ColumnType, native_rows, text_cells
 from rowfeed.schema.values import Spelling
 from rowfeed.storage.archives.stretch import Stretch
-from rowfeed.storage.file import overlapped
-from rowfeed.storage.path_list import WHOLE_BYTES
+from rowfeed.storage.file import WHOLE_BYTES
 from rowfeed.table.table import RowLocation, spans
 from rowfeed.threads import in_turns
 
 KEY, LABEL = "__key__", "label"
 _SKIP = 'on_error="skip" to leave such samples out.'
 _NOUNS = {"image": "picture", "audio": "clip"}
-_BYTES_AT_ONCE = 2 << 20
-_SHARDS_AT_ONCE = 8
+_BYTES_AT_ONCE = 4 << 20
 _BOM = "\ufeff".encode()
 
 
@@ -277,10 +275,10 @@ def rows_of(parts: Sequence[Samples], rows: Indices) -> list[Samples]:
     return [parts[at].taken(own) for at, own in spans(rows, np.cumsum([part.rows for part in parts]))]
 
 
-def locations_of(part: Samples, rows: Sequence[int | None]) -> list[RowLocation]:
+def locations_of(part: Samples) -> list[RowLocation]:
     """A sample is named by the glob of its members."""
-    keys = zip(part.keys(), rows, strict=True)
-    return [RowLocation(f"tar://{key}.*::{part.shard.name}", None, row) for key, row in keys]
+    pairs = zip(part.keys(), part.origins(), strict=True)
+    return [RowLocation(f"tar://{key}.*::{shard.name}", None) for key, (shard, _) in pairs]
 
 
 def _type_of(kind: Kind, is_read_as_media: bool) -> ColumnType:
@@ -326,32 +324,24 @@ def _json_lines(members: Mapping[str, MemberColumn], parts: Sequence[Samples]) -
 
 
 def _urls(part: Samples, slots: Sequence[int], places: NDArray[np.int64]) -> list[str | None]:
+    found = zip(part.keys(), part.origins(), slots, places[:, SIZE].tolist(), strict=True)
     return [
-        None if size == LACKING else f"tar://{key}.{part.suffixes[slot]}::{part.shard.name}"
-        for key, slot, size in zip(part.keys(), slots, places[:, SIZE].tolist(), strict=True)
+        None if size == LACKING else f"tar://{key}.{part.suffixes[slot]}::{shard.name}"
+        for key, (shard, _), slot, size in found
     ]
 
 
 def _media(parts: Sequence[Samples], member: MemberColumn, _: None) -> Iterator[MediaCell]:
-    """Few are held at a time. Over a network, several shards are asked at once."""
-    jobs = []
+    """Few are held at a time, and a long one is left in its shard."""
     for part in parts:
         slots, places = _chosen(part, member)
-        urls = _urls(part, slots, places)
-        for rows in in_turns(range(part.rows), np.maximum(places[:, SIZE], 0).tolist(), _BYTES_AT_ONCE):
-            jobs.append((part, places[rows[0] : rows[-1] + 1], urls[rows[0] : rows[-1] + 1]))
-    waits = any(part.shard.concurrency and (places[:, HELD] < 0).any() for part, places, _ in jobs)
-    return chain.from_iterable(overlapped(lambda job: _fetched(*job), jobs, _SHARDS_AT_ONCE * waits))
-
-
-def _fetched(part: Samples, places: NDArray[np.int64], urls: Sequence[str | None]) -> list[MediaCell]:
-    is_left = (places[:, SIZE] > WHOLE_BYTES) & (places[:, HELD] < 0)
-    contents = iter(part.contents(places[~is_left]))
-    cells = []
-    for url, place, left in zip(urls, places.tolist(), is_left.tolist(), strict=True):
-        url, size = url or "", place[SIZE]
-        content = (
-            Stretch(part.shard, url, url.partition("::")[0], place[START], size) if left else next(contents)
-        )
-        cells.append(MediaCell(content, url) if size >= 0 else MediaCell(None, url, "the member is missing"))
-    return cells
+        urls, origins = _urls(part, slots, places), part.origins()
+        is_left = (places[:, SIZE] > WHOLE_BYTES) & (places[:, HELD] < 0)
+        sizes = np.maximum(places[:, SIZE], 0) * ~is_left
+        for rows in in_turns(range(part.rows), sizes.tolist(), _BYTES_AT_ONCE):
+            contents = iter(part.contents(places[rows][~is_left[rows]]))
+            for row, (start, size, _held) in zip(rows, places[rows].tolist(), strict=True):
+                url, (shard, first) = urls[row] or "", origins[row]
+                place = url.partition("::")[0]
+                content = Stretch(shard, url, place, start - first, size) if is_left[row] else next(contents)
+                yield MediaCell(content, url) if size >= 0 else MediaCell(None, url, "the member is missing")

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -11,15 +12,16 @@ import xxhash
 from rowfeed.arrays import Indices
 from rowfeed.errors import DataError
 from rowfeed.formats.tar.folders import telling_folders
+from rowfeed.formats.tar.joined import JoinedFiles
 from rowfeed.formats.tar.names import Grouping, grouping_of
-from rowfeed.formats.tar.samples import HELD, SIZE, Holding, Members, Samples
+from rowfeed.formats.tar.samples import HELD, SIZE, START, Holding, Members, Samples
 from rowfeed.storage.archives.tar import read_by_range, tar_members
 from rowfeed.storage.cache import DamagedEntry, cached
 from rowfeed.storage.file import File
 from rowfeed.storage.local import CachedFile, LocalFile
 from rowfeed.storage.unpacking import packing_of
 
-_VERSION = 2
+_VERSION = 3
 _HASHED_BYTES = 4 << 20
 
 
@@ -37,10 +39,43 @@ class ShardIndex:
     folders: Sequence[str]
     digests: Mapping[str, str]
 
-    def samples(self, rows: Indices) -> Samples:
-        width = 3 * 8 * len(self.suffixes)
-        found = self.stored.read_ranges(self.places_start + rows * width, np.full(len(rows), width))
-        return Samples(self.shard, self.suffixes, found.view(np.int64).reshape(len(rows), -1, 3), self.stored)
+
+class ShardIndexes:
+    """The samples of many shards, numbered through."""
+
+    def __init__(self, indexes: Sequence[ShardIndex]) -> None:
+        self._shards = JoinedFiles([one.shard for one in indexes])
+        self._stored = JoinedFiles([one.stored for one in indexes])
+        self._places_starts = self._stored.starts + [one.places_start for one in indexes]
+        self._firsts = np.cumsum([0, *(one.rows for one in indexes)])
+        layouts: dict[tuple[str, ...], int] = {}
+        self._layouts = np.array([layouts.setdefault((*one.suffixes,), len(layouts)) for one in indexes])
+        self._suffixes = [*layouts]
+
+    def __len__(self) -> int:
+        return int(self._firsts[-1])
+
+    def own_rows(self, rows: Indices) -> tuple[Indices, Indices]:
+        """Each row's shard, and its number there."""
+        numbers = self._firsts.searchsorted(rows, "right") - 1
+        return numbers, rows - self._firsts[numbers]
+
+    def samples(self, rows: Indices) -> list[Samples]:
+        """In one part for each run of shards that have the same suffixes."""
+        numbers, own = self.own_rows(rows)
+        cuts = [0, *(np.flatnonzero(np.diff(self._layouts[numbers])) + 1).tolist(), len(rows)]
+        return [self._part(numbers[at:stop], own[at:stop]) for at, stop in pairwise(cuts) if at < stop]
+
+    def _part(self, numbers: Indices, rows: Indices) -> Samples:
+        suffixes = self._suffixes[self._layouts[numbers[0]]]
+        width = 3 * 8 * len(suffixes)
+        found = self._stored.read_ranges(
+            self._places_starts[numbers] + rows * width, np.full(len(rows), width)
+        )
+        places = found.view(np.int64).reshape(len(rows), -1, 3)
+        places[:, :, START] += self._shards.starts[numbers, None]
+        places[:, :, HELD] += self._stored.starts[numbers, None] * (places[:, :, HELD] >= 0)
+        return Samples(self._shards, suffixes, places, self._stored)
 
 
 def refuse_packed(shard: File) -> None:

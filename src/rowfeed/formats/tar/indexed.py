@@ -11,16 +11,16 @@ import xxhash
 
 from rowfeed.arrays import Indices
 from rowfeed.formats.json.shape import Shape
-from rowfeed.formats.tar.columns import MemberColumn, SampleColumns, ShardRequest, json_shape, locations_of
+from rowfeed.formats.tar.columns import MemberColumn, SampleColumns, ShardRequest, json_shape
 from rowfeed.formats.tar.heads import ShardHeads, class_folders
-from rowfeed.formats.tar.index import index_of, refuse_packed
+from rowfeed.formats.tar.index import ShardIndex, ShardIndexes, index_of, refuse_packed
 from rowfeed.formats.tar.samples import Samples
 from rowfeed.formats.tar.table import SampleTable
 from rowfeed.order.views import AllRows
 from rowfeed.schema.naming import loosely
 from rowfeed.storage.file import File
 from rowfeed.storage.fingerprint import sampled_fingerprint
-from rowfeed.table.table import RowLocation, name_of, spans
+from rowfeed.table.table import RowLocation, name_of
 from rowfeed.threads import ordered_map
 
 _HEAD_MEMBERS, _HEAD_BYTES = 256, 1 << 20
@@ -34,42 +34,40 @@ class ShardTable(SampleTable):
         head = ShardHeads(shards, request, 1, _HEAD_MEMBERS, _HEAD_BYTES)
         words = _words_in_use(head.sample_columns, request)
         index = partial(index_of, grouping=head.grouping, words=words)
-        self._indexes = [*ordered_map(index, shards, concurrency or _LOCAL_THREADS)]
-        self._ends = np.cumsum([one.rows for one in self._indexes])
+        indexes = [*ordered_map(index, shards, concurrency or _LOCAL_THREADS)]
+        self._index = ShardIndexes(indexes)
         self._sizes = Counter[str]()
-        for one in self._indexes:
+        for one in indexes:
             self._sizes.update(one.sizes)
         self.key = [head.grouping, words]
         folders = None
-        if all(one.grouping == "none" for one in self._indexes):
-            folders = class_folders(chain.from_iterable(one.folders for one in self._indexes), request, False)
+        if all(one.grouping == "none" for one in indexes):
+            folders = class_folders(chain.from_iterable(one.folders for one in indexes), request, False)
         shape_of = self._shape if words is None or {"json", "jsn"} & {*words} else head.shape
         self._use(SampleColumns(self.name, self._sizes.keys(), folders, shape_of, request), concurrency)
-        self.fingerprint, self.key = self._identified(), [self.key, self.sample_columns.key]
+        self.fingerprint, self.key = self._identified(indexes), [self.key, self.sample_columns.key]
         self.broken = np.frombuffer(self.remembered("broken", None, (), self._broken), np.int64)
 
     def __len__(self) -> int:
-        return int(self._ends[-1])
+        return len(self._index)
 
     def locations(self, rows: Indices) -> list[RowLocation]:
-        found = (
-            locations_of(self._indexes[at].samples(own), own.tolist()) for at, own in spans(rows, self._ends)
-        )
-        return [*chain.from_iterable(found)]
+        pairs = zip(super().locations(rows), self._index.own_rows(rows)[1].tolist(), strict=True)
+        return [location._replace(row=row) for location, row in pairs]
 
     def _samples(self, rows: Indices) -> list[Samples]:
-        return [self._indexes[at].samples(own) for at, own in spans(rows, self._ends)]
+        return self._index.samples(rows)
 
     def _stored_bytes(self, members: Collection[MemberColumn]) -> int:
         return sum(
             size for suffix, size in self._sizes.items() for one in members if suffix and one.has(suffix)
         )
 
-    def _identified(self) -> str:
+    def _identified(self, indexes: Sequence[ShardIndex]) -> str:
         """By the keys and the members in use, and by a sample of all the bytes."""
         used = self.sample_columns.used.values()
         suffixes = {suffix for suffix in self._sizes if not suffix or any(one.has(suffix) for one in used)}
-        digests = (own for one in self._indexes for suffix, own in one.digests.items() if suffix in suffixes)
+        digests = (own for one in indexes for suffix, own in one.digests.items() if suffix in suffixes)
         return xxhash.xxh3_128_hexdigest("".join([sampled_fingerprint(self.files), *digests]).encode())
 
     def _shape(self, members: Mapping[str, MemberColumn]) -> Shape:

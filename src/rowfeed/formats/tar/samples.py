@@ -1,4 +1,4 @@
-"""`Samples`: where the members of some of one shard's samples lie."""
+"""`Samples`: where the members of some samples lie."""
 
 import json
 from array import array
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from rowfeed.arrays import Indices
 from rowfeed.errors import DataError, listed
+from rowfeed.formats.tar.joined import JoinedFiles
 from rowfeed.formats.tar.names import MEDIA, Grouping, is_data, kind_of, parted
 from rowfeed.storage.archives.limits import MAX_MEMBER_BYTES
 from rowfeed.storage.archives.tar import DEAD_LINK, SPARSE, Read, TarMember, content_of, followed
@@ -53,6 +54,17 @@ class Samples(NamedTuple):
 
     def keys(self) -> list[str]:
         return [key.decode(errors="surrogateescape") for key in self.contents(self.places[:, 0])]
+
+    def origins(self) -> list[tuple[File, int]]:
+        """Each sample's own shard, and where that starts in `shard`."""
+        if not isinstance(joined := self.shard, JoinedFiles):
+            return [(joined, 0)] * self.rows
+        numbers = joined.numbers(self.places[:, 0, START])
+        return [
+            *zip(
+                map(joined.files.__getitem__, numbers.tolist()), joined.starts[numbers].tolist(), strict=True
+            )
+        ]
 
     def contents(self, places: NDArray[np.int64]) -> list[bytes]:
         """Those of some places, `[member, 3]`. A member that is lacking or bad is empty."""
@@ -165,7 +177,8 @@ class Members:
         rows, columns, members = np.array(cells, np.int64).reshape(-1, 3).T
         places[rows, columns] = np.array(self._places, np.int64).reshape(-1, 3)[members]
         places[:, 0] = np.array(keys, np.int64).reshape(-1, 3)
-        return [*slots], places, folders
+        suffixes = sorted(slots)
+        return suffixes, places[:, [slots[suffix] for suffix in suffixes]], folders
 
     def _too_many_suffixes(self, suffixes: Sequence[str]) -> DataError:
         return DataError(

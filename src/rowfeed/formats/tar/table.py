@@ -58,7 +58,7 @@ class SampleTable(Table):
         )
 
     def locations(self, rows: Indices) -> list[RowLocation]:
-        return [where for part in self._samples(rows) for where in locations_of(part, [None] * part.rows)]
+        return [where for part in self._samples(rows) for where in locations_of(part)]
 
     def runs(self, rows: RowView, columns: Collection[int]) -> Iterator[Indices]:
         return self._runs_of(rows, self.sample_columns.members_at(columns).values())

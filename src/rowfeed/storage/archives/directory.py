@@ -55,7 +55,7 @@ class Directory:
 
     @property
     def nbytes(self) -> int:
-        return self.names.nbytes + self._members.nbytes
+        return self.names.nbytes + len(self._members) * MEMBER.itemsize
 
     def member(self, path: str) -> Member | None:
         index = self.names.find(path) if path else None

@@ -53,4 +53,4 @@ class SortedNames:
         return self._text[self._ends[index] : self._ends[index + 1]]
 
     def _place_of(self, key: bytes) -> int:
-        return bisect_left(range(len(self)), key, key=self._key)
+        return bisect_left(range(len(self)), bytearray(key), key=self._key)

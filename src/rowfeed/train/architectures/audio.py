@@ -38,7 +38,7 @@ class LogMel(nn.Module):
             padded = functional.pad(samples.float(), (0, size - 1))
             spectra = torch.fft.rfft(padded.unfold(-1, size, self.hop) * self.window.float())
             power = (spectra.real.square() + spectra.imag.square()) @ self.filters.float().T
-        levels = ((power + _SILENCE).log() - _USUAL_LOG_POWER) / _LOG_POWER_SPREAD
+        levels: Tensor = ((power + _SILENCE).log() - _USUAL_LOG_POWER) / _LOG_POWER_SPREAD
         return levels.transpose(-1, -2).flatten(1, -2).to(self.window.dtype)
 
 

@@ -3,13 +3,13 @@
 from math import ceil, log2
 from typing import Any
 
-from rowfeed.train.networks import CNN
+from rowfeed.train.networks import CNN, Network
 
 _SMALLEST_PICTURE = 8
 _MOST_CHANNELS = 4
 
 
-def for_picture(shape: tuple[int, ...], head: dict[str, Any]) -> CNN | None:
+def for_picture(shape: tuple[int, ...], head: dict[str, Any]) -> Network | None:
     """None unless one row of this shape looks like a picture."""
     if len(shape) not in (2, 3):
         return None

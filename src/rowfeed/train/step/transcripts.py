@@ -64,7 +64,7 @@ class Transcripts:
         total = functional.ctc_loss(chances, tokens, frames, counts, self._blank, "sum", zero_infinity=True)
         mass, extras = max(1, len(tokens)), {}
         if is_scored:
-            pairs = zip(self.ids(logits, x).cpu(), tokens.cpu().split(counts.tolist()), strict=True)
+            pairs = zip(self.ids(logits, x).cpu(), torch.split(tokens.cpu(), counts.tolist()), strict=True)
             errors = sum(_edits(found[found != IGNORED].tolist(), wanted.numpy()) for found, wanted in pairs)
             extras[_RATE_NAMES.get(str(self.text.tokenizer), "token_error_rate")] = errors / mass
         return Outcome(total.to(logits.device) / mass, len(labels), mass, extras=extras, by_token=True)

@@ -19,7 +19,7 @@ from rowfeed.storage.archives.stretch import Stretch
 from rowfeed.storage.file import WHOLE_BYTES, Bytes, File
 
 PIECE_BYTES = 2 << 20
-KEPT_BYTES = 64 << 20  # of what was unpacked whole
+KEPT_BYTES = 16 << 20  # of what was unpacked whole
 UNPACKED_WHOLE = 16 << 20  # more is unpacked a piece at a time, where the codec allows
 NEAR_BYTES = 4 << 10
 _STREAMED = ("zstd", "gzip", "brotli", "lz4")
@@ -134,7 +134,7 @@ class Packed:
 
     def unpacked(self, stored: Bytes, size: int) -> Bytes:
         with blaming(self.file, self._problem):
-            content = np.frombuffer(pa.Codec(self.codec).decompress(stored, size), np.uint8)
+            content = np.frombuffer(pa.Codec(self.codec).decompress(stored, size, asbytes=True), np.uint8)
         if len(content) != size:
             raise self.damaged()
         return content

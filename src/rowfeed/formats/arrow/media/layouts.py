@@ -11,6 +11,7 @@ _MOST_WASTE = 2  # rows unpacked for each row that is used
 # These pass over a picture in a fortieth of the time that decoding it takes.
 _FAST_CODECS, _MOST_FAST_WASTE = ("zstd", "lz4"), 32
 _SORTED_BLOCKS, _MIXED_BLOCKS = 64, 16  # into which a longer stretch of theirs is cut
+_SMALL_FAST_BYTES = 64 << 20  # of a table that may be unpacked for each few rows
 _LONG_BLOCK_BYTES = 64 << 20
 
 
@@ -23,7 +24,8 @@ def indexed_layout(groups: Layout, entry: tuple[int, str], holds_others: bool, n
     """By row where that is cheap, for which the table must hold its other columns in memory."""
     (rows, codec), count, size = entry, sum(groups.segment_rows), groups.stored_row_bytes
     by_row = Layout((count,), (1,), size, by_row=True, concurrency=groups.concurrency)
-    if holds_others and (rows <= _MOST_WASTE or count * size <= KEPT_BYTES):
+    small = _SMALL_FAST_BYTES if codec in _FAST_CODECS else KEPT_BYTES
+    if holds_others and (rows <= _MOST_WASTE or count * size <= small):
         return by_row
     if not holds_others or codec not in _FAST_CODECS:
         return entered_layout(groups, entry)

@@ -187,9 +187,7 @@ def crop_picture(
         size, wanted = image.size[::-1] if swapped else image.size, (out.shape[1], out.shape[0])
         across, down, colours, transposed = recipe.crop(size, wanted, seed)
         orientation = (orientation_of(image) or 1) if recipe.whole else 1
-        placement = Placement(
-            *size, orientation, across.start, across.stop, down.start, down.stop, transposed
-        )
+        placement = Placement(size[0], size[1], orientation, *across[:2], *down[:2], transposed)
         if swapped:
             across, down = down, across
         across, down = across.mirrored() if reversed_x else across, down.mirrored() if reversed_y else down

@@ -121,7 +121,7 @@ def _edges(read: Read, size: int, offset: int, first: _Header) -> "array[int]":
 def _next_frame(read: Read, size: int, start: int) -> int | None:
     piece = read(start, 2 * _SEARCHED_BYTES)
     for match in _SYNC.finditer(piece, 0, _SEARCHED_BYTES):
-        offset, forms = match.start(), []
+        offset, forms = match.start(), list[tuple[int, int, int]]()
         while len(forms) < _FRAMES_IN_A_ROW and (header := _header(piece[offset : offset + 4])):
             offset += header.size
             forms.append(header.form)

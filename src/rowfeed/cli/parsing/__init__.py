@@ -1,0 +1,1 @@
+"""Where the commands depart from the parser's own ways."""
