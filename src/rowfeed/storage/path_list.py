@@ -4,6 +4,8 @@ import os
 import secrets
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import TypeAlias, TypeVar
 
 import xxhash
@@ -12,8 +14,16 @@ from rowfeed.compat import old_rules
 from rowfeed.errors import DataError, listed, quoted
 from rowfeed.stages import stage
 from rowfeed.storage.file import WHOLE_BYTES, File, Unreadable
-from rowfeed.storage.files import Options, joined, local_file
-from rowfeed.storage.folders.written_paths import Suffixes, files_with_stem, is_id, spellings, tidied
+from rowfeed.storage.files import Options, is_folder, joined, local_file, walk
+from rowfeed.storage.folders.sorted_names import SortedNames, key_of
+from rowfeed.storage.folders.written_paths import (
+    Suffixes,
+    files_with_stem,
+    is_id,
+    spellings,
+    split_glob,
+    tidied,
+)
 from rowfeed.storage.local import Stamp, absolute
 from rowfeed.storage.remote.opening import store_of
 from rowfeed.storage.remote.store import READERS, Store
@@ -32,12 +42,12 @@ class FileRoot:
     """The folder that paths start from, unless they are absolute or URLs.
 
     A path that leads to no file is tried with slashes for backslashes, in Unicode's other form, and as an id:
-    the name of a file less one of `suffixes`.
+    the name of a file less one of `suffixes`. A `root` with "*" stands for each folder that it matches.
     """
 
     def __init__(self, root: str = "", storage_options: Options = None, *, is_known: bool = True) -> None:
         self._is_known = is_known
-        self._shown, self.location = root, root if is_url(root) else absolute(root)
+        self.shown, self.location = root, root if is_url(root) else absolute(root)
         self.storage_options = storage_options
         self._stores: dict[str, Store] = {}
         self._token = secrets.token_bytes(8)  # under which its folders' listings are remembered
@@ -46,7 +56,11 @@ class FileRoot:
 
     def name(self, path: str) -> str:
         """As the user would write it, less any credentials."""
-        return redacted(joined(self._shown, path))
+        return redacted(joined(self.shown, path))
+
+    def full(self, path: str) -> str:
+        """The same from whichever folder it starts."""
+        return place if is_url(place := joined(self.location, path)) else absolute(place)
 
     def concurrency(self, path: str) -> int:
         place = joined(self.location, path)
@@ -107,6 +121,12 @@ class FileRoot:
         return _ambiguous(files) if files[1:] else next(self._answers(ask, files))
 
     def _meant_by(self, path: str, suffixes: Suffixes) -> list[str]:
+        top, pattern = split_glob(self.location)
+        for spelling in spellings(path) if pattern else ():
+            names, ends = self._in_matched_folders, ("", *suffixes)
+            found = (names[at].partition("\n") for mark in "\n." for at in names.starting(spelling + mark))
+            if files := [joined(top, name) for own, _, name in found if own[len(spelling) :].lower() in ends]:
+                return files
         for spelling in spellings(path) if is_id(path, suffixes) else ():
             above, slash, stem = spelling.rpartition("/")
             folder = self._placed(above + slash)
@@ -114,6 +134,17 @@ class FileRoot:
             if names:
                 return [above + slash + name for name in names]
         return []
+
+    @cached_property
+    def _in_matched_folders(self) -> SortedNames:
+        """Each is a file's path within its folder, and on a second line its path from above them all."""
+        top, pattern = split_glob(self.location)
+        depth, keys = pattern.count("/") + 1, []
+        for name in walk(top, self.storage_options) if is_folder(top, self.storage_options) else ():
+            parts = name.split("/", depth)
+            if parts[depth:] and fnmatchcase("/".join(parts[:depth]), pattern):
+                keys.append(key_of(f"{parts[depth]}\n{name}"))
+        return SortedNames(sorted(keys))
 
     def _answers(self, ask: Ask[Answer], paths: Sequence[str]) -> Iterator[Answer | None]:
         """A list may name several hosts or archives, in any order. Each is asked once."""
@@ -183,9 +214,10 @@ def _root_of(place: str) -> str:
 
 
 def _ambiguous(files: list[str]) -> Unreadable:
-    return Unreadable(
-        f"this could mean {listed([*map(os.path.basename, files)])}. Give the suffix in the list"
-    )
+    shared = os.path.commonprefix(shown := [*map(redacted, files)]).rfind("/") + 1  # noqa: RUF071
+    names = [name[shared:] for name in shown]
+    advice = "Give the folder" if "/" in names[0].partition("::")[0] else "Give the suffix"
+    return Unreadable(f"this could mean {listed(names)}. {advice} in the list")
 
 
 def _contents(store: Store | None, places: list[str]) -> Iterable[Content]:

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from math import nan
 from typing import Any
@@ -23,7 +24,7 @@ from rowfeed.formats.json.columns import JsonChoices
 from rowfeed.formats.json.format import detect_jsonl
 from rowfeed.formats.lines.format import MAX_ROW_BYTES, Head, LineFormat, Syntax, read_head
 from rowfeed.formats.lines.table import IndexedLines, LineFiles, readable_files
-from rowfeed.formats.media.kinds import IMAGES
+from rowfeed.formats.media.kinds import IMAGES, MediaKind
 from rowfeed.formats.media.lists import FileList
 from rowfeed.formats.parquet.format import ParquetFormat
 from rowfeed.order.views import AllRows, usable_rows
@@ -37,27 +38,28 @@ from rowfeed.schema.summaries import SummaryRequest
 from rowfeed.schema.values import Spelling, tidy
 from rowfeed.storage.files import Options, find_files
 from rowfeed.storage.path_list import FileRoot, PathList
-from rowfeed.storage.remote.urls import redacted
+from rowfeed.storage.remote.urls import is_url, redacted
 from rowfeed.storage.unpacking import plain_suffix
 from rowfeed.table.bad_rows import Checker
 from rowfeed.table.media import LabelColumn, lists_as_text
 from rowfeed.table.table import Table
 
 _BYTES_AT_ONCE = 64 << 10  # as stored; their Python objects then stay in the processor's cache
+_LONGEST_NAME = 200
 PLACES = re.compile(r"(\[\d+\])+$")
 PANDAS_INDEX = ("Unnamed: 0", "", "__index_level_0__")
 
 
-def open_listing(given: Any, encoding: str | None, skips: bool, storage_options: Options) -> Table:
+def open_listing(given: Any, encoding: str | None, skips: bool, root: FileRoot, features: Any) -> Table:
     """`given` is a path, a data frame or a dict of columns."""
     if not isinstance(given, str | os.PathLike):
         return FrameTable(pa.table(given), "the table")
-    files = find_files(given, None, storage_options)
+    files = find_files(given, None, root.storage_options)
     if (suffix := plain_suffix(files[0].name)) == ".parquet":
         return GroupedTable(ParquetFormat(), files, RequestedColumns())
     json_lines = partial(detect_jsonl, choices=JsonChoices(by_old_rules=old_rules()))
     try:
-        detect = json_lines if suffix == ".jsonl" else _csv
+        detect = json_lines if suffix == ".jsonl" else partial(_csv, root=root, features=features)
         lines = LineFiles(readable_files(files, encoding), detect, read_head, MAX_ROW_BYTES)
     except DataError as error:
         raise DataError(
@@ -72,6 +74,7 @@ def listed_images(
     root: str,
     features: Any,
     label: Any,
+    has_masks: bool,
     like: Schema | None,
     lists: WholeLists,
     are_classes: bool,
@@ -86,9 +89,8 @@ def listed_images(
     path_column, *extra = whole.resolve("features", features) or [_path_column(whole, first)]
     if extra:
         raise ValueError(f"features= names the one column of paths, not {quoted(features)}.")
-    labels: dict[str, list[Any]] = {
-        name: [] for name in whole.resolve("label", label) or _implied_labels(whole, path_column, like)
-    }
+    named = [] if has_masks else whole.resolve("label", label) or _implied_labels(whole, path_column, like)
+    labels: dict[str, list[Any]] = {name: [] for name in named}
     explained = Checker(table, Decoder(Schema(), {}), skips=True).explain(table.broken)
     faults = {row: message.reason for row, (_, message) in zip(table.broken.tolist(), explained, strict=True)}
 
@@ -117,14 +119,25 @@ def listed_images(
     return FileList(IMAGES, table.name, found, columns, table, faults)
 
 
-def _csv(head: Head) -> LineFormat:
-    return detect_csv(head, list_layout(head, lambda cell: IMAGES.has(redacted(cell))))
+def _csv(head: Head, root: FileRoot, features: Any) -> LineFormat:
+    return detect_csv(head, list_layout(head, IMAGES, root, features))
 
 
-def list_layout(head: Head, is_file: Callable[[str], bool], sep: str | None = None) -> CsvChoices:
+def list_layout(
+    head: Head, kind: MediaKind, root: FileRoot, features: Any, sep: str | None = None
+) -> CsvChoices:
     """A list is all text, so it is the name of a file that tells a row from a header."""
     start = head.after_lines(0, Syntax(lines=False))
     rows = sample_rows(head, start, find_syntax(head, start, sep, None))
+    has_ids = not old_rules() and (features is not None or all(len(row.cells) == 1 for row in rows))
+
+    def is_file(cell: str) -> bool:
+        if (is_named := kind.has(redacted(cell.strip()))) or not has_ids or is_url(cell):
+            return is_named
+        with suppress(OSError, ValueError):
+            return 0 < len(cell) < _LONGEST_NAME and next(root.contents([cell], kind.suffixes)) is not None
+        return False
+
     spaced = [len(row.cells) == 1 and " " in row.cells[0] for row in rows]
     if not sep and any(spaced[:1]) and (all(spaced) or is_file(rows[0].cells[0].split()[0])):
         sep, rows = ALIGNED, sample_rows(head, start, find_syntax(head, start, ALIGNED, None))
@@ -173,6 +186,8 @@ def _path_column(columns: ColumnNames, first: dict[str, Any]) -> str:
     for name in columns.names:
         if isinstance(value := value_at(first, name), str) and IMAGES.has(redacted(value.strip())):
             return name
+    if len(columns.names) == 1 and not old_rules():
+        return columns.names[0]
     raise DataError(
         f"none of the columns {listed(columns.names)} starts with the name of an image file. "
         "Pass the column of paths as features=.",

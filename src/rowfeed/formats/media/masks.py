@@ -1,51 +1,81 @@
-"""Pairing pictures with a folder of masks, by their names less the suffix."""
+"""Pairing pictures with a folder of masks, by their names less the suffix and any ending that all have."""
 
 import os
 import posixpath
+import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from fnmatch import fnmatchcase
+from itertools import chain, product
 
 from rowfeed.errors import DataError, listed, printable, quoted
 from rowfeed.formats.media.kinds import IMAGES
 from rowfeed.formats.media.lists import FileList
 from rowfeed.storage.archives.folders import walk_together
 from rowfeed.storage.files import Options, joined
-from rowfeed.storage.path_list import PathList
+from rowfeed.storage.folders.written_paths import split_glob
+from rowfeed.storage.path_list import FileRoot, PathList
 from rowfeed.storage.remote.urls import is_url, links_of, redacted
 
+_ENDING = re.compile(r"[-_. ](?=[^\W\d_][^/]*$)")  # a word and not a number, which would tell files apart
 
-def with_masks(files: FileList, folders: Sequence[str], storage_options: Options) -> FileList:
-    """`folders` make up one. Folders that all the pictures share, such as "images/", need not be in it."""
-    shown, masks = redacted(folders[0]), dict[str, list[str]]()
+
+def with_masks(files: FileList, places: Sequence[str], storage_options: Options) -> FileList:
+    """`places` are folders or globs that make up one. Folders that all the pictures share may be absent."""
+    shown, masks = redacted(places[0]), dict[str, list[str]]()
+    folders, pattern = [split_glob(one)[0] for one in places], split_glob(places[0])[1].replace("**/", "*")
     for name, folder in walk_together(folders, storage_options):
-        if IMAGES.has(name):
+        if IMAGES.has(name) and fnmatchcase(name, pattern or "*"):
             masks.setdefault(_stem(name), []).append(joined(folder, name) if folders[1:] else name)
+    root = "" if folders[1:] else folders[0]
+    if pattern and not files.listing:
+        files = _without(files, FileRoot(root, storage_options), [*chain(*masks.values())])
     stems = [_stem(files.paths.path(row)) for row in range(len(files.paths))]
     first, last = min(stems), max(stems)
     starts = [
         0,
         *(at + 1 for at, mark in enumerate(first) if mark == "/" and last.startswith(first[: at + 1])),
     ]
-    start = next((at for at in starts if any(stem[at:] in masks for stem in stems)), None)
-    if start is None:
+    for ours, theirs, start in product(_endings(stems), _endings(masks), starts):
+        if any(stem[start:].removesuffix(ours) + theirs in masks for stem in stems):
+            break
+    else:
         held = f"it has {listed([names[0] for names in masks.values()][:3])}" if masks else "it has no images"
         raise DataError(
             f"no mask is named as a picture is, such as {quoted(stems[0][starts[-1] :])} with any suffix: "
-            f"{held}. If they go by other names, list the pairs in a table, and name its column in mask=.",
+            f'{held}. Pick among several kinds with a glob, such as mask="masks/*_ids.png". If they go by '
+            "other names, list the pairs in a table, and name its column in mask=.",
             path=shown,
         )
-    faults = {}
+    faults = {**files.faults}
 
     def paired() -> Iterator[str]:
         for row, stem in enumerate(stems):
-            if len(found := masks.get(stem[start:], [""])) > 1:
+            wanted = stem[start:].removesuffix(ours) + theirs
+            if len(found := masks.get(wanted, [""])) > 1:
                 faults[row] = f"its mask could be any of {listed([*map(redacted, found)])}."
             elif not found[0]:
-                faults[row] = f"it has no mask: there is no {quoted(stem[start:])} in {printable(shown)}."
+                faults.setdefault(row, f"it has no mask: there is no {quoted(wanted)} in {printable(shown)}.")
             yield found[0]
 
-    paths = PathList("" if folders[1:] else folders[0], paired(), storage_options)
-    return files._replace(masks=paths, faults=faults)
+    return files._replace(masks=PathList(root, paired(), storage_options), faults=faults)
+
+
+def _endings(stems: Collection[str]) -> list[str]:
+    """Those that all have, such as "_mask", from none to the longest."""
+    shared = os.path.commonprefix([stem[::-1] for stem in stems])[::-1]  # noqa: RUF071
+    return ["", *reversed([shared[found.start() :] for found in _ENDING.finditer(shared)])]
+
+
+def _without(files: FileList, root: FileRoot, masks: Sequence[str]) -> FileList:
+    """Masks that lie among the pictures are none of them."""
+    taken, own = {root.full(name) for name in masks}, files.paths.root
+    names = [name for name in map(files.paths.path, range(len(files.paths))) if own.full(name) not in taken]
+    if not names:
+        raise DataError(
+            "mask= matches every picture here. Pass a glob that only the masks match.", path=files.name
+        )
+    return files._replace(paths=PathList(own.shown, names, own.storage_options))
 
 
 def _stem(path: str) -> str:

@@ -92,6 +92,8 @@ def media_column(kind: MediaKind, table: FoundTable, options: Mapping[str, Any])
         return free[0]
     if table.suffixes and kind.option in free:  # 0.jpg beside 0.seg.png
         return kind.option
+    if [*table.columns.values()] == [""]:  # a list of ids
+        return next(iter(table.columns))
     if free:
         as_mask = ", and any masks as mask=" * (kind == IMAGES)
         raise DataError(

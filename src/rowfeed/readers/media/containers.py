@@ -12,14 +12,17 @@ from rowfeed.formats.media.folders import FolderContents
 from rowfeed.formats.media.kinds import IMAGES, START_BYTES, MediaKind
 from rowfeed.formats.media.lists import FileList, check_all_exist, from_paths
 from rowfeed.formats.media.masks import with_masks
+from rowfeed.formats.media.table import PATH
 from rowfeed.readers.any_format import FORMAT_OPTIONS, format_by_magic, format_by_suffix
 from rowfeed.readers.frames import as_arrow
 from rowfeed.readers.joins import is_frame
 from rowfeed.readers.media.columns import columns_asked
 from rowfeed.readers.media.inner_tables import has_column, own_columns, table_in
+from rowfeed.readers.media.labelled import listed_in
 from rowfeed.readers.media.places import folder_near, relative_to
-from rowfeed.readers.media.tables import TablePlace
+from rowfeed.readers.media.tables import TablePlace, glance_at
 from rowfeed.readers.options import like_schema, on_error_of
+from rowfeed.readers.roots import folder_of
 from rowfeed.readers.shards import SUFFIXES as TAR_SUFFIXES
 from rowfeed.storage.archives.folders import archive_kind, as_folders
 from rowfeed.storage.files import Options, all_spelled, expanded, find_files, is_folder, is_pipe, spelled
@@ -58,6 +61,27 @@ def find_container(kind: MediaKind, path: Any, options: Mapping[str, Any]) -> Fi
             return TablePlace(form, where, options)
     paths = PathList("", names if names == [where] else filter(kind.has, names), storage_options)
     return _as_given(FileList(kind, redacted(where), paths), options)
+
+
+def listed_with_masks(place: TablePlace) -> FileList | None:
+    """The pictures that a table lists, if `mask=` is a folder and none of its columns."""
+    options = place.options
+    if (
+        options.get("mask") is None
+        or place.format not in (*FORMAT_OPTIONS, "frame")
+        or place.holds_files(IMAGES)
+    ):
+        return None
+    folder = _mask_folder([folder_of(place.first, options.get("storage_options"))], options)
+    if folder is None or (table := glance_at(IMAGES, place)).find(options["mask"]):
+        return None
+    if asked := [*filter(table.find, columns_asked({**options, "features": None}) - {PATH})]:
+        raise DataError(
+            f"beside a folder of masks, a table only lists the pictures, so {quoted(min(asked))} cannot be "
+            "used. Give it a column of the masks' paths, and name that in mask=.",
+            path=table.name,
+        )
+    return _masked(listed_in(place, options), [folder], options)
 
 
 def _of_list(kind: MediaKind, given: Any, options: Mapping[str, Any]) -> FileList | TablePlace:

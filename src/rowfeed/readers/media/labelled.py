@@ -18,6 +18,7 @@ from rowfeed.schema.features.media.image import Image
 from rowfeed.schema.infer.media.images import ImageChoices, image_of
 from rowfeed.schema.naming import as_list
 from rowfeed.storage.archives.folders import check_table
+from rowfeed.storage.path_list import FileRoot
 from rowfeed.storage.remote.urls import is_in_archive, redacted, root_of
 from rowfeed.storage.unpacking import plain_suffix
 from rowfeed.table.media import lists_as_text, open_media
@@ -52,7 +53,7 @@ def labelled_images(found: FileList | TablePlace, options: Mapping[str, Any]) ->
     like, policy = like_schema(options.get("like")), on_error_of(options)
     choices = choices_of(options, None)
     recipe = image_of(Image.name, choices, like.image if like else None)
-    files = found if isinstance(found, FileList) else _listed(found, options)
+    files = found if isinstance(found, FileList) else listed_in(found, options)
     if (labels := options.get("labels")) is not None:
         lists = whole_lists(options, like.target if like else None)
         files = with_labels(files, lists_as_text(labels, lists), policy.skips)
@@ -64,10 +65,10 @@ def labelled_images(found: FileList | TablePlace, options: Mapping[str, Any]) ->
     return Dataset(source, transform=options.get("transform"))
 
 
-def _listed(place: TablePlace, options: Mapping[str, Any]) -> FileList:
+def listed_in(place: TablePlace, options: Mapping[str, Any]) -> FileList:
     like, skips = like_schema(options.get("like")), on_error_of(options).skips
     is_inside = is_in_archive(place.first)
-    root = root_of_table(place)
+    root = os.path.dirname(place.first) if (own := root_of_table(place)) is None else own
     if is_inside:
         check_table(place.path, options.get("storage_options"))
     files = listed_images(
@@ -75,11 +76,13 @@ def _listed(place: TablePlace, options: Mapping[str, Any]) -> FileList:
             place.path,
             options.get("encoding"),
             skips,
-            options.get("storage_options"),
+            FileRoot(root, options.get("storage_options")),
+            options.get("features"),
         ),
-        root=root if root is not None else os.path.dirname(place.first),
+        root=root,
         features=options.get("features"),
         label=options.get("label"),
+        has_masks=options.get("mask") is not None,
         like=like,
         lists=whole_lists(options, like.target if like else None),
         are_classes=options.get("task") == "classification" or options.get("classes") is not None,

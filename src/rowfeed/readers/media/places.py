@@ -8,6 +8,7 @@ from contextlib import suppress
 from rowfeed.errors import DataError, quoted
 from rowfeed.formats.media.kinds import MediaKind
 from rowfeed.storage.files import Options, PathLike, is_folder, joined, spelled, walk
+from rowfeed.storage.folders.written_paths import split_glob
 from rowfeed.storage.path_list import FileRoot
 from rowfeed.storage.remote.urls import is_in_archive, is_url, links_of, redacted, root_of
 
@@ -17,13 +18,16 @@ PATHS_TRIED = 8
 def folder_near(
     given: PathLike, near: str | None, storage_options: Options, *, or_here: bool = False
 ) -> str | None:
-    """`given` within the folder `near`, or within any above it in its archive, or else from here."""
+    """`given` within the folder `near`, or within any above it in its archive, or else from here.
+
+    A glob counts if the folder above its first "*" is there.
+    """
     name = spelled(given)
     is_relative = near is not None and not (is_url(name) or os.path.isabs(name))
     places = [joined(top, name) for top in _upwards(str(near))] if is_relative else []
     for place in [*places, name] if or_here else places:
         with suppress(FileNotFoundError):
-            if is_folder(place, storage_options):
+            if is_folder(split_glob(place)[0], storage_options):
                 return place
     return None
 
@@ -51,6 +55,7 @@ def check_root(kind: MediaKind, paths: Sequence[str], root: FileRoot, top: str, 
     advice = "If the paths start from another folder in it, pass that as root=."
     if folders:
         advice = f"Its paths start from another folder: pass root={' or '.join(map(quoted, folders[:3]))}."
+        advice += " A * in it stands for several folders."
     raise DataError(
         f"it lists {quoted(paths[0])}, and there is no {quoted(root.name(paths[0]), None)} in "
         f"{quoted(redacted(top), None)}. {advice}",

@@ -11,7 +11,7 @@ from rowfeed.data.stream import Stream
 from rowfeed.formats.media.kinds import CLIPS, IMAGES, MediaKind
 from rowfeed.formats.media.lists import FileList
 from rowfeed.readers.media.columns import with_columns
-from rowfeed.readers.media.containers import find_container
+from rowfeed.readers.media.containers import find_container, listed_with_masks
 from rowfeed.readers.media.labelled import labelled_images, needs_no_columns
 from rowfeed.readers.media.tables import streamed, table_at, table_of_files
 from rowfeed.readers.old_rules import takes_compat
@@ -75,8 +75,8 @@ def read_images(
     `path` is a folder, zip or tar with a subfolder for each class; a glob or a list of paths, with `labels`;
     WebDataset's tar shards; or a table whose column `features` holds the images, or their paths from `root`.
     Other columns are used where an option names them, as for `read_csv`. `mask` is a column, or a folder
-    of masks that are named as the images are. `transform` gets an upright RGB `PIL.Image`, and replaces
-    the recipe.
+    or glob of masks that are named as the images are. `transform` gets an upright RGB `PIL.Image`, and
+    replaces the recipe.
 
     >>> train, val = read_images("photos", augment=True).split(0.9, 0.1)
     >>> test = read_images("test-{00..15}.tar", like=train)
@@ -119,6 +119,8 @@ def _read(kind: MediaKind, path: Any, options: Mapping[str, Any], streaming: boo
     if kind == IMAGES:
         image_of(Image.name, choices_of(options, None), like.image if like else None)  # mistakes come first
     found = find_container(kind, path, {**options, "streaming": streaming})
+    if not isinstance(found, FileList) and (files := listed_with_masks(found)):
+        found, options = files, {**options, "features": None, "encoding": None}
     if kind == IMAGES and needs_no_columns(found, options, streaming):
         return streamed(labelled_images(found, options), streaming)
     table = table_of_files(found, options) if isinstance(found, FileList) else table_at(kind, found)

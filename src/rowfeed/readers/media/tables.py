@@ -3,7 +3,6 @@
 import os
 import warnings
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from typing import Any, cast
@@ -41,12 +40,11 @@ from rowfeed.schema.records import value_at
 from rowfeed.storage.archives.folders import check_table
 from rowfeed.storage.files import all_spelled, find_files, spelled
 from rowfeed.storage.path_list import FileRoot
-from rowfeed.storage.remote.urls import is_in_archive, is_url, redacted, root_of
+from rowfeed.storage.remote.urls import is_in_archive, redacted, root_of
 from rowfeed.table.media import LabelColumn, lists_as_text
 from rowfeed.table.prepared.opening import open_source
 
 _ROWS_LOOKED_AT = 32
-_LONGEST_NAME = 200
 _CSV_OPTIONS = (*FORMAT_OPTIONS["csv"], "ragged", "empty_rows", "check_totals")
 _OPTIONS_OF = {"csv": _CSV_OPTIONS, "jsonl": FORMAT_OPTIONS["jsonl"]}
 _ROWS: dict[str, Callable[..., Any]] = {
@@ -258,18 +256,9 @@ def _csv_layout(kind: MediaKind, place: TablePlace) -> dict[str, Any]:
     is_said = options.get("header", "auto") != "auto" or options.get("names") or options.get("skip_rows")
     if is_said or not (sep is None or (isinstance(sep, str) and len(sep) == 1)):
         return {}
-    root = _file_root(place)
-
-    def is_file(cell: str) -> bool:
-        """It may be an id, where `features=` says that there are such."""
-        if _is_file(kind, cell) or options.get("features") is None or is_url(cell):
-            return _is_file(kind, cell)
-        with suppress(OSError, ValueError):
-            return 0 < len(cell) < _LONGEST_NAME and next(root.contents([cell], kind.suffixes)) is not None
-        return False
-
     first = find_files(place.path, csv.SUFFIXES, options.get("storage_options"))[:1]
-    layout = list_layout(read_head(readable_files(first, options.get("encoding"))[0]), is_file, sep)
+    head = read_head(readable_files(first, options.get("encoding"))[0])
+    layout = list_layout(head, kind, _file_root(place), options.get("features"), sep)
     return {"sep": layout.sep, "header": layout.header, "names": layout.names}
 
 

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 import unicodedata
 from contextlib import suppress
 from functools import cache
@@ -36,6 +37,13 @@ def is_id(path: str, suffixes: Suffixes) -> bool:
     if not (path and suffixes) or is_http(path) or is_in_archive(path):
         return False
     return not redacted(path).lower().endswith(suffixes)
+
+
+def split_glob(path: str) -> tuple[str, str]:
+    """The folder above the first "*", and the pattern from there on, which is empty without one."""
+    if not (found := re.search(r"[^/\\]*\*.*", path.partition("::")[0])):
+        return path, ""
+    return path[: found.start()] + path[found.end() :] or ".", tidied(found[0])
 
 
 def files_with_stem(
