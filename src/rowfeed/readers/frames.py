@@ -1,5 +1,6 @@
 """`from_frame`: data that is in memory already."""
 
+import os
 import weakref
 from collections.abc import Mapping
 from contextlib import suppress
@@ -76,6 +77,11 @@ def as_arrow(frame: Any) -> pa.Table:
         raise TypeError(
             "from_frame takes a frame that is in memory. For a lazy one, call its collect() first."
         )
+    if hasattr(frame, "save_to_disk"):
+        raise TypeError(
+            'Pass one split of a Hugging Face data set as its table, split.with_format("arrow")[:], or as '
+            "the folder that its save_to_disk writes."
+        )
     if _is_pandas(frame):
         return _from_pandas(frame)
     if not is_frame(frame):
@@ -94,6 +100,8 @@ def as_arrow(frame: Any) -> pa.Table:
 
 def _as_column(values: Any) -> Any:
     """An array or tensor of several axes has a list for each row."""
+    if isinstance(values, list) and values and isinstance(values[0], os.PathLike):
+        return [one and os.fspath(one) for one in values]
     array = values.numpy(force=True) if isinstance(values, torch.Tensor) else values
     if not isinstance(array, np.ndarray) or array.ndim < 2:
         return array

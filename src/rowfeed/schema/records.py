@@ -44,7 +44,11 @@ class RecordEncoder:
         self._decoder = Decoder(schema, {name: place for place, name in enumerate(self._ops.columns)})
         needed = {*self._ops.needs(self._decoder.columns)}
         self._names = [name if place in needed else None for place, name in enumerate(own)]
-        self._media = {*schema.media_columns} - added - {*typed}
+        self._media = {
+            name: feature.kind
+            for feature in schema.features
+            for name in {*feature.media_columns} - added - {*typed}
+        }
         numbers = {name: column for name, column in typed.items() if column.type != "text"}
         self._formats = {one.name: one.date_format for one in schema.numbers}
         self._formats |= {name: column.date_format for name, column in numbers.items()}
@@ -67,7 +71,7 @@ class RecordEncoder:
         searchable = [_Record(record) for record in records]
         columns = [None if name is None else self._column(name, searchable) for name in self._names]
         loaders = {
-            at: partial(_media, name.removeprefix("<").removesuffix(">"), searchable)
+            at: partial(_media, _key_of(name, self._media[name], searchable), searchable)
             for at, name in enumerate(self._names)
             if name and name in self._media
         }
@@ -90,6 +94,14 @@ def _values(name: str, records: Sequence["_Record"]) -> list[Any]:
             "Give None for a missing value."
         )
     return values
+
+
+def _key_of(column: str, kind: str, records: Sequence["_Record"]) -> str:
+    """The files of a folder or a list are in no column of the user's."""
+    if column not in ("path", f"<{kind}>"):
+        return column
+    keys = ("path", kind) if column == "path" else (kind, "path")
+    return next((key for key in keys if any(one.look_up(key) is not _ABSENT for one in records)), keys[0])
 
 
 def _media(name: str, records: Sequence["_Record"], _: None) -> Iterator[MediaCell | str]:

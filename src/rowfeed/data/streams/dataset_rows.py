@@ -2,10 +2,12 @@
 
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
+from copy import copy
 from typing import Any
 
 from rowfeed.arrays import Indices
 from rowfeed.batch.batches import GROUP_BYTES, SOURCE_ROW, BatchRecipe
+from rowfeed.batch.pictures import gets_pictures
 from rowfeed.batch.rows import ArrayRows, RowBuffer
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.sources.row_reader import RowReader
@@ -70,6 +72,12 @@ class DatasetRows(OfDataset, CountedSource, SplitsItself):
 
     def without_augmentation(self) -> "DatasetRows":
         return DatasetRows(self._data.without_augmentation())
+
+    def for_transform(self, is_given: bool) -> "DatasetRows":
+        if not gets_pictures(self.schema) or is_given == (self.recipe.transforms.transform is not None):
+            return self
+        # The stream applies its own. This one only has the data set give pictures in place of tensors.
+        return DatasetRows(self._data.with_transform(copy if is_given else None))
 
     def plan(self, stream_pass: StreamPass) -> Plan:
         return self._data.plan(

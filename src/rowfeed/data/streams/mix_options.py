@@ -82,6 +82,7 @@ def _difference(ours: Schema, theirs: Schema) -> str | None:
     traits: dict[str, Callable[[Schema], Any]] = {
         "having a label": lambda schema: schema.target is not None,
         "having sample_weight=": lambda schema: schema.weight is not None,
+        "duration=": lambda schema: schema.audio and schema.audio.duration,
         "pad_to= or pack=": lambda schema: listed([one.pad_to for one in schema.padded]),
         # These are decoded whole, and a batch cuts all its rows at one length.
         "max_length=": lambda schema: listed(

@@ -39,7 +39,7 @@ def find_container(kind: MediaKind, path: Any, options: Mapping[str, Any]) -> Fi
     storage_options = options.get("storage_options")
     if isinstance(path, Mapping) or hasattr(path, "columns"):
         return TablePlace("frame", dict(path) if isinstance(path, Mapping) else path, options)
-    if is_frame(path) and hasattr(path, "schema"):  # as a column of paths has not
+    if hasattr(path, "save_to_disk") or (is_frame(path) and hasattr(path, "schema")):  # a column has none
         return TablePlace("frame", as_arrow(path), options)  # it may be a stream, which gives its rows once
     if not isinstance(path, str | os.PathLike):
         return _of_list(kind, path, options)

@@ -2,8 +2,11 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
+
+import pyarrow as pa
 
 from rowfeed.data.dataset import Dataset
 from rowfeed.formats.media.kinds import IMAGES
@@ -65,6 +68,13 @@ def labelled_images(found: FileList | TablePlace, options: Mapping[str, Any]) ->
     return Dataset(source, transform=options.get("transform"))
 
 
+def _frame_of(place: TablePlace) -> pa.Table:
+    """pyarrow's own puts an index last, as saved positions of columns expect. It fails on `Path`s."""
+    with suppress(pa.ArrowException):
+        return pa.table(place.path)
+    return place.frame
+
+
 def listed_in(place: TablePlace, options: Mapping[str, Any]) -> FileList:
     like, skips = like_schema(options.get("like")), on_error_of(options).skips
     is_inside = is_in_archive(place.first)
@@ -73,7 +83,7 @@ def listed_in(place: TablePlace, options: Mapping[str, Any]) -> FileList:
         check_table(place.path, options.get("storage_options"))
     files = listed_images(
         open_listing(
-            place.path,
+            _frame_of(place) if place.format == "frame" else place.path,
             options.get("encoding"),
             skips,
             FileRoot(root, options.get("storage_options")),

@@ -30,6 +30,11 @@ def holds_samples(data: object) -> bool:
     """Whether `data` needs a loader. Anything else that can be iterated is taken to hold batches."""
     if isinstance(data, str | os.PathLike):
         raise TypeError(f"The data must be opened first: pass rf.read({os.fspath(data)!r}, label=...).")
+    if isinstance(data, list | tuple) and data and isinstance(data[0], str | os.PathLike):
+        raise TypeError(
+            "Files must be opened first: pass rf.read(paths, like=train). To predict, you may also pass "
+            "a list of dicts by column name."
+        )
     is_pair = (
         isinstance(data, tuple) and data and all(isinstance(part, torch.Tensor | np.ndarray) for part in data)
     )

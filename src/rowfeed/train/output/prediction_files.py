@@ -15,6 +15,7 @@ from pyarrow import parquet
 
 from rowfeed.data.dataset import Dataset
 from rowfeed.errors import DataError, quoted
+from rowfeed.formats.media.kinds import kind_of_file
 from rowfeed.storage.atomic import replacing
 from rowfeed.storage.files import expanded
 from rowfeed.storage.remote.urls import is_url
@@ -60,8 +61,21 @@ def _write_csv(path: Path, tables: Iterable[Columns], separator: str, escape: bo
         writer = csv.writer(file, delimiter=separator)
         for number, columns in enumerate(tables):
             if number == 0:
+                _refuse_files(columns)
                 writer.writerow(_cells(list(columns), escape))
             writer.writerows(zip(*(_cells(column, escape) for column in columns.values()), strict=True))
+
+
+def _refuse_files(columns: Columns) -> None:
+    for name, column in columns.items():
+        first = next(filter(None, column), None) if isinstance(column, list) else None
+        content = first.get("bytes") if isinstance(first, dict) else first
+        if isinstance(content, bytes) and not content.isascii() and kind_of_file(content, ""):
+            other = quoted(f"{name}.path") if isinstance(first, dict) else "a column that names them"
+            raise ValueError(
+                f"keep= names {quoted(name)}, which holds whole files, and CSV cannot. Keep {other}, or "
+                "write Parquet."
+            )
 
 
 def _cells(column: Any, escape: bool) -> list[Any]:
