@@ -9,9 +9,10 @@ import numpy as np
 from rowfeed import _core
 from rowfeed.arrays import Arrays, Field, Ragged, Seeds
 from rowfeed.errors import counted
-from rowfeed.schema.faults import Fault, FaultMessage
+from rowfeed.schema.faults import Fault
 from rowfeed.schema.features.feature import Feature, Padding, Positions
 from rowfeed.schema.features.media.cell import MediaCell
+from rowfeed.schema.features.media.one_file import OneFile
 from rowfeed.schema.features.media.sound.clip import COPIED_BYTES, Clip, opened
 from rowfeed.schema.features.media.sound.headers import Unusable
 from rowfeed.schema.features.media.sound.resampling import resampled, resampled_length
@@ -33,7 +34,7 @@ class ClipSize(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Audio(Feature, kind="audio"):
+class Audio(OneFile, Feature, kind="audio"):
     """Gives `input_values`, float32 `[B, T]` or unless `mono` `[B, C, T]`, and a bool mask, `[B, T]`.
 
     With `duration`, in seconds, `T` is fixed, and a longer clip gives its middle or a part at random.
@@ -47,14 +48,6 @@ class Audio(Feature, kind="audio"):
     mask_key: str = "attention_mask"
     crops_at_random: bool = field(default=False, repr=False, compare=False)
     only_checks: bool = field(default=False, repr=False, compare=False)
-
-    @property
-    def columns(self) -> list[str]:
-        return [self.name]
-
-    @property
-    def media_columns(self) -> list[str]:
-        return [self.name]
 
     @property
     def suffixes(self) -> tuple[str, ...]:
@@ -118,11 +111,6 @@ class Audio(Feature, kind="audio"):
     def for_checking(self, skips: bool) -> Self | None:
         """Damage may lie anywhere in a file, and decoding all of each is too slow to do unasked."""
         return replace(self, only_checks=True) if skips else None
-
-    def message(self, fault: Fault, column: str) -> FaultMessage:
-        return FaultMessage(
-            fault.text, 'on_error="skip" to leave such files out.', None if fault.path else column
-        )
 
     def traits(self) -> dict[str, Any]:
         return {

@@ -10,7 +10,7 @@ import torch
 from rowfeed import _core
 from rowfeed.arrays import Arrays, Field, Seeds
 from rowfeed.errors import DataError, import_extra
-from rowfeed.schema.faults import Fault, FaultMessage
+from rowfeed.schema.faults import Fault
 from rowfeed.schema.features.feature import Feature, Positions
 from rowfeed.schema.features.media.crops import (
     PLACEMENT,
@@ -21,6 +21,7 @@ from rowfeed.schema.features.media.crops import (
     random_crop,
     whole_crop,
 )
+from rowfeed.schema.features.media.one_file import OneFile
 from rowfeed.schema.features.media.picture_files import (
     FULL_BITS,
     SKIP_HINT,
@@ -50,7 +51,7 @@ SUFFIXES += (".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".avif")
 
 
 @dataclass(frozen=True)
-class Image(Feature, kind="image"):
+class Image(OneFile, Feature, kind="image"):
     """Cropped to `size` (height, width), scaled to 0..1 and normalised. `augmentations` need seeds.
 
     One that was read with a mask is kept `whole`, and stretched to `size`.
@@ -67,10 +68,6 @@ class Image(Feature, kind="image"):
     augmentations: tuple[str, ...] = field(default=(), repr=False, compare=False)
 
     @property
-    def media_columns(self) -> list[str]:
-        return [self.name]
-
-    @property
     def suffixes(self) -> tuple[str, ...]:
         return SUFFIXES
 
@@ -80,10 +77,6 @@ class Image(Feature, kind="image"):
 
     def library_settings(self) -> list[Any]:
         return pillow_settings()
-
-    @property
-    def columns(self) -> list[str]:
-        return [self.name]
 
     def fields(self, stored_row_bytes: float) -> dict[str, Field]:
         return {"image": Field(np.dtype(np.uint8), (*self.size, 3))}
@@ -128,11 +121,6 @@ class Image(Feature, kind="image"):
     def for_checking(self, skips: bool) -> Self | None:
         """Even the smallest crop decodes the whole file, which is too slow to do unasked."""
         return replace(self, size=(1, 1)) if skips else None
-
-    def message(self, fault: Fault, column: str) -> FaultMessage:
-        return FaultMessage(
-            fault.text, 'on_error="skip" to leave such files out.', None if fault.path else column
-        )
 
     def traits(self) -> dict[str, Any]:
         return {

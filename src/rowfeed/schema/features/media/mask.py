@@ -24,6 +24,7 @@ from rowfeed.schema.features.media.mask_files import (
     upright,
     value_of,
 )
+from rowfeed.schema.features.media.one_file import SKIP, OneFile
 from rowfeed.schema.features.media.picture_files import SKIP_HINT, TURNS, pillow_settings
 from rowfeed.schema.features.target import Label
 from rowfeed.schema.ops.cells import Cells
@@ -33,7 +34,6 @@ UNLABELLED = 255  # by custom, wherever there are too few classes for it to be o
 MOST_CLASSES = np.iinfo(np.int16).max
 UNLISTED = -1
 _LEAST_CONTRAST = 32  # between values that can be told apart in spite of blur
-_SKIP = 'on_error="skip" to leave such files out.'
 _TIE = 1e-6  # of a pixel: a centre that lies on an edge goes the same way, however it was rounded
 
 
@@ -42,11 +42,11 @@ class BadMask(Exception):
 
     def message(self, column: str | None) -> FaultMessage:
         reason, *remedies = self.args
-        return FaultMessage(reason, ", or ".join([*remedies, _SKIP]), column)
+        return FaultMessage(reason, ", or ".join([*remedies, SKIP]), column)
 
 
 @dataclass(frozen=True)
-class Mask(Feature, kind="mask"):
+class Mask(OneFile, Feature, kind="mask"):
     """`label_map` has the `y` for some stored values or colours. Others are their own, if it `keeps_others`.
 
     The values of a `blurred` mask, as of any JPEG, go to the nearest in `label_map`.
@@ -62,14 +62,6 @@ class Mask(Feature, kind="mask"):
     keeps_others: bool = True
     blurred: bool = False
     count_classes: Callable[[], int] | None = field(default=None, repr=False, compare=False)
-
-    @property
-    def columns(self) -> list[str]:
-        return [self.name]
-
-    @property
-    def media_columns(self) -> list[str]:
-        return [self.name]
 
     @property
     def suffixes(self) -> tuple[str, ...]:
@@ -117,9 +109,6 @@ class Mask(Feature, kind="mask"):
 
     def for_checking(self, skips: bool) -> Self | None:
         return replace(self, size=(1, 1)) if skips else None
-
-    def message(self, fault: Fault, column: str) -> FaultMessage:
-        return FaultMessage(fault.text, _SKIP, None if fault.path else column)
 
     def traits(self) -> dict[str, Any]:
         return {"the task": "segmentation", "the classes": self.with_classes().classes}
