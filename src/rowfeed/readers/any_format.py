@@ -77,6 +77,7 @@ _JSON_ARRAY = re.compile(rb"\s*\[\s*\{")
 _FILES_LOOKED_AT, _RECORDS_LOOKED_AT = 200, 32
 _FEWEST_UNDER_NOTES = 5
 _BESIDE_ARROW = ("state.json", "dataset_info.json", "dataset_dict.json")  # in a Hugging Face folder
+_BESIDE_SHARDS = ("_info.json", "sizes.json")  # timm's and OpenCLIP's
 _CSV_ONLY = CsvOptions.__annotations__.keys() - TextOptions.__annotations__.keys()
 _NESTED = ("jsonl", "parquet", "arrow")
 _OF_LINES = ("encoding", "skip_rows", "max_row_bytes")
@@ -224,8 +225,11 @@ def _sample_name(path: str, storage_options: Options) -> str:
     kinds = [*map(format_by_suffix, names)]
     if archives := [name for name, kind in zip(names, kinds, strict=True) if not kind and archive_kind(name)]:
         stems = {name.rpartition(".")[0] for name in archives if archive_kind(name) == "tar"}
-        # A shard may have files of its own beside it, as img2dataset's 00000.parquet and 00000_stats.json.
-        if all(name.startswith((*stems,)) for name, kind in zip(names, kinds, strict=True) if kind):
+        # Shards have files beside them, as img2dataset's 00000.parquet and 00000_stats.json.
+        are_figures = kinds.count("images") < len(stems)
+        passed = (None, "images") if are_figures else (None,)
+        others = (name for name, kind in zip(names, kinds, strict=True) if kind not in passed)
+        if all(name.startswith((*stems,)) or name.endswith(_BESIDE_SHARDS) for name in others):
             return archives[0]
     commonest = Counter(filter(None, kinds)).most_common(1)
     return names[kinds.index(commonest[0][0])] if commonest else names[0]

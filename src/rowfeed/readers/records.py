@@ -1,5 +1,6 @@
 """`read_jsonl`, `read_parquet` and `read_arrow`."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,7 +14,7 @@ from rowfeed.compat import old_rules
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
 from rowfeed.data.streams.row_groups import GroupSource
-from rowfeed.errors import DataError
+from rowfeed.errors import DataError, DataWarning
 from rowfeed.formats.arrow import ipc
 from rowfeed.formats.arrow.huggingface import column_kinds, saved_files
 from rowfeed.formats.arrow.leaves import RequestedColumns
@@ -25,8 +26,10 @@ from rowfeed.formats.json.columns import JsonChoices
 from rowfeed.formats.json.document import document_of
 from rowfeed.formats.json.whole_tables import IF_ONE_OBJECT
 from rowfeed.formats.lines.format import RowTooLong
+from rowfeed.formats.media.kinds import START_BYTES, kind_of_file
 from rowfeed.formats.parquet import format as parquet
 from rowfeed.formats.parquet.skipping import possible_files, possible_rows, with_texts_judged
+from rowfeed.formats.parquet.values import ChunkValues
 from rowfeed.formats.partitions import partitions_of
 from rowfeed.readers.old_rules import takes_compat
 from rowfeed.readers.options import (
@@ -208,26 +211,32 @@ def stored_columns(
     """The first file's columns, each with "image", "audio", "bytes", "classes" or "", by its schema alone."""
     form, files = _found(path, kind, storage_options)
     file = readable_in_place(files[0]) if kind == "arrow" else files[0]
-    return column_kinds(form.stored_schema(file, form.footer(file)))
+    kinds = column_kinds(form.stored_schema(file, form.footer(file)))
+    return kinds | {key: "" for key in partitions_of(files, all_spelled(path), ())[0] if key not in kinds}
 
 
 def first_files(
     path: Paths, kind: Literal["parquet", "arrow"], column: str, storage_options: Options
 ) -> list[MediaCell | str]:
-    """A few of the first values of a column that `stored_columns` says are "bytes"."""
+    """A few of the first values of a column that `stored_columns` says are "bytes", or the start of one."""
     form, files = _found(path, kind, storage_options)
     for file in map(readable_in_place, files) if kind == "arrow" else files:
         if form.contents(file, form.footer(file))[1].sum():
             table = GroupsWithMedia(form, [file], RequestedColumns(media=(column,)))
+            for leaf in table.leaves.media.values():
+                values = form.values(file, form.footer(file), 0, leaf.keys, False)
+                if isinstance(values, ChunkValues) and kind_of_file(start := values.first(START_BYTES)):
+                    return [MediaCell(start)]
             rows = np.arange(min(len(table), _FIRST_FILES))
             return [cell for at in table.leaves.media for cell in table.media(rows, at)]
     return []
 
 
 def _found(path: Paths, kind: str, storage_options: Options) -> tuple[GroupFormat, list[File]]:
-    if kind == "parquet":
-        return parquet.ParquetFormat(), find_files(all_spelled(path), parquet.SUFFIXES, storage_options)
-    return ipc.IpcFormat(), _arrow_files(all_spelled(path), storage_options)
+    with warnings.catch_warnings(action="ignore", category=DataWarning):  # which the reader will give
+        if kind == "parquet":
+            return parquet.ParquetFormat(), find_files(all_spelled(path), parquet.SUFFIXES, storage_options)
+        return ipc.IpcFormat(), _arrow_files(all_spelled(path), storage_options)
 
 
 def _arrow_files(paths: list[str], storage_options: Options) -> list[File]:

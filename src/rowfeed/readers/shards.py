@@ -112,7 +112,9 @@ def _known_columns(pid: int) -> Recent[ShardColumns]:
 
 def _first_columns(shards: Sequence[File]) -> ShardColumns:
     heads = ShardHeads(shards, ShardRequest(), len(shards), _MEMBERS_LOOKED_AT, _BYTES_LOOKED_AT)
-    if heads.grouping == "none" and not heads.is_whole and len(shards) == 1 and not shards[0].concurrency:
+    has_media = any(one.kind in MEDIA for one in heads.sample_columns.members.values())
+    is_unsure = heads.grouping == "none" or not has_media
+    if is_unsure and not heads.is_whole and len(shards) == 1 and not shards[0].concurrency:
         # `tar cf a.tar *.jpg *.cls` has all its pictures first.
         heads = ShardHeads(shards, ShardRequest(), 1, _MEMBERS_OF_A_LONE_TAR, _BYTES_LOOKED_AT)
     members, suffixes = heads.sample_columns.members, tuple(heads.sample_columns.suffixes)

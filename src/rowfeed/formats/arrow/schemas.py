@@ -129,7 +129,8 @@ class ArrowSchemas:
         requested = self._requested
         if requested.names_media(keys):
             return True
-        may_be_used = requested.uses(keys) or requested.raw or requested.chats or old_rules()
+        uses_all = requested.raw and not requested.named
+        may_be_used = requested.uses(keys) or uses_all or requested.chats or old_rules()
         return not may_be_used and self._row_bytes(keys) >= _LEAST_FILE_BYTES
 
     def _classes(self, keys: Keys) -> tuple[str, ...]:

@@ -94,6 +94,16 @@ class ChunkValues:
         with _doubting():
             return self._header(self._start, self._stop, self._file.read).count, self._codec
 
+    def first(self, length: int) -> bytes:
+        """The start of a value, if one is found without a pass over its page, which may be the whole file."""
+        with suppress(Unusual, NotInBlocks), _doubting():
+            header = self._header(self._start, self._stop, self._file.read)
+            reader, _ = _reader(header, self._file.read, False, [])
+            has_levels = self._present and header.kind == _DATA_PAGE
+            offset = 4 + int.from_bytes(reader(0, 4), "little") if has_levels else 0
+            return reader(offset + 4, length)
+        return b""
+
     def places(self, rows: Indices) -> Iterator[Places]:
         with self._lock, _doubting():
             table = self._table = self._page_table() if self._table is None else self._table

@@ -21,6 +21,7 @@ _BINARY = (
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(_BINARY, "binary"),
     **{suffix[1:]: "image" for suffix in image.SUFFIXES},
+    **dict.fromkeys(("img", "image"), "image"),  # under which WebDataset writes a JPEG
     **{suffix[1:]: "audio" for suffix in audio.SUFFIXES},
     **dict.fromkeys(("json", "jsn"), "json"),
 }
@@ -66,6 +67,9 @@ def format_of(suffix: str) -> str:
 
 def grouping_of(names: Sequence[str]) -> Grouping:
     """By some of a shard's members, which need not lie beside the others of their samples."""
+    # What lies in a folder of its own, as labels/0.txt beside images/0.jpg does, is of no sample.
+    folders = {name.rpartition("/")[0] for name in names if kind_of(name) in MEDIA}
+    names = [name for name in names if name.rpartition("/")[0] in folders] or names
     parts = [parted(name, "first dot") for name in names]
     sizes, counts = Counter(key for key, _ in parts), Counter(suffix for _, suffix in parts)
     # The "12.jpg" of "cat.12.jpg" is no column's name.

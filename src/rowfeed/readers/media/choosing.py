@@ -19,6 +19,7 @@ from rowfeed.schema.naming import as_list, loosely
 from rowfeed.storage.archives.folders import archive_kind
 from rowfeed.storage.archives.tar import opened_tar, tar_members
 from rowfeed.storage.files import Options, find_files, is_pipe, joined, walk
+from rowfeed.storage.remote.urls import is_in_archive
 
 _READERS = {"image": "images", "audio": "audio"}
 _OF_IMAGES, _OF_AUDIO = ImageChoices.__annotations__.keys(), AudioChoices.__annotations__.keys()
@@ -43,6 +44,8 @@ def media_in_archive(path: str, options: Mapping[str, Any]) -> str | None:
         shards = [name for name in names if format_by_suffix(name) in _COLUMNAR]
         if shards:
             return media_in_table(joined(top, shards[0]), str(format_by_suffix(shards[0])), options)
+        if (inner := [*filter(archive_kind, names)]) and not is_in_archive(path):
+            return media_in_archive(joined(top, inner[0]), options)
     return None
 
 
@@ -73,6 +76,8 @@ def _in_tar(path: str, storage_options: Options) -> str | None:
     try:
         with opened_tar(file) as read:
             first = next((one for one in tar_members(read, file.name) if is_data(one.name)), None)
+        if first and archive_kind(first.name) == "tar" and not is_in_archive(path):
+            return _in_tar(joined(f"tar://::{path}", first.name), storage_options)
         if first is None or (first.size > _LONGEST_LIST_BYTES and kind_of(first.name) not in MEDIA):
             return None  # to look past a long table, all of it might have to be unpacked
         found = shard_columns(path, storage_options)

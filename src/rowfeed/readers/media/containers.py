@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
 
-from rowfeed.errors import DataError, quoted
+from rowfeed.errors import DataError, counted, printable, quoted, warn
 from rowfeed.formats.media.folders import FolderContents
 from rowfeed.formats.media.kinds import IMAGES, START_BYTES, MediaKind
 from rowfeed.formats.media.lists import FileList, check_all_exist, from_paths
@@ -24,9 +24,10 @@ from rowfeed.readers.media.tables import TablePlace, glance_at
 from rowfeed.readers.options import like_schema, on_error_of
 from rowfeed.readers.roots import folder_of
 from rowfeed.readers.shards import SUFFIXES as TAR_SUFFIXES
-from rowfeed.storage.archives.folders import archive_kind, as_folders
+from rowfeed.storage.archives.folders import archive_kind, as_folders, unwrapped
 from rowfeed.storage.files import Options, all_spelled, expanded, find_files, is_folder, is_pipe, spelled
 from rowfeed.storage.folders.splits import warn_of_splits
+from rowfeed.storage.local import is_pattern
 from rowfeed.storage.path_list import PathList
 from rowfeed.storage.remote.urls import is_url, own_name, redacted
 from rowfeed.storage.unpacking import plain_suffix
@@ -58,7 +59,8 @@ def find_container(kind: MediaKind, path: Any, options: Mapping[str, Any]) -> Fi
             ((form, _),) = forms.most_common(1)
             return _of_format(kind, form, [name for name in names if format_by_name(name) == form], options)
         if form := _format_by_content(names[0], storage_options):
-            return TablePlace(form, where, options)
+            is_zip = form == "zip"
+            return _in_archives(kind, form, where, options) if is_zip else TablePlace(form, where, options)
     paths = PathList("", names if names == [where] else filter(kind.has, names), storage_options)
     return _as_given(FileList(kind, redacted(where), paths), options)
 
@@ -114,6 +116,8 @@ def _format_by_content(path: str, storage_options: Options) -> str | None:
             start = find_files(path, None, storage_options)[0].head(_TAR_MAGIC_AT + START_BYTES)
             if start.startswith(b"ustar", _TAR_MAGIC_AT):
                 return "tar"
+            if start.startswith(b"PK\3\4"):
+                return "zip"
             return form if (form := format_by_magic(start)) in FORMAT_OPTIONS else None
     return None
 
@@ -127,11 +131,13 @@ def _of_format(
     if form != "tar":
         return shards
     found = shards.shards
-    if not found.is_grouped and (options.get("labels") is not None or options.get("root") is not None):
+    # A lone tar may start with a folder of annotations, which pass for the members of samples.
+    is_grouped = found.is_grouped and bool(found.pictures or found.clips or found.shards > 1)
+    if not is_grouped and (options.get("labels") is not None or options.get("root") is not None):
         return _in_archives(kind, form, path, options)
     asked, is_flat = columns_asked(options), "label" not in found.names
     names_members = any(one in {*found.names} - {"label"} or kind.has(f".{one}") for one in asked)
-    if found.is_grouped or names_members or (found.shards > 1 and options.get("mask") is None):
+    if is_grouped or names_members or (found.shards > 1 and options.get("mask") is None):
         return shards
     if is_flat and options.get("streaming") and not asked and is_url(shards.first):
         return shards  # to look for a table among its members, all of it would have to be fetched
@@ -143,14 +149,16 @@ def _of_format(
 def _in_archives(
     kind: MediaKind, form: str, path: str | list[str], options: Mapping[str, Any]
 ) -> FileList | TablePlace:
-    storage_options, like = options.get("storage_options"), like_schema(options.get("like"))
+    storage_options = options.get("storage_options")
     names = [name for one in all_spelled(path) for name in expanded(one, TAR_SUFFIXES, storage_options)]
-    classes = None
-    if like or options.get("labels") is not None:
-        classes = [*map(str, (like and like.classes) or ())]
-    elif isinstance(given := options.get("classes"), list | tuple):
-        classes = [*map(str, given)]
-    return _in_folders(kind, as_folders(names, storage_options, classes), options, is_archive=True)
+    return _in_folders(kind, as_folders(names, storage_options, _classes(options)), options, is_archive=True)
+
+
+def _classes(options: Mapping[str, Any]) -> list[str] | None:
+    """Those that folders may stand for, where the options tell."""
+    if (like := like_schema(options.get("like"))) or options.get("labels") is not None:
+        return [*map(str, (like and like.classes) or ())]
+    return [*map(str, given)] if isinstance(given := options.get("classes"), list | tuple) else None
 
 
 def _in_folders(
@@ -170,6 +178,9 @@ def _in_folders(
         inner = [folder_near(options["root"], one, storage_options) for one in folders]
         if not any(inner):
             raise DataError(f"it has no folder {quoted(options['root'])} for root=.", path=contents.name)
+        if is_archive and not is_pattern(root := spelled(options["root"])):
+            stem = os.path.basename(root.rstrip("/"))
+            inner = [one and unwrapped(one, storage_options, _classes(options), stem) for one in inner]
         return _in_folders(kind, [*filter(None, inner)], {**options, "root": None}, is_archive=is_archive)
     if options.get("mask") is not None:
         return _masked(contents.unlabelled(), masks, options)
@@ -196,16 +207,19 @@ def _masked(files: FileList, folders: Sequence[str | None], options: Mapping[str
 def _shards_in(contents: FolderContents, options: Mapping[str, Any]) -> FileList | TablePlace | None:
     """A folder of Parquet, Arrow, tar or zip files, beside which a README's figure may lie."""
     kind, folders, has_files = contents.kind, [*contents.folders], len(contents.paths) > 0
-    if has_files and not columns_asked(options) - own_columns(contents):
-        return None
+    is_asked = bool(columns_asked(options) - own_columns(contents))
     forms = Counter(format_by_name(name) for names in contents.others.values() for name in names)
-    for form, _ in forms.most_common():
-        if form in ("parquet", "arrow"):
-            place = TablePlace(form, folders, options, contents)
-            if place.holds_files(kind):
-                return place
-        elif form == "tar" and not has_files:
+    for form, count in forms.most_common():
+        if form == "tar" and not has_files:
             return _of_format(kind, form, folders, options)
+        are_more = count > len(contents.paths)
+        if (form in ("parquet", "arrow") and (are_more or is_asked)) or (form == "tar" and are_more):
+            place = TablePlace(form, folders, options, None if form == "tar" else contents)
+            if place.holds_files(kind):
+                if has_files and not is_asked:
+                    loose = counted(len(contents.paths), kind.noun)
+                    warn(f"{printable(contents.name)}: {loose} outside its {form} files will be left out.")
+                return place
         elif form == "zip" and not has_files:
             found = chain(*(expanded(one, None, contents.storage_options) for one in folders))
             warn_of_splits(folders[0], zips := [name for name in found if archive_kind(name) == form])

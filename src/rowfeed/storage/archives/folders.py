@@ -40,7 +40,7 @@ def as_folder(path: str, storage_options: Options = None, classes: Collection[st
     Otherwise it is a wrapper if it holds a table, or is named as the archive is.
     """
     stem = _SUFFIX.sub("", os.path.basename(_own_path(path)))
-    return _unwrapped(path, storage_options, classes, stem)
+    return unwrapped(_top_of(path), storage_options, classes, stem)
 
 
 def as_folders(
@@ -49,7 +49,7 @@ def as_folders(
     """`as_folder` for archives that each hold a part of one folder. Each may hold a single class."""
     if len(paths) == 1:
         return [as_folder(paths[0], storage_options, classes)]
-    return [_unwrapped(path, storage_options, classes, None) for path in paths]
+    return [unwrapped(_top_of(path), storage_options, classes, None) for path in paths]
 
 
 def walk_together(folders: Sequence[str], storage_options: Options = None) -> Iterator[tuple[str, str]]:
@@ -71,9 +71,9 @@ def check_table(url: str, storage_options: Options = None) -> None:
         store.check(url)
 
 
-def _unwrapped(path: str, options: Options, classes: Collection[str] | None, stem: str | None) -> str:
+def unwrapped(folder: str, options: Options, classes: Collection[str] | None, stem: str | None) -> str:
+    """`as_folder`, from a folder within an archive on. `stem` is the name that a wrapper would repeat."""
     known = {_plain(str(name)) for name in classes or ()}
-    folder = f"{archive_kind(path)}://::{path}"
     folders, files = _data_in(folder, options)
     while len(folders) == 1 and not files and _plain(name := folders[0]) not in known:
         folders, files = _data_in(inner := joined_url(folder, name), options)
@@ -82,6 +82,11 @@ def _unwrapped(path: str, options: Options, classes: Collection[str] | None, ste
             break
         folder = inner
     return folder
+
+
+def _top_of(path: str) -> str:
+    """One without a suffix was known by its start."""
+    return f"{archive_kind(path) or 'zip'}://::{path}"
 
 
 def _data_in(folder: str, options: Options) -> tuple[list[str], list[str]]:
