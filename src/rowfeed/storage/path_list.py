@@ -123,8 +123,8 @@ class FileRoot:
     def _meant_by(self, path: str, suffixes: Suffixes) -> list[str]:
         top, pattern = split_glob(self.location)
         for spelling in spellings(path) if pattern else ():
-            names, ends = self._in_matched_folders, ("", *suffixes)
-            found = (names[at].partition("\n") for mark in "\n." for at in names.starting(spelling + mark))
+            index, ends = self._in_matched_folders, ("", *suffixes)
+            found = (index[at].partition("\n") for mark in "\n." for at in index.starting(spelling + mark))
             if files := [joined(top, name) for own, _, name in found if own[len(spelling) :].lower() in ends]:
                 return files
         for spelling in spellings(path) if is_id(path, suffixes) else ():

@@ -153,7 +153,8 @@ def test_blurred_black_and_white(tmp_path, suffix):
     with pytest.warns(rf.DataWarning, match="blur.* from 128 on"):
         y, classes = y_of(tmp_path, mask, suffix)
     assert (y == OBJECT).mean() > 0.995 and classes == [0, 1]
-    assert np.array_equal(y_of(tmp_path, mask, suffix, label_map={255: 1})[0], y)
+    advised, classes = y_of(tmp_path, mask, suffix, label_map={255: 1})
+    assert np.array_equal(advised, y) and classes == [0, 1]
 
 
 def test_other_jpegs(tmp_path):

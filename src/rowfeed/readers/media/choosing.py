@@ -7,10 +7,9 @@ from typing import Any
 
 from rowfeed.compat import old_rules
 from rowfeed.errors import DataError
-from rowfeed.formats.media.kinds import CLIPS, IMAGES
 from rowfeed.formats.tar.names import MEDIA, is_data, kind_of
 from rowfeed.readers.any_format import FORMAT_OPTIONS, format_by_suffix
-from rowfeed.readers.media.tables import TablePlace, glance_at
+from rowfeed.readers.media.tables import TablePlace, lists_clips
 from rowfeed.readers.options import like_schema
 from rowfeed.readers.shards import shard_columns
 from rowfeed.schema.infer.media.audio import AudioChoices
@@ -62,8 +61,7 @@ def media_in_table(path: str, form: str, options: Mapping[str, Any]) -> str | No
     place = TablePlace(form, path, {**options, "features": None})
     with suppress(DataError, FileNotFoundError):  # the reader itself will say what is wrong
         if wants_files:
-            has_clips = not glance_at(IMAGES, place).media and glance_at(CLIPS, place).media
-            return "audio" if has_clips else "images"
+            return "audio" if lists_clips(place, options.get("features")) else "images"
         chosen = (_names(options, "features") or {*map(loosely, place.stored)}) - _names(options, "drop")
         for name, stored in place.stored.items():
             if stored in _READERS and loosely(name) in chosen:

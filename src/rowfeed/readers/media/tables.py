@@ -19,7 +19,7 @@ from rowfeed.formats.csv import format as csv
 from rowfeed.formats.lines.format import read_head
 from rowfeed.formats.lines.table import readable_files
 from rowfeed.formats.media.folders import FolderContents
-from rowfeed.formats.media.kinds import IMAGES, START_BYTES, MediaKind, kind_of_file
+from rowfeed.formats.media.kinds import CLIPS, IMAGES, START_BYTES, MediaKind, kind_of_file
 from rowfeed.formats.media.listing import list_layout
 from rowfeed.formats.media.lists import FileList, with_labels
 from rowfeed.formats.media.table import MASK, PATH, FileTable
@@ -209,6 +209,20 @@ def _file_root(place: TablePlace) -> FileRoot:
     return root_for(place.path if place.first else None, {**place.options, "root": root_of_table(place)})
 
 
+def lists_clips(place: TablePlace, features: Any) -> bool:
+    """And no pictures. Ids have no suffix, so the first one's file tells."""
+    if glance_at(IMAGES, place).media:
+        return False
+    table, named = glance_at(CLIPS, place), as_list(features) or [0]
+    if table.media:
+        return True
+    by_position = dict[Any, str](enumerate(table.columns))
+    if not (column := table.find(named[0]) or by_position.get(named[0])):
+        return False
+    root, ids = _file_root(place), [str(one).strip() for one in table.first_values(column)[:1]]
+    return any(root.lacks(one, IMAGES.suffixes) and not root.lacks(one, CLIPS.suffixes) for one in ids)
+
+
 def root_of_table(place: TablePlace) -> str | None:
     """`root=` may start from a folder or an archive that holds the table. None leaves it to the table."""
     path, root, storage_options = place.first, place.options.get("root"), place.options.get("storage_options")
@@ -258,7 +272,9 @@ def _csv_layout(kind: MediaKind, place: TablePlace) -> dict[str, Any]:
         return {}
     first = find_files(place.path, csv.SUFFIXES, options.get("storage_options"))[:1]
     head = read_head(readable_files(first, options.get("encoding"))[0])
-    layout = list_layout(head, kind, _file_root(place), options.get("features"), sep)
+    like = like_schema(options.get("like"))
+    named = like.media_columns if like else options.get("features")
+    layout = list_layout(head, kind, _file_root(place), named, sep)
     return {"sep": layout.sep, "header": layout.header, "names": layout.names}
 
 

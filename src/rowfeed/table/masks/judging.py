@@ -144,5 +144,6 @@ def _check_most(mask: Mask, survey: Survey, table: Table, decoder: Decoder) -> N
 
 
 def _class_count(mask: Mask, survey: Survey) -> int:
-    numbers = {*mask.numbers(np.array([*survey.pixels], np.int64)).tolist(), *dict(mask.label_map).values()}
+    exact = [] if mask.blurred else [*survey.pixels]
+    numbers = {*mask.numbers(np.array(exact, np.int64)).tolist(), *dict(mask.label_map).values()}
     return min(max([1, *numbers - {UNLABELLED}]) + 1, MOST_CLASSES)
