@@ -92,10 +92,11 @@ def test_like_must_be_of_the_same_kind(tmp_path):
         rf.read_audio(made.folder(tmp_path / "b", clips()), like=train)
 
 
-def test_a_list_of_ids_without_a_header(tmp_path):
+@pytest.mark.parametrize("position", [0, "0"])
+def test_a_list_of_ids_without_a_header(tmp_path, position):
     rows = "".join(f"{name.removesuffix('.wav')}|word {n}|x\n" for n, name in enumerate(made.clips()))
     top = made.folder(tmp_path, made.clips() | {"meta/all.csv": rows})
-    data = rf.read(top / "meta/all.csv", root=top, features=0, text_target=1, tokenizer="char")
+    data = rf.read(top / "meta/all.csv", root=top, features=position, text_target=1, tokenizer="char")
     again = rf.read_audio(top / "meta/all.csv", root=top, like=data)
     for one in (data, again):
         assert one[:]["attention_mask"].sum(1).tolist() == [160 * n for n in range(1, 7)]

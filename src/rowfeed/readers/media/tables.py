@@ -216,8 +216,8 @@ def lists_clips(place: TablePlace, features: Any) -> bool:
     table, named = glance_at(CLIPS, place), as_list(features) or [0]
     if table.media:
         return True
-    by_position = dict[Any, str](enumerate(table.columns))
-    if not (column := table.find(named[0]) or by_position.get(named[0])):
+    by_position = {str(at): name for at, name in enumerate(table.columns)}
+    if not (column := table.find(named[0]) or by_position.get(str(named[0]))):
         return False
     root, ids = _file_root(place), [str(one).strip() for one in table.first_values(column)[:1]]
     return any(root.lacks(one, IMAGES.suffixes) and not root.lacks(one, CLIPS.suffixes) for one in ids)
