@@ -120,10 +120,7 @@ def reader_call(path: Any, reader: dict[str, Any], like: Any = None) -> tuple[Re
         read: Reader = getattr(rowfeed, f"read_{kind}")
     else:
         with rules_of(options.get("compat")):
-            of_media = (
-                {"like": like} if like is not None and getattr(like, "schema", like).media_columns else {}
-            )
-            read = reader_for(path, options.get("storage_options"), options | of_media)
+            read = reader_for(path, options.get("storage_options"), options | {"like": like})
     if "mask" in options and str(options.get("classes")).isdecimal():
         options["classes"] = int(options["classes"])
     if read is rowfeed.read_tokens and "eos" in packing:

@@ -149,9 +149,9 @@ def reader_for(
         kind = "csv"
     else:
         try:
-            kind = _kind_of(
-                _sample_name(name, storage_options), {**options, "storage_options": storage_options}
-            )
+            like = like_schema(options.get("like"))
+            sample = _sample_name(name, storage_options, bool(like.audio) if like else not old_rules())
+            kind = _kind_of(sample, {**options, "storage_options": storage_options})
         except FileNotFoundError:
             if not tokens.is_prefix(name, storage_options):
                 raise
@@ -211,7 +211,7 @@ def _need_columns(options: Mapping[str, Any]) -> bool:
     return bool(options.keys() & _CSV_ONLY) or str(options.get("label")) not in ("None", "-1", "0", "1")
 
 
-def _sample_name(path: str, storage_options: Options) -> str:
+def _sample_name(path: str, storage_options: Options, counts_clips: bool = True) -> str:
     """A file that stands for a folder or a glob: the first of the commonest known format."""
     if is_folder(path, storage_options):
         names = [joined(path, name) for name in islice(walk(path, storage_options), _FILES_LOOKED_AT)]
@@ -231,7 +231,7 @@ def _sample_name(path: str, storage_options: Options) -> str:
         others = (name for name, kind in zip(names, kinds, strict=True) if kind not in passed)
         if all(name.startswith((*stems,)) or name.endswith(_BESIDE_SHARDS) for name in others):
             return archives[0]
-    commonest = Counter(filter(None, kinds)).most_common(1)
+    commonest = Counter(kind for kind in kinds if kind and (counts_clips or kind != "audio")).most_common(1)
     return names[kinds.index(commonest[0][0])] if commonest else names[0]
 
 

@@ -1,9 +1,11 @@
 """Pictures and clips where they meet transforms, records, frames, predictions and `mix`."""
 
+import pyarrow.parquet as pq
 import pytest
 import torch
 
 import rowfeed as rf
+from rowfeed.cli.main import main
 from tests.readers.media import containers as made
 from tests.readers.media.containers import GREY, clips, labels, numbers, pictures
 
@@ -62,3 +64,38 @@ def test_mix_names_the_durations_that_differ(tmp_path):
     folder = made.folder(tmp_path, clips())
     with pytest.raises(rf.DataError, match=r"duration=: None against 0\.5"):
         rf.mix([rf.read_audio(folder), rf.read_audio(folder, duration=0.5)])
+
+
+def listings(tmp_path, is_declared=True):
+    table = made.hugging_face_table(pictures()).append_column("price", [[n + 0.5 for n in ALL]])
+    pq.write_table(table if is_declared else table.replace_schema_metadata(), tmp_path / "a.parquet")
+    return tmp_path / "a.parquet"
+
+
+def test_read_keeps_a_table_whose_other_columns_are_inputs(tmp_path):
+    path = listings(tmp_path, is_declared=False)
+    with pytest.warns(rf.DataWarning, match='pass image="image"'):
+        assert rf.read(path, label="label")[:][0].flatten().tolist() == [n + 0.5 for n in ALL]
+    assert numbers(rf.read(path, label="label", **GREY)) == ALL
+    assert rf.read(path, label="label", drop="price").schema.image
+
+
+def test_read_says_what_it_leaves_out_beside_declared_pictures(tmp_path):
+    with pytest.warns(rf.DataWarning, match='"image" is read without "price"'):
+        assert rf.read(listings(tmp_path), label="label").schema.image
+
+
+def succeeds(arguments):
+    with pytest.raises(SystemExit, match=r"^0$"):
+        main(arguments)
+
+
+@pytest.mark.filterwarnings("ignore::rowfeed.DataWarning")
+def test_a_model_of_a_table_predicts_where_files_lie_beside_it(tmp_path):
+    path = listings(made.folder(tmp_path / "data", clips()))
+    run, out = str(tmp_path / "run"), tmp_path / "out.csv"
+    succeeds(["train", str(path), "--label=label", "--drop=image", "--epochs=1", "--out", run])
+    for place in (path, path.parent):
+        succeeds(["predict", run, str(place), "--out", str(out), "--keep=price"])
+        assert [line[:3] for line in out.read_text().split()[1:]] == [f"{n}.5" for n in ALL]
+    assert rf.read(path.parent, label="label", compat="0.1").schema.image is None

@@ -1,16 +1,19 @@
 """For `read`: whether an archive or a table is one of pictures or of clips."""
 
+import warnings
 from collections import Counter
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from typing import Any
+from importlib import import_module
+from typing import Any, cast
 
 from rowfeed.compat import old_rules
-from rowfeed.errors import DataError
+from rowfeed.errors import DataError, DataWarning, listed, printable, quoted, warn
 from rowfeed.formats.tar.names import MEDIA, is_data, kind_of
 from rowfeed.readers.any_format import FORMAT_OPTIONS, format_by_suffix
 from rowfeed.readers.media.tables import TablePlace, lists_clips
 from rowfeed.readers.options import like_schema
+from rowfeed.readers.records import stored_columns
 from rowfeed.readers.shards import shard_columns
 from rowfeed.schema.infer.media.audio import AudioChoices
 from rowfeed.schema.infer.media.images import ImageChoices
@@ -18,13 +21,13 @@ from rowfeed.schema.naming import as_list, loosely
 from rowfeed.storage.archives.folders import archive_kind
 from rowfeed.storage.archives.tar import opened_tar, tar_members
 from rowfeed.storage.files import Options, find_files, is_pipe, joined, walk
-from rowfeed.storage.remote.urls import is_in_archive
+from rowfeed.storage.remote.urls import is_in_archive, redacted
 
 _READERS = {"image": "images", "audio": "audio"}
 _OF_IMAGES, _OF_AUDIO = ImageChoices.__annotations__.keys(), AudioChoices.__annotations__.keys()
 _COLUMNAR = ("parquet", "arrow")
 _LONGEST_LIST_BYTES = 64 << 20
-_OTHER_INPUTS = ("text", "numeric", "categorical", "sequences", "pack", "raw")
+_OTHER_INPUTS = ("text", "numeric", "categorical", "sequences", "pack", "raw", "standardize", "one_hot")
 
 
 def media_in_archive(path: str, options: Mapping[str, Any]) -> str | None:
@@ -65,8 +68,31 @@ def media_in_table(path: str, form: str, options: Mapping[str, Any]) -> str | No
         chosen = (_names(options, "features") or {*map(loosely, place.stored)}) - _names(options, "drop")
         for name, stored in place.stored.items():
             if stored in _READERS and loosely(name) in chosen:
-                return _READERS[stored]
+                return None if _is_one_among_others(place, name, options) else _READERS[stored]
     return None
+
+
+def _is_one_among_others(place: TablePlace, column: str, options: Mapping[str, Any]) -> bool:
+    """A label may be learnt from the other columns. Files that Hugging Face has declared come before them."""
+    if options.get("label") is None or options.get("features") is not None:
+        return False
+    own = {name: options[name] for name in _given(options, ("label", "drop", "storage_options"))}
+    try:
+        with warnings.catch_warnings(action="ignore", category=DataWarning):
+            read = getattr(import_module("rowfeed"), f"read_{place.format}")
+            schema = read(place.path, streaming=True, **own).schema
+    except ValueError:
+        return False
+    if not (others := [*schema.numeric, *schema.categorical]):
+        return False
+    if stored_columns(place.path, cast(Any, place.format), options.get("storage_options"))[column] == "bytes":
+        return True
+    warn(
+        f"{printable(redacted(place.path))}: {quoted(column)} is read without {listed(others)}. "
+        f"Name it in {place.stored[column]}= to use all, in drop= to use only the others, or in "
+        "features= to silence this."
+    )
+    return False
 
 
 def _in_tar(path: str, storage_options: Options) -> str | None:
