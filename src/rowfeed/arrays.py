@@ -14,6 +14,8 @@ from rowfeed import _core
 
 Indices: TypeAlias = NDArray[np.int64]
 Lengths: TypeAlias = NDArray[np.signedinteger[Any]]  # of a whole data set, and so no wider than they need be
+# An array whose name starts so says where files lie. It must not decide how many rows a window holds.
+UNWEIGHED = "\0where"
 _LONG_ROW = 1024  # values, from which on a slice for each row costs less than an index for each value
 
 

@@ -4,7 +4,8 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from rowfeed.cli.reader_flags import SectionedCommand, with_reader_flags
+from rowfeed.cli.parsing.command import SectionedCommand
+from rowfeed.cli.reader_flags import with_reader_flags
 
 
 def parse(line):

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from rowfeed.arrays import Arrays, Indices, Ragged, concatenate, sliced, take
+from rowfeed.arrays import UNWEIGHED, Arrays, Indices, Ragged, concatenate, sliced, take
 from rowfeed.batch.samples import stacked, unbatched
 from rowfeed.errors import DataError
 
@@ -65,7 +65,8 @@ class ArrayRows(ReorderableRows):
             int(array.lengths.sum()) * array.values.itemsize + 2 * array.lengths.nbytes
             if isinstance(array, Ragged)
             else array.nbytes
-            for array in self.arrays.values()
+            for name, array in self.arrays.items()
+            if not name.startswith(UNWEIGHED)
         )
 
 

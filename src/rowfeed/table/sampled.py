@@ -34,7 +34,6 @@ _FEWEST_KEPT = 1000  # rows of a sample, below which a filter leaves its statist
 class Sample(Table):
     is_sample = True
     ids: Indices  # of its rows, as the stream will give them
-    is_whole: bool  # whether the stream has no other rows
 
 
 class Selection(Protocol):

@@ -43,6 +43,7 @@ class TableFiles(ABC):
     spelling: Spelling = Spelling()
     description: Mapping[str, Any] = {}  # how the files are read, in the reader's own options
     is_sample = False  # whether its rows stand in for those of a stream
+    is_whole = True  # unless that stream has other rows too
 
     @cached_property
     def column_names(self) -> ColumnNames:

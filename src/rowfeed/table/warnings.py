@@ -21,6 +21,7 @@ from rowfeed.schema.summaries import TableSummary
 from rowfeed.table.table import Table
 
 _SHOWN = 8
+_FEW_SLIPS = 2  # more classes with one row show that a sample is too small to have them all
 
 
 def role_warnings(
@@ -64,7 +65,16 @@ def label_warnings(
     if schema.target is None or schema.target.task != "classification" or options.label_type.classes:
         return []
     found, name = [], schema.target.names[0]
-    if lone := lone_classes(schema.target, facts, schema.spelling):
+    lone = (
+        lone_classes(schema.target, facts, schema.spelling) if table.is_whole or not options.classes else []
+    )
+    if len(lone) > _FEW_SLIPS and not table.is_whole:
+        found.append(
+            f"A stream knows only the classes of its sample, whose {len(rows):,} rows have "
+            f"{len(schema.target.classes):,}. As {len(lone):,} of those came only once, there are likely "
+            "more, whose rows will be bad rows. Pass classes= with them all, as in classes=range(1000)."
+        )
+    elif lone:
         labels, positions = zip(*sorted(lone, key=lambda pair: pair[1])[:3], strict=True)
         places = table.locations(rows.locate(np.array(positions)))
         shown = [

@@ -5,6 +5,7 @@ import json
 import pickle
 import random
 import threading
+import warnings
 
 import numpy as np
 import pyarrow as pa
@@ -155,3 +156,16 @@ def test_long_clips_in_a_compressed_shard(tmp_path):
     data = rf.read_audio(write_shards(tmp_path, samples, 8, ".tgz"), label="cls", duration=1, streaming=True)
     x, y = next(iter(rf.Loader(data, 8)))
     assert (y.tolist(), x["input_values"].mean().item()) == ([0, 1] * 4, pytest.approx(0.5, abs=0.01))
+
+
+def test_a_sample_too_small_for_the_classes_says_so(tmp_path):
+    samples = [{"__key__": f"{n:03}", "jpg": SAMPLES[0]["jpg"], "cls": n // 2 * 7 % 150} for n in range(300)]
+    random.Random(0).shuffle(samples)
+    write_shards(tmp_path, samples, 50)
+    with FaultyServer(tmp_path) as server:
+        urls = [server.url(path.name) for path in sorted(tmp_path.glob("*.tar"))]
+        with pytest.warns(rf.DataWarning, match="there are likely more.*classes=range"):
+            rf.read_images(urls, size=8, streaming=True)
+        with warnings.catch_warnings(action="error", category=rf.DataWarning):
+            data = rf.read_images(urls, size=8, classes=range(150), streaming=True)
+        assert numbers(rf.Loader(data, 32)) == [sample["cls"] for sample in samples]

@@ -60,8 +60,9 @@ def test_a_map_may_change_the_size_of_the_picture_and_the_scale_of_the_numbers(l
 
 
 def test_a_transform_of_the_picture_leaves_the_other_inputs_to_the_model(listings):
-    def thumbnail(picture):
-        return torch.from_numpy(np.array(picture.resize((8, 8)))).permute(2, 0, 1) / 255
+    def thumbnail(x):
+        pixels = torch.from_numpy(np.array(x["pixel_values"].resize((8, 8))))
+        return x | {"pixel_values": pixels.permute(2, 0, 1) / 255}
 
     data = rf.read_csv(listings, **COLUMNS, transform=thumbnail).subset(slice(40))
     model = rf.models.default(data)

@@ -69,6 +69,7 @@ class ShardSource(DecodingSource[SampledDecoder]):
         most, size = _OVER_NETWORK if shards[0].concurrency else _ON_DISK
         heads = ShardHeads(shards, wanted, most, _SAMPLED_MEMBERS, size, for_media=True)
         self._columns, self._grouping = heads.sample_columns, heads.grouping
+        self._most_open = int(np.clip(_OPEN_BYTES // heads.first_bytes, 1, _SHARDS_AT_ONCE))
         super().__init__(SampledDecoder(heads, request), request.on_error, sampled_fingerprint(shards))
 
     def _stored_chunks(self, stream_pass: StreamPass, position: Position) -> Chunks:
@@ -101,8 +102,7 @@ class ShardSource(DecodingSource[SampledDecoder]):
     def _interleaved(self, shares: Sequence[_Share], stream_pass: StreamPass, position: Position) -> _Runs:
         """A run from each open shard in turn. Each one's next is read meanwhile."""
         begun, places = position or (0, ())
-        most = int(np.clip(_OPEN_BYTES // self.decoder.stored_row_bytes, 1, _SHARDS_AT_ONCE))
-        at_once = most if stream_pass.shuffle else 1
+        at_once = self._most_open if stream_pass.shuffle else 1
         pool = ThreadPoolExecutor(at_once if self.files[0].concurrency else stream_pass.threads, "rowfeed")
 
         def turn(share: int, at: Position, runs: _Runs | None = None) -> _Turn:

@@ -81,6 +81,8 @@ class ShardHeads(SampleTable, Sample):
         runs = [first, *overlapped(lambda at: read(shards[at], self.grouping), later, shards[0].concurrency)]
         self._parts = [run.samples for run in runs]
         self.ids = np.concatenate([*map(sample_ids, [number, *later], self._parts)])
+        # How many others are looked at depends on where the shards lie, and an order must not.
+        self.first_bytes = max(1, int(np.maximum(first.samples.places[:1, :, SIZE], 0).sum()))
         self.is_whole = number + len(runs) == len(shards) and all(run.after is None for run in runs)
         self.name, self.fingerprint = name_of(shards), ""
         folders = None

@@ -62,6 +62,7 @@ class PreparedTable(Table):
             inner.description,
         )
         self.files, self.fingerprint, self.layout = inner.files, inner.fingerprint, inner.layout
+        self.is_whole = inner.is_whole
         self.stores_numbers, self.row_noun, self.is_sample = (
             inner.stores_numbers,
             inner.row_noun,
