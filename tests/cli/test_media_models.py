@@ -1,5 +1,7 @@
 """`train`, `evaluate`, `predict` and `profile` on each container and each kind of media."""
 
+import re
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -23,7 +25,9 @@ def number_in(name):
 
 
 def predicted(model, path, out, *flags):
-    run("predict", model, path, "--out", out, "--json", *flags).json  # noqa: B018
+    (column,) = re.findall(r"pass --keep (.*)\.", run("predict", model, path, "--out", out, *flags).out)
+    assert len(read_rows(out)[0]) == 1
+    run("predict", model, path, "--out", out, "--keep", column, *flags)
     return sorted((number_in(name), value) for name, value in map(dict.values, read_rows(out)))
 
 
@@ -49,10 +53,10 @@ def test_masks_are_learnt_and_written_at_each_pictures_size(tmp_path, container)
     assert run("evaluate", model, path, *mask, "--json").json["iou"] > 0.7
     bare = write_media(tmp_path / "bare", following(container), labelled=False)
     assert "The masks are PNG files" in run("predict", model, bare, "--out", tmp_path / "out").out
-    name, file = read_rows(tmp_path / "out" / "predictions.csv")[2].values()
+    (file,) = read_rows(tmp_path / "out" / "predictions.csv")[2].values()
     classes = np.asarray(Image.open(tmp_path / "out" / file))
     assert run("predict", model, path, *mask, "--out", tmp_path / "again", "--json").json["rows"] == ROWS
-    assert (number_in(name), classes.shape, classes[12, 12], classes[21, 26]) == (2, (24, 30), 1, 0)
+    assert (number_in(file), classes.shape, classes[12, 12], classes[21, 26]) == (2, (24, 30), 1, 0)
 
 
 @pytest.fixture
@@ -69,8 +73,10 @@ def test_pictures_and_clips_beside_other_columns(listings, tmp_path):
     flags = ("--image", "photo", "--audio", "sound", "--text", "title", "--label", "y", "--size", 8)
     sound = ("--sample-rate", 8000, "--duration", 0.2, "--no-mono")
     run("train", listings, *flags, *sound, *QUICK, "--epochs", 5, "--out", tmp_path / "model").json  # noqa: B018
-    assert run("predict", tmp_path / "model", listings, "--out", tmp_path / "out.csv").code == 0
-    assert read_rows(tmp_path / "out.csv")[3] == {"photo": "03.png", "sound": "03.wav", "y": "light"}
+    assert (
+        "--keep photo,sound"
+        in run("predict", tmp_path / "model", listings, "--out", tmp_path / "out.csv").out
+    )
     run("predict", tmp_path / "model", listings, "--out", tmp_path / "out.csv", "--keep", "area")
     assert read_rows(tmp_path / "out.csv")[2] == {"area": "0.5", "y": "dark"}
 

@@ -1,5 +1,6 @@
 """`rowfeed predict`: a saved model's predictions for a file."""
 
+import shlex
 import warnings
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,7 +12,7 @@ from rowfeed.cli.flag_values import names
 from rowfeed.cli.model_flags import BatchSizeFlag, DataArgument, DeviceFlag, ModelArgument, load_model
 from rowfeed.cli.output import JsonFlag, print_json
 from rowfeed.cli.reader_flags import open_data, options_of, reader_call, with_reader_flags
-from rowfeed.errors import DataWarning, counted
+from rowfeed.errors import DataWarning, counted, printable
 
 _OF_LABELS = ("label", "mask", "text_target", "task", "classes", "label_map", "ignore_index")
 _USUAL_NAMES = ("path", "file_name", "filename", "file", "id")  # since stored bytes may have no path
@@ -64,7 +65,7 @@ def predict(
         model,
         data,
         out=out,
-        keep=names(keep) if keep else _naming_columns(data, schema),
+        keep=names(keep or []),
         probabilities=probabilities,
         escape_formulas=escape_formulas,
         batch_size=batch_size,
@@ -78,6 +79,8 @@ def predict(
     elif is_leader():
         skipped = f", {blank:,} of them blank for skipped rows" if blank else ""
         typer.echo(f"Wrote {'the predictions' if rows is None else counted(rows, 'row')} to {out}{skipped}.")
+        if not keep and (naming := _naming_columns(data, schema)):
+            typer.echo(f"To name each row's file, pass --keep {shlex.quote(printable(','.join(naming)))}.")
         if schema.mask:
             typer.echo("The masks are PNG files, which {} lists, in {}.".format(*places_for_masks(out)))
         if future and data.schema.target:

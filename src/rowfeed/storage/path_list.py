@@ -1,5 +1,6 @@
 """Very many small files that are each read whole, such as images."""
 
+import errno
 import os
 import secrets
 from array import array
@@ -34,6 +35,7 @@ Content: TypeAlias = bytes | File | Unreadable | None
 Ask: TypeAlias = Callable[[Store | None, list[str]], Iterable[Answer | None]]
 """Something about each file of a store, or of the disk. It is None for a file that does not exist."""
 
+_NO_SUCH_FILE = (errno.ENOENT, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG)
 _REQUESTS_AT_ONCE = 64
 _STAMPS_AT_ONCE = 4096
 
@@ -239,8 +241,10 @@ def _local_content(path: str) -> bytes | File | None:
     try:
         with stage("read"), open(path, "rb", buffering=0) as file:
             return local_file(path) if os.fstat(file.fileno()).st_size > WHOLE_BYTES else file.read()
-    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
-        return None
+    except OSError as error:
+        if error.errno in _NO_SUCH_FILE:
+            return None
+        raise
 
 
 def _stamp(path: str) -> Stamp | None:

@@ -306,6 +306,19 @@ def test_opening_by_url_leaves_large_members_alone(tmp_path):
         assert torch.equal(data[3][0], read([write_tar(tmp_path / "a.tar", members_of(SAMPLES))])[0][0])
 
 
+def test_an_index_by_url_fetches_little_of_photographs(tmp_path):
+    random = np.random.default_rng(0)
+    sizes = random.integers(30_000, 200_000, 300).tolist()
+    samples = [
+        {"__key__": str(n), "jpg": picture(0) + bytes(size), "cls": n % 2} for n, size in enumerate(sizes)
+    ]
+    write_shards(tmp_path, samples, 2)
+    with FaultyServer(tmp_path) as server:
+        assert len(read(server.url() + "train-{0000..0001}.tar", label="cls")) == 300
+        assert server.bytes_sent < 0.1 * sum(sizes)
+        assert server.requests < 1.5 * len(sizes)
+
+
 @pytest.mark.parametrize(("scale", "task"), [(7, "classification"), (0.5, "regression")])
 def test_a_cls_of_whole_numbers_is_a_class_however_many_there_are(tmp_path, scale, task):
     samples = [{"__key__": str(n), "jpg": SAMPLES[0]["jpg"], "cls": n // 2 * scale} for n in range(240)]

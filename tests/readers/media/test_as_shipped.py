@@ -1,5 +1,8 @@
 """Containers with what lies beside them where they are published."""
 
+import pickle
+import warnings
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -9,6 +12,7 @@ from pyarrow import feather
 import rowfeed as rf
 from tests.readers.media import containers as made
 from tests.readers.media.containers import GREY, labels, numbers, pictures, with_list
+from tests.storage.archives.zips import picture, zipped
 from tests.storage.http_server import FaultyServer
 
 pytestmark = pytest.mark.filterwarnings("error::rowfeed.DataWarning")
@@ -105,3 +109,16 @@ def test_a_member_named_img_is_a_picture(tmp_path):
     }
     data = rf.read_images(made.tarred(tmp_path / "a", files), **GREY)
     assert (numbers(data), labels(data)) == (ALL, HALVES)
+
+
+def test_a_zip_with_names_in_a_code_page(tmp_path):
+    names = {"aaaa": "蚂蚁", "bbbb": "蜜蜂"}
+    path = zipped(tmp_path / "a.zip", {f"{own}/{n}.png": picture(n) for own in names for n in range(2)})
+    for own, name in names.items():
+        path.write_bytes(path.read_bytes().replace(f"{own}/".encode(), f"{name}/".encode("gbk")))
+    with pytest.warns(rf.DataWarning, match='not UTF-8.*encoding="gbk"'):
+        rf.read_images(path)
+    with FaultyServer(tmp_path) as server, warnings.catch_warnings(action="error", category=rf.DataWarning):
+        for place in (path, server.url("a.zip")):
+            data = pickle.loads(pickle.dumps(rf.read_images(place, size=8, encoding="gbk")))
+            assert (data.schema.classes, data[:][1].tolist()) == (["蚂蚁", "蜜蜂"], [0, 0, 1, 1])

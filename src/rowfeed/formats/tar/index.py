@@ -95,7 +95,7 @@ def index_of(shard: File, grouping: Grouping, words: Sequence[str] | None) -> Sh
     def build(folder: Path) -> None:
         refuse_packed(shard)
         with open(folder / "samples", "wb") as stored:
-            members = Members(shard, read := read_by_range(shard), holding, stored)
+            members = Members(shard, read := read_by_range(shard, sparingly=True), holding, stored)
             for member in tar_members(read, shard.name):
                 members.add(member)
             members.follow_links()

@@ -31,7 +31,7 @@ def runs_of(
 
     Without `grouping`, the first run's names decide it.
     """
-    with opened_tar(shard) as read:
+    with opened_tar(shard, sparingly=not holding.media_bytes) as read:
         held, after, last, alike = io.BytesIO(), start, "", set[str]()
         members = Members(shard, read, holding, held)
 

@@ -24,11 +24,12 @@ from rowfeed.readers.media.tables import TablePlace, glance_at
 from rowfeed.readers.options import like_schema, on_error_of
 from rowfeed.readers.roots import folder_of
 from rowfeed.readers.shards import SUFFIXES as TAR_SUFFIXES
-from rowfeed.storage.archives.folders import archive_kind, as_folders, unwrapped
+from rowfeed.storage.archives.folders import archive_kind, as_folders, guessed_name, unwrapped
 from rowfeed.storage.files import Options, all_spelled, expanded, find_files, is_folder, is_pipe, spelled
 from rowfeed.storage.folders.splits import warn_of_splits
 from rowfeed.storage.local import is_pattern
 from rowfeed.storage.path_list import PathList
+from rowfeed.storage.remote.opening import NAMES_ENCODING
 from rowfeed.storage.remote.urls import is_url, own_name, redacted
 from rowfeed.storage.unpacking import plain_suffix
 
@@ -151,7 +152,15 @@ def _in_archives(
 ) -> FileList | TablePlace:
     storage_options = options.get("storage_options")
     names = [name for one in all_spelled(path) for name in expanded(one, TAR_SUFFIXES, storage_options)]
-    return _in_folders(kind, as_folders(names, storage_options, _classes(options)), options, is_archive=True)
+    if encoding := options.get("encoding"):
+        storage_options = {**(storage_options or {}), NAMES_ENCODING: encoding}
+    folders = as_folders(names, storage_options, _classes(options))
+    if guessed := guessed_name(folders[0], storage_options):
+        warn(
+            f"{printable(redacted(names[0]))}: its names are not UTF-8, and are read as code page 437, as in "
+            f'{quoted(guessed)}. Pass encoding="gbk" or another, or encoding="cp437" to go on so.'
+        )
+    return _in_folders(kind, folders, {**options, "storage_options": storage_options}, is_archive=True)
 
 
 def _classes(options: Mapping[str, Any]) -> list[str] | None:

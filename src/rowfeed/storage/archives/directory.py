@@ -44,9 +44,13 @@ _TAR_METHODS = {"": Method.TARRED, DEAD_LINK: Method.DEAD_LINK, SPARSE: Method.S
 
 
 class Directory:
-    """Of two members with one name, the later counts, as it would if they were extracted."""
+    """Of two members with one name, the later counts, as it would if they were extracted.
 
-    def __init__(self, keys: Sequence[bytes], members: NDArray[Any]) -> None:
+    `guessed` is any name whose encoding was not known.
+    """
+
+    def __init__(self, keys: Sequence[bytes], members: NDArray[Any], guessed: str = "") -> None:
+        self.guessed = guessed
         given = np.array(keys, object)
         order = given.argsort(kind="stable")
         ordered = given[order]

@@ -65,6 +65,12 @@ def children(folder: str, storage_options: Options = None) -> tuple[list[str], l
     return folders, [name for name in names if not (name.endswith("/") or is_hidden(name))]
 
 
+def guessed_name(folder: str, storage_options: Options = None) -> str:
+    """A name in this folder's archive that is not UTF-8, and whose encoding was not given. Or nothing."""
+    store = store_of(folder, storage_options)
+    return store.guessed_name if isinstance(store, ArchiveStore) else ""
+
+
 def check_table(url: str, storage_options: Options = None) -> None:
     """Raise `DataError` for a table in an archive that is damaged, or too large to read without a copy."""
     if isinstance(store := store_of(url, storage_options), ArchiveStore):

@@ -23,9 +23,9 @@ _MOST_ZERO_BYTES = 16 << 20  # more is no padding, but room for a download that 
 _MOST_EXTENSION_BYTES = 1 << 20
 _MOST_LINKS = 40
 _PIECE_BYTES = 1 << 20
-_FIRST_AHEAD_BYTES = 8 << 10
+_FIRST_AHEAD_BYTES = 4 << 10
 # The size below which members are read through, and the most that is read ahead.
-_ON_DISK, _OVER_NETWORK = (16 << 10, 256 << 10), (256 << 10, 4 << 20)
+_ON_DISK, _OVER_NETWORK, _SPARINGLY = (16 << 10, 256 << 10), (256 << 10, 4 << 20), (16 << 10, 1 << 20)
 
 _FILES, _LINKS, _WITHOUT_DATA, _EXTENSIONS = b"0\x007", b"12", b"123456", b"xXgLK"
 _PAX_KEYS = re.compile(rb" (?:path|linkpath|size)=| GNU\.sparse\.")
@@ -112,9 +112,12 @@ def followed(member: TarMember, members: Mapping[str, TarMember]) -> TarMember:
     return member if target is member else target._replace(name=member.name, after=member.after)
 
 
-def read_by_range(archive: File) -> Read:
-    """It reads through small members, which is quicker than asking for each header, and jumps over others."""
-    small, most = _OVER_NETWORK if archive.concurrency else _ON_DISK
+def read_by_range(archive: File, sparingly: bool = False) -> Read:
+    """It reads through small members, which is quicker than asking for each header, and jumps over others.
+
+    Many shards are read at once, which hides the waits and divides the bandwidth, and so `sparingly`.
+    """
+    small, most = (_SPARINGLY if sparingly else _OVER_NETWORK) if archive.concurrency else _ON_DISK
     held, held_start, last_end, ahead = b"", 0, 0, _FIRST_AHEAD_BYTES
 
     def read(offset: int, length: int) -> bytes:
@@ -150,10 +153,10 @@ def read_in_order(stream: BinaryIO) -> Read:
 
 
 @contextmanager
-def opened_tar(archive: File) -> Iterator[Read]:
+def opened_tar(archive: File, sparingly: bool = False) -> Iterator[Read]:
     """A plain tar, or a compressed one that is unpacked as it is read."""
     if not (packing := packing_of(archive)):
-        yield read_by_range(archive)
+        yield read_by_range(archive, sparingly)
         return
     with (
         opened_for_unpacking(archive, _PIECE_BYTES) as stored,

@@ -4,7 +4,7 @@ import re
 import stat
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -50,8 +50,16 @@ class _End(NamedTuple):
     tail: bytes
 
 
-def zip_directory(archive: File) -> Directory:
-    end, keys, parts = _end_of(archive), list[bytes](), [np.empty(0, MEMBER)]
+def zip_directory(archive: File, encoding: str | None = None) -> Directory:
+    """`encoding` is that of the names that are not UTF-8."""
+    end, keys, parts, guessed = _end_of(archive), list[bytes](), [np.empty(0, MEMBER)], ""
+
+    def decoded(stored: bytes) -> str:
+        nonlocal guessed
+        name = stored.decode(encoding or "cp437", "backslashreplace")
+        guessed = "" if encoding else guessed or name
+        return name
+
     for text, starts in _pieces(archive, end):
         entries = np.frombuffer(text, np.uint8)[starts[:, None] + np.arange(_ENTRY.itemsize)].view(_ENTRY)[
             :, 0
@@ -61,7 +69,7 @@ def zip_directory(archive: File) -> Directory:
         names = starts + _ENTRY.itemsize
         extras = names + entries["name"]
         spans = np.stack([names, extras, extras + entries["extra"]])
-        keys += map(_key, repeat(text), *spans.tolist())
+        keys += map(_key, repeat(decoded), repeat(text), *spans.tolist())
         parts.append(_members(entries, text, spans, archive.name))
     members = np.concatenate(parts)
     parts.clear()
@@ -69,7 +77,7 @@ def zip_directory(archive: File) -> Directory:
     refusals = [*map(refusal_of, np.unique(members["method"][members["size"] > 0]).tolist())]
     if refusals and all(refusals):
         raise DataError(f"no member can be read: {refusals[0]}.", path=archive.name)
-    return Directory(keys, members)
+    return Directory(keys, members, guessed)
 
 
 def _end_of(archive: File) -> _End:
@@ -121,7 +129,7 @@ def _pieces(archive: File, end: _End) -> Iterator[tuple[bytes, Indices]]:
         raise damaged(archive.name, "zip", "its directory cannot be read")
 
 
-def _key(text: bytes, start: int, stop: int, extra_stop: int) -> bytes:
+def _key(decoded: Callable[[bytes], str], text: bytes, start: int, stop: int, extra_stop: int) -> bytes:
     """Many writers use UTF-8 without saying so, and other text is seldom valid as that."""
     stored = text[start:stop]
     if _PLAIN_NAME.fullmatch(stored):
@@ -132,7 +140,7 @@ def _key(text: bytes, start: int, stop: int, extra_stop: int) -> bytes:
     try:
         name = stored.decode()
     except UnicodeDecodeError:
-        name = stored.decode("cp437")
+        name = decoded(stored)
     name = name.partition("\0")[0].replace("\\", "/")
     return key_of(normal(name or ".") + "/" * name.endswith("/"))
 

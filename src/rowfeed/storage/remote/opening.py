@@ -25,10 +25,11 @@ _KNOWN: dict[str, type[GenericStore]] = {
     "gcsfs.": GcsStore,
     "huggingface_hub.": HubStore,
 }
+NAMES_ENCODING = "metadata_encoding"  # an archive's option, named as in `zipfile`
 _COPIED_AT_ONCE = 4
 _NOT_FOR_STORES = {
     *(*ARCHIVES, "http", "https", "s3", "simplecache", "filecache", "blockcache", "cache_storage"),
-    *("fo", "mode", "compression", "target_protocol", "target_options"),
+    *("fo", "mode", "compression", "target_protocol", "target_options", NAMES_ENCODING),
 }
 
 
@@ -42,7 +43,7 @@ def store_of(url: str, options: Mapping[str, Any] | None) -> Store:
         options = {**options, **options.get(protocol, {})}
         archive = rest.removeprefix("::") or (None if options.get("target_protocol") else options.get("fo"))
         if isinstance(archive, str | os.PathLike):
-            return ArchiveStore(protocol, _archive(os.fspath(archive), options))
+            return ArchiveStore(protocol, _archive(os.fspath(archive), options), options.get(NAMES_ENCODING))
     if protocol in ("http", "https"):
         return HttpStore(head, options)
     if protocol in ("s3", "s3a") and not rest:

@@ -38,9 +38,10 @@ _AS_THEY_ARE = (Method.STORED, Method.TARRED)
 
 
 class ArchiveStore(Store):
-    def __init__(self, kind: str, archive: File) -> None:
+    def __init__(self, kind: str, archive: File, encoding: str | None = None) -> None:
         self._kind, self._archive = kind, _plain_tar(archive) if kind == "tar" else archive
-        self._directory = directory_of(kind, self._archive)
+        self._directory = directory_of(kind, self._archive, encoding)
+        self.guessed_name = self._directory.guessed
 
     def path_of(self, url: str) -> str:
         path = normal(links_of(url)[1].partition("://")[2])

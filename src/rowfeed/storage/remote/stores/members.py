@@ -14,12 +14,13 @@ _REMEMBERED_BYTES = 128 << 20
 _LEAST_BYTES = 2 << 10
 
 
-def directory_of(kind: str, archive: File) -> Directory:
+def directory_of(kind: str, archive: File, encoding: str | None = None) -> Directory:
     """It is read once for each version of the archive, however many members are named."""
     lock, recent, alive = _remembered(os.getpid())
     with lock:
-        if (directory := alive.get(key := (kind, archive.identity))) is None:
-            directory = alive[key] = zip_directory(archive) if kind == "zip" else tar_directory(archive)
+        if (directory := alive.get(key := (f"{kind} {encoding}", archive.identity))) is None:
+            directory = zip_directory(archive, encoding) if kind == "zip" else tar_directory(archive)
+            alive[key] = directory
         recent.put(key, directory, directory.nbytes + _LEAST_BYTES)
     return directory
 
