@@ -108,6 +108,7 @@ def resample(
     colours: Sequence[Sequence[float]] | None,
     transposed: bool,
     out: _Bytes,
+    portable: bool = False,
 ) -> None:
     """Resize `box` (left, top, right, bottom) of `[H, W, 3]` bytes to fill `out`, as Pillow's BILINEAR does.
 

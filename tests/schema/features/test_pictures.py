@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from rowfeed import DataError, _core
+from rowfeed.schema.features.media import picture_files
 from rowfeed.schema.features.media.crops import random_crop
+from rowfeed.schema.features.media.image import Image as Recipe
 from rowfeed.schema.features.media.image import crop_picture, whole_picture
 
 
@@ -47,6 +49,20 @@ def test_resampling_agrees_with_pillow(size, wanted, edges):
     expected = np.asarray(image.resize(wanted, Image.BILINEAR, box)).astype(int)
     _core.resample(np.asarray(image), box, None, False, out := np.empty(expected.shape, np.uint8))
     assert np.abs(out - expected).max() <= 1
+    padded = np.pad(np.asarray(image), ((1, 1), (2, 0), (0, 1)), constant_values=99)[1:-1, 2:, :3]
+    for pixels, portable in [(padded, False), (padded, True), (np.asarray(image), True)]:
+        _core.resample(pixels, box, None, False, other := np.empty_like(out), portable)
+        assert np.array_equal(other, out)
+
+
+@pytest.mark.parametrize("size", [(61, 47), (1, 1), (2400, 1900)])
+def test_a_part_of_a_jpeg_is_pillows_crop(size):
+    noise(*size).save(stored := io.BytesIO(), "JPEG")
+    box, recipe = (size[0] // 3, size[1] // 4, size[0], size[1] - size[1] // 5), Recipe((1, 1), (), ())
+    with picture_files.opened(stored.getvalue(), "", recipe) as image:
+        part = picture_files.rgb_part(image, box, recipe)
+    del image
+    assert np.array_equal(part, np.asarray(Image.open(stored).crop(box)))
 
 
 def test_resampling_maps_colours_and_refuses_a_box_outside():

@@ -67,13 +67,15 @@ class RowReader:
         requests: Iterator[ReadRequest],
         threads: int | None,
         seeded: bool,
+        has_media: bool = False,
     ) -> None:
         self._source, self._fields, self._order, self._requests = source, fields, order, requests
         self._seeded, self._is_closed = seeded, False
         self._threads = threads or max(default_threads(), order.plan.concurrency)
         # The thread that takes rows decodes too, but only while it has none. So a training loop that is
-        # never short of rows keeps a core to itself. A whole block is too long a call to share in this way.
-        self._helps = self._threads > 1 and not order.plan.layout.whole_blocks
+        # never short of rows keeps a core to itself. A whole block, or a run of pictures or clips, is
+        # too long a call to share in this way.
+        self._helps = self._threads > 1 and not (order.plan.layout.whole_blocks or has_media)
         self._pool = ThreadPoolExecutor(self._threads - self._helps, thread_name_prefix="rowfeed-decode")
         self._loads: deque[_Load] = deque()
         self._ready = DecodedRows({})

@@ -18,13 +18,11 @@ from rowfeed.formats.tar.samples import Samples
 from rowfeed.formats.tar.table import SampleTable
 from rowfeed.order.views import AllRows
 from rowfeed.schema.naming import loosely
-from rowfeed.storage.file import File
+from rowfeed.storage.file import File, overlapped
 from rowfeed.storage.fingerprint import sampled_fingerprint
 from rowfeed.table.table import RowLocation, name_of
-from rowfeed.threads import ordered_map
 
 _HEAD_MEMBERS, _HEAD_BYTES = 256, 1 << 20
-_LOCAL_THREADS = 2  # one waits for the disk while the other walks
 
 
 class ShardTable(SampleTable):
@@ -34,7 +32,7 @@ class ShardTable(SampleTable):
         head = ShardHeads(shards, request, 1, _HEAD_MEMBERS, _HEAD_BYTES)
         words = _words_in_use(head.sample_columns, request)
         index = partial(index_of, grouping=head.grouping, words=words)
-        indexes = [*ordered_map(index, shards, concurrency or _LOCAL_THREADS)]
+        indexes = [*overlapped(index, shards, concurrency)]  # on a disk, threads would fight for the GIL
         self._index = ShardIndexes(indexes)
         self._sizes = Counter[str]()
         for one in indexes:

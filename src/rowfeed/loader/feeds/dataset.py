@@ -125,7 +125,8 @@ class DatasetFeed(Feed):
         seeded = self._runs_user_code or data.origin.augments
         if isinstance(data.source, WindowSource):
             return cast(RowReader, WindowReader(data.source, order, requests, seeded))
-        return RowReader(data.source, data.fields, order, requests, self.settings.threads, seeded)
+        has_media = bool(data.schema.media_columns)
+        return RowReader(data.source, data.fields, order, requests, self.settings.threads, seeded, has_media)
 
     def _batches(self, epoch: int, position: Position, ranks: Ranks, copier: DeviceCopier | None) -> Batches:
         size = self.settings.batch_size

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from rowfeed import _core
-from rowfeed.arrays import Arrays, Field, Seeds
+from rowfeed.arrays import Arrays, Field, Seeds, forced_portable
 from rowfeed.errors import DataError, import_extra
 from rowfeed.schema.faults import Fault
 from rowfeed.schema.features.feature import Feature, Positions
@@ -30,6 +30,7 @@ from rowfeed.schema.features.media.picture_files import (
     opened,
     orientation_of,
     pillow_settings,
+    rgb_part,
     turn_of,
 )
 from rowfeed.schema.ops.cells import Cells
@@ -183,13 +184,12 @@ def crop_picture(
         drafted = image.draft(None, (across.least_size(), down.least_size()))
         width, height = drafted[1][2:] if drafted else image.size
         (left, right), (top, bottom) = across.reach(width), down.reach(height)
-        part = as_rgb(image.crop((left, top, right, bottom)), recipe)
-        pixels = np.frombuffer(part.tobytes(), np.uint8).reshape(part.height, part.width, 3)
+        pixels = rgb_part(image, (left, top, right, bottom), recipe)
     edges = (
         across.start * width - left,
         down.start * height - top,
         across.stop * width - left,
         down.stop * height - top,
     )
-    _core.resample(pixels, edges, colours, swapped != transposed, out)
+    _core.resample(pixels, edges, colours, swapped != transposed, out, forced_portable())
     return placement

@@ -3,10 +3,12 @@
 import io
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
 
 from rowfeed.errors import DataError, import_extra, printable, warn
 from rowfeed.schema.features.media.png_text import with_shorter_text
@@ -119,6 +121,8 @@ def _read(content: bytes) -> Any:
     image = pillow.open(io.BytesIO(content), formats=_FORMATS)
     if image.width * image.height > pixel_limit():
         raise pillow.DecompressionBombError
+    if image.format == "JPEG":
+        image.decodermaxblock = len(content)  # in one call, as each takes the GIL again
     if image.format == "PNG":
         image.load()  # its text may follow the pixels
     # Pillow inverts only what has 8 bits or fewer. `info` stays with a crop, as the tags do not.
@@ -177,6 +181,23 @@ def _is_lost_without_transparency(image: Any) -> bool:
     colours, cover = pixels[:, :3], pixels[:, 3] - least
     is_alike = abs(colours - colours[cover == 0].mean(axis=0)).max(axis=1) < _ALIKE_LEVELS
     return bool(cover[is_alike].sum() > _LOST_SHARE * cover.sum())
+
+
+def rgb_part(image: Any, box: tuple[int, int, int, int], recipe: Shading) -> NDArray[np.uint8]:
+    """`[H, W, 3]`. A usual JPEG's is a view, as copying it out would take a tenth as long as decoding it."""
+    if image.format == "JPEG" and image.mode == "RGB" and _lends_pixels():
+        image.load()
+        with suppress(ValueError):  # a large picture lies in several blocks
+            lent = np.frombuffer(pa.array(image).values.buffers()[1], np.uint8)
+            return lent.reshape(image.height, image.width, 4)[box[1] : box[3], box[0] : box[2], :3]
+    part = as_rgb(image.crop(box), recipe)
+    return np.frombuffer(part.tobytes(), np.uint8).reshape(part.height, part.width, 3)
+
+
+def _lends_pixels() -> bool:
+    """Whether Pillow gives its memory as an Arrow array, with no gaps between its rows."""
+    pillow = import_extra("PIL.Image", "images")
+    return int(pillow.__version__.partition(".")[0]) >= 12 and pillow.core.get_alignment() == 1
 
 
 def as_rgb(image: Any, recipe: Shading) -> Any:
