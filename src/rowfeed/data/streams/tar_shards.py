@@ -32,11 +32,12 @@ from rowfeed.table.table import name_of
 from rowfeed.threads import ordered_map, shut_down
 
 _SHARDS_AT_ONCE, _ENOUGH_SHARDS = 16, 8
-_RUN_BYTES, _RUNS_IN_A_WINDOW = 256 << 10, 16
+_RUN_BYTES, _RUNS_IN_A_WINDOW = 1 << 20, 16
+_ENOUGH_MEMBERS = 64  # for a run of small ones, which then mixes more finely
 # The shards and the bytes that a sample looks at.
 _ON_DISK, _OVER_NETWORK = (64, 32 << 20), (16, 8 << 20)
 _OPEN_BYTES = 128 << 20  # of the samples that open shards have ready, where those are huge
-_SAMPLED_MEMBERS = 8192
+_SAMPLED_MEMBERS = 2048
 _GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples' fractions lie evenly in any interval
 
 
@@ -132,10 +133,11 @@ class ShardSource(DecodingSource[SampledDecoder]):
         size = stream_pass.block_size or min(_RUN_BYTES, (stream_pass.window or inf) / _RUNS_IN_A_WINDOW)
         # What a disk has is read once it is known to be wanted, and so is what needs a request of its own.
         holding = Holding(None, inf if packing_of(shard) else WHOLE_BYTES if shard.concurrency else 0)
-        runs = runs_of(
-            shard, self._grouping, holding, start, lambda count, spanned, _: spanned >= size and count > 0
-        )
-        with closing(runs):
+
+        def is_enough(count: int, spanned: int, _: int) -> bool:
+            return count > 0 and spanned >= (size / 4 if count >= _ENOUGH_MEMBERS else size)
+
+        with closing(runs_of(shard, self._grouping, holding, start, is_enough)) as runs:
             for samples, _, _, after in runs:
                 lots = np.arange(passed, passed := passed + samples.rows) * _GOLDEN_RATIO % 1
                 own = np.flatnonzero((share.low <= lots) & (lots < share.high))
