@@ -14,8 +14,6 @@ from rowfeed import _core
 
 Indices: TypeAlias = NDArray[np.int64]
 Lengths: TypeAlias = NDArray[np.signedinteger[Any]]  # of a whole data set, and so no wider than they need be
-# An array whose name starts so says where files lie. It must not decide how many rows a window holds.
-UNWEIGHED = "\0where"
 _LONG_ROW = 1024  # values, from which on a slice for each row costs less than an index for each value
 
 
@@ -68,6 +66,9 @@ Arrays: TypeAlias = dict[str, Any]
 BUCKET_KEY = "bucket key"
 """An array that a source may add to its fields: the lengths by which `bucket=True` is to order the rows."""
 
+HELD_KEY = "\0held bytes"
+"""An array beside any that hold Python's objects: the bytes that those take, for each row."""
+
 
 class Field(NamedTuple):
     """The type and shape of one row of a named array. For a ragged one, `shape` is a typical row's."""
@@ -106,6 +107,8 @@ def take(arrays: Arrays, rows: Indices, out: Arrays | None = None) -> Arrays:
         if isinstance(array, Ragged):
             spans = take({"starts": array.starts, "lengths": array.lengths}, rows)
             taken[name] = Ragged(array.values, **spans)
+            if array.values.dtype == object:  # or a few rows would keep all the others' files in memory
+                taken[name] = taken[name].compact()
             continue
         target = out[name] if out and name in out else np.empty((len(rows), *array.shape[1:]), array.dtype)
         _core.gather(array, rows, target)

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from rowfeed.arrays import UNWEIGHED, Arrays, Indices, Ragged, concatenate, sliced, take
+from rowfeed.arrays import HELD_KEY, Arrays, Indices, Ragged, concatenate, sliced, take
 from rowfeed.batch.samples import stacked, unbatched
 from rowfeed.errors import DataError
 
@@ -61,12 +61,11 @@ class ArrayRows(ReorderableRows):
         return type(self)(take(self.arrays, order))
 
     def size(self) -> int:
-        return sum(
+        return int(np.sum(self.arrays.get(HELD_KEY, 0))) + sum(
             int(array.lengths.sum()) * array.values.itemsize + 2 * array.lengths.nbytes
             if isinstance(array, Ragged)
             else array.nbytes
-            for name, array in self.arrays.items()
-            if not name.startswith(UNWEIGHED)
+            for array in self.arrays.values()
         )
 
 

@@ -27,6 +27,7 @@ from rowfeed.table.source import Source
 from rowfeed.threads import default_threads, shut_down
 
 _CALL_BYTES = 4 << 20  # stored bytes for one call of a source
+_MEDIA_CALL_BYTES = 2 << 20  # they take far longer to decode, and a call holds them twice
 _WHOLE_BLOCK_CALL_BYTES = 8 << 20  # their libraries take long to set a read up
 _WAITING_CALL_BYTES = 512 << 10  # on a network, where there are many more threads than cores
 
@@ -71,6 +72,7 @@ class RowReader:
     ) -> None:
         self._source, self._fields, self._order, self._requests = source, fields, order, requests
         self._seeded, self._is_closed = seeded, False
+        self._call_bytes = _MEDIA_CALL_BYTES if has_media and order.plan.layout.by_row else _CALL_BYTES
         self._threads = threads or max(default_threads(), order.plan.concurrency)
         # The thread that takes rows decodes too, but only while it has none. So a training loop that is
         # never short of rows keeps a core to itself. A whole block, or a run of pictures or clips, is
@@ -155,7 +157,7 @@ class RowReader:
         layout = self._order.plan.layout
         if not self._fields or layout.in_one_call:
             return [0, len(rows)]
-        call_bytes = _WHOLE_BLOCK_CALL_BYTES if layout.whole_blocks else _CALL_BYTES
+        call_bytes = _WHOLE_BLOCK_CALL_BYTES if layout.whole_blocks else self._call_bytes
         if layout.concurrency:
             call_bytes = _WAITING_CALL_BYTES
         stored = len(rows) * layout.stored_row_bytes

@@ -29,6 +29,7 @@ from rowfeed.table.sampled import SampledDecoder
 from rowfeed.table.table import RowLocation
 
 _FIRST_WINDOW_SHARE = 8
+_MEDIA_RUN_BYTES = 1 << 20  # each thread has two runs ready, beside the windows
 
 
 class GroupSource(DecodingSource[SampledDecoder]):
@@ -94,7 +95,8 @@ class GroupSource(DecodingSource[SampledDecoder]):
 
     def _runs(self, plan: Plan, rows: Indices) -> list[Indices]:
         """A window's rows, in whole groups. The one that the last window began is finished first."""
-        shortest = max(1, int(SLAB_BYTES / plan.layout.stored_row_bytes))
+        size = _MEDIA_RUN_BYTES if self._table.leaves.media else SLAB_BYTES
+        shortest = max(1, int(size / plan.layout.stored_row_bytes))
         if plan.divides_blocks:
             return np.split(rows, plan.cuts(rows, -(-len(rows) // shortest))[1:-1])
         firsts = plan.grid.block_starts(np.append(rows[::shortest], rows[-1]))

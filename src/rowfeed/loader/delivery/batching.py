@@ -39,7 +39,9 @@ def native_batches(
         with stage("collate", sum(group.sizes)):
             return batches(recipe, group, send=partial(BatchCopy, copier) if copier else None)
 
-    with closing(read_ahead(map(made, groups), _GROUPS_AHEAD)) as ahead:
+    # Finished pictures are four times the size of those that the reader holds ahead.
+    depth = 1 if recipe.schema.image and not copier else _GROUPS_AHEAD
+    with closing(read_ahead(map(made, groups), depth)) as ahead:
         for ready in ahead:
             yield from ready
 

@@ -18,7 +18,7 @@ from rowfeed.recent import Recent
 from rowfeed.storage.archives.stretch import Stretch
 from rowfeed.storage.file import WHOLE_BYTES, Bytes, File
 
-PIECE_BYTES = 2 << 20
+PIECE_BYTES = 1 << 20
 KEPT_BYTES = 16 << 20  # of what was unpacked whole
 UNPACKED_WHOLE = 16 << 20  # more is unpacked a piece at a time, where the codec allows
 NEAR_BYTES = 4 << 10
