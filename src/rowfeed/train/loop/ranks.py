@@ -3,7 +3,7 @@
 import atexit
 import os
 from collections.abc import Callable
-from time import perf_counter
+from time import perf_counter, sleep
 from typing import Any, TypeVar
 
 import torch
@@ -172,3 +172,5 @@ def _usual_port() -> int:
 def _end_process_group() -> None:
     if distributed.is_initialized():
         distributed.destroy_process_group()
+        # gloo's threads take the GIL to let go of their last tensors, which aborts once Python is finalizing.
+        sleep(0.1)
