@@ -4,7 +4,6 @@ import os
 import re
 import warnings
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -15,19 +14,19 @@ from rowfeed.batch.transforms import Transforms
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
 from rowfeed.data.streams.tar_shards import ShardSource
-from rowfeed.errors import DataError, DataWarning
+from rowfeed.errors import DataWarning
 from rowfeed.formats.json.columns import JsonChoices
 from rowfeed.formats.tar.columns import ShardRequest
 from rowfeed.formats.tar.heads import ShardHeads
 from rowfeed.formats.tar.indexed import ShardTable
-from rowfeed.formats.tar.names import MEDIA, kind_of
+from rowfeed.formats.tar.names import MEDIA
 from rowfeed.readers.options import finished, requested_columns
 from rowfeed.recent import Recent
 from rowfeed.schema.infer.media.options import MEDIA_OPTIONS
 from rowfeed.schema.infer.options import named_columns
 from rowfeed.schema.naming import as_list
 from rowfeed.storage.file import File
-from rowfeed.storage.files import Options, Paths, all_spelled, expanded, find_files, is_folder, walk
+from rowfeed.storage.files import Options, Paths, all_spelled, expanded, find_files
 from rowfeed.storage.fingerprint import evenly_spaced
 from rowfeed.storage.local import is_pattern
 from rowfeed.storage.remote.urls import redacted
@@ -55,11 +54,6 @@ class ShardColumns(NamedTuple):
     shards: int
 
 
-def is_tar(path: Paths, storage_options: Options = None) -> bool:
-    """Whether a file, glob, brace pattern, list or folder names tars. Only names are looked at."""
-    return all(_names_tars(one, storage_options) for one in all_spelled(path))
-
-
 def shard_columns(path: Paths, storage_options: Options = None) -> ShardColumns:
     """Only a few shards are opened, and their first members are read once for each version of them."""
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # which the reader will give
@@ -84,25 +78,6 @@ def tar_rows(path: Paths, request: TableRequest, options: Mapping[str, Any], str
     else:
         data = Dataset(open_source(ShardTable(shards, wanted), request), transform=options.get("transform"))
     return finished(data, request, None)
-
-
-def _names_tars(path: str, storage_options: Options) -> bool:
-    """In a folder or a glob, the first file that is a tar, a picture or a clip decides."""
-    suffix = plain_suffix(redacted(path))
-    if suffix in SUFFIXES and not os.path.isdir(path):
-        return True
-    if suffix and kind_of(suffix) in MEDIA:
-        return False
-    with suppress(OSError, DataError):  # the reader itself will say what is wrong
-        names = (
-            walk(path, storage_options)
-            if is_folder(path, storage_options)
-            else expanded(path, None, storage_options)
-        )
-        for suffix in (plain_suffix(redacted(name)) for name in names):
-            if suffix in SUFFIXES or kind_of(suffix) in MEDIA:
-                return suffix in SUFFIXES
-    return False
 
 
 @cache
