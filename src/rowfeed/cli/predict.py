@@ -29,10 +29,7 @@ def predict(
     ],
     keep: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="COLUMNS",
-            help="Input columns to copy, such as an id. By default a picture's or clip's name.",
-        ),
+        typer.Option(metavar="COLUMNS", help="Input columns to copy, such as an id."),
     ] = None,
     probabilities: Annotated[bool, typer.Option("--probabilities", help="Add one for each class.")] = False,
     forecast: Annotated[
