@@ -22,6 +22,7 @@ from tests.released.interface.signatures import public_signatures
 from tests.released.recorded import FIXTURES, store
 from tests.released.recording.frozen_inputs import freeze_inputs
 from tests.released.recording.record_models import record_models
+from tests.released.recording.record_runs import record_runs
 from tests.released.snapshots import snapshot
 
 
@@ -62,6 +63,7 @@ def main():
         store("label_spellings", {name: spelling_facts(case) for name, case in LABEL_SPELLINGS.items()})
         record_corrected()
         record_models()
+        record_runs()
         store("signatures", public_signatures())
         store("flags", {command: flags_of(command) for command in COMMANDS})
 
