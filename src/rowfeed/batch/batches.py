@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, islice, pairwise
 from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 import torch
 
 from rowfeed.arrays import Arrays, Indices, Ragged, Seeds, interleaved, inverse, row_bytes, sliced
+from rowfeed.batch.long_rows import Divided, LongRows, cut_to, divided_sizes, fits, row_widths, width_limit
 from rowfeed.batch.padding import for_samples
 from rowfeed.batch.rows import ArrayRows, BatchRows, MixedRows, RowBuffer, SampleRows
 from rowfeed.batch.samples import as_tensors, stacked, unbatched
@@ -41,6 +42,7 @@ class BatchRecipe:
     maker: SampleMaker | None = None  # where rows are not decoded ahead, but made one by one
     parts: tuple["BatchRecipe", ...] = ()  # of a mix
     collate: Callable[[Arrays], Arrays] | None = None  # in place of the features' own
+    long_rows: LongRows = None
 
     def __post_init__(self) -> None:
         if self.schema.mask and self.transforms.transform is not None:
@@ -101,6 +103,8 @@ def batches(
     `send` starts tensors on their way to a device, and returns what will `receive()` them. The batches are
     then put together there as they are iterated over, so that images travel as bytes.
     """
+    if recipe.long_rows and not fits(widths := _widths(recipe, group.rows), max(group.sizes)):
+        return _with_long_rows(recipe, group, widths, collate_fn, send)
     if isinstance(group.rows, MixedRows):
         group = group._replace(rows=_unmixed(recipe, group.rows, group))
     rows, sizes, features = group.rows, group.sizes, recipe.features
@@ -136,6 +140,48 @@ def samples_of(recipe: BatchRecipe, group: BatchGroup) -> list[Any]:
 def apart(tensor: torch.Tensor, sizes: list[int]) -> list[torch.Tensor]:
     """`tensor.split(sizes)`, but autograd does not take a change to one piece for a change to all."""
     return list(tensor.unsafe_split_with_sizes(sizes))
+
+
+def _with_long_rows(
+    recipe: BatchRecipe,
+    group: BatchGroup,
+    widths: Indices,
+    collate_fn: Function | None,
+    send: Function | None,
+) -> Iterable[Any]:
+    """Still one item for each of the group's sizes, so that steps and positions count as ever."""
+    plain, by_batch = (
+        replace(recipe, long_rows=None),
+        np.split(widths, np.cumsum(group.sizes[:-1], dtype=int)),
+    )
+    limits = [width_limit(own) for own in by_batch]
+    if recipe.long_rows == "cut":
+        rows = _rows_cut(recipe, group.rows, np.repeat(limits, group.sizes))
+        return batches(plain, group._replace(rows=rows), collate_fn, send)
+    runs = [
+        divided_sizes(own) if own.max() > limit else [len(own)]
+        for own, limit in zip(by_batch, limits, strict=True)
+    ]
+    made = iter(batches(plain, group._replace(sizes=list(chain(*runs))), collate_fn, send))
+    return (Divided(list(islice(made, len(sizes)))) if sizes[1:] else next(made) for sizes in runs)
+
+
+def _widths(recipe: BatchRecipe, rows: RowBuffer) -> Indices:
+    if not isinstance(rows, MixedRows):
+        return row_widths(recipe.features, rows.arrays if isinstance(rows, ArrayRows) else {}, len(rows))
+    widths = np.zeros(len(rows), np.int64)
+    for number, run in enumerate(rows.parts):
+        widths[rows.which == number] = _widths(recipe.parts[number], run)
+    return widths
+
+
+def _rows_cut(recipe: BatchRecipe, rows: RowBuffer, limits: Indices) -> RowBuffer:
+    if isinstance(rows, MixedRows):
+        runs = enumerate(zip(recipe.parts, rows.parts, strict=True))
+        return MixedRows(
+            rows.which, [_rows_cut(*pair, limits[rows.which == number]) for number, pair in runs]
+        )
+    return ArrayRows(cut_to(recipe.features, rows.arrays, limits)) if isinstance(rows, ArrayRows) else rows
 
 
 def _cut(batch: Any, sizes: list[int]) -> list[Any]:

@@ -147,7 +147,7 @@ class Loader:
         """
         loader = data if isinstance(data, Loader) else cls(data, batch_size, **options)
         plain = {"shuffle": False, "drop_last": False, "balance": False, "weights": None, "bucket": False}
-        return loader._varied(evaluation=True, **plain)
+        return loader._varied(evaluation=True, long_rows=None, **plain)
 
     @property
     def schema(self) -> Schema:

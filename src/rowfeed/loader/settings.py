@@ -7,6 +7,7 @@ from typing import Any, Literal
 import torch
 from numpy.typing import ArrayLike
 
+from rowfeed.batch.long_rows import LongRows
 from rowfeed.errors import whole_number
 from rowfeed.order.plan import ORDER_FORMAT
 
@@ -16,7 +17,7 @@ class Settings:
     """`Loader` says what each means.
 
     With `evaluation`, ranks need not take equal steps. `keeps_batches` says that no batch size was given.
-    `order_format` is that of a loaded state.
+    `order_format` is that of a loaded state. `long_rows` is set only by the training code.
     """
 
     batch_size: int = 32
@@ -37,6 +38,7 @@ class Settings:
     device: torch.device | None = None
     evaluation: bool = False
     keeps_batches: bool = False
+    long_rows: LongRows = None
     order_format: int = ORDER_FORMAT
 
     def __post_init__(self) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from torch import nn
 
+from rowfeed.batch.long_rows import parts_of
 from rowfeed.checking import checked
 from rowfeed.data.stock.models import check_model, evaluating
 from rowfeed.errors import whole_number
@@ -68,7 +69,7 @@ def evaluate(
     objective = Objective(loss, task, classes_of(schema), known.gives_probabilities)
     epoch_metrics = EpochMetrics(objective, named_metrics(metrics), training=False, future=future_of(schema))
     rank_group = rank_group_for(data)
-    options = {"max_tokens": max_tokens, "num_workers": num_workers}
+    options: dict[str, Any] = {"max_tokens": max_tokens, "num_workers": num_workers}
     with evaluation_batches(data, device, batch_size, **options) as batches:
         scoring = Step(objective, device, half_type(mixed_precision, device), step, data)
         score(model, batches, scoring, epoch_metrics, steps)
@@ -88,7 +89,8 @@ def score(
     try:
         with evaluating(model):
             for batch in islice(iterator, limit):
-                epoch_metrics.add(step(model, batch))
+                for part in parts_of(batch):
+                    epoch_metrics.add(step(model, part))
                 if should_stop():
                     break
     finally:

@@ -149,7 +149,8 @@ def fit(
             options["max_tokens"] = max_tokens_of(batches) if holds_samples(val) else None
             is_unsized = options["max_tokens"] or isinstance(val, IterableDataset)
             size = batch_size if is_unsized else getattr(batches, "batch_size", None)
-            held_out = stack.enter_context(evaluation_batches(val, device, size, **options))
+            evaluation = evaluation_batches(val, device, size, is_chosen=batch_size is not None, **options)
+            held_out = stack.enter_context(evaluation)
             scoring = Step(Objective(loss, task, classes, known.gives_probabilities), device, half, step, val)
             epoch_metrics = EpochMetrics(scoring.objective, named, training=False, future=future_of(schema))
             validation = Validation(held_out, scoring, epoch_metrics, validation_steps)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, nullcontext
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,10 @@ from torch.utils.data import (
     WeightedRandomSampler,
 )
 
+from rowfeed.batch.batches import BatchGroup, BatchRecipe
+from rowfeed.batch.batches import batches as batches_of
+from rowfeed.batch.long_rows import parts_of
+from rowfeed.batch.rows import ArrayRows
 from rowfeed.checking import checked
 from rowfeed.data.adopt import from_dataset
 from rowfeed.data.dataset import Dataset
@@ -119,7 +124,7 @@ def predict(
     if isinstance(data, Tensor | np.ndarray):
         pieces = runner.outputs(data[start : start + size] for start in range(0, len(data), size))
     elif is_records(data):
-        pieces = runner.outputs(_encoded(data, known.schema, size))
+        pieces = runner.outputs(_encoded(data, known.schema, size, divides=batch_size is None))
     else:
         pieces = runner.in_file_order(data, rank_group, batch_size, num_workers)
     with evaluating(model), closing(pieces):
@@ -158,7 +163,7 @@ class _Runner:
         """The outputs on the host, many batches to a piece."""
         held: list[Tensor] = []
         values, reused = 0, may_reuse_memory(batches)
-        for batch in batches:
+        for batch in chain.from_iterable(map(parts_of, batches)):
             x = batch[0] if isinstance(batch, tuple | list) and not isinstance(batch[0], str) else batch
             with torch.autocast(self._device.type, self._half, enabled=self._half is not None):
                 output = self._forward(self._model, moved(x, self._device, reused))
@@ -188,7 +193,7 @@ class _Runner:
         if rank_group.size > 1 and isinstance(data, Loader):
             settings, data = data.settings, data.data
             options = {"num_workers": settings.num_workers, "collate_fn": settings.collate_fn}
-            batch_size = None if settings.keeps_batches else settings.batch_size
+            batch_size = None if settings.keeps_batches or settings.long_rows else settings.batch_size
         if rank_group.size > 1 and holds_samples(data) and not isinstance(data, IterableDataset):
             yield from self._in_rounds(from_dataset(data), rank_group, batch_size, options)
         elif rank_group.leads:
@@ -212,11 +217,16 @@ class _Runner:
                     yield from share
 
 
-def _encoded(records: list[Mapping[str, Any]], schema: Schema | None, size: int) -> Iterator[Any]:
+def _encoded(
+    records: list[Mapping[str, Any]], schema: Schema | None, size: int, divides: bool
+) -> Iterator[Any]:
     if schema is None:
         raise ValueError(
             "This model has no schema to encode dicts with: it comes from fit or rf.load, or else pass "
             "[train.schema.encode(records)]."
         )
+    inputs = schema.unpacked.without_label()
+    recipe = BatchRecipe(inputs, long_rows="divide" if divides else None)
     for start in range(0, len(records), size):
-        yield schema.encode(records[start : start + size])
+        run = records[start : start + size]
+        yield from batches_of(recipe, BatchGroup(ArrayRows(inputs._record_encoder(run)), [len(run)]))

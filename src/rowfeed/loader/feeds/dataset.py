@@ -1,6 +1,7 @@
 """The feed of a `Dataset`: joins the order, the ranks' shares, decoding and batching."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from itertools import repeat
 from typing import Any, NamedTuple, cast
@@ -154,10 +155,11 @@ class DatasetFeed(Feed):
         copier: DeviceCopier | None,
     ) -> Batches:
         """A batch for each mark, and then the last. It closes the reader that `groups` come from."""
+        recipe = replace(self._data.recipe, long_rows=self.settings.long_rows)
         if self._runs_user_code:
-            batches = batching.user_batches(groups, self._data.recipe, self.settings)
+            batches = batching.user_batches(groups, recipe, self.settings)
         else:
-            batches = batching.native_batches(groups, self._data.recipe, copier)
+            batches = batching.native_batches(groups, recipe, copier)
         try:
             for mark in marks:
                 yield next(batches), mark

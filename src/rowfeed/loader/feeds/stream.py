@@ -42,6 +42,7 @@ class PassFeed(Feed):
     def __init__(self, stream: Stream, settings: Settings) -> None:
         super().__init__(settings)
         self._stream, self.repeatable = stream, stream.source.repeatable
+        self._batch_recipe = replace(stream.recipe, long_rows=settings.long_rows)
         self._at_once = 1 if settings.collate_fn else stream.recipe.batches_at_once(settings.batch_size)
         by_row = {
             'shuffle="full"': settings.shuffle == "full",
@@ -80,7 +81,7 @@ class PassFeed(Feed):
             if stream.recipe.runs_user_code or settings.collate_fn:
                 yield from self._by_user_code(steps, derive(self._seed(epoch), ranks.rank))
                 return
-            recipe, made = stream.recipe, []
+            recipe, made = self._batch_recipe, []
             for group, batch, mark in steps:
                 if batch == 0:
                     made = list(batches(recipe, group))
@@ -109,7 +110,7 @@ class PassFeed(Feed):
 
     def _by_user_code(self, steps: Iterator[Step], row_seed: int) -> Batches:
         settings = self.settings
-        finish = partial(one_batch, self._stream.recipe, settings.collate_fn)
+        finish = partial(one_batch, self._batch_recipe, settings.collate_fn)
         marks: deque[Any] = deque()
 
         def jobs() -> Iterator[BatchGroup]:

@@ -10,10 +10,13 @@ import numpy as np
 import torch
 from torch.utils import data as torch_data
 
+from rowfeed.batch.batches import BatchRecipe
+from rowfeed.batch.long_rows import LongRows
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
 from rowfeed.errors import listed, warn
 from rowfeed.loader.delivery.processes import workers_tied_to_parent
+from rowfeed.loader.feeds.widths import with_tokens
 from rowfeed.loader.loader import Loader
 from rowfeed.loader.ranks import find_ranks
 from rowfeed.loader.stock import loader_within
@@ -87,16 +90,22 @@ def training_batches(
 
 @contextmanager
 def evaluation_batches(
-    data: Any, device: torch.device, batch_size: int | None, **options: Any
+    data: Any, device: torch.device, batch_size: int | None, *, is_chosen: bool = True, **options: Any
 ) -> Iterator[Iterable[Any]]:
-    """Each row once, in file order and not augmented, even from a `Loader` that was made for training."""
+    """Each row once, in file order and not augmented, even from a `Loader` that was made for training.
+
+    Unless the user has chosen the size, a batch with a very long row comes as a `Divided`.
+    """
     max_tokens = options.get("max_tokens")
     if max_tokens is not None and not holds_samples(data):
         _check_max_tokens(data, max_tokens)
     if isinstance(data, Loader) or holds_samples(data):
+        divides = not _has_chosen_size(data, batch_size if is_chosen else None)
         if batch_size is max_tokens is None and not isinstance(data, torch_data.IterableDataset):
             batch_size = evaluation_batch_size(schema_of(data))
-        with Loader.for_evaluation(data, batch_size, device=device, **options) as loader:
+        loader = Loader.for_evaluation(data, batch_size, device=device, **options)
+        loader = _with_long_rows(loader, "divide") if divides else loader
+        with loader:
             yield loader
     elif isinstance(data, torch_data.DataLoader) and _augments(data.dataset) and data.batch_sampler:
         plain = source_of(data).without_augmentation()
@@ -105,6 +114,14 @@ def evaluation_batches(
         )
     else:
         yield data
+
+
+def with_long_rows_cut(loader: Loader) -> Loader:
+    """A new loader like this one, which cuts a text or sequence that is far longer than its batch's others.
+
+    The rows of each batch, `len()` and states stay the same, which they could not if batches were divided.
+    """
+    return _with_long_rows(loader, "cut")
 
 
 def evaluation_batch_size(schema: Schema | None) -> int:
@@ -192,6 +209,21 @@ def no_batches(batches: object, what: str) -> ValueError:
         "" if isinstance(batches, Sequence) else " Is it empty, or shorter than a batch with drop_last=True?"
     )
     return ValueError(f"The {what} gave no batches.{remedy}")
+
+
+def _with_long_rows(loader: Loader, long_rows: LongRows) -> Loader:
+    is_bounded = loader.settings.max_tokens or not _has_tokens(loader.data.recipe)
+    return loader if is_bounded else loader._varied(long_rows=long_rows)
+
+
+def _has_tokens(recipe: BatchRecipe) -> bool:
+    return bool(with_tokens(recipe.schema)) or any(map(_has_tokens, recipe.parts))
+
+
+def _has_chosen_size(data: object, batch_size: int | None) -> bool:
+    if isinstance(data, Loader):
+        return not (data.settings.keeps_batches or data.settings.long_rows)
+    return batch_size is not None
 
 
 def _check_max_tokens(batches: object, max_tokens: int | None) -> None:
