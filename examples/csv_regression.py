@@ -24,7 +24,7 @@ with tempfile.TemporaryDirectory() as name:
     folder = Path(name)
     data = rf.read_csv(write_houses(folder / "sold.csv", 4000, 0), label="price", drop="id", standardize=True)
     train, val = data.split(0.9, 0.1)
-    rf.fit(rf.models.default(train), train, val, epochs=5, batch_size=64, checkpoint=folder / "run")
+    rf.models.train(train, val, epochs=5, checkpoint=folder / "run")
 
     # Later, perhaps on another machine: like= encodes the new file as the training file was.
     model, schema = rf.load(folder / "run")

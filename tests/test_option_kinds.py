@@ -97,6 +97,7 @@ def calls(tmp_path, monkeypatch):
         "Loader.set_epoch": partial(rf.Loader(data).set_epoch, epoch=1),
         "profile": partial(rf.profile, rf.Loader(data), seconds=0.001, verbose=False),
         "fit": partial(rf.fit, model=model, train=data, verbose=False),
+        "models.train": partial(rf.models.train, data, data, verbose=False),
         "evaluate": partial(rf.evaluate, model=model, data=data),
         "predict": partial(rf.predict, model=model, data=data),
         "load": partial(rf.load, "."),

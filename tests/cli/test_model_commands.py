@@ -21,12 +21,17 @@ def saved(tmp_path_factory):
     return folder / "run", outcome
 
 
-def test_train_leaves_its_files_and_prints_the_last_epoch(saved):
+def test_train_leaves_its_files_and_prints_the_kept_epoch(saved):
     folder, outcome = saved
     names = ["history.json", "history.png", "model.safetensors", "schema.json"]
     assert sorted(path.name for path in folder.iterdir()) == names
     history = json.loads((folder / "history.json").read_text())
-    assert outcome.json == {name: values[-1] for name, values in history.items()}
+    report = outcome.json["report"]
+    kept = {name: values[report["epoch"] - 1] for name, values in history.items()}
+    assert outcome.json == kept | {"epoch": len(history["epoch"]), "report": report}
+    assert kept["val_loss"] == min(history["val_loss"]) == report["figures"]["loss"]
+    assert list(report["importance"]) == ["size", "colour"]
+    assert "guessing the commonest class" in outcome.err
     assert outcome.json["val_accuracy"] > 0.9
     assert "Training on 360 rows" in outcome.err
     assert rf.load(folder)[1].standardize

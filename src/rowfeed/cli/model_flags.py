@@ -35,11 +35,6 @@ def has_label(schema: "rowfeed.Schema") -> bool:
     return bool(schema.target or schema.mask or transcript_of(schema))
 
 
-def small_batch_size(schema: "rowfeed.Schema") -> int | None:
-    """For masks and clips, of which each row takes much of the model's memory."""
-    return 8 if schema.mask else 16 if schema.audio else None
-
-
 def limit_threads(schema: "rowfeed.Schema") -> None:
     """A small MLP gains nothing from torch's threads, and they slow it manyfold if the cores are busy."""
     import torch

@@ -8,7 +8,7 @@ import typer
 
 import rowfeed
 from rowfeed.cli.language import advised, overlooked_format
-from rowfeed.cli.model_flags import DataArgument, DeviceFlag, MaxTokensFlag, has_label, small_batch_size
+from rowfeed.cli.model_flags import DataArgument, DeviceFlag, MaxTokensFlag, has_label
 from rowfeed.cli.output import JsonFlag, print_json
 from rowfeed.cli.reader_flags import open_data, with_reader_flags
 from rowfeed.errors import DataError
@@ -37,6 +37,7 @@ def profile(
     as_json: JsonFlag = False,
 ) -> None:
     """Time each stage of training, and name the bottleneck."""
+    from rowfeed.train.recipe.sizes import small_batch_size
     from rowfeed.train.step.devices import best_device
 
     try:

@@ -1,8 +1,8 @@
 """`rowfeed train`: from a file to a trained model."""
 
-import math
 import sys
 from contextlib import redirect_stdout
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -19,11 +19,9 @@ from rowfeed.cli.model_flags import (
     MaxTokensFlag,
     MetricsFlag,
     limit_threads,
-    small_batch_size,
 )
 from rowfeed.cli.output import JsonFlag, print_json
 from rowfeed.cli.reader_flags import with_reader_flags
-from rowfeed.errors import counted
 
 PLOT_NAME = "history.png"
 
@@ -65,7 +63,7 @@ def train(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Save the model, schema, history and a plot here.")
     ] = None,
-    epochs: Annotated[int | None, _count("Passes over the data. By default 10, or 1 for a pipe.")] = None,
+    epochs: Annotated[int | None, _count("The most passes. By default they suit the data.")] = None,
     batch_size: BatchSizeFlag = None,
     max_tokens: MaxTokensFlag = None,
     learning_rate: Annotated[
@@ -86,25 +84,19 @@ def train(
     seed: Annotated[int, typer.Option(metavar="N", help="For the split, the order and the weights.")] = 0,
     as_json: JsonFlag = False,
 ) -> None:
-    """Train a small model that suits the data."""
-    import torch
-
+    """Train a model that suits the data, and say how good it is."""
     from rowfeed.cli.resuming import open_as_saved
     from rowfeed.loader.ranks import find_ranks
-    from rowfeed.train.loop.batches import count_steps
     from rowfeed.train.output.saved import save_run
-    from rowfeed.train.step.devices import best_device, place
 
     is_pipe = any(name == "-" or Path(name).is_fifo() for name in path)
-    epochs = epochs or (1 if is_pipe and not steps_per_epoch else 10)
     holding_out = HoldingOut(val or None, val_label, hold_out, split_by, split_at, split_groups, folds, seed)
     holding_out.check()
     if folds and (out or checkpoint):
         raise ValueError("--folds measures several models and saves none. Leave out --out and --checkpoint.")
     rank, _ = find_ranks()
 
-    def trained(training: Any, validation: Any) -> dict[str, float]:
-        """The last epoch's figures."""
+    def trained(training: Any, validation: Any) -> dict[str, Any]:
         if cache and not isinstance(training, rowfeed.Dataset):
             raise ValueError("--cache keeps a whole data set, and cannot go with --streaming.")
         if cache:
@@ -112,46 +104,30 @@ def train(
         if out:
             out.mkdir(parents=True, exist_ok=True)
         limit_threads(training.schema)
-        torch.manual_seed(seed + rank)
-        model = rowfeed.models.default(training)
-        size = batch_size or (None if max_tokens else _batch_size(training))
-        where = place(model, device or best_device())
-        batching: Any = {"max_tokens": max_tokens, "bucket": _buckets(training) and not balance}
-        loader = rowfeed.Loader(
-            training, size, **batching, shuffle=True, seed=seed, balance=balance, device=where
-        )
-        steps = steps_per_epoch or count_steps(loader)
-        schedule = partial(
-            torch.optim.lr_scheduler.LambdaLR, lr_lambda=partial(_rate_share, (steps or 0) * epochs)
-        )
-        with redirect_stdout(sys.stderr if as_json else sys.stdout), loader:
-            if rank == 0:
-                typer.echo(
-                    _sizes(training, validation, counted(max_tokens, "token") if max_tokens else f"{size:,}")
-                )
-            history = rowfeed.fit(
-                model,
-                loader,
+        with redirect_stdout(sys.stderr if as_json else sys.stdout):
+            model, history = rowfeed.models.train(
+                training,
                 validation,
                 epochs=epochs,
-                optimizer=partial(torch.optim.Adam, fused=True),
-                learning_rate=_learning_rate(training.schema) if learning_rate is None else learning_rate,
-                scheduler=schedule if steps else None,
-                scheduler_interval="step",
+                patience=patience,
+                batch_size=batch_size,
+                max_tokens=max_tokens,
+                learning_rate=learning_rate,
+                balance=balance,
                 metrics=items(metrics or []),
-                callbacks=[rowfeed.callbacks.EarlyStopping(patience=patience)] if patience else [],
                 steps_per_epoch=steps_per_epoch,
                 validation_steps=validation_steps,
                 checkpoint=checkpoint,
                 checkpoint_every=checkpoint_every,
-                device=where,
+                device=device,
                 mixed_precision=mixed_precision,
+                seed=seed,
             )
             if out and rank == 0:
                 save_run(out, model, history)
                 history.plot(out / PLOT_NAME)
                 typer.echo(f"Saved the model, its schema, the history and {PLOT_NAME} in {out}.")
-        return history.last
+        return _result(history)
 
     pairs = open_as_saved(partial(holding_out.opened, path), reader, None if is_pipe else checkpoint)
     results = [trained(*pair) for pair in pairs]
@@ -161,7 +137,15 @@ def train(
         print_json(results[0])
 
 
-def _print_folds(results: list[dict[str, float]], as_json: bool) -> None:
+def _result(history: Any) -> dict[str, Any]:
+    """The figures of the epoch whose weights are kept, but `epoch` counts all that ran."""
+    if (report := history.report) is None:
+        return dict(history.last)
+    figures = {name: values[report.epoch - 1] for name, values in history.items()}
+    return figures | {"epoch": history.last["epoch"], "report": asdict(report)}
+
+
+def _print_folds(results: list[dict[str, Any]], as_json: bool) -> None:
     import numpy as np
 
     from rowfeed.train.metrics.progress import figure_text
@@ -174,44 +158,3 @@ def _print_folds(results: list[dict[str, float]], as_json: bool) -> None:
     else:
         figures = (f"{name} {figure_text(mean[name])} ± {figure_text(std[name])}" for name in mean)
         typer.echo(f"Mean and deviation over {len(results)} folds: {', '.join(figures)}")
-
-
-def _sizes(training: Any, validation: Any, batch: str) -> str:
-    from rowfeed.train.loop.batches import future_of
-
-    def size(data: Any) -> str:
-        noun = "window" if future_of(data.schema) else "row"
-        return counted(len(data), noun) if isinstance(data, rowfeed.Dataset) else "a stream"
-
-    validating = (
-        "without validation (--val or --hold-out)"
-        if validation is None
-        else f"validating on {size(validation)}"
-    )
-    return f"Training on {size(training)} in batches of {batch}, {validating}."
-
-
-def _batch_size(data: Any) -> int:
-    """Large enough to be quick, and small enough for an epoch to have a hundred updates."""
-    schema = data.schema
-    if size := small_batch_size(schema):
-        return size
-    if not isinstance(data, rowfeed.Dataset):
-        return 32 if schema.image else 256
-    most = 32 if schema.image else 128 if schema.array else 1024
-    return min(most, max(16, 1 << int(math.log2(max(1, len(data) / 100)))))
-
-
-def _buckets(data: Any) -> bool:
-    """Whole clips are batched by length, or much of each batch would be padding."""
-    audio = data.schema.audio
-    return bool(audio and not audio.duration and isinstance(data, rowfeed.Dataset))
-
-
-def _learning_rate(schema: "rowfeed.Schema") -> float:
-    return 1e-3 if (schema.media_columns or schema.array) and not schema.mask else 3e-3
-
-
-def _rate_share(steps: int, step: int) -> float:
-    """Half a cosine, from the whole rate down to none."""
-    return (1 + math.cos(math.pi * min(1, step / steps))) / 2

@@ -5,6 +5,7 @@ Whole models that `torch.save` wrote may name their classes here.
 
 from rowfeed.train.architectures.audio import AudioCNN, Transcriber
 from rowfeed.train.architectures.cnn import CNN, Pool
+from rowfeed.train.architectures.ensemble import Ensemble
 from rowfeed.train.architectures.forecaster import Forecaster
 from rowfeed.train.architectures.media import MediaMLP
 from rowfeed.train.architectures.mlp import MLP, InputNames
@@ -17,6 +18,7 @@ __all__ = [
     "MLP",
     "Affine",
     "AudioCNN",
+    "Ensemble",
     "Forecaster",
     "InputNames",
     "MediaMLP",
@@ -29,5 +31,5 @@ __all__ = [
 ]
 
 NETWORKS: dict[str, type[Network]] = {
-    kind.__name__: kind for kind in (MLP, CNN, Forecaster, MediaMLP, AudioCNN, Transcriber, UNet)
+    kind.__name__: kind for kind in (MLP, Ensemble, CNN, Forecaster, MediaMLP, AudioCNN, Transcriber, UNet)
 }

@@ -74,25 +74,37 @@ class MLP(Network):
     def forward(self, x: Any = None, **named: Tensor) -> Tensor:
         if named:
             x = named if x is None else {"x": x, **named}
+        return self.outputs_for(self.usual_form(x))
+
+    def usual_form(self, x: Any) -> dict[str, Tensor]:
+        """`x` by the keys that a table's batch has."""
         if names := self.arguments.get("names"):
-            given = self._usual_form(named_tensors(x), names)
-        else:
-            given = {"numeric": x} if isinstance(x, Tensor) else x
-        parts = [table(given["categorical"][:, k]) * self.trust[k] for k, table in enumerate(self.embeddings)]
-        if len(self.inputs.scale):
-            parts.append(softened(self.inputs(_flat(given["numeric"]))))
+            return self._renamed(named_tensors(x), names)
+        given = {"numeric": x} if isinstance(x, Tensor) else dict(x)
+        return given | {"numeric": _flat(given["numeric"])} if len(self.inputs.scale) else given
+
+    def outputs_for(self, given: Mapping[str, Tensor]) -> Tensor:
+        return self.finish(self.layers(self._joined(given)))
+
+    def _joined(self, given: Mapping[str, Tensor]) -> Tensor:
+        """What the dense layers take."""
+        parts = self._column_parts(given)
         if self.text is not None:
             parts.append(self.text(given["input_ids"], given["attention_mask"]))
         parts += [text(given) for text in self.texts]
         parts += [sequence(given, self.embeddings, self.trust) for sequence in self.sequences]
         parts += self._extra_parts(given)
-        return self.finish(self.layers(torch.cat(parts, 1) if len(parts) > 1 else parts[0]))
+        return torch.cat(parts, 1) if len(parts) > 1 else parts[0]
+
+    def _column_parts(self, x: Mapping[str, Tensor]) -> list[Tensor]:
+        parts = [table(x["categorical"][:, k]) * self.trust[k] for k, table in enumerate(self.embeddings)]
+        return [*parts, softened(self.inputs(x["numeric"]))] if len(self.inputs.scale) else parts
 
     def _extra_parts(self, x: Mapping[str, Tensor]) -> list[Tensor]:
         """A subclass's own inputs to the dense layers, which are `extra_width` wide together."""
         return []
 
-    def _usual_form(self, tensors: dict[str, Tensor], names: InputNames) -> dict[str, Tensor]:
+    def _renamed(self, tensors: dict[str, Tensor], names: InputNames) -> dict[str, Tensor]:
         wanted = [*names["numbers"], *names["codes"], *names["tokens"]]
         if not tensors.keys() >= set(wanted):
             raise ValueError(

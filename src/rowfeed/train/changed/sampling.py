@@ -1,7 +1,8 @@
 """Some batches as a user's code leaves them. They are the same on all ranks, and nothing is used up."""
 
 import warnings
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from itertools import islice
 from math import prod
 from typing import Any, NamedTuple
@@ -22,7 +23,7 @@ from rowfeed.loader.settings import Settings
 from rowfeed.loader.stock import loader_within
 from rowfeed.schema.features.raw import Raw
 from rowfeed.schema.schema import Schema
-from rowfeed.train.loop.batches import holds_samples, source_of
+from rowfeed.train.loop.batches import holds_samples, schema_of, source_of, with_long_rows_cut
 
 _ROWS = 2048
 _VALUES = 1 << 22
@@ -54,34 +55,50 @@ def check_not_raw(schema: Schema | None, data: object, what: str) -> None:
 
 def sample_of(given: Any) -> Sample:
     """It has no batches if the data cannot be read twice."""
+    schema, rows = schema_of(given), rows_to_sample(given)
+    with sampled(given, rows) as batches:
+        changed = list(batches)
+    with sampled(given, rows if schema and schema.target else 0, is_raw=True) as batches:
+        return Sample(changed, list(batches))
+
+
+@contextmanager
+def sampled(
+    given: Any, rows: int, size: int = Settings.batch_size, *, is_raw: bool = False
+) -> Iterator[Iterator[Any]]:
+    """About so many rows from all over, shuffled, in batches of a loader's own size or else of `size`."""
     loader, data = loader_within(given), _rereadable(source_of(given))
-    if data is None:
-        return Sample([], [])
-    size = getattr(loader, "batch_size", None) if loader is not source_of(given) else None
-    size = size or Settings.batch_size
-    count = max(1, min(_ROWS, _VALUES // _row_values(data.schema)) // size)
+    if data is not None and is_raw:
+        data = (
+            data._with(recipe=data._recipe(Transforms()))
+            if isinstance(data, Dataset)
+            else Stream(data.source)
+        )
+    if data is None or not rows or (is_raw and _has_transforms(data.recipe)):
+        yield iter(())
+        return
+    size = (loader is not source_of(given) and getattr(loader, "batch_size", None)) or size
+    count = max(1, rows // size)
     if isinstance(data, Dataset):
         data = data.subset(_spread(len(data), count * size))
-        plain: Dataset | Stream = data._with(recipe=data._recipe(Transforms()))
-    else:
-        plain = Stream(data.source)
-    # A user's code may count on whole batches.
-    drop_last = getattr(getattr(loader, "settings", loader), "drop_last", False)
-
-    def read(rows: Dataset | Stream, collate_fn: Function | None) -> list[Any]:
-        options: dict[str, Any] = {"drop_last": drop_last, "collate_fn": collate_fn, "world_size": 1}
-        with closing(Loader(rows, size, shuffle=True, **options)) as batches:
-            return list(islice(batches, count))
-
-    with warnings.catch_warnings(action="ignore", category=DataWarning):  # training will give them
-        has_raw = data.schema.target is not None and not _has_transforms(plain.recipe)
-        return Sample(read(data, _collate_of(given)), read(plain, None) if has_raw else [])
+    options: dict[str, Any] = {
+        # A user's code may count on whole batches.
+        "drop_last": getattr(getattr(loader, "settings", loader), "drop_last", False),
+        "collate_fn": None if is_raw else _collate_of(given),
+    }
+    with (
+        warnings.catch_warnings(action="ignore", category=DataWarning),  # training will give them
+        closing(with_long_rows_cut(Loader(data, size, shuffle=True, world_size=1, **options))) as batches,
+    ):
+        yield islice(batches, count)
 
 
-def _row_values(schema: Schema) -> int:
-    """About how many numbers a row has."""
+def rows_to_sample(data: object) -> int:
+    """Fewer, the more numbers a row has."""
+    schema = schema_of(data) or Schema()
     pixels = 3 * prod(schema.image.size) if schema.image else 0
-    return max(1, schema.num_features, pixels, _CLIP_VALUES if schema.audio else 0)
+    values = max(1, schema.num_features, pixels, _CLIP_VALUES if schema.audio else 0)
+    return max(1, min(_ROWS, _VALUES // values))
 
 
 def _collate_of(data: object) -> Function | None:

@@ -22,6 +22,8 @@ class History(dict[str, list[float]]):
     [0.61, 0.48, 0.45]
     """
 
+    report: Any = None  # of `models.train`
+
     def record(self, figures: dict[str, float]) -> None:
         """Add an epoch. A figure that some epochs lack is NaN there."""
         epochs = len(self.get("epoch", ()))

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from rowfeed.data.stock.model_arguments import refuse_preferences
 from rowfeed.loader.delivery.counting import count_rows
+from rowfeed.train.architectures.ensemble import Ensemble
 from rowfeed.train.loop.batches import schema_of
 from rowfeed.train.step.calling import Forward
 from rowfeed.train.step.devices import may_reuse_memory, moved
@@ -55,6 +56,9 @@ class Step:
                 "single samples, pass rf.from_dataset(samples) or rf.from_generator(function). For labels of "
                 "another kind, pass step=."
             )
+        w = moved(batch[2], device, reused) if len(batch) == 3 else None
+        if model.training and isinstance(model, Ensemble):
+            return self._by_member(model, x, y, w)
         if self.half is None:
             output = self._forward(model, x)
             if output.ndim == 3 and output.dtype in _HALVES and not y.is_floating_point():
@@ -63,8 +67,22 @@ class Step:
             with torch.autocast(device.type, self.half):
                 output = self._forward(model, x)
             output = output.float()
-        w = moved(batch[2], device, reused) if len(batch) == 3 else None
         return self.objective(output, y, w, batch[1] if isinstance(batch[1], Tensor) else y)
+
+    def _by_member(self, model: Ensemble, x: Any, y: Tensor, w: Tensor | None) -> Outcome:
+        """Each member answers for itself. By the loss of their mean they would be one wider network."""
+        with torch.autocast(self.device.type, self.half, enabled=self.half is not None):
+            outputs = model.each_member(model.usual_form(x))
+        members, rows = outputs.shape[:2]
+        if self.objective._loss is None and outputs.requires_grad:
+            # As if each label had the deviation 1. Adam stalls on the gradients of amounts like 1e10 or 1e-6.
+            scale = model.outputs.scale
+            outputs.register_hook(lambda gradient: gradient / scale / scale)  # type: ignore[no-untyped-call]
+        y, w = torch.cat([y] * members), None if w is None else torch.cat([w] * members)
+        outcome = self.objective(outputs.flatten(0, 1), y, w, y)
+        assert outcome.output is not None and outcome.y is not None
+        mean = torch.unflatten(outcome.output.detach(), 0, (members, rows)).mean(0)
+        return outcome._replace(rows=rows, mass=outcome.mass / members, output=mean, y=outcome.y[:rows])
 
     def _transcribed(self, transcripts: Transcripts, model: nn.Module, batch: Mapping[str, Any]) -> Outcome:
         if self.objective._loss is not None:

@@ -1,0 +1,1 @@
+"""What `models.train` and `rowfeed train` do."""

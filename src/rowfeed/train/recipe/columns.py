@@ -1,0 +1,76 @@
+"""Which of a table's columns a model relies on, and which give the label away."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from rowfeed.data.stock.models import evaluating
+from rowfeed.schema.schema import Schema
+from rowfeed.train.networks import Ensemble
+from rowfeed.train.provenance import provenance_of
+from rowfeed.train.recipe.neighbours import Neighbours
+from rowfeed.train.recipe.survey import Survey
+from rowfeed.train.step.devices import device_of, moved
+from rowfeed.train.step.objective import Objective
+
+_MOST_SHUFFLED = 64
+
+
+class Column(NamedTuple):
+    """It lies under these `keys` of an `x` in its usual form, at `place` if it shares them with others."""
+
+    name: str
+    keys: tuple[str, ...]
+    place: int | None = None
+
+
+def columns_of(model: Ensemble, schema: Schema) -> list[Column]:
+    """Numbers, categories, and the rest. Those that the schema does not name go by their place."""
+    numbers = (
+        schema.numeric if schema.numbers else [f"number {k}" for k in range(model.arguments["features"])]
+    )
+    categories = schema.categorical or [f"category {k}" for k in range(len(model.embeddings))]
+    return [
+        *(Column(name, ("numeric",), place) for place, name in enumerate(numbers)),
+        *(Column(name, ("categorical",), place) for place, name in enumerate(categories)),
+        *(Column(" and ".join(one.columns), tuple(one.paddings)) for one in schema.padded),
+    ]
+
+
+def explained_alone(columns: Sequence[Column], survey: Survey) -> dict[Column, float]:
+    """For each number and category, the share of a label's variation that it accounts for by itself."""
+    neighbours, values = Neighbours(survey.y), (*survey.numbers.T, *survey.codes.T)
+    return dict(zip(columns, map(neighbours.explained_by, values), strict=False))
+
+
+def importance(
+    model: Ensemble, batches: Sequence[Any], columns: Sequence[Column], alone: dict[Column, float]
+) -> dict[str, float]:
+    """How much the loss rises when a column is shuffled among the rows, largest first.
+
+    Of a wide table, only the columns that explain most by themselves are tried.
+    """
+    tried = sorted(columns, key=lambda column: -alone.get(column, 1))[:_MOST_SHUFFLED]
+    objective, device = Objective(None, provenance_of(model).task), device_of(model)
+    totals, rows = torch.zeros(1 + len(tried), dtype=torch.float64), 0
+    with evaluating(model):
+        for batch in batches:
+            x, y, *w = (moved(part, device, False) for part in batch)
+            for place, given in enumerate(_with_each_shuffled(model.usual_form(x), tried)):
+                outcome = objective(model.outputs_for(given), y, w[0] if w else None, y)
+                totals[place] += outcome.loss.item() * len(y)
+            rows += len(y)
+    rises = zip(tried, ((totals[1:] - totals[0]) / rows).tolist(), strict=True)
+    return {column.name: rise for column, rise in sorted(rises, key=lambda pair: -pair[1])}
+
+
+def _with_each_shuffled(x: dict[str, Tensor], columns: Sequence[Column]) -> Iterator[dict[str, Tensor]]:
+    """`x` itself comes first. Its rows are in random order, so each may take its neighbour's value."""
+    yield x
+    for _, keys, place in columns:
+        changed = {key: x[key].roll(1, 0) if place is None else x[key].clone() for key in keys}
+        if place is not None:
+            changed[keys[0]][:, place] = x[keys[0]][:, place].roll(1)
+        yield x | changed

@@ -1,0 +1,60 @@
+"""A look at the training rows, in flat memory, from which a table's model takes its constants."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rowfeed.data.stream import Stream
+from rowfeed.train.architectures.ensemble import first_codes
+from rowfeed.train.changed.sampling import rows_to_sample, sampled
+from rowfeed.train.loop.batches import source_of
+
+_KEPT_ROWS = 1 << 16
+_KEPT_VALUES = 1 << 22
+_COUNTED_ROWS = 1 << 21
+_LONG_STREAM = 1 << 21  # the rows that a stream is taken to have, if the survey does not reach its end
+_BATCH_SIZE = 512
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Some of the data's `rows`, in random order, and about how many of all rows have each column's codes."""
+
+    numbers: Tensor
+    codes: Tensor
+    y: Tensor
+    counts: Tensor
+    rows: int
+    is_counted: bool  # or else `rows` is a guess
+
+
+def survey(
+    data: Any, usual_form: Callable[[Any], dict[str, Tensor]], features: int, cardinalities: Sequence[int]
+) -> Survey | None:
+    """None if the data cannot be read twice."""
+    source, size = source_of(data), min(_BATCH_SIZE, rows_to_sample(data))
+    counts, starts = torch.zeros(sum(cardinalities)), first_codes(cardinalities)
+    most_kept = max(_BATCH_SIZE, min(_KEPT_ROWS, _KEPT_VALUES // (features + len(cardinalities))))
+    asked = _COUNTED_ROWS if cardinalities and not isinstance(source, Stream) else most_kept
+    kept, read = [], 0
+    with sampled(data, asked, size) as batches:
+        for x, y, *_ in batches:
+            given, none = usual_form(x), torch.empty(len(y), 0, dtype=torch.int64)
+            numbers = given["numeric"][:, :features] if features else none
+            codes = given["categorical"].cpu() if cardinalities else none
+            counts.index_add_(0, (codes + starts).flatten(), torch.ones(codes.numel()))
+            if read < most_kept:
+                kept.append([part.detach().to("cpu", copy=True) for part in (numbers.float(), codes, y)])
+            read, size = read + len(y), max(size, len(y))
+    if not read:
+        return None
+    is_counted = not isinstance(source, Stream) or (source.source.repeatable and read + size <= asked)
+    rows = (read if is_counted else _LONG_STREAM) if isinstance(source, Stream) else len(source)
+    for column in counts.split(list(cardinalities)):  # type: ignore[no-untyped-call]
+        column[1:] += (rows - read) / len(column)  # in a sorted file, a code that was not met may be common
+    order = torch.randperm(sum(len(y) for *_, y in kept), generator=torch.Generator().manual_seed(0))
+    numbers, codes, y = (torch.cat(parts)[order] for parts in zip(*kept, strict=True))
+    return Survey(numbers, codes, y, counts, rows, is_counted)

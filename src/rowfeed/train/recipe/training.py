@@ -1,0 +1,204 @@
+"""`models.train`: from data to a trained model, with every size chosen from the data."""
+
+import math
+import os
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from rowfeed.batch.seeding import random_state_kept
+from rowfeed.checking import checked
+from rowfeed.data.dataset import Dataset
+from rowfeed.data.stream import Stream
+from rowfeed.errors import counted, whole_number
+from rowfeed.loader.loader import Loader
+from rowfeed.loader.ranks import find_ranks
+from rowfeed.loader.stock import loader_within
+from rowfeed.schema.naming import as_list
+from rowfeed.train.callbacks import Callback, EarlyStopping
+from rowfeed.train.default.choosing import default
+from rowfeed.train.fit import fit
+from rowfeed.train.loop.batches import (
+    count_steps,
+    future_of,
+    holds_samples,
+    is_shuffled_by_default,
+    max_tokens_of,
+    schema_of,
+    source_of,
+    with_long_rows_cut,
+)
+from rowfeed.train.loop.ranks import RankGroup
+from rowfeed.train.metrics.history import History
+from rowfeed.train.metrics.metrics import MetricChoices
+from rowfeed.train.output.checkpoint import read_checkpoint
+from rowfeed.train.recipe.best_weights import BestWeights
+from rowfeed.train.recipe.guesses import last_value_guess
+from rowfeed.train.recipe.report import report_on, warn_of_leaks
+from rowfeed.train.recipe.sizes import ensemble_run, haste, plain_run
+from rowfeed.train.recipe.tables import ensemble_for
+from rowfeed.train.step.devices import Device, Precision, best_device, place
+
+_PATIENCE_FOR_OWN_EPOCHS = 10
+
+
+@checked
+def train(
+    train: Any,
+    val: Any = None,
+    *,
+    epochs: int | None = None,
+    patience: int | None = None,
+    batch_size: int | None = None,
+    max_tokens: int | None = None,
+    learning_rate: float | None = None,
+    balance: bool = False,
+    metrics: MetricChoices = (),
+    steps_per_epoch: int | None = None,
+    validation_steps: int | None = None,
+    callbacks: Iterable[Callback] = (),
+    checkpoint: str | os.PathLike[str] | None = None,
+    checkpoint_every: int | None = None,
+    device: Device = None,
+    mixed_precision: Precision = False,
+    seed: int = 0,
+    verbose: bool = True,
+) -> tuple[nn.Module, History]:
+    """Build a model that suits the data, train it, and say how good it is. `rowfeed train` does this.
+
+    >>> model, history = rf.models.train(train, val, checkpoint="runs/a")
+    >>> history.report.importance
+
+    The model ends with the weights of its best epoch on `val`. The other options are those of `fit`.
+
+    Args:
+        epochs: The most passes over the data.
+        patience: Stop after so many epochs without a better validation loss.
+        batch_size, learning_rate: Like those two, they are by default chosen from the size of the data.
+        balance: Draw the classes evenly.
+        seed: For the first weights, the order of rows and dropout.
+    """
+    for option, count in {"epochs": epochs, "patience": patience, "batch_size": batch_size}.items():
+        if count is not None:
+            whole_number(option, count)
+    if patience and val is None:
+        raise ValueError("patience= watches the validation loss, so it needs validation data.")
+    if balance and not holds_samples(train):
+        raise ValueError("balance= has no effect on a loader. Give it to the Loader, or pass a data set.")
+    with random_state_kept(), ExitStack() as stack:
+        torch.manual_seed(seed + find_ranks().rank)
+        plain = default(train)
+        device, ranks = place(nn.Identity(), device or best_device()), RankGroup()
+        is_released = checkpoint is not None and ranks.on_leader(partial(_is_released, Path(checkpoint)))
+        is_balanced = balance or _draws_unevenly(train)
+        table = None if is_released else ensemble_for(train, plain, is_balanced=is_balanced)
+        model, survey = table or (plain, None)
+        run = ensemble_run(survey) if survey else plain_run(train)
+        batches = train
+        if holds_samples(train):
+            size = batch_size or (None if max_tokens else run.batch_size)
+            batches = _loader(train, size, max_tokens=max_tokens, balance=balance, seed=seed, device=device)
+            batches = stack.enter_context(batches if is_released else with_long_rows_cut(batches))
+            batch_size = max_tokens = None
+        if is_released:
+            stopping = EarlyStopping(patience=patience) if patience else None
+        else:
+            usual = max(run.patience, _PATIENCE_FOR_OWN_EPOCHS) if epochs else run.patience
+            stopping = BestWeights(patience or usual, averages=bool(survey))
+        epochs = epochs or (1 if _is_pipe(train) and not steps_per_epoch else run.epochs)
+        if verbose and ranks.leads:
+            print(_sizes(batches, val), flush=True)
+        guess = last_value_guess(model)
+        measuring: dict[str, Any] = {"metrics": metrics, "device": device, "mixed_precision": mixed_precision}
+        steps = (steps_per_epoch or count_steps(batches) or 0) * epochs
+        rate = run.learning_rate * (haste(steps) if survey else 1)
+        history = fit(
+            model,
+            batches,
+            val,
+            epochs=epochs,
+            batch_size=batch_size,
+            max_tokens=max_tokens,
+            optimizer=partial(_adamw if survey else torch.optim.Adam, fused=True),
+            learning_rate=rate if learning_rate is None else learning_rate,
+            scheduler=_schedule(_held_then_falling if survey else _half_cosine, steps),
+            scheduler_interval="step",
+            callbacks=[*as_list(callbacks), *filter(None, [stopping])],
+            steps_per_epoch=steps_per_epoch,
+            validation_steps=validation_steps,
+            checkpoint=checkpoint,
+            checkpoint_every=checkpoint_every,
+            verbose=verbose,
+            **measuring,
+        )
+        if stopping and not is_released:
+            epoch = stopping.best_epoch + 1 if stopping.best_weights else len(history["epoch"])
+            found: dict[str, Any] = {"epoch": epoch, "guess": guess, "survey": survey}
+            history.report = report_on(
+                model, train, val, history, steps=validation_steps, **found, **measuring
+            )
+    if history.report and ranks.leads:
+        if verbose:
+            print(history.report, flush=True)
+        warn_of_leaks(history.report)
+    return model.eval(), history
+
+
+def _is_released(folder: Path) -> bool:
+    """Whether the folder has a run of the recipe of release 0.1, which goes on by that recipe."""
+    state = read_checkpoint(folder)
+    return state is not None and BestWeights.__name__ not in state["callbacks"]
+
+
+def _is_pipe(data: object) -> bool:
+    source = source_of(data)
+    return isinstance(source, Stream) and not source.source.repeatable
+
+
+def _draws_unevenly(data: object) -> bool:
+    loader = loader_within(data)
+    return isinstance(loader, Loader) and bool(loader.settings.balance or loader.settings.weights is not None)
+
+
+def _loader(data: Any, batch_size: int | None, **options: Any) -> Loader:
+    """Whole clips are batched by length, or much of each batch would be padding."""
+    schema = schema_of(data)
+    has_whole_clips = schema and schema.audio and not schema.audio.duration and isinstance(data, Dataset)
+    bucket = bool(has_whole_clips) and not options["balance"]
+    return Loader(data, batch_size, shuffle=is_shuffled_by_default(data), bucket=bucket, **options)
+
+
+def _adamw(weights: Iterable[nn.Parameter], **options: Any) -> torch.optim.Optimizer:
+    return torch.optim.AdamW(weights, betas=(0.9, 0.99), weight_decay=0.02, **options)
+
+
+def _schedule(rate_share: Callable[[float], float], steps: int) -> Any:
+    """None for a run of unknown length."""
+    if not steps:
+        return None
+    return partial(torch.optim.lr_scheduler.LambdaLR, lr_lambda=lambda step: rate_share(min(1, step / steps)))
+
+
+def _half_cosine(done: float) -> float:
+    return (1 + math.cos(math.pi * done)) / 2
+
+
+def _held_then_falling(done: float) -> float:
+    return min(1, 3 * (1 - done))
+
+
+def _sizes(batches: Any, val: Any) -> str:
+    def size(data: Any) -> str:
+        source, noun = source_of(data), "window" if future_of(schema_of(data)) else "row"
+        rows = count_steps(source) if holds_samples(source) and not isinstance(source, Stream) else None
+        return "a stream" if rows is None else counted(rows, noun)
+
+    tokens, rows = max_tokens_of(batches), getattr(batches, "batch_size", None)
+    batch = f" in batches of {counted(tokens, 'token') if tokens else f'{rows:,}'}" if tokens or rows else ""
+    validating = "without validation" if val is None else f"validating on {size(val)}"
+    return f"Training on {size(batches)}{batch}, {validating}."
