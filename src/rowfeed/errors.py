@@ -78,8 +78,8 @@ def listed(values: Collection[object], limit: int = 12) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    """`1 row`, `2,000 rows`."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    """`1 row`, `2,000 rows`, `3 classes`."""
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
 
 
 def check_choice(option: str, value: object, allowed: Iterable[object]) -> None:

@@ -87,6 +87,22 @@ def test_an_unseen_category_gets_what_rare_ones_taught(random, one_hot):
     assert abs(common) < 0.5
 
 
+@pytest.mark.parametrize(("slope", "is_class"), [(0, False), (4, False), (0, True)])
+def test_a_category_that_tells_much_is_known_from_five_rows(random, slope, is_class):
+    shop, x = random.permutation(2000) % 400, random.normal(size=2000)
+    y = random.normal(size=400)[shop] + slope * x + random.normal(0, 0.1, 2000)
+    columns = {"shop": [f"s{k}" for k in shop], "x": x, "y": y > 0 if is_class else y}
+    figures = trained(columns, reading={"categorical": "shop"}, epochs=15)[1].report.figures
+    assert figures["accuracy"] > 0.9 if is_class else figures["rmse"] < 0.5
+
+
+def test_a_category_that_tells_nothing_is_not_learnt_by_heart(random):
+    x = random.normal(size=2000)
+    columns = {"shop": [f"s{k % 500}" for k in range(2000)], "x": x, "y": x + random.normal(size=2000)}
+    model = trained(columns, reading={"categorical": "shop"}, epochs=1)[0]
+    assert model.familiarity.max() < 0.1
+
+
 @pytest.mark.parametrize("sizes", [(1e-9,), (1e12,), (1e6, 1e-3)])
 def test_amounts_of_any_size_are_learnt(random, sizes):
     x = random.normal(size=(600, 2))

@@ -32,6 +32,37 @@ def test_the_mean_is_that_of_the_training_rows():
     assert history.report.baseline["rmse"] == pytest.approx(rmse)
 
 
+@pytest.mark.parametrize("y", [IS_HIGH, 1.5 * IS_HIGH], ids=["classes", "amounts"])
+def test_the_guess_heeds_the_weights_of_rows(y):
+    data = rf.from_frame({"x": X, "w": 1 + 9.0 * IS_HIGH, "y": y}, label="y", sample_weight="w")
+    share = np.average(IS_HIGH, weights=1 + 9 * IS_HIGH)
+    entropy = -share * np.log(share) - (1 - share) * np.log(1 - share)
+    expected = entropy if y is IS_HIGH else 1.5**2 * share * (1 - share)
+    report = rf.models.train(data, data, epochs=1, verbose=False)[1].report
+    assert report.baseline["loss"] == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_balanced_run_is_set_beside_a_guess_that_knows_no_shares_either():
+    _, history, _, val = trained({"x": X, "coin": COIN, "y": X + NOISE > 2}, balance=True)
+    expected = {"loss": np.log(2), "accuracy": 1 - val.labels.mean()}
+    assert history.report.baseline == pytest.approx(expected, abs=1e-3)
+    assert 'mattered most: "x"' in str(history.report)
+
+
+def test_a_single_class_is_always_guessed():
+    with warnings.catch_warnings(action="ignore"):
+        report = trained({"x": X, "y": ["same"] * 600}, epochs=1)[1].report
+    assert report.baseline["accuracy"] == 1
+
+
+def test_columns_of_a_wide_table_that_matter_only_together_are_found():
+    bits = np.random.default_rng(0).integers(2, size=(3000, 100))
+    columns = {f"x{k}": bit for k, bit in enumerate(bits.T)}
+    report = trained(columns | {"y": bits[:, 97] ^ bits[:, 98]}, epochs=15)[1].report
+    assert set(list(report.importance)[:2]) == {"x97", "x98"}
+    assert list(report.importance.values())[1] > 0.3
+
+
 def test_each_of_several_labels_is_guessed_by_itself():
     _, history, _, val = trained(
         {"x": X, "p": X > 1, "q": X > -1}, ["p", "q"], {"task": "multilabel"}, epochs=1
@@ -78,9 +109,10 @@ def test_a_model_that_is_no_better_than_the_guess_names_no_columns():
         (IS_HIGH, IS_HIGH * (1 + COIN)),
         (np.sort(IS_HIGH), np.arange(600)),
         ([f"c{k % 40}" for k in range(600)], np.arange(600) % 40 * 7 % 40),
+        ([f"c{k % 200}" for k in range(600)], [f"d{k % 200}" for k in range(600)]),
         (np.exp(X + NOISE), X + NOISE + COIN / 20),
     ],
-    ids=["a word", "a gap", "an amount", "the order", "another code", "the logarithm"],
+    ids=["a word", "a gap", "an amount", "the order", "another code", "small classes", "the logarithm"],
 )
 def test_a_column_that_gives_the_label_away_is_named(y, leak):
     with pytest.warns(rf.DataWarning, match='The column "after" gives the label away'):

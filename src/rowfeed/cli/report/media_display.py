@@ -43,7 +43,7 @@ def media_lines(report: Section) -> Iterator[Any]:
         count = len(mask["classes"])
         yield Text.assemble(
             ("Masks", "bold"),
-            f": segmentation, {count:,} class{'es' * (count != 1)}. Of the pixels of {mask['sampled']:,} "
+            f": segmentation, {counted(count, 'class')}. Of the pixels of {mask['sampled']:,} "
             f"sampled, {mask['ignored_share']:.1%} are ignored.",
         )
         yield from _class_shares(mask["classes"])

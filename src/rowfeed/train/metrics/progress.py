@@ -63,7 +63,7 @@ class Progress:
         elif task and schema and (label := schema.target or schema.mask):
             what += f" of {listed(label.columns, 4)}"
             if task in ("classification", "segmentation") and schema.classes:
-                what += f" into {len(schema.classes)} classes ({listed(schema.classes, 4)})"
+                what += f" into {counted(len(schema.classes), 'class')} ({listed(schema.classes, 4)})"
         self.say(f"Task: {what}. {setting}")
 
     def show(self, epoch: int, step: int, steps: int | None, loss: float, rate: float, pace: float) -> None:

@@ -1,6 +1,6 @@
 """Which of a table's columns a model relies on, and which give the label away."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -45,32 +45,38 @@ def explained_alone(columns: Sequence[Column], survey: Survey) -> dict[Column, f
     return dict(zip(columns, map(neighbours.explained_by, values), strict=False))
 
 
-def importance(
-    model: Ensemble, batches: Sequence[Any], columns: Sequence[Column], alone: dict[Column, float]
-) -> dict[str, float]:
+def importance(model: Ensemble, batches: Sequence[Any], columns: Sequence[Column]) -> dict[str, float]:
     """How much the loss rises when a column is shuffled among the rows, largest first.
 
-    Of a wide table, only the columns that explain most by themselves are tried.
+    A wide table's columns are first shuffled in groups, of which the half that matters less is left out.
     """
-    tried = sorted(columns, key=lambda column: -alone.get(column, 1))[:_MOST_SHUFFLED]
-    objective, device = Objective(None, provenance_of(model).task), device_of(model)
-    totals, rows = torch.zeros(1 + len(tried), dtype=torch.float64), 0
-    with evaluating(model):
-        for batch in batches:
-            x, y, *w = (moved(part, device, False) for part in batch)
-            for place, given in enumerate(_with_each_shuffled(model.usual_form(x), tried)):
-                outcome = objective(model.outputs_for(given), y, w[0] if w else None, y)
-                totals[place] += outcome.loss.item() * len(y)
-            rows += len(y)
-    rises = zip(tried, ((totals[1:] - totals[0]) / rows).tolist(), strict=True)
+    while len(columns) > _MOST_SHUFFLED:
+        groups = [columns[start::_MOST_SHUFFLED] for start in range(_MOST_SHUFFLED)]
+        order = _rises(model, batches[: len(batches) // 4 + 1], groups).argsort(descending=True, stable=True)
+        columns = [column for place in order[: _MOST_SHUFFLED // 2] for column in groups[place]]
+    rises = zip(columns, _rises(model, batches, [[column] for column in columns]).tolist(), strict=True)
     return {column.name: rise for column, rise in sorted(rises, key=lambda pair: -pair[1])}
 
 
-def _with_each_shuffled(x: dict[str, Tensor], columns: Sequence[Column]) -> Iterator[dict[str, Tensor]]:
-    """`x` itself comes first. Its rows are in random order, so each may take its neighbour's value."""
-    yield x
+def _rises(model: Ensemble, batches: Sequence[Any], groups: Sequence[Sequence[Column]]) -> Tensor:
+    objective, device = Objective(None, provenance_of(model).task), device_of(model)
+    totals, rows = torch.zeros(1 + len(groups), dtype=torch.float64), 0
+    with evaluating(model):
+        for batch in batches:
+            x, y, *w = (moved(part, device, False) for part in batch)
+            x = model.usual_form(x)
+            for place, group in enumerate([(), *groups]):
+                outcome = objective(model.outputs_for(_shuffled(x, group)), y, w[0] if w else None, y)
+                totals[place] += outcome.loss.item() * len(y)
+            rows += len(y)
+    return (totals[1:] - totals[0]) / rows
+
+
+def _shuffled(x: dict[str, Tensor], columns: Sequence[Column]) -> dict[str, Tensor]:
+    """The rows are in random order, so each may take its neighbour's value."""
+    changed = {key: x[key].clone() for key in {key for column in columns for key in column.keys}}
     for _, keys, place in columns:
-        changed = {key: x[key].roll(1, 0) if place is None else x[key].clone() for key in keys}
-        if place is not None:
-            changed[keys[0]][:, place] = x[keys[0]][:, place].roll(1)
-        yield x | changed
+        for key in keys:
+            where = ... if place is None else (slice(None), place)
+            changed[key][where] = x[key][where].roll(1, 0)
+    return x | changed

@@ -12,6 +12,7 @@ Values = NDArray[np.float64]
 _LEAST_ROWS = 50  # in fewer, a column can follow the label by chance
 _MOST_LABELS = 16
 _BEYOND_CHANCE = 3  # standard errors
+_MOST_ALIKE = 0.99
 
 
 class Neighbours:
@@ -26,7 +27,8 @@ class Neighbours:
         self._labels = labels
         self._by_chance = self._differences(labels).sum(0)
         least = self._differences(np.sort(labels, axis=0)).sum(0)
-        can_tell = (self._by_chance > 4 * least) & (len(y) >= _LEAST_ROWS)
+        margin = 3 * least if self._are_amounts else np.minimum(3 * least, _LEAST_ROWS)
+        can_tell = (self._by_chance > least + margin) & (len(y) >= _LEAST_ROWS)
         self._explicable = np.where(can_tell, self._by_chance - least, np.inf)
 
     def explained_by(self, column: Tensor) -> float:
@@ -41,6 +43,17 @@ class Neighbours:
             return False
         gains = self._differences(labels, apart) - self._differences(labels)[: len(labels) - apart]
         return bool((gains.mean(0) * len(gains) ** 0.5 > _BEYOND_CHANCE * gains.std(0)).any())
+
+    def likeness_within(self, codes: Tensor) -> float:
+        """How far labels of the same code are correlated, less what chance could account for."""
+        is_pair = np.diff(np.sort(codes.numpy())) == 0
+        varies = self._by_chance > 0
+        if not (is_pair.any() and varies.any()):
+            return 0.0
+        within = self._differences(self._sorted_by(codes))[is_pair][:, varies]
+        across = self._differences(self._labels)[:, varies]
+        doubt = _BEYOND_CHANCE * across.std(0) / len(within) ** 0.5
+        return float((1 - (within.mean(0) + doubt) / across.mean(0)).max().clip(0, _MOST_ALIKE))
 
     def _sorted_by(self, column: Tensor) -> Values:
         return self._labels[np.argsort(column.numpy(), kind="stable")]

@@ -21,6 +21,7 @@ from rowfeed.train.recipe.survey import Survey
 from rowfeed.train.recipe.tables import schema_of_batches
 
 _LEAKING = 0.95  # of the label's variation
+_HARDLY_BETTER = 0.99  # of the guess's loss
 _NAMED_COLUMNS = 5
 _BATCH_SIZE = 256
 
@@ -42,18 +43,16 @@ class Report:
     leaks: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
-        rows = [["", *map(printable, self.figures)], ["the model", *map(figure_text, self.figures.values())]]
+        rows = [["", *map(printable, self.figures)], ["the model", *self._cells(self.figures)]]
         if self.guess:
-            rows.append(
-                [f"guessing {self.guess}", *(figure_text(self.baseline[name]) for name in self.figures)]
-            )
+            rows.append([f"guessing {self.guess}", *self._cells(self.baseline)])
         first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
         table = ("  ".join(["", name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows)
         heading = f"Kept the weights of epoch {self.epoch}."
         lines = [f"{heading} On {self.measured_on}:", *table] if self.figures else [heading]
         rises = {name: rise for name, rise in self.importance.items() if rise > 0}
-        if self.guess and self.figures["loss"] >= self.baseline["loss"]:
-            lines.append("The model's loss is no better than the guess's.")
+        if self.guess and self.figures["loss"] >= _HARDLY_BETTER * self.baseline["loss"]:
+            lines.append("The model's loss is little or no better than the guess's.")
         elif rises:
             total = sum(rises.values())
             named = [
@@ -61,6 +60,12 @@ class Report:
             ]
             lines.append(f"The columns that mattered most: {', '.join(named[:_NAMED_COLUMNS])}.")
         return "\n".join(lines)
+
+    def _cells(self, figures: dict[str, float]) -> list[str]:
+        """The mean's R² is about 0, which an exponent would hide."""
+        return [
+            f"{figures[name]:z.4f}" if name == "r2" else figure_text(figures[name]) for name in self.figures
+        ]
 
 
 def report_on(
@@ -72,6 +77,7 @@ def report_on(
     epoch: int,
     guess: Guess | None,
     survey: Survey | None,
+    is_balanced: bool,
     **measuring: Any,
 ) -> Report:
     """`measuring` has options for `evaluate`. All ranks call this together, and get the same report."""
@@ -87,8 +93,8 @@ def report_on(
         return report
     if guess is None:
         batches = () if survey else _some_batches(train)
-        labels = [survey.y] if survey else [batch[1] for batch in batches if not isinstance(batch, Mapping)]
-        guess = constant_guess(model, labels)
+        labels = [batch[1:] for batch in batches if not isinstance(batch, Mapping)]
+        guess = constant_guess(model, [(survey.y, survey.w)] if survey else labels, is_balanced=is_balanced)
     if guess:
         report.guess, report.baseline = guess.words, evaluate(guess.model, data, **measuring)
     if survey and isinstance(model, Ensemble):
@@ -101,8 +107,8 @@ def report_on(
 def _add_columns(report: Report, model: Ensemble, batches: list[Any], schema: Schema, survey: Survey) -> None:
     columns = columns_of(model, schema)
     if len(columns) > 1:
+        report.importance = importance(model, batches, columns)
         alone = explained_alone(columns, survey)
-        report.importance = importance(model, batches, columns, alone)
         report.leaks = [column.name for column, share in alone.items() if share >= _LEAKING]
 
 

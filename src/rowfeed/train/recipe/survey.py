@@ -26,6 +26,7 @@ class Survey:
     numbers: Tensor
     codes: Tensor
     y: Tensor
+    w: Tensor  # 1, where rows have no weights
     counts: Tensor
     rows: int
     is_counted: bool  # or else `rows` is a guess
@@ -41,13 +42,14 @@ def survey(
     asked = _COUNTED_ROWS if cardinalities and not isinstance(source, Stream) else most_kept
     kept, read = [], 0
     with sampled(data, asked, size) as batches:
-        for x, y, *_ in batches:
+        for x, y, *w in batches:
             given, none = usual_form(x), torch.empty(len(y), 0, dtype=torch.int64)
             numbers = given["numeric"][:, :features] if features else none
             codes = given["categorical"].cpu() if cardinalities else none
             counts.index_add_(0, (codes + starts).flatten(), torch.ones(codes.numel()))
             if read < most_kept:
-                kept.append([part.detach().to("cpu", copy=True) for part in (numbers.float(), codes, y)])
+                parts = numbers.float(), codes, y, w[0] if w else torch.ones(len(y))
+                kept.append([part.detach().to("cpu", copy=True) for part in parts])
             read, size = read + len(y), max(size, len(y))
     if not read:
         return None
@@ -55,6 +57,6 @@ def survey(
     rows = (read if is_counted else _LONG_STREAM) if isinstance(source, Stream) else len(source)
     for column in counts.split(list(cardinalities)):  # type: ignore[no-untyped-call]
         column[1:] += (rows - read) / len(column)  # in a sorted file, a code that was not met may be common
-    order = torch.randperm(sum(len(y) for *_, y in kept), generator=torch.Generator().manual_seed(0))
-    numbers, codes, y = (torch.cat(parts)[order] for parts in zip(*kept, strict=True))
-    return Survey(numbers, codes, y, counts, rows, is_counted)
+    order = torch.randperm(sum(len(w) for *_, w in kept), generator=torch.Generator().manual_seed(0))
+    numbers, codes, y, w = (torch.cat(parts)[order] for parts in zip(*kept, strict=True))
+    return Survey(numbers, codes, y, w, counts, rows, is_counted)

@@ -14,12 +14,11 @@ from rowfeed.train.default.sizing import embedding_size
 from rowfeed.train.loop.batches import schema_of
 from rowfeed.train.networks import MLP, Ensemble
 from rowfeed.train.provenance import provenance_of, remember
+from rowfeed.train.recipe.familiarity import familiarity
 from rowfeed.train.recipe.neighbours import Neighbours
 from rowfeed.train.recipe.sizes import ensemble_sizes
 from rowfeed.train.recipe.survey import Survey, survey
 
-_HALF_FAMILIAR = 12  # other rows of the same category
-_MOST_FAMILIAR = 0.995  # so that the shared embedding is learnt even where no category is rare
 _CALENDAR_BINS = (24, 7, 4)  # even in a small table, each hour, weekday and season has its own
 _STEEPEST = 1e30
 
@@ -48,8 +47,7 @@ def ensemble_for(data: Any, plain: nn.Module, *, is_balanced: bool) -> tuple[Ens
     _set_calendar(model.calendar, schema)
     _set_bins(model.numbers, model.calendar(found.numbers), bins)
     _set_timeline(model, found, usual)
-    others = (found.counts - 1).clamp_min(0).square()
-    model.familiarity.copy_(_MOST_FAMILIAR * others / (others + _HALF_FAMILIAR**2))
+    model.familiarity.copy_(familiarity(found, cardinalities))
     if found.y.ndim == 1 and not found.y.is_floating_point() and not (is_balanced or inputs["flat"]):
         _start_at_shares(model, found.y)
     remember(model, provenance_of(plain))

@@ -138,7 +138,12 @@ def train(
         )
         if stopping and not is_released:
             epoch = stopping.best_epoch + 1 if stopping.best_weights else len(history["epoch"])
-            found: dict[str, Any] = {"epoch": epoch, "guess": guess, "survey": survey}
+            found: dict[str, Any] = {
+                "epoch": epoch,
+                "guess": guess,
+                "survey": survey,
+                "is_balanced": is_balanced,
+            }
             history.report = report_on(
                 model, train, val, history, steps=validation_steps, **found, **measuring
             )
