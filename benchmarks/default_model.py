@@ -52,7 +52,7 @@ def by_trees(table, known, test, seed):
     rows = pd.concat([known, test]).drop(columns=table.label)
     for name, column in rows.copy().items():
         if pd.api.types.is_datetime64_any_dtype(column):
-            for part in ("hour", "weekday", "month", "dayofyear"):
+            for part in ("hour", "day_of_week", "month", "day_of_year"):
                 rows[f"{name} {part}"] = getattr(column.dt, part)
             rows[name] = (column - column.min()).dt.total_seconds()
         elif not pd.api.types.is_numeric_dtype(column):

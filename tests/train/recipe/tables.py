@@ -11,7 +11,7 @@ def rentals(rows, seed=0):
     random = np.random.default_rng(seed)
     time = pd.Timestamp("2021-01-01") + pd.to_timedelta(random.integers(3 * 365 * 24, size=rows), unit="h")
     town = random.choice(["Ayr", "Bath", "Cork"], rows)
-    count = 10 * np.isin(time.hour, [8, 17]) + 4 * (time.weekday >= 5) + 2 * (town == "Bath")
+    count = 10 * np.isin(time.hour, [8, 17]) + 4 * (time.day_of_week >= 5) + 2 * (town == "Bath")
     noise = np.where(random.random(rows) < 0.1, np.nan, random.normal(size=rows).round(3))
     count = count + random.normal(0, 0.3, rows)
     return pd.DataFrame({"time": time, "town": town, "noise": noise, "count": count})

@@ -36,8 +36,8 @@ def test_the_calendar_is_the_real_one_at_every_hour(random, first, years, standa
     model, _ = rf.models.train(data, epochs=1, steps_per_epoch=1, verbose=False)
     _, hour, weekday, day = model.calendar(data[:][0]).T.numpy()
     assert hour.tolist() == list(time.hour)
-    assert weekday.tolist() == list(time.weekday)
-    assert (abs((day - time.dayofyear + 1 + 180) % 365 - 180) <= 2).all()
+    assert weekday.tolist() == list(time.day_of_week)
+    assert (abs((day - time.day_of_year + 1 + 180) % 365 - 180) <= 2).all()
 
 
 def test_single_days_are_learnt_and_a_later_day_is_an_ordinary_one(random):

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 import torch
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import DataLoader, Subset, SubsetRandomSampler, TensorDataset
 
 import rowfeed as rf
 from tests.torchrun import torchrun
@@ -95,6 +95,73 @@ def test_any_data_that_the_plain_model_takes_gets_an_ensemble(wrapped):
     model, history = rf.models.train(*map(wrapped, parts), epochs=12, verbose=False)
     assert type(model).__name__ == "Ensemble"
     assert history.report.figures["accuracy"] > 0.85 > history.report.baseline["accuracy"]
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        Subset,
+        lambda data, rows: DataLoader(Subset(data, rows), 32),
+        lambda data, rows: DataLoader(data, 32, sampler=SubsetRandomSampler(rows)),
+        lambda data, rows: Subset(TensorDataset(*data[:]), rows),
+    ],
+    ids=["Subset", "in a DataLoader", "sampler", "own"],
+)
+def test_rows_that_torch_holds_out_are_only_validated_on(part, capsys):
+    x = np.arange(600) + 0.5
+    data = rf.from_frame({"x": x, "y": np.where(x < 500, 1.5, 100)}, label="y", task="regression")
+    model, history = rf.models.train(part(data, range(500)), part(data, range(500, 600)), epochs=1)
+    assert model.numbers.center.item() == 250
+    assert history.report.baseline["rmse"] == pytest.approx(98.5)
+    assert history.report.figures["loss"] == pytest.approx(history["val_loss"][0])
+    assert "Training on 500 rows in" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("batches", [list, iter])
+def test_whole_batches_can_be_validated_on(path, batches):
+    train, val = rf.read_csv(path, label="count").split(0.9, 0.1)
+    history = rf.models.train(train, batches(list(rf.Loader(val, 32))), epochs=1, verbose=False)[1]
+    assert history.report.figures["r2"] == pytest.approx(history["val_r2"][0])
+    assert "validation data" in str(history.report)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda batch: {**batch[0], "labels": batch[1]},
+        lambda batch: ({name: part.numpy() for name, part in batch[0].items()}, batch[1].numpy()),
+        lambda batch: ({name: part.numpy() for name, part in batch[0].items()}, batch[1]),
+    ],
+    ids=["dict", "arrays", "array inputs"],
+)
+@pytest.mark.filterwarnings("ignore:models.default cannot tell")
+def test_batches_in_any_form_that_fit_takes_are_trained_on(path, change):
+    data = rf.read_csv(path, label="count").map(change)
+    assert rf.models.train(data, data, epochs=2, verbose=False)[1].report.figures["r2"] > 0
+
+
+def test_the_report_is_of_this_calls_data_and_metrics(path, tmp_path):
+    train, first, second = rf.read_csv(path, label="count").split(0.8, 0.1, 0.1)
+    for val, metrics in ((None, []), (first, ["mse"]), (second, [])):
+        model, history = rf.models.train(train, val, epochs=1, metrics=metrics, checkpoint=tmp_path / "run")
+    assert history.report.figures == rf.evaluate(model, second)
+
+
+def test_a_users_callbacks_decide_the_stop_the_weights_and_the_rate():
+    stopping = rf.callbacks.EarlyStopping("val_mae", mode="max", patience=12)
+    slowing = rf.callbacks.ReduceLROnPlateau(patience=1, min_delta=1e9, factor=0.5)
+    model, history, _, val = trained(rentals(300), "count", epochs=30, callbacks=[stopping, slowing])
+    assert (history.report.epoch, len(history["epoch"])) == (1, 13)
+    assert rf.evaluate(model, val)["mae"] == pytest.approx(history["val_mae"][0])
+    assert history["learning_rate"][12] == pytest.approx(history["learning_rate"][0] / 2**11)
+
+
+def test_the_rate_follows_the_epochs_whatever_the_steps_were_before_a_resume(path, tmp_path):
+    """Another count of ranks changes an epoch's steps in the same way."""
+    data, options = rf.read_csv(path, label="count"), {"learning_rate": 0.01, "checkpoint": tmp_path / "run"}
+    rf.models.train(data, epochs=3, steps_per_epoch=10, **options)
+    history = rf.models.train(data, epochs=6, steps_per_epoch=2, **options)[1]
+    assert history["learning_rate"] == pytest.approx([0.01] * 5 + [0.005])
 
 
 def test_sample_weights_count():

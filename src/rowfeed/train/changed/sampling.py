@@ -8,6 +8,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
+from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset, default_collate
 
 from rowfeed.batch.batches import BatchRecipe
@@ -23,7 +24,7 @@ from rowfeed.loader.settings import Settings
 from rowfeed.loader.stock import loader_within
 from rowfeed.schema.features.raw import Raw
 from rowfeed.schema.schema import Schema
-from rowfeed.train.loop.batches import holds_samples, schema_of, source_of, with_long_rows_cut
+from rowfeed.train.loop.batches import holds_samples, rows_of, schema_of, source_of, with_long_rows_cut
 
 _ROWS = 2048
 _VALUES = 1 << 22
@@ -42,6 +43,16 @@ def changes_batches(data: object) -> bool:
     source = source_of(data)
     is_ours = isinstance(source, Dataset | Stream)
     return _collate_of(data) is not None or (is_ours and _has_transforms(source.recipe))
+
+
+def is_pair(batch: object) -> bool:
+    """Whether it is `(x, y)` or `(x, y, w)`, with a tensor of labels."""
+    return (
+        isinstance(batch, tuple | list)
+        and len(batch) > 1
+        and isinstance(batch[1], Tensor)
+        and batch[1].ndim > 0
+    )
 
 
 def check_not_raw(schema: Schema | None, data: object, what: str) -> None:
@@ -67,7 +78,9 @@ def sampled(
     given: Any, rows: int, size: int = Settings.batch_size, *, is_raw: bool = False
 ) -> Iterator[Iterator[Any]]:
     """About so many rows from all over, shuffled, in batches of a loader's own size or else of `size`."""
-    loader, data = loader_within(given), _rereadable(source_of(given))
+    loader = loader_within(given)
+    is_batches = loader is source_of(given) and not holds_samples(given)
+    data = None if is_batches else _rereadable(rows_of(given))
     if data is not None and is_raw:
         data = (
             data._with(recipe=data._recipe(Transforms()))

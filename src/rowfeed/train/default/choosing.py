@@ -21,7 +21,7 @@ from rowfeed.schema.features.windows import Windows
 from rowfeed.schema.infer.drafting import check_features
 from rowfeed.schema.schema import Schema
 from rowfeed.train.changed.inputs import Inputs, differs_from_raw, inputs_of, moments
-from rowfeed.train.changed.sampling import Sample, changes_batches, check_not_raw, sample_of
+from rowfeed.train.changed.sampling import Sample, changes_batches, check_not_raw, is_pair, sample_of
 from rowfeed.train.default.audio import for_audio, for_transcripts
 from rowfeed.train.default.masks import for_masks
 from rowfeed.train.default.pictures import for_picture
@@ -57,7 +57,7 @@ def default(data: Any) -> nn.Module:
     if schema and schema.mask:
         batch = _some_rows(source_of(data), 1) if changes_batches(data) else None
         remember(
-            unet := for_masks(schema, batch[0] if batch and _is_pair(batch) else None), Provenance(schema)
+            unet := for_masks(schema, batch[0] if batch and is_pair(batch) else None), Provenance(schema)
         )
         return unet
     if needs_language_model(schema):
@@ -98,7 +98,7 @@ def _for_rows(schema: Schema, data: object, head: dict[str, Any]) -> Network:
 def _for_changed(data: Any, schema: Schema | None) -> Network | None:
     """The schema's statistics are of no use here, even for a column that a sample shows unchanged."""
     sample, source = sample_of(data), source_of(data)
-    are_pairs = sample.batches and all(map(_is_pair, sample.batches))
+    are_pairs = sample.batches and all(map(is_pair, sample.batches))
     inputs = inputs_of(sample, schema or Schema()) if are_pairs else Inputs({})
     model = None
     if inputs.tensors and len({batch[1].shape[1:] for batch in sample.batches}) == 1:
@@ -152,15 +152,6 @@ def _for_structured(sample: Sample, y: Tensor, schema: Schema, target: Target, d
     return model
 
 
-def _is_pair(batch: object) -> bool:
-    return (
-        isinstance(batch, tuple | list)
-        and len(batch) > 1
-        and isinstance(batch[1], Tensor)
-        and batch[1].ndim > 0
-    )
-
-
 def _changed_head(target: Target | None, y: Tensor, data: Any) -> dict[str, Any]:
     width = y[0].numel()
     if target is None:
@@ -192,7 +183,7 @@ def _for_arrays(schema: Schema, data: object, head: dict[str, Any]) -> Network:
     """An array's schema has no statistics, so some rows are read."""
     shape = schema.array.shape if schema.array else (3, *schema.image.size) if schema.image else ()
     rows = min(_SAMPLED_ROWS if schema.image is None else 1, max(2, _SAMPLED_VALUES // schema.num_features))
-    if (batch := _some_rows(data, rows)) and _is_pair(batch) and isinstance(batch[0], Tensor):
+    if (batch := _some_rows(data, rows)) and is_pair(batch) and isinstance(batch[0], Tensor):
         return _for_sample(batch[0], head)
     model = _for_shape(shape, head)
     if schema.array and schema.array.dtype == "uint8":
@@ -204,8 +195,7 @@ def _for_own(given: object) -> Network:
     """A user's data set has no schema, so its samples tell. As in `fit`, integer labels are classes."""
     data = from_dataset(given) if holds_samples(given) and not isinstance(given, IterableDataset) else None
     batch = _some_rows(data, _SAMPLED_ROWS)
-    is_pair = isinstance(batch, tuple | list) and len(batch) > 1
-    if data is None or not (is_pair and all(isinstance(part, Tensor) for part in batch)):
+    if data is None or not (is_pair(batch) and all(isinstance(part, Tensor) for part in batch)):
         raise ValueError(
             "models.default takes data that rowfeed read with label=, or a data set with a length whose "
             "samples are (array, label). For a generator or anything else, pass fit an nn.Module of your own."

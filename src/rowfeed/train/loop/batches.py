@@ -12,6 +12,7 @@ from torch.utils import data as torch_data
 
 from rowfeed.batch.batches import BatchRecipe
 from rowfeed.batch.long_rows import LongRows
+from rowfeed.data.adopt import from_dataset
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
 from rowfeed.errors import listed, warn
@@ -139,6 +140,28 @@ def source_of(data: Any) -> Any:
     if isinstance(data, torch_data.DataLoader | torch_data.Subset):
         return source_of(data.dataset)
     return data
+
+
+def rows_of(data: Any) -> Any:
+    """Like `source_of`, but with only the rows that a `Subset`, or a sampler's list of them, keeps."""
+    data = loader_within(data)
+    if isinstance(data, Loader):
+        return data.data
+    if isinstance(data, torch_data.DataLoader):
+        kept = getattr(data.sampler, "indices", data.sampler)
+    elif isinstance(data, torch_data.Subset):
+        kept = data.indices
+    else:
+        return data
+    rows = rows_of(data.dataset)
+    is_listed = isinstance(kept, Sequence | np.ndarray | torch.Tensor) and np.ndim(kept[:1]) == 1
+    return from_dataset(rows).subset(np.asarray(kept)) if is_listed else rows
+
+
+def is_used_up(data: object) -> bool:
+    """Whether reading it leaves nothing to read again."""
+    source = source_of(data)
+    return isinstance(source, Iterator) or (isinstance(source, Stream) and not source.source.repeatable)
 
 
 def schema_of(data: object) -> Schema | None:

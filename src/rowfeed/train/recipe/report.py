@@ -1,18 +1,15 @@
 """What `models.train` says of the model that it made."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from rowfeed.data.dataset import Dataset
-from rowfeed.data.stream import Stream
 from rowfeed.errors import counted, listed, printable, quoted, warn
 from rowfeed.loader.delivery.counting import count_rows
 from rowfeed.schema.schema import Schema
-from rowfeed.train.changed.sampling import rows_to_sample, sampled
+from rowfeed.train.changed.sampling import is_pair, rows_to_sample, sampled
 from rowfeed.train.evaluate import evaluate
-from rowfeed.train.loop.batches import source_of
-from rowfeed.train.metrics.history import RUN_FIGURES, History
+from rowfeed.train.loop.batches import is_used_up
+from rowfeed.train.metrics.history import History
 from rowfeed.train.metrics.progress import figure_text
 from rowfeed.train.networks import Ensemble
 from rowfeed.train.recipe.columns import columns_of, explained_alone, importance
@@ -73,35 +70,38 @@ def report_on(
     train: Any,
     val: Any,
     history: History,
-    *,
     epoch: int,
+    *,
     guess: Guess | None,
     survey: Survey | None,
     is_balanced: bool,
     **measuring: Any,
 ) -> Report:
     """`measuring` has options for `evaluate`. All ranks call this together, and get the same report."""
-    report, data, source = Report(epoch), val, source_of(val)
-    if isinstance(source, Dataset) or (isinstance(source, Stream) and source.source.repeatable):
-        kept = {name: values[epoch - 1] for name, values in history.items() if name not in RUN_FIGURES}
-        report.figures = {name[4:]: value for name, value in kept.items() if name.startswith("val_")}
-    elif data := _some_batches(train):
+    report, data = Report(epoch), val
+    if val is None:
+        data, measuring["steps"] = _some_batches(train), None
+        if not data:
+            return report
         report.measured_on = f"{counted(sum(map(count_rows, data)), 'row')} that it was trained on"
-        measuring["steps"] = None
-        report.figures = evaluate(model, data, **measuring)
+    if is_used_up(data):
+        kept = {name: values[epoch - 1] for name, values in history.items() if name.startswith("val_")}
+        report.figures = {name.removeprefix("val_"): value for name, value in kept.items()}
     else:
-        return report
-    if guess is None:
-        batches = () if survey else _some_batches(train)
-        labels = [batch[1:] for batch in batches if not isinstance(batch, Mapping)]
-        guess = constant_guess(model, [(survey.y, survey.w)] if survey else labels, is_balanced=is_balanced)
-    if guess:
-        report.guess, report.baseline = guess.words, evaluate(guess.model, data, **measuring)
+        report.figures = evaluate(model, data, **measuring)
+        if guess := guess or constant_guess(model, _labels(train, survey), is_balanced=is_balanced):
+            report.guess, report.baseline = guess.words, evaluate(guess.model, data, **measuring)
     if survey and isinstance(model, Ensemble):
         _add_columns(
             report, model, _some_batches(val) or _some_batches(train), schema_of_batches(train), survey
         )
     return report
+
+
+def _labels(train: Any, survey: Survey | None) -> list[Any]:
+    return (
+        [(survey.y, survey.w)] if survey else [batch[1:] for batch in _some_batches(train) if is_pair(batch)]
+    )
 
 
 def _add_columns(report: Report, model: Ensemble, batches: list[Any], schema: Schema, survey: Survey) -> None:

@@ -9,8 +9,9 @@ from torch import Tensor
 
 from rowfeed.data.stream import Stream
 from rowfeed.train.architectures.ensemble import first_codes
-from rowfeed.train.changed.sampling import rows_to_sample, sampled
-from rowfeed.train.loop.batches import source_of
+from rowfeed.train.changed.sampling import is_pair, rows_to_sample, sampled
+from rowfeed.train.loop.batches import rows_of
+from rowfeed.train.step.devices import moved
 
 _KEPT_ROWS = 1 << 16
 _KEPT_VALUES = 1 << 22
@@ -35,21 +36,24 @@ class Survey:
 def survey(
     data: Any, usual_form: Callable[[Any], dict[str, Tensor]], features: int, cardinalities: Sequence[int]
 ) -> Survey | None:
-    """None if the data cannot be read twice."""
-    source, size = source_of(data), min(_BATCH_SIZE, rows_to_sample(data))
+    """None if the data cannot be read twice, or its batches are not `(x, y)` tensors."""
+    source, size = rows_of(data), min(_BATCH_SIZE, rows_to_sample(data))
     counts, starts = torch.zeros(sum(cardinalities)), first_codes(cardinalities)
     most_kept = max(_BATCH_SIZE, min(_KEPT_ROWS, _KEPT_VALUES // (features + len(cardinalities))))
     asked = _COUNTED_ROWS if cardinalities and not isinstance(source, Stream) else most_kept
     kept, read = [], 0
     with sampled(data, asked, size) as batches:
-        for x, y, *w in batches:
+        for batch in batches:
+            if not is_pair(batch):
+                return None
+            x, y, *w = moved(batch, torch.device("cpu"), False)
             given, none = usual_form(x), torch.empty(len(y), 0, dtype=torch.int64)
             numbers = given["numeric"][:, :features] if features else none
-            codes = given["categorical"].cpu() if cardinalities else none
+            codes = given["categorical"] if cardinalities else none
             counts.index_add_(0, (codes + starts).flatten(), torch.ones(codes.numel()))
             if read < most_kept:
                 parts = numbers.float(), codes, y, w[0] if w else torch.ones(len(y))
-                kept.append([part.detach().to("cpu", copy=True) for part in parts])
+                kept.append([part.detach().clone() for part in parts])
             read, size = read + len(y), max(size, len(y))
     if not read:
         return None

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -28,19 +28,20 @@ from rowfeed.train.loop.batches import (
     future_of,
     holds_samples,
     is_shuffled_by_default,
+    is_used_up,
     max_tokens_of,
+    rows_of,
     schema_of,
-    source_of,
     with_long_rows_cut,
 )
 from rowfeed.train.loop.ranks import RankGroup
 from rowfeed.train.metrics.history import History
 from rowfeed.train.metrics.metrics import MetricChoices
 from rowfeed.train.output.checkpoint import read_checkpoint
-from rowfeed.train.recipe.best_weights import BestWeights
 from rowfeed.train.recipe.guesses import last_value_guess
 from rowfeed.train.recipe.report import report_on, warn_of_leaks
 from rowfeed.train.recipe.sizes import ensemble_run, haste, plain_run
+from rowfeed.train.recipe.steering import MeanWeights, RateSchedule
 from rowfeed.train.recipe.tables import ensemble_for
 from rowfeed.train.step.devices import Device, Precision, best_device, place
 
@@ -74,7 +75,8 @@ def train(
     >>> model, history = rf.models.train(train, val, checkpoint="runs/a")
     >>> history.report.importance
 
-    The model ends with the weights of its best epoch on `val`. The other options are those of `fit`.
+    The model ends with the weights of its best epoch on `val`. An `EarlyStopping` among the `callbacks`
+    takes the place of the recipe's. The other options are those of `fit`.
 
     Args:
         epochs: The most passes over the data.
@@ -90,6 +92,10 @@ def train(
         raise ValueError("patience= watches the validation loss, so it needs validation data.")
     if balance and not holds_samples(train):
         raise ValueError("balance= has no effect on a loader. Give it to the Loader, or pass a data set.")
+    callbacks = as_list(callbacks)
+    stopping = next((callback for callback in callbacks if isinstance(callback, EarlyStopping)), None)
+    if patience and stopping:
+        raise ValueError("patience= and an EarlyStopping in callbacks= both say when to stop. Leave one out.")
     with random_state_kept(), ExitStack() as stack:
         torch.manual_seed(seed + find_ranks().rank)
         plain = default(train)
@@ -99,24 +105,28 @@ def train(
         table = None if is_released else ensemble_for(train, plain, is_balanced=is_balanced)
         model, survey = table or (plain, None)
         run = ensemble_run(survey) if survey else plain_run(train)
-        batches = train
+        batches, sizes = train, {"batch_size": batch_size, "max_tokens": max_tokens}
         if holds_samples(train):
             size = batch_size or (None if max_tokens else run.batch_size)
             batches = _loader(train, size, max_tokens=max_tokens, balance=balance, seed=seed, device=device)
             batches = stack.enter_context(batches if is_released else with_long_rows_cut(batches))
             batch_size = max_tokens = None
-        if is_released:
-            stopping = EarlyStopping(patience=patience) if patience else None
-        else:
-            usual = max(run.patience, _PATIENCE_FOR_OWN_EPOCHS) if epochs else run.patience
-            stopping = BestWeights(patience or usual, averages=bool(survey))
-        epochs = epochs or (1 if _is_pipe(train) and not steps_per_epoch else run.epochs)
-        if verbose and ranks.leads:
-            print(_sizes(batches, val), flush=True)
-        guess = last_value_guess(model)
-        measuring: dict[str, Any] = {"metrics": metrics, "device": device, "mixed_precision": mixed_precision}
+        if not (patience or stopping or is_released or val is None):
+            patience = max(run.patience, _PATIENCE_FOR_OWN_EPOCHS) if epochs else run.patience
+        if patience:
+            callbacks = [stopping := EarlyStopping(patience=patience), *callbacks]
+        epochs = epochs or (1 if is_used_up(train) and not steps_per_epoch else run.epochs)
         steps = (steps_per_epoch or count_steps(batches) or 0) * epochs
         rate = run.learning_rate * (haste(steps) if survey else 1)
+        if not is_released:
+            steering = (
+                [RateSchedule(_held_then_falling), MeanWeights()] if survey else [RateSchedule(_cosine)]
+            )
+            callbacks = [*steering, *callbacks]
+        if verbose and ranks.leads:
+            print(_sizes(train, batches, val), flush=True)
+        guess = last_value_guess(model)
+        measuring: dict[str, Any] = {"metrics": metrics, "device": device, "mixed_precision": mixed_precision}
         history = fit(
             model,
             batches,
@@ -126,9 +136,9 @@ def train(
             max_tokens=max_tokens,
             optimizer=partial(_adamw if survey else torch.optim.Adam, fused=True),
             learning_rate=rate if learning_rate is None else learning_rate,
-            scheduler=_schedule(_held_then_falling if survey else _half_cosine, steps),
+            scheduler=partial(_released_schedule, steps) if is_released and steps else None,
             scheduler_interval="step",
-            callbacks=[*as_list(callbacks), *filter(None, [stopping])],
+            callbacks=callbacks,
             steps_per_epoch=steps_per_epoch,
             validation_steps=validation_steps,
             checkpoint=checkpoint,
@@ -136,16 +146,12 @@ def train(
             verbose=verbose,
             **measuring,
         )
-        if stopping and not is_released:
-            epoch = stopping.best_epoch + 1 if stopping.best_weights else len(history["epoch"])
-            found: dict[str, Any] = {
-                "epoch": epoch,
-                "guess": guess,
-                "survey": survey,
-                "is_balanced": is_balanced,
-            }
+        if not is_released:
+            epoch = stopping.best_epoch + 1 if stopping and stopping.best_weights else len(history["epoch"])
+            measuring |= sizes if val is not None and holds_samples(val) else {}
+            found: dict[str, Any] = {"guess": guess, "survey": survey, "is_balanced": is_balanced}
             history.report = report_on(
-                model, train, val, history, steps=validation_steps, **found, **measuring
+                model, train, val, history, epoch, steps=validation_steps, **found, **measuring
             )
     if history.report and ranks.leads:
         if verbose:
@@ -157,12 +163,7 @@ def train(
 def _is_released(folder: Path) -> bool:
     """Whether the folder has a run of the recipe of release 0.1, which goes on by that recipe."""
     state = read_checkpoint(folder)
-    return state is not None and BestWeights.__name__ not in state["callbacks"]
-
-
-def _is_pipe(data: object) -> bool:
-    source = source_of(data)
-    return isinstance(source, Stream) and not source.source.repeatable
+    return state is not None and RateSchedule.__name__ not in state["callbacks"]
 
 
 def _draws_unevenly(data: object) -> bool:
@@ -182,14 +183,11 @@ def _adamw(weights: Iterable[nn.Parameter], **options: Any) -> torch.optim.Optim
     return torch.optim.AdamW(weights, betas=(0.9, 0.99), weight_decay=0.02, **options)
 
 
-def _schedule(rate_share: Callable[[float], float], steps: int) -> Any:
-    """None for a run of unknown length."""
-    if not steps:
-        return None
-    return partial(torch.optim.lr_scheduler.LambdaLR, lr_lambda=lambda step: rate_share(min(1, step / steps)))
+def _released_schedule(steps: int, optimizer: torch.optim.Optimizer) -> Any:
+    return torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: _cosine(min(1, step / steps)))
 
 
-def _half_cosine(done: float) -> float:
+def _cosine(done: float) -> float:
     return (1 + math.cos(math.pi * done)) / 2
 
 
@@ -197,13 +195,13 @@ def _held_then_falling(done: float) -> float:
     return min(1, 3 * (1 - done))
 
 
-def _sizes(batches: Any, val: Any) -> str:
+def _sizes(train: Any, batches: Any, val: Any) -> str:
     def size(data: Any) -> str:
-        source, noun = source_of(data), "window" if future_of(schema_of(data)) else "row"
+        source, noun = rows_of(data), "window" if future_of(schema_of(data)) else "row"
         rows = count_steps(source) if holds_samples(source) and not isinstance(source, Stream) else None
         return "a stream" if rows is None else counted(rows, noun)
 
     tokens, rows = max_tokens_of(batches), getattr(batches, "batch_size", None)
     batch = f" in batches of {counted(tokens, 'token') if tokens else f'{rows:,}'}" if tokens or rows else ""
     validating = "without validation" if val is None else f"validating on {size(val)}"
-    return f"Training on {size(batches)}{batch}, {validating}."
+    return f"Training on {size(train)}{batch}, {validating}."
