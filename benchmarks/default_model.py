@@ -3,6 +3,7 @@
 import argparse
 import os
 import tempfile
+import warnings
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
@@ -103,6 +104,7 @@ def main():
     names = parser.parse_args().tables or list(TABLES)
     if unknown := [name for name in names if name not in TABLES]:
         parser.error(f"no such table: {', '.join(unknown)}.")
+    warnings.simplefilter("ignore", rf.DataWarning)
     torch.set_num_threads(1)  # as `rowfeed train` does for these tables
     print("| table | rows | score | rowfeed | trees | | loss: rowfeed | trees | seconds: rowfeed | trees |")
     print("| --- | ---: | --- | ---: | ---: | --- | ---: | ---: | ---: | ---: |")

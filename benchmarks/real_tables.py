@@ -52,7 +52,7 @@ def _bikes():
 
 def _air_quality():
     """From the time and the weather, since the other columns are sensors of the same gases."""
-    options = {"sep": ";", "decimal": ",", "na_values": ["-200", "-200,0"]}
+    options = {"sep": ";", "decimal": ",", "na_values": ["-200", "-200,0", "5,NaN"]}
     rows = _shared("air-quality/AirQualityUCI.csv", **options)()
     time = pd.to_datetime(rows["Date"] + " " + rows["Time"], format="%d/%m/%Y %H.%M.%S")
     return rows[["T", "RH", "AH", "C6H6(GT)"]].assign(time=time)

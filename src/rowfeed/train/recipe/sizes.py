@@ -9,7 +9,6 @@ from rowfeed.train.loop.batches import schema_of, source_of
 from rowfeed.train.recipe.survey import Survey
 
 _EPOCHS = 10
-_PATIENT_STEPS = 600
 _UNHURRIED_STEPS = 300
 
 
@@ -19,16 +18,20 @@ class _Tier(NamedTuple):
     width: int
     dropout: float
     learning_rate: float
-    least_batch: int
-    steps: int  # at most, unless the fewest epochs take more
+    least_batch: int = 64
+    steps: int = 3000  # at most, unless the fewest epochs take more
+    most_epochs: int = 60
+    patient_steps: int = 600
 
 
 # Members and dropout guard against noise. With more rows, their time is better spent on width.
 _TIERS = (
     _Tier(1000, members=16, width=64, dropout=0.3, learning_rate=4e-3, least_batch=16, steps=500),
-    _Tier(10_000, members=8, width=128, dropout=0.15, learning_rate=4e-3, least_batch=64, steps=3000),
-    _Tier(200_000, members=4, width=160, dropout=0.1, learning_rate=6e-3, least_batch=64, steps=3000),
-    _Tier(math.inf, members=2, width=192, dropout=0.05, learning_rate=6e-3, least_batch=64, steps=3000),
+    _Tier(
+        10_000, members=8, width=128, dropout=0.15, learning_rate=7e-3, most_epochs=150, patient_steps=1200
+    ),
+    _Tier(200_000, members=4, width=160, dropout=0.1, learning_rate=6e-3),
+    _Tier(math.inf, members=2, width=192, dropout=0.05, learning_rate=6e-3),
 )
 
 
@@ -58,11 +61,12 @@ def ensemble_run(survey: Survey) -> Run:
     tier = _tier(survey.rows)
     size = _between(tier.least_batch, _for_a_hundred_steps(survey.rows), 1024)
     steps = math.ceil(survey.rows / size)
-    patience = _between(3, math.ceil(_PATIENT_STEPS / steps), 20)
+    patience = _between(3, math.ceil(tier.patient_steps / steps), tier.most_epochs // 3)
     if not survey.is_counted:
         return Run(256, _EPOCHS, patience, tier.learning_rate)
     fewest = _between(2, 10_000_000 // survey.rows, 8)
-    return Run(size, _between(fewest, math.ceil(tier.steps / steps), 60), patience, tier.learning_rate)
+    epochs = _between(fewest, math.ceil(tier.steps / steps), tier.most_epochs)
+    return Run(size, epochs, patience, tier.learning_rate)
 
 
 def haste(steps: int) -> float:
