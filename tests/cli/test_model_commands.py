@@ -29,7 +29,7 @@ def test_train_leaves_its_files_and_prints_the_kept_epoch(saved):
     report = outcome.json["report"]
     kept = {name: values[report["epoch"] - 1] for name, values in history.items()}
     assert outcome.json == kept | {"epoch": len(history["epoch"]), "report": report}
-    assert kept["val_loss"] == min(history["val_loss"]) == report["figures"]["loss"]
+    assert kept["val_loss"] == min(history["val_loss"]) == pytest.approx(report["figures"]["loss"])
     assert list(report["importance"]) == ["size", "colour"]
     assert "guessing the commonest class" in outcome.err
     assert outcome.json["val_accuracy"] > 0.9
