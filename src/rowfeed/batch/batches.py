@@ -103,8 +103,10 @@ def batches(
     `send` starts tensors on their way to a device, and returns what will `receive()` them. The batches are
     then put together there as they are iterated over, so that images travel as bytes.
     """
-    if recipe.long_rows and not fits(widths := _widths(recipe, group.rows), max(group.sizes)):
-        return _with_long_rows(recipe, group, widths, collate_fn, send)
+    if recipe.long_rows:
+        widths = _widths(recipe, group.rows, sum(group.sizes))
+        if not fits(widths, max(group.sizes)):
+            return _with_long_rows(recipe, group, widths, collate_fn, send)
     if isinstance(group.rows, MixedRows):
         group = group._replace(rows=_unmixed(recipe, group.rows, group))
     rows, sizes, features = group.rows, group.sizes, recipe.features
@@ -166,12 +168,12 @@ def _with_long_rows(
     return (Divided(list(islice(made, len(sizes)))) if sizes[1:] else next(made) for sizes in runs)
 
 
-def _widths(recipe: BatchRecipe, rows: RowBuffer) -> Indices:
+def _widths(recipe: BatchRecipe, rows: RowBuffer, count: int) -> Indices:
     if not isinstance(rows, MixedRows):
-        return row_widths(recipe.features, rows.arrays if isinstance(rows, ArrayRows) else {}, len(rows))
-    widths = np.zeros(len(rows), np.int64)
+        return row_widths(recipe.features, rows.arrays if isinstance(rows, ArrayRows) else {}, count)
+    widths = np.zeros(count, np.int64)
     for number, run in enumerate(rows.parts):
-        widths[rows.which == number] = _widths(recipe.parts[number], run)
+        widths[rows.which == number] = _widths(recipe.parts[number], run, len(run))
     return widths
 
 
