@@ -164,6 +164,33 @@ def test_the_rate_follows_the_epochs_whatever_the_steps_were_before_a_resume(pat
     assert history["learning_rate"] == pytest.approx([0.01] * 5 + [0.005])
 
 
+def test_patience_beside_an_early_stopping_is_refused():
+    with pytest.raises(ValueError, match="both say when to stop"):
+        trained(rentals(100), "count", patience=2, callbacks=[rf.callbacks.EarlyStopping()])
+
+
+def test_validation_steps_limit_the_history_and_the_report_alike():
+    model, history, _, val = trained(rentals(500), "count", epochs=1, batch_size=8, validation_steps=2)
+    first = rf.evaluate(model, val.subset(slice(16)))["loss"]
+    assert [history["val_loss"][0], history.report.figures["loss"]] == pytest.approx([first] * 2, rel=1e-5)
+
+
+def test_mixed_precision_rounds_otherwise_and_learns_as_much():
+    full, half = (trained(rentals(500), "count", mixed_precision=kind)[1]["loss"] for kind in (False, True))
+    assert half != full
+    assert half[-1] == pytest.approx(full[-1], rel=0.1)
+
+
+def test_max_tokens_sizes_the_batches(write):
+    class Steps(rf.callbacks.Callback):
+        def on_train_batch_end(self, batch, logs):
+            self.count = batch + 1
+
+    data = rf.read_text(write("very good\ta\nvery bad\tb\n" * 100, "a.txt"), label=-1)
+    rf.models.train(data, epochs=1, max_tokens=100, callbacks=[steps := Steps()], verbose=False)
+    assert steps.count == len(rf.Loader(data, max_tokens=100, shuffle=True)) < 200 / 16
+
+
 def test_sample_weights_count():
     columns = {"x": np.arange(800) % 7, "y": np.arange(800) % 2 * 10.5, "w": 1 + np.arange(800) % 2 * 3}
     model, _, _, val = trained(columns, reading={"sample_weight": "w", "task": "regression"})
