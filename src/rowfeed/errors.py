@@ -121,3 +121,10 @@ def whole_number(option: str, value: object, least: int | None = 1) -> int:
     if least is not None and int(value) < least:
         raise ValueError(f"{option}= must be {least} or more, not {value}.")
     return int(value)
+
+
+def check_counts(**counts: int | None) -> None:
+    """Refuse each option that is given, and is not a whole number from 1."""
+    for option, count in counts.items():
+        if count is not None:
+            whole_number(option, count)

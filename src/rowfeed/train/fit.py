@@ -11,7 +11,7 @@ from torch.utils.data import IterableDataset
 
 from rowfeed.checking import checked
 from rowfeed.data.stock.models import check_model
-from rowfeed.errors import whole_number
+from rowfeed.errors import check_counts, whole_number
 from rowfeed.loader.stock import loader_within
 from rowfeed.train.callbacks import Callback
 from rowfeed.train.changed.sampling import check_not_raw
@@ -112,7 +112,7 @@ def fit(
             Ctrl-C. The same call goes on from there, and `rf.load` reads the model from it.
     """
     whole_number("epochs", epochs)
-    _whole_numbers(
+    check_counts(
         steps_per_epoch=steps_per_epoch, validation_steps=validation_steps, checkpoint_every=checkpoint_every
     )
     if checkpoint_every is not None and checkpoint is None:
@@ -189,9 +189,3 @@ def _loop(run: TrainingRun, epochs: int) -> None:
         measured = run.finish_steps()
         run.finish_epoch(run.validate() | measured)
     run.end()
-
-
-def _whole_numbers(**counts: int | None) -> None:
-    for option, count in counts.items():
-        if count is not None:
-            whole_number(option, count)

@@ -1,6 +1,7 @@
 """What `models.train` says of the model that it made."""
 
 from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import Any
 
 from rowfeed.errors import counted, listed, printable, quoted, warn
@@ -79,8 +80,9 @@ def report_on(
 ) -> Report:
     """`measuring` has options for `evaluate`. All ranks call this together, and get the same report."""
     report, data = Report(epoch), val
+    trained_on = cache(partial(_some_batches, train))
     if val is None:
-        data, measuring["steps"] = _some_batches(train), None
+        data, measuring["steps"] = trained_on(), None
         if not data:
             return report
         report.measured_on = f"{counted(sum(map(count_rows, data)), 'row')} that it was trained on"
@@ -89,19 +91,14 @@ def report_on(
         report.figures = {name.removeprefix("val_"): value for name, value in kept.items()}
     else:
         report.figures = evaluate(model, data, **measuring)
-        if guess := guess or constant_guess(model, _labels(train, survey), is_balanced=is_balanced):
+        if guess is None:
+            labels = [(survey.y, survey.w)] if survey else [one[1:] for one in trained_on() if is_pair(one)]
+            guess = constant_guess(model, labels, is_balanced=is_balanced)
+        if guess:
             report.guess, report.baseline = guess.words, evaluate(guess.model, data, **measuring)
     if survey and isinstance(model, Ensemble):
-        _add_columns(
-            report, model, _some_batches(val) or _some_batches(train), schema_of_batches(train), survey
-        )
+        _add_columns(report, model, _some_batches(val) or trained_on(), schema_of_batches(train), survey)
     return report
-
-
-def _labels(train: Any, survey: Survey | None) -> list[Any]:
-    return (
-        [(survey.y, survey.w)] if survey else [batch[1:] for batch in _some_batches(train) if is_pair(batch)]
-    )
 
 
 def _add_columns(report: Report, model: Ensemble, batches: list[Any], schema: Schema, survey: Survey) -> None:

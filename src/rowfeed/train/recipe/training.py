@@ -15,7 +15,7 @@ from rowfeed.batch.seeding import random_state_kept
 from rowfeed.checking import checked
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
-from rowfeed.errors import counted, whole_number
+from rowfeed.errors import check_counts, counted
 from rowfeed.loader.loader import Loader
 from rowfeed.loader.ranks import find_ranks
 from rowfeed.loader.stock import loader_within
@@ -85,9 +85,7 @@ def train(
         balance: Draw the classes evenly.
         seed: For the first weights, the order of rows and dropout.
     """
-    for option, count in {"epochs": epochs, "patience": patience, "batch_size": batch_size}.items():
-        if count is not None:
-            whole_number(option, count)
+    check_counts(epochs=epochs, patience=patience, batch_size=batch_size)
     if patience and val is None:
         raise ValueError("patience= watches the validation loss, so it needs validation data.")
     if balance and not holds_samples(train):
