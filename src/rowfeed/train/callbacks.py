@@ -11,8 +11,8 @@ from torch.optim import Optimizer
 from rowfeed.checking import checked
 from rowfeed.errors import check_counts, import_extra, listed, quoted
 from rowfeed.train.loop.ranks import is_leader
-from rowfeed.train.output.saved import FILE_NAME, copied_weights, save_model
-from rowfeed.train.step.calling import unwrapped
+from rowfeed.train.output.saved import FILE_NAME, save_model
+from rowfeed.train.output.weights import copied_weights, load_plain_state
 
 __all__ = [
     "CSVLogger",
@@ -138,7 +138,7 @@ class EarlyStopping(_Watcher):
 
     def on_train_end(self, logs: Logs) -> None:
         if self.best_weights:
-            unwrapped(self.model).load_state_dict(self.best_weights, strict=False)
+            load_plain_state(self.model, self.best_weights, strict=False)
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"best_epoch": self.best_epoch, "best_weights": self.best_weights}

@@ -2,18 +2,17 @@
 
 import os
 import pickle
-from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
-from rowfeed.errors import DataError, check_format, quoted
+from rowfeed.errors import DataError, check_format, quoted, warn
 from rowfeed.storage.atomic import replacing
+from rowfeed.train.output.packing import JsonPacker, Packer, fits_safetensors, unpacked
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # only where a value had to be taken apart; any other checkpoint has format 1
 FILE_NAME = "checkpoint.pt"
 
 
@@ -25,8 +24,23 @@ def prepare_folder(folder: Path) -> None:
             draft.unlink(missing_ok=True)
 
 
+def check_storable(state: Mapping[str, Any]) -> None:
+    """Raise the TypeError of saving `state`, or its "model" for `rf.load`. Nothing is written."""
+    packer = Packer()
+    packer.pack(dict(state))
+    others = {key: part for key, part in state.get("model", {}).items() if not fits_safetensors(part)}
+    JsonPacker().pack(others, "/model")
+    for where, kind in packer.simplified.items():
+        warn(
+            f"The state at {quoted(where, None)} is a {kind.__name__}, and will be loaded as a plain dict, "
+            "list or tuple. Have state_dict or get_extra_state give it so, and rebuild it when it is loaded."
+        )
+
+
 def write_checkpoint(folder: Path, state: dict[str, Any]) -> None:
-    state = {"format": FORMAT_VERSION, **_plain(state, "")}
+    packer = Packer()
+    packed = packer.pack(state)
+    state = {"format": FORMAT_VERSION if packer.is_marked else 1, **packed}
     try:
         with replacing(folder / FILE_NAME) as draft, open(draft, "wb") as file:
             torch.save(state, file)
@@ -49,6 +63,8 @@ def read_checkpoint(folder: Path) -> dict[str, Any] | None:
     try:
         state: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
         version = state["format"]
+        if version == FORMAT_VERSION:
+            state = unpacked(state, {})
     except (
         pickle.UnpicklingError,
         RuntimeError,
@@ -67,26 +83,3 @@ def read_checkpoint(folder: Path) -> dict[str, Any] | None:
         ) from error
     check_format("checkpoint", version, FORMAT_VERSION, str(path))
     return state
-
-
-def _plain(value: Any, where: str) -> Any:
-    """`value` in the types that load without running code. Any other is refused now, not at the resume."""
-    if isinstance(value, np.generic):
-        return value.item()
-    if value is None or isinstance(value, torch.Tensor | torch.dtype | bool | int | float | str | bytes):
-        return value
-    if isinstance(value, np.ndarray):
-        return torch.tensor(value)
-    if hasattr(value, "_metadata") or isinstance(
-        value, Counter
-    ):  # a module's state; a scheduler's milestones
-        return value
-    if isinstance(value, Mapping):
-        return {key: _plain(item, f"{where}/{key}") for key, item in value.items()}
-    if isinstance(value, tuple | list | set):
-        kind = next(kind for kind in (tuple, list, set) if isinstance(value, kind))
-        return kind(_plain(item, where) for item in value)
-    raise TypeError(
-        f"A checkpoint holds tensors, numbers, text, lists and dicts, so that loading it runs no code. "
-        f"The state at {quoted(where)} is a {type(value).__name__}."
-    )

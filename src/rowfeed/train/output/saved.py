@@ -5,12 +5,12 @@ import os
 from collections import OrderedDict
 from pathlib import Path
 from pickle import UnpicklingError
-from typing import Any
+from typing import Any, BinaryIO
 
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
-from torch import Tensor, nn
+from torch import nn
 
 from rowfeed.checking import checked
 from rowfeed.errors import DataError, check_format, quoted
@@ -18,10 +18,12 @@ from rowfeed.schema.schema import Schema
 from rowfeed.storage.atomic import replacing
 from rowfeed.train.metrics.history import History
 from rowfeed.train.networks import NETWORKS
+from rowfeed.train.output.packing import MARK, JsonPacker, Packer, fits_safetensors, unpacked
+from rowfeed.train.output.weights import copied_weights, load_plain_state
 from rowfeed.train.provenance import Provenance, provenance_of, remember
 from rowfeed.train.step.calling import unwrapped
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # only where a value had to be taken apart; any other model has format 1
 FILE_NAME = "model.safetensors"
 
 _TORCH_SUFFIXES = (".pt", ".pth")  # such a name promises a file that `torch.load` reads
@@ -52,7 +54,7 @@ def load(path: str | os.PathLike[str], *, model: nn.Module | None = None) -> tup
             )
         model = NETWORKS[facts["network"]](**facts["arguments"])
     try:
-        unwrapped(model).load_state_dict(weights)
+        load_plain_state(model, weights)
     except RuntimeError as error:
         raise ValueError(f"The weights in {path} do not fit this model. {error}") from None
     schema = Schema.from_json(facts["schema"]) if facts["schema"] else None
@@ -68,7 +70,7 @@ def save_model(model: nn.Module, file: Path) -> None:
     model, known = unwrapped(model), provenance_of(model)
     is_ours = NETWORKS.get(type(model).__name__) is type(model)
     facts = {
-        "format": FORMAT_VERSION,
+        "format": 1,
         "class": type(model).__name__,
         "network": type(model).__name__ if is_ours else None,
         "arguments": model.arguments if is_ours else None,
@@ -78,14 +80,9 @@ def save_model(model: nn.Module, file: Path) -> None:
         **({"changed_inputs": True} if known.changed_inputs else {}),
     }
     file.parent.mkdir(parents=True, exist_ok=True)
-    weights, metadata = copied_weights(model), {"rowfeed": json.dumps(facts)}
+    write = _write_for_torch if file.suffix in _TORCH_SUFFIXES else _write_safetensors
     with replacing(file) as draft, open(draft, "wb") as opened:
-        if file.suffix in _TORCH_SUFFIXES:
-            state = OrderedDict(weights)
-            vars(state)["_metadata"] = metadata  # where `load_state_dict` lets other facts lie
-            torch.save(state, opened)
-        else:
-            opened.write(save(weights, metadata))
+        write(opened, dict(copied_weights(model)), facts)
 
 
 def save_run(folder: Path, model: nn.Module, history: History) -> None:
@@ -97,13 +94,27 @@ def save_run(folder: Path, model: nn.Module, history: History) -> None:
             draft.write_text(text, encoding="utf-8")
 
 
-def copied_weights(model: nn.Module) -> dict[str, Tensor]:
-    """Copies on the host. Tied weights come apart, as safetensors needs."""
-    weights = unwrapped(model).state_dict().items()
-    return {key: part.to("cpu", copy=True).contiguous() for key, part in weights if isinstance(part, Tensor)}
+def _write_for_torch(file: BinaryIO, weights: dict[str, Any], facts: dict[str, Any]) -> None:
+    packer = Packer()
+    state = OrderedDict(packer.pack(weights, "/model"))
+    if packer.is_marked:
+        facts = facts | {"format": FORMAT_VERSION}
+    vars(state)["_metadata"] = {"rowfeed": json.dumps(facts)}  # where `load_state_dict` lets other facts lie
+    torch.save(state, file)
 
 
-def _read(file: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+def _write_safetensors(file: BinaryIO, weights: dict[str, Any], facts: dict[str, Any]) -> None:
+    """What is no dense tensor, such as extra state or a sparse buffer, lies among the facts as "others"."""
+    tensors = {key: part for key, part in weights.items() if fits_safetensors(part)}
+    if others := {key: part for key, part in weights.items() if key not in tensors}:
+        packer = JsonPacker()
+        facts = facts | {"format": FORMAT_VERSION, "others": packer.pack(others, "/model")}
+        # safetensors refuses tensors that share memory.
+        tensors |= {name: part.cpu().contiguous().clone() for name, part in packer.tensors.items()}
+    file.write(save(tensors, {"rowfeed": json.dumps(facts)}))
+
+
+def _read(file: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     """The weights, and the facts about them."""
     try:
         if file.suffix in _TORCH_SUFFIXES:
@@ -114,7 +125,14 @@ def _read(file: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
                 weights, metadata = load_file(file), opened.metadata()
         facts = json.loads(metadata["rowfeed"])
         version = facts["format"]
+        if version == FORMAT_VERSION:
+            weights = _unpacked_weights(weights, facts)
     except _DAMAGE as error:
         raise DataError("this is damaged, or is not a model that rowfeed saved.", path=str(file)) from error
     check_format("model", version, FORMAT_VERSION, str(file))
-    return weights, facts
+    return dict(weights), facts
+
+
+def _unpacked_weights(stored: dict[str, Any], facts: dict[str, Any]) -> dict[str, Any]:
+    weights = {key: unpacked(part, {}) for key, part in stored.items() if not key.startswith(MARK)}
+    return {**weights, **unpacked(facts.get("others", {}), stored)}
