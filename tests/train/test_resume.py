@@ -208,8 +208,8 @@ def test_a_checkpoint_that_is_damaged_newer_or_holds_code_is_refused(tmp_path):
     with pytest.raises(rf.DataError, match="not a rowfeed checkpoint"):
         train(tmp_path)
     assert not (tmp_path / "ran").exists()
-    torch.save({"format": 2}, path)
-    with pytest.raises(rf.DataError, match="format 2"):
+    torch.save({"format": 3}, path)
+    with pytest.raises(rf.DataError, match="format 3"):
         train(tmp_path)
 
 

@@ -57,13 +57,16 @@ def _training_step(loader: Any) -> Callable[[Any], None]:
     import torch
 
     from rowfeed.loader.delivery.counting import count_rows
+    from rowfeed.train.objective.losses import LossForm
+    from rowfeed.train.objective.meaning import Meaning
+    from rowfeed.train.objective.objective import Objective
     from rowfeed.train.step.devices import place
-    from rowfeed.train.step.objective import Objective
     from rowfeed.train.step.step import Step
 
     model, schema = rowfeed.models.default(loader.data), loader.schema
     device = place(model, loader.settings.device)
-    forward = Step(Objective(None, schema.task, schema.classes or ()), device, None, None, loader)
+    objective = Objective(LossForm(None), Meaning(model, schema.task, schema.classes or ()))
+    forward = Step(objective, device, None, None, loader)
     optimizer = torch.optim.Adam(model.parameters())
 
     def train(batch: Any) -> None:

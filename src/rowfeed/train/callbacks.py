@@ -9,10 +9,11 @@ from typing import Any, Literal, TypeAlias
 from torch.optim import Optimizer
 
 from rowfeed.checking import checked
-from rowfeed.errors import check_counts, import_extra, listed, quoted
+from rowfeed.errors import check_counts, import_extra, listed, quoted, warn
 from rowfeed.train.loop.ranks import is_leader
 from rowfeed.train.output.saved import FILE_NAME, save_model
 from rowfeed.train.output.weights import copied_weights, load_plain_state
+from rowfeed.train.step.trained import weights_beside
 
 __all__ = [
     "CSVLogger",
@@ -94,7 +95,20 @@ class _Watcher(Callback):
         self.best, self.wait = self._sign * math.inf, 0
 
     def state_dict(self) -> dict[str, Any]:
-        return {"best": self.best, "wait": self.wait}
+        return {"best": self.best, "wait": self.wait, "watched": self._watched}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if (watched := state.get("watched", self._watched)) == self._watched:
+            super().load_state_dict({key: part for key, part in state.items() if key != "watched"})
+        else:
+            warn(
+                f"In the saved run, {type(self).__name__} watched for {watched}, and now it watches for "
+                f"{self._watched}. So it forgets the best epoch so far."
+            )
+
+    @property
+    def _watched(self) -> str:
+        return f"a {'low' if self._sign > 0 else 'high'} {quoted(self.monitor, None)}"
 
     def _improved(self, logs: Logs) -> bool:
         if self.monitor not in logs:
@@ -124,24 +138,42 @@ class EarlyStopping(_Watcher):
         self.patience, self.restore_best_weights = patience, restore_best_weights
         self.best_epoch = 0
         self.best_weights: dict[str, Any] = {}
+        self.best_beside: list[Any] = []  # of a loss's weights, which go with the model's
+        self.has_stopped = False
+
+    @property
+    def goes_on(self) -> bool:
+        """Whether it stopped the run from which it was resumed, and now has more patience."""
+        return self.has_stopped and self.wait < self.patience
 
     def on_train_begin(self, logs: Logs) -> None:
         super().on_train_begin(logs)
-        self.best_epoch, self.best_weights = 0, {}
+        self.best_epoch, self.best_weights, self.best_beside, self.has_stopped = 0, {}, [], False
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        self.has_stopped = False
         if self._improved(logs):
-            self.best_epoch = epoch
-            self.best_weights = copied_weights(self.model) if self.restore_best_weights else {}
+            self.best_epoch, self.best_weights = epoch, {}
+            if self.restore_best_weights:
+                self.best_weights = copied_weights(self.model)
+                self.best_beside = [weight.to("cpu", copy=True) for weight in self._beside()]
         elif self.wait >= self.patience:
-            self.model.stop_training = True
+            self.model.stop_training = self.has_stopped = True
 
     def on_train_end(self, logs: Logs) -> None:
-        if self.best_weights:
+        if self.best_weights and self.restore_best_weights:
             load_plain_state(self.model, self.best_weights, strict=False)
+            for weight, best in zip(self._beside(), self.best_beside, strict=False):
+                weight.copy_(best)
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"best_epoch": self.best_epoch, "best_weights": self.best_weights}
+        names = ("best_epoch", "best_weights", "best_beside", "has_stopped")
+        return super().state_dict() | {name: getattr(self, name) for name in names}
+
+    def _beside(self) -> list[Any]:
+        """A loop of the user's own may have given it a model and no optimizer."""
+        optimizer = getattr(self, "optimizer", None)
+        return [weight.detach() for weight in weights_beside(self.model, optimizer)] if optimizer else []
 
 
 class ModelCheckpoint(_Watcher):

@@ -9,7 +9,7 @@ from torch import nn
 from rowfeed.batch.long_rows import parts_of
 from rowfeed.checking import checked
 from rowfeed.data.stock.models import check_model, evaluating
-from rowfeed.errors import whole_number
+from rowfeed.errors import warn, whole_number
 from rowfeed.loader.stock import loader_within
 from rowfeed.train.changed.sampling import check_not_raw
 from rowfeed.train.loop.batches import (
@@ -24,10 +24,19 @@ from rowfeed.train.loop.batches import (
 from rowfeed.train.loop.ranks import RankGroup, rank_group_for
 from rowfeed.train.metrics.epoch import EpochMetrics
 from rowfeed.train.metrics.metrics import MetricChoices, named_metrics
-from rowfeed.train.provenance import check_encoding, classes_of, provenance_of, warn_of_raw_inputs
+from rowfeed.train.objective.losses import Loss, LossForm
+from rowfeed.train.objective.meaning import Meaning
+from rowfeed.train.objective.objective import Objective
+from rowfeed.train.provenance import (
+    ClassAxis,
+    GivenOutputs,
+    check_encoding,
+    classes_of,
+    provenance_of,
+    warn_of_raw_inputs,
+)
 from rowfeed.train.step.calling import undistributed, unwrapped
 from rowfeed.train.step.devices import Device, Precision, half_type, place
-from rowfeed.train.step.objective import Loss, Objective
 from rowfeed.train.step.step import Step, UserStep
 
 
@@ -39,6 +48,8 @@ def evaluate(
     batch_size: int | None = None,
     max_tokens: int | None = None,
     loss: Loss | None = None,
+    outputs: GivenOutputs = None,
+    class_axis: ClassAxis = None,
     metrics: MetricChoices = (),
     step: UserStep | None = None,
     steps: int | None = None,
@@ -66,7 +77,12 @@ def evaluate(
         whole_number("steps", steps)
     device = place(model, device)
     task = known.task or (schema.task if schema else None)
-    objective = Objective(loss, task, classes_of(schema), known.gives_probabilities)
+    objective = Objective(LossForm(loss), Meaning(model, task, classes_of(schema), outputs, class_axis))
+    if objective.meaning.outputs == "other" and loss is None and step is None:
+        warn(
+            "The model was trained by a loss that does not take its outputs as they are, so the task's usual "
+            "loss may mean nothing for it. Pass that same loss=."
+        )
     epoch_metrics = EpochMetrics(objective, named_metrics(metrics), training=False, future=future_of(schema))
     rank_group = rank_group_for(data)
     options: dict[str, Any] = {"max_tokens": max_tokens, "num_workers": num_workers}

@@ -38,18 +38,24 @@ from rowfeed.train.metrics.history import History
 from rowfeed.train.metrics.metrics import MetricChoices, named_metrics
 from rowfeed.train.metrics.monitor import Monitor
 from rowfeed.train.metrics.progress import Progress
-from rowfeed.train.provenance import check_encoding, classes_of, provenance_of, warn_of_raw_inputs
-from rowfeed.train.step.calling import unwrapped
-from rowfeed.train.step.class_weights import ClassWeight, class_weights
-from rowfeed.train.step.devices import Device, Precision, best_device, device_of, half_type, place
-from rowfeed.train.step.objective import Loss, Objective
-from rowfeed.train.step.optimization import (
-    Interval,
-    OptimizerChoice,
-    OptimizerOptions,
-    SchedulerChoice,
-    Trainer,
+from rowfeed.train.objective.class_weights import ClassWeight, class_weights
+from rowfeed.train.objective.losses import Loss, LossForm
+from rowfeed.train.objective.meaning import Meaning
+from rowfeed.train.objective.objective import Objective
+from rowfeed.train.provenance import (
+    ClassAxis,
+    GivenOutputs,
+    check_encoding,
+    classes_of,
+    provenance_of,
+    warn_of_raw_inputs,
 )
+from rowfeed.train.step.calling import unwrapped
+from rowfeed.train.step.devices import Device, Precision, best_device, device_of, half_type, place
+from rowfeed.train.step.modes import Modes
+from rowfeed.train.step.optimization import Trainer
+from rowfeed.train.step.optimizers import OptimizerChoice, OptimizerOptions, SchedulerChoice
+from rowfeed.train.step.schedules import Interval
 from rowfeed.train.step.step import Step, UserStep
 
 _RETRAINING = " To train the model on a new encoding on purpose, first: del model.rowfeed_provenance"
@@ -72,6 +78,8 @@ def fit(
     steps_per_epoch: int | None = None,
     validation_steps: int | None = None,
     loss: Loss | None = None,
+    outputs: GivenOutputs = None,
+    class_axis: ClassAxis = None,
     class_weight: ClassWeight | None = None,
     metrics: MetricChoices = (),
     step: UserStep | None = None,
@@ -103,6 +111,8 @@ def fit(
         steps_per_epoch: Batches in an epoch. Each epoch goes on where the last stopped.
         validation_steps: Validate on only so many batches.
         loss: By default, the task's: cross-entropy, binary cross-entropy for one logit, or squared error.
+        outputs: What the model gives: "logits", "probabilities" or "amounts". The loss mostly tells.
+        class_axis: Where the classes lie in an output for each token: 1 or -1. The shapes mostly tell.
         class_weight: "balanced", or a weight for each class. It applies to training only.
         metrics: Names such as "auc" or "f1", and torchmetrics objects, beside the task's own figures.
         step: `step(model, batch)` returns the loss, in place of `loss(model(x), y)`.
@@ -143,8 +153,8 @@ def fit(
     if step is not None and class_weight is not None:
         raise ValueError("step= computes the loss itself, so class_weight= would have no effect.")
     weights = None if class_weight is None else class_weights(class_weight, classes, source_of(train))
-    objective = Objective(loss, task, classes, known.gives_probabilities, weights)
-    training = Step(objective, device, half, step, train)
+    form, meaning = LossForm(loss), Meaning(model, task, classes, outputs, class_axis, trains=True)
+    training = Step(Objective(form, meaning, weights), device, half, step, train)
 
     with ExitStack() as stack:
         interrupts = stack.enter_context(Interrupts(enabled=checkpoint is not None))
@@ -159,7 +169,7 @@ def fit(
             is_chosen = batch_size is not None or global_batch_size is not None
             evaluation = evaluation_batches(val, device, size, is_chosen=is_chosen, **options)
             held_out = stack.enter_context(evaluation)
-            scoring = Step(Objective(loss, task, classes, known.gives_probabilities), device, half, step, val)
+            scoring = Step(Objective(form, meaning), device, half, step, val)
             epoch_metrics = EpochMetrics(scoring.objective, named, training=False, future=future_of(schema))
             validation = Validation(held_out, scoring, epoch_metrics, validation_steps)
         is_global = setting_of(batches, "global_batch_size")
@@ -172,6 +182,8 @@ def fit(
             schema=schema,
             step=training,
             trainer=trainer,
+            modes=Modes(model),
+            last_epoch=epochs,
             epochs=position,
             epoch_metrics=EpochMetrics(training.objective, named, training=True, future=future_of(schema)),
             validation=validation,

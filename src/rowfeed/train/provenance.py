@@ -1,6 +1,7 @@
 """What a model remembers of its data, so that data encoded in another way is refused."""
 
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 from torch import nn
 
@@ -13,12 +14,18 @@ from rowfeed.train.step.calling import unwrapped
 
 ATTRIBUTE = "rowfeed_provenance"
 
+GivenOutputs: TypeAlias = Literal["logits", "probabilities", "amounts"] | None
+Outputs: TypeAlias = GivenOutputs | Literal["other"]
+"""With "other", only the loss knows how they answer the labels, as with a log rate or an embedding."""
+ClassAxis: TypeAlias = Literal[1, -1] | None
+
 
 @dataclass(frozen=True)
 class Provenance:
     """`task` is the one that the loss implied. A model that is not `trained` was only built for `schema`.
 
-    With `changed_inputs`, it was built for what a user's code made of the schema's `x`.
+    With `changed_inputs`, it was built for what a user's code made of the schema's `x`. `outputs` and
+    `class_axis` are None until they are settled; release 0.1 kept only `gives_probabilities`.
     """
 
     schema: Schema | None = None
@@ -26,6 +33,8 @@ class Provenance:
     gives_probabilities: bool = False
     trained: bool = False
     changed_inputs: bool = False
+    outputs: Outputs = None
+    class_axis: int | None = None
 
 
 def provenance_of(model: nn.Module) -> Provenance:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from rowfeed.schema.naming import as_list
-from rowfeed.train.callbacks import Callback, RayCheckpoint
+from rowfeed.train.callbacks import Callback, EarlyStopping, RayCheckpoint
 
 _BATCH_HOOKS = ("on_batch_begin", "on_batch_end", "on_train_batch_begin", "on_train_batch_end")
 
@@ -23,6 +23,11 @@ class Hooks:
             vars(callback).update(attributes)
         self.each_batch = self.listen_to(*_BATCH_HOOKS)
         self.keeper = next((one for one in self._callbacks if isinstance(one, RayCheckpoint)), None)
+
+    @property
+    def has_more_patience(self) -> bool:
+        """Whether an `EarlyStopping` that ended the saved run would not have, as it is now."""
+        return any(isinstance(one, EarlyStopping) and one.goes_on for one in self._callbacks)
 
     def listen_to(self, *hooks: str) -> bool:
         return any(

@@ -8,16 +8,17 @@ from tempfile import mkdtemp
 from time import perf_counter
 from typing import Any
 
-from rowfeed.errors import counted
+from rowfeed.errors import counted, warn
 from rowfeed.loader.loader import Loader
 from rowfeed.train.evaluate import checked_figures, score
+from rowfeed.train.loop.idleness import Idleness
 from rowfeed.train.loop.interrupts import Interrupted, Interrupts
 from rowfeed.train.loop.ranks import Alarm, RankGroup
 from rowfeed.train.loop.run_state import RunState, Validation
 from rowfeed.train.metrics.progress import Progress
+from rowfeed.train.objective.outcome import Outcome
 from rowfeed.train.output.saved import save_run
 from rowfeed.train.step.calling import unwrapped
-from rowfeed.train.step.objective import Outcome
 
 _TICK = 0.15  # seconds between looks at the clock's duties: the display and the memory peaks
 _STOP = 1  # in a vote, where any higher bit is that of a signal's number
@@ -46,20 +47,31 @@ class TrainingRun(RunState):
         self._asked = self._steps_here = 0
         self._next_tick = 0.0
         self.model.stop_training = False
-        if self.step.objective.task or self.step.own:
+        if self.meaning.task or self.step.own:
             self._announce()
         state = self.rank_group.on_leader(self.read) if self.folder else None
         self.hooks.call("on_train_begin", {})
+        self.trainer.begin(self.last_epoch, self.epochs.length)
+        self.modes.begin()
+        self._idleness = Idleness(self.trainer, may_steer=self.hooks.each_batch)
+        if self.folder:
+            self.check_savable()
         if state:
             self.resume(state)
+            if self.stopped and self.epoch < self.last_epoch != state.get("last_epoch", self.last_epoch):
+                warn(
+                    f"A callback stopped this run after epoch {self.epoch}, so more epochs train no further. "
+                    "Give EarlyStopping more patience=, or train the model from rf.load with another "
+                    "checkpoint=."
+                )
             step = self.epochs.step
             place = f"at step {step:,} of epoch {self.epoch + 1}" if step else f"after epoch {self.epoch}"
             self.progress.say(f"Resuming {place}.")
 
     def begin_epoch(self) -> None:
         if not self.epochs.step:
-            self.model.train()
-            self.hooks.call("on_epoch_begin", self.epoch, {})
+            self.enter_epoch()
+            self._idleness.begin_epoch(self.epoch)
             self.learning_rate = self.trainer.learning_rate
             self.monitor.begin_epoch()
 
@@ -96,6 +108,7 @@ class TrainingRun(RunState):
         self.trainer.finish_steps()
         self.rank_group.close_vote()
         self.check_weights()
+        self._idleness.finish_epoch(self.epoch)
         return {"learning_rate": self.learning_rate, **self.monitor.figures(self.epochs.waited)}
 
     def validate(self) -> dict[str, float]:
@@ -121,7 +134,9 @@ class TrainingRun(RunState):
     def finish_epoch(self, measured: dict[str, float]) -> None:
         figures = {"epoch": self.epoch + 1, **self.epoch_metrics.figures(self.rank_group), **measured}
         self.progress.finish_epoch(self.epoch, figures, self.monitor.elapsed)
-        self.trainer.finish_epoch(figures)
+        self.mark_model()
+        if self.trainer.schedule:
+            self.trainer.schedule.finish_epoch(figures)
         self.hooks.call("on_epoch_end", self.epoch, figures)
         self.history.record(figures)
         self.epochs.next_epoch()
@@ -154,7 +169,7 @@ class TrainingRun(RunState):
         weights = counted(sum(weight.numel() for weight in self.weights()), "parameter")
         ranks = f", {self.rank_group.size} ranks" if self.rank_group.size > 1 else ""
         setting = f"{type(unwrapped(self.model)).__name__}, {weights}, on {self.step.device.type}{ranks}."
-        self.progress.announce(self.step.objective.task, self.schema, setting)
+        self.progress.announce(self.meaning.task, self.schema, setting)
 
     def _tick(self) -> None:
         if not self._next_tick:
@@ -170,7 +185,6 @@ class TrainingRun(RunState):
         """Returns the number of the signal that cut it short on any rank, or 0."""
         self.rank_group.copy_buffers(self.model)
         batches, step, epoch_metrics = validation.batches, validation.step, validation.epoch_metrics
-        step.objective.task = self.step.objective.task
         if isinstance(batches, Loader):
             batches.set_epoch(self.epoch)  # which seeds a user's transform
         rank_group = self.rank_group if self.folder else RankGroup(alone=True)

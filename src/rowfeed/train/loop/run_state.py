@@ -1,6 +1,7 @@
 """A run's parts and its place in the training, and how all that goes to a checkpoint and comes back."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -15,16 +16,32 @@ from rowfeed.train.loop.hooks import Hooks
 from rowfeed.train.loop.randomness import random_state, seed_all, set_random_state
 from rowfeed.train.loop.ranks import RankGroup
 from rowfeed.train.loop.stock_loaders import generator_states, restore_loader
-from rowfeed.train.metrics.epoch import EpochMetrics
+from rowfeed.train.metrics.epoch import EpochMetrics, counted_by_labels
 from rowfeed.train.metrics.history import History
 from rowfeed.train.metrics.monitor import Monitor
-from rowfeed.train.output.checkpoint import FILE_NAME, prepare_folder, read_checkpoint, write_checkpoint
+from rowfeed.train.objective.meaning import Meaning
+from rowfeed.train.output.checkpoint import (
+    FILE_NAME,
+    check_storable,
+    prepare_folder,
+    read_checkpoint,
+    write_checkpoint,
+)
 from rowfeed.train.output.saved import save_run
+from rowfeed.train.output.weights import load_plain_state, plain_state
 from rowfeed.train.provenance import provenance_of, remember
-from rowfeed.train.step.calling import unwrapped
 from rowfeed.train.step.divergence import likely_cause
+from rowfeed.train.step.modes import Modes
 from rowfeed.train.step.optimization import Trainer
 from rowfeed.train.step.step import Step
+
+
+def first_rate(state: dict[str, Any]) -> float:
+    """The learning rate that a checkpoint's run was given. Release 0.1 saved no settings."""
+    trainer = state["trainer"]
+    settings = trainer.get("settings", [{}])[0]
+    in_use = state["history"].get("learning_rate", [state["learning_rate"]])[0]
+    return float(settings.get("lr", trainer["optimizer"][1]["param_groups"][0].get("initial_lr", in_use)))
 
 
 @dataclass(frozen=True)
@@ -43,6 +60,8 @@ class RunState:
     schema: Schema | None
     step: Step
     trainer: Trainer
+    modes: Modes
+    last_epoch: int
     epochs: Epochs
     epoch_metrics: EpochMetrics
     validation: Validation | None
@@ -58,6 +77,22 @@ class RunState:
     learning_rate: float = 0.0  # at the epoch's start
     latest_batch: Any = None
 
+    @property
+    def meaning(self) -> Meaning:
+        return self.step.objective.meaning
+
+    def enter_epoch(self) -> None:
+        with self.modes.training():
+            self.hooks.call("on_epoch_begin", self.epoch, {})
+
+    def check_savable(self) -> None:
+        """Now, and not after the first epoch. All ranks call this together."""
+        state = {"model": plain_state(self.model)}
+        with suppress(AttributeError):  # a callback may have no state before its first epoch
+            state["callbacks"] = self.hooks.state_dict()
+        self.trainer.join_states()
+        self.rank_group.on_leader(lambda: check_storable(state | {"trainer": self.trainer.state_dict()}))
+
     def own_state(self) -> dict[str, Any]:
         """This rank's part of a checkpoint. All ranks call this together."""
         return {
@@ -72,6 +107,7 @@ class RunState:
         """All ranks call this together, between two updates. `own` is an earlier `own_state`."""
         self.check_weights()
         ranks = self.rank_group.collect(own or self.own_state())
+        self.trainer.join_states()
         self.rank_group.on_leader(lambda: self._write(ranks))
         self.saved_at = self.steps
         self.hand_over()
@@ -104,10 +140,12 @@ class RunState:
 
     def mark_model(self) -> None:
         """From its first step on, the model refuses data that is encoded differently."""
-        known, given = provenance_of(self.model), self.step.objective.gives_probabilities
-        schema = self.schema or known.schema
-        known = replace(known, schema=schema, task=self.step.objective.task, gives_probabilities=given)
-        remember(self.model, replace(known, trained=True))
+        known, meaning = provenance_of(self.model), self.meaning
+        known = replace(known, schema=self.schema or known.schema, task=meaning.task, trained=True)
+        remember(
+            self.model,
+            replace(known, gives_probabilities=meaning.gives_probabilities, **meaning.state_dict()),
+        )
 
     def weights(self) -> list[Any]:
         """A lazy layer has none before its first batch."""
@@ -137,10 +175,13 @@ class RunState:
             "steps": self.steps,
             "stopped": self.stopped,
             "schema": self.schema and self.schema.to_json(),
-            "task": self.step.objective.task,
+            "last_epoch": self.last_epoch,
+            "task": self.meaning.task,
+            "meaning": self.meaning.state_dict(),
+            "modes": self.modes.state_dict(),
             "learning_rate": self.learning_rate,
             "history": self.history,
-            "model": unwrapped(self.model).state_dict(),
+            "model": plain_state(self.model),
             "trainer": self.trainer.state_dict(),
             "callbacks": self.hooks.state_dict(),
             "ranks": ranks,
@@ -181,18 +222,26 @@ class RunState:
         self.monitor.begin_epoch(*own["pace"])
         if self.epochs.step:
             # Before the state is loaded, which has the hook's effects already: it must not apply twice.
-            self.model.train()
-            self.hooks.call("on_epoch_begin", self.epoch, {})
-        self.trainer.load_state_dict(state["trainer"])
-        unwrapped(self.model).load_state_dict(state["model"])
+            self.enter_epoch()
+        load_plain_state(self.model, state["model"])
+        self.trainer.load_state_dict(state["trainer"], first_rate(state))
+        if "meaning" in state:  # which release 0.1 lacks, with the modes
+            self.meaning.load_state_dict(state["meaning"])
+            self.modes.load_state_dict(state["modes"], within_epoch=bool(self.epochs.step))
         self.hooks.load_state_dict(state["callbacks"])
+        self.stopped = self.stopped and not self.hooks.has_more_patience
         if any(rank.get("stopping") for rank in ranks):
             self.model.stop_training = True
             self.epochs.skip_rest()
         self.history.update(state["history"])
-        self.step.objective.task = self.step.objective.task or state["task"]
+        self.meaning.task = self.meaning.task or state["task"]
         self.mark_model()
-        self.epoch_metrics.load([rank["tally"] for rank in ranks[rank_group.rank :: rank_group.size]])
+        self.epoch_metrics.load(
+            [
+                rank["tally"] if "meaning" in state else counted_by_labels(rank["tally"], rank["pace"][0])
+                for rank in ranks[rank_group.rank :: rank_group.size]
+            ]
+        )
         if rank_group.rank < len(ranks):
             set_random_state(own["random"], self.step.device)
         else:

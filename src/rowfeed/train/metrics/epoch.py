@@ -7,10 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from rowfeed.errors import warn
+from rowfeed.schema.features.media.mask import IGNORED
 from rowfeed.train.loop.ranks import RankGroup
 from rowfeed.train.metrics.metrics import Metrics, are_for_masks, check_task
 from rowfeed.train.metrics.scores import USUAL_SCORES, added, is_yes_or_no, score_sums, scores
-from rowfeed.train.step.objective import Objective, Outcome
+from rowfeed.train.objective.objective import Objective
+from rowfeed.train.objective.outcome import Outcome
+from rowfeed.train.objective.shaping import labels_outside
 
 BUFFERED_BATCHES = 32
 HELD_VALUES = 1 << 17
@@ -66,10 +70,11 @@ class EpochMetrics:
     def __init__(
         self, objective: Objective, metrics: Mapping[str, Any], *, training: bool, future: int | None = None
     ) -> None:
-        if are_for_masks(metrics) and objective.task in (None, "classification") and not objective.classes:
-            objective.task = "segmentation"  # of a user's own data set, which has no schema to say so
-        if objective.task:
-            check_task(metrics, objective.task)
+        self._meaning = meaning = objective.meaning
+        if are_for_masks(metrics) and meaning.task in (None, "classification") and not meaning.classes:
+            meaning.task = "segmentation"  # of a user's own data set, which has no schema to say so
+        if meaning.task:
+            check_task(metrics, meaning.task)
         self._objective, self._named, self._training = objective, metrics, training
         self._future = future
         self.reset()
@@ -77,6 +82,7 @@ class EpochMetrics:
     def reset(self) -> None:
         self.spoiled: tuple[int, float] | None = None
         self._batches = 0
+        self._is_unknown = False  # how the outputs answer the labels
         self._loss = self._mass = 0.0
         self._extras: dict[str, list[float]] = {}
         self._sums: Tensor | None = None
@@ -90,7 +96,9 @@ class EpochMetrics:
         return self._loss / self._mass if self._mass else math.nan
 
     def add(self, outcome: Outcome) -> None:
-        loss, _, mass, output, y, extras, _, _ = outcome
+        loss, rows, mass, output, y, extras, is_sum = outcome
+        if is_sum:
+            loss, mass = loss.detach() / max(1, rows), rows
         if extras is None and loss.is_cpu:
             self._count(loss.item(), float(mass))
         else:
@@ -108,8 +116,9 @@ class EpochMetrics:
     def state_dict(self) -> dict[str, Any]:
         self.settle()
         return {
-            "task": self._objective.task,
+            "task": self._meaning.task,
             "batches": self._batches,
+            "unknown": self._is_unknown,
             "loss": self._loss,
             "mass": self._mass,
             "extras": self._extras,
@@ -122,8 +131,9 @@ class EpochMetrics:
         self.reset()
         self._metrics.load([state["metrics"] for state in states])
         for state in states:
-            self._objective.task = self._objective.task or state["task"]
+            self._meaning.task = self._meaning.task or state["task"]
             self._batches = max(self._batches, state["batches"])
+            self._is_unknown |= state.get("unknown", False)
             self._loss += state["loss"]
             self._mass += state["mass"]
             for name, (total, mass) in state["extras"].items():
@@ -138,15 +148,22 @@ class EpochMetrics:
             return {}
         figures = {"loss": self.loss}
         figures |= {name: total / mass for name, (total, mass) in self._extras.items() if mass}
-        if self._sums is not None and (task := self._objective.task):
+        if self._sums is not None and (task := self._meaning.task):
             found = scores(task, self._sums)
             check_task(self._named, task)
-            figures |= {name: found[name] for name in USUAL_SCORES[task]}
+            figures |= {name: found[name] for name in USUAL_SCORES[task] if not self._is_unknown}
             figures |= {name: found[choice] for name, choice in self._named.items() if _is_in(choice, found)}
         elif self._named:
             raise ValueError(
                 "metrics= needs an output that matches the labels. With step=, return (loss, output, y)."
             )
+        if self._named and self._is_unknown:
+            warn(
+                "metrics= compares the outputs with the labels as they are, and this loss does not, so those "
+                "figures may mean nothing. Have step= return (loss, output, y) with an output that answers "
+                'y. If it does already, say so with outputs="logits", "probabilities" or "amounts".'
+            )
+        self._meaning.name_doubts()
         figures |= self._metrics.figures()
         self.reset()
         return figures
@@ -176,16 +193,37 @@ class EpochMetrics:
                 self._count_extra(name, value * mass, mass)
 
     def _score(self, output: Tensor, y: Tensor) -> None:
-        task, given = self._objective.task, self._objective.gives_probabilities
+        task, given = self._meaning.task, self._meaning.gives_probabilities
         assert task
         if output.shape == y.shape and y.shape[1:2] == (self._future,):
             output, y = output.flatten(0, 1), y.flatten(0, 1)
-        if task == "classification" and y.is_cpu and is_yes_or_no(task, output, y):
-            self._objective.check_labels(y, 1)  # binary cross-entropy takes any number without complaint
-        y = self._objective.with_ignored_negative(y)
+        self._meaning.see_values(output)
+        self._is_unknown |= self._meaning.outputs == "other"
+        if task in ("classification", "multilabel"):
+            y = self._checked_labels(output, y, is_yes_or_no(task, output, y))
         if (sums := score_sums(task, output, y, given)) is not None:
             self._sums = sums if self._sums is None else added(sums, self._sums)
         self._metrics.update(task, output, y, given)
+
+    def _checked_labels(self, output: Tensor, y: Tensor, are_answers: bool) -> Tensor:
+        """With those that the loss ignores made negative, which figures leave out."""
+        loss = self._objective.loss
+        if loss.is_own and (y.is_cpu or self._sums is None):
+            # A user's loss may number them in any way. A negative class can only be one to ignore.
+            outputs, labels = (1, y) if are_answers else (output.shape[1], y.clamp_min(0))
+            self._is_unknown |= bool(len(labels_outside(labels, outputs, loss.ignored)))
+        elif are_answers and y.is_cpu and self._meaning.task == "classification":
+            self._objective.shaping.check_labels(y, 1)  # binary cross-entropy takes any number
+        is_shares = output.shape == y.shape and not are_answers
+        return y if loss.ignored < 0 or is_shares else y.masked_fill(y == loss.ignored, IGNORED)
+
+
+def counted_by_labels(state: dict[str, Any], rows: int) -> dict[str, Any]:
+    """Release 0.1 weighed the loss of several labels to a row by the `rows`, and not by the labels."""
+    if state["sums"] is None or state["task"] not in ("regression", "multilabel") or state["extras"]:
+        return state
+    width = float(state["sums"][0].sum()) / max(1, rows)
+    return state | {"loss": state["loss"] * width, "mass": state["mass"] * width}
 
 
 def _is_on_device(value: object) -> bool:

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from rowfeed.schema.features.target import Task
-from rowfeed.train.step.pixels import likeliest
+from rowfeed.train.objective.outcome import at_least_float32
+from rowfeed.train.objective.pixels import likeliest
 
 USUAL_SCORES = {
     "regression": ("rmse", "mae", "r2"),
@@ -33,18 +34,20 @@ def score_sums(task: Task, output: Tensor, y: Tensor, gives_probabilities: bool)
         return None
     if task == "regression":
         columns = y.shape[1] if y.ndim == 2 else 1
-        error = (output - y).reshape(-1, columns).double().abs_()
+        error = (at_least_float32(output) - y).reshape(-1, columns).double().abs_()
         y = y.reshape(-1, columns).to(torch.float64, copy=True)
         absolute, total = error.sum(0), y.sum(0)
         count = torch.full_like(total, len(y))
         return torch.stack([count, error.square_().sum(0), absolute, total, y.square_().sum(0)])
-    if output.ndim != 2 and output.shape != y.shape:
+    if output.ndim > 2 and output.shape != y.shape:
+        output, y = output.movedim(1, -1).flatten(0, -2), y.flatten()
+    elif output.ndim != 2 and output.shape != y.shape:
         return None
     yes_or_no = is_yes_or_no(task, output, y)
     # NumPy does these several times faster than torch does on the host.
     found, wanted = (_fastest(part) for part in (output, y))
     if yes_or_no:
-        right = (found > 0.5 * gives_probabilities) == (wanted > 0.5)
+        right = ((found > 0.5 * gives_probabilities) == (wanted > 0.5)) & (wanted >= 0)
     else:
         wanted = wanted.argmax(1) if wanted.ndim == 2 else wanted
         right = (found[:, 1] > found[:, 0] if found.shape[1] == 2 else found.argmax(1)) == wanted

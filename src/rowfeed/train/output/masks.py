@@ -21,10 +21,10 @@ from rowfeed.errors import DataError, import_extra
 from rowfeed.schema.features.media.mask import UNLABELLED
 from rowfeed.schema.features.media.picture_files import opened, turn_of
 from rowfeed.schema.schema import Schema
+from rowfeed.train.objective.pixels import likeliest, pixel_scores
 from rowfeed.train.output.prediction_files import SUFFIXES
 from rowfeed.train.output.predictions import Columns, OutputDecoder
 from rowfeed.train.provenance import Provenance
-from rowfeed.train.step.pixels import likeliest, pixel_scores
 
 TABLE_NAME = "predictions.csv"
 _MARK = ".rowfeed-predictions"  # in a folder whose files may be written over

@@ -26,6 +26,7 @@ from rowfeed.train.step.calling import unwrapped
 FORMAT_VERSION = 2  # only where a value had to be taken apart; any other model has format 1
 FILE_NAME = "model.safetensors"
 
+_OPTIONAL_FACTS = ("changed_inputs", "outputs", "class_axis")
 _TORCH_SUFFIXES = (".pt", ".pth")  # such a name promises a file that `torch.load` reads
 _DAMAGE = (SafetensorError, UnpicklingError, EOFError, RuntimeError, LookupError, TypeError, ValueError)
 
@@ -58,11 +59,8 @@ def load(path: str | os.PathLike[str], *, model: nn.Module | None = None) -> tup
     except RuntimeError as error:
         raise ValueError(f"The weights in {path} do not fit this model. {error}") from None
     schema = Schema.from_json(facts["schema"]) if facts["schema"] else None
-    changed = facts.get("changed_inputs", False)
-    remember(
-        model,
-        Provenance(schema, facts["task"], facts["gives_probabilities"], trained=True, changed_inputs=changed),
-    )
+    later = {name: facts[name] for name in _OPTIONAL_FACTS if name in facts}
+    remember(model, Provenance(schema, facts["task"], facts["gives_probabilities"], trained=True, **later))
     return model.eval(), schema or Schema()
 
 
@@ -77,7 +75,7 @@ def save_model(model: nn.Module, file: Path) -> None:
         "schema": known.schema and known.schema.to_json(),
         "task": known.task,
         "gives_probabilities": known.gives_probabilities,
-        **({"changed_inputs": True} if known.changed_inputs else {}),
+        **{name: fact for name in _OPTIONAL_FACTS if (fact := getattr(known, name))},
     }
     file.parent.mkdir(parents=True, exist_ok=True)
     write = _write_for_torch if file.suffix in _TORCH_SUFFIXES else _write_safetensors

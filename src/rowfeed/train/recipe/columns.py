@@ -9,11 +9,13 @@ from torch import Tensor
 from rowfeed.data.stock.models import evaluating
 from rowfeed.schema.schema import Schema
 from rowfeed.train.networks import Ensemble
+from rowfeed.train.objective.losses import LossForm
+from rowfeed.train.objective.meaning import Meaning
+from rowfeed.train.objective.objective import Objective
 from rowfeed.train.provenance import provenance_of
 from rowfeed.train.recipe.neighbours import Neighbours
 from rowfeed.train.recipe.survey import Survey
 from rowfeed.train.step.devices import device_of, moved
-from rowfeed.train.step.objective import Objective
 
 _MOST_SHUFFLED = 64
 
@@ -59,7 +61,7 @@ def importance(model: Ensemble, batches: Sequence[Any], columns: Sequence[Column
 
 
 def _rises(model: Ensemble, batches: Sequence[Any], groups: Sequence[Sequence[Column]]) -> Tensor:
-    objective, device = Objective(None, provenance_of(model).task), device_of(model)
+    objective, device = Objective(LossForm(None), Meaning(model, provenance_of(model).task)), device_of(model)
     totals, rows = torch.zeros(1 + len(groups), dtype=torch.float64), 0
     with evaluating(model):
         for batch in batches:

@@ -35,6 +35,7 @@ from rowfeed.train.loop.batches import (
     with_long_rows_cut,
 )
 from rowfeed.train.loop.ranks import RankGroup
+from rowfeed.train.loop.run_state import first_rate
 from rowfeed.train.metrics.history import History
 from rowfeed.train.metrics.metrics import MetricChoices
 from rowfeed.train.output.checkpoint import read_checkpoint
@@ -98,7 +99,7 @@ def train(
         torch.manual_seed(seed + find_ranks().rank)
         plain = default(train)
         device, ranks = place(nn.Identity(), device or best_device()), RankGroup()
-        is_released = checkpoint is not None and ranks.on_leader(partial(_is_released, Path(checkpoint)))
+        is_released, saved_rate = ranks.on_leader(partial(_saved_run, checkpoint))
         is_balanced = balance or _draws_unevenly(train)
         table = None if is_released else ensemble_for(train, plain, is_balanced=is_balanced)
         model, survey = table or (plain, None)
@@ -115,7 +116,7 @@ def train(
             callbacks = [stopping := EarlyStopping(patience=patience), *callbacks]
         epochs = epochs or (1 if is_used_up(train) and not steps_per_epoch else run.epochs)
         steps = (steps_per_epoch or count_steps(batches) or 0) * epochs
-        rate = run.learning_rate * (haste(steps) if survey else 1)
+        rate = saved_rate or run.learning_rate * (haste(steps) if survey else 1)
         if not is_released:
             steering = (
                 [RateSchedule(_held_then_falling), MeanWeights()] if survey else [RateSchedule(_cosine)]
@@ -158,10 +159,11 @@ def train(
     return model.eval(), history
 
 
-def _is_released(folder: Path) -> bool:
-    """Whether the folder has a run of the recipe of release 0.1, which goes on by that recipe."""
-    state = read_checkpoint(folder)
-    return state is not None and RateSchedule.__name__ not in state["callbacks"]
+def _saved_run(folder: str | os.PathLike[str] | None) -> tuple[bool, float | None]:
+    """Whether it is of the recipe of release 0.1, by which it goes on, and the rate that it began with."""
+    if folder is None or (state := read_checkpoint(Path(folder))) is None:
+        return False, None
+    return RateSchedule.__name__ not in state["callbacks"], first_rate(state)
 
 
 def _draws_unevenly(data: object) -> bool:

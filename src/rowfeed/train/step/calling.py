@@ -29,7 +29,8 @@ def unwrapped(model: nn.Module) -> nn.Module:
 
 def undistributed(model: nn.Module) -> nn.Module:
     """The model without DDP, which needs equal steps on all ranks."""
-    return model.module if isinstance(model, DistributedDataParallel) else model
+    inner = getattr(model, "_orig_mod", model)
+    return inner.module if isinstance(inner, DistributedDataParallel) else model
 
 
 class Forward:

@@ -9,11 +9,13 @@ from torch import Tensor, nn
 from rowfeed.data.stock.model_arguments import refuse_preferences
 from rowfeed.loader.delivery.counting import count_rows
 from rowfeed.train.architectures.ensemble import Ensemble
+from rowfeed.train.changed.sampling import changes_batches
 from rowfeed.train.loop.batches import schema_of
+from rowfeed.train.objective.objective import Objective
+from rowfeed.train.objective.outcome import Outcome
 from rowfeed.train.step.calling import Forward
 from rowfeed.train.step.devices import may_reuse_memory, moved
 from rowfeed.train.step.named_labels import NamedLabels
-from rowfeed.train.step.objective import Objective, Outcome
 from rowfeed.train.step.transcripts import Transcripts
 
 UserStep: TypeAlias = Callable[[Any, Any], Any]
@@ -39,6 +41,7 @@ class Step:
         self._forward, self._reused = Forward(), may_reuse_memory(data)
         self._labels, self._schema = NamedLabels(), schema_of(data)
         objective.to(device)
+        objective.has_plain_labels = bool(self._schema and self._schema.target) and not changes_batches(data)
 
     def __call__(self, model: nn.Module, batch: Any) -> Outcome:
         if self.own is not None:
@@ -74,7 +77,7 @@ class Step:
         with torch.autocast(self.device.type, self.half, enabled=self.half is not None):
             outputs = model.each_member(model.usual_form(x))
         members, rows = outputs.shape[:2]
-        if self.objective._loss is None and outputs.requires_grad:
+        if self.objective.loss.function is None and outputs.requires_grad:
             # As if each label had the deviation 1. Adam stalls on the gradients of amounts like 1e10 or 1e-6.
             scale = model.outputs.scale
             outputs.register_hook(lambda gradient: gradient / scale / scale)  # type: ignore[no-untyped-call]
@@ -85,7 +88,7 @@ class Step:
         return outcome._replace(rows=rows, mass=outcome.mass / members, output=mean, y=outcome.y[:rows])
 
     def _transcribed(self, transcripts: Transcripts, model: nn.Module, batch: Mapping[str, Any]) -> Outcome:
-        if self.objective._loss is not None:
+        if self.objective.loss.function is not None:
             raise ValueError(
                 "A transcript is learnt by CTC, so leave loss= out. For another loss, pass step=."
             )
@@ -114,18 +117,18 @@ class Step:
             with torch.autocast(self.device.type, self.half):
                 result = own(model, batch)
         rows = count_rows(batch)
+        mass = rows or 1  # its first tensor may be empty, and not the batch
         if isinstance(result, Tensor):
-            return Outcome(result.mean() if result.ndim else result, rows, rows)
+            return Outcome(result.mean() if result.ndim else result, rows, mass)
         if isinstance(result, Mapping) and isinstance(loss := result.get("loss"), Tensor):
             extras = {
                 key: _detached(part) for key, part in result.items() if key != "loss" and _is_number(part)
             }
-            return Outcome(loss.mean(), rows, rows, extras=extras)
+            return Outcome(loss.mean(), rows, mass, extras=extras)
         if isinstance(result, tuple) and len(result) == 3:
             loss, output, y = result
-            with torch.no_grad():
-                scored = self.objective(output.float(), y, None, y)
-            return Outcome(loss.mean(), rows, rows, scored.output, scored.y)
+            scored = self.objective.for_figures(output, y)
+            return Outcome(loss.mean(), rows, mass, scored.output, scored.y)
         raise TypeError(
             'step= must return the loss, a dict of "loss" and other figures, or (loss, output, y), '
             f"not {_described(result)}. It computes the loss only: fit does the backward pass and the update."

@@ -14,8 +14,8 @@ from rowfeed.errors import warn
 from rowfeed.schema.features.text import IGNORED, Text
 from rowfeed.schema.features.texts.target import TextTarget
 from rowfeed.schema.schema import Schema
+from rowfeed.train.objective.outcome import Outcome
 from rowfeed.train.step.calling import unwrapped
-from rowfeed.train.step.objective import Outcome
 
 _RATE_NAMES = {"char": "cer", "word": "wer"}
 _UNKNOWN = "\ufffd"
@@ -67,7 +67,7 @@ class Transcripts:
             pairs = zip(self.ids(logits, x).cpu(), torch.split(tokens.cpu(), counts.tolist()), strict=True)
             errors = sum(_edits(found[found != IGNORED].tolist(), wanted.numpy()) for found, wanted in pairs)
             extras[_RATE_NAMES.get(str(self.text.tokenizer), "token_error_rate")] = errors / mass
-        return Outcome(total.to(logits.device) / mass, len(labels), mass, extras=extras, by_token=True)
+        return Outcome(total.to(logits.device) / mass, len(labels), mass, extras=extras)
 
     def ids(self, logits: Tensor, x: Any) -> Tensor:
         """`[B, frames]`: the likeliest token of each frame that begins one, and else `IGNORED`."""

@@ -11,7 +11,7 @@ from rowfeed.data.dataset import Dataset
 from rowfeed.errors import listed, quoted
 from rowfeed.loader.loader import Loader
 from rowfeed.schema.features.target import Label
-from rowfeed.train.step.pixels import pixel_classes, with_ignored
+from rowfeed.train.objective.pixels import pixel_classes, with_ignored
 
 ClassWeight: TypeAlias = Literal["balanced"] | Mapping[Any, float] | Sequence[float] | torch.Tensor
 
