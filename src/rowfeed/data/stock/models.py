@@ -32,14 +32,17 @@ def is_causal(model: Any) -> bool:
 @contextmanager
 def evaluating(model: nn.Module) -> Iterator[None]:
     """Evaluation mode without gradients. Each module then gets its own mode back."""
-    modes = [(module, module.training) for module in model.modules()]
+    # Parents come first, and a shared module after each of its parents, since `train` reaches all below.
+    modes = [(module, module.training) for _, module in model.named_modules(remove_duplicate=False)]
     model.eval()
     try:
         with torch.no_grad():
             yield
     finally:
         for module, training in modes:
-            module.training = training
+            if module.training != training:
+                module.train(training)
+                module.training = training  # an override may decline
 
 
 def logits_of(output: Any) -> Any:
