@@ -1,6 +1,6 @@
 """Rows that are made one at a time in Python: a user's own samples, and pictures for a user's transform."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -21,12 +21,18 @@ from rowfeed.table.source import TableSource, gathered_rows
 from rowfeed.table.table import Table
 
 _RUN = 4096
+_ONLY_TOGETHER = object()
 _LABEL_KEYS = ("label", "labels", "target", "y")
 
 
 def is_map_style(candidate: Any) -> bool:
-    indexable = hasattr(candidate, "__len__") and hasattr(candidate, "__getitem__")
-    return indexable and not isinstance(candidate, str | bytes)
+    indexable = hasattr(candidate, "__getitem__") or _has_only_batches(candidate)
+    return indexable and hasattr(candidate, "__len__") and not isinstance(candidate, str | bytes)
+
+
+def _has_only_batches(candidate: Any) -> bool:
+    """A loader has `__getitems__` too, but only to refuse it."""
+    return hasattr(candidate, "__getitems__") and not isinstance(candidate, Iterable)
 
 
 class SampleTable(Table):
@@ -50,7 +56,17 @@ class SampleTable(Table):
         return SampleTable(self.dataset, names)
 
     def maker(self, rows: Indices, seeds: Seeds) -> Callable[[int], Any]:
-        return lambda index: self.dataset[int(rows[index])]
+        """Row by row where it can be, so that each has its own seed."""
+        together: list[Any] = []
+
+        def make(index: int) -> Any:
+            if not together and (sample := self._single(int(rows[index]))) is not _ONLY_TOGETHER:
+                return sample
+            if not together:
+                together.extend(self._together(rows.tolist()))
+            return together[index]
+
+        return make
 
     def cells(self, rows: Indices, columns: Collection[int]) -> Iterator[Cells]:
         loaders = {at: lambda _, at=at: self.stored_values(rows, at) for at in columns}
@@ -80,8 +96,30 @@ class SampleTable(Table):
             f"the labels of {self.name} are unknown. Give it a `labels` attribute, or (x, y) samples."
         )
 
+    def _single(self, row: int) -> Any:
+        if not hasattr(self.dataset, "__getitem__"):
+            return _ONLY_TOGETHER
+        try:
+            return self.dataset[row]
+        except NotImplementedError:  # as torch's base class raises
+            if not hasattr(self.dataset, "__getitems__"):
+                raise
+        return _ONLY_TOGETHER
+
+    def _together(self, rows: list[int]) -> list[Any]:
+        samples = self.dataset.__getitems__(rows)
+        # A tuple of tensors is a batch's columns, however many rows that has.
+        is_batch = isinstance(samples, tuple) and all(getattr(part, "ndim", 0) for part in samples)
+        if is_batch or isinstance(samples, Mapping) or len(samples) != len(rows):
+            raise TypeError(
+                f"{self.name}.__getitems__ must return a list with a sample for each index. If it returns "
+                "a finished batch, put it in a stock DataLoader with collate_fn=lambda batch: batch."
+            )
+        return list(samples)
+
     def _record(self, row: int, names: Sequence[str] | None) -> dict[str, Any]:
-        sample = self.dataset[row]
+        if (sample := self._single(row)) is _ONLY_TOGETHER:
+            (sample,) = self._together([row])
         if not isinstance(sample, Mapping):
             sample = dict(zip("xyw", sample if isinstance(sample, tuple | list) else [sample], strict=False))
         for name in names or ():

@@ -51,7 +51,8 @@ def user_batches(groups: Iterator[BatchGroup], recipe: BatchRecipe, settings: Se
     finish = partial(one_batch, recipe, settings.collate_fn)
     with closing(read_ahead(groups, _GROUPS_AHEAD)) as ahead:
         jobs = (one for group in ahead for one in group.singly())
-        yield from in_workers(finish, jobs, settings) if settings.num_workers else map(finish, jobs)
+        own = getattr(getattr(recipe.maker, "__self__", None), "dataset", None)  # of a `SampleTable`
+        yield from in_workers(finish, jobs, settings, own) if settings.num_workers else map(finish, jobs)
 
 
 def one_batch(recipe: BatchRecipe, collate_fn: Function | None, group: BatchGroup) -> Any:

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, get_worker_info
 
 from rowfeed.batch.by_value import sent_by_value
 from rowfeed.batch.transforms import unchanged
@@ -18,17 +18,21 @@ from rowfeed.loader.settings import Settings
 from rowfeed.stages import stage
 
 
-def in_workers(function: Callable[[Any], Any], jobs: Iterable[Any], settings: Settings) -> Generator[Any]:
+def in_workers(
+    function: Callable[[Any], Any], jobs: Iterable[Any], settings: Settings, dataset: object = None
+) -> Generator[Any]:
     """`map` in `settings.num_workers` processes, which end with the generator.
 
-    Each has its own copy of `function`, and the jobs go round from the first worker.
+    Each has its own copy of `function`, and the jobs go round from the first worker. `dataset` is the
+    user's own that `function` reads, for `get_worker_info` to give.
     """
     loader = DataLoader(
-        _Calls(function),
+        _Calls(function, dataset),
         batch_size=None,
         sampler=jobs,
         collate_fn=unchanged,
         num_workers=settings.num_workers,
+        worker_init_fn=_show_own_dataset,
         timeout=settings.timeout,
         multiprocessing_context=settings.multiprocessing_context,
         generator=torch.Generator(),  # or it would draw from the global one
@@ -49,8 +53,8 @@ def in_workers(function: Callable[[Any], Any], jobs: Iterable[Any], settings: Se
 
 
 class _Calls(torch.utils.data.Dataset[Any]):
-    def __init__(self, function: Callable[[Any], Any]) -> None:
-        self._function = function
+    def __init__(self, function: Callable[[Any], Any], dataset: object) -> None:
+        self._function, self.dataset = function, dataset  # pickled together, so that there is one copy
 
     def __getitem__(self, job: Any) -> Any:
         try:
@@ -58,6 +62,12 @@ class _Calls(torch.utils.data.Dataset[Any]):
         except DataError as error:
             # torch would raise it anew from its text, without `path`, `line` and `column`.
             return error
+
+
+def _show_own_dataset(_: int) -> None:
+    worker: Any = get_worker_info()
+    if worker.dataset.dataset is not None:
+        object.__setattr__(worker, "dataset", worker.dataset.dataset)  # torch freezes it
 
 
 @contextmanager

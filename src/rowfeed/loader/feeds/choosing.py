@@ -9,6 +9,7 @@ from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
 from rowfeed.data.streams.generators import from_generator
 from rowfeed.data.streams.source import CountedSource
+from rowfeed.data.wrappers import for_evaluation
 from rowfeed.loader.feeds.counted_tokens import TokenDatasetFeed, TokenMixFeed
 from rowfeed.loader.feeds.dataset import DatasetFeed
 from rowfeed.loader.feeds.feed import Feed
@@ -26,7 +27,7 @@ def choose_feed(given: Any, settings: Settings) -> tuple[Any, Feed]:
     generates = inspect.isgeneratorfunction(given) or inspect.isgenerator(given)
     data: Dataset | Stream = from_generator(given) if generates else from_dataset(given)
     if settings.evaluation:
-        data = data.without_augmentation()
+        data = for_evaluation(data)
     if data.schema.feature(Packing):  # blocks are of one length already
         settings = replace(settings, bucket=False)
     if settings.global_batch_size:

@@ -16,6 +16,7 @@ from rowfeed.batch.transforms import Function
 from rowfeed.data.ranks import spans_all_ranks
 from rowfeed.data.stream import Stream
 from rowfeed.data.streams.source import CountedSource, Cursor, Shard, StreamPass
+from rowfeed.data.wrappers import wrapped_by
 from rowfeed.errors import DataError, printable, warn
 from rowfeed.loader.delivery.batching import one_batch
 from rowfeed.loader.delivery.device import on_device
@@ -139,7 +140,8 @@ class PassFeed(Feed):
         return max(1, min(self._at_once, (cursor.ready - 1) // self.settings.batch_size))
 
     def _in_workers(self, function: Function, jobs: Iterable[Any], count: int) -> Generator[Any]:
-        return in_workers(function, jobs, replace(self.settings, num_workers=count))
+        own = next(iter(wrapped_by(self._stream)), None)
+        return in_workers(function, jobs, replace(self.settings, num_workers=count), own)
 
 
 class StreamFeed(PassFeed):
