@@ -1,61 +1,54 @@
 """`predict`: a model's outputs for each row, in file order."""
 
 import os
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, nullcontext
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils.data import (
-    DataLoader,
-    IterableDataset,
-    RandomSampler,
-    SubsetRandomSampler,
-    WeightedRandomSampler,
-)
+from torch.utils.data import DataLoader
 
 from rowfeed.batch.batches import BatchGroup, BatchRecipe
 from rowfeed.batch.batches import batches as batches_of
-from rowfeed.batch.long_rows import parts_of
 from rowfeed.batch.rows import ArrayRows
 from rowfeed.checking import checked
-from rowfeed.data.adopt import from_dataset
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stock.models import evaluating, labels_tokens, needs_language_model
 from rowfeed.data.stream import Stream
 from rowfeed.data.streams.decoding import DecodingSource
 from rowfeed.data.windows.dataset import WindowDataset
-from rowfeed.loader.delivery.counting import count_rows
+from rowfeed.data.wrappers import innermost
 from rowfeed.loader.loader import Loader
 from rowfeed.loader.stock import loader_within
 from rowfeed.schema.schema import Schema
-from rowfeed.train.loop.batches import (
-    check_loader,
-    evaluation_batch_size,
-    evaluation_batches,
-    holds_samples,
-    schema_of,
-    source_of,
-)
-from rowfeed.train.loop.ranks import RankGroup, rank_group_for
-from rowfeed.train.loop.stock_loaders import own_sampler
+from rowfeed.train.loop.batches import evaluation_batch_size, schema_of, schemas_of, source_of
+from rowfeed.train.loop.ranks import rank_group_for
+from rowfeed.train.loop.stock_loaders import changed_loader
+from rowfeed.train.output.blank_lines import with_blank_lines_named
 from rowfeed.train.output.forecasts import forecast_tables
 from rowfeed.train.output.masks import MaskDecoder, gives_masks, places_for_masks
+from rowfeed.train.output.output_checks import OutputCount, of_one_shape
 from rowfeed.train.output.prediction_files import check_destination, write_tables
-from rowfeed.train.output.predictions import OutputDecoder, StreamInputs, input_rows, is_records, tables
+from rowfeed.train.output.predictions import (
+    Columns,
+    OutputDecoder,
+    StreamInputs,
+    input_rows,
+    is_records,
+    tables,
+)
+from rowfeed.train.output.row_order import Ordered, in_row_order
+from rowfeed.train.output.running import Runner, SharedRefusals
 from rowfeed.train.provenance import check_encoding, provenance_of, warn_of_raw_inputs
-from rowfeed.train.step.calling import Forward, undistributed, with_row_axis
-from rowfeed.train.step.devices import Device, Precision, half_type, may_reuse_memory, moved, place
+from rowfeed.train.step.calling import undistributed
+from rowfeed.train.step.devices import Device, Precision, half_type, place
 from rowfeed.train.step.transcripts import Transcripts
 
 ROWS_A_ROUND = 1 << 17  # for each rank, between two deliveries to the one that writes
-VALUES_A_PIECE = 1 << 16
-_RANDOM_SAMPLERS = (RandomSampler, SubsetRandomSampler, WeightedRandomSampler)
 
 
 @checked
@@ -96,7 +89,8 @@ def predict(
     """
     data = loader_within(data)
     known, schema = provenance_of(model), schema_of(data)
-    check_encoding(known.schema, schema, "this data")
+    for part in schemas_of(data):
+        check_encoding(known.schema, part, "this data")
     warn_of_raw_inputs(known, data, "this data", is_raw=is_records(data))
     transcripts = Transcripts.of(model, known.schema or schema)
     if not transcripts and (labels_tokens(schema) or (needs_language_model(schema) and out is not None)):
@@ -111,122 +105,71 @@ def predict(
         raise ValueError("keep= copies columns into a file. Pass out= too.")
     rows = data.data if isinstance(data, Loader) else data
     device, rank_group = place(model, device), rank_group_for(data)
-    if out is not None and isinstance(rows, Stream) and isinstance(rows.source, DecodingSource):
-        inputs = StreamInputs(rows, keep)
-        data = data._varied(inputs.stream) if isinstance(data, Loader) else inputs.stream
-        as_tables = partial(inputs.tables, decoder=decoder)
-    elif isinstance(rows, WindowDataset):
-        as_tables = partial(forecast_tables, decoder=decoder, windows=rows, keep=keep)
-    else:
-        as_tables = partial(
-            tables, decoder=decoder, inputs=None if out is None else input_rows(rows, keep), keep=keep
-        )
-    runner = _Runner(undistributed(model), device, half_type(mixed_precision, device), transcripts)
+    refusals, is_array = SharedRefusals(rank_group), isinstance(data, Tensor | np.ndarray)
+    with refusals.together():
+        is_listed = is_array or is_records(data)
+        ordered = Ordered(data, len(data), is_plain=True) if is_listed else in_row_order(data)
+        data = with_blank_lines_named(ordered.data) if rank_group.leads else ordered.data
+    if out is not None:
+        data, as_tables = _table_maker(data, ordered.total, decoder, keep)
+    count = OutputCount(ordered.total, ordered.is_plain, ordered.collated)
+    runner = Runner(undistributed(model), device, half_type(mixed_precision, device), transcripts, count)
     size = batch_size or evaluation_batch_size(known.schema)
-    if isinstance(data, Tensor | np.ndarray):
-        pieces = runner.outputs(data[start : start + size] for start in range(0, len(data), size))
+    if is_array:
+        outputs = runner.outputs(data[start : start + size] for start in range(0, len(data), size))
     elif is_records(data):
-        pieces = runner.outputs(_encoded(data, known.schema, size, divides=batch_size is None))
+        outputs = runner.outputs(_encoded(data, known.schema, size, divides=batch_size is None))
     else:
-        pieces = runner.in_file_order(data, rank_group, batch_size, num_workers)
-    with evaluating(model), closing(pieces):
+        outputs = runner.in_file_order(data, rank_group, refusals, batch_size, num_workers, ROWS_A_ROUND)
+    pieces = count.checked(outputs) if rank_group.leads else outputs
+    pieces = pieces if masks or transcripts else of_one_shape(pieces)
+    with evaluating(model), closing(outputs):
         if out is None and transcripts:
-            texts = [text for piece in pieces for text in transcripts.texts(piece)]
+            with refusals.together():
+                texts = [text for piece in pieces for text in transcripts.texts(piece)]
             return rank_group.on_leader(lambda: texts)
         if out is None:
-            parts = [decoder.as_tensor(piece) for piece in pieces if rank_group.leads]
+            with refusals.together():
+                parts = [decoder.as_tensor(piece) for piece in pieces if rank_group.leads]
             return rank_group.on_leader(lambda: torch.cat(parts) if parts else torch.empty(0))
         path = folder = Path(out)
         if masks:
             path, folder = rank_group.on_leader(lambda: places_for_masks(Path(out)))
-        rank_group.on_leader(lambda: check_destination(path, source_of(data)))
-        if rank_group.leads:
-            with masks.writing(path, folder, rows) if masks else nullcontext():
-                write_tables(path, as_tables(pieces), escape_formulas)
-        else:
-            for _ in pieces:
-                pass
-        rank_group.share(None)  # no rank goes on before the file is there
+        rank_group.on_leader(lambda: _check_destination(path, data))
+        with refusals.together():  # and no rank goes on before the file is there
+            if rank_group.leads:
+                with masks.writing(path, folder, rows) if masks else nullcontext():
+                    write_tables(path, as_tables(pieces), escape_formulas)
+            else:
+                for _ in pieces:
+                    pass
         return Path(out)
 
 
-class _Runner:
-    def __init__(
-        self,
-        model: nn.Module,
-        device: torch.device,
-        half: torch.dtype | None,
-        transcripts: Transcripts | None,
-    ) -> None:
-        self._model, self._device, self._half, self._transcripts = model, device, half, transcripts
-        self._forward = Forward()
-
-    def outputs(self, batches: Iterable[Any]) -> Generator[Tensor]:
-        """The outputs on the host, many batches to a piece."""
-        held: list[Tensor] = []
-        values, reused = 0, may_reuse_memory(batches)
-        for batch in chain.from_iterable(map(parts_of, batches)):
-            x = batch[0] if isinstance(batch, tuple | list) and not isinstance(batch[0], str) else batch
-            with torch.autocast(self._device.type, self._half, enabled=self._half is not None):
-                output = self._forward(self._model, moved(x, self._device, reused))
-            if self._transcripts:  # each batch has a width of its own
-                yield self._transcripts.ids(output, moved(x, self._device, reused)).cpu()
-                continue
-            output = with_row_axis(output, count_rows(x))
-            # A model under CUDA graphs gives each output in the memory of the last.
-            held.append(output.to(torch.float32 if self._half else output.dtype, copy=True))
-            values += output.numel()
-            if values >= VALUES_A_PIECE:
-                yield torch.cat(held).cpu()
-                held, values = [], 0
-        if held:
-            yield torch.cat(held).cpu()
-
-    def in_file_order(
-        self, data: Any, rank_group: RankGroup, batch_size: int | None, num_workers: int
-    ) -> Generator[Tensor]:
-        """All the outputs, on the leader at least."""
-        if isinstance(data, DataLoader) and (fault := _out_of_order(data)):
-            raise ValueError(
-                f"This DataLoader {fault}, so the outputs would not match the rows. Pass its data set."
-            )
-        options: dict[str, Any] = {"num_workers": num_workers}
-        if rank_group.size > 1 and isinstance(data, Loader):
-            check_loader(data)
-            settings, data = data.settings, data.data
-            options = {"num_workers": settings.num_workers, "collate_fn": settings.collate_fn}
-            batch_size = None if settings.keeps_batches or settings.long_rows else settings.batch_size
-        if rank_group.size > 1 and holds_samples(data) and not isinstance(data, IterableDataset):
-            yield from self._in_rounds(from_dataset(data), rank_group, batch_size, options)
-        elif rank_group.leads:
-            with evaluation_batches(
-                data, self._device, batch_size, rank=0, world_size=1, **options
-            ) as batches:
-                yield from self.outputs(batches)
-
-    def _in_rounds(
-        self, data: Dataset, rank_group: RankGroup, batch_size: int | None, options: Any
-    ) -> Iterator[Tensor]:
-        """The ranks divide each run of rows, so memory stays flat and they need no common disk."""
-        image = data.schema.image
-        count = (
-            evaluation_batch_size(data.schema) if image and image.whole else ROWS_A_ROUND
-        ) * rank_group.size
-        for start in range(0, len(data), count):
-            run = data.subset(slice(start, start + count))
-            with evaluation_batches(run, self._device, batch_size, **options) as batches:
-                for share in rank_group.collect(list(self.outputs(batches))):
-                    yield from share
+def _table_maker(
+    data: Any, total: int | None, decoder: OutputDecoder, keep: Sequence[str]
+) -> tuple[Any, Callable[[Iterable[Tensor]], Iterator[Columns]]]:
+    """The data to read for a file, and what puts its outputs beside its rows."""
+    rows = data.data if isinstance(data, Loader) else data
+    if isinstance(data, DataLoader):
+        own = data.dataset
+        is_whole = isinstance(own, Dataset) and not isinstance(own, WindowDataset) and len(own) == total
+        rows = own if is_whole or (isinstance(own, Stream) and data.batch_size) else data
+    if isinstance(rows, Stream) and isinstance(rows.source, DecodingSource):
+        inputs = StreamInputs(rows, keep)
+        if isinstance(data, DataLoader):  # a worker could not tell of the rows that it skips
+            data = changed_loader(data, dataset=inputs.stream, num_workers=0)
+        else:
+            data = data._varied(inputs.stream) if isinstance(data, Loader) else inputs.stream
+        return data, partial(inputs.tables, decoder=decoder)
+    if isinstance(rows, WindowDataset):
+        return data, partial(forecast_tables, decoder=decoder, windows=rows, keep=keep)
+    return data, partial(tables, decoder=decoder, inputs=input_rows(rows, keep), keep=keep)
 
 
-def _out_of_order(batches: DataLoader[Any]) -> str | None:
-    """What keeps it from giving every row in its place, as far as can be told."""
-    if own_sampler(batches):
-        return "has a training order"
-    chooser = batches if batches.batch_sampler is None else batches.batch_sampler
-    if getattr(chooser, "drop_last", False):
-        return "drops its last rows"
-    return "shuffles" if isinstance(getattr(chooser, "sampler", None), _RANDOM_SAMPLERS) else None
+def _check_destination(path: Path, data: object) -> None:
+    for source in innermost(source_of(data)):
+        check_destination(path, source)
 
 
 def _encoded(

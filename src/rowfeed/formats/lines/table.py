@@ -12,6 +12,7 @@ from rowfeed import _core
 from rowfeed.arrays import Indices
 from rowfeed.compat import old_rules
 from rowfeed.errors import DataError, counted, listed, warn
+from rowfeed.formats.lines.blanks import warn_of_blank_lines
 from rowfeed.formats.lines.chunks import ChunkReader
 from rowfeed.formats.lines.format import HEAD_BYTES, Detect, Head, LineFormat, read_head
 from rowfeed.formats.lines.partitioned import PartitionedFormat
@@ -155,6 +156,9 @@ class IndexedLines(Table):
                         RowLocation(file.name, line, None if syntax.rows_are_lines else next(numbers))
                     )
         return locations
+
+    def warn_of_blank_lines(self) -> None:
+        warn_of_blank_lines(zip(self.files, self._forms, strict=True))
 
     def check_damage(self) -> None:
         """Raise for a bad row that may have taken in others."""

@@ -12,10 +12,13 @@ from torch.utils import data as torch_data
 
 from rowfeed.batch.batches import BatchRecipe
 from rowfeed.batch.long_rows import LongRows
+from rowfeed.batch.transforms import Transforms
 from rowfeed.data.adopt import from_dataset
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.ranks import spans_all_ranks
+from rowfeed.data.sources.samples import is_map_style
 from rowfeed.data.stream import Stream
+from rowfeed.data.wrappers import wrapped_by
 from rowfeed.errors import listed, warn
 from rowfeed.loader.delivery.processes import workers_tied_to_parent
 from rowfeed.loader.feeds.widths import with_tokens
@@ -25,7 +28,13 @@ from rowfeed.loader.stock import loader_within
 from rowfeed.schema.features.texts.target import target_texts
 from rowfeed.schema.features.windows import Windows
 from rowfeed.schema.schema import Schema
-from rowfeed.train.loop.stock_loaders import own_sampler
+from rowfeed.train.loop.held_out import (
+    unaugmented,
+    warn_of_hidden_augmentation,
+    warn_of_hidden_loader,
+    with_rows_checked,
+)
+from rowfeed.train.loop.stock_loaders import own_sampler, row_sampler, unprepared
 
 EVALUATION_BATCH_SIZE = 256
 _EVALUATED_CLIPS = 16
@@ -50,7 +59,7 @@ def holds_samples(data: object) -> bool:
         return True
     if isinstance(data, Iterable) and not isinstance(data, Mapping):
         return False
-    if hasattr(data, "__len__") and hasattr(data, "__getitem__") and not isinstance(data, Mapping):
+    if is_map_style(data) and not isinstance(data, Mapping):
         return True
     remedy = " For a generator function, pass rf.from_generator(function)." if callable(data) else ""
     raise TypeError(
@@ -81,26 +90,31 @@ def training_batches(
             "Leave it out, or pass a data set: rf.from_dataset(samples) makes one of a list of samples."
         )
     _check_settings(data, options)
-    sampler = own_sampler(data) or getattr(data, "sampler", None)
     if shuffle and not _may_shuffle(data):
         warn(f"shuffle= has no effect on a {type(data).__name__}, whose batches come in their own order.")
-    if find_ranks().world_size > 1 and isinstance(
-        sampler, torch_data.RandomSampler | torch_data.SequentialSampler
-    ):
+    if find_ranks().world_size > 1 and _gives_all_rows(data):
         warn("Every rank reads all the rows of this DataLoader. Pass its data set, and each gets a share.")
     yield data
 
 
 @contextmanager
 def evaluation_batches(
-    data: Any, device: torch.device, batch_size: int | None, *, is_chosen: bool = True, **options: Any
+    data: Any,
+    device: torch.device,
+    batch_size: int | None,
+    *,
+    is_chosen: bool = True,
+    checks_rows: bool = True,
+    **options: Any,
 ) -> Iterator[Iterable[Any]]:
     """Each row once, in file order and not augmented, even from a `Loader` that was made for training.
 
     Unless the user has chosen the size, a batch with a very long row comes as a `Divided`.
+    A stock `DataLoader` keeps its sampler. With `checks_rows`, all ranks see together that it gives each row.
     """
     max_tokens = options.get("max_tokens")
     _check_settings(data, {} if holds_samples(data) else options)
+    warn_of_hidden_augmentation(data)
     if isinstance(data, Loader) or holds_samples(data):
         divides = not _has_chosen_size(data, batch_size if is_chosen else None)
         if batch_size is max_tokens is None and not isinstance(data, torch_data.IterableDataset):
@@ -109,12 +123,11 @@ def evaluation_batches(
         loader = _with_long_rows(loader, "divide") if divides else loader
         with loader:
             yield loader
-    elif isinstance(data, torch_data.DataLoader) and _augments(data.dataset) and data.batch_sampler:
-        plain = source_of(data).without_augmentation()
-        yield torch_data.DataLoader(
-            plain, batch_sampler=data.batch_sampler, num_workers=data.num_workers, collate_fn=data.collate_fn
-        )
+    elif isinstance(data, torch_data.DataLoader):
+        yield unaugmented(with_rows_checked(data) if checks_rows else data)
     else:
+        if checks_rows:
+            warn_of_hidden_loader(data)
         yield data
 
 
@@ -166,9 +179,21 @@ def is_used_up(data: object) -> bool:
 
 
 def schema_of(data: object) -> Schema | None:
-    """The schema of rowfeed's own data. A user's own has none, or one that says nothing."""
-    schema = getattr(source_of(data), "schema", None)
+    """The schema of rowfeed's own data, or of all the parts of a concatenation. A user's own has none."""
+    source = source_of(data)
+    if isinstance(source, torch_data.ConcatDataset | torch_data.ChainDataset):
+        return _shared_schema(wrapped_by(source))
+    schema = getattr(source, "schema", None)
     return schema if isinstance(schema, Schema) and schema != Schema() else None
+
+
+def schemas_of(data: object) -> list[Schema]:
+    """The schema of each of rowfeed's own data sets whose samples are those of `data`."""
+    source = source_of(data)
+    parts = [] if isinstance(source, torch_data.StackDataset) else wrapped_by(source)
+    if parts:
+        return [schema for part in parts for schema in schemas_of(part)]
+    return [schema] if (schema := schema_of(source)) else []
 
 
 def max_tokens_of(batches: object) -> int | None:
@@ -287,8 +312,15 @@ def check_loader(batches: object) -> None:
 def _may_shuffle(batches: object) -> bool:
     if isinstance(batches, Loader):
         return bool(batches.settings.shuffle)
-    sampler = own_sampler(batches) or getattr(batches, "sampler", None)
+    sampler = row_sampler(batches)
     return not (isinstance(batches, Sequence) or isinstance(sampler, torch_data.SequentialSampler))
+
+
+def _gives_all_rows(batches: object) -> bool:
+    """Accelerate may share out batches after they are made."""
+    is_prepared = isinstance(batches, torch_data.DataLoader) and unprepared(batches) is not batches
+    whole = (torch_data.RandomSampler, torch_data.SequentialSampler)
+    return isinstance(row_sampler(batches), whole) and not is_prepared
 
 
 def _is_sample(item: object) -> bool:
@@ -298,5 +330,13 @@ def _is_sample(item: object) -> bool:
     return isinstance(item[1], int | float) or getattr(item[1], "ndim", None) == 0
 
 
-def _augments(data: object) -> bool:
-    return isinstance(data, Dataset) and data.origin.augments
+def _shared_schema(parts: Sequence[Any]) -> Schema | None:
+    """None unless all parts encode alike, and no code of the user's changes what they give."""
+    first = schema_of(parts[0]) if parts else None
+    for part in parts:
+        source, schema = source_of(part), schema_of(part)
+        if not (first and schema) or first.difference(schema) or first.task != schema.task:
+            return None
+        if isinstance(source, Dataset | Stream) and source.recipe.transforms != Transforms():
+            return None
+    return first

@@ -13,7 +13,14 @@ from rowfeed.errors import quoted
 from rowfeed.loader.loader import Loader
 from rowfeed.train.loop.batches import close, count_steps, no_batches, source_of, start
 from rowfeed.train.loop.randomness import random_state, set_random_state
-from rowfeed.train.loop.stock_loaders import SampledBatches, generator_states, restore_loader, resumable
+from rowfeed.train.loop.stock_loaders import (
+    SampledBatches,
+    count_passes,
+    generator_states,
+    name_epoch,
+    restore_loader,
+    resumable,
+)
 
 _FINGERPRINT = "data fingerprint"
 
@@ -104,6 +111,7 @@ class Epochs:
         self._generators_at_start = state.get("generators", [])
         if not self._stateful:
             restore_loader(self._batches, self._generators_at_start, has_run=self._pass > 0)
+            count_passes(self._batches, self._pass)
 
     def _generator_states(self) -> list[torch.Tensor]:
         return [] if self._stateful else generator_states(self._batches)
@@ -121,9 +129,7 @@ class Epochs:
 
     def _open(self) -> Iterator[Any]:
         batches: Iterable[Any] = self._batches
-        for part in (batches, getattr(batches, "sampler", ())):
-            if hasattr(part, "set_epoch"):
-                part.set_epoch(self._pass)
+        name_epoch(batches, self._pass)
         if self._stateful:
             return start(batches)
         now = random_state(self._device)

@@ -1,11 +1,13 @@
-"""The state that a user's `DataLoader` keeps from one pass to the next, which a resume must bring back."""
+"""A user's `DataLoader`: its parts, and the state between passes that a resume must bring back."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader, IterableDataset
+from torch.utils.data import ChainDataset, DataLoader, IterableDataset
 
+from rowfeed.data.stream import Stream
+from rowfeed.data.wrappers import wrapped_by
 from rowfeed.loader.batch_sampler import BatchSampler
 from rowfeed.loader.delivery.processes import workers_tied_to_parent
 from rowfeed.loader.ranks import find_ranks
@@ -52,6 +54,73 @@ class SampledBatches:
 def own_sampler(batches: object) -> BatchSampler | None:
     sampler = getattr(batches, "batch_sampler", None)
     return sampler if isinstance(sampler, BatchSampler) else None
+
+
+def index_sampler(loader: Any) -> Any:
+    """What it draws on for each batch. Beside a `batch_sampler`, its `sampler` is an unused default."""
+    batches = getattr(loader, "batch_sampler", None)
+    return getattr(loader, "sampler", None) if batches is None else batches
+
+
+def row_sampler(loader: Any) -> Any:
+    """What chooses the rows, under any of torch's batch samplers, which only group them."""
+    sampler = index_sampler(loader)
+    while type(sampler) is torch.utils.data.BatchSampler:
+        sampler = sampler.sampler
+    return sampler
+
+
+def samplers_of(loader: object) -> list[Any]:
+    """Its samplers and those within them, each once, the outermost first."""
+    found, holders = dict[int, Any](), [loader]
+    while holders:
+        holder = holders.pop(0)
+        for part in (getattr(holder, name, None) for name in ("sampler", "batch_sampler")):
+            if part is not None and id(part) not in found:
+                found[id(part)] = part
+                holders.append(part)
+    return list(found.values())
+
+
+def unprepared(loader: DataLoader[Any]) -> DataLoader[Any]:
+    """The one that does the reading for a loader from Accelerate's `prepare`, or else `loader` itself."""
+    inner: DataLoader[Any] = vars(loader).get("base_dataloader", loader)
+    return inner
+
+
+def changed_loader(loader: DataLoader[Any], **changes: Any) -> DataLoader[Any]:
+    """A copy of any class of `DataLoader` with other parts, and with no workers running yet."""
+    other = object.__new__(type(loader))
+    if (inner := unprepared(loader)) is not loader:
+        vars(other).update(vars(loader), base_dataloader=changed_loader(inner, **changes))
+        return other
+    if changes.get("num_workers") == 0:
+        changes |= {"persistent_workers": False, "timeout": 0}
+    vars(other).update(vars(loader), _iterator=None, **changes)
+    return other
+
+
+def name_epoch(batches: object, epoch: int) -> None:
+    """Call each `set_epoch` within `batches`. An outer one comes later, so that it has the last word."""
+    leaves_it = isinstance(batches, DataLoader) and not hasattr(batches, "set_epoch")
+    own = _own_iterables(getattr(batches, "dataset", None)) if leaves_it else []
+    for part in reversed([batches, *samplers_of(batches), *own]):
+        if hasattr(part, "set_epoch"):
+            part.set_epoch(epoch)
+
+
+def count_passes(batches: object, passes: int) -> None:
+    """A stream that is read in this process takes its order from its count of passes."""
+    if isinstance(batches, DataLoader) and isinstance(batches.dataset, Stream) and not batches.num_workers:
+        batches.dataset._passes = passes
+
+
+def _own_iterables(data: object) -> list[Any]:
+    """A `Stream` counts its passes itself. Once named, an epoch would hold for the user's later loops too."""
+    if isinstance(data, Stream) or not isinstance(data, IterableDataset):
+        return []
+    parts = wrapped_by(data) if isinstance(data, ChainDataset) else []
+    return [data, *(own for part in parts for own in _own_iterables(part))]
 
 
 def resumable(batches: Any) -> Any:

@@ -63,6 +63,12 @@ class OutputDecoder:
         if self._transcripts:
             return {self._transcripts.text.name: pa.array(self._transcripts.texts(output), pa.string())}
         output = self._by_step(output)
+        names_class = self._task == "classification" or (self._probabilities and self._task != "multilabel")
+        if names_class and sum(size > 1 for size in output.shape[1:]) > 1:
+            raise ValueError(
+                f"A file has one class for each row, and the model's output has the shape "
+                f"{list(output.shape)}, with scores for several places in a row. Leave out= out to get them."
+            )
         output = output.reshape(len(output), -1)
         output = output.float() if output.dtype in (torch.float16, torch.bfloat16) else output
         if self._task == "multilabel":

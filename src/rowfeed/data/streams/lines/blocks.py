@@ -3,7 +3,7 @@
 from collections.abc import Generator, Sequence
 from functools import partial
 from itertools import groupby
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from rowfeed.data.streams.lines.source import LineSource, line_fault
 from rowfeed.data.streams.source import Position, StreamPass
 from rowfeed.data.streams.windows import WINDOW_BYTES, Task, WindowEdges, decoded_windows
 from rowfeed.errors import DataError, counted, printable, warn
+from rowfeed.formats.lines.blanks import warn_of_blank_lines
 from rowfeed.formats.lines.format import Head, LineFormat, undecodable
 from rowfeed.formats.lines.ranges import CutFile
 from rowfeed.formats.lines.sample import SampledRows, row_ids, whole_rows_end
@@ -93,6 +94,10 @@ class BlockSource(LineSource):
         """Format 2 spreads the blocks of data that takes several windows, and makes the first ones small."""
         is_long = stream_pass.shuffle and self._bytes > self._window_bytes(stream_pass)
         return min(stream_pass.order_format, 2 if is_long else 1)
+
+    def naming_blank_lines(self) -> Self:
+        warn_of_blank_lines((cut.file, cut.form) for cut in map(self._cut_file, range(len(self.files))))
+        return self
 
     def _pieces(self, stream_pass: StreamPass, position: Position) -> Generator[Decoded]:
         blocks, window_blocks = self._layout(stream_pass)

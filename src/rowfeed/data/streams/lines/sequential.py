@@ -4,14 +4,16 @@ import heapq
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
+from copy import copy
 from functools import partial
-from typing import Any, BinaryIO, TypeAlias
+from typing import Any, BinaryIO, Self, TypeAlias
 
 from rowfeed import _core
 from rowfeed.data.streams.late_faults import Decoded
 from rowfeed.data.streams.lines.source import LineSource
 from rowfeed.data.streams.shuffle_buffer import buffer_warning, shuffled_in_buffers
 from rowfeed.data.streams.source import Chunks, Position, Shard, StreamPass
+from rowfeed.formats.lines.blanks import BlankLineWatch, may_mean_rows
 from rowfeed.formats.lines.format import HEAD_BYTES, Head, LineFormat
 from rowfeed.formats.lines.runs import LineRun, Read, head_from, runs_of
 from rowfeed.formats.lines.sample import SampledRows, row_ids, whole_rows_end
@@ -36,6 +38,14 @@ class OrderedSource(LineSource):
     """Lines that are read in order, and so shuffled in a buffer. `_remedy` says how to do better."""
 
     _remedy: str
+    _names_blank_lines = False
+
+    def naming_blank_lines(self) -> Self:
+        if not may_mean_rows(self._form):
+            return self
+        changed = copy(self)
+        changed._names_blank_lines = True
+        return changed
 
     def _stored_chunks(self, stream_pass: StreamPass, position: Position) -> Chunks:
         if not stream_pass.shuffle or stream_pass.keep_neighbours:
@@ -48,7 +58,11 @@ class OrderedSource(LineSource):
         size = stream_pass.block_size or _RUN_BYTES
         if stream_pass.window and not stream_pass.block_size:
             size = max(1, min(size, int(stream_pass.window / self.decoder.expansion / _RUNS_IN_A_WINDOW)))
-        yield from runs_of(read, form, path, start, size=size, max_row_bytes=self._reading.max_row_bytes)
+        watch = BlankLineWatch(form)
+        for found in runs_of(read, form, path, start, size=size, max_row_bytes=self._reading.max_row_bytes):
+            if self._names_blank_lines and watch.see(found[0]):
+                self._names_blank_lines = False
+            yield found
 
 
 class SequentialSource(OrderedSource):

@@ -1,7 +1,9 @@
 """What all streams of lines share: decoding a run of them, and placing its faults."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Self
 
 from rowfeed.batch.rows import ArrayRows
 from rowfeed.data.streams.decoding import DecodingSource
@@ -48,6 +50,10 @@ class LineSource(DecodingSource[LineDecoder]):
         starts, end, _, _ = form.syntax.splitter.find(head.buffer, form.start, HEAD_BYTES, head.is_whole)
         first_rows = LineRun(form, head.path, 0, 1, head.text, starts, end)
         self._faults.refuse(self._decoded_run(first_rows, 0, len(starts), None).faults)
+
+    @abstractmethod
+    def naming_blank_lines(self) -> Self:
+        """These rows, with a warning of a blank line that may be meant as one, now or as they are read."""
 
     def _decoded_run(self, run: LineRun, first: int, stop: int, after: Position) -> Decoded:
         begin, text = run.rows(first, stop)
