@@ -10,11 +10,14 @@ import torch
 from torch import Tensor
 
 from rowfeed.batch.seeding import random_state_kept
-from rowfeed.errors import check_choice, quoted
+from rowfeed.errors import check_choice, quoted, warn
 from rowfeed.schema.features.target import Task
 from rowfeed.schema.naming import as_list
-from rowfeed.train.metrics.scores import USUAL_SCORES, is_yes_or_no
-from rowfeed.train.step.devices import moved
+from rowfeed.train.metrics.inputs import MetricInputs
+from rowfeed.train.metrics.objects import check_object, is_a, package_of, parts_of, receivers
+from rowfeed.train.metrics.running import RunningMetric, flattened
+from rowfeed.train.metrics.scores import USUAL_SCORES
+from rowfeed.train.metrics.states import is_whole, set_state
 
 MetricChoices: TypeAlias = Iterable[Any] | Mapping[str, Any]
 
@@ -32,28 +35,29 @@ _FOR_MASKS = ("iou", "dice")
 
 
 def named_metrics(choices: MetricChoices) -> dict[str, Any]:
-    """Each choice under the name that its figure will have."""
+    """Each choice under the name that its figure will have. A collection stands for its members."""
+    pairs: list[tuple[str, Any]] = []
     if hasattr(choices, "items"):
-        pairs = list(choices.items())
+        for name, choice in choices.items():
+            members = choice.items() if is_a(choice, "MetricCollection") else ()
+            pairs += [(f"{name}_{key}", member) for key, member in members] or [(name, choice)]
     else:
-        several = [choices] if hasattr(choices, "metric_state") else as_list(choices)
-        pairs = [(_name_of(choice), choice) for choice in several]
+        several: list[Any] = [choices] if is_a(choices, "Metric") else as_list(choices)
+        for choice in several:
+            pairs += choice.items() if is_a(choice, "MetricCollection") else [(_name_of(choice), choice)]
     named = dict(pairs)
     if len(named) < len(pairs):
         raise ValueError("metrics= has two of the same name. Pass a dict to give each its own.")
-    for choice in named.values():
+    for name, choice in named.items():
         if isinstance(choice, str):
             check_choice("metrics", choice, ("accuracy", *_FOR_CLASSES, *_FOR_AMOUNTS, *_FOR_MASKS))
             if choice in _FOR_CLASSES:
                 with random_state_kept():  # importing rich, as it may, draws a number
                     import_module(_LIBRARY)  # now, so that it does not count as the first epoch's time
-        elif not hasattr(choice, "metric_state"):
+        elif is_a(choice, "Metric"):
+            check_object(name, choice)
+        else:
             raise TypeError(f"metrics= takes names and torchmetrics objects, not {choice!r}.")
-        elif type(choice).__module__.startswith("torchmetrics.segmentation"):
-            raise TypeError(
-                f'{type(choice).__name__} cannot leave out ignored pixels. Pass "iou" or "dice", or one of '
-                "torchmetrics.classification, such as MulticlassJaccardIndex, to which each pixel is a row."
-            )
     return named
 
 
@@ -73,7 +77,10 @@ def check_task(named: Mapping[str, Any], task: Task) -> None:
 
 
 class Metrics:
-    """This rank's copies of the metrics. Those that keep every row are left out of training."""
+    """This rank's copies of the metrics. Those that keep every row are left out of training.
+
+    `takes_joined_batches` says whether the figures are the same if one `update` has several batches' rows.
+    """
 
     def __init__(self, named: Mapping[str, Any], training: bool) -> None:
         self._named = {
@@ -81,69 +88,87 @@ class Metrics:
             for name, choice in named.items()
             if not isinstance(choice, str) or choice in _FOR_CLASSES
         }
+        self.takes_joined_batches = all(map(_ignores_grouping, self._named.values()))
         self._training = training
-        self._metrics: dict[str, Any] = {}
+        self._running: dict[str, RunningMetric] = {}
         self._form: tuple[Task, int] | None = None
+        self._rows = 0
+        # Other ranks' states stay apart until the figures: once joined, some could not be added to.
+        self._others: list[dict[str, Any]] = []
 
     def update(self, task: Task, output: Tensor, y: Tensor, gives_probabilities: bool) -> None:
-        if not self._named:
+        if not self._named or (self._form and not self._running):
             return
-        if task == "segmentation":  # a row for each pixel that counts
-            task, output, y = "classification", output.movedim(1, -1)[y >= 0].squeeze(1), y[y >= 0]
-            if not len(y):
-                return
-        output, y = output.clone(), y.clone()  # a metric may keep them
-        if task != "regression":
-            output, y = _probabilities(task, output, y, gives_probabilities)
-            if task == "classification":
-                output, y = output[y >= 0], y[y >= 0]
-        elif output.ndim == 2 and output.shape[1] == 1:
-            output, y = output.squeeze(1), y.squeeze(1)
+        inputs = MetricInputs(task, output, y, gives_probabilities)
         if self._form is None:
-            self._build(task, output.shape[-1], output.device)
-        for metric in self._metrics.values():
-            binary = any(kind.__name__.startswith("Binary") for kind in type(metric).__mro__)
-            metric.to(output.device).update(
-                output[:, 1] if binary and task == "classification" else output, y
-            )
+            self._build(inputs.task, inputs.width)
+        for running in self._running.values():
+            running.update(inputs, self._rows)
+        self._rows += inputs.rows
 
     def state_dict(self) -> dict[str, Any]:
-        states = {name: metric.metric_state for name, metric in self._metrics.items()}
-        return {"form": self._form, "states": moved(states, torch.device("cpu"))}
+        states = {name: running.state() for name, running in self._running.items()}
+        return {"form": self._form, "states": states, "rows": self._rows, "others": self._others}
 
     def load(self, states: Sequence[dict[str, Any]]) -> None:
         """Become the sum of these states."""
         states = [state for state in states if state["form"]]
         if not states:
             return
-        task, width = states[0]["form"]
-        self._build(task, width, torch.device("cpu"))
-        for name, metric in self._metrics.items():
-            saved = [state["states"][name] for state in states if name in state["states"]]
-            for key, reduce in metric._reductions.items() if saved else ():
-                setattr(metric, key, _merged([part[key] for part in saved], reduce))
-            metric._update_count = len(saved)
+        self._build(*states[0]["form"])
+        self._rows = sum(state.get("rows", 1) for state in states)
+        first, *self._others = (
+            part for state in states for part in (state["states"], *state.get("others", ()))
+        )
+        for name, running in self._running.items():
+            if name in first and is_whole(running.metric, first[name]):
+                set_state(name, running.metric, [first[name]])
+            else:
+                warn(
+                    f"The checkpoint has no state of the metric {quoted(name)}, so this epoch's figure is of "
+                    "the remaining batches only."
+                )
 
     def figures(self) -> dict[str, float]:
-        figures = {}
-        for name, metric in self._metrics.items():
+        figures: dict[str, float] = {}
+        for name, running in self._running.items() if self._rows else ():
+            others = [states[name] for states in self._others if name in states]
+            others = [state for state in others if is_whole(running.metric, state)]
+            set_state(name, metric := self._fresh(name).metric, [running.state(), *others])
             is_auc = isinstance(choice := self._named[name], str) and choice == "auc"
-            value = _defined_auc(metric) if is_auc else metric.compute()
-            if value.numel() == 1:
-                figures[name] = float(value)
-            else:
-                figures |= {f"{name}_{k}": part for k, part in enumerate(value.flatten().tolist())}
+            own = flattened(name, _defined_auc(metric) if is_auc else metric.compute())
+            if shared := figures.keys() & own.keys():
+                raise ValueError(f"Two metrics give {quoted(min(shared))}. Pass a dict to name them apart.")
+            figures |= own
         return figures
 
-    def _build(self, task: Task, width: int, device: torch.device) -> None:
+    def _build(self, task: Task, width: int) -> None:
         check_task(self._named, task)
         self._form = task, width
-        for name, choice in self._named.items():
-            metric = _by_name(choice, task, width) if isinstance(choice, str) else choice.clone()
-            metric.reset()
-            metric.distributed_available_fn = bool  # says no: `load` joins the ranks, even those with no rows
-            if not (self._training and any(isinstance(part, list) for part in metric.metric_state.values())):
-                self._metrics[name] = metric.to(device)
+        for name in self._named:
+            running = self._fresh(name)
+            if self._training and any(
+                is_a(part, "MinMaxMetric") for part in parts_of(running.metric).values()
+            ):
+                warn(
+                    f"The metric {quoted(name)} starts afresh in each epoch, so its min and max are that "
+                    "epoch's figure. For those of the run, take min() and max() of the history."
+                )
+            if not (self._training and running.keeps_rows):
+                self._running[name] = running
+
+    def _fresh(self, name: str) -> RunningMetric:
+        assert self._form
+        choice = self._named[name]
+        return RunningMetric(name, _by_name(choice, *self._form) if isinstance(choice, str) else choice)
+
+
+def _ignores_grouping(choice: Any) -> bool:
+    """Any other may take a mean, a range or a random draw for each `update`."""
+    return isinstance(choice, str) or all(
+        package_of(part) in ("classification", "regression") and package_of(part, "compute")
+        for part in receivers(choice)
+    )
 
 
 def _by_name(name: str, task: Task, width: int) -> Any:
@@ -163,24 +188,6 @@ def _defined_auc(metric: Any) -> Tensor:
         areas: Tensor = metric.compute().reshape(-1)
     counts = y.bincount(minlength=len(areas)) if y.ndim == 1 and len(areas) > 1 else y.sum(0).reshape(-1)
     return areas[(counts > 0) & (counts < len(y))].mean()
-
-
-def _probabilities(task: Task, output: Tensor, y: Tensor, given: bool) -> tuple[Tensor, Tensor]:
-    """`[N, K]` with whole labels. torchmetrics would guess, batch by batch, whether it was given logits."""
-    if is_yes_or_no(task, output, y):
-        yes = output if given else output.sigmoid()
-        if task == "multilabel":
-            return yes.reshape(len(y), -1), (y > 0.5).long().reshape(len(y), -1)
-        return torch.stack([1 - yes.flatten(), yes.flatten()], 1), (y > 0.5).long().flatten()
-    return output if given else output.softmax(1), y.argmax(1) if y.shape == output.shape else y
-
-
-def _merged(values: list[Any], reduce: Any) -> Any:
-    if isinstance(values[0], list):
-        return [part for value in values for part in value]
-    if len(values) == 1:
-        return values[0]
-    return reduce(torch.stack(values)) if reduce else torch.stack(values)
 
 
 def _name_of(choice: object) -> str:
