@@ -79,6 +79,13 @@ def test_each_epoch_is_named_to_an_iterable_data_set():
     assert trained_on(DataLoader(ChainDataset([ByEpoch(), ByEpoch()]))) == [0, 0, 1, 1, 2, 2]
 
 
+def test_a_loader_in_stock_shape_goes_on_from_its_own_epoch():
+    expected = trained_on(rf.Loader(DATA, 4, shuffle=True), 4)
+    stock = rf.Loader(DATA, 4, shuffle=True).as_dataloader()
+    rebuilt = DataLoader(stock.dataset, None)
+    assert [*trained_on(stock, 1), *trained_on(stock, 1), *trained_on(rebuilt, 2)] == expected
+
+
 def test_a_stream_in_a_stock_loader_counts_its_own_epochs_also_over_a_resume(write, tmp_path):
     path = write("x,y\n" + "".join(f"{row}.5,{row / 7}\n" for row in range(40)))
 

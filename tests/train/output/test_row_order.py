@@ -292,6 +292,15 @@ def test_outputs_of_several_widths_name_pad_to_which_works(classes_first, write)
             rf.predict(model, data, batch_size=3, out=path.with_name("p.csv"))
 
 
+def test_dicts_of_several_widths_work_in_one_batch(write):
+    train = rf.read_text(write("a b\tx\nb a c\ty\n" * 20, "a.txt"), label=-1)
+    model, records = Applied(lambda x: x["attention_mask"]), [{"text": "a"}, {"text": "b c"}]
+    model.rowfeed_provenance = rf.models.default(train).rowfeed_provenance
+    with pytest.raises(ValueError, match="batch_size= that holds them all"):
+        rf.predict(model, records, batch_size=1)
+    assert rf.predict(model, records, batch_size=2).tolist() == [[1, 0], [1, 1]]
+
+
 def test_a_file_of_amounts_never_has_rows_of_several_widths(write):
     path, model = write("a\nb c\n", "b.txt"), Applied(lambda x: x["attention_mask"].float())
     with pytest.raises(ValueError, match="pad_to="):

@@ -11,6 +11,7 @@ import torch
 from rowfeed.compat import COMPAT_ADVICE
 from rowfeed.errors import quoted
 from rowfeed.loader.loader import Loader
+from rowfeed.loader.stock import loader_within
 from rowfeed.train.loop.batches import close, count_steps, no_batches, source_of, start
 from rowfeed.train.loop.randomness import random_state, set_random_state
 from rowfeed.train.loop.stock_loaders import (
@@ -39,7 +40,8 @@ class Epochs:
         self.length = steps_per_epoch or count_steps(batches)
         self._batches, self._limit, self._device = batches, steps_per_epoch, device
         self._stateful = hasattr(batches, "state_dict") and hasattr(batches, "load_state_dict")
-        self._pass = batches.state_dict()["epoch"] if isinstance(batches, Loader | SampledBatches) else 0
+        own = loader_within(batches)
+        self._pass = own.state_dict()["epoch"] if isinstance(own, Loader | SampledBatches) else 0
         self._taken = 0  # within the pass
         self._over = False  # the epoch's batches, though not yet its validation
         self._random_at_start: dict[str, Any] | None = None
