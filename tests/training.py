@@ -1,10 +1,14 @@
 """Small learnable data and models for the tests of training."""
 
 import csv
+import warnings
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 from torch import nn
+
+import rowfeed as rf
 
 TIMED = ("rows_per_second", "data_wait", "host_memory", "device_memory")
 
@@ -51,3 +55,13 @@ def write_shop(path, rows=200, seed=0):
 def read_rows(path, **options):
     with open(path, newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file, **options))
+
+
+@contextmanager
+def unwarned():
+    with warnings.catch_warnings(action="error", category=rf.DataWarning):
+        yield
+
+
+def assert_alike(model, other, tolerance=1e-6):
+    torch.testing.assert_close(weights(model), weights(other), atol=tolerance, rtol=0)

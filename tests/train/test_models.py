@@ -99,8 +99,8 @@ def test_a_folder_without_a_model_of_this_format_is_explained(tmp_path):
     (tmp_path / "model.safetensors").write_bytes(b"something else")
     with pytest.raises(rf.DataError, match="damaged"):
         rf.load(tmp_path)
-    save_file({"bias": torch.zeros(1)}, tmp_path / "model.safetensors", {"rowfeed": '{"format": 2}'})
-    with pytest.raises(rf.DataError, match="format 2"):
+    save_file({"bias": torch.zeros(1)}, tmp_path / "model.safetensors", {"rowfeed": '{"format": 3}'})
+    with pytest.raises(rf.DataError, match="format 3"):
         rf.load(tmp_path)
 
 

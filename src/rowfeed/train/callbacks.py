@@ -11,8 +11,9 @@ from torch.optim import Optimizer
 from rowfeed.checking import checked
 from rowfeed.errors import check_counts, import_extra, listed, quoted, warn
 from rowfeed.train.loop.ranks import is_leader
+from rowfeed.train.output.checkpoint import check_storable
 from rowfeed.train.output.saved import FILE_NAME, save_model
-from rowfeed.train.output.weights import copied_weights, load_plain_state
+from rowfeed.train.output.weights import copied_weights, load_plain_state, plain_state
 from rowfeed.train.step.trained import weights_beside
 
 __all__ = [
@@ -194,6 +195,10 @@ class ModelCheckpoint(_Watcher):
     ) -> None:
         super().__init__(monitor, mode, 0.0)
         self.filepath, self.save_best_only = os.fspath(filepath), save_best_only
+
+    def on_train_begin(self, logs: Logs) -> None:
+        super().on_train_begin(logs)
+        check_storable({"model": plain_state(self.model)})
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         if (not self.save_best_only or self._improved(logs)) and is_leader():

@@ -28,6 +28,7 @@ from rowfeed.schema.schema import Schema
 from rowfeed.train.loop.batches import evaluation_batch_size, schema_of, schemas_of, source_of
 from rowfeed.train.loop.ranks import rank_group_for
 from rowfeed.train.loop.stock_loaders import changed_loader
+from rowfeed.train.objective.meaning import Meaning
 from rowfeed.train.output.blank_lines import with_blank_lines_named
 from rowfeed.train.output.forecasts import forecast_tables
 from rowfeed.train.output.masks import MaskDecoder, gives_masks, places_for_masks
@@ -43,7 +44,13 @@ from rowfeed.train.output.predictions import (
 )
 from rowfeed.train.output.row_order import Ordered, in_row_order
 from rowfeed.train.output.running import Runner, SharedRefusals
-from rowfeed.train.provenance import check_encoding, provenance_of, warn_of_raw_inputs
+from rowfeed.train.provenance import (
+    ClassAxis,
+    GivenOutputs,
+    check_encoding,
+    provenance_of,
+    warn_of_raw_inputs,
+)
 from rowfeed.train.step.calling import undistributed
 from rowfeed.train.step.devices import Device, Precision, half_type, place
 from rowfeed.train.step.transcripts import Transcripts
@@ -59,6 +66,8 @@ def predict(
     out: str | os.PathLike[str] | None = None,
     keep: str | Sequence[str] = (),
     probabilities: bool = False,
+    outputs: GivenOutputs = None,
+    class_axis: ClassAxis = None,
     escape_formulas: bool = True,
     batch_size: int | None = None,
     device: Device = None,
@@ -83,6 +92,7 @@ def predict(
         keep: Input columns to copy beside the predictions. For windows, from each future step's row,
             and the label as `actual_<name>`.
         probabilities: Add a column for each class; without `out`, return these in place of the logits.
+        outputs, class_axis: As for `fit`, which leaves them with the model.
         escape_formulas: In CSV, put `'` before text that a spreadsheet would run as a formula.
 
     Under `torchrun` every rank must call this. They share the work, and rank 0 writes.
@@ -98,8 +108,10 @@ def predict(
             "predict gives one answer for each row, and a language model gives one for each token. For its "
             "loss on this data, call evaluate. For text, call the model's own generate."
         )
-    masks = MaskDecoder(known, schema, probabilities) if gives_masks(known, schema) else None
-    decoder = masks or OutputDecoder(known, schema, probabilities, transcripts)
+    target = (known.schema and known.schema.target) or (schema and schema.target)
+    meaning = Meaning(model, known.task or (target.task if target else None), (), outputs, class_axis)
+    masks = MaskDecoder(meaning, known, schema, probabilities) if gives_masks(known, schema) else None
+    decoder = masks or OutputDecoder(meaning, known, schema, probabilities, transcripts)
     keep = [keep] if isinstance(keep, str) else list(keep)
     if keep and out is None:
         raise ValueError("keep= copies columns into a file. Pass out= too.")
@@ -116,14 +128,15 @@ def predict(
     runner = Runner(undistributed(model), device, half_type(mixed_precision, device), transcripts, count)
     size = batch_size or evaluation_batch_size(known.schema)
     if is_array:
-        outputs = runner.outputs(data[start : start + size] for start in range(0, len(data), size))
+        made = runner.outputs(data[start : start + size] for start in range(0, len(data), size))
     elif is_records(data):
-        outputs = runner.outputs(_encoded(data, known.schema, size, divides=batch_size is None))
+        made = runner.outputs(_encoded(data, known.schema, size, divides=batch_size is None))
     else:
-        outputs = runner.in_file_order(data, rank_group, refusals, batch_size, num_workers, ROWS_A_ROUND)
-    pieces = count.checked(outputs) if rank_group.leads else outputs
+        made = runner.in_file_order(data, rank_group, refusals, batch_size, num_workers, ROWS_A_ROUND)
+    pieces = count.checked(made) if rank_group.leads else made
     pieces = pieces if masks or transcripts else of_one_shape(pieces)
-    with evaluating(model), closing(outputs):
+    pieces = decoder.with_doubts_named(pieces, is_decoded=probabilities or out is not None)
+    with evaluating(model), closing(made):
         if out is None and transcripts:
             with refusals.together():
                 texts = [text for piece in pieces for text in transcripts.texts(piece)]

@@ -11,7 +11,6 @@ if __name__ == "__main__":
     expectations = []
     for name in ("amounts", "binary", "classes"):
         _, output, y, metrics, prepare = case(name)
-        metrics.pop("batches", None)
         batches = batched(output, y, size=8)
         expectations.append((metrics, batches, by_hand(metrics, batches, prepare)))
     distributed.init_process_group("gloo")

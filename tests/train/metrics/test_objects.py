@@ -60,7 +60,6 @@ def test_figures_are_those_of_a_plain_loop_on_any_ranks_and_after_a_resume(name)
 def test_evaluate_gives_them(name):
     _, output, y, metrics, prepare = case(name)
     expected = by_hand(metrics, batched(output, y, size=8), prepare)
-    expected.pop("batches", None)
     found = evaluated(metrics, output, y)
     assert {name: found[name] for name in expected} == approx(expected, rel=1e-4, abs=1e-6)
 

@@ -169,7 +169,9 @@ class TrainingRun(RunState):
         weights = counted(sum(weight.numel() for weight in self.weights()), "parameter")
         ranks = f", {self.rank_group.size} ranks" if self.rank_group.size > 1 else ""
         setting = f"{type(unwrapped(self.model)).__name__}, {weights}, on {self.step.device.type}{ranks}."
-        self.progress.announce(self.meaning.task, self.schema, setting)
+        self.progress.announce(
+            self.meaning.task, self.schema, setting, self.epoch_metrics.positive_class.note
+        )
 
     def _tick(self) -> None:
         if not self._next_tick:

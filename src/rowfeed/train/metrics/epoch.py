@@ -11,6 +11,7 @@ from rowfeed.errors import warn
 from rowfeed.schema.features.media.mask import IGNORED
 from rowfeed.train.loop.ranks import RankGroup
 from rowfeed.train.metrics.metrics import Metrics, are_for_masks, check_task
+from rowfeed.train.metrics.positive_class import PositiveClass
 from rowfeed.train.metrics.scores import USUAL_SCORES, added, is_yes_or_no, score_sums, scores
 from rowfeed.train.objective.objective import Objective
 from rowfeed.train.objective.outcome import Outcome
@@ -76,7 +77,7 @@ class EpochMetrics:
         if meaning.task:
             check_task(metrics, meaning.task)
         self._objective, self._named, self._training = objective, metrics, training
-        self._future = future
+        self._future, self.positive_class = future, PositiveClass(meaning, metrics)
         self.reset()
 
     def reset(self) -> None:
@@ -105,8 +106,12 @@ class EpochMetrics:
             self._unread.append({"loss": loss.detach(), _MASS: mass, **(extras or {})})
             if loss.is_cpu or len(self._unread) == BUFFERED_BATCHES:
                 self._read()
-        if output is not None and y is not None:
+        if output is None or y is None:
+            return
+        if self._metrics.takes_joined_batches:
             self._held.add(output, y)
+        else:
+            self._score(output.detach(), y.detach())
 
     def settle(self) -> None:
         """Wait for the device, and count all that was added."""
@@ -164,6 +169,7 @@ class EpochMetrics:
                 'y. If it does already, say so with outputs="logits", "probabilities" or "amounts".'
             )
         self._meaning.name_doubts()
+        self.positive_class.name_doubt()
         figures |= self._metrics.figures()
         self.reset()
         return figures
@@ -201,6 +207,7 @@ class EpochMetrics:
         self._is_unknown |= self._meaning.outputs == "other"
         if task in ("classification", "multilabel"):
             y = self._checked_labels(output, y, is_yes_or_no(task, output, y))
+            self.positive_class.see(y)
         if (sums := score_sums(task, output, y, given)) is not None:
             self._sums = sums if self._sums is None else added(sums, self._sums)
         self._metrics.update(task, output, y, given)
@@ -214,8 +221,9 @@ class EpochMetrics:
             self._is_unknown |= bool(len(labels_outside(labels, outputs, loss.ignored)))
         elif are_answers and y.is_cpu and self._meaning.task == "classification":
             self._objective.shaping.check_labels(y, 1)  # binary cross-entropy takes any number
-        is_shares = output.shape == y.shape and not are_answers
-        return y if loss.ignored < 0 or is_shares else y.masked_fill(y == loss.ignored, IGNORED)
+        if output.shape == y.shape and not are_answers:  # a share for each class
+            return y.argmax(1).masked_fill(y[:, 0] < 0, IGNORED)
+        return y if loss.ignored < 0 else y.masked_fill(y == loss.ignored, IGNORED)
 
 
 def counted_by_labels(state: dict[str, Any], rows: int) -> dict[str, Any]:

@@ -128,7 +128,7 @@ class MetricInputs:
     def _for_labels(self, metric: Any, ranks: bool) -> tuple[Tensor, Tensor]:
         scores, y = self._ranking_scores if ranks else self._probabilities, self._rows[1]
         if (ignored := getattr(metric, "ignore_index", None)) is not None:
-            y = y.masked_fill(self._raw_y == ignored, ignored)
+            y = y.masked_fill((self._raw_y == ignored) | (self._raw_y == IGNORED), ignored)
         if scores.ndim > 2 and getattr(metric, "num_labels", self.width) != self.width:
             return scores, y  # labels are the second axis
         return scores.reshape(len(y), -1), y.reshape(len(y), -1)

@@ -186,8 +186,10 @@ def _defined_auc(metric: Any) -> Tensor:
     y = torch.cat(metric.target)
     with warnings.catch_warnings(action="ignore"):
         areas: Tensor = metric.compute().reshape(-1)
-    counts = y.bincount(minlength=len(areas)) if y.ndim == 1 and len(areas) > 1 else y.sum(0).reshape(-1)
-    return areas[(counts > 0) & (counts < len(y))].mean()
+    if y.ndim == 1 and len(areas) > 1:
+        counts = y.bincount(minlength=len(areas))
+        return areas[(counts > 0) & (counts < len(y))].mean()
+    return areas[((y == 1).any(0) & (y == 0).any(0)).reshape(-1)].mean()
 
 
 def _name_of(choice: object) -> str:

@@ -50,7 +50,9 @@ class Progress:
             self._console.print(text, soft_wrap=True)
         self._last_line = perf_counter()
 
-    def announce(self, task: Task | None, schema: Schema | None, setting: str) -> None:
+    def announce(
+        self, task: Task | None, schema: Schema | None, setting: str, note: str | None = None
+    ) -> None:
         """Say what is being learnt, once it is known."""
         if self._announced:
             return
@@ -65,6 +67,8 @@ class Progress:
             if task in ("classification", "segmentation") and schema.classes:
                 what += f" into {counted(len(schema.classes), 'class')} ({listed(schema.classes, 4)})"
         self.say(f"Task: {what}. {setting}")
+        if note:
+            self.say(note)
 
     def show(self, epoch: int, step: int, steps: int | None, loss: float, rate: float, pace: float) -> None:
         """`rate` is in rows a second, and `pace` in seconds a step."""

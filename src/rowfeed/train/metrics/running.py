@@ -26,11 +26,11 @@ class RunningMetric:
         self._parts = list(parts_of(self.metric).values())
         for part in self._parts:
             part.reset()
-            part.distributed_available_fn = (
-                bool  # says no: the ranks are joined here, even those with no rows
-            )
+            # This says no: the ranks are joined here, even those with no rows.
+            part.distributed_available_fn = bool
         for part in innermost(self.metric):
-            if takes_sequences(part) and getattr(part, "ignore_index", IGNORED) is None:
+            meets_ignored = takes_sequences(part) or type(part).__name__.startswith("Multilabel")
+            if meets_ignored and getattr(part, "ignore_index", IGNORED) is None:
                 part.ignore_index = IGNORED
         self._settings = attributes_of(self.metric)
         self._receivers = receivers(self.metric)

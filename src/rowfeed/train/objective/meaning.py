@@ -42,8 +42,10 @@ class Meaning:
         self.class_axis: int | None = class_axis or known.class_axis
         if trains and self.outputs == "other":
             self.outputs = None  # this run's loss will tell
-        if isinstance(model, Network) or is_transformers(model):
-            self.outputs, self.class_axis = self.outputs or "logits", self.class_axis or -1
+        # These give logits, with the classes last for tokens or steps, and second for pixels.
+        self._is_conventional = isinstance(model, Network) or is_transformers(model)
+        if self._is_conventional:
+            self.outputs = self.outputs or "logits"
         self._told, self._told_axis = outputs, class_axis
         self._within = self._ties = 0
         self._assumed_axis, self._is_named = -1, False
@@ -111,7 +113,7 @@ class Meaning:
         elif low < high:
             self._within += output.numel()
 
-    def axis_among(self, fitting: Sequence[int], on_a_tie: int = -1) -> int:
+    def axis_of(self, output: Tensor, fitting: Sequence[int], on_a_tie: int = -1) -> int:
         """The class axis of an output whose shape allows those that are `fitting`."""
         if self._told_axis and self._told_axis not in fitting:
             raise ValueError(
@@ -126,6 +128,8 @@ class Meaning:
                     f"class_axis={fitting[0]}."
                 )
             self.class_axis, self._ties = fitting[0], 0
+        elif self.class_axis is None and self._is_conventional:
+            self.class_axis = -1 if output.ndim == 3 else 1
         elif self.class_axis is None:
             self._ties, self._assumed_axis = self._ties + 1, on_a_tie
             if self._ties == _LONGEST_TIE:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from rowfeed.schema.features.media.mask import IGNORED
-from rowfeed.train.objective.losses import LossForm
+from rowfeed.train.objective.losses import LossForm, Takes
 from rowfeed.train.objective.meaning import Meaning, fitting_axes
 from rowfeed.train.objective.outcome import Outcome, divided, on_host, weighed
 from rowfeed.train.objective.pixel_loss import PixelLoss
@@ -50,8 +50,8 @@ class Objective:
             outcome = self._by_label(with_row_axis(output, len(y)) if len(y) == 1 else output, y, w, given_y)
         if not self._has_begun:
             self._has_begun = True
-            default = "probabilities" if self.meaning.gives_probabilities else "logits"
-            self.meaning.see_ending(output, self.loss.given_as if self.loss.function else default)
+            default: Takes = "probabilities" if self.meaning.gives_probabilities else "logits"
+            self.meaning.see_ending(output, default if self.loss.function is None else self.loss.given_as)
         return outcome
 
     def for_figures(self, output: Tensor, y: Tensor) -> Outcome:
@@ -115,7 +115,7 @@ class Objective:
         if not self.loss.is_own:
             axis = shaped.axis
         elif fitting := fitting_axes(output, shaped.target):
-            axis = self.meaning.axis_among(fitting)
+            axis = self.meaning.axis_of(output, fitting)
         else:
             return None, None
         scores = output.movedim(axis, 1)

@@ -92,7 +92,7 @@ class Shaping:
             if output.numel() == y.numel():
                 self._check_if_needed(given_y, 1)
             elif fitting := fitting_axes(output, y):
-                axis = 1 if output.ndim == 2 else self._meaning.axis_among(fitting)
+                axis = 1 if output.ndim == 2 else self._meaning.axis_of(output, fitting)
                 self._check_if_needed(given_y, output.shape[axis])
                 y = _one_hot(y, output.shape[axis], loss.ignored).movedim(-1, axis)
         if output.shape != y.shape:
@@ -111,12 +111,12 @@ class Shaping:
         loss = self._loss
         if y.shape == output.shape:
             if output.ndim > 2 and not loss.is_own:
-                axis = self._meaning.axis_among(_axes_of_shares(y), 1)
+                axis = self._meaning.axis_of(output, _axes_of_shares(y), 1)
                 output, y = (part.movedim(axis, -1).flatten(0, -2) for part in (output, y))
             return self._alike(output, y, by_class=True)
         if y.ndim == output.ndim:
             y = y.squeeze(1)
-        function, axis = loss.function or default_loss(self._meaning, by_class=True), 1
+        function, axis = self._function(by_class=True), 1
         if output.ndim > 2:
             if loss.is_own:
                 return Shaped(function, output, y, True)
@@ -125,7 +125,7 @@ class Shaping:
                     f"The model's output has the shape {list(output.shape)} and the labels {list(y.shape)}, "
                     "but each label needs one output for each class."
                 )
-            axis = self._meaning.axis_among(fitting, 1 if loss.is_wrapped else -1)
+            axis = self._meaning.axis_of(output, fitting, 1 if loss.is_wrapped else -1)
             output, y = output.movedim(axis, -1).flatten(0, -2), y.flatten()
         if not self._checked and y.is_floating_point() and len(fractions := y[y != y.round()]):
             raise ValueError(
@@ -140,8 +140,11 @@ class Shaping:
         if y.dtype != output.dtype:
             output = output if self._loss.weights else at_least_float32(output)
             y = y.to(output.dtype)
-        function = self._loss.function or default_loss(self._meaning, by_class=by_class)
-        return Shaped(function, output, y, by_class)
+        return Shaped(self._function(by_class=by_class), output, y, by_class)
+
+    def _function(self, *, by_class: bool) -> Loss:
+        given = self._loss.function
+        return default_loss(self._meaning, by_class=by_class) if given is None else given
 
     def _check_if_needed(self, y: Tensor, outputs: int) -> None:
         if not self._checked or y.is_cpu or self.needs_check(y, outputs):

@@ -1,5 +1,8 @@
 """The first call of a user's own loss, and what it shows of the model's output."""
 
+import sys
+from contextlib import nullcontext
+
 import torch
 from torch import Tensor
 
@@ -12,7 +15,9 @@ from rowfeed.train.objective.shaping import binary_task
 
 def watched(function: Loss, output: Tensor, y: Tensor, form: LossForm, meaning: Meaning) -> Tensor:
     """`function(output, y)`, from whose calls `form` and `meaning` learn."""
-    with Recording() as recording:
+    # A compiled loss would hide its calls. There is none unless the compiler, which is slow to load, is.
+    uncompiled = torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext()
+    with uncompiled, Recording() as recording:
         loss = function(output, y)
     form.learn(recording, loss, y)
     with torch.no_grad():

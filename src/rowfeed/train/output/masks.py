@@ -21,6 +21,7 @@ from rowfeed.errors import DataError, import_extra
 from rowfeed.schema.features.media.mask import UNLABELLED
 from rowfeed.schema.features.media.picture_files import opened, turn_of
 from rowfeed.schema.schema import Schema
+from rowfeed.train.objective.meaning import Meaning
 from rowfeed.train.objective.pixels import likeliest, pixel_scores
 from rowfeed.train.output.prediction_files import SUFFIXES
 from rowfeed.train.output.predictions import Columns, OutputDecoder
@@ -51,8 +52,10 @@ def places_for_masks(out: Path) -> tuple[Path, Path]:
 class MaskDecoder(OutputDecoder):
     """While it is `writing`, the column of predictions has the path of each row's file."""
 
-    def __init__(self, known: Provenance, schema: Schema | None, probabilities: bool) -> None:
-        super().__init__(known, schema, probabilities)
+    def __init__(
+        self, meaning: Meaning, known: Provenance, schema: Schema | None, probabilities: bool
+    ) -> None:
+        super().__init__(meaning, known, schema, probabilities)
         mask = (known.schema and known.schema.mask) or (schema and schema.mask)
         image = (schema and schema.image) or (known.schema and known.schema.image)
         self._size = image.size if image else None
@@ -85,6 +88,7 @@ class MaskDecoder(OutputDecoder):
         }
 
     def _scores(self, output: Tensor, size: tuple[int, int] | None) -> Tensor:
+        self._meaning.see_values(output)
         return pixel_scores(output, size, self._count)[:, : self._count or None]
 
     def _shares(self, scores: Tensor) -> Tensor:

@@ -16,11 +16,12 @@ from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
 from rowfeed.data.streams.dataset_rows import DatasetRows
 from rowfeed.data.streams.decoding import DecodingSource
-from rowfeed.errors import listed, quoted
+from rowfeed.errors import listed, quoted, warn
 from rowfeed.schema.schema import Schema
 from rowfeed.table.queries import read_records
 from rowfeed.table.sampled import Tally
 from rowfeed.train.loop.batches import future_of
+from rowfeed.train.objective.meaning import Meaning
 from rowfeed.train.provenance import Provenance
 from rowfeed.train.step.transcripts import Transcripts
 
@@ -36,6 +37,7 @@ class OutputDecoder:
 
     def __init__(
         self,
+        meaning: Meaning,
         known: Provenance,
         schema: Schema | None,
         probabilities: bool,
@@ -45,13 +47,25 @@ class OutputDecoder:
             raise ValueError("probabilities=True needs classes, and this model writes transcripts.")
         self._transcripts = transcripts
         target = (known.schema and known.schema.target) or (schema and schema.target)
-        self._task = known.task or (target.task if target else None)
+        self._meaning, self._task = meaning, meaning.task
         self._names = target.outputs if target else ("prediction",)
         self._classes = target.classes if target else ()
         self._future = future_of(schema or known.schema)
-        self._given, self._probabilities = known.gives_probabilities, probabilities
+        self._given, self._probabilities = meaning.gives_probabilities, probabilities
         if probabilities and self._task == "regression":
             raise ValueError("probabilities=True needs classes, and this model was trained for regression.")
+
+    def with_doubts_named(self, pieces: Iterable[Tensor], *, is_decoded: bool) -> Iterator[Tensor]:
+        """Without `is_decoded`, the user gets the outputs as they are."""
+        if is_decoded and self._meaning.outputs == "other":
+            warn(
+                "This model's outputs are not in the labels' terms: its loss took them for something else, "
+                "such as a log rate or an embedding. Add that last step to the model, as in "
+                'nn.Sequential(model, head). If they need none, say so with outputs="logits", '
+                '"probabilities" or "amounts".'
+            )
+        yield from pieces
+        self._meaning.name_doubts()
 
     def as_tensor(self, output: Tensor) -> Tensor:
         if not self._probabilities:
@@ -88,8 +102,9 @@ class OutputDecoder:
     def _by_step(self, output: Tensor) -> Tensor:
         if self._future is None:
             return output
-        if output.ndim == 3 and output.shape[1] != self._future and self._task == "classification":
-            output = output.movedim(1, -1)  # as torch's own losses have the classes
+        if output.ndim == 3 and self._task == "classification":
+            fitting = [axis for axis in (-1, 1) if output.shape[-axis] == self._future]
+            output = output.movedim(self._meaning.axis_of(output, fitting or [-1]), -1)
         width, rest = divmod(output[0].numel(), self._future)
         if rest or (output.ndim > 2 and output.shape[1] != self._future):
             raise ValueError(
@@ -100,10 +115,23 @@ class OutputDecoder:
 
     def _chances(self, output: Tensor) -> Tensor:
         """One for each class, even from one logit; or one for each label."""
+        self._meaning.see_values(output)
         if self._task != "multilabel" and output.numel() > len(output):
-            return output if self._given else output.softmax(-1)
+            if output.shape[axis := self._class_axis(output)] > 1:
+                return output if self._given else output.softmax(axis)
+            yes = output if self._given else output.sigmoid()
+            return torch.cat([1 - yes, yes], axis)
         yes = output if self._given else output.sigmoid()
         return yes if self._task == "multilabel" else torch.stack([1 - yes.flatten(), yes.flatten()], 1)
+
+    def _class_axis(self, output: Tensor) -> int:
+        """Where training has not settled it, the sizes may."""
+        if output.ndim == 2 or self._meaning.class_axis:
+            return self._meaning.class_axis or -1
+        count = len(self._classes)
+        fitting = [axis for axis in (-1, 1) if output.shape[axis] >= max(2, count)]
+        exact = [axis for axis in fitting if output.shape[axis] == count]
+        return self._meaning.axis_of(output, exact or fitting or [-1])
 
     def _classes_for(self, chances: Tensor) -> Sequence[Any]:
         if len(self._classes) > chances.shape[1]:

@@ -82,6 +82,8 @@ class Schedule:
         changed = _changed_settings(first, saved, self._first)
         place, start = _place(saved), _place(self.scheduler.state_dict())
         differs = changed or _parts_differ(self.scheduler, first, saved, self._first)
+        if not own and self.interval == "step" and isinstance(self.scheduler, lr_scheduler.LambdaLR):
+            differs = False  # as in that release, the new function takes over after one update
         if differs and self.interval and place is not None and start is not None and start <= place:
             for _ in range(place - start):
                 self.step()

@@ -1,0 +1,128 @@
+"""Run by `torchrun FOLDER`, and alone for the expected values: each rank gets a part of every batch."""
+
+import json
+import os
+import sys
+from functools import partial
+from pathlib import Path
+
+import torch
+from torch import nn
+from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
+from torch.distributed.optim import ZeroRedundancyOptimizer
+from torch.nn.parallel import DistributedDataParallel
+from torch.utils.checkpoint import checkpoint
+
+import rowfeed as rf
+from tests.train.step.thawing import Thaw, frozen_first, with_loss
+from tests.training import batched, network, tensors, weights
+
+
+def rank():
+    return int(os.environ.get("RANK", -1))
+
+
+def trained(model, x=None, **options):
+    """The first rank has three rows of each batch, and the second five."""
+    own, y = tensors(40, classes=3)
+    part = {0: slice(3), 1: slice(3, None), -1: slice(None)}[rank()]
+    batches = [(x[part], y[part]) for x, y in batched(own if x is None else x, y, size=8)]
+    defaults = {"epochs": 3, "optimizer": partial(torch.optim.SGD, lr=0.1), "verbose": False}
+    rf.fit(model, batches, **defaults | options)
+    return weights(model).tolist()
+
+
+def wrapped(model):
+    return DistributedDataParallel(model) if rank() >= 0 else model
+
+
+def thawed(adds_group, **options):
+    model, optimizer = frozen_first(adds_group)
+    return trained(model, optimizer=optimizer, callbacks=[Thaw(adds_group)], **options)
+
+
+def thawed_after_wrapping():
+    model, optimizer = frozen_first(False)
+    parallel = wrapped(model)
+    return trained(parallel.requires_grad_(True), optimizer=optimizer)
+
+
+def tempered(wrap=lambda model: model):
+    model, loss, optimizer = with_loss(2.0 if rank() == 1 else 1.0)
+    return [*trained(wrap(model), loss=loss, optimizer=optimizer), loss.temperature.item()]
+
+
+def with_unused_weight():
+    model = network(3)
+    model.register_parameter("unused", nn.Parameter(torch.ones(1)))
+    optimizer = partial(torch.optim.AdamW, lr=0.01, weight_decay=1)
+    return trained(model, optimizer=optimizer, gradient_accumulation_steps=2)
+
+
+def sparse():
+    torch.manual_seed(0)
+    return trained(nn.Embedding(7, 3, sparse=True), torch.arange(40) % 7, gradient_accumulation_steps=2)
+
+
+def partly_wrapped():
+    model = network(3)
+    model[0] = wrapped(model[0])
+    return trained(model)
+
+
+class Recomputing(nn.Sequential):
+    reentrant = False
+
+    def forward(self, x):
+        return checkpoint(self[3], self[1](self[0](x)), use_reentrant=self.reentrant)
+
+
+def with_zero(folder):
+    def leg(epochs):
+        model, kind = network(3), torch.optim.Adam
+        optimizer = ZeroRedundancyOptimizer(model.parameters(), kind) if rank() >= 0 else kind
+        return trained(model, optimizer=optimizer, epochs=epochs, checkpoint=folder)
+
+    leg(1)
+    return leg(3)
+
+
+def runs(folder):
+    return {
+        "thawed": thawed(False),
+        "added": thawed(True, gradient_accumulation_steps=2),
+        "thawed after wrapping": thawed_after_wrapping(),
+        "loss": tempered(),
+        "loss beside DDP": tempered(wrapped),
+        "compiled DDP": trained(torch.compile(wrapped(network(3)), backend="eager")),
+        "partly wrapped": partly_wrapped(),
+        "unused": with_unused_weight(),
+        "sparse": sparse(),
+        "class weights": trained(network(3), class_weight=[1, 9, 3]),
+        "sum": trained(network(3), loss=nn.CrossEntropyLoss(reduction="sum")),
+        "recomputed": trained(Recomputing(*network(3))),
+        "ZeRO": with_zero(folder),
+    }
+
+
+def refusal(model):
+    try:
+        trained(model)
+    except (ValueError, RuntimeError) as error:
+        return str(error)
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    torch.distributed.init_process_group("gloo")
+    seen = {"runs": runs(folder / "ranks")}
+    reentrant = Recomputing(*network(3))
+    reentrant.reentrant = True
+    seen["refusals"] = [
+        refusal(FullyShardedDataParallel(network(3), device_id=torch.device("cpu"))),
+        refusal(fully_shard(network(3))),
+        refusal(reentrant),
+    ]
+    (folder / f"{rank()}.json").write_text(json.dumps(seen))
+    torch.distributed.barrier(torch.distributed.new_group())
+    torch.distributed.destroy_process_group()
