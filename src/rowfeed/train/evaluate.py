@@ -19,6 +19,7 @@ from rowfeed.train.loop.batches import (
     future_of,
     no_batches,
     schema_of,
+    schemas_of,
     start,
 )
 from rowfeed.train.loop.ranks import RankGroup, rank_group_for
@@ -67,7 +68,8 @@ def evaluate(
     """
     data = loader_within(data)
     known, schema = provenance_of(model), schema_of(data)
-    check_encoding(known.schema, schema, "this data")
+    for part in schemas_of(data):
+        check_encoding(known.schema, part, "this data")
     warn_of_raw_inputs(known, data, "this data")
     if step is None:
         check_not_raw(schema, data, "Without step=, evaluate")

@@ -23,6 +23,7 @@ from rowfeed.train.loop.batches import (
     max_tokens_of,
     ordering_loader,
     schema_of,
+    schemas_of,
     setting_of,
     source_of,
     training_batches,
@@ -49,6 +50,7 @@ from rowfeed.train.provenance import (
     classes_of,
     provenance_of,
     warn_of_raw_inputs,
+    warn_of_unlike_parts,
 )
 from rowfeed.train.step.calling import unwrapped
 from rowfeed.train.step.devices import Device, Precision, best_device, device_of, half_type, place
@@ -135,8 +137,11 @@ def fit(
         raise ValueError("checkpoint_every= needs a folder to save to. Pass checkpoint= too.")
     val = loader_within(val)
     known, schema = provenance_of(model), schema_of(train)
-    check_encoding(known.schema if known.trained else None, schema, "this data", _RETRAINING)
-    check_encoding(schema or known.schema, schema_of(val), "the validation data")
+    for part in (parts := schemas_of(train)):
+        check_encoding(known.schema if known.trained else None, part, "this data", _RETRAINING)
+    warn_of_unlike_parts(parts)
+    for part in schemas_of(val):
+        check_encoding(schema or known.schema, part, "the validation data")
     warn_of_raw_inputs(known, train, "this data")
     warn_of_raw_inputs(known, val, "the validation data")
     if step is None:

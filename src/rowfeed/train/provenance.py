@@ -61,6 +61,15 @@ def check_encoding(expected: Schema | None, found: Schema | None, what: str, oth
         )
 
 
+def warn_of_unlike_parts(schemas: list[Schema]) -> None:
+    """A warning, since each part may be meant to have statistics of its own."""
+    if difference := next(filter(None, (schemas[0].difference(other) for other in schemas[1:])), None):
+        warn(
+            f"The parts of the training data are encoded differently, in {difference}. Read the later ones "
+            "with like= the first, or pass all the files to one reader."
+        )
+
+
 def warn_of_raw_inputs(known: Provenance, data: object, what: str, *, is_raw: bool = False) -> None:
     """A warning, since the data may have been changed beforehand, or the code may only augment."""
     if known.changed_inputs and (is_raw or (schema_of(data) and not changes_batches(data))):

@@ -212,8 +212,11 @@ def test_the_encoding_of_a_concatenation_is_remembered_and_checked(tmp_path):
         with pytest.raises(rf.DataError, match="like="):
             call(model, DataLoader(ConcatDataset([unlike, unlike]), 8))
     for given in (ConcatDataset([alike, unlike]), rf.Loader(Subset(unlike, range(9)))):
-        with pytest.raises(rf.DataError, match="like="):
-            rf.predict(model, given)
+        for call in (rf.fit, rf.evaluate, rf.predict):
+            with pytest.raises(rf.DataError, match="like="):
+                call(model, given)
+    with pytest.warns(rf.DataWarning, match="parts of the training data.*like="):
+        rf.fit(rf.models.default(data), ConcatDataset([alike, unlike]), verbose=False)
 
 
 def test_each_module_gets_its_mode_back_through_its_own_train():
