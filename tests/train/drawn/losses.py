@@ -21,7 +21,9 @@ MODULES = {
 
 def function_of(draw):
     if draw.formula == "nll_of_log":
-        return lambda output, y, **options: functional.nll_loss(output.log(), y, **options)
+        # The default loss scales probabilities to add up to 1, which matters only along a wrong axis.
+        function = functional.cross_entropy if draw.form == "default" else functional.nll_loss
+        return lambda output, y, **options: function(output.log(), y, **options)
     return getattr(functional, draw.formula)
 
 

@@ -5,22 +5,28 @@ from rowfeed.train.step.optimization import Trainer
 
 
 class Idleness:
-    """One warning a run. With `may_steer`, a callback may set the rate at any batch."""
+    """One warning a run. With `may_steer`, a callback may set the rate at any batch.
+
+    `before` sums up the weights as the epoch began.
+    """
 
     def __init__(self, trainer: Trainer, *, may_steer: bool) -> None:
         self._trainer, self._may_steer = trainer, may_steer
-        self._before: list[float] | None = None
+        self.before: list[float] | None = None
         self._is_named = False
 
     def begin_epoch(self, epoch: int) -> None:
+        self.check_rate(epoch)
+        self.before = self._trainer.trained.summary()
+
+    def check_rate(self, epoch: int) -> None:
         """An epoch may take hours, so a rate that cannot change in it is named now."""
         schedule = self._trainer.schedule
         if not (self._may_steer or (schedule and schedule.interval == "step")) and self._has_no_rate():
             self._name(f"Epoch {epoch + 1} runs at a learning rate of 0, and so changes no weight.")
-        self._before = None if self._is_named else self._trainer.trained.summary()
 
     def finish_epoch(self, epoch: int) -> None:
-        if self._before and self._before == self._trainer.trained.summary():
+        if self.before and self.before == self._trainer.trained.summary():
             cause = (
                 "Its learning rate was 0."
                 if self._has_no_rate()

@@ -33,6 +33,7 @@ class TrainingRun(RunState):
     checkpoint_every: int | None
 
     def __post_init__(self) -> None:
+        self.idleness = Idleness(self.trainer, may_steer=self.hooks.each_batch)
         if keeper := self.hooks.keeper:
             if self.folder:
                 raise ValueError(
@@ -53,7 +54,6 @@ class TrainingRun(RunState):
         self.hooks.call("on_train_begin", {})
         self.trainer.begin(self.last_epoch, self.epochs.length)
         self.modes.begin()
-        self._idleness = Idleness(self.trainer, may_steer=self.hooks.each_batch)
         if self.folder:
             self.check_savable()
         if state:
@@ -71,7 +71,7 @@ class TrainingRun(RunState):
     def begin_epoch(self) -> None:
         if not self.epochs.step:
             self.enter_epoch()
-            self._idleness.begin_epoch(self.epoch)
+            self.idleness.begin_epoch(self.epoch)
             self.learning_rate = self.trainer.learning_rate
             self.monitor.begin_epoch()
 
@@ -108,7 +108,7 @@ class TrainingRun(RunState):
         self.trainer.finish_steps()
         self.rank_group.close_vote()
         self.check_weights()
-        self._idleness.finish_epoch(self.epoch)
+        self.idleness.finish_epoch(self.epoch)
         return {"learning_rate": self.learning_rate, **self.monitor.figures(self.epochs.waited)}
 
     def validate(self) -> dict[str, float]:

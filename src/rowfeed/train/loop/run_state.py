@@ -13,6 +13,7 @@ from rowfeed.errors import DataError, quoted
 from rowfeed.schema.schema import Schema
 from rowfeed.train.loop.epochs import Epochs
 from rowfeed.train.loop.hooks import Hooks
+from rowfeed.train.loop.idleness import Idleness
 from rowfeed.train.loop.randomness import random_state, seed_all, set_random_state
 from rowfeed.train.loop.ranks import RankGroup
 from rowfeed.train.loop.stock_loaders import generator_states, restore_loader
@@ -69,6 +70,7 @@ class RunState:
     rank_group: RankGroup
     monitor: Monitor
     folder: Path | None
+    idleness: Idleness = field(init=False)
     history: History = field(default_factory=History)
     epoch: int = 0
     steps: int = 0
@@ -178,6 +180,7 @@ class RunState:
             "last_epoch": self.last_epoch,
             "task": self.meaning.task,
             "meaning": self.meaning.state_dict(),
+            "summary": self.idleness.before,
             "modes": self.modes.state_dict(),
             "learning_rate": self.learning_rate,
             "history": self.history,
@@ -228,6 +231,9 @@ class RunState:
         if "meaning" in state:  # which release 0.1 lacks, with the modes
             self.meaning.load_state_dict(state["meaning"])
             self.modes.load_state_dict(state["modes"], within_epoch=bool(self.epochs.step))
+        if self.epochs.step:
+            self.idleness.before = state.get("summary")
+            self.idleness.check_rate(self.epoch)
         self.hooks.load_state_dict(state["callbacks"])
         self.stopped = self.stopped and not self.hooks.has_more_patience
         if any(rank.get("stopping") for rank in ranks):

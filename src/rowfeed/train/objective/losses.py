@@ -80,7 +80,7 @@ class LossForm:
         inner = inner_class_loss(recording)
         if inner and isinstance(ignored := inner.keywords.get("ignore_index"), int):
             self.ignored = ignored
-        if inner and (inner.keywords["reduction"] == "mean" or inner.result is result):
+        if inner and (inner.keywords["reduction"] == "mean" or recording.is_multiple(result, inner.result)):
             self._inner_weights = inner.keywords.get("weight")
         if result.ndim or not (last := recording.last_reduction(result, len(y))):
             return

@@ -71,13 +71,13 @@ class Objective:
 
     def _by_label(self, output: Tensor, y: Tensor, w: Tensor | None, given_y: Tensor) -> Outcome:
         shaped, form, rows = self.shaping(output, y, given_y), self.loss, len(y)
-        weights, loss = self._weights(y, shaped, w, given_y), None
-        function = shaped.function if weights is None else form.unreduced(shaped.function)
+        is_weighed, loss = w is not None or self._class_weights is not None, None
+        function = form.unreduced(shaped.function) if is_weighed else shaped.function
         if form.is_unseen:
             loss = watched(function, shaped.scores, shaped.target, form, self.meaning)
             shaped = self.shaping(output, y, given_y)  # as the loss may have shown another task
         _, scores, target, by_class, _ = shaped
-        parts = self._parts(shaped, given_y)
+        parts, weights = self._parts(shaped, given_y), self._weights(y, shaped, w, given_y)
         labels = target.numel() // (scores.shape[1] if shaped.has_shares else 1)
         mass = on_host(parts.sum()) if parts is not None and form.mean_of == "counted labels" else labels
         if not isinstance(mass, Tensor) and not mass:

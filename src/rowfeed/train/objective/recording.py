@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 _SUMS_AND_SIGNS = {"add", "sub", "neg", "float", "to", "squeeze"}
+_SCALINGS = {"mul", "div", "truediv", "view", "reshape", "flatten", "float", "to", "squeeze"}
 _MASKINGS = {"masked_select", "index_select"}
 
 
@@ -48,6 +49,13 @@ class Recording(TorchFunctionMode):
         Of a sum beside a mean it is the mean. A division may be by any count, and so ends the search.
         """
         return self._reduction(value, rows, len(self.calls))
+
+    def is_multiple(self, value: Tensor, of: Tensor) -> bool:
+        """Whether `value` is `of`, but for its shape and a constant factor."""
+        for call in reversed(self.calls):
+            if value is not of and call.result is value and call.name in _SCALINGS and len(call.tensors) == 1:
+                value = call.tensors[0]
+        return value is of
 
     def picks(self, labels: Tensor) -> Literal["by mask", "by place"] | None:
         """How it chose among values: `by place` is for a part of the labels, as in shifting them."""

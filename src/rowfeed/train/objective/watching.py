@@ -21,11 +21,12 @@ def watched(function: Loss, output: Tensor, y: Tensor, form: LossForm, meaning: 
         loss = function(output, y)
     form.learn(recording, loss, y)
     with torch.no_grad():
-        form.given_as = _taken_as(recording, output)
+        form.given_as = _inner_takes(recording, 0, output)
         if meaning.task == "regression" and output.shape == y.shape:
-            if form.given_as == "a score for each class":
+            takes = form.given_as or _inner_takes(recording, 1, y)
+            if takes == "a score for each class":
                 meaning.task = "classification"
-            elif form.given_as in ("logits", "probabilities"):
+            elif takes in ("logits", "probabilities"):
                 meaning.task = binary_task(output, y)
             elif ending_of(output) != "Sigmoid" and _is_least_elsewhere(recording, loss, output, y):
                 meaning.conclude("other")
@@ -37,11 +38,11 @@ def watched(function: Loss, output: Tensor, y: Tensor, form: LossForm, meaning: 
     return loss
 
 
-def _taken_as(recording: Recording, output: Tensor) -> Takes | None:
-    """What the first of torch's losses takes that was given the output itself, at most turned or clamped."""
+def _inner_takes(recording: Recording, place: int, value: Tensor) -> Takes | None:
+    """What the first of torch's losses takes that got `value` at this place, at most turned or clamped."""
     for call in recording.calls:
         takes = takes_of(call.function)
-        if takes and call.tensors and _is_same(call.tensors[0], output):
+        if takes and call.tensors[place:] and _is_same(call.tensors[place], value):
             return takes
     return None
 
@@ -70,10 +71,9 @@ def _scores_other_classes(recording: Recording, output: Tensor, y: Tensor) -> bo
 
 def _is_least_elsewhere(recording: Recording, loss: Tensor, output: Tensor, y: Tensor) -> bool:
     """Whether the loss prefers another output to the labels themselves, as one on a log rate does."""
+    step = y.where(y != 0, 1) / 2
     try:
-        exact, *others = (
-            recording.replayed(loss, output, y * factor).mean().item() for factor in (1.0, 0.5, 1.5)
-        )
+        exact, *others = (recording.replayed(loss, output, y + n * step).mean().item() for n in (0, -1, 1))
     except Exception:  # other values may give other shapes, or be refused
         return False
     return any(other < exact - 1e-4 * (1 + abs(exact)) for other in others)

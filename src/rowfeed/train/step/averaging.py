@@ -63,6 +63,9 @@ class Averaging:
 
     def finish(self, weights: list[Tensor], *, was_postponed: bool) -> None:
         """Average what DDP has not. A weight with a gradient on no rank keeps None, or it would decay."""
+        for wrapper in self._wrappers if was_postponed else ():
+            if wrapper.find_unused_parameters:  # or it would expect these weights' gradients in its next pass
+                wrapper.reducer._get_local_used_map().zero_()
         weights = [
             one for one in weights if one.requires_grad and (was_postponed or one not in self._covered)
         ]
