@@ -38,7 +38,8 @@ from rowfeed.train.provenance import (
 )
 from rowfeed.train.step.calling import undistributed, unwrapped
 from rowfeed.train.step.devices import Device, Precision, half_type, place
-from rowfeed.train.step.step import Step, UserStep
+from rowfeed.train.step.own_step import UserStep
+from rowfeed.train.step.step import Step
 
 
 @checked

@@ -57,8 +57,9 @@ from rowfeed.train.step.devices import Device, Precision, best_device, device_of
 from rowfeed.train.step.modes import Modes
 from rowfeed.train.step.optimization import Trainer
 from rowfeed.train.step.optimizers import OptimizerChoice, OptimizerOptions, SchedulerChoice
+from rowfeed.train.step.own_step import UserStep
 from rowfeed.train.step.schedules import Interval
-from rowfeed.train.step.step import Step, UserStep
+from rowfeed.train.step.step import Step
 
 _RETRAINING = " To train the model on a new encoding on purpose, first: del model.rowfeed_provenance"
 
@@ -117,7 +118,7 @@ def fit(
         class_axis: Where the classes lie in an output for each token: 1 or -1. The shapes mostly tell.
         class_weight: "balanced", or a weight for each class. It applies to training only.
         metrics: Names such as "auc" or "f1", and torchmetrics objects, beside the task's own figures.
-        step: `step(model, batch)` returns the loss, in place of `loss(model(x), y)`.
+        step: `step(model, batch)` returns the loss, a mean, in place of `loss(model(x), y)`.
         optimizer: A torch optimizer, or its class. By default Adam, at `learning_rate` or else 0.001.
         scheduler: A torch scheduler, or a function that makes one from the optimizer.
         scheduler_interval: "epoch" or "step". By default "epoch", but "step" for one-cycle and cyclic ones.

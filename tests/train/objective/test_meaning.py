@@ -127,7 +127,8 @@ def test_a_step_may_return_probabilities(data):
     [
         ({"outputs": "probabilities", "loss": nn.BCEWithLogitsLoss()}, "does not suit this loss"),
         ({"outputs": "logits", "loss": nn.BCELoss()}, "does not suit this loss"),
-        ({"outputs": "probabilities"}, "taken for amounts"),
+        ({"outputs": "logits"}, "taken for amounts"),
+        ({"outputs": "probabilities"}, "must lie from 0 to 1"),
         ({"outputs": "chances"}, "logits"),
         ({"class_axis": 2}, "class_axis"),
     ],
@@ -218,6 +219,7 @@ def test_labels_of_another_kind_get_no_accuracy():
         (lambda output, y: (output.exp() - y * output).mean(), False),
         (lambda output, y: functional.mse_loss(output, y.log()), False),
         (lambda output, y: functional.mse_loss(output.log(), y.log()), True),
+        (lambda output, y: functional.mse_loss(output, y) + 9 * output.square().mean(), True),
         (lambda output, y: torch.max(0.9 * (y - output), 0.1 * (output - y)).mean(), True),
     ],
 )
@@ -311,3 +313,67 @@ def test_the_positive_class_is_named_and_the_advice_works(write, capsys):
         rf.evaluate(model, data, metrics=["recall"])
     data = rf.read_csv(path, label="y", classes=["ok", "fraud"])
     assert rf.fit(nn.Linear(1, 2), data, **options)["recall"][-1] == 0
+
+
+@pytest.mark.parametrize("squash", [torch.sigmoid, lambda output: output.detach().sigmoid()])
+def test_what_a_step_makes_of_the_output_is_not_taken_for_the_models(squash, data, tmp_path):
+    def step(model, batch):
+        output = model(batch[0])[:, 0]
+        return functional.binary_cross_entropy_with_logits(output, batch[1].float()), squash(output), batch[1]
+
+    model = nn.Linear(3, 1)
+    assert rf.fit(model, data, data, step=step, outputs="probabilities", **QUICK)["val_accuracy"][-1] > 0.95
+    torch.testing.assert_close(
+        rf.predict(model, data, probabilities=True)[:, 1:], model(data[:][0]).sigmoid()
+    )
+
+
+def test_what_a_model_remembers_is_held_against_what_it_gives_now(data):
+    model, (x, y) = ending_in("Softmax"), data[:]
+    rf.fit(model, data, outputs="probabilities", **QUICK)
+    del model[1]
+    torch.testing.assert_close(rf.predict(model, data, probabilities=True), model(x).softmax(1))
+    assert rf.evaluate(model, data)["loss"] == approx(functional.cross_entropy(model(x), y).item())
+    assert rf.fit(model, data, **QUICK)["loss"][-1] < 0.1
+    with pytest.warns(rf.DataWarning, match="lie from 0 to 1"):
+        rf.predict(model.append(nn.Softmax(1)), data, probabilities=True)
+
+
+def test_a_model_that_squashes_only_in_evaluation_is_named(data):
+    class Squashing(nn.Linear):
+        def forward(self, x):
+            return super().forward(x) if self.training else super().forward(x).sigmoid()
+
+    with pytest.warns(rf.DataWarning, match="lie from 0 to 1"):
+        rf.fit(Squashing(3, 1), data, data, **QUICK)
+
+
+def ordinal(output, y):
+    return functional.binary_cross_entropy_with_logits(output, (y[:, None] > torch.arange(3)).float())
+
+
+def contrastive(output, y):
+    return (torch.cdist(output, output) * (y[:, None] == y)).mean() + output.square().mean()
+
+
+@pytest.mark.parametrize(
+    ("loss", "outputs", "is_known"),
+    [
+        (ordinal, 3, False),
+        (contrastive, 3, False),
+        (lambda output, y: (output - y).square().mean(), 1, False),
+        (lambda output, y: functional.softplus(output * (1 - 2 * y)).mean(), 1, True),
+        (lambda output, y: (output.softmax(1) * (1 - torch.eye(3))[y]).sum(1).mean(), 3, True),
+        (lambda output, y: functional.cross_entropy(output, y[: len(output)]), 3, True),
+        (nn.MultiMarginLoss(), 3, True),
+    ],
+)
+def test_accuracy_needs_a_loss_that_prefers_the_labels_own_output(loss, outputs, is_known):
+    history = rf.fit(network(outputs), batched(*tensors(classes=max(2, outputs))), loss=loss, verbose=False)
+    assert ("accuracy" in history) == is_known
+
+
+def test_an_output_with_time_first_gets_no_accuracy():
+    logits, y = tokens(4, -1)
+    loss = lambda output, y: functional.cross_entropy(output.permute(1, 2, 0), y)  # noqa: E731
+    assert list(rf.evaluate(nn.Identity(), [(logits.transpose(0, 1), y)], loss=loss)) == ["loss"]

@@ -43,6 +43,14 @@ def assert_one_step(batches, expected, *, outputs=3, is_sum=False, **options):
         (lambda output, y: cross_entropy(output, y, reduction="none").square().mean(), False),
         (lambda output, y: cross_entropy(output, y, reduction="none")[y >= 0].mean(), False),
         (lambda output, y: cross_entropy(output, y, reduction="sum") / (y >= 0).sum(), False),
+        (lambda output, y: cross_entropy(output, y, reduction="sum") / len(y), False),
+        (lambda output, y: cross_entropy(output, y, reduction="sum") / int((y >= 0).sum()), False),
+        (lambda output, y: cross_entropy(output[y > 0], y[y > 0]), False),
+        (lambda output, y: cross_entropy(output / 3, y, reduction="sum") / 2, True),
+        (
+            lambda output, y: -(output.log_softmax(1)[torch.arange(len(y)), y.clamp_min(0)] * (y >= 0)).sum(),
+            True,
+        ),
         (nn.CrossEntropyLoss(reduction="sum"), True),
         (partial(cross_entropy, reduction="sum"), True),
         (lambda output, y: cross_entropy(output, y, reduction="sum"), True),
@@ -58,6 +66,13 @@ def test_accumulated_batches_are_one_batch(loss, is_sum, size):
     "loss",
     [
         lambda output, y: (output - y).square().sum() / len(y),
+        lambda output, y: ((output - y).square() / len(y)).sum(),
+        lambda output, y: (output - y).square().sum() * (16 / len(y)),
+        lambda output, y: ((output - y)[:, None] * torch.arange(7)).abs().mean(0).sum(),
+        lambda output, y: (output - y).square().mean() * torch.ones(1),
+        lambda output, y: ((output - y).square().mean() * torch.ones(1)).sum(),
+        lambda output, y: (output - y)[y > 0].square().mean(),
+        lambda output, y: ((output - y).square() * y.abs()).sum() / y.abs().sum(),
         lambda output, y: 1 / len(y) * (output - y).square().sum(),
         lambda output, y: torch.stack([(output - y).abs().mean(), (output - y).square().mean()]).sum(),
         lambda output, y: sum([(output - y).abs().mean(), (output - y).square().mean()]),
@@ -165,3 +180,57 @@ def test_ignored_answers_count_in_no_figure():
     assert figures["auc"] == approx(sum(one["auc"] for one in each) / 4)
     assert figures["f1"] == approx(sum(one["f1"] for one in each) / 4)
     assert figures["accuracy"] == approx(((x > 0) == y).sum().item() / 320)
+
+
+def padded_tokens():
+    x, y = tensors(64, classes=3)
+    return x.reshape(8, 8, 4), y.reshape(8, 8).where(torch.arange(8) <= torch.arange(8)[:, None], 0)
+
+
+def masked_by_hand(output, y):
+    mask = y != 0
+    return (cross_entropy(output.transpose(1, 2), y, reduction="none") * mask).sum() / mask.sum()
+
+
+def shifted(output, y):
+    return cross_entropy(output[:, :-1].transpose(1, 2), y[:, 1:], ignore_index=0)
+
+
+@pytest.mark.parametrize("loss", [masked_by_hand, shifted])
+def test_a_loss_that_counts_its_tokens_itself_is_weighed_by_that_count(loss):
+    x, y = padded_tokens()
+    assert_one_step(batched(x, y, size=3), lambda model: loss(model(x), y), loss=loss)
+
+
+def test_padding_that_a_loss_masks_by_hand_counts_in_no_figure():
+    batches = batched(*padded_tokens(), size=3)
+    expected = rf.evaluate(network(3), batches, loss=nn.CrossEntropyLoss(ignore_index=0))
+    assert rf.evaluate(network(3), batches, loss=masked_by_hand) == approx(expected)
+
+
+def test_a_step_over_tokens_is_named_and_the_advice_works():
+    x, y = partly_ignored()
+    batches, expected = batched(x, y, size=7), lambda model: cross_entropy(model(x), y)
+
+    def whole(model, batch):
+        output = model(batch[0])
+        return cross_entropy(output, batch[1]), output, batch[1]
+
+    def counting(model, batch):
+        return {"loss": whole(model, batch)[0], "mean_of": (batch[1] >= 0).sum()}
+
+    with pytest.warns(rf.DataWarning, match='"mean_of": count'):
+        rf.fit(network(3), batches[2:4], step=lambda *given: whole(*given)[0], gradient_accumulation_steps=2)
+    for step in (whole, counting):
+        assert_one_step(batches, expected, step=step)
+
+
+@pytest.mark.parametrize("reduction", ["mean", "none"])
+def test_weights_of_1_change_nothing_in_a_scaled_loss(reduction):
+    class Scaled(nn.CrossEntropyLoss):
+        def forward(self, output, y):
+            return 1.5 * super().forward(output, y)
+
+    (x, y), loss = partly_ignored(), Scaled(WEIGHTS, reduction=reduction)
+    expected = lambda model: 1.5 * cross_entropy(model(x), y, WEIGHTS)  # noqa: E731
+    assert_one_step(batched(x, y, torch.ones(64), size=7), expected, loss=loss)

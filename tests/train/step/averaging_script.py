@@ -47,6 +47,18 @@ def thawed_after_wrapping():
     return trained(parallel.requires_grad_(True), optimizer=optimizer)
 
 
+class SometimesScaled(nn.Sequential):
+    """Only the batch that ends each epoch, with an update of its own, uses `scale`."""
+
+    def __init__(self):
+        super().__init__(network(3))
+        self.scale, self.calls = nn.Parameter(torch.ones(1)), 0
+
+    def forward(self, x):
+        self.calls += 1
+        return super().forward(x) * (1 if self.calls % 5 else self.scale)
+
+
 def tempered(wrap=lambda model: model):
     model, loss, optimizer = with_loss(2.0 if rank() == 1 else 1.0)
     return [*trained(wrap(model), loss=loss, optimizer=optimizer), loss.temperature.item()]
@@ -97,6 +109,7 @@ def runs(folder):
         "compiled DDP": trained(torch.compile(wrapped(network(3)), backend="eager")),
         "partly wrapped": partly_wrapped(),
         "unused": with_unused_weight(),
+        "used in the tail": trained(SometimesScaled(), gradient_accumulation_steps=2),
         "sparse": sparse(),
         "class weights": trained(network(3), class_weight=[1, 9, 3]),
         "sum": trained(network(3), loss=nn.CrossEntropyLoss(reduction="sum")),

@@ -103,7 +103,7 @@ def test_another_rate_is_named_and_the_advice_works(tmp_path):
 def test_another_interval_is_named(tmp_path):
     halving = lambda optimizer: schedulers.ExponentialLR(optimizer, 0.5)  # noqa: E731
     run(halving, 1, checkpoint=tmp_path)
-    with pytest.warns(rf.DataWarning, match='had scheduler_interval="epoch"'):
+    with pytest.warns(rf.DataWarning, match="took 1 step an epoch in the saved run, and takes 4 now"):
         run(halving, 2, checkpoint=tmp_path, scheduler_interval="step")
 
 
@@ -163,3 +163,47 @@ def test_a_schedule_that_cannot_be_saved_is_refused_at_the_start(tmp_path):
     with pytest.raises(TypeError, match="must have state_dict"):
         run(Stateless(), checkpoint=tmp_path, step=lambda *_: pytest.fail("it ran"))
     assert run(Stateless())["epoch"] == [1, 2, 3]
+
+
+@pytest.mark.parametrize("name", ["cosine", "one cycle"])
+def test_a_schedule_that_is_fitted_to_another_accumulation_keeps_its_place(name, tmp_path):
+    def rates(group, epochs, **options):
+        def make(optimizer):
+            updates = 4 * STEPS // group
+            return LENGTHENED[name](optimizer, updates if name == "cosine" else updates // STEPS)
+
+        return run(make, epochs, gradient_accumulation_steps=group, scheduler_interval="step", **options)
+
+    rates(1, 2, checkpoint=tmp_path)
+    assert rates(2, 4, checkpoint=tmp_path)["learning_rate"][2:] == approx(rates(2, 4)["learning_rate"][2:])
+
+
+def test_a_callbacks_cuts_that_a_new_schedule_replaces_are_named(tmp_path):
+    def leg(length, epochs):
+        cuts = rf.callbacks.ReduceLROnPlateau("loss", patience=0, min_delta=9)
+        run(
+            lambda optimizer: schedulers.PolynomialLR(optimizer, length),
+            epochs,
+            callbacks=[cuts],
+            checkpoint=tmp_path,
+        )
+
+    leg(4, 2)
+    leg(4, 3)
+    with pytest.warns(rf.DataWarning, match="a callback had changed rates"):
+        leg(6, 4)
+
+
+def test_another_switch_of_the_optimizer_is_named(tmp_path):
+    def leg(epochs, amsgrad):
+        optimizer = lambda weights, lr: torch.optim.Adam(weights, lr, amsgrad=amsgrad)  # noqa: E731
+        run(
+            lambda made: schedulers.PolynomialLR(made, epochs),
+            epochs,
+            optimizer=optimizer,
+            checkpoint=tmp_path,
+        )
+
+    leg(2, False)
+    with pytest.warns(rf.DataWarning, match="began with amsgrad=False"):
+        leg(3, True)

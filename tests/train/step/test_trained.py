@@ -180,3 +180,62 @@ def test_a_state_that_cannot_be_saved_is_refused_before_the_first_step(tmp_path)
     callback.state_dict = lambda: {"lock": object()}
     with pytest.raises(TypeError, match="callbacks/Callback"):
         run(network(3), callback, checkpoint=tmp_path, step=lambda *_: pytest.fail("it ran"))
+
+
+def test_a_group_that_is_added_starts_without_gradients():
+    def trained(is_frozen):
+        model, optimizer = frozen_first(True)
+        run(model.requires_grad_(True) if not is_frozen else model, Thaw(True), optimizer=optimizer)
+        return model
+
+    assert_alike(trained(False), trained(True), 0)
+
+
+def test_weights_that_cannot_train_are_left_alone(tmp_path):
+    model = network(3)
+    model.codes = nn.Parameter(torch.ones(3, dtype=torch.int8), requires_grad=False)
+    assert run(model, checkpoint=tmp_path)["epoch"] == [1, 2, 3, 4]
+
+
+def test_a_teacher_that_gets_no_gradient_raises_no_doubt():
+    class Distilling(nn.Linear):
+        def forward(self, output, y):
+            with torch.no_grad():
+                taught = super().forward(output)
+            return nn.functional.cross_entropy(output, y) + (output - taught).square().mean()
+
+    assert run(network(3), loss=Distilling(3, 3))["epoch"] == [1, 2, 3, 4]
+
+
+def test_a_callback_may_have_no_state_before_its_first_epoch(tmp_path):
+    class Best(rf.callbacks.Callback):
+        def on_train_begin(self, logs):
+            self.losses = []
+
+        def on_epoch_end(self, epoch, logs):
+            self.losses.append(logs["loss"])
+
+        def state_dict(self):
+            return {"best": min(self.losses)}
+
+    assert run(network(3), Best(), checkpoint=tmp_path)["epoch"] == [1, 2, 3, 4]
+
+
+def test_layers_from_a_model_in_evaluation_mode_train_in_a_new_one():
+    loaded = network(3, dropout=0.5).eval()
+    model = nn.Sequential(loaded[0].requires_grad_(False), loaded[1], loaded[2], nn.Linear(8, 3))
+    run(model)
+    assert model[2].training
+
+
+def test_a_frozen_recurrent_layer_can_pass_gradients_on_a_gpu():
+    class Recurrent(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first, self.rnn = nn.Linear(4, 4), nn.GRU(4, 3).requires_grad_(False).eval()
+
+        def forward(self, x):
+            assert self.rnn.training == self.training  # or cuDNN refuses the backward pass
+            return self.rnn(self.first(x)[None])[0][0]
+
+    run(Recurrent())

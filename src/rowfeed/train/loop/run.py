@@ -109,6 +109,7 @@ class TrainingRun(RunState):
         self.rank_group.close_vote()
         self.check_weights()
         self.idleness.finish_epoch(self.epoch)
+        self.meaning.name_doubts()
         return {"learning_rate": self.learning_rate, **self.monitor.figures(self.epochs.waited)}
 
     def validate(self) -> dict[str, float]:

@@ -89,8 +89,8 @@ class RunState:
 
     def check_savable(self) -> None:
         """Now, and not after the first epoch. All ranks call this together."""
-        state = {"model": plain_state(self.model)}
-        with suppress(AttributeError):  # a callback may have no state before its first epoch
+        state = {"model": plain_state(self.model), "loss": self.trainer.trained.loss_state()}
+        with suppress(Exception):  # a callback may have no state before its first epoch
             state["callbacks"] = self.hooks.state_dict()
         self.trainer.join_states()
         self.rank_group.on_leader(lambda: check_storable(state | {"trainer": self.trainer.state_dict()}))
@@ -101,6 +101,7 @@ class RunState:
             "random": random_state(self.step.device),
             "tally": self.epoch_metrics.state_dict(),
             "position": self.epochs.state_dict(),
+            "loss": self.trainer.trained.loss_state(),
             "pace": [self.monitor.rows, self.monitor.elapsed],
             "validation generators": generator_states(self.validation and self.validation.batches),
         }
@@ -144,10 +145,9 @@ class RunState:
         """From its first step on, the model refuses data that is encoded differently."""
         known, meaning = provenance_of(self.model), self.meaning
         known = replace(known, schema=self.schema or known.schema, task=meaning.task, trained=True)
-        remember(
-            self.model,
-            replace(known, gives_probabilities=meaning.gives_probabilities, **meaning.state_dict()),
-        )
+        if meaning.is_of_model:
+            known = replace(known, gives_probabilities=meaning.gives_probabilities, **meaning.state_dict())
+        remember(self.model, known)
 
     def weights(self) -> list[Any]:
         """A lazy layer has none before its first batch."""
@@ -179,7 +179,7 @@ class RunState:
             "schema": self.schema and self.schema.to_json(),
             "last_epoch": self.last_epoch,
             "task": self.meaning.task,
-            "meaning": self.meaning.state_dict(),
+            "meaning": self.meaning.state_dict() if self.meaning.is_of_model else {},
             "summary": self.idleness.before,
             "modes": self.modes.state_dict(),
             "learning_rate": self.learning_rate,
@@ -234,6 +234,7 @@ class RunState:
         if self.epochs.step:
             self.idleness.before = state.get("summary")
             self.idleness.check_rate(self.epoch)
+        self.trainer.trained.load_loss_state(own.get("loss", {}))
         self.hooks.load_state_dict(state["callbacks"])
         self.stopped = self.stopped and not self.hooks.has_more_patience
         if any(rank.get("stopping") for rank in ranks):

@@ -2,18 +2,23 @@
 
 import copy
 import inspect
+import math
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any, Literal, TypeAlias
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from rowfeed.schema.features.media.mask import IGNORED
-from rowfeed.train.objective.recording import Call, Recording, is_sum
+from rowfeed.train.objective.divisors import divisor, is_sum
+from rowfeed.train.objective.recording import Recording
 
 Loss: TypeAlias = Callable[[Tensor, Tensor], Tensor]
 Takes: TypeAlias = Literal["a score for each class", "logits", "probabilities", "amounts"]
+MeanOf: TypeAlias = Literal["rows", "labels", "counted labels", "its own count"]
+"""A loss that masks or weighs by hand has its own count, which is read from its calls on every batch."""
 
 _TORCH_LOSSES: list[tuple[type[nn.Module], Any, Takes]] = [
     (nn.CrossEntropyLoss, functional.cross_entropy, "a score for each class"),
@@ -49,10 +54,12 @@ class LossForm:
         self.reduction = self._setting("reduction") or "mean"
         self.sums = self.reduction == "sum"
         self.ignored: int = ignored if isinstance(ignored := self._setting("ignore_index"), int) else IGNORED
-        self.mean_of: Literal["rows", "labels", "counted labels"] = (
-            "rows" if self.reduction == "batchmean" else "counted labels"
-        )
+        self.mean_of: MeanOf = "rows" if self.reduction == "batchmean" else "counted labels"
         self._inner_weights: Tensor | None = None
+
+    @property
+    def is_watched(self) -> bool:
+        return self.is_unseen or self.mean_of == "its own count"
 
     @property
     def class_weights(self) -> Tensor | None:
@@ -75,20 +82,20 @@ class LossForm:
             return function  # type: ignore[no-any-return]
         return partial(self._plain, reduction="none") if self._takes_reduction else self.function
 
-    def learn(self, recording: Recording, result: Tensor, y: Tensor) -> None:
-        self.is_unseen = False
-        inner = inner_class_loss(recording)
-        if inner and isinstance(ignored := inner.keywords.get("ignore_index"), int):
+    def learn(self, recording: Recording) -> None:
+        """A loss of 0 or NaN tells too little, so the next batch is watched too."""
+        result, inner = recording.result, recording.class_loss()
+        self.is_unseen = not 0 < result.abs().sum() < math.inf
+        if (padding := _padding(recording)) is not None:
+            self.ignored = padding
+        elif inner and isinstance(ignored := inner.keywords.get("ignore_index"), int):
             self.ignored = ignored
-        if inner and (inner.keywords["reduction"] == "mean" or recording.is_multiple(result, inner.result)):
+        if inner and (inner.keywords["reduction"] == "mean" or recording.is_multiple_of(inner.result)):
             self._inner_weights = inner.keywords.get("weight")
-        if result.ndim or not (last := recording.last_reduction(result, len(y))):
+        if result.numel() > 1 or (result.ndim and len(recording.y) == 1):
             return
-        self.sums = self.sums or is_sum(last)
-        if last.keywords.get("reduction") == "batchmean":
-            self.mean_of = "rows"
-        elif last.name == "mean" and not recording.picks(y):
-            self.mean_of = "rows" if last.tensors[0].numel() == len(y) < y.numel() else "labels"
+        self.sums = self.sums if self.is_unseen or not recording.calls else is_sum(recording)
+        self.mean_of = "counted labels" if self.sums else _mean_of(recording, self.mean_of)
 
     def _setting(self, name: str) -> Any:
         return self._keywords.get(name, getattr(self._plain, name, None))
@@ -109,7 +116,31 @@ def _is_torchs(loss: object) -> bool:
     return any(loss is function or type(loss) is kind for kind, function, _ in _TORCH_LOSSES)
 
 
-def inner_class_loss(recording: Recording) -> Call | None:
-    """The first of torch's losses that was called with class numbers. They all take `ignore_index`."""
-    calls = (call for call in recording.calls if {"ignore_index", "reduction"} <= call.keywords.keys())
-    return next((call for call in calls if not call.tensors[-1].is_floating_point()), None)
+def _mean_of(recording: Recording, otherwise: MeanOf) -> MeanOf:
+    y, inner, count = recording.y, recording.class_loss(), divisor(recording)
+    if count is None:
+        return otherwise
+    if inner and inner.keywords["reduction"] == "mean" and inner.tensors[-1].numel() == y.numel():
+        return "its own count" if _masks(recording) else "counted labels"
+    if isinstance(count, Tensor) or _masks(recording) or recording.has("item", "int"):
+        return "its own count"
+    if count in (y.numel(), recording.output.numel()):
+        return "labels"
+    return "rows" if count == len(y) else otherwise
+
+
+def _masks(recording: Recording) -> bool:
+    indexings = (call.arguments[1] for call in recording.calls if call.name == "getitem")
+    parts = (part for index in indexings for part in (index if isinstance(index, tuple) else (index,)))
+    is_masked = any(isinstance(part, Tensor) and part.dtype == torch.bool for part in parts)
+    return is_masked or recording.has("masked_select", "nonzero")
+
+
+def _padding(recording: Recording) -> int | None:
+    """The class that `y != pad` leaves out, where the loss divides by the count of the others."""
+    y, count = recording.y, divisor(recording)
+    for call in recording.calls if count is not None and not y.is_floating_point() else ():
+        is_of_labels = call.name == "ne" and call.arguments[0].data_ptr() == y.data_ptr()
+        if is_of_labels and isinstance(call.number, int) and abs(call.result.sum() - count) < 0.5:
+            return call.number
+    return None

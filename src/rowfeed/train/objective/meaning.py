@@ -1,5 +1,6 @@
 """What a model's output means. The loss, the figures, `predict` and the saved model share one answer."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from rowfeed.train.step.calling import unwrapped
 _TELLING_COUNT = 24  # of values from 0 to 1. Fewer logits lie there by chance too often
 _LONGEST_TIE = 100  # batches
 
+_ROUNDING = 0.01
 _AXIS_ADVICE = "Pass class_axis=1 for [batch, classes, ...], or class_axis=-1 for [batch, ..., classes]."
 
 
@@ -47,7 +49,9 @@ class Meaning:
         if self._is_conventional:
             self.outputs = self.outputs or "logits"
         self._told, self._told_axis = outputs, class_axis
-        self._within = self._ties = 0
+        self._low, self._high, self._values, self._ties = math.inf, -math.inf, 0, 0
+        self._is_bound = False  # by a loss that takes nothing else
+        self.is_of_model = True  # and not of what a user's step made of its output
         self._assumed_axis, self._is_named = -1, False
 
     @property
@@ -69,7 +73,7 @@ class Meaning:
                 self.task = None
         if loss.takes in (None, "amounts"):
             return
-        needs_probabilities = loss.takes == "probabilities"
+        self._is_bound = needs_probabilities = loss.takes == "probabilities"
         if self._told and self._told != ("probabilities" if needs_probabilities else "logits"):
             raise ValueError(
                 f'outputs="{self._told}" does not suit this loss, which takes '
@@ -103,15 +107,27 @@ class Meaning:
                 'outputs="logits".'
             )
 
-    def see_values(self, output: Tensor) -> None:
-        """One value outside 0 to 1 shows that they are no probabilities."""
-        if self.outputs or self.task == "regression" or not output.numel():
+    def check_probabilities(self, output: Tensor) -> None:
+        """What the model remembers may be out of date, as when its last layer has been removed."""
+        if not self.gives_probabilities or self.task == "regression" or self._is_bound or not output.numel():
             return
-        low, high = (bound.item() for bound in output.detach().aminmax())
-        if low < 0 or high > 1:
+        low, high = _bounds(output)
+        if low < -_ROUNDING or high > 1 + _ROUNDING:
+            if self._told:
+                raise ValueError(
+                    f'With outputs="probabilities" they must lie from 0 to 1, and they lie from {low:.3g} to '
+                    f"{high:.3g}. For logits, leave that out."
+                )
             self.outputs = "logits"
-        elif low < high:
-            self._within += output.numel()
+
+    def see_values(self, output: Tensor) -> None:
+        """One value outside 0 to 1 shows that they are no probabilities, and spares the rest of the pass."""
+        is_open = self.outputs in (None, "logits") and not (self._told or self._is_conventional)
+        if is_open and self.task != "regression" and self._low >= 0 and self._high <= 1 and output.numel():
+            low, high = _bounds(output)
+            self._low, self._high = min(low, self._low), max(high, self._high)
+            self._values += output.numel()
+            self.outputs = "logits" if low < 0 or high > 1 else self.outputs
 
     def axis_of(self, output: Tensor, fitting: Sequence[int], on_a_tie: int = -1) -> int:
         """The class axis of an output whose shape allows those that are `fitting`."""
@@ -140,7 +156,11 @@ class Meaning:
         """Warn of what a whole pass has left open."""
         if self._ties:
             self._name_tie()
-        if self.outputs is None and self._within >= _TELLING_COUNT and not self._is_named:
+        low, high, count = self._low, self._high, self._values
+        self._low, self._high, self._values = math.inf, -math.inf, 0
+        # Known logits may lie there too, but would hardly fill the range and never leave it.
+        is_odd = self.outputs is None or (self.outputs == "logits" and high - low > 0.8)
+        if 0 <= low < high <= 1 and count >= _TELLING_COUNT and is_odd and not self._is_named:
             self._is_named = True
             warn(
                 "All of the model's outputs lie from 0 to 1, as after a Sigmoid or Softmax, and they are "
@@ -153,8 +173,8 @@ class Meaning:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """What this call has settled already wins."""
-        self.outputs = self.outputs or state["outputs"]
-        self.class_axis = self.class_axis or state["class_axis"]
+        self.outputs = self.outputs or state.get("outputs")
+        self.class_axis = self.class_axis or state.get("class_axis")
 
     def _name_tie(self) -> None:
         self.class_axis, self._ties = self._assumed_axis, 0
@@ -164,8 +184,15 @@ class Meaning:
         )
 
 
-def fitting_axes(output: Tensor, y: Tensor) -> list[int]:
+def fitting_axes(output: Tensor, y: Tensor, *, is_exact: bool = False) -> list[int]:
     """Of 1 and -1, those that leave the labels' shape, or else their number."""
     rests = {-1: output.shape[:-1], 1: output.shape[:1] + output.shape[2:]}
     exact = [axis for axis, rest in rests.items() if rest == y.shape]
-    return exact or [axis for axis in rests if output.numel() == y.numel() * output.shape[axis]]
+    if exact or is_exact:
+        return exact
+    return [axis for axis in rests if output.numel() == y.numel() * output.shape[axis]]
+
+
+def _bounds(output: Tensor) -> tuple[float, float]:
+    low, high = output.detach().aminmax()
+    return low.item(), high.item()

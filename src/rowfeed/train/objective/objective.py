@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from rowfeed.schema.features.media.mask import IGNORED
+from rowfeed.train.objective.divisors import divisor
 from rowfeed.train.objective.losses import LossForm, Takes
 from rowfeed.train.objective.meaning import Meaning, fitting_axes
 from rowfeed.train.objective.outcome import Outcome, divided, on_host, weighed
@@ -44,6 +45,8 @@ class Objective:
                 except IndexError:
                     self.shaping.check_labels(y, output.shape[-1])
                     raise
+        if not self._has_begun:
+            self.meaning.check_probabilities(output)
         if self.meaning.task == "segmentation":
             outcome = self._by_pixel(output, y, w, self._class_weights)
         else:
@@ -58,6 +61,7 @@ class Objective:
         """For a step that has computed its loss itself."""
         if not self._has_begun:
             self._has_begun = True
+            self.meaning.check_probabilities(output)
             self.meaning.see_ending(output, self.loss.given_as)
         with torch.no_grad():
             return self(output.float(), y, None, y)
@@ -71,20 +75,23 @@ class Objective:
 
     def _by_label(self, output: Tensor, y: Tensor, w: Tensor | None, given_y: Tensor) -> Outcome:
         shaped, form, rows = self.shaping(output, y, given_y), self.loss, len(y)
-        is_weighed, loss = w is not None or self._class_weights is not None, None
+        is_weighed, loss, count = w is not None or self._class_weights is not None, None, None
         function = form.unreduced(shaped.function) if is_weighed else shaped.function
-        if form.is_unseen:
-            loss = watched(function, shaped.scores, shaped.target, form, self.meaning)
+        if form.is_watched:
+            recording = watched(function, shaped.scores, shaped.target, form, self.meaning)
+            loss, count = recording.result, divisor(recording) if form.mean_of == "its own count" else None
             shaped = self.shaping(output, y, given_y)  # as the loss may have shown another task
         _, scores, target, by_class, _ = shaped
         parts, weights = self._parts(shaped, given_y), self._weights(y, shaped, w, given_y)
         labels = target.numel() // (scores.shape[1] if shaped.has_shares else 1)
-        mass = on_host(parts.sum()) if parts is not None and form.mean_of == "counted labels" else labels
+        if count is None:
+            count = labels if parts is None or form.mean_of in ("rows", "labels") else parts.sum()
+        mass = on_host(count)
         if not isinstance(mass, Tensor) and not mass:
             loss = scores[:0].sum()  # a mean over no label is NaN
         elif loss is None:
             loss = self._loss_of(function, shaped, parts, mass)
-        if loss.ndim:
+        if loss.ndim and not loss.numel() == 1 < rows:
             loss, mass = weighed(loss, rows, parts, weights)
             mass = on_host(mass * rows / scores.numel() if form.reduction == "batchmean" else mass)
             loss = loss if form.sums else divided(loss, mass)
@@ -92,7 +99,9 @@ class Objective:
             raise ValueError("With sample or class weights, loss= must return one value for each row.")
         else:
             mass = rows if form.mean_of == "rows" else mass
-            if parts is None and scores is output and not form.sums:
+            if loss.ndim:  # as from a parameter of the shape [1]
+                loss = loss.reshape(())
+            elif parts is None and scores is output and not (form.sums or form.is_watched):
                 self._remember(shaped, y, given_y, mass)
         if by_class and output.ndim > 2 and not shaped.has_shares:
             return Outcome(loss, rows, mass, *self._classes_second(output, shaped), is_sum=form.sums)
@@ -114,7 +123,7 @@ class Objective:
         """As the figures take them. None for shapes that only the user's loss knows."""
         if not self.loss.is_own:
             axis = shaped.axis
-        elif fitting := fitting_axes(output, shaped.target):
+        elif fitting := fitting_axes(output, shaped.target, is_exact=True):
             axis = self.meaning.axis_of(output, fitting)
         else:
             return None, None

@@ -50,7 +50,9 @@ class PixelLoss:
         form = self._loss
         assert form.function is not None
         function: Loss = form.unreduced(form.function) if is_weighed else form.function
-        return watched(function, scores, y, form, self._meaning) if form.is_unseen else function(scores, y)
+        if form.is_unseen:
+            return watched(function, scores, y, form, self._meaning).result
+        return function(scores, y)
 
     def _torch_losses(self, scores: Tensor, numbers: Tensor) -> Tensor:
         form, has_one = self._loss, scores.shape[1] == 1

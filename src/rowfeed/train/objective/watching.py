@@ -1,41 +1,51 @@
-"""The first call of a user's own loss, and what it shows of the model's output."""
-
-import sys
-from contextlib import nullcontext
+"""What the recorded call of a user's own loss shows of the model's output."""
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from rowfeed.train.objective.endings import ending_of
-from rowfeed.train.objective.losses import Loss, LossForm, Takes, inner_class_loss, takes_of
+from rowfeed.train.objective.losses import Loss, LossForm, Takes, takes_of
 from rowfeed.train.objective.meaning import Meaning
 from rowfeed.train.objective.recording import Recording
 from rowfeed.train.objective.shaping import binary_task
 
 
-def watched(function: Loss, output: Tensor, y: Tensor, form: LossForm, meaning: Meaning) -> Tensor:
-    """`function(output, y)`, from whose calls `form` and `meaning` learn."""
-    # A compiled loss would hide its calls. There is none unless the compiler, which is slow to load, is.
-    uncompiled = torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext()
-    with uncompiled, Recording() as recording:
-        loss = function(output, y)
-    form.learn(recording, loss, y)
-    with torch.no_grad():
-        form.given_as = _inner_takes(recording, 0, output)
-        if meaning.task == "regression" and output.shape == y.shape:
-            takes = form.given_as or _inner_takes(recording, 1, y)
-            if takes == "a score for each class":
-                meaning.task = "classification"
-            elif takes in ("logits", "probabilities"):
-                meaning.task = binary_task(output, y)
-            elif ending_of(output) != "Sigmoid" and _is_least_elsewhere(recording, loss, output, y):
+def watched(function: Loss, output: Tensor, y: Tensor, form: LossForm, meaning: Meaning) -> Recording:
+    """Call it, and let `form` and `meaning` learn what they have not yet."""
+    recording = Recording(function, output, y)
+    if form.is_unseen:
+        with torch.no_grad():
+            form.learn(recording)
+            form.given_as = _inner_takes(recording, 0, output)
+            if _answers_otherwise(recording, form, meaning):
                 meaning.conclude("other")
-        elif meaning.task == "classification" and output.numel() > y.numel():
-            meaning.class_axis = meaning.class_axis or _class_axis(recording, output)
-            has_head = any(weight.ndim > 1 for weight in form.weights.values()) and not form.given_as
-            if has_head or _scores_other_classes(recording, output, y):
-                meaning.conclude("other")
-    return loss
+    return recording
+
+
+def _answers_otherwise(recording: Recording, form: LossForm, meaning: Meaning) -> bool:
+    """Whether figures that hold the output against the labels would mean nothing."""
+    output, y, given_as = recording.output, recording.y, form.given_as
+    if meaning.task == "regression" and output.shape == y.shape:
+        takes = _inner_takes(recording, 1, y)
+        if (given_as or takes) == "a score for each class":
+            meaning.task = "classification"
+        elif (given_as or takes) in ("logits", "probabilities") and _are_answers(y, form.ignored):
+            meaning.task = binary_task(output, y)
+        elif not (given_as == takes == "amounts" or ending_of(output) == "Sigmoid"):
+            return min(_rises(recording), default=0) < 0
+    elif meaning.task == "classification" and output.numel() > y.numel():
+        meaning.class_axis = meaning.class_axis or _class_axis(recording)
+        if _moves_labels(recording):
+            return True
+        has_head = any(weight.ndim > 1 and weight.requires_grad for weight in form.weights.values())
+        return given_as != "a score for each class" and (
+            (has_head and not given_as) or _scores_anew(recording)
+        )
+    elif meaning.task != "segmentation" and output.shape == y.shape and ending_of(output) == "unbounded":
+        # Least at 0 and 1 themselves, as a squared error is, so the outputs are no logits.
+        return given_as in (None, "amounts") and len(rises := _rises(recording)) == 2 and min(rises) > 0
+    return False
 
 
 def _inner_takes(recording: Recording, place: int, value: Tensor) -> Takes | None:
@@ -47,9 +57,9 @@ def _inner_takes(recording: Recording, place: int, value: Tensor) -> Takes | Non
     return None
 
 
-def _class_axis(recording: Recording, output: Tensor) -> int | None:
+def _class_axis(recording: Recording) -> int | None:
     """The axis of the output that lay second when one of torch's losses got it."""
-    inner = inner_class_loss(recording)
+    inner, output = recording.class_loss(), recording.output
     given = inner.tensors[0] if inner else None
     if given is None or given.ndim < 2 or output.ndim < 3 or given.data_ptr() != output.data_ptr():
         return None
@@ -57,30 +67,47 @@ def _class_axis(recording: Recording, output: Tensor) -> int | None:
     return axes[0] if len(axes) == 1 else None
 
 
-def _scores_other_classes(recording: Recording, output: Tensor, y: Tensor) -> bool:
-    """Whether the loss made its scores anew, or moved or renumbered the labels."""
-    if recording.picks(y) == "by place":
-        return True
-    if not (inner := inner_class_loss(recording)):
+def _moves_labels(recording: Recording) -> bool:
+    """Whether it takes a slice of the labels, as in shifting them, or renumbers them."""
+    y = recording.y
+    for call in recording.calls:
+        if call.name == "getitem" and call.arguments[0] is y and call.result.numel() < y.numel():
+            index = call.arguments[1]
+            if any(isinstance(part, slice) for part in (index if isinstance(index, tuple) else (index,))):
+                return True
+    inner = recording.class_loss()
+    return bool(inner and (target := inner.tensors[-1]).numel() == y.numel() and target.sum() != y.sum())
+
+
+def _scores_anew(recording: Recording) -> bool:
+    """Whether it makes the classes' scores itself, or does not prefer the output that names each label."""
+    output, y = recording.output, recording.y
+    if inner := recording.class_loss():
+        scores, *head, _ = inner.tensors
+        if head or (scores.ndim > 1 and scores.shape[1] not in output.shape[1:]):
+            return True
+    if output.ndim != 2 or y.ndim != 1:
         return False
-    scores, *head, target = inner.tensors
-    if head or (scores.ndim > 1 and scores.shape[1] not in output.shape[1:]):
-        return True
-    return target.numel() == y.numel() and bool(target.sum() != y.sum())
+    classes = output.shape[1]
+    ideal = (0.9 * functional.one_hot(y.clamp(0, classes - 1), classes) + 0.1 / classes).to(output.dtype)
+    right, *wrong = (recording.replayed(ideal.roll(shift, 1)) for shift in (0, 1, -1))
+    return bool(right) and any(loss <= right + 1e-5 * abs(right) for loss in wrong)
 
 
-def _is_least_elsewhere(recording: Recording, loss: Tensor, output: Tensor, y: Tensor) -> bool:
-    """Whether the loss prefers another output to the labels themselves, as one on a log rate does."""
-    step = y.where(y != 0, 1) / 2
-    try:
-        exact, *others = (recording.replayed(loss, output, y + n * step).mean().item() for n in (0, -1, 1))
-    except Exception:  # other values may give other shapes, or be refused
+def _rises(recording: Recording) -> list[float]:
+    """How much larger the loss is a step to either side of the labels than at them, where that is clear."""
+    y = recording.y
+    step = y.where(y != 0, -1) / 2  # away from 0, and for 0 away from 1
+    exact, *others = (recording.replayed(y + sign * step) for sign in (0, -1, 1))
+    return [other - exact for other in others if abs(other - exact) > 1e-4 * (1 + abs(exact))]
+
+
+def _are_answers(y: Tensor, ignored: int) -> bool:
+    return bool(((y == 0) | (y == 1) | (y == ignored)).all())
+
+
+def _is_same(given: Tensor, value: Tensor) -> bool:
+    if given.numel() != value.numel():
         return False
-    return any(other < exact - 1e-4 * (1 + abs(exact)) for other in others)
-
-
-def _is_same(given: Tensor, output: Tensor) -> bool:
-    if given.numel() != output.numel():
-        return False
-    is_view = given.data_ptr() == output.data_ptr()
-    return is_view or torch.allclose(given.flatten().float(), output.flatten().float(), 0, 1e-3)
+    is_view = given.data_ptr() == value.data_ptr()
+    return is_view or torch.allclose(given.flatten().float(), value.flatten().float(), 0, 1e-3)

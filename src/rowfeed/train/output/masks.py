@@ -88,6 +88,7 @@ class MaskDecoder(OutputDecoder):
         }
 
     def _scores(self, output: Tensor, size: tuple[int, int] | None) -> Tensor:
+        self._meaning.check_probabilities(output)
         self._meaning.see_values(output)
         return pixel_scores(output, size, self._count)[:, : self._count or None]
 

@@ -51,9 +51,13 @@ class OutputDecoder:
         self._names = target.outputs if target else ("prediction",)
         self._classes = target.classes if target else ()
         self._future = future_of(schema or known.schema)
-        self._given, self._probabilities = meaning.gives_probabilities, probabilities
+        self._probabilities = probabilities
         if probabilities and self._task == "regression":
             raise ValueError("probabilities=True needs classes, and this model was trained for regression.")
+
+    @property
+    def _given(self) -> bool:
+        return self._meaning.gives_probabilities
 
     def with_doubts_named(self, pieces: Iterable[Tensor], *, is_decoded: bool) -> Iterator[Tensor]:
         """Without `is_decoded`, the user gets the outputs as they are."""
@@ -115,6 +119,7 @@ class OutputDecoder:
 
     def _chances(self, output: Tensor) -> Tensor:
         """One for each class, even from one logit; or one for each label."""
+        self._meaning.check_probabilities(output)
         self._meaning.see_values(output)
         if self._task != "multilabel" and output.numel() > len(output):
             if output.shape[axis := self._class_axis(output)] > 1:

@@ -38,12 +38,13 @@ class Averaging:
     def __init__(self, model: nn.Module, step: Step, rank_group: RankGroup) -> None:
         self._rank_group = rank_group
         self.compute: Callable[[Any], Outcome] = partial(step, model)
-        self._wrappers = [part for part in model.modules() if isinstance(part, DistributedDataParallel)]
-        if not self._wrappers and any(weight.requires_grad for weight in model.parameters()):
-            self.compute = parallel = _ParallelStep(model, step)
-            self._wrappers = [parallel.wrapper]
-        self._alike: set[Tensor] = {weight for wrapper in self._wrappers for weight in wrapper.parameters()}
-        self._covered = self._alike.difference(*map(_passed_over, self._wrappers))
+        self._given = [part for part in model.modules() if isinstance(part, DistributedDataParallel)]
+        self._alike: set[Tensor] = {weight for wrapper in self._given for weight in wrapper.parameters()}
+        self._covered = {weight for wrapper in self._given for weight in _averaged_by(wrapper)}
+        self._own: _ParallelStep | None = None
+        if not self._given and any(weight.requires_grad for weight in model.parameters()):
+            self.compute = self._own = _ParallelStep(model, step)
+            self._alike, self._covered = set(model.parameters()), self._own.covered
         self.equalise(list(model.parameters()))
 
     def equalise(self, weights: list[Tensor]) -> None:
@@ -57,15 +58,14 @@ class Averaging:
     def postponed(self) -> Iterator[None]:
         """For all but the last batch of an update."""
         with ExitStack() as stack:
-            for wrapper in self._wrappers:
+            for wrapper in [self._own.wrapper] if self._own else self._given:
                 stack.enter_context(wrapper.no_sync())
             yield
 
     def finish(self, weights: list[Tensor], *, was_postponed: bool) -> None:
         """Average what DDP has not. A weight with a gradient on no rank keeps None, or it would decay."""
-        for wrapper in self._wrappers if was_postponed else ():
-            if wrapper.find_unused_parameters:  # or it would expect these weights' gradients in its next pass
-                wrapper.reducer._get_local_used_map().zero_()
+        if was_postponed and self._own:
+            self._own.wrap()
         weights = [
             one for one in weights if one.requires_grad and (was_postponed or one not in self._covered)
         ]
@@ -100,12 +100,11 @@ def explaining_reentry() -> Iterator[None]:
         ) from error
 
 
-def _passed_over(wrapper: DistributedDataParallel) -> list[Tensor]:
-    """Those that were frozen when it was built. If any has been thawed since, it does not tell which."""
-    weights = wrapper._module_parameters
-    frozen: list[Tensor] = [weight for weight in weights if not weight.requires_grad]
-    built_with = wrapper._get_ddp_logging_data()["num_parameter_tensors"]  # type: ignore[no-untyped-call]
-    return frozen if len(weights) - len(frozen) == built_with else list(weights)
+def _averaged_by(wrapper: DistributedDataParallel) -> list[Tensor]:
+    """Those that needed a gradient when it was built, and those that the user told it to leave alone."""
+    buckets = wrapper.reducer._get_zeros_like_grad_buckets()
+    left_alone = set(wrapper.parameters()).difference(wrapper._module_parameters)
+    return [*left_alone, *(weight for bucket in buckets for weight in bucket.parameters())]
 
 
 def _goes_with(bucket: list[Tensor], gradient: Tensor) -> bool:
@@ -143,8 +142,20 @@ class _ParallelStep:
     """
 
     def __init__(self, model: nn.Module, step: Step) -> None:
-        self.wrapper = DistributedDataParallel(_StepModule(model, step), find_unused_parameters=True)
+        self._module = _StepModule(model, step)
+        self.covered: set[Tensor] = {weight for weight in model.parameters() if weight.requires_grad}
+        self.wrap()
+
+    def wrap(self) -> None:
+        """Also after batches that it did not average: it would expect gradients for the weights they used."""
+        flags = {weight: weight.requires_grad for weight in self._module.parameters()}
+        for weight in flags:
+            weight.requires_grad_(weight in self.covered)
+        vars(self).pop("wrapper", None)  # with its buffers, before the next has its own
+        self.wrapper = DistributedDataParallel(self._module, find_unused_parameters=True)
         self._has_searched = False
+        for weight, flag in flags.items():
+            weight.requires_grad_(flag)
 
     def __call__(self, batch: Any) -> Outcome:
         if self._has_searched:

@@ -124,3 +124,11 @@ def _main_output(output: Any) -> torch.Tensor:
             "with one, or an object with `logits`. To train on anything else, pass step=."
         )
     return main
+
+
+def described(value: object) -> str:
+    if isinstance(value, torch.Tensor):
+        return f"a tensor of the shape {list(value.shape)}"
+    if isinstance(value, tuple | list):
+        return f"a {type(value).__name__} of {len(value)}"
+    return "None" if value is None else f"of the type {type(value).__name__}"

@@ -36,8 +36,9 @@ class Modes:
         self._first_singled: set[nn.Module] = set()
         self._unclear: set[nn.Module] | None = set()
         for whole in filter(lambda part: part.training, self._inner.modules()):
-            parts = [part for part in whole.children() if not (part.training or _is_frozen(part))]
-            if all(_keeps_statistics(part) or _is_bare(part) for part in parts):
+            resting = [part for part in whole.children() if not part.training]
+            parts = [part for part in resting if not _is_frozen(part)]
+            if all(_keeps_statistics(part) or _is_bare(part) for part in resting):
                 self._first_singled.update(parts)
             else:  # as when the layers of a loaded model are put in a new one
                 self._unclear.update(inner for part in parts for inner in part.modules())
@@ -83,6 +84,8 @@ class Modes:
         for part in self._inner.modules():
             if part in self._frozen and part.training and _is_frozen(part):
                 part.eval()
+            if isinstance(part, nn.RNNBase) and part in self._frozen and not part.dropout:
+                part.train()  # which changes no output, and which cuDNN needs for a backward pass
 
     def _named(self) -> Iterator[tuple[str, nn.Module]]:
         return ((plain_name(f"{name}."), part) for name, part in self._inner.named_modules())
@@ -90,7 +93,11 @@ class Modes:
     def _note_frozen(self) -> None:
         for whole in self._inner.modules():
             for part in whole.children():
-                if not part.training and (whole.training or _keeps_statistics(part)) and _is_frozen(part):
+                if (
+                    not part.training
+                    and _is_frozen(part)
+                    and (_keeps_statistics(part) or (whole.training and not _recomputes(part)))
+                ):
                     self._frozen.update(part.modules())
 
     def _name_doubts(self, unclear: set[nn.Module]) -> None:
@@ -128,6 +135,11 @@ def running_statistics(norms: list[nn.Module]) -> Iterator[None]:
 
 def _is_frozen(part: nn.Module) -> bool:
     return {weight.requires_grad for weight in part.parameters()} == {False}
+
+
+def _recomputes(part: nn.Module) -> bool:
+    """transformers' gradient checkpointing works only in training mode."""
+    return any(getattr(inner, "gradient_checkpointing", False) for inner in part.modules())
 
 
 def _is_bare(part: nn.Module) -> bool:

@@ -39,7 +39,9 @@ class Trainer:
         if rank_group.size > 1:
             check_whole(model)
         self.optimizer, scheduler = recipe.build(model)
-        self.schedule = None if scheduler is None else Schedule(scheduler, recipe.scheduler_interval)
+        self.schedule = (
+            None if scheduler is None else Schedule(scheduler, recipe.scheduler_interval, self.optimizer)
+        )
         self.trained = TrainedWeights(model, step.objective.loss.function, self.optimizer)
         self.pending = 0
         self._group, self._clipnorm = recipe.gradient_accumulation_steps, recipe.clipnorm
@@ -58,6 +60,9 @@ class Trainer:
         self._averaging = Averaging(model, step, rank_group) if rank_group.size > 1 else None
         self._compute = self._averaging.compute if self._averaging else partial(step, model)
         self._is_alone = self._group == 1 and self._averaging is None
+        if step.own:
+            step.own.shares_updates = not self._is_alone
+        self._groups = len(self.optimizer.param_groups)
         model.zero_grad()
         self.optimizer.zero_grad()
 
@@ -69,6 +74,8 @@ class Trainer:
             self.schedule.begin(epochs, steps and -(-steps // self._group))
 
     def train_on(self, batch: Any) -> Outcome:
+        if len(self.optimizer.param_groups) != self._groups:
+            self._take_new_groups()
         if (averaging := self._averaging) is None:
             outcome = self._add_gradients(batch)
         else:
@@ -126,14 +133,21 @@ class Trainer:
         optimizer.load_state_dict(state["optimizer"][1])
         if "trained" not in state:
             self.trained.name_what_was_not_saved(set(optimizer.state))
-        if is_new:
+        last = settings_of(optimizer.param_groups)
+        first = state.get("settings") or [{"lr": first_rate}]
+        if is_new:  # the numbers are now this call's, but the saved state depends on the switches
             for group, new in zip(optimizer.param_groups, new_groups, strict=False):
-                group.update(new | {"params": group["params"]})
-        else:
-            last = settings_of(optimizer.param_groups)
-            first = state.get("settings") or [{"lr": first_rate}]
-            name_other_settings(first, last, self._settings)
-            self._settings = state.get("settings") or self._settings
+                group.update(
+                    {key: value for key, value in new.items() if key != "params" and type(value) is not bool}
+                )
+            first = [
+                own | {key: value for key, value in saved.items() if type(value) is bool}
+                for own, saved in zip(self._settings, first, strict=False)
+            ]
+        name_other_settings(first, last, self._settings)
+        self._settings = first if "settings" in state else self._settings
+        if self.schedule:
+            self.schedule.note_rates()
         if self._scaler and "scaler" in state:
             self._scaler.load_state_dict(state["scaler"][1])
 
@@ -141,6 +155,13 @@ class Trainer:
         scheduler = self.schedule and self.schedule.scheduler
         parts = {"optimizer": self.optimizer, "scheduler": scheduler, "scaler": self._scaler}
         return {name: part for name, part in parts.items() if part is not None}
+
+    def _take_new_groups(self) -> None:
+        """Nothing has cleared the gradients that their weights have gathered since the run began."""
+        for group in self.optimizer.param_groups[self._groups :]:
+            for weight in group["params"]:
+                weight.grad = None
+        self._groups = len(self.optimizer.param_groups)
 
     def _add_gradients(self, batch: Any) -> Outcome:
         stand_in = self._stand_in() if self._stand_in else None
@@ -166,12 +187,13 @@ class Trainer:
 
         Ranks differ in size, and must all scale the shared gradient alike: by their mean.
         """
-        (mean,) = self._rank_group.means(mass)
-        self._first_mass, self._is_sum = self._first_mass or mean, is_sum
+        # A rank whose first batch had no labels has not seen yet that a user's loss sums.
+        mean, sums = self._rank_group.means(mass, is_sum)
+        self._first_mass, self._is_sum = self._first_mass or mean, sums > 0
         self._pending_mass += mean
         if not mass:
             return 0
-        return self._rank_group.size if is_sum else mass / (self._first_mass * self._group)
+        return self._rank_group.size if self._is_sum else mass / (self._first_mass * self._group)
 
     def _update(self) -> None:
         """Batches in which no label counts make none: momentum and decay would still move the weights."""

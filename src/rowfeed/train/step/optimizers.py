@@ -23,6 +23,8 @@ OptimizerChoice: TypeAlias = Optimizer | Callable[..., Optimizer] | None
 SchedulerChoice: TypeAlias = Scheduler | Callable[[Optimizer], Any] | None
 Settings: TypeAlias = list[dict[str, Any]]
 
+_WAYS = ("foreach", "fused", "capturable", "differentiable")  # of computing the same update
+
 
 @dataclass(frozen=True)
 class OptimizerOptions:
@@ -69,11 +71,14 @@ class OptimizerOptions:
 
 
 def settings_of(groups: list[dict[str, Any]]) -> Settings:
-    """Each group's numbers, with the rate that it had before any schedule."""
+    """Each group's numbers and switches, with the rate that it had before any schedule."""
     found = [plain({key: value for key, value in group.items() if key != "params"}) for group in groups]
     for group in found:
         group["lr"] = group.pop("initial_lr", group.get("lr"))
-    return [{key: value for key, value in group.items() if _is_numeric(value)} for group in found]
+    return [
+        {key: value for key, value in group.items() if _is_plain(value) and key not in _WAYS}
+        for group in found
+    ]
 
 
 def name_other_settings(first: Settings, last: Settings, new: Settings) -> None:
@@ -89,8 +94,8 @@ def name_other_settings(first: Settings, last: Settings, new: Settings) -> None:
                 return
 
 
-def _is_numeric(value: object) -> bool:
-    return all(map(_is_numeric, value)) if isinstance(value, list) else type(value) in (int, float)
+def _is_plain(value: object) -> bool:
+    return all(map(_is_plain, value)) if isinstance(value, list) else type(value) in (int, float, bool)
 
 
 def _is_elsewhere(state: object, weight: torch.Tensor) -> bool:

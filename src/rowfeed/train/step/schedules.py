@@ -4,11 +4,13 @@ import math
 import warnings
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
+from functools import partial
 from typing import Any, Literal, TypeAlias
 
-from torch.optim import lr_scheduler
+from torch import Tensor
+from torch.optim import Optimizer, lr_scheduler
 
-from rowfeed.errors import quoted, warn
+from rowfeed.errors import counted, warn
 
 Interval: TypeAlias = Literal["epoch", "step"] | None
 
@@ -22,8 +24,8 @@ _NO_SETTINGS |= {"best", "num_bad_epochs", "cooldown_counter", "_schedulers"}
 class Schedule:
     """`interval` is None for torch's scheduler that follows the loss."""
 
-    def __init__(self, scheduler: Any, interval: Interval) -> None:
-        self.scheduler, self._is_chosen = scheduler, interval is not None
+    def __init__(self, scheduler: Any, interval: Interval, optimizer: Optimizer) -> None:
+        self.scheduler, self._is_chosen, self._optimizer = scheduler, interval is not None, optimizer
         each_batch = any(isinstance(part, _STEPPED_EACH_BATCH) for part in _parts(scheduler))
         self.interval: Interval = interval or ("step" if each_batch else "epoch")
         self._has_stepped = False
@@ -39,6 +41,8 @@ class Schedule:
     def begin(self, epochs: int, updates: int | None) -> None:
         """`updates` are those of an epoch."""
         self._first = deepcopy(self.scheduler.state_dict()) if hasattr(self.scheduler, "state_dict") else {}
+        self._steps_an_epoch = updates if self.interval == "step" else 1
+        self._left, self._was_steered = self._rates(), False
         if self.interval != "epoch" or self._is_chosen or updates == 1:
             return
         total = updates and updates * epochs
@@ -49,14 +53,15 @@ class Schedule:
             )
 
     def step(self) -> None:
+        self._was_steered |= self._rates() != self._left
         if self._has_stepped:
             self.scheduler.step()
-            return
-        # A scheduler warns of calls out of order if the first updates were skipped, as by a loss scaler.
-        self._has_stepped = True
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", r"Detected call of `lr_scheduler\.step\(\)` before")
-            self.scheduler.step()
+        else:
+            # A scheduler warns of calls out of order if the first updates were skipped, as by a loss scaler.
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", r"Detected call of `lr_scheduler\.step\(\)` before")
+                self.scheduler.step()
+        self._left, self._has_stepped = self._rates(), True
 
     def finish_epoch(self, figures: dict[str, float]) -> None:
         if self.interval is None:
@@ -65,7 +70,8 @@ class Schedule:
             self.step()
 
     def state_dict(self) -> dict[str, Any]:
-        return {"first": self._first, "interval": self.interval}
+        was_steered = self._was_steered or self._rates() != self._left
+        return {"first": self._first, "steps an epoch": self._steps_an_epoch, "was steered": was_steered}
 
     def resume(self, saved: dict[str, Any], own: dict[str, Any] | None) -> bool:
         """Go on from the scheduler's `saved` state and this class's `own`, which release 0.1 lacks.
@@ -73,24 +79,45 @@ class Schedule:
         With other settings, it is stepped up to the same place, since most rates follow from the last.
         Returns whether it was, and so has set the optimizer's rates.
         """
-        if own and own["interval"] != self.interval:
-            warn(
-                f"The saved run had scheduler_interval={quoted(own['interval'])}, and this one has "
-                f"{quoted(self.interval)}. The schedule goes on from the count of steps that it had reached."
-            )
         first = own["first"] if own else saved
         changed = _changed_settings(first, saved, self._first)
         place, start = _place(saved), _place(self.scheduler.state_dict())
         differs = changed or _parts_differ(self.scheduler, first, saved, self._first)
         if not own and self.interval == "step" and isinstance(self.scheduler, lr_scheduler.LambdaLR):
             differs = False  # as in that release, the new function takes over after one update
+        old, new = own and own["steps an epoch"], self._steps_an_epoch
         if differs and self.interval and place is not None and start is not None and start <= place:
-            for _ in range(place - start):
+            for _ in range((round(place * new / old) if old and new else place) - start):
                 self.step()
+            if own and own["was steered"]:
+                warn(
+                    "The schedule has other settings than the saved run's, in which a callback had changed "
+                    "rates or added a group. The schedule's own rates replace those changes, and an added "
+                    "group keeps its last rate. To change that, set self.optimizer.param_groups in "
+                    "on_epoch_begin."
+                )
             return True
+        if old and new and old != new:
+            warn(
+                f"The schedule took {counted(old, 'step')} an epoch in the saved run, and takes {new:,} now. "
+                "It goes on from the step that it had reached, so give it a length that suits the new count, "
+                "or keep the batch size, the ranks, the accumulation and scheduler_interval=."
+            )
         self.scheduler.load_state_dict(saved | changed if own or self.interval is None else saved)
         self._first = first | changed if own else self._first
+        self._was_steered = bool(own and own["was steered"])
         return False
+
+    def note_rates(self) -> None:
+        """Take the optimizer's rates for the schedule's own, as after a resume."""
+        self._left = self._rates()
+
+    def _rates(self) -> list[Any]:
+        """A rate that is a tensor is changed in place, and a look at it may wait for the device."""
+        return [
+            None if isinstance(rate := group.get("lr"), Tensor) else rate
+            for group in self._optimizer.param_groups
+        ]
 
 
 def _parts(scheduler: Any) -> Iterator[Any]:
@@ -101,7 +128,7 @@ def _parts(scheduler: Any) -> Iterator[Any]:
 
 
 def _counts_updates(scheduler: Any, updates: int | None) -> bool:
-    functions = (getattr(function, "func", function) for function in getattr(scheduler, "lr_lambdas", ()))
+    functions = (one.func for one in getattr(scheduler, "lr_lambdas", ()) if isinstance(one, partial))
     is_transformers = any(str(function.__module__).startswith("transformers.") for function in functions)
     return is_transformers or bool(updates and updates in (getattr(scheduler, n, None) for n in _LENGTHS))
 

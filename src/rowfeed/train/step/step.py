@@ -1,24 +1,22 @@
 """The step: from a model and a batch to a loss. This is the part that `step=` replaces."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from rowfeed.data.stock.model_arguments import refuse_preferences
-from rowfeed.loader.delivery.counting import count_rows
 from rowfeed.train.architectures.ensemble import Ensemble
 from rowfeed.train.changed.sampling import changes_batches
 from rowfeed.train.loop.batches import schema_of
 from rowfeed.train.objective.objective import Objective
 from rowfeed.train.objective.outcome import Outcome
-from rowfeed.train.step.calling import Forward
+from rowfeed.train.step.calling import Forward, described
 from rowfeed.train.step.devices import may_reuse_memory, moved
 from rowfeed.train.step.named_labels import NamedLabels
+from rowfeed.train.step.own_step import OwnStep, UserStep
 from rowfeed.train.step.transcripts import Transcripts
-
-UserStep: TypeAlias = Callable[[Any, Any], Any]
 
 _HALVES = (torch.float16, torch.bfloat16)
 
@@ -37,7 +35,8 @@ class Step:
         own: UserStep | None,
         data: object = None,
     ) -> None:
-        self.objective, self.device, self.half, self.own = objective, device, half, own
+        self.objective, self.device, self.half = objective, device, half
+        self.own = None if own is None else OwnStep(own, objective, device, half)
         self._forward, self._reused = Forward(), may_reuse_memory(data)
         self._labels, self._schema = NamedLabels(), schema_of(data)
         objective.to(device)
@@ -45,7 +44,7 @@ class Step:
 
     def __call__(self, model: nn.Module, batch: Any) -> Outcome:
         if self.own is not None:
-            return self._call_own(self.own, model, batch)
+            return self.own(model, moved(batch, self.device, self._reused))
         if not (isinstance(batch, tuple | list) and 2 <= len(batch) <= 3):
             transcripts = Transcripts.of(model, self._schema)
             if transcripts and isinstance(batch, Mapping) and "labels" in batch:
@@ -55,7 +54,7 @@ class Step:
         x, y = moved(batch[0], device, reused), moved(batch[1], device, reused)
         if not (isinstance(y, Tensor) and y.ndim):
             raise TypeError(
-                f"A batch's y must be a tensor with a label for each row, not {_described(y)}. If these are "
+                f"A batch's y must be a tensor with a label for each row, not {described(y)}. If these are "
                 "single samples, pass rf.from_dataset(samples) or rf.from_generator(function). For labels of "
                 "another kind, pass step=."
             )
@@ -105,47 +104,6 @@ class Step:
                 return self._labels.pair(model, moved(batch, self.device, self._reused))
         raise ValueError(
             f'Each batch must be (x, y) or (x, y, w), or a dict with "labels", and one is '
-            f"{_described(batch)}. Name the label with label= when reading, or pass step= to compute the "
+            f"{described(batch)}. Name the label with label= when reading, or pass step= to compute the "
             "loss yourself."
         )
-
-    def _call_own(self, own: UserStep, model: nn.Module, batch: Any) -> Outcome:
-        batch = moved(batch, self.device, self._reused)
-        if self.half is None:
-            result = own(model, batch)
-        else:
-            with torch.autocast(self.device.type, self.half):
-                result = own(model, batch)
-        rows = count_rows(batch)
-        mass = rows or 1  # its first tensor may be empty, and not the batch
-        if isinstance(result, Tensor):
-            return Outcome(result.mean() if result.ndim else result, rows, mass)
-        if isinstance(result, Mapping) and isinstance(loss := result.get("loss"), Tensor):
-            extras = {
-                key: _detached(part) for key, part in result.items() if key != "loss" and _is_number(part)
-            }
-            return Outcome(loss.mean(), rows, mass, extras=extras)
-        if isinstance(result, tuple) and len(result) == 3:
-            loss, output, y = result
-            scored = self.objective.for_figures(output, y)
-            return Outcome(loss.mean(), rows, mass, scored.output, scored.y)
-        raise TypeError(
-            'step= must return the loss, a dict of "loss" and other figures, or (loss, output, y), '
-            f"not {_described(result)}. It computes the loss only: fit does the backward pass and the update."
-        )
-
-
-def _detached(value: Any) -> Any:
-    return value.detach() if isinstance(value, Tensor) else value
-
-
-def _is_number(value: object) -> bool:
-    return isinstance(value, int | float) or (isinstance(value, Tensor) and value.ndim == 0)
-
-
-def _described(value: object) -> str:
-    if isinstance(value, Tensor):
-        return f"a tensor of the shape {list(value.shape)}"
-    if isinstance(value, tuple | list):
-        return f"a {type(value).__name__} of {len(value)}"
-    return "None" if value is None else f"of the type {type(value).__name__}"

@@ -1,10 +1,12 @@
 """What is trained: all that the optimizer holds, as callbacks may change it, and how that is saved."""
 
+from contextlib import suppress
+from copy import deepcopy
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.parameter import is_lazy
+from torch.nn.parameter import UninitializedParameter, is_lazy
 from torch.optim import Optimizer
 
 from rowfeed.errors import listed, warn
@@ -33,54 +35,71 @@ class TrainedWeights:
         self._loss = loss if isinstance(loss, nn.Module) else nn.Identity()
 
     def begin(self) -> None:
-        named, held = self._named(), set(weights_of(self._optimizer))
-        self._first_flags = {name: weight.requires_grad for name, weight in named.items()}
+        self._first_flags = {name: weight.requires_grad for name, weight in self._named().items()}
         self._first_groups = self._groups()
-        self._first_buffers = {name: buffer.clone() for name, buffer in self._loss.named_buffers()}
+        self._first_buffers = {name: buffer.clone() for name, buffer in self._loss_buffers().items()}
         self._changed: set[str] = set()
         self._was_regrouped = False
-        if lost := [
-            name for name, one in self._loss.named_parameters() if one.requires_grad and one not in held
-        ]:
+
+    def check_gradients(self) -> None:
+        """After a backward pass, name what has a gradient and may be meant to train, but will not."""
+        held = set(weights_of(self._optimizer))
+        of_model, of_loss = (
+            [
+                name
+                for name, weight in part.named_parameters()
+                if weight.grad is not None and weight not in held
+            ]
+            for part in (self._model, self._loss)
+        )
+        beside = set(weights_beside(self._model, self._optimizer)) - set(self._loss.parameters())
+        if of_model and any(weight.requires_grad and weight.grad is None for weight in beside):
             warn(
-                f"The loss has parameters of its own, {listed(lost, 3)}, which the optimizer does not hold, "
-                "so they are not trained. Pass optimizer=torch.optim.Adam([*model.parameters(), "
+                "The optimizer holds weights that are not in use, and lacks the model's "
+                f"{listed(of_model, 3)}, which are not trained. If a layer was replaced, make optimizer= "
+                "after that."
+            )
+        elif of_loss:
+            warn(
+                f"The loss has parameters of its own, {listed(of_loss, 3)}, which the optimizer does not "
+                "hold, so they are not trained. Pass optimizer=torch.optim.Adam([*model.parameters(), "
                 "*loss.parameters()]), or freeze them with loss.requires_grad_(False)."
             )
 
-    def check_gradients(self) -> None:
-        """After a backward pass. An optimizer keeps the weights of a layer that has been replaced."""
-        held = set(weights_of(self._optimizer))
-        lost = [
-            name for name, one in self._model.named_parameters() if one.grad is not None and one not in held
-        ]
-        beside = set(weights_beside(self._model, self._optimizer)) - set(self._loss.parameters())
-        if lost and any(weight.requires_grad and weight.grad is None for weight in beside):
-            warn(
-                f"The optimizer holds weights that are not in use, and lacks the model's {listed(lost, 3)}, "
-                "which are not trained. If a layer was replaced, make optimizer= after that."
-            )
-
     def summary(self) -> list[float]:
-        """Two numbers for each weight, which change when it does."""
-        weights = [weight.detach() for weight in weights_of(self._optimizer) if not is_lazy(weight)]
-        dtypes = (torch.promote_types(weight.dtype, torch.float32) for weight in weights)
-        pairs = (
-            (weight.sum(dtype=dtype), torch.linalg.vector_norm(weight, dtype=dtype))
-            for weight, dtype in zip(weights, dtypes, strict=True)
-        )
-        return [number.item() for pair in pairs for number in pair]
+        """Two numbers for each weight that trains, which change when it does."""
+        numbers = []
+        for weight in weights_of(self._optimizer):
+            if weight.requires_grad and not is_lazy(weight):
+                values = weight.detach() if weight.layout == torch.strided else weight.detach().to_dense()
+                dtype = torch.float32 if values.element_size() < 4 else None
+                numbers += [values.sum(dtype=dtype), torch.linalg.vector_norm(values, dtype=dtype)]
+        return [number.item() for number in numbers]
+
+    def loss_state(self) -> dict[str, Any]:
+        """What this rank's loss has gathered. A buffer that never changed, as class weights, is a setting."""
+        first, state = self._first_buffers, self._loss.state_dict()
+        buffers = self._loss_buffers().items()
+        return {
+            "buffers": {
+                name: one.clone() for name, one in buffers if name not in first or not one.equal(first[name])
+            },
+            "extra": {key: deepcopy(part) for key, part in state.items() if key.endswith("_extra_state")},
+        }
+
+    def load_loss_state(self, state: dict[str, Any]) -> None:
+        for name, value in state.get("buffers", {}).items():
+            path, _, last = name.rpartition(".")
+            with suppress(AttributeError):  # the new call may have another loss
+                owner = self._loss.get_submodule(path)
+                old = owner.get_buffer(last)
+                setattr(owner, last, value if old is None else value.to(old.device))
+        self._loss.load_state_dict(state.get("extra", {}), strict=False)
 
     def state_dict(self) -> dict[str, Any]:
         named, beside = self._named(), set(weights_beside(self._model, self._optimizer))
-        first = self._first_buffers
         return {
-            "beside": {name: weight.detach() for name, weight in named.items() if weight in beside},
-            "buffers": {
-                name: buffer
-                for name, buffer in self._loss.named_buffers()
-                if name not in first or not torch.equal(buffer, first[name])
-            },
+            "beside": {name: weight for name, weight in named.items() if weight in beside},
             "trainable": {
                 name: weight.requires_grad
                 for name, weight in named.items()
@@ -111,8 +130,10 @@ class TrainedWeights:
             if name in named and not is_lazy(named[name]):
                 named[name].requires_grad_(flag)
         for name, value in state["beside"].items():
-            named[name].detach().copy_(value)
-        self._loss.load_state_dict(state["buffers"], strict=False)
+            if not is_lazy(value):
+                if isinstance(weight := named[name], UninitializedParameter):
+                    weight.materialize(value.shape)
+                weight.detach().copy_(value)
 
     def name_what_was_not_saved(self, stateful: set[Tensor]) -> None:
         """For a checkpoint of release 0.1, whose optimizer has a state for the `stateful` weights."""
@@ -126,6 +147,9 @@ class TrainedWeights:
             )
         if weights_beside(self._model, self._optimizer):
             warn("This checkpoint has only the model's weights, so the optimizer's others start afresh.")
+
+    def _loss_buffers(self) -> dict[str, Tensor]:
+        return {name: buffer for name, buffer in self._loss.named_buffers() if not is_lazy(buffer)}
 
     def _named(self) -> dict[str, Tensor]:
         names: dict[Tensor, str] = {one: f"loss/{name}" for name, one in self._loss.named_parameters()}
