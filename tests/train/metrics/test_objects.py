@@ -1,5 +1,6 @@
 """Any torchmetrics object gives torchmetrics' own figure, or is refused by the first batch."""
 
+import cProfile
 import io
 
 import pytest
@@ -261,3 +262,28 @@ def test_two_figures_of_one_name_are_refused():
     _, output, y, _, _ = case("classes")
     with pytest.raises(ValueError, match=r"Two metrics give .a_0"):
         evaluated({"a": recall(average=None), "a_0": recall()}, output, y)
+
+
+class Listed(tm.Metric):
+    def __init__(self):
+        super().__init__()
+        self.outputs, self.pairs, self.by_sign = [], [], {"rows": [[], []]}
+
+    def update(self, preds, target):
+        self.outputs.extend(preds.numpy())
+        self.pairs += torch.stack([preds, target], 1).tolist()
+        self.by_sign["rows"][0] += preds[preds < 0].tolist()
+
+    def compute(self):
+        return len(self.outputs), len(self.pairs), len(self.by_sign["rows"][0])
+
+
+def test_plain_lists_are_not_walked_item_by_item():
+    def calls(rows):
+        batches = batched(*[torch.linspace(-1, 1, rows)] * 2, size=rows // 4)
+        with cProfile.Profile() as profile:
+            figures = fed([Listed()], "regression", batches).figures()
+        assert list(figures.values()) == [rows, rows, rows // 2]
+        return sum(entry.callcount for entry in profile.getstats() if "metrics" in str(entry.code))
+
+    assert calls(4000) == calls(40)

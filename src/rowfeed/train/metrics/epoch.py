@@ -12,7 +12,7 @@ from rowfeed.schema.features.media.mask import IGNORED
 from rowfeed.train.loop.ranks import RankGroup
 from rowfeed.train.metrics.metrics import Metrics, are_for_masks, check_task
 from rowfeed.train.metrics.positive_class import PositiveClass
-from rowfeed.train.metrics.scores import USUAL_SCORES, added, is_yes_or_no, score_sums, scores
+from rowfeed.train.metrics.scores import USUAL_SCORES, added, class_numbers, is_yes_or_no, score_sums, scores
 from rowfeed.train.objective.objective import Objective
 from rowfeed.train.objective.outcome import Outcome
 from rowfeed.train.objective.shaping import labels_outside
@@ -205,15 +205,20 @@ class EpochMetrics:
             output, y = output.flatten(0, 1), y.flatten(0, 1)
         self._meaning.see_values(output)
         self._is_unknown |= self._meaning.outputs == "other"
+        labels = y
         if task in ("classification", "multilabel"):
-            y = self._checked_labels(output, y, is_yes_or_no(task, output, y))
-            self.positive_class.see(y)
-        if (sums := score_sums(task, output, y, given)) is not None:
+            are_answers = is_yes_or_no(task, output, y)
+            self._check_labels(output, y, are_answers)
+            if output.shape == y.shape and not are_answers:  # a share for each class
+                labels = class_numbers(y)
+            elif (ignored := self._objective.loss.ignored) >= 0:  # figures leave out the negative ones
+                labels = y = y.masked_fill(y == ignored, IGNORED)
+            self.positive_class.see(labels)
+        if (sums := score_sums(task, output, labels, given)) is not None:
             self._sums = sums if self._sums is None else added(sums, self._sums)
         self._metrics.update(task, output, y, given)
 
-    def _checked_labels(self, output: Tensor, y: Tensor, are_answers: bool) -> Tensor:
-        """With those that the loss ignores made negative, which figures leave out."""
+    def _check_labels(self, output: Tensor, y: Tensor, are_answers: bool) -> None:
         loss = self._objective.loss
         if loss.is_own and (y.is_cpu or self._sums is None):
             # A user's loss may number them in any way. A negative class can only be one to ignore.
@@ -221,9 +226,6 @@ class EpochMetrics:
             self._is_unknown |= bool(len(labels_outside(labels, outputs, loss.ignored)))
         elif are_answers and y.is_cpu and self._meaning.task == "classification":
             self._objective.shaping.check_labels(y, 1)  # binary cross-entropy takes any number
-        if output.shape == y.shape and not are_answers:  # a share for each class
-            return y.argmax(1).masked_fill(y[:, 0] < 0, IGNORED)
-        return y if loss.ignored < 0 else y.masked_fill(y == loss.ignored, IGNORED)
 
 
 def counted_by_labels(state: dict[str, Any], rows: int) -> dict[str, Any]:

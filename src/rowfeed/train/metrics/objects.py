@@ -4,15 +4,18 @@ Classes are told by their names, so that torchmetrics need not be imported.
 """
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from itertools import chain
 from typing import Any
 
+import numpy as np
 from torch import nn
 
 from rowfeed.errors import quoted
 
 # These give their inputs, as they are, to the metrics inside them.
 _PASSING = ("CompositionalMetric", "ClasswiseWrapper", "MinMaxMetric")
+_SCALARS = frozenset({bool, int, float, str, type(None), *np.sctypeDict.values()})
 _CURVES = ("torchmetrics.classification.roc", "torchmetrics.classification.precision_recall_curve")
 
 
@@ -58,6 +61,20 @@ def innermost(metric: Any) -> list[Any]:
     if is_a(metric, "Metric") and package_of(metric) not in ("wrappers", "metric"):
         return [metric]
     return [part for child in nn.Module.children(metric) for part in innermost(child)]
+
+
+def wrappers_of(metric: Any) -> list[Any]:
+    """What a batch passes through on its way to the `innermost` metrics."""
+    if is_a(metric, "Metric") and package_of(metric) not in ("wrappers", "metric"):
+        return []
+    return [metric, *(part for child in nn.Module.children(metric) for part in wrappers_of(child))]
+
+
+def is_plain(values: Collection[Any]) -> bool:
+    """Whether they are all scalars, or all in lists and tuples to one depth. It is quick for millions."""
+    while (kinds := set(map(type, values))) and kinds <= {list, tuple}:
+        values = list(chain.from_iterable(values))
+    return kinds <= _SCALARS
 
 
 def check_object(name: str, metric: Any) -> None:
@@ -107,6 +124,8 @@ def _children(holder: Any) -> Iterator[tuple[Any, Any]]:
     if isinstance(holder, nn.Module):
         held = {name: value for name, value in vars(holder).items() if name != "_modules"}
         pairs: Any = (holder._modules | held).items()
+    elif is_plain(holder.values() if isinstance(holder, dict) else holder):
+        pairs = ()
     else:
         pairs = holder.items() if isinstance(holder, dict) else enumerate(holder)
     return ((name, value) for name, value in pairs if isinstance(value, nn.Module | dict | list | tuple))

@@ -13,7 +13,7 @@ from torch import Tensor, distributed
 
 from rowfeed.errors import quoted, warn
 from rowfeed.schema.features.media.mask import IGNORED
-from rowfeed.train.metrics.inputs import MetricInputs, takes_sequences
+from rowfeed.train.metrics.inputs import MetricInputs, Receiver, takes_sequences
 from rowfeed.train.metrics.objects import innermost, is_a, is_binary, package_of, parts_of, receivers
 from rowfeed.train.metrics.states import attributes_of, changed, declared, state_of, undeclared_problem
 
@@ -33,7 +33,7 @@ class RunningMetric:
             if meets_ignored and getattr(part, "ignore_index", IGNORED) is None:
                 part.ignore_index = IGNORED
         self._settings = attributes_of(self.metric)
-        self._receivers = receivers(self.metric)
+        self._receivers = [Receiver(part) for part in receivers(self.metric)]
         self._draws = any(is_a(part, "BootStrapper") for part in self._parts)
         self._is_checked = False
         self._devices: dict[int, torch.device] = {}
@@ -66,10 +66,10 @@ class RunningMetric:
                 continue
             if self._devices.get(id(receiver)) != output.device:
                 self._devices[id(receiver)] = output.device
-                for part in parts_of(receiver).values():
+                for part in parts_of(receiver.outer).values():
                     part.to(output.device)
             try:
-                receiver.update(output, y.to(output.device))
+                receiver.outer.update(output, y.to(output.device))
             except Exception as error:
                 error.add_note(
                     f"The metric {quoted(self.name)} was given outputs of shape {list(output.shape)} and "
@@ -78,9 +78,10 @@ class RunningMetric:
                 raise
 
     def _check_form(self, inputs: MetricInputs) -> None:
-        for part in innermost(self.metric):
+        for receiver, part in ((each, part) for each in self._receivers for part in innermost(each.outer)):
             kind = type(part).__name__
-            if inputs.task == "classification" and inputs.width > 2 and is_binary(part):
+            needs_two_classes = is_binary(part) and not receiver.transforms_outputs
+            if inputs.task == "classification" and inputs.width > 2 and needs_two_classes:
                 raise ValueError(
                     f"The metric {quoted(self.name)} is for two classes, and the model gives {inputs.width}. "
                     f"In place of {kind}, pass one of torchmetrics' Multiclass metrics."
@@ -106,7 +107,7 @@ class RunningMetric:
                         raise TypeError(undeclared_problem(self.name, key))
             try:
                 for receiver in copy._receivers:
-                    receiver.compute()
+                    receiver.outer.compute()
             except Exception:
                 return  # it may only need more rows
             try:

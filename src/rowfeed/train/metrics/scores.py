@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rowfeed.schema.features.media.mask import IGNORED
 from rowfeed.schema.features.target import Task
 from rowfeed.train.objective.outcome import at_least_float32
 from rowfeed.train.objective.pixels import likeliest
@@ -22,6 +23,11 @@ USUAL_SCORES = {
 def is_yes_or_no(task: Task, output: Tensor, y: Tensor) -> bool:
     """Whether each output answers a question of its own, rather than standing for one of the classes."""
     return task == "multilabel" or (output.shape == y.shape and (output.ndim != 2 or output.shape[1] == 1))
+
+
+def class_numbers(shares: Tensor) -> Tensor:
+    """The likeliest class of each row. The shares of a label that does not count are all negative."""
+    return shares.argmax(1).masked_fill(shares[:, 0] < 0, IGNORED)
 
 
 def score_sums(task: Task, output: Tensor, y: Tensor, gives_probabilities: bool) -> Tensor | None:

@@ -1,9 +1,9 @@
 """A torchmetrics object's state as plain values, and the states of several ranks as one."""
 
 from collections.abc import Mapping, Sequence
-from copy import deepcopy
 from functools import cache
 from importlib import import_module
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,9 @@ import torch
 from torch import Tensor
 
 from rowfeed.errors import quoted, warn
-from rowfeed.train.metrics.objects import is_a, package_of, parts_of
+from rowfeed.train.metrics.objects import is_a, is_plain, package_of, parts_of
 
 _UPDATES = "_update_count"
-_SCALARS = (bool, int, float, str, type(None), np.generic)
 
 
 def state_of(metric: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -33,7 +32,7 @@ def state_of(metric: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
 def attributes_of(metric: Any) -> dict[str, Any]:
     """Copies of the plain attributes, in which a metric may keep count without `add_state`."""
     return {
-        path + key: deepcopy(_on_host(value))
+        path + key: _on_host(value, copies_rows=True)
         for path, part in parts_of(metric).items()
         for key, value in _undeclared(part).items()
     }
@@ -90,9 +89,11 @@ def _undeclared(metric: Any) -> dict[str, Any]:
 
 def _is_same(one: Any, other: Any) -> bool:
     if isinstance(one, dict) and isinstance(other, dict):
-        return one.keys() == other.keys() and all(_is_same(one[key], other[key]) for key in one)
+        return one.keys() == other.keys() and _is_same(list(one.values()), [other[key] for key in one])
     if isinstance(one, list | tuple) and isinstance(other, list | tuple):
-        return len(one) == len(other) and all(map(_is_same, one, other))
+        return len(one) == len(other) and (
+            (is_plain(one) and is_plain(other) and one == other) or all(map(_is_same, one, other))
+        )
     if isinstance(one, Tensor | np.ndarray) or isinstance(other, Tensor | np.ndarray):
         if type(one) is not type(other) or one.shape != other.shape:
             return False
@@ -134,26 +135,36 @@ def _pooled(states: list[dict[str, Any]]) -> dict[str, Any]:
     }
 
 
-def _on_host(value: Any, *, is_row: bool = False) -> Any:
+def _on_host(value: Any, *, copies_rows: bool = False, is_row: bool = False) -> Any:
     """A copy, as metrics add in place. The rows that they keep in lists stay as they are, and are many."""
     if isinstance(value, Tensor):
-        return value.detach().to("cpu", copy=not is_row)
+        return value.detach().to("cpu", copy=copies_rows or not is_row)
     if type(value) in (list, tuple):
-        return type(value)(_on_host(item, is_row=True) for item in value)
+        if is_plain(value):
+            return _plain_copy(value)
+        return type(value)(_on_host(item, copies_rows=copies_rows, is_row=True) for item in value)
     if isinstance(value, dict):
         copy = value.copy()  # which keeps a Counter or a defaultdict what it is
-        for key, item in value.items():
-            copy[key] = _on_host(item)
+        for key, item in zip(value, _on_host(list(value.values()), copies_rows=True), strict=True):
+            copy[key] = item
         return copy
     return value.copy() if isinstance(value, np.ndarray | set) else value
 
 
+def _plain_copy(values: Any) -> Any:
+    if not (values and type(values[0]) in (list, tuple)):
+        return type(values)(values)
+    if type(next(chain.from_iterable(values), None)) in (list, tuple):
+        return type(values)(map(_plain_copy, values))
+    return type(values)([row[:] for row in values])
+
+
 def _is_data(value: Any) -> bool:
     if isinstance(value, dict):
-        return _is_data(list(value.items()))
+        return _is_data(list(value)) and _is_data(list(value.values()))
     if type(value) in (list, tuple, set):
-        return all(map(_is_data, value))
-    return type(value) in _SCALARS or isinstance(value, Tensor | np.ndarray | np.generic)
+        return is_plain(value) or all(map(_is_data, value))
+    return is_plain([value]) or isinstance(value, Tensor | np.ndarray)
 
 
 @cache
