@@ -1,5 +1,6 @@
 """All that a model, a scheduler or a callback keeps comes back from a file as it was, or is refused."""
 
+import cProfile
 import json
 import shutil
 from collections import Counter, OrderedDict, defaultdict, deque, namedtuple
@@ -239,3 +240,17 @@ def test_the_best_epochs_extra_state_and_sparse_buffer_are_restored_and_saved(na
     for best in (model, rf.load(tmp_path / name, model=Graph())[0]):
         assert best.kept["steps"].tolist() == [2]
         assert torch.equal(best.edges.to_dense(), 4 * torch.eye(4))
+
+
+def test_plain_containers_are_not_walked_item_by_item(tmp_path):
+    def calls(size):
+        words = {f"w{k}": k for k in range(size)}
+        kept = [words, Counter(words), list(words), tuple(words), b""]
+        with cProfile.Profile() as profile:
+            fit(Keeper(kept), checkpoint=tmp_path / str(size))
+            fit(resumed := Keeper(), checkpoint=tmp_path / str(size))
+            loaded = rf.load(tmp_path / str(size), model=Keeper())[0]
+        assert_same([resumed.kept, loaded.kept], [kept, kept])
+        return sum(entry.callcount for entry in profile.getstats() if "packing.py" in str(entry.code))
+
+    assert calls(1000) <= calls(10)

@@ -52,6 +52,8 @@ class Packer:
         kind, parts = _taken_apart(value, where)
         if isinstance(value, _COLLECTIONS) and type(value) not in _COLLECTIONS:
             self.simplified[where] = type(value)
+        if are_atoms(parts):
+            return self._joined(kind, list(parts))
         return self._joined(kind, [self.pack(part, where) for part in parts])
 
     def _mapping(self, value: Mapping[Any, Any], where: str) -> Any:
@@ -64,9 +66,16 @@ class Packer:
             kind, head = "defaultdict", [getattr(factory, "__name__", "")]
         elif type(value) is not dict:
             self.simplified[where] = type(value)
+        if are_atoms(value) and are_atoms(value.values()):
+            if type(value) is dict:
+                return self._dict_of_atoms(value)
+            return self._joined(kind, [*head, *chain.from_iterable(value.items())])
         places = ((key, item, f"{where}/{key}") for key, item in value.items())
         pairs = ((self.pack(key, place), self.pack(item, place)) for key, item, place in places)
         return self._joined(kind, [*head, *chain.from_iterable(pairs)])
+
+    def _dict_of_atoms(self, value: dict[Any, Any]) -> Any:
+        return value.copy()
 
     def _tensor(self, tensor: Tensor, where: str) -> Any:
         return tensor
@@ -84,6 +93,9 @@ class JsonPacker(Packer):
     def __init__(self) -> None:
         super().__init__()
         self.tensors: dict[str, Tensor] = {}
+
+    def _dict_of_atoms(self, value: dict[Any, Any]) -> Any:
+        return self._joined("dict", list(chain.from_iterable(value.items())))
 
     def _tensor(self, tensor: Tensor, where: str) -> Any:
         if _is_opaque(tensor):
@@ -103,17 +115,26 @@ class JsonPacker(Packer):
 def unpacked(value: Any, tensors: Mapping[str, Tensor]) -> Any:
     """What was packed. `tensors` are a `JsonPacker`'s."""
     if isinstance(value, dict):
-        pairs = [(unpacked(key, tensors), unpacked(item, tensors)) for key, item in value.items()]
-        mapping = type(value)(dict(pairs))
+        keys, items = (_each_unpacked(parts, tensors) for parts in (value, value.values()))
+        mapping = type(value)(dict(zip(keys, items, strict=True)))
         if hasattr(value, "_metadata"):
             vars(mapping)["_metadata"] = unpacked(value._metadata, tensors)
         return mapping
     if type(value) not in (list, tuple, set):
         return value
-    parts = [unpacked(part, tensors) for part in value]
+    parts = _each_unpacked(value, tensors)
     if not (parts and isinstance(parts[0], str) and parts[0] == MARK):
         return type(value)(parts)
     return tensors[parts[2]] if parts[1] == "tensor" else _BUILDERS[parts[1]](*parts[2:])
+
+
+def _each_unpacked(parts: Iterable[Any], tensors: Mapping[str, Tensor]) -> list[Any]:
+    return list(parts) if are_atoms(parts) else [unpacked(part, tensors) for part in parts]
+
+
+def are_atoms(values: Iterable[Any]) -> bool:
+    """With no Python call for each, as a vocabulary has millions."""
+    return _ATOMS.issuperset(map(type, values))
 
 
 def fits_safetensors(value: object) -> bool:
