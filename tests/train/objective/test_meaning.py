@@ -52,6 +52,18 @@ def test_an_output_that_is_squashed_twice_is_named_and_the_advice_works(ending, 
     assert_predicts_well(rf.load(tmp_path / "run", model=ending_in(ending))[0], data, tmp_path)
 
 
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda output, y: functional.binary_cross_entropy_with_logits(output, y),
+        lambda output, y: (output.sigmoid() - y).square().mean(),
+    ],
+)
+def test_a_loss_of_ones_own_that_squashes_again_is_named(loss, data):
+    with pytest.warns(rf.DataWarning, match="squashed twice"):
+        rf.fit(ending_in("Sigmoid"), data, loss=loss, verbose=False)
+
+
 def test_probabilities_train_as_their_logits_do(data):
     for ending in ("Sigmoid", "Softmax"):
         squashed, plain = ending_in(ending), ending_in(ending)[0]

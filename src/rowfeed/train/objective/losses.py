@@ -55,6 +55,7 @@ class LossForm:
         self.sums = self.reduction == "sum"
         self.ignored: int = ignored if isinstance(ignored := self._setting("ignore_index"), int) else IGNORED
         self.mean_of: MeanOf = "rows" if self.reduction == "batchmean" else "counted labels"
+        self.squashes = False  # the output itself, as by a sigmoid
         self._inner_weights: Tensor | None = None
 
     @property

@@ -54,7 +54,8 @@ class Objective:
         if not self._has_begun:
             self._has_begun = True
             default: Takes = "probabilities" if self.meaning.gives_probabilities else "logits"
-            self.meaning.see_ending(output, default if self.loss.function is None else self.loss.given_as)
+            taken_as = "logits" if self.loss.squashes else self.loss.given_as
+            self.meaning.see_ending(output, default if self.loss.function is None else taken_as)
         return outcome
 
     def for_figures(self, output: Tensor, y: Tensor) -> Outcome:
@@ -109,9 +110,8 @@ class Objective:
 
     def _loss_of(self, function: Any, shaped: Shaped, parts: Tensor | None, mass: float | Tensor) -> Tensor:
         target, loss = shaped.target, self.loss
-        if parts is not None and not (
-            shaped.by_class or loss.is_own
-        ):  # binary cross-entropy ignores no label
+        if parts is not None and not (shaped.by_class or loss.is_own):
+            # Binary cross-entropy ignores no label by itself.
             function, target = loss.unreduced(shaped.function), target * parts
         elif isinstance(mass, Tensor):
             # Whether any label counts is known only on the device. If none does, it gets some that would.

@@ -10,6 +10,8 @@ from rowfeed.train.objective.meaning import Meaning
 from rowfeed.train.objective.recording import Recording
 from rowfeed.train.objective.shaping import binary_task
 
+_SQUASHINGS = ("sigmoid", "log_sigmoid", "softmax", "log_softmax")
+
 
 def watched(function: Loss, output: Tensor, y: Tensor, form: LossForm, meaning: Meaning) -> Recording:
     """Call it, and let `form` and `meaning` learn what they have not yet."""
@@ -18,6 +20,10 @@ def watched(function: Loss, output: Tensor, y: Tensor, form: LossForm, meaning: 
         with torch.no_grad():
             form.learn(recording)
             form.given_as = _inner_takes(recording, 0, output)
+            squashed = (
+                call.tensors[0] for call in recording.calls if call.name in _SQUASHINGS and call.tensors
+            )
+            form.squashes = any(_is_same(given, output) for given in squashed)
             if _answers_otherwise(recording, form, meaning):
                 meaning.conclude("other")
     return recording

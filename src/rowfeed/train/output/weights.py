@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.nn.parameter import is_lazy
 
+from rowfeed.train.output.packing import are_atoms
 from rowfeed.train.step.calling import unwrapped
 
 
@@ -52,6 +53,8 @@ def _copied(value: Any) -> Any:
     if isinstance(value, Tensor):
         copy = value.detach().to("cpu", copy=True)
         return copy.contiguous() if copy.layout == torch.strided else copy
+    if type(value) in (dict, list) and are_atoms(value.values() if type(value) is dict else value):
+        return value.copy()
     if type(value) is dict:
         return {key: _copied(item) for key, item in value.items()}
     if type(value) in (list, tuple):
