@@ -89,7 +89,7 @@ def run_script(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", [page for page in RUN_HERE if python_blocks(page)], ids=named)
-def test_the_code_of_a_page_runs(page, run_script, tmp_path_factory):
+def test_the_code_of_a_page_runs(page, run_script, tmp_path_factory, recwarn):
     script = tmp_path_factory.mktemp("page") / f"{page.stem}.py"
     lines = []
     for block in python_blocks(page):
@@ -98,6 +98,11 @@ def test_the_code_of_a_page_runs(page, run_script, tmp_path_factory):
     if page.name.startswith("README"):
         write_the_readers_own_files()
     run_script(script)
+    if page.stem in ("README", "training", "predicting"):
+        said = [str(warning.message) for warning in recwarn if warning.category is rf.DataWarning]
+        assert not [
+            text for text in said if not text.startswith(('train.csv: left out "id"', "Training spent"))
+        ]
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=named)
