@@ -35,7 +35,7 @@ def test_a_tensor_of_outputs_comes_in_file_order_from_any_loader():
         rf.predict(nn.Identity(), DataLoader(data, shuffle=True))
     for sampler, fault in (
         (BatchSampler(RandomSampler(data), 8, drop_last=False), "shuffles"),
-        (BatchSampler(range(700), 8, drop_last=True), "drops"),
+        (BatchSampler(range(700), 8, drop_last=True), "gives 696 rows"),
         (rf.BatchSampler(data, 8), "training order"),
     ):
         with pytest.raises(ValueError, match=fault):

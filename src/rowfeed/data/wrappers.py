@@ -18,7 +18,7 @@ from rowfeed.data.streams.generators import GeneratorSource
 
 _NEVER_ENTERED = (type, ModuleType, FunctionType, CodeType, nn.Module, Tensor, str, bytes, int, float)
 _PASSED_THROUGH = (dict, list, tuple, CellType, Iterator)
-_MOST_ITEMS, _MOST_OBJECTS, _MOST_LEVELS = 64, 4096, 3
+_MOST_ITEMS, MOST_OBJECTS, _MOST_LEVELS = 64, 4096, 3
 
 
 def wrapped_by(data: Any) -> list[Any]:
@@ -67,22 +67,25 @@ def held_by(holder: object, is_wanted: Callable[[Any], bool]) -> tuple[list[Any]
     seen, level = {id(holder)}, [holder]
     for depth in range(_MOST_LEVELS):
         found, deeper = list[Any](), list[Any]()
-        while level and len(seen) < _MOST_OBJECTS:
-            for part in _parts(level.pop()):
+        while level and len(seen) < MOST_OBJECTS:
+            for part in referred_to_by(level.pop()):
                 if id(part) in seen or isinstance(part, _NEVER_ENTERED):
                     continue
                 seen.add(id(part))
                 if is_wanted(part):
                     found.append(part)
-                elif not isinstance(part, Dataset | Stream) or wrapped_by(part):
-                    (level if isinstance(part, _PASSED_THROUGH) else deeper).append(part)
+                elif isinstance(part, _PASSED_THROUGH) or wrapped_by(part):
+                    level.append(part)
+                elif not isinstance(part, Dataset | Stream):
+                    deeper.append(part)
         if found:
             return found, depth == 0
         level = deeper
     return [], False
 
 
-def _parts(holder: Any) -> list[Any]:
+def referred_to_by(holder: Any) -> list[Any]:
+    """The first few objects that it refers to."""
     if type(holder) in (dict, list, tuple):
         return list(islice(holder.values() if isinstance(holder, dict) else holder, _MOST_ITEMS))
     return wrapped_by(holder) or gc.get_referents(holder)[:_MOST_ITEMS]
@@ -96,7 +99,8 @@ def _around(wrapper: Any, parts: list[Any]) -> Any:
         source: Any = copy(wrapper.source)
         source._origin = parts[0]
         return wrapper.with_source(source)
-    other = copy(wrapper)
+    other = object.__new__(type(wrapper))  # `copy` would ask a subclass's `__getattr__` before it has parts
+    vars(other).update(vars(wrapper))
     if isinstance(wrapper, Subset):
         other.dataset = parts[0]
     elif isinstance(wrapper.datasets, Mapping):

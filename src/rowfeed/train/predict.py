@@ -42,7 +42,7 @@ from rowfeed.train.output.predictions import (
     is_records,
     tables,
 )
-from rowfeed.train.output.row_order import Ordered, in_row_order
+from rowfeed.train.output.row_order import check_same_rows, in_row_order
 from rowfeed.train.output.running import Runner, SharedRefusals
 from rowfeed.train.provenance import (
     ClassAxis,
@@ -118,13 +118,13 @@ def predict(
     rows = data.data if isinstance(data, Loader) else data
     device, rank_group = place(model, device), rank_group_for(data)
     refusals, is_array = SharedRefusals(rank_group), isinstance(data, Tensor | np.ndarray)
+    check_same_rows(data, rank_group)
     with refusals.together():
         is_listed = is_array or is_records(data)
-        ordered = Ordered(data, len(data), is_plain=True) if is_listed else in_row_order(data)
-        data = with_blank_lines_named(ordered.data) if rank_group.leads else ordered.data
+        data, count = (data, OutputCount(len(data), is_plain=True)) if is_listed else in_row_order(data)
+        data = with_blank_lines_named(data) if rank_group.leads else data
     if out is not None:
-        data, as_tables = _table_maker(data, ordered.total, decoder, keep)
-    count = OutputCount(ordered.total, ordered.is_plain, ordered.collated)
+        data, as_tables = _table_maker(data, count.total, decoder, keep)
     runner = Runner(undistributed(model), device, half_type(mixed_precision, device), transcripts, count)
     size = batch_size or evaluation_batch_size(known.schema)
     if is_array:

@@ -8,7 +8,14 @@ from pathlib import Path
 
 import torch
 from torch import nn
-from torch.utils.data import BatchSampler, DataLoader, DistributedSampler, IterableDataset, TensorDataset
+from torch.utils.data import (
+    BatchSampler,
+    DataLoader,
+    DistributedSampler,
+    IterableDataset,
+    Subset,
+    TensorDataset,
+)
 
 import rowfeed as rf
 
@@ -38,6 +45,8 @@ def main(folder):
     even, odd = (TensorDataset(torch.arange(float(n))[:, None], torch.zeros(n)) for n in (12, 11))
     stream, same = rf.read_csv(folder / "rows.csv", streaming=True), nn.Identity()
 
+    own = range(rank, 12, 2)
+
     def shared(data, **options):
         return DataLoader(
             data, batch_sampler=BatchSampler(DistributedSampler(data, 2, rank, **options), 4, False)
@@ -48,11 +57,17 @@ def main(folder):
         "fit whole": lambda: rf.fit(nn.Linear(1, 1), DataLoader(even, 4), verbose=False)["epoch"],
         "evaluate even": lambda: rf.evaluate(same, shared(even))["mae"],
         "evaluate padded": lambda: rf.evaluate(same, shared(odd))["mae"],
+        "evaluate held": lambda: rf.evaluate(same, iter(shared(odd)))["mae"],
+        "evaluate on one": lambda: rf.evaluate(same, [] if rank else DataLoader(odd, 4))["mae"],
         "evaluate whole": lambda: rf.evaluate(same, DataLoader(odd, 4))["mae"],
         "evaluate sampler": lambda: rf.evaluate(same, DataLoader(odd, batch_sampler=rf.BatchSampler(odd, 4)))[
             "mae"
         ],
         "predict shared": lambda: rf.predict(same, shared(even, shuffle=False)),
+        "predict subsets": lambda: rf.predict(same, Subset(even, own)),
+        "predict loader of subsets": lambda: rf.predict(same, DataLoader(Subset(even, own), 2)),
+        "predict own subsets": lambda: rf.predict(same, rf.from_dataset(even).subset(list(own))),
+        "predict lists": lambda: rf.predict(same, DataLoader(even, 2, sampler=list(own))),
         "predict stream": lambda: rf.predict(same, DataLoader(stream, 4)),
         "predict own shares": lambda: rf.predict(same, rf.from_dataset(Shared(), sharded=True)),
         "predict wrapped": lambda: rf.predict(same, iter(rf.Loader(even, 4))),

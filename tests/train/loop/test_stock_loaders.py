@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -17,9 +18,11 @@ from torch.utils.data import (
     Subset,
     SubsetRandomSampler,
     TensorDataset,
+    WeightedRandomSampler,
 )
 
 import rowfeed as rf
+from rowfeed.train.loop.batches import evaluation_batches
 from tests.sources import numbered
 from tests.torchrun import torchrun
 from tests.train.loop import stock_ranks_script
@@ -65,13 +68,28 @@ def test_each_epoch_is_named_to_a_sampler_at_any_depth():
     assert trained_on(DataLoader(DATA, None, sampler=BatchSampler(sampler(), 4, False))) == expected
 
     class Batches:
+        row = 0
+
         def set_epoch(self, epoch):
-            self.epoch = epoch
+            self.row = epoch
 
         def __iter__(self):
-            yield [self.epoch]
+            yield [self.row]
 
-    assert trained_on(DataLoader(DATA, batch_sampler=Batches())) == [0, 1, 2]
+    batches = Batches()
+    assert trained_on(DataLoader(DATA, batch_sampler=batches)) == [0, 1, 2]
+    batches.set_epoch(7)
+    assert trained_on(DataLoader(DATA, batch_sampler=batches), 1) == [7]
+    for epoch in range(3):
+        batches = BatchSampler(sampler(epoch), 4, False)
+        assert trained_on(DataLoader(DATA, batch_sampler=batches), 1) == list(sampler(epoch))
+
+
+def test_epochs_count_on_from_the_users_own_also_over_a_resume(tmp_path):
+    (data := ByEpoch()).set_epoch(5)
+    assert trained_on(DataLoader(data), 2, checkpoint=tmp_path) == [5, 6]
+    assert trained_on(DataLoader(data), 3, checkpoint=tmp_path) == [7]
+    assert trained_on(DataLoader(ByEpoch()), 4, checkpoint=tmp_path) == [8]
 
 
 def test_each_epoch_is_named_to_an_iterable_data_set():
@@ -106,6 +124,7 @@ def test_a_stream_in_a_stock_loader_counts_its_own_epochs_also_over_a_resume(wri
         ({"drop_last": True}, "gives 8 rows for the 11"),
         ({"sampler": DistributedSampler(DATA, 2, 0)}, "gives 6 rows for the 11"),
         ({"sampler": RandomSampler(DATA, True, generator=torch.Generator().manual_seed(0))}, "repeats"),
+        ({"sampler": WeightedRandomSampler(range(1, 12), 11)}, "repeats"),
         ({"sampler": RandomSampler(DATA, num_samples=15)}, "repeats"),
     ],
 )
@@ -113,16 +132,54 @@ def test_held_out_rows_that_do_not_count_alike_are_named(options, fault):
     loader = DataLoader(DATA, 4, **options)
     with pytest.warns(rf.DataWarning, match=f"{fault}.*Pass its data set"):
         rf.evaluate(nn.Identity(), loader)
+    with pytest.warns(rf.DataWarning, match=f"holds a loader that {fault}"):
+        rf.evaluate(nn.Identity(), (batch for batch in loader))
     with pytest.warns(rf.DataWarning, match=fault):
         rf.fit(nn.Linear(1, 1), DATA, loader, verbose=False)
     assert rf.evaluate(nn.Identity(), loader.dataset)["mae"] == pytest.approx(5)
 
 
 def test_rows_that_an_iterable_or_a_wrapped_loader_drops_are_named():
-    with pytest.warns(rf.DataWarning, match="last rows are left out"):
+    with pytest.warns(rf.DataWarning, match="drops its last rows"):
         rf.evaluate(nn.Identity(), DataLoader(rf.from_generator(lambda: iter(DATA)), 4, drop_last=True))
     with pytest.warns(rf.DataWarning, match="holds a loader that drops"):
         rf.evaluate(nn.Identity(), iter(rf.Loader(DATA, 4, drop_last=True)))
+
+
+def test_a_drop_last_that_drops_nothing_needs_no_warning():
+    class Sized(IterableDataset):
+        def __len__(self):
+            return 11
+
+        def __iter__(self):
+            return iter(DATA)
+
+    for make, data in [(DataLoader, DATA), (DataLoader, Sized()), (rf.Loader, DATA)]:
+        for given in (make(data, 11, drop_last=True), iter(make(data, 11, drop_last=True))):
+            assert rf.evaluate(nn.Identity(), given)["mae"] == pytest.approx(5)
+
+
+def test_a_huge_sampler_is_neither_walked_nor_copied():
+    class Uncopied(np.ndarray):
+        def __deepcopy__(self, memo):
+            pytest.fail("copied")
+
+    class Holding:
+        def __init__(self):
+            self.parts = {"rows": np.zeros(1 << 17).view(Uncopied)}
+
+        def __iter__(self):
+            yield from range(11)
+
+    class Unwalked:
+        def __iter__(self):
+            pytest.fail("walked")
+
+    huge = TensorDataset(torch.ones(1, 1).expand(10**12, 1), torch.zeros(1).expand(10**12))
+    assert rf.evaluate(nn.Identity(), DataLoader(huge, 4), steps=2)["mae"] == 1
+    assert rf.evaluate(nn.Identity(), DataLoader(DATA, 4, sampler=Holding()))["mae"] == pytest.approx(5)
+    with evaluation_batches(DataLoader(huge, 4, sampler=Unwalked()), torch.device("cpu"), None, steps=2):
+        pass
 
 
 def test_held_out_rows_in_any_order_or_listed_need_no_warning():
@@ -148,6 +205,11 @@ def test_the_trial_of_a_sampler_moves_no_random_state_and_no_epoch():
     assert model.seen == [row for loader in loaders() for x, _ in loader for row in x[:, 0].tolist()]
 
 
+class Forwarding(Subset):
+    def __getattr__(self, name):
+        return getattr(self.dataset, name)
+
+
 class First(nn.Module):
     def forward(self, x):
         return x[0] if isinstance(x, list | tuple) else x
@@ -158,6 +220,7 @@ class First(nn.Module):
     [
         lambda data: Subset(data, range(20)),
         lambda data: ConcatDataset([Subset(data, range(5)), Subset(Subset(data, range(20)), range(5, 20))]),
+        lambda data: Forwarding(data, range(20)),
         lambda data: StackDataset(data, range(20)),
         lambda data: rf.from_dataset(Subset(data, range(20))),
     ],
@@ -193,6 +256,9 @@ def test_augmentation_in_a_wrapper_of_ones_own_is_named():
     for given in (Own(data), DataLoader(Subset(Own(data), range(20)), 8)):
         with pytest.warns(rf.DataWarning, match=r"Own holds.*without_augmentation\(\)"):
             rf.predict(First(), given)
+    for make in (DataLoader, rf.Loader):
+        with pytest.warns(rf.DataWarning, match="augmented at random"):
+            rf.predict(First(), iter(make(Subset(Subset(data, range(20)), range(20)), 8)))
     assert torch.equal(rf.predict(First(), Own(data.without_augmentation())), rf.predict(First(), data))
 
 
@@ -249,17 +315,20 @@ def ranks(tmp_path_factory):
 def test_ranks_are_warned_only_of_rows_that_they_repeat(ranks):
     for seen in ranks:
         warned = {name: " ".join(found["warned"]) for name, found in seen.items() if found["warned"]}
-        assert warned.keys() == {"fit whole", "evaluate padded"}
+        assert warned.keys() == {"fit whole", "evaluate padded", "evaluate held"}
         assert "Every rank reads all" in warned["fit whole"]
-        assert "12 rows over 2 ranks for the 11" in warned["evaluate padded"]
-        means = [seen[f"evaluate {name}"]["result"] for name in ("even", "whole", "sampler")]
-        assert means == pytest.approx([5.5, 5, 5])
+        for name in ("padded", "held"):
+            assert "12 rows over 2 ranks for the 11" in warned[f"evaluate {name}"]
+        means = [seen[f"evaluate {name}"]["result"] for name in ("even", "whole", "sampler", "on one")]
+        assert means == pytest.approx([5.5, 5, 5, 5])
 
 
 def test_all_ranks_get_all_predictions_or_the_same_refusal(ranks):
     for seen in ranks:
         for name in ("shared", "stream", "own shares", "wrapped"):
             assert "would not match the rows" in seen[f"predict {name}"]["result"]
+        for name in ("subsets", "loader of subsets", "own subsets", "lists"):
+            assert "other rows on each rank" in seen[f"predict {name}"]["result"]
         for name in ("short", "short on one"):
             assert "one output for each" in seen[f"predict {name}"]["result"]
         assert seen["predict whole"]["result"] == seen["predict data"]["result"] == list(range(12))

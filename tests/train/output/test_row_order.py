@@ -3,12 +3,13 @@
 import gzip
 import random
 import warnings
+from itertools import islice
 
 import numpy as np
 import pytest
 import torch
 from torch import nn
-from torch.nn.utils.rnn import pad_sequence
+from torch.nn.utils.rnn import pack_sequence, pad_packed_sequence, pad_sequence
 from torch.utils.data import (
     BatchSampler,
     ConcatDataset,
@@ -23,6 +24,7 @@ from torch.utils.data import (
     default_collate,
     get_worker_info,
 )
+from torch.utils.data.datapipes.iter import IterableWrapper
 
 import rowfeed as rf
 from tests.training import read_rows
@@ -136,6 +138,11 @@ def test_any_loader_that_gives_each_row_in_order_works(options):
 def test_a_list_of_chosen_rows_is_followed_and_named():
     with pytest.warns(rf.DataWarning, match=r"lists 3 of 12 rows.*Subset"):
         assert predicted(DataLoader(DATA, 2, sampler=[1, 4, 9])) == [1, 4, 9]
+    listing = Own(lambda: [0, 1, 2])
+    listing.indices = [0, 1, 2]
+    for sampler in (listing, SequentialSampler(range(3))):
+        with pytest.warns(rf.DataWarning, match="lists 3 of 12 rows"):
+            assert predicted(DataLoader(DATA, 2, sampler=sampler)) == [0, 1, 2]
     assert predicted(Subset(DATA, [9, 1, 4])) == [9, 1, 4]
 
 
@@ -169,11 +176,119 @@ def test_a_collate_fn_that_sorts_drops_or_adds_rows_is_refused(make):
         with pytest.raises(ValueError, match=r"changes the order.*batch_size=1"):
             predicted(make(SEQUENCES, 4, collate_fn=collate), first)
         assert predicted(make(SEQUENCES, 1, collate_fn=collate), first) == ROWS
-    for collate in (lambda samples: padded(samples[1:]), lambda samples: padded([*samples, *samples])):
+    for collate in (lambda samples: padded(samples[:3]), lambda samples: padded([*samples, *samples])):
         with pytest.raises(ValueError, match="each of the 12 rows"):
             predicted(make(SEQUENCES, 4, collate_fn=collate), first)
-    with pytest.raises(ValueError, match="made 3 rows of 4 samples"):
+    with pytest.raises(ValueError, match="each of the 12 rows"):
         predicted(make(Counted(False), 4, collate_fn=lambda samples: default_collate(samples[1:])))
+
+
+def sorted_and_packed(samples):
+    return [pack_sequence([x for x, _ in sorted(samples, key=by_length)])]
+
+
+def sorted_time_first(samples):
+    x, y = padded(sorted(samples, key=by_length))
+    return x.T, y
+
+
+@pytest.mark.parametrize("wrap", [lambda loader: loader, Wrapper, iter])
+@pytest.mark.parametrize("make", [DataLoader, rf.Loader])
+def test_a_collate_fn_is_judged_alike_in_a_bare_loader_and_a_wrapped_one(make, wrap):
+    first = Applied(lambda x: x[:, 0] - 1)
+    assert predicted(wrap(make(SEQUENCES, 4, collate_fn=padded)), first) == ROWS
+    for collate in (sorted_and_packed, sorted_time_first, lambda samples: padded(random.sample(samples, 1))):
+        with pytest.raises(ValueError, match=r"changes the order|each of the 12"):
+            predicted(wrap(make(SEQUENCES, 12, collate_fn=collate)), first)
+    late = make(SEQUENCES, 2, collate_fn=lambda samples: padded([s for s in samples if s[0][0] != 12]))
+    with pytest.raises(ValueError, match="each of the 12 rows"):
+        predicted(wrap(late), first)
+    packed = make(SEQUENCES, 4, collate_fn=lambda samples: [pack_sequence([x for x, _ in samples], False)])
+    assert predicted(wrap(packed), Applied(lambda x: pad_packed_sequence(x)[0][0] - 1)) == ROWS
+
+
+def test_a_wrapper_may_take_only_some_batches():
+    loader = DataLoader(SEQUENCES, 4, collate_fn=padded)
+    assert predicted(islice(loader, 2), Applied(lambda x: x[:, 0] - 1)) == ROWS[:8]
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_collate_fn_over_an_iterable_may_make_views_but_not_drop_rows(workers):
+    def loader(collate):
+        return DataLoader(Counted(False), 4, collate_fn=collate, num_workers=workers)
+
+    views = loader(lambda samples: torch.stack(samples).repeat_interleave(2, 0))
+    assert predicted(views, Applied(lambda x: x.view(-1, 2).mean(1))) == ROWS
+    with pytest.raises(ValueError, match="each of the 12 rows"):
+        predicted(loader(lambda samples: torch.stack([x for x in samples if x != 11])))
+
+
+def test_a_collate_fn_may_renumber_change_or_draw_and_is_tried_only_at_first():
+    calls = []
+
+    def collate(samples):
+        calls.append(len(samples))
+        labels = torch.tensor([[2, 0, 3, 1][sample.pop("y")] for sample in samples])
+        return torch.stack([sample["x"].mul_(2) for sample in samples]) + torch.rand(1), labels
+
+    def loader():
+        torch.manual_seed(0)
+        samples = [{"x": torch.tensor([row % 4.0]), "y": row % 4} for row in range(400)]
+        return DataLoader(samples, 4, collate_fn=collate)
+
+    found = predicted(loader())
+    assert calls.count(4) == 100 and len(calls) < 130
+    assert found == torch.cat([x for x, _ in loader()]).flatten().tolist()
+
+
+class Endless:
+    def __init__(self, sampler):
+        self.sampler = sampler
+
+    def __iter__(self):
+        while True:
+            yield from self.sampler
+
+
+class KeepsItsIterator(DataLoader):
+    def __init__(self, *given, **options):
+        super().__init__(*given, **options)
+        vars(self)["batch_sampler"] = Endless(self.batch_sampler)
+        self.iterator = super().__iter__()
+
+    def __len__(self):
+        return len(self.batch_sampler.sampler)
+
+    def __iter__(self):
+        return islice(self.iterator, len(self))
+
+
+def test_a_loader_that_ends_an_endless_sampler_itself_is_judged_by_one_pass():
+    assert predicted(KeepsItsIterator(DATA, 5)) == ROWS
+    assert rf.evaluate(nn.Identity(), KeepsItsIterator(DATA, 5), loss=nn.L1Loss())["mae"] == pytest.approx(5)
+    with pytest.raises(ValueError, match="changes the order"):
+        predicted(KeepsItsIterator(SEQUENCES, 4, collate_fn=sorted_time_first))
+
+
+def test_a_sampler_over_an_iterator_in_a_closure_is_not_used_up():
+    rows = iter(ROWS)
+    assert predicted(DataLoader(DATA, 5, sampler=Own(lambda: rows))) == ROWS
+    rows = iter(ROWS)
+    with pytest.warns(rf.DataWarning, match="sampler's order"):
+        assert predicted(Wrapper(DataLoader(DATA, 5, sampler=Own(lambda: rows)))) == ROWS
+
+
+def test_a_data_pipe_that_shuffles_is_refused():
+    pipe = IterableWrapper(list(DATA))
+    assert predicted(DataLoader(pipe.shuffle(), 4, shuffle=False)) == ROWS
+    for given in (DataLoader(pipe.shuffle(), 4, shuffle=True), pipe.shuffle()):
+        with pytest.raises(ValueError, match="shuffles"):
+            predicted(given)
+
+
+def test_single_samples_are_not_taken_for_batches():
+    with pytest.raises(ValueError, match="one output for each"):
+        predicted(DataLoader(TensorDataset(torch.ones(5, 3), torch.ones(5)), None), nn.Linear(3, 2))
 
 
 def test_a_collate_fn_may_put_time_first_or_let_the_model_undo_its_sorting():
@@ -319,6 +434,9 @@ def test_a_file_of_amounts_never_has_rows_of_several_widths(write):
         (".txt", "a\r\nb\r\n \r\n\r\nc", 3),
         pytest.param(".txt", ("a" * 999 + "\n") * 5000 + "\nb\n", 5001, id="late"),
         (".txt", "a\nb\n\n", None),
+        (".csv", "text\ra\rb\r\rc\r", 4),
+        (".csv", "text\ra\rb\r", None),
+        (".csv", "text\r\ra\rb\r", 2),
         (".csv", "text\na\n\nb\n", 3),
         (".csv", "text\r\n\r\na\r\nb\r\n", 2),
         (".csv", 'text\r\n"a\n\nb"\r\n""\r\nc\r\n', None),

@@ -18,7 +18,8 @@ class BlankLineWatch:
 
     def __init__(self, form: LineFormat) -> None:
         self.is_done, self._lead = not may_mean_rows(form), min(1, form.start)
-        is_under_header = form.syntax.header and _BLANK_LAST_LINE.search(getattr(form, "preamble", b""))
+        preamble = _with_line_feeds(getattr(form, "preamble", b""))
+        is_under_header = form.syntax.header and _BLANK_LAST_LINE.search(preamble)
         self._line = form.first_line - 1 if is_under_header else None
 
     def see(self, run: LineRun) -> bool:
@@ -30,7 +31,7 @@ class BlankLineWatch:
         opening = b" " if lead and run.text[:2] == b"\r\n" else b"\n"
         is_followed = len(run.starts) > 0
         if self._line is None:
-            for blank in _BLANK_LINES.finditer(opening + run.text[lead : run.end]):
+            for blank in _BLANK_LINES.finditer(opening + _with_line_feeds(run.text)[lead : run.end]):
                 start, end = blank.start() + lead, blank.end() + lead - 1
                 row = int(run.starts.searchsorted(end))
                 is_followed = row < len(run.starts)
@@ -65,3 +66,8 @@ def warn_of_blank_lines(files: Iterable[tuple[File, LineFormat]]) -> None:
             runs = runs_of(content.read, form, file.name, start, size=_RUN_BYTES, max_row_bytes=file.size)
             if any(watch.see(run) for run, _ in runs):
                 return
+
+
+def _with_line_feeds(text: bytes) -> bytes:
+    """In place of carriage returns, where those alone end the lines."""
+    return text if b"\n" in text else text.replace(b"\r", b"\n")

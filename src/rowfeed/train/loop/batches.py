@@ -28,13 +28,11 @@ from rowfeed.loader.stock import loader_within
 from rowfeed.schema.features.texts.target import target_texts
 from rowfeed.schema.features.windows import Windows
 from rowfeed.schema.schema import Schema
-from rowfeed.train.loop.held_out import (
-    unaugmented,
-    warn_of_hidden_augmentation,
-    warn_of_hidden_loader,
-    with_rows_checked,
-)
+from rowfeed.train.loop.held_out import unaugmented, warn_of_hidden_augmentation, with_rows_checked
+from rowfeed.train.loop.ranks import rank_group_for
+from rowfeed.train.loop.stock_loaders import count_steps as count_steps
 from rowfeed.train.loop.stock_loaders import own_sampler, row_sampler, unprepared
+from rowfeed.train.loop.stock_rows import listed_rows
 
 EVALUATION_BATCH_SIZE = 256
 _EVALUATED_CLIPS = 16
@@ -105,16 +103,20 @@ def evaluation_batches(
     *,
     is_chosen: bool = True,
     checks_rows: bool = True,
+    steps: int | None = None,
     **options: Any,
 ) -> Iterator[Iterable[Any]]:
     """Each row once, in file order and not augmented, even from a `Loader` that was made for training.
 
     Unless the user has chosen the size, a batch with a very long row comes as a `Divided`.
-    A stock `DataLoader` keeps its sampler. With `checks_rows`, all ranks see together that it gives each row.
+    A stock `DataLoader` keeps its sampler. With `checks_rows`, all ranks see together that it gives each row,
+    as far as that matters to its first `steps` batches.
     """
     max_tokens = options.get("max_tokens")
     _check_settings(data, {} if holds_samples(data) else options)
     warn_of_hidden_augmentation(data)
+    if checks_rows:
+        data = with_rows_checked(data, rank_group_for(data), steps)
     if isinstance(data, Loader) or holds_samples(data):
         divides = not _has_chosen_size(data, batch_size if is_chosen else None)
         if batch_size is max_tokens is None and not isinstance(data, torch_data.IterableDataset):
@@ -123,12 +125,8 @@ def evaluation_batches(
         loader = _with_long_rows(loader, "divide") if divides else loader
         with loader:
             yield loader
-    elif isinstance(data, torch_data.DataLoader):
-        yield unaugmented(with_rows_checked(data) if checks_rows else data)
     else:
-        if checks_rows:
-            warn_of_hidden_loader(data)
-        yield data
+        yield unaugmented(data) if isinstance(data, torch_data.DataLoader) else data
 
 
 def with_long_rows_cut(loader: Loader) -> Loader:
@@ -162,7 +160,7 @@ def rows_of(data: Any) -> Any:
     if isinstance(data, Loader):
         return data.data
     if isinstance(data, torch_data.DataLoader):
-        kept = getattr(data.sampler, "indices", data.sampler)
+        kept = listed_rows(data)
     elif isinstance(data, torch_data.Subset):
         kept = data.indices
     else:
@@ -238,13 +236,6 @@ def check_labelled(expected: Schema | None, data: object, what: str) -> None:
             f"{what} has no label {listed(expected.target.names)} to compare the outputs with. If it is "
             "stored apart or under another name, pass label= when reading."
         )
-
-
-def count_steps(batches: Any) -> int | None:
-    try:
-        return len(batches)
-    except TypeError:
-        return None
 
 
 def start(batches: Iterable[Any]) -> Iterator[Any]:

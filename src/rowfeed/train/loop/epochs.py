@@ -17,6 +17,7 @@ from rowfeed.train.loop.randomness import random_state, set_random_state
 from rowfeed.train.loop.stock_loaders import (
     SampledBatches,
     count_passes,
+    first_epochs,
     generator_states,
     name_epoch,
     restore_loader,
@@ -42,6 +43,7 @@ class Epochs:
         self._stateful = hasattr(batches, "state_dict") and hasattr(batches, "load_state_dict")
         own = loader_within(batches)
         self._pass = own.state_dict()["epoch"] if isinstance(own, Loader | SampledBatches) else 0
+        self._first_epochs = first_epochs(batches)
         self._taken = 0  # within the pass
         self._over = False  # the epoch's batches, though not yet its validation
         self._random_at_start: dict[str, Any] | None = None
@@ -92,6 +94,7 @@ class Epochs:
             "waited": self.waited,
             "over": self._over,
             "pass": self._pass,
+            "first epochs": self._first_epochs,
             "taken": self._taken,
             "loader": self._batches.state_dict() if self._stateful else None,
             "identity": self._identity(self._taken),
@@ -111,6 +114,7 @@ class Epochs:
         self.step, self._pass, self._taken = state["step"], state["pass"], state["taken"]
         self.waited, self._over, self._random_at_start = state["waited"], state["over"], state["random"]
         self._generators_at_start = state.get("generators", [])
+        self._first_epochs = state.get("first epochs", self._first_epochs)
         if not self._stateful:
             restore_loader(self._batches, self._generators_at_start, has_run=self._pass > 0)
             count_passes(self._batches, self._pass)
@@ -131,7 +135,7 @@ class Epochs:
 
     def _open(self) -> Iterator[Any]:
         batches: Iterable[Any] = self._batches
-        name_epoch(batches, self._pass)
+        name_epoch(batches, self._first_epochs, self._pass)
         if self._stateful:
             return start(batches)
         now = random_state(self._device)

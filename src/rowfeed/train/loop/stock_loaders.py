@@ -1,6 +1,7 @@
 """A user's `DataLoader`: its parts, and the state between passes that a resume must bring back."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 import torch
@@ -49,6 +50,18 @@ class SampledBatches:
         while (batch := next(batches, end)) is not end:
             self._done += 1
             yield batch
+
+
+def count_steps(batches: Any) -> int | None:
+    try:
+        return len(batches)
+    except (TypeError, NotImplementedError):
+        return None
+
+
+def has_own_loop(loader: DataLoader[Any]) -> bool:
+    """A subclass may make one iterator for good, over a sampler that repeats without end."""
+    return type(unprepared(loader)).__iter__ is not DataLoader.__iter__
 
 
 def own_sampler(batches: object) -> BatchSampler | None:
@@ -100,13 +113,31 @@ def changed_loader(loader: DataLoader[Any], **changes: Any) -> DataLoader[Any]:
     return other
 
 
-def name_epoch(batches: object, epoch: int) -> None:
-    """Call each `set_epoch` within `batches`. An outer one comes later, so that it has the last word."""
+def first_epochs(batches: object) -> list[int | None]:
+    """For each part that has `set_epoch`, the epoch that its first pass is to be, or None if it is unknown.
+
+    A loader and its `sampler` count from 0. Parts within them count on from what the user has set.
+    """
+    outer = (batches, getattr(batches, "sampler", None))
+    found = [
+        0 if any(part is one for one in outer) else getattr(part, "epoch", getattr(part, "_epoch", ...))
+        for part in _with_epochs(batches)
+    ]
+    return [int(epoch or 0) if isinstance(epoch, Integral | None) else None for epoch in found]
+
+
+def name_epoch(batches: object, firsts: Sequence[int | None], passes: int) -> None:
+    """Call each `set_epoch` within `batches`. A part whose epoch is unknown keeps it for the first pass."""
+    for part, first in zip(_with_epochs(batches), firsts, strict=False):
+        if passes or first is not None:
+            part.set_epoch((first or 0) + passes)
+
+
+def _with_epochs(batches: object) -> list[Any]:
+    """An outer one comes later, so that it has the last word."""
     leaves_it = isinstance(batches, DataLoader) and not hasattr(batches, "set_epoch")
     own = _own_iterables(getattr(batches, "dataset", None)) if leaves_it else []
-    for part in reversed([batches, *samplers_of(batches), *own]):
-        if hasattr(part, "set_epoch"):
-            part.set_epoch(epoch)
+    return [part for part in reversed([batches, *samplers_of(batches), *own]) if hasattr(part, "set_epoch")]
 
 
 def count_passes(batches: object, passes: int) -> None:

@@ -1,11 +1,14 @@
-"""Which rows a stock `DataLoader` gives, found by a trial run of its sampler."""
+"""Which rows a stock `DataLoader`'s sampler gives: by arithmetic for torch's own, or else by a trial run."""
 
+import inspect
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy, deepcopy
 from dataclasses import dataclass
-from itertools import tee
+from itertools import islice, tee
+from math import prod
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,12 +19,21 @@ from torch.utils.data import DataLoader
 from rowfeed import _core
 from rowfeed.arrays import Indices
 from rowfeed.batch.seeding import random_state_kept
+from rowfeed.data.wrappers import MOST_OBJECTS, referred_to_by
 from rowfeed.errors import DataWarning
 from rowfeed.loader.batch_sampler import BatchSampler
 from rowfeed.loader.stock import frozen
-from rowfeed.train.loop.stock_loaders import changed_loader, index_sampler, row_sampler, samplers_of
+from rowfeed.train.loop.stock_loaders import (
+    changed_loader,
+    count_steps,
+    has_own_loop,
+    index_sampler,
+    row_sampler,
+    samplers_of,
+    unprepared,
+)
 
-_ROWS_AT_ONCE = 1 << 16
+_ROWS_AT_ONCE = _MOST_COPIED_VALUES = 1 << 16
 
 
 @dataclass
@@ -29,7 +41,7 @@ class Draw:
     """What is kept of a pass's row numbers. Two passes with the same rows in any order have one `digest`."""
 
     count: int = 0
-    digest: int = 0
+    digest: int | None = None  # None where the rows were only counted, and none comes twice
     ascends: bool = True
     is_batched: bool = True  # if not, each index may stand for a whole batch
     _last: int = -1
@@ -37,57 +49,75 @@ class Draw:
     def add(self, rows: Indices) -> None:
         self.ascends &= bool((np.diff(rows, prepend=self._last) > 0).all())
         self.count, self._last = self.count + len(rows), int(rows[-1]) if len(rows) else self._last
-        self.digest = (self.digest + int(_core.hash_indices(rows, 0).sum())) % (1 << 64)
+        self.digest = ((self.digest or 0) + int(_core.hash_indices(rows, 0).sum())) % (1 << 64)
 
 
-def drawn(loader: DataLoader[Any]) -> tuple[DataLoader[Any], Draw | None]:
-    """A loader to use in place of this one, and its next pass. None if its indices are no row numbers.
+def drawn(loader: DataLoader[Any], length: int, *, is_held: bool) -> tuple[DataLoader[Any], Draw | None]:
+    """A loader to use in place of this one, and its next pass. None if that cannot be told in row numbers.
 
     The sampler and the random state are left as they were. A pass that has no end is cut short.
     """
-    sampler = index_sampler(loader)
+    if draw := _counted(loader):
+        return loader, draw
+    most = max(length, wanted(loader, length).count)
+    steps = count_steps(unprepared(loader)) if has_own_loop(loader) else None
     with random_state_kept(), warnings.catch_warnings(action="ignore", category=DataWarning):
         if (trial := _twin(loader)) is None:
-            kept = _FirstPassKept(sampler)
+            if is_held or has_own_loop(loader):  # then a copy with another sampler would not be read
+                return loader, None
+            kept = _FirstPassKept(index_sampler(loader))
             name = "sampler" if loader.batch_sampler is None else "batch_sampler"
             loader, trial = changed_loader(loader, **{name: kept}), kept.trial()
-        return loader, _draw(trial, loader)
+        return loader, _draw(islice(trial, steps), loader, length, most)
 
 
-def can_be_tried(loader: DataLoader[Any]) -> bool:
-    """Whether this very loader is still of use after `drawn`."""
-    return _twin(loader) is not None
-
-
-def wanted(loader: DataLoader[Any]) -> Draw | None:
-    """The rows that the user listed for its sampler, or else all. None if that is unknown."""
-    if (listed := _listed_rows(loader)) is not None:
-        return _draw(listed, loader)
-    if (length := _length(loader)) is None:
-        return None
-    draw = Draw()
-    for start in range(0, length, _ROWS_AT_ONCE):
-        draw.add(np.arange(start, min(length, start + _ROWS_AT_ONCE)))
-    return draw
-
-
-def _listed_rows(loader: DataLoader[Any]) -> Any:
+def wanted(loader: DataLoader[Any], length: int) -> Draw:
+    """The rows that the user listed for its sampler, or else all."""
+    if (listed := listed_rows(loader)) is None:
+        return Draw(length)
     sampler = row_sampler(loader)
-    rows = sampler.indices if isinstance(sampler, torch_data.SubsetRandomSampler) else sampler
-    return rows if isinstance(rows, Sequence | np.ndarray | torch.Tensor) else None
+    is_chosen = listed is sampler or isinstance(sampler, torch_data.SubsetRandomSampler)
+    with suppress(TypeError, ValueError):  # a sampler of the user's own may keep anything under that name
+        if is_chosen or np.unique(listed).shape == np.shape(listed):
+            return _draw(listed, loader, length, np.inf) or Draw(length)
+    return Draw(length)
 
 
-def _length(loader: DataLoader[Any]) -> int | None:
-    with suppress(TypeError, NotImplementedError):
-        return len(loader.dataset)  # type: ignore[arg-type]
-    return None
+def listed_rows(loader: DataLoader[Any]) -> Any:
+    """The list of rows, or of batches of them, that its sampler is or draws on, if there is one."""
+    sampler = row_sampler(loader)
+    if type(sampler) in (torch_data.SequentialSampler, torch_data.RandomSampler):
+        length = count_steps(sampler.data_source)
+        return None if length in (None, count_steps(loader.dataset)) else range(length or 0)
+    lists = (getattr(sampler, "indices", None), sampler)
+    return next((rows for rows in lists if isinstance(rows, Sequence | np.ndarray | torch.Tensor)), None)
 
 
-def _draw(indices: Iterable[Any], loader: DataLoader[Any]) -> Draw | None:
-    if (length := _length(loader)) is None:
+def digest_of(draw: Draw) -> int:
+    """One that was only counted is taken to be of the first rows."""
+    if draw.digest is not None:
+        return draw.digest
+    first = Draw()
+    for start in range(0, draw.count, _ROWS_AT_ONCE):
+        first.add(np.arange(start, min(draw.count, start + _ROWS_AT_ONCE)))
+    return first.digest or 0
+
+
+def _counted(loader: DataLoader[Any]) -> Draw | None:
+    sampler, batches = row_sampler(loader), index_sampler(loader)
+    ascends = type(sampler) is torch_data.SequentialSampler
+    permutes = type(sampler) is torch_data.RandomSampler and not sampler.replacement
+    if not (ascends or permutes) or len(sampler) > len(sampler.data_source):
         return None
-    listed = _listed_rows(loader)
-    most = length if listed is None else np.inf
+    if batches is sampler:
+        return Draw(len(sampler), ascends=ascends, is_batched=False)
+    if batches.sampler is not sampler:
+        return None
+    dropped = len(sampler) % batches.batch_size if batches.drop_last else 0
+    return Draw(len(sampler) - dropped, ascends=ascends)
+
+
+def _draw(indices: Iterable[Any], loader: DataLoader[Any], length: int, most: float) -> Draw | None:
     draw, held = Draw(), list[Any]()
     for index in indices:
         index = range(*index.indices(length)) if isinstance(index, slice) else index
@@ -121,18 +151,36 @@ def _added(draw: Draw, held: list[Any], length: int) -> bool:
 def _twin(loader: DataLoader[Any]) -> Any:
     """A sampler that will give what the loader's own will, if one can be made. No data is copied."""
     spared: dict[int, Any] = {id(loader.dataset): loader.dataset}
-    if (listed := _listed_rows(loader)) is not None:
+    if (listed := listed_rows(loader)) is row_sampler(loader):
         spared[id(listed)] = listed
-    for sampler in samplers_of(loader):
-        if isinstance(sampler, BatchSampler):
-            spared[id(sampler)] = own = copy(sampler)
-            own._loader = frozen(sampler._loader)
-        for name, value in getattr(sampler, "__dict__", {}).items():
-            if name in ("data_source", "dataset") or isinstance(value, torch_data.Dataset | torch.nn.Module):
-                spared[id(value)] = value
-    with suppress(Exception):  # a generator or an open file, or whatever a user's own class raises
+    seen, waiting = dict[int, Any](), [index_sampler(loader)]
+    waiting += [getattr(type(sampler), "__iter__", None) for sampler in samplers_of(loader)]
+    with suppress(Exception):  # an open file, or whatever a user's own class raises
+        while waiting and len(seen) < MOST_OBJECTS:
+            part = waiting.pop(0)
+            if id(part) in seen or id(part) in spared or isinstance(part, type | ModuleType):
+                continue
+            seen[id(part)] = part
+            if isinstance(part, BatchSampler):
+                spared[id(part)] = own = copy(part)
+                own._loader = frozen(part._loader)
+            elif _is_data(part):
+                spared[id(part)] = part
+            elif isinstance(part, Iterator):  # a copy may share it, and use it up
+                return None
+            elif isinstance(part, FunctionType):
+                names = inspect.getclosurevars(part)
+                waiting += [*names.nonlocals.values(), *names.globals.values(), part.__defaults__]
+            else:
+                waiting += referred_to_by(part)
         return deepcopy(index_sampler(loader), spared)
     return None
+
+
+def _is_data(part: Any) -> bool:
+    if hasattr(type(part), "shape") and prod(part.shape) > _MOST_COPIED_VALUES:
+        return True
+    return isinstance(part, torch_data.Dataset | torch.nn.Module)
 
 
 class _FirstPassKept:

@@ -1,115 +1,104 @@
-"""A user's `collate_fn`, watched for rows that it moves, drops or adds. It still runs once for each batch."""
+"""Whether a user's `collate_fn` keeps the order of its samples, found by handing it two in both orders."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+import pickle
+from collections.abc import Sequence
+from contextlib import suppress
+from io import BytesIO
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import PackedSequence
+from torch.utils.data import DataLoader, Subset, get_worker_info
 
+from rowfeed.batch.seeding import random_state_kept
 from rowfeed.batch.transforms import Function
+from rowfeed.train.output.output_checks import inputs_of
 
-_VALUES_COMPARED = 8
-_LEAST_EVIDENCE = 4  # distinct values: fewer may be moved by chance, as when classes are numbered anew
+_BATCHES_TRIED, _PAIRS_A_BATCH, _MOST_WORKERS = 3, 6, 1024
 
-Marks = list[tuple[Any, ...]]
-"""For each row, a few values by which it is known again."""
+
+class OrderChangedError(ValueError):
+    pass
 
 
 class OrderKept:
-    """Raises if the samples' values are found in the batch in another order.
+    """A `collate_fn` that raises if the user's own sorts. With `counts`, it also counts the samples."""
 
-    With `counts`, also if the batch plainly has another count of rows.
-    """
+    def __init__(self, collate: Function, *, counts: bool = False) -> None:
+        self._collate, self._trials = collate, _BATCHES_TRIED
+        slots: Any = torch.zeros(_MOST_WORKERS, dtype=torch.int64, device="cpu")
+        self._counts = slots.share_memory_() if counts else None
 
-    def __init__(self, collate: Function, *, counts: bool) -> None:
-        self._collate, self._counts = collate, counts
+    def samples(self) -> int | None:
+        """How many it has been handed in all processes, if it counts them."""
+        return None if self._counts is None else int(self._counts.sum()) or None
 
     def __call__(self, samples: Any) -> Any:
         if not isinstance(samples, Sequence):
             return self._collate(samples)
-        before = list(samples)
-        marks = list(_marks_of_samples(before))  # first, since it may change them
+        if self._counts is not None:
+            self._counts[worker.id if (worker := get_worker_info()) else 0] += len(samples)
+        if len(samples) < 2 or not self._trials:
+            return self._collate(samples)
+        self._trials -= 1
+        before, copies = list(samples), []
+        with suppress(Exception):  # first, since it may change them
+            copies = [_pickled(sample) for sample in before[:: -(-len(before) // (_PAIRS_A_BATCH + 1))]]
         batch = self._collate(samples)
-        arrays = [part for part in _leaves(batch) if isinstance(part, Tensor | np.ndarray) and part.ndim]
-        lengths = {len(array) for array in arrays}
-        if self._counts and len(lengths) == 1 and not any(len(before) in array.shape for array in arrays):
-            raise ValueError(
-                f"collate_fn made {lengths.pop():,} rows of {len(before):,} samples, so the outputs would "
-                "not match the rows. For predict, use one that keeps every sample."
-            )
-        is_sorted = isinstance(samples, list) and [*map(id, samples)] != [*map(id, before)]
-        if _are_moved(marks, [array for array in arrays if len(array) == len(before)], is_sorted):
-            raise ValueError(
-                "collate_fn changes the order of a batch's rows, so the outputs would not match the rows. "
-                "For predict, use one that does not sort, or batch_size=1."
+        places = {id(sample): place for place, sample in enumerate(before)}
+        left = [places.get(id(sample), -1) for sample in samples] if isinstance(samples, list) else []
+        is_permuted = len(places) == len(before) and left != sorted(left) == list(range(len(before)))
+        if is_permuted or any(self._ignores_order(copies[0], other) for other in copies[1:]):
+            raise OrderChangedError(
+                "collate_fn changes the order of a batch's rows, or drops some, so the outputs would not "
+                "match the rows. For predict, use one that keeps each in its place, or batch_size=1."
             )
         return batch
 
+    def _ignores_order(self, a: bytes, b: bytes) -> bool:
+        """Whether a model could tell the two samples apart, but not which came first."""
+        with suppress(Exception):  # it may need a whole batch, or make what cannot be pickled
+            return self._inputs(a, b) == self._inputs(b, a) and self._inputs(a, a) != self._inputs(b, b)
+        return False
 
-def _are_moved(marks: list[tuple[slice, Marks]], arrays: list[Any], is_sorted: bool) -> bool:
-    is_moved = is_sorted
-    for array in arrays:
-        is_known = False
-        for span, own in marks:
-            found = _marks_of_rows(array, span)
-            if found == own:
-                return False
-            if Counter(found) == Counter(own):
-                is_known = True
-                is_moved |= len(set(own)) * len(own[0]) >= _LEAST_EVIDENCE
-        if not is_known and _may_restore_order(array):
-            return False
-    return is_moved
+    def _inputs(self, *samples: bytes) -> bytes:
+        with random_state_kept():
+            return _pickled(inputs_of(self._collate([pickle.loads(sample) for sample in samples])))
 
 
-def _may_restore_order(array: Any) -> bool:
-    """A model may be given the places of sorted rows, to put its outputs back."""
-    places = list(range(len(array)))
-    is_index = array.ndim == 1 and array.dtype in (torch.int64, np.int64)
-    return is_index and array.tolist() != places and sorted(array.tolist()) == places
+def check_first_batches(loader: Any, rows: Any, size: int) -> None:
+    """Try the `collate_fn` of a loader that cannot be given another. `rows` are read by index."""
+    first = Subset(rows, range(min(len(rows), size * _BATCHES_TRIED)))
+    # In a worker if it has any, since a data set may open files that a later fork must not inherit.
+    workers, start = min(1, loader.num_workers), getattr(loader, "worker_init_fn", None)
+    collate = OrderKept(loader.collate_fn)
+    with random_state_kept():
+        try:
+            for _ in DataLoader(first, size, collate_fn=collate, num_workers=workers, worker_init_fn=start):
+                pass
+        except OrderChangedError:
+            raise
+        except Exception:  # the real pass will meet any error that is not the trial's own
+            return
 
 
-def _marks_of_samples(samples: list[Any]) -> Iterator[tuple[slice, Marks]]:
-    """The length, the first values and the last ones of each part, where they tell any samples apart."""
-    for parts in zip(*map(_leaves, samples), strict=False):
-        if not all(isinstance(part, Tensor | np.ndarray | np.number | int | float | list) for part in parts):
-            continue
-        arrays = [part if isinstance(part, Tensor) else np.asarray(part) for part in parts]
-        if not all(map(_is_numbers, arrays)):
-            continue
-        rows = [array.reshape(-1) for array in arrays]
-        width = min(_VALUES_COMPARED, *map(len, rows))
-        found = [(slice(1), [(len(array) if array.ndim else 0,) for array in arrays])]
-        for span in (slice(width), slice(-width, None)) if width else ():
-            found.append((span, [_rounded(row[span]) for row in rows]))
-        yield from ((span, marks) for span, marks in found if len(set(marks)) > 1)
+class _ByValue(pickle.Pickler):
+    """torch would write the whole storage that a row is a view of, and its address."""
+
+    def reducer_override(self, part: Any) -> Any:
+        if not isinstance(part, Tensor):
+            return NotImplemented
+        values = part.float() if part.dtype is torch.bfloat16 else part
+        return _tensor, (values.numpy(force=True).copy(), part.dtype)
 
 
-def _marks_of_rows(array: Any, span: slice) -> Marks:
-    if not _is_numbers(array) or 0 in array.shape:
-        return []
-    return [_rounded(row) for row in array.reshape(len(array), -1)[:, span]]
+def _tensor(values: Any, dtype: torch.dtype) -> Tensor:
+    return torch.from_numpy(values).to(dtype)
 
 
-def _rounded(values: Any) -> tuple[Any, ...]:
-    """As float32, which a `collate_fn` often casts to."""
-    return tuple(np.array(values.tolist(), np.float32).tolist())
-
-
-def _is_numbers(array: Any) -> bool:
-    if isinstance(array, Tensor):
-        return array.layout == torch.strided and not (array.is_nested or array.is_complex())
-    return bool(array.dtype.kind in "biuf")
-
-
-def _leaves(value: Any) -> Iterator[Any]:
-    """A list of numbers is one leaf."""
-    is_numbers = isinstance(value, list) and all(isinstance(item, int | float) for item in value)
-    if isinstance(value, Mapping | tuple | list) and not (is_numbers or isinstance(value, PackedSequence)):
-        for part in value.values() if isinstance(value, Mapping) else value:
-            yield from _leaves(part)
-    else:
-        yield value
+def _pickled(value: Any) -> bytes:
+    """Equal values give equal bytes."""
+    pickler = _ByValue(written := BytesIO())
+    pickler.fast = True  # which does not note that two parts are one object
+    pickler.dump(value)
+    return written.getvalue()

@@ -1,10 +1,12 @@
 """That a model gives one output for each row, and all of one shape."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from torch import Tensor
+from torch.utils.data import IterableDataset
 
 from rowfeed.batch.seeding import random_state_kept
 from rowfeed.data.adopt import from_dataset
@@ -16,20 +18,34 @@ _ADVICE = "Does the model flatten or average its batch, or does a map or collate
 class OutputCount:
     """Compares the outputs with the `total` of rows where that is known, and with each batch's rows.
 
-    Only with `is_plain` is a batch's first axis sure to be its rows: a `collate_fn` may put time first.
+    Args:
+        is_plain: Each batch's first axis is sure to be its rows. A `collate_fn` may put time first.
+        collated: What a `collate_fn` draws on.
+        handed: Gives the count of samples that it got, for when there is no `total`.
+        held: The batches and the rows of a loader within a wrapper. These count only if as many batches come.
     """
 
-    def __init__(self, total: int | None, is_plain: bool, collated: Any) -> None:
-        self._total, self._is_plain, self._collated = total, is_plain, collated
-        self._doubts = total is None
+    def __init__(
+        self,
+        total: int | None = None,
+        *,
+        is_plain: bool = False,
+        collated: Any = None,
+        handed: Callable[[], int | None] | None = None,
+        held: tuple[int | None, int | None] = (None, None),
+    ) -> None:
+        self.total, self._is_plain, self._collated = total, is_plain, collated
+        self._handed, self._held = handed, held
+        self._doubts = total is None and handed is None
         self._axes: int | None = None  # of the last batch's first tensor, if it had one
-        self._all_fit = True
+        self._all_fit, self._batches = True, 0
 
     def check_batch(self, batch: Any, x: Any, rows: int, output: Tensor) -> None:
-        self._axes = _axes(x)
+        self._axes, self._batches = _axes(x), self._batches + 1
         if len(output) == rows or self._axes is None:
             return
-        if len(output) in _lengths(x if self._is_plain else batch):
+        parts = [x] if self._is_plain or x is batch else batch
+        if any(len(output) in _lengths(part) for part in parts):
             return
         self._all_fit = False
         found = f"it gave {list(output.shape)} for a batch of {counted(rows, 'row')}. {_ADVICE}"
@@ -41,29 +57,40 @@ class OutputCount:
 
     def checked(self, pieces: Iterable[Tensor]) -> Iterator[Tensor]:
         """`pieces` are the outputs for all the rows."""
-        done, total = 0, self._total
+        done = 0
         for piece in pieces:
             done += len(piece)
-            if total is not None and done > total:
-                if not self._may_be_joined():
-                    break
-                warn(
-                    f"There are more outputs than the {total:,} samples, which is right only if each sample "
-                    "holds several rows. Pass iter(loader) to say so."
-                )
-                total = None
+            if self.total is not None and done > self.total and not self._may_be_joined():
+                break
             yield piece
-        if total not in (None, done):
+        total = self._handed() if self.total is None and self._handed else self.total
+        if self._batches == self._held[0] and done < (self._held[1] or 0):
+            total = self._held[1]
+        if total is not None and done > total and self._may_be_joined():
+            warn(
+                f"There are more outputs than the {total:,} samples, which is right only if each sample "
+                "holds several rows. Pass iter(loader) to say so."
+            )
+        elif total not in (None, done):
             raise ValueError(f"The model must give one output for each of the {total:,} rows. {_ADVICE}")
 
     def _may_be_joined(self) -> bool:
         """Whether a `collate_fn` may have laid samples end to end, as it does chunks of rows, or graphs."""
         if self._collated is None or not self._all_fit:
             return False
-        if self._axes is None:
+        if self._axes is None or isinstance(self._collated, IterableDataset):
             return True
+        return self._axes == self._axes_of_sample
+
+    @cached_property
+    def _axes_of_sample(self) -> int | None:
         with random_state_kept():
-            return self._axes == _axes(from_dataset(self._collated)[0])
+            return _axes(from_dataset(self._collated)[0])
+
+
+def inputs_of(batch: Any) -> Any:
+    """The part of a batch that the model gets."""
+    return batch[0] if isinstance(batch, tuple | list) and not isinstance(batch[0], str) else batch
 
 
 def of_one_shape(pieces: Iterable[Tensor]) -> Iterator[Tensor]:

@@ -22,7 +22,7 @@ from rowfeed.train.loop.batches import (
     holds_samples,
 )
 from rowfeed.train.loop.ranks import RankGroup
-from rowfeed.train.output.output_checks import OutputCount
+from rowfeed.train.output.output_checks import OutputCount, inputs_of
 from rowfeed.train.step.calling import Forward, with_row_axis
 from rowfeed.train.step.devices import may_reuse_memory, moved
 from rowfeed.train.step.transcripts import Transcripts
@@ -89,11 +89,11 @@ class Runner:
         rows_a_round: int,
     ) -> Generator[Tensor]:
         """All the outputs, on the leader at least."""
-        options: dict[str, Any] = {"num_workers": num_workers}
+        options: dict[str, Any] = {"num_workers": num_workers, "checks_rows": False}
         if rank_group.size > 1 and isinstance(data, Loader):
             check_loader(data)
             settings, data = data.settings, data.data
-            options = {"num_workers": settings.num_workers, "collate_fn": settings.collate_fn}
+            options |= {"num_workers": settings.num_workers, "collate_fn": settings.collate_fn}
             batch_size = None if settings.keeps_batches or settings.long_rows else settings.batch_size
         if rank_group.size > 1 and holds_samples(data) and not isinstance(data, IterableDataset):
             yield from self._in_rounds(
@@ -105,12 +105,12 @@ class Runner:
             elif isinstance(data, Loader) and _takes_turns(data.data) and data.settings.num_workers > 1:
                 data = data._varied(num_workers=1)
             with evaluation_batches(
-                data, self._device, batch_size, checks_rows=False, rank=0, world_size=1, **options
+                data, self._device, batch_size, rank=0, world_size=1, **options
             ) as batches:
                 yield from self.outputs(batches)
 
     def _output(self, batch: Any, reused: bool) -> Tensor:
-        x = batch[0] if isinstance(batch, tuple | list) and not isinstance(batch[0], str) else batch
+        x = inputs_of(batch)
         with torch.autocast(self._device.type, self._half, enabled=self._half is not None):
             output = self._forward(self._model, moved(x, self._device, reused))
         if self._transcripts:
