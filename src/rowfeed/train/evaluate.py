@@ -89,7 +89,7 @@ def evaluate(
     epoch_metrics = EpochMetrics(objective, named_metrics(metrics), training=False, future=future_of(schema))
     rank_group = rank_group_for(data)
     options: dict[str, Any] = {"max_tokens": max_tokens, "num_workers": num_workers}
-    with evaluation_batches(data, device, batch_size, **options) as batches:
+    with evaluation_batches(data, device, batch_size, steps=steps, **options) as batches:
         scoring = Step(objective, device, half_type(mixed_precision, device), step, data)
         score(model, batches, scoring, epoch_metrics, steps)
         return checked_figures(epoch_metrics, rank_group, batches, "data")

@@ -173,8 +173,8 @@ def fit(
             is_unsized = options["max_tokens"] or isinstance(val, IterableDataset)
             size = batch_size if is_unsized else getattr(batches, "batch_size", None)
             is_chosen = batch_size is not None or global_batch_size is not None
-            evaluation = evaluation_batches(val, device, size, is_chosen=is_chosen, **options)
-            held_out = stack.enter_context(evaluation)
+            options |= {"is_chosen": is_chosen, "steps": validation_steps}
+            held_out = stack.enter_context(evaluation_batches(val, device, size, **options))
             scoring = Step(Objective(form, meaning), device, half, step, val)
             epoch_metrics = EpochMetrics(scoring.objective, named, training=False, future=future_of(schema))
             validation = Validation(held_out, scoring, epoch_metrics, validation_steps)
