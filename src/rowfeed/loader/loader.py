@@ -355,8 +355,7 @@ class Loader:
     def _follow(self, caller: Caller) -> None:
         """Go to the epoch that another library's trainer is in."""
         ranks = self._ranks()
-        is_within_epoch = self._resumes() and self._loaded.position is not None
-        check_caller(caller, ranks, is_within_epoch=is_within_epoch)
+        check_caller(caller, ranks, is_within_epoch=self._is_within_epoch())
         caller.doubt_skipped_epoch(is_known=self._knows_epoch)
         last = self._pass
         if caller.learns_length and last and last.epoch == caller.epoch - 1 and last.mark is not None:
@@ -383,6 +382,10 @@ class Loader:
 
     def _resumes(self) -> bool:
         return self._epoch == self._loaded.epoch
+
+    def _is_within_epoch(self) -> bool:
+        """Whether the next iterator gives only the rest of an epoch."""
+        return self._resumes() and self._loaded.position is not None
 
     def _is_spent(self) -> bool:
         """Whether the epoch named is one whose last batch came before the loaded state was saved."""

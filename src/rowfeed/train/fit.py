@@ -16,6 +16,7 @@ from rowfeed.loader.stock import loader_within, standing_in
 from rowfeed.train.callbacks import Callback
 from rowfeed.train.changed.sampling import check_not_raw
 from rowfeed.train.loop.batches import (
+    are_alike_on_ranks,
     check_labelled,
     evaluation_batches,
     future_of,
@@ -180,8 +181,10 @@ def fit(
             validation = Validation(held_out, scoring, epoch_metrics, validation_steps)
         is_global = setting_of(batches, "global_batch_size")
         stand_in = stack.enter_context(standing_in(ordering_loader(batches))) if is_global else None
-        trainer = Trainer(model, training, recipe, rank_group, stand_in)
         position = Epochs(batches, steps_per_epoch, device)
+        is_even = are_alike_on_ranks(batches, rank_group) and training.weighs_rows_alike
+        has_equal_mass = position.is_batch_full if is_even else lambda: False
+        trainer = Trainer(model, training, recipe, rank_group, stand_in, has_equal_mass)
         params = {"epochs": epochs, "steps": position.length, "verbose": verbose}
         run = TrainingRun(
             model=model,

@@ -3,7 +3,9 @@
 import json
 import os
 import sys
+from copy import deepcopy
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import torch
@@ -99,6 +101,41 @@ def with_zero(folder):
     return leg(3)
 
 
+def from_file(folder, sizes=(4, 4), skipped=0, rows=(25, 25), **reading):
+    """Returns the weights, and those of one process on the batches of both ranks joined."""
+    data = rf.read_csv(folder / "rows.csv", label="y", features=["a", "b"], **reading)
+
+    def loader(own):
+        made = rf.Loader(data.subset(range(rows[own])), sizes[own], rank=own, world_size=2)
+        first = rf.Loader(made.data, sizes[own], rank=own, world_size=2)
+        list(islice(first, skipped))
+        made.load_state_dict(first.state_dict())
+        return made
+
+    torch.manual_seed(0)
+    model = nn.Linear(2, 3)
+    plain = deepcopy(model)
+    rf.fit(model, loader(rank()), epochs=2, optimizer=partial(torch.optim.SGD, lr=0.1), verbose=False)
+    optimizer, loaders = torch.optim.SGD(plain.parameters(), lr=0.1), [loader(0), loader(1)]
+    for _ in range(2):
+        for parts in zip(*loaders, strict=True):
+            x, y, *w = map(torch.cat, zip(*parts, strict=True))
+            w = w[0] if w else torch.ones(len(y))
+            optimizer.zero_grad()
+            (nn.functional.cross_entropy(plain(x), y, reduction="none") @ w / w.sum()).backward()
+            optimizer.step()
+    return weights(model).tolist(), weights(plain).tolist()
+
+
+def runs_from_file(folder):
+    return {
+        "uneven end": from_file(folder),
+        "within an epoch": from_file(folder, skipped=2),
+        "other sizes": from_file(folder, sizes=(2, 4), rows=(14, 28)),
+        "weighted": from_file(folder, sample_weight="w"),
+    }
+
+
 def runs(folder):
     return {
         "thawed": thawed(False),
@@ -128,7 +165,7 @@ def refusal(model):
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     torch.distributed.init_process_group("gloo")
-    seen = {"runs": runs(folder / "ranks")}
+    seen = {"runs": runs(folder / "ranks"), "from a file": runs_from_file(folder)}
     reentrant = Recomputing(*network(3))
     reentrant.reentrant = True
     seen["refusals"] = [

@@ -29,7 +29,7 @@ from rowfeed.schema.features.texts.target import target_texts
 from rowfeed.schema.features.windows import Windows
 from rowfeed.schema.schema import Schema
 from rowfeed.train.loop.held_out import unaugmented, warn_of_hidden_augmentation, with_rows_checked
-from rowfeed.train.loop.ranks import rank_group_for
+from rowfeed.train.loop.ranks import RankGroup, rank_group_for
 from rowfeed.train.loop.stock_loaders import count_steps as count_steps
 from rowfeed.train.loop.stock_loaders import own_sampler, row_sampler, unprepared
 from rowfeed.train.loop.stock_rows import listed_rows
@@ -236,6 +236,19 @@ def check_labelled(expected: Schema | None, data: object, what: str) -> None:
             f"{what} has no label {listed(expected.target.names)} to compare the outputs with. If it is "
             "stored apart or under another name, pass label= when reading."
         )
+
+
+def count_full_steps(batches: object) -> int:
+    """How many batches of the next pass are sure to be whole. A rank may divide its last but one."""
+    if not (isinstance(batches, Loader) and isinstance(batches.data, Dataset)):
+        return 0
+    is_varied = batches.settings.max_tokens or batches.settings.bucket
+    return 0 if is_varied or batches._is_within_epoch() else len(batches) - 2
+
+
+def are_alike_on_ranks(batches: object, rank_group: RankGroup) -> bool:
+    """In their count and size. A user may give each rank a loader of its own."""
+    return len(set(rank_group.share((count_steps(batches), setting_of(batches, "batch_size"))))) == 1
 
 
 def start(batches: Iterable[Any]) -> Iterator[Any]:

@@ -12,7 +12,7 @@ from rowfeed.compat import COMPAT_ADVICE
 from rowfeed.errors import quoted
 from rowfeed.loader.loader import Loader
 from rowfeed.loader.stock import loader_within
-from rowfeed.train.loop.batches import close, count_steps, no_batches, source_of, start
+from rowfeed.train.loop.batches import close, count_full_steps, count_steps, no_batches, source_of, start
 from rowfeed.train.loop.randomness import random_state, set_random_state
 from rowfeed.train.loop.stock_loaders import (
     SampledBatches,
@@ -49,6 +49,7 @@ class Epochs:
         self._random_at_start: dict[str, Any] | None = None
         self._generators_at_start: list[torch.Tensor] = []
         self._iterator: Iterator[Any] | None = None
+        self._full_steps = 0  # of this pass
 
     def rest_of_epoch(self) -> Iterator[Any]:
         while not self._over and (self._limit is None or self.step < self._limit):
@@ -67,6 +68,10 @@ class Epochs:
                 raise no_batches(self._batches, "training data")
             self._next_pass()
             self._over = self._limit is None
+
+    def is_batch_full(self) -> bool:
+        """Whether the latest is known to be whole on every rank."""
+        return self._taken <= self._full_steps
 
     @property
     def survives_failure(self) -> bool:
@@ -136,6 +141,7 @@ class Epochs:
     def _open(self) -> Iterator[Any]:
         batches: Iterable[Any] = self._batches
         name_epoch(batches, self._first_epochs, self._pass)
+        self._full_steps = count_full_steps(batches)
         if self._stateful:
             return start(batches)
         now = random_state(self._device)

@@ -18,6 +18,7 @@ from rowfeed.train.objective.outcome import Outcome
 from rowfeed.train.objective.shaping import labels_outside
 
 BUFFERED_BATCHES = 32
+_CACHED_VALUES = 1 << 13  # more small batches are held, while they stay in the processor's cache
 HELD_VALUES = 1 << 17
 _MASS = ""  # a key that no figure has
 
@@ -38,11 +39,12 @@ class ScoreBuffer:
         self._count = 0
 
     def add(self, output: Tensor, y: Tensor) -> None:
-        output, y = output.detach(), y.detach() if y.requires_grad else y
+        output, y = output.data, y.data if y.requires_grad else y  # quicker than `detach`
         form = output.shape, y.shape, y.dtype
         if form != self._form or not self._slots:
             self.flush()
-            room = min(BUFFERED_BATCHES, HELD_VALUES // max(1, output.numel()))
+            size = max(1, output.numel())
+            room = min(max(BUFFERED_BATCHES, _CACHED_VALUES // max(32, size)), HELD_VALUES // size)
             is_repeat, self._form, self._slots = form == self._form, form, []
             if room < 2 or not is_repeat:
                 self._score(output, y)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -37,9 +36,9 @@ class Objective:
         if (output.shape, y.shape, y.dtype) == self._usual_form and w is None:
             # All was decided for the last batch. Deciding again would cost a tenth of a small model's step.
             function, rows, mass, shape, dtype, ignored = self._usual
-            if ignored is None or not np.count_nonzero(given_y.numpy() == ignored):
-                target = y if shape is None else y.reshape(shape)
-                target = target if dtype is None else target.type(dtype)
+            if ignored is None or given_y.min().item() > ignored:
+                target = y if shape is None else y.reshape(*shape)
+                target = target if dtype is None else target.to(dtype=dtype)
                 try:
                     return Outcome(function(output, target), rows, mass, output, target)
                 except IndexError:
@@ -57,6 +56,12 @@ class Objective:
             taken_as = "logits" if self.loss.squashes else self.loss.given_as
             self.meaning.see_ending(output, default if self.loss.function is None else taken_as)
         return outcome
+
+    @property
+    def counts_every_label(self) -> bool:
+        """And each as 1, but for sample weights."""
+        is_weighed = self._class_weights is not None or self.loss.class_weights is not None
+        return self.has_plain_labels and self.loss.ignored == IGNORED and not (self.loss.is_own or is_weighed)
 
     def for_figures(self, output: Tensor, y: Tensor) -> Outcome:
         """For a step that has computed its loss itself."""
@@ -164,11 +169,10 @@ class Objective:
         """So that later batches of this form go the short way."""
         function, scores, target = shaped.function, shaped.scores, shaped.target
         ignored = self.loss.ignored if self._may_ignore(shaped) else None
-        is_for_numpy = given_y.dtype != torch.bfloat16 and not given_y.requires_grad
         if (
             target.numel() == y.numel() > 0
             and (scores.ndim <= 2 or not shaped.by_class)
-            and (ignored is None or is_for_numpy)
+            and (ignored is None or ignored < 0)
             and (scores.is_cpu or not self.shaping.needs_check(given_y, scores.numel() // y.numel()))
         ):
             shape = None if target.shape == y.shape else tuple(target.shape)

@@ -26,6 +26,7 @@ class Trainer:
 
     An update has the gradient that its batches, of all ranks, would have as one. `stand_in` returns a batch
     to run if this rank's part of a global one has no rows, since the others wait for its backward pass.
+    `has_equal_mass` says whether the batch at hand is known to count alike on all ranks, so none need ask.
     """
 
     def __init__(
@@ -34,7 +35,8 @@ class Trainer:
         step: Step,
         recipe: OptimizerOptions,
         rank_group: RankGroup,
-        stand_in: Callable[[], Any] | None = None,
+        stand_in: Callable[[], Any] | None,
+        has_equal_mass: Callable[[], bool],
     ) -> None:
         if rank_group.size > 1:
             check_whole(model)
@@ -47,7 +49,7 @@ class Trainer:
         self._group, self._clipnorm = recipe.gradient_accumulation_steps, recipe.clipnorm
         self._first_mass = self._pending_mass = 0.0
         self._is_sum = self._has_updated = False
-        self._rank_group = rank_group
+        self._rank_group, self._has_equal_mass = rank_group, has_equal_mass
         self._stand_in = stand_in if rank_group.size > 1 else None
         if self._stand_in and any(isinstance(module, BATCH_NORMS) for module in model.modules()):
             warn(
@@ -188,7 +190,7 @@ class Trainer:
         Ranks differ in size, and must all scale the shared gradient alike: by their mean.
         """
         # A rank whose first batch had no labels has not seen yet that a user's loss sums.
-        mean, sums = self._rank_group.means(mass, is_sum)
+        mean, sums = (mass, is_sum) if self._has_equal_mass() else self._rank_group.means(mass, is_sum)
         self._first_mass, self._is_sum = self._first_mass or mean, sums > 0
         self._pending_mass += mean
         if not mass:

@@ -42,6 +42,12 @@ class Step:
         objective.to(device)
         objective.has_plain_labels = bool(self._schema and self._schema.target) and not changes_batches(data)
 
+    @property
+    def weighs_rows_alike(self) -> bool:
+        """Whether batches of as many rows are sure to have the same mass."""
+        is_weighed = self._schema and self._schema.weight
+        return self.own is None and self.objective.counts_every_label and not is_weighed
+
     def __call__(self, model: nn.Module, batch: Any) -> Outcome:
         if self.own is not None:
             return self.own(model, moved(batch, self.device, self._reused))
