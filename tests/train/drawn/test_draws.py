@@ -15,8 +15,9 @@ from tests.train.drawn import fitting, reference
 from tests.train.drawn.draws import drawn, refusals, warnings_of, with_advice
 
 COUNT, ONLY = int(os.environ.get("ROWFEED_DRAWS", 64)), os.environ.get("ROWFEED_DRAW")
-SEEDS = [int(ONLY)] if ONLY else range(COUNT - COUNT // 4)
-SEEDS_ON_RANKS = [int(ONLY)] if ONLY else range(COUNT // 4)
+# The rare ones: counts whose steps cancel, a sum that starts without labels, and such an epoch's tail.
+SEEDS = [int(ONLY)] if ONLY else sorted({*range(COUNT - COUNT // 4), 503, 547})
+SEEDS_ON_RANKS = [int(ONLY)] if ONLY else sorted({*range(COUNT // 4), 187})
 FIGURES = {"accuracy", "rmse", "mae", "val_accuracy", "val_rmse", "val_mae"}
 
 

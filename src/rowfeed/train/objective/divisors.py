@@ -14,13 +14,15 @@ _LINEAR = {"add", "radd", "sub", "rsub", "neg", "mul", "rmul", "float", "to", "s
 _SIZES = ("len", "size", "shape", "numel", "item", "int", "tolist")
 
 
-def is_sum(recording: Recording) -> bool:
-    """Whether the loss would be twice as large if each row came twice."""
+def is_sum(recording: Recording, labels: Tensor | None = None) -> bool:
+    """Whether the loss would be twice as large if each row came twice. `labels` replace the recorded ones."""
     if not any(map(_sums, recording.calls)):
         return False
     calls, rows = list(_with_counts_doubled(recording)), len(recording.y)
-    output, y = (torch.cat([part.detach()] * 2) for part in (recording.output, recording.y))
-    once, twice = recording.result.item(), recording.replayed(output, y, calls)
+    given = recording.output, recording.y if labels is None else labels
+    output, y = (torch.cat([part.detach()] * 2) for part in given)
+    once = recording.result.item() if labels is None else recording.replayed(*given)
+    twice = recording.replayed(output, y, calls)
     if not math.isnan(twice):
         return abs(twice - 2 * once) < abs(twice - once)
     # The calls hold the batch's size somewhere. So only a plain sum, of something for each row, is one.

@@ -95,7 +95,11 @@ class LossForm:
             self._inner_weights = inner.keywords.get("weight")
         if result.numel() > 1 or (result.ndim and len(recording.y) == 1):
             return
-        self.sums = self.sums if self.is_unseen or not recording.calls else is_sum(recording)
+        if self.is_unseen:  # maybe no label counted
+            counted = recording.y.masked_fill(recording.y == self.ignored, int(self.ignored == 0))
+            self.sums = self.sums or is_sum(recording, counted)
+        elif recording.calls:
+            self.sums = is_sum(recording)
         self.mean_of = "counted labels" if self.sums else _mean_of(recording, self.mean_of)
 
     def _setting(self, name: str) -> Any:

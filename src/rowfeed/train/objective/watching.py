@@ -39,7 +39,7 @@ def _answers_otherwise(recording: Recording, form: LossForm, meaning: Meaning) -
         elif (given_as or takes) in ("logits", "probabilities") and _are_answers(y, form.ignored):
             meaning.task = binary_task(output, y)
         elif not (given_as == takes == "amounts" or ending_of(output) == "Sigmoid"):
-            return min(_rises(recording), default=0) < 0
+            return min(_rises(recording, _outwards(y), _outwards(y).abs()), default=0) < 0
     elif meaning.task == "classification" and output.numel() > y.numel():
         meaning.class_axis = meaning.class_axis or _class_axis(recording)
         if _moves_labels(recording):
@@ -50,7 +50,8 @@ def _answers_otherwise(recording: Recording, form: LossForm, meaning: Meaning) -
         )
     elif meaning.task != "segmentation" and output.shape == y.shape and ending_of(output) == "unbounded":
         # Least at 0 and 1 themselves, as a squared error is, so the outputs are no logits.
-        return given_as in (None, "amounts") and len(rises := _rises(recording)) == 2 and min(rises) > 0
+        rises = _rises(recording, _outwards(y)) if given_as in (None, "amounts") else []
+        return len(rises) == 2 and min(rises) > 0
     return False
 
 
@@ -100,11 +101,16 @@ def _scores_anew(recording: Recording) -> bool:
     return bool(right) and any(loss <= right + 1e-5 * abs(right) for loss in wrong)
 
 
-def _rises(recording: Recording) -> list[float]:
+def _outwards(y: Tensor) -> Tensor:
+    """A step away from 0, and for 0 away from 1."""
+    return y.where(y != 0, -1) / 2
+
+
+def _rises(recording: Recording, *steps: Tensor) -> list[float]:
     """How much larger the loss is a step to either side of the labels than at them, where that is clear."""
     y = recording.y
-    step = y.where(y != 0, -1) / 2  # away from 0, and for 0 away from 1
-    exact, *others = (recording.replayed(y + sign * step) for sign in (0, -1, 1))
+    exact = recording.replayed(y.to(steps[0].dtype))
+    others = [recording.replayed(y + sign * step) for step in steps for sign in (-1, 1)]
     return [other - exact for other in others if abs(other - exact) > 1e-4 * (1 + abs(exact))]
 
 

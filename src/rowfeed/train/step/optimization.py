@@ -199,6 +199,8 @@ class Trainer:
 
     def _update(self) -> None:
         """Batches in which no label counts make none: momentum and decay would still move the weights."""
+        if self._averaging:
+            self._averaging.finish(weights_of(self.optimizer), was_postponed=self.pending < self._group)
         if self._pending_mass:
             self._apply()
         updating.zero_grad(self.optimizer)
@@ -206,8 +208,6 @@ class Trainer:
 
     def _apply(self) -> None:
         optimizer, scaler = self.optimizer, self._scaler
-        if self._averaging:
-            self._averaging.finish(weights_of(optimizer), was_postponed=self.pending < self._group)
         if self._pending_mass != self._first_mass * self._group and not self._is_sum:
             for weight in weights_of(optimizer):
                 if weight.grad is not None:
