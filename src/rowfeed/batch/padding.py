@@ -12,9 +12,9 @@ from torch.utils.data import default_collate
 
 from rowfeed.batch.samples import collate_with
 from rowfeed.schema.features.chat import Chat
-from rowfeed.schema.features.feature import Feature, Padding
+from rowfeed.schema.features.feature import IGNORED, Feature, Padding
 from rowfeed.schema.features.raw import Raw
-from rowfeed.schema.features.text import IGNORED, Text
+from rowfeed.schema.features.text import Text
 from rowfeed.schema.schema import Schema
 
 

@@ -29,9 +29,10 @@ from rowfeed.hf.progress import Progress, last_whole_checkpoint, write_state
 from rowfeed.loader.delivery.counting import count_rows
 from rowfeed.loader.loader import Loader
 from rowfeed.loader.stock import loader_within, refuse_empty_batches, unshared
-from rowfeed.schema.features.text import IGNORED
+from rowfeed.schema.features.feature import IGNORED
 from rowfeed.train.changed.sampling import check_not_raw
-from rowfeed.train.loop.batches import count_steps, schema_of
+from rowfeed.train.loop.batches import schema_of
+from rowfeed.train.loop.stock_loaders import count_steps
 
 
 class Trainer(transformers.Trainer):  # type: ignore[misc]

@@ -27,7 +27,7 @@ from rowfeed.loader.stock import loader_within
 from rowfeed.schema.schema import Schema
 from rowfeed.train.loop.batches import evaluation_batch_size, schema_of, schemas_of, source_of
 from rowfeed.train.loop.ranks import rank_group_for
-from rowfeed.train.loop.stock_loaders import changed_loader
+from rowfeed.train.loop.stock_loaders import over_rows
 from rowfeed.train.objective.meaning import Meaning
 from rowfeed.train.output.blank_lines import with_blank_lines_named
 from rowfeed.train.output.forecasts import forecast_tables
@@ -170,10 +170,8 @@ def _table_maker(
         rows = own if is_whole or (isinstance(own, Stream) and data.batch_size) else data
     if isinstance(rows, Stream) and isinstance(rows.source, DecodingSource):
         inputs = StreamInputs(rows, keep)
-        if isinstance(data, DataLoader):  # a worker could not tell of the rows that it skips
-            data = changed_loader(data, dataset=inputs.stream, num_workers=0)
-        else:
-            data = data._varied(inputs.stream) if isinstance(data, Loader) else inputs.stream
+        # A stock loader's worker could not tell of the rows that it skips.
+        data = over_rows(data, inputs.stream, num_workers=0)
         return data, partial(inputs.tables, decoder=decoder)
     if isinstance(rows, WindowDataset):
         return data, partial(forecast_tables, decoder=decoder, windows=rows, keep=keep)

@@ -7,8 +7,9 @@ from typing import Any
 from torch import Tensor
 
 from rowfeed.errors import printable
+from rowfeed.schema.features.feature import IGNORED
 from rowfeed.schema.features.target import Target
-from rowfeed.schema.features.text import IGNORED, Text
+from rowfeed.schema.features.text import Text
 from rowfeed.schema.schema import Schema
 
 _LINE_LENGTH, _LINES_A_TEXT = 28, 2

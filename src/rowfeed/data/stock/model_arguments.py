@@ -14,8 +14,8 @@ from rowfeed.batch.transforms import Transforms
 from rowfeed.data.stock.call_stack import find_caller
 from rowfeed.data.stock.models import labels_tokens
 from rowfeed.errors import warn
+from rowfeed.schema.features.feature import IGNORED
 from rowfeed.schema.features.packing import Packing
-from rowfeed.schema.features.text import IGNORED
 from rowfeed.schema.schema import Schema
 
 # These would only pad what they get, so they lose nothing by getting it padded.

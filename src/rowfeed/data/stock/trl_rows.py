@@ -12,8 +12,9 @@ from rowfeed.data.stock.models import has_target_text
 from rowfeed.data.stock.passes import Reading
 from rowfeed.data.stream import Stream
 from rowfeed.errors import warn
+from rowfeed.schema.features.feature import IGNORED
 from rowfeed.schema.features.raw import Raw
-from rowfeed.schema.features.text import IGNORED, Text
+from rowfeed.schema.features.text import Text
 from rowfeed.schema.schema import Schema
 
 Row: TypeAlias = dict[str, Any]

@@ -17,6 +17,7 @@ from rowfeed.schema.summaries import TableSummary
 Positions: TypeAlias = Mapping[str, int]
 """Each column's place in a table's rows, by the name that the schema has for it."""
 
+IGNORED = -100  # the label that torch's losses pass over
 KINDS: dict[str, type["Feature"]] = {}
 _STAND_INS = {"y": "\0y", "w": "\0w"}  # for inputs that are named as the label and the weight are
 

@@ -12,7 +12,7 @@ import numpy as np
 from rowfeed import _core
 from rowfeed.arrays import Arrays, Field, Indices, Ragged
 from rowfeed.errors import quoted
-from rowfeed.schema.features.feature import Feature, Padding, Positions, VocabularyLimits
+from rowfeed.schema.features.feature import IGNORED, Feature, Padding, Positions, VocabularyLimits
 from rowfeed.schema.features.texts.backend import Backend, backend_of
 from rowfeed.schema.features.texts.function import called
 from rowfeed.schema.features.texts.rows import are_ids, cut_rows, strings
@@ -24,7 +24,6 @@ LONGEST_TOKEN_BYTES = 256  # of a vocabulary's, whose size would otherwise follo
 # Thai to Myanmar, Khmer, the CJK scripts, and Hangul, whose spaced words are too many to count.
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u2e80-\u9fff\uac00-\ud7a3\uf900-\ufaff]")
 PAD = 0
-IGNORED = -100  # the label that torch's losses pass over
 
 
 @dataclass(frozen=True)

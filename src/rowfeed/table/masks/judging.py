@@ -9,7 +9,8 @@ import numpy as np
 from rowfeed.errors import listed, printable, warn
 from rowfeed.order.views import Listed, RowView
 from rowfeed.schema.decoder import Decoder
-from rowfeed.schema.features.media.mask import IGNORED, MOST_CLASSES, UNLABELLED, BadMask, Mask
+from rowfeed.schema.features.feature import IGNORED
+from rowfeed.schema.features.media.mask import MOST_CLASSES, UNLABELLED, BadMask, Mask
 from rowfeed.schema.features.media.mask_files import stored_mask
 from rowfeed.storage.fingerprint import evenly_spaced
 from rowfeed.table.file_columns import path_columns

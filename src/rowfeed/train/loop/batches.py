@@ -30,8 +30,7 @@ from rowfeed.schema.features.windows import Windows
 from rowfeed.schema.schema import Schema
 from rowfeed.train.loop.held_out import unaugmented, warn_of_hidden_augmentation, with_rows_checked
 from rowfeed.train.loop.ranks import RankGroup, rank_group_for
-from rowfeed.train.loop.stock_loaders import count_steps as count_steps
-from rowfeed.train.loop.stock_loaders import own_sampler, row_sampler, unprepared
+from rowfeed.train.loop.stock_loaders import count_steps, own_sampler, row_sampler, unprepared
 from rowfeed.train.loop.stock_rows import listed_rows
 
 EVALUATION_BATCH_SIZE = 256

@@ -12,11 +12,12 @@ from rowfeed.compat import COMPAT_ADVICE
 from rowfeed.errors import quoted
 from rowfeed.loader.loader import Loader
 from rowfeed.loader.stock import loader_within
-from rowfeed.train.loop.batches import close, count_full_steps, count_steps, no_batches, source_of, start
+from rowfeed.train.loop.batches import close, count_full_steps, no_batches, source_of, start
 from rowfeed.train.loop.randomness import random_state, set_random_state
 from rowfeed.train.loop.stock_loaders import (
     SampledBatches,
     count_passes,
+    count_steps,
     first_epochs,
     generator_states,
     name_epoch,

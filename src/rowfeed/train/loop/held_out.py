@@ -8,9 +8,8 @@ from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
 from rowfeed.data.wrappers import augments, for_evaluation, held_by, innermost
 from rowfeed.errors import warn
-from rowfeed.loader.loader import Loader
 from rowfeed.train.loop.ranks import RankGroup
-from rowfeed.train.loop.stock_loaders import changed_loader
+from rowfeed.train.loop.stock_loaders import changed_loader, rows_under
 from rowfeed.train.loop.verdicts import Verdict, held_loaders, judged, miscount
 
 _ADVICE = "Pass its data set, or for some rows of it Subset(data, rows), and each row counts once."
@@ -23,7 +22,7 @@ def unaugmented(loader: DataLoader[Any]) -> DataLoader[Any]:
 
 
 def warn_of_hidden_augmentation(data: object) -> None:
-    rows = _rows_under(data)
+    rows = rows_under(data)
     for holder in innermost(rows):
         within = [holder, *(loader for _, held, _ in held_loaders(holder) for loader in held)]
         if not isinstance(holder, Dataset | Stream) and any(held_by(part, augments)[0] for part in within):
@@ -40,7 +39,7 @@ def with_rows_checked(data: Any, rank_group: RankGroup, steps: int | None) -> An
 
     A loader within an iterable of the user's own, such as a progress bar, is read as it was made.
     """
-    held = [loader for _, loaders, _ in held_loaders(_rows_under(data)) for loader in loaders]
+    held = [loader for _, loaders, _ in held_loaders(rows_under(data)) for loader in loaders]
     verdicts = [judged(loader, is_held=True, steps=steps) for loader in held]
     if isinstance(data, DataLoader):
         verdicts.insert(0, judged(data, steps=steps))
@@ -58,7 +57,3 @@ def with_rows_checked(data: Any, rank_group: RankGroup, steps: int | None) -> An
             f"figures are not those of the data. {_ADVICE}"
         )
     return data
-
-
-def _rows_under(data: Any) -> Any:
-    return data.dataset if isinstance(data, Loader | DataLoader) else data

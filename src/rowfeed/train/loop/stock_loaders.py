@@ -11,6 +11,7 @@ from rowfeed.data.stream import Stream
 from rowfeed.data.wrappers import wrapped_by
 from rowfeed.loader.batch_sampler import BatchSampler
 from rowfeed.loader.delivery.processes import workers_tied_to_parent
+from rowfeed.loader.loader import Loader
 from rowfeed.loader.ranks import find_ranks
 from rowfeed.order.seeds import derive
 
@@ -111,6 +112,18 @@ def changed_loader(loader: DataLoader[Any], **changes: Any) -> DataLoader[Any]:
         changes |= {"persistent_workers": False, "timeout": 0}
     vars(other).update(vars(loader), _iterator=None, **changes)
     return other
+
+
+def rows_under(data: Any) -> Any:
+    """A loader's data set, or else `data` itself."""
+    return data.dataset if isinstance(data, Loader | DataLoader) else data
+
+
+def over_rows(data: Any, rows: Any, **stock_changes: Any) -> Any:
+    """`data` with `rows` in place of its `rows_under`. `stock_changes` apply only to a `DataLoader`."""
+    if isinstance(data, DataLoader):
+        return changed_loader(data, dataset=rows, **stock_changes)
+    return data._varied(rows) if isinstance(data, Loader) else rows
 
 
 def first_epochs(batches: object) -> list[int | None]:

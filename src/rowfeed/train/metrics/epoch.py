@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from rowfeed.errors import warn
-from rowfeed.schema.features.media.mask import IGNORED
+from rowfeed.schema.features.feature import IGNORED
 from rowfeed.train.loop.ranks import RankGroup
 from rowfeed.train.metrics.metrics import Metrics, are_for_masks, check_task
 from rowfeed.train.metrics.positive_class import PositiveClass

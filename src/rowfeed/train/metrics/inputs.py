@@ -7,10 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rowfeed.schema.features.media.mask import IGNORED
+from rowfeed.schema.features.feature import IGNORED
 from rowfeed.schema.features.target import Task
 from rowfeed.train.metrics.objects import innermost, is_a, is_binary, package_of, parts_of, wrappers_of
 from rowfeed.train.metrics.scores import class_numbers, is_yes_or_no
+from rowfeed.train.objective.outcome import at_least_float32
 
 # Their figures depend on the order of the scores alone.
 _RANKING = (
@@ -63,7 +64,7 @@ class MetricInputs:
 
     def __init__(self, task: Task, output: Tensor, y: Tensor, gives_probabilities: bool) -> None:
         if output.is_floating_point():
-            output = output.to(torch.promote_types(output.dtype, torch.float32))
+            output = at_least_float32(output)
         self.task: Task = "classification" if task == "segmentation" else task
         self.has_positions = self.task == "classification" and output.ndim == y.ndim + 1 > 2
         self._given, self._raw_y = gives_probabilities, y

@@ -35,6 +35,11 @@ def package_of(metric: Any, method: str = "update") -> str | None:
     return str(rest.partition(".")[0]) if library == "torchmetrics" else None
 
 
+def is_wrapper(metric: Any) -> bool:
+    """Whether it is one of torchmetrics' wrappers or compositions."""
+    return package_of(metric) in ("wrappers", "metric")
+
+
 def parts_of(metric: Any) -> dict[str, Any]:
     """The metric and all those inside it, each once, by paths that are empty or end in a dot."""
     parts, seen, waiting = {}, set(), [("", metric)]
@@ -58,14 +63,14 @@ def receivers(metric: Any) -> list[Any]:
 
 def innermost(metric: Any) -> list[Any]:
     """The metrics that a batch ends in, through torchmetrics' wrappers. A user's own is not looked into."""
-    if is_a(metric, "Metric") and package_of(metric) not in ("wrappers", "metric"):
+    if is_a(metric, "Metric") and not is_wrapper(metric):
         return [metric]
     return [part for child in nn.Module.children(metric) for part in innermost(child)]
 
 
 def wrappers_of(metric: Any) -> list[Any]:
     """What a batch passes through on its way to the `innermost` metrics."""
-    if is_a(metric, "Metric") and package_of(metric) not in ("wrappers", "metric"):
+    if is_a(metric, "Metric") and not is_wrapper(metric):
         return []
     return [metric, *(part for child in nn.Module.children(metric) for part in wrappers_of(child))]
 

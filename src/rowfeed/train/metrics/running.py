@@ -11,8 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor, distributed
 
+from rowfeed.data.ranks import in_process_group
 from rowfeed.errors import quoted, warn
-from rowfeed.schema.features.media.mask import IGNORED
+from rowfeed.schema.features.feature import IGNORED
 from rowfeed.train.metrics.inputs import MetricInputs, Receiver, takes_sequences
 from rowfeed.train.metrics.objects import innermost, is_a, is_binary, package_of, parts_of, receivers
 from rowfeed.train.metrics.states import attributes_of, changed, declared, state_of, undeclared_problem
@@ -135,7 +136,7 @@ def flattened(name: str, result: Any) -> dict[str, float]:
 
 
 def _is_one_of_several_ranks() -> bool:
-    return distributed.is_available() and distributed.is_initialized() and distributed.get_world_size() > 1
+    return in_process_group() and distributed.get_world_size() > 1
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rowfeed.schema.features.media.mask import IGNORED
+from rowfeed.schema.features.feature import IGNORED
 from rowfeed.schema.features.target import Task
 from rowfeed.train.objective.outcome import at_least_float32
 from rowfeed.train.objective.pixels import likeliest

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from rowfeed.errors import quoted, warn
-from rowfeed.train.metrics.objects import is_a, is_plain, package_of, parts_of
+from rowfeed.train.metrics.objects import is_a, is_plain, is_wrapper, package_of, parts_of
 
 _UPDATES = "_update_count"
 
@@ -80,7 +80,7 @@ def undeclared_problem(name: str, key: str) -> str:
 
 
 def _undeclared(metric: Any) -> dict[str, Any]:
-    if package_of(metric) in ("wrappers", "metric"):
+    if is_wrapper(metric):
         return {}
     attributes = (vars(metric) | dict(metric.named_buffers(recurse=False))).items()
     known = _common_attributes() | declared(metric).keys()

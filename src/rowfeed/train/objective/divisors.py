@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from rowfeed.schema.features.media.mask import IGNORED
+from rowfeed.schema.features.feature import IGNORED
 from rowfeed.train.objective.recording import Call, Recording
 
 _DIVISIONS = ("div", "truediv", "true_divide")

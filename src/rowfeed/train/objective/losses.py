@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rowfeed.schema.features.media.mask import IGNORED
+from rowfeed.schema.features.feature import IGNORED
 from rowfeed.train.objective.divisors import divisor, is_sum
 from rowfeed.train.objective.recording import Recording
 
@@ -63,6 +63,11 @@ class LossForm:
         return self.is_unseen or self.mean_of == "its own count"
 
     @property
+    def counted_label(self) -> int:
+        """One that it does not ignore."""
+        return int(self.ignored == 0)
+
+    @property
     def class_weights(self) -> Tensor | None:
         """Those by whose sum it divides."""
         weights: Tensor | None = self._setting("weight") if self.wants_index else self._inner_weights
@@ -96,7 +101,7 @@ class LossForm:
         if result.numel() > 1 or (result.ndim and len(recording.y) == 1):
             return
         if self.is_unseen:  # maybe no label counted
-            counted = recording.y.masked_fill(recording.y == self.ignored, int(self.ignored == 0))
+            counted = recording.y.masked_fill(recording.y == self.ignored, self.counted_label)
             self.sums = self.sums or is_sum(recording, counted)
         elif recording.calls:
             self.sums = is_sum(recording)

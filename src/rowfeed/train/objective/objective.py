@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rowfeed.schema.features.media.mask import IGNORED
+from rowfeed.schema.features.feature import IGNORED
 from rowfeed.train.objective.divisors import divisor
 from rowfeed.train.objective.losses import LossForm, Takes
 from rowfeed.train.objective.meaning import Meaning, fitting_axes
@@ -120,7 +120,7 @@ class Objective:
             function, target = loss.unreduced(shaped.function), target * parts
         elif isinstance(mass, Tensor):
             # Whether any label counts is known only on the device. If none does, it gets some that would.
-            target = target.where(mass > 0, int(loss.ignored == 0))
+            target = target.where(mass > 0, loss.counted_label)
             return (mass > 0) * function(shaped.scores, target)  # type: ignore[no-any-return]
         return function(shaped.scores, target)  # type: ignore[no-any-return]
 

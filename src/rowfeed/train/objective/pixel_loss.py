@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from rowfeed.errors import counted
-from rowfeed.schema.features.media.mask import IGNORED
+from rowfeed.schema.features.feature import IGNORED
 from rowfeed.train.objective.losses import Loss, LossForm
 from rowfeed.train.objective.meaning import Meaning
 from rowfeed.train.objective.outcome import Outcome, divided, on_host
@@ -33,7 +33,7 @@ class PixelLoss:
         is_weighed = w is not None or class_weights is not None
         if form.takes == "amounts" or form.is_own:
             y = y if form.ignored == IGNORED else y.masked_fill(~counts, form.ignored)
-            losses = self._own_losses(scores, y.where(counts.any(), int(form.ignored == 0)), is_weighed)
+            losses = self._own_losses(scores, y.where(counts.any(), form.counted_label), is_weighed)
         else:
             losses = self._torch_losses(scores, numbers)
         mass = (weights if form.class_weights is None else weights * form.class_weights[numbers]).sum()

@@ -5,7 +5,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from rowfeed.errors import counted
-from rowfeed.schema.features.media.mask import IGNORED, UNLABELLED
+from rowfeed.schema.features.feature import IGNORED
+from rowfeed.schema.features.media.mask import UNLABELLED
 
 
 def pixel_scores(output: Tensor, size: tuple[int, ...] | None, classes: int) -> Tensor:

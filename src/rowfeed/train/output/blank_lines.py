@@ -2,19 +2,16 @@
 
 from typing import Any
 
-from torch.utils.data import DataLoader
-
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
 from rowfeed.data.streams.lines.source import LineSource
 from rowfeed.formats.lines.table import IndexedLines
-from rowfeed.loader.loader import Loader
-from rowfeed.train.loop.stock_loaders import changed_loader
+from rowfeed.train.loop.stock_loaders import over_rows, rows_under
 
 
 def with_blank_lines_named(data: Any) -> Any:
     """`data`, or the same rows with the warning as they are read. A part of a file is never in step."""
-    rows = data.dataset if isinstance(data, Loader | DataLoader) else data
+    rows = rows_under(data)
     if isinstance(rows, Dataset):
         table = getattr(rows.origin.table, "inner", rows.origin.table)  # under derive= and join=
         if isinstance(table, IndexedLines) and len(rows) + len(rows.origin.skipped) == len(table):
@@ -23,7 +20,4 @@ def with_blank_lines_named(data: Any) -> Any:
         return data
     if (source := rows.source.naming_blank_lines()) is rows.source:
         return data
-    stream = rows.with_source(source)
-    if isinstance(data, DataLoader):
-        return changed_loader(data, dataset=stream)
-    return data._varied(stream) if isinstance(data, Loader) else stream
+    return over_rows(data, rows.with_source(source))

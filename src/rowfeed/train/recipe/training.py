@@ -24,7 +24,6 @@ from rowfeed.train.callbacks import Callback, EarlyStopping
 from rowfeed.train.default.choosing import default
 from rowfeed.train.fit import fit
 from rowfeed.train.loop.batches import (
-    count_steps,
     future_of,
     holds_samples,
     is_shuffled_by_default,
@@ -36,6 +35,7 @@ from rowfeed.train.loop.batches import (
 )
 from rowfeed.train.loop.ranks import RankGroup
 from rowfeed.train.loop.run_state import first_rate
+from rowfeed.train.loop.stock_loaders import count_steps
 from rowfeed.train.metrics.history import History
 from rowfeed.train.metrics.metrics import MetricChoices
 from rowfeed.train.output.checkpoint import read_checkpoint

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from rowfeed.data.stock.model_arguments import shifted
 from rowfeed.data.stock.models import is_causal, is_encoder_decoder, is_transformers
-from rowfeed.schema.features.text import IGNORED
+from rowfeed.schema.features.feature import IGNORED
 from rowfeed.train.step.calling import unwrapped
 
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from rowfeed.data.stock.models import logits_of
 from rowfeed.errors import warn
 from rowfeed.loader.delivery.counting import count_rows
-from rowfeed.schema.features.text import IGNORED
+from rowfeed.schema.features.feature import IGNORED
 from rowfeed.train.objective.objective import Objective
 from rowfeed.train.objective.outcome import Outcome, on_host
 from rowfeed.train.step.calling import described

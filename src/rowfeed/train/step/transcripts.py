@@ -11,7 +11,8 @@ from torch.nn import functional
 
 from rowfeed.data.stock.models import is_encoder_decoder, is_transformers
 from rowfeed.errors import warn
-from rowfeed.schema.features.text import IGNORED, Text
+from rowfeed.schema.features.feature import IGNORED
+from rowfeed.schema.features.text import Text
 from rowfeed.schema.features.texts.target import TextTarget
 from rowfeed.schema.schema import Schema
 from rowfeed.train.objective.outcome import Outcome

@@ -12,8 +12,8 @@ from rowfeed.arrays import Arrays, Field, Indices, Ragged, Seeds
 from rowfeed.schema.faults import Fault, FaultMessage
 from rowfeed.schema.features.chat.labelling import learnt_counts, plain_ids
 from rowfeed.schema.features.chat.messages import ROLES, BadChat, ChatRow
-from rowfeed.schema.features.feature import Padding, Positions
-from rowfeed.schema.features.text import IGNORED, Text
+from rowfeed.schema.features.feature import IGNORED, Padding, Positions
+from rowfeed.schema.features.text import Text
 from rowfeed.schema.features.texts.rows import cut_rows
 from rowfeed.schema.ops.cells import Cells
 from rowfeed.schema.records import value_at

@@ -29,7 +29,6 @@ from rowfeed.schema.features.media.picture_files import SKIP_HINT, TURNS, pillow
 from rowfeed.schema.features.target import Label
 from rowfeed.schema.ops.cells import Cells
 
-IGNORED = -100  # torch's losses leave it out
 UNLABELLED = 255  # by custom, wherever there are too few classes for it to be one
 MOST_CLASSES = np.iinfo(np.int16).max
 UNLISTED = -1

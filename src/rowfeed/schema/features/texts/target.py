@@ -9,8 +9,8 @@ import numpy as np
 from rowfeed import _core
 from rowfeed.arrays import Arrays, Indices, Ragged, Seeds
 from rowfeed.schema.faults import Fault, FaultMessage
-from rowfeed.schema.features.feature import Padding, Positions, VocabularyLimits
-from rowfeed.schema.features.text import IGNORED, Text, strings
+from rowfeed.schema.features.feature import IGNORED, Padding, Positions, VocabularyLimits
+from rowfeed.schema.features.text import Text, strings
 from rowfeed.schema.ops.cells import Cells
 from rowfeed.schema.summaries import TableSummary
 from rowfeed.schema.values import Spelling, conventions, tidy

@@ -8,8 +8,9 @@ from os import PathLike
 from typing import Any
 
 from rowfeed.errors import WrongKind, listed, quoted, whole_number
+from rowfeed.schema.features.feature import IGNORED
 from rowfeed.schema.features.media.image import Image
-from rowfeed.schema.features.media.mask import IGNORED, MOST_CLASSES, UNLABELLED, Mask
+from rowfeed.schema.features.media.mask import MOST_CLASSES, UNLABELLED, Mask
 from rowfeed.schema.features.target import Label
 from rowfeed.schema.naming import as_list, classes_given
 
