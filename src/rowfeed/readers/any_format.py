@@ -83,7 +83,7 @@ _NESTED = ("jsonl", "parquet", "arrow")
 _OF_LINES = ("encoding", "skip_rows", "max_row_bytes")
 FORMAT_OPTIONS = {  # those that say how a file is laid out
     "jsonl": ("field", *_OF_LINES),
-    "csv": ("sep", "header", "names", "quote", "escape", *_OF_LINES),
+    "csv": ("sep", "header", "names", "quote", "escape", "ragged", "empty_rows", "check_totals", *_OF_LINES),
     "parquet": (),
     "arrow": (),
 }
@@ -122,7 +122,7 @@ def _asks_for_chats(path: Paths, options: Mapping[str, Any]) -> bool:
     if options.keys() & CHATS_ONLY:
         return True
     with suppress(ValueError, OSError):  # the reader itself will say what is wrong
-        records = first_records(paths[0], options, NAMES, [*FORMAT_OPTIONS])
+        records = first_records(paths, options, NAMES, [*FORMAT_OPTIONS])
         if not are_chats(records):
             return False
         if any(are_messages(value) for record in records for value in record.values()):
@@ -183,16 +183,16 @@ def format_of_records(path: str, storage_options: Options, kinds: Sequence[str] 
 
 
 def first_records(
-    path: str, options: Mapping[str, Any], lists: Sequence[str], kinds: Sequence[str] = _NESTED
+    paths: Paths, options: Mapping[str, Any], lists: Sequence[str], kinds: Sequence[str] = _NESTED
 ) -> list[dict[str, Any]]:
     """A few rows, as the file has them, to tell what they are. Only a `format_of_records` has any.
 
     A lone JSON object with any of the `lists` is a row, and not a whole table.
     """
-    storage_options = options.get("storage_options")
-    if is_pipe(path) or (kind := format_of_records(path, storage_options, kinds)) is None:
+    paths, storage_options = all_spelled(paths), options.get("storage_options")
+    if is_pipe(path := paths[0]) or (kind := format_of_records(path, storage_options, kinds)) is None:
         return []
-    read = getattr(import_module("rowfeed"), f"read_{kind}")
+    read = partial(getattr(import_module("rowfeed"), f"read_{kind}"), raw=True, streaming=True)
     own = {name: options[name] for name in options.keys() & FORMAT_OPTIONS[kind]}
     if kind == "jsonl":
         own["sequences"] = lists
@@ -201,7 +201,10 @@ def first_records(
     # Only its folder says which Arrow files are those of a saved data set.
     one = path if kind == "arrow" else _sample_name(path, storage_options)
     with warnings.catch_warnings(action="ignore", category=DataWarning):
-        rows = read(one, raw=True, streaming=True, storage_options=storage_options, **own)
+        try:
+            rows = read(one, storage_options=storage_options, **own)
+        except DataError:  # that file may be an empty shard
+            rows = read(paths, storage_options=storage_options, **own)
     sample: Table = rows.source.decoder.source.table
     return sample.records(np.arange(min(len(sample), _RECORDS_LOOKED_AT)))
 

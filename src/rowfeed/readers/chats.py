@@ -11,12 +11,12 @@ from typing import Any, Literal, Unpack, overload
 
 from rowfeed.checking import checked
 from rowfeed.data.dataset import Dataset
-from rowfeed.data.reopening import reopenable
 from rowfeed.data.stream import Stream
 from rowfeed.errors import WrongKind, check_choice, listed, printable, quoted, warn, whole_number
 from rowfeed.readers.any_format import FORMAT_OPTIONS, format_of_records
 from rowfeed.readers.lines import csv_rows
-from rowfeed.readers.options import DocumentOptions, check_names, like_schema, table_request
+from rowfeed.readers.old_rules import takes_compat
+from rowfeed.readers.options import DialectOptions, DocumentOptions, check_names, like_schema, table_request
 from rowfeed.readers.records import arrow_rows, jsonl_rows, parquet_rows
 from rowfeed.schema.features.chat import Chat, Preferences
 from rowfeed.schema.features.chat.columns import NAMES, found_parts, named_parts, warn_of_unread
@@ -35,7 +35,7 @@ _READERS: dict[str, tuple[str, Callable[..., Any]]] = {
 }
 
 
-class ChatOptions(DocumentOptions, total=False):
+class ChatOptions(DocumentOptions, DialectOptions, total=False):
     """`docs/reference.md` has the meanings."""
 
     tokenizer: Any
@@ -44,13 +44,6 @@ class ChatOptions(DocumentOptions, total=False):
     today: str | date | None
     columns: str | Sequence[str] | Mapping[str, str | None] | None
     roles: Mapping[str, str] | None
-    encoding: str | None
-    skip_rows: int
-    sep: str | None
-    header: bool | Literal["auto"]
-    names: Sequence[str] | None
-    quote: str | Literal[False] | None
-    escape: str | None
 
 
 @overload
@@ -60,7 +53,7 @@ def read_chat(
 @overload
 def read_chat(path: Paths, *, streaming: Literal[True], **options: Unpack[ChatOptions]) -> Stream: ...
 @checked
-@reopenable
+@takes_compat
 def read_chat(path: Paths, *, streaming: bool = False, **options: Unpack[ChatOptions]) -> Any:
     """Open chats in JSON, CSV, Parquet or Arrow, to fine-tune a language model on their answers.
 

@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Mapping
 from contextlib import suppress
 from numbers import Integral
-from typing import Any, Unpack
+from typing import Any, Unpack, overload
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,7 @@ import xxhash
 
 from rowfeed.checking import checked
 from rowfeed.data.dataset import Dataset
+from rowfeed.data.stream import Stream
 from rowfeed.errors import DataError, printable
 from rowfeed.formats.arrow.columns import plain
 from rowfeed.formats.arrow.frame import FrameTable
@@ -27,8 +28,12 @@ from rowfeed.table.prepared.opening import open_source
 _HASHED_ROWS, _HASHED_FILES = 1 << 14, 64  # at a time
 
 
+@overload
+def from_frame(frame: Any, *, pack: None = None, **options: Unpack[FrameOptions]) -> Dataset: ...
+@overload
+def from_frame(frame: Any, *, pack: int, **options: Unpack[FrameOptions]) -> Stream: ...
 @checked
-def from_frame(frame: Any, **options: Unpack[FrameOptions]) -> Dataset:
+def from_frame(frame: Any, *, pack: int | None = None, **options: Unpack[FrameOptions]) -> Any:
     """A pandas or polars data frame, an Arrow table or stream, or a dict of columns, read as Parquet is.
 
     Its memory is shared where that is possible. So with pandas 2 or NumPy, do not change it in place later.
@@ -36,7 +41,7 @@ def from_frame(frame: Any, **options: Unpack[FrameOptions]) -> Dataset:
     >>> train, val = rf.from_frame(df, label="price", standardize=True).split(0.9, 0.1)
     """
     check_names(from_frame, options, FrameOptions)
-    request, table = table_request(_by_name(frame, options), None), takeable(as_arrow(frame))
+    request, table = table_request(_by_name(frame, options), pack), takeable(as_arrow(frame))
     requested = requested_columns(request)
     if requested.media and isinstance(frame, pa.Table):
         with suppress(ValueError):  # the rows do not depend on it
@@ -52,8 +57,7 @@ def from_frame(frame: Any, **options: Unpack[FrameOptions]) -> Dataset:
         # While another view of it lives, pandas 3 copies what the user writes to.
         weakref.finalize(rows, id, frame.copy(deep=False))
     source = open_source(rows, request)
-    data: Dataset = finished(Dataset(source, transform=options.get("transform")), request, None)
-    return data
+    return finished(Dataset(source, transform=options.get("transform")), request, pack)
 
 
 def _by_name(frame: Any, options: Mapping[str, Any]) -> dict[str, Any]:

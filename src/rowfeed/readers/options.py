@@ -44,7 +44,16 @@ _OTHER_NAMES = {
     "query": "where",
     "merge": "join",
 }
-_LOADER_OPTIONS = ("batch_size", "shuffle", "chunksize", "num_workers")
+# What does an option's work for a reader that lacks it.
+_INSTEAD = {
+    ("batch_size", "shuffle", "chunksize", "num_workers"): (
+        "Batches and their order are options of Loader and fit."
+    ),
+    ("streaming",): "Arrays and frames are read in place, and need no stream. Leave it out.",
+    ("pack",): "For blocks of tokens, call .pack(n) on the data.",
+    ("where",): "Arrays have no columns to filter by. Choose rows with .subset().",
+    ("derive", "join", "standardize"): "To change the values, call .map() on the data.",
+}
 
 
 class HasSchema(Protocol):
@@ -56,7 +65,9 @@ class CompatOption(TypedDict, total=False):
     compat: Literal["0.1"] | None
 
 
-class FileOptions(CompatOption, total=False):
+class SourceOptions(TypedDict, total=False):
+    """A frame has `storage_options` for the files that a column's paths name."""
+
     like: HasSchema | Schema | None
     transform: Callable[[Any], Any] | None
     on_error: Literal["raise", "skip"]
@@ -64,24 +75,33 @@ class FileOptions(CompatOption, total=False):
     storage_options: Mapping[str, Any] | None
 
 
-class PreparingOptions(TypedDict, total=False):
+class FileOptions(SourceOptions, CompatOption, total=False):
+    pass
+
+
+class OpsOptions(TypedDict, total=False):
     """`docs/preparing.md` has the meanings."""
 
     join: Mapping[Any, Any] | Join | Sequence[Join] | None
     derive: Mapping[str, str] | None
     where: str | None
+
+
+class PreparingOptions(OpsOptions, total=False):
     raw: bool
 
 
-class LineOptions(FileOptions, PreparingOptions, total=False):
-    """For the formats that are lines of text. Their readers also take `streaming=` and `pack=`."""
-
+class LayoutOptions(TypedDict, total=False):
     encoding: str | None
     skip_rows: int
     max_row_bytes: int
 
 
-class CsvOptions(LineOptions, ColumnChoices, total=False):
+class LineOptions(FileOptions, PreparingOptions, LayoutOptions, total=False):
+    """For the formats that are lines of text. Their readers also take `streaming=` and `pack=`."""
+
+
+class DialectOptions(TypedDict, total=False):
     sep: str | None
     header: bool | Literal["auto"]
     names: Sequence[str | float] | str | None
@@ -90,6 +110,10 @@ class CsvOptions(LineOptions, ColumnChoices, total=False):
     ragged: bool
     empty_rows: Literal["keep", "skip"] | None
     check_totals: bool
+
+
+class CsvOptions(LineOptions, DialectOptions, ColumnChoices, total=False):
+    pass
 
 
 class TextOptions(LineOptions, TextChoices, total=False):
@@ -104,24 +128,16 @@ class ColumnarOptions(FileOptions, PreparingOptions, ColumnChoices, total=False)
     """For Parquet and Arrow. Their readers also take `streaming=` and `pack=`."""
 
 
-class DocumentOptions(FileOptions, total=False):
+class DocumentOptions(FileOptions, OpsOptions, LayoutOptions, total=False):
     """For chats and token ids, whose readers take tables of several formats."""
 
     max_length: int | None
     pad_to: int | None
-    join: Mapping[Any, Any] | Join | Sequence[Join] | None
-    derive: Mapping[str, str] | None
-    where: str | None
     field: str | None
-    max_row_bytes: int
 
 
-class FrameOptions(PreparingOptions, ColumnChoices, total=False):
-    like: HasSchema | Schema | None
-    transform: Callable[[Any], Any] | None
-    on_error: Literal["raise", "skip"]
-    max_bad_fraction: float
-    storage_options: Mapping[str, Any] | None  # for the files that a column's paths name
+class FrameOptions(SourceOptions, PreparingOptions, ColumnChoices, total=False):
+    pass
 
 
 class LabelOptions(CompatOption, total=False):
@@ -144,8 +160,7 @@ def check_names(reader: Callable[..., Any], options: Mapping[str, Any], declared
         close = get_close_matches(name, known, 1)
         near = [other for other in (_OTHER_NAMES.get(name), *close) if other in known]
         hint = f" Did you mean {near[0]}=?" if near and near[0] != name else ""
-        if name in _LOADER_OPTIONS:
-            hint = " Batches and their order are options of Loader and fit."
+        hint = next((f" {way}" for names, way in _INSTEAD.items() if name in names), hint)
         raise TypeError(f"{reader.__name__}() got an unexpected keyword argument {name!r}.{hint}")
     if isinstance(gaps := options.get("na_values"), bool) or not isinstance(gaps, Number | Iterable | None):
         raise WrongKind(f"na_values= must be a word, a number or a list of them, not {quoted(gaps)}.")

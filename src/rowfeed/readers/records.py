@@ -1,5 +1,6 @@
 """`read_jsonl`, `read_parquet` and `read_arrow`."""
 
+import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -48,7 +49,7 @@ from rowfeed.schema.infer.options import na_values_of, named_columns
 from rowfeed.schema.naming import as_list, loosely
 from rowfeed.storage.file import File
 from rowfeed.storage.files import Options, Paths, all_spelled, find_files, repeatable
-from rowfeed.storage.unpacking import readable_in_place
+from rowfeed.storage.unpacking import plain_suffix, readable_in_place
 from rowfeed.table.prepared.opening import Possible, TableRequest, all_rows, keeps_nothing, open_source
 from rowfeed.table.table import name_of
 
@@ -160,14 +161,15 @@ def _parquet_table(
     numbers, keys = possible_files(partitions, request)
     if len(numbers) < len(files) and request.ops.where:
         tried = numbers or [0]
-        table = _grouped(form, [files[at] for at in tried], requested, [partitions[at] for at in tried])
+        opened = [_unpacked(files[at], "parquet") for at in tried]
+        table = _grouped(form, opened, requested, [partitions[at] for at in tried])
         # A column that the files hold themselves is read from them, whatever their folders say.
         own = {loosely(name) for name in table.columns if name not in table.constant_names}
         if own.isdisjoint(map(loosely, keys)):
             if not numbers:
                 raise keeps_nothing(name_of(files), request.ops.where.text)
             return table, replace(request, typed=keys)
-    return _grouped(form, files, requested, partitions), request
+    return _grouped(form, [_unpacked(file, "parquet") for file in files], requested, partitions), request
 
 
 @overload
@@ -210,7 +212,7 @@ def stored_columns(
 ) -> Mapping[str, str]:
     """The first file's columns, each with "image", "audio", "bytes", "classes" or "", by its schema alone."""
     form, files = _found(path, kind, storage_options)
-    file = readable_in_place(files[0]) if kind == "arrow" else files[0]
+    file = _unpacked(files[0], kind)
     kinds = column_kinds(form.stored_schema(file, form.footer(file)))
     return kinds | {key: "" for key in partitions_of(files, all_spelled(path), ())[0] if key not in kinds}
 
@@ -220,7 +222,7 @@ def first_files(
 ) -> list[MediaCell | str]:
     """A few of the first values of a column that `stored_columns` says are "bytes", or the start of one."""
     form, files = _found(path, kind, storage_options)
-    for file in map(readable_in_place, files) if kind == "arrow" else files:
+    for file in (_unpacked(file, kind) for file in files):
         if form.contents(file, form.footer(file))[1].sum():
             table = GroupsWithMedia(form, [file], RequestedColumns(media=(column,)))
             for leaf in table.leaves.media.values():
@@ -237,6 +239,12 @@ def _found(path: Paths, kind: str, storage_options: Options) -> tuple[GroupForma
         if kind == "parquet":
             return parquet.ParquetFormat(), find_files(all_spelled(path), parquet.SUFFIXES, storage_options)
         return ipc.IpcFormat(), _arrow_files(all_spelled(path), storage_options)
+
+
+def _unpacked(file: File, kind: str) -> File:
+    """Parquet is taken as plain unless its name says otherwise, which spares each file a request."""
+    is_plain = kind == "parquet" and plain_suffix(file.name) == os.path.splitext(file.name)[1].lower()
+    return file if is_plain else readable_in_place(file)
 
 
 def _arrow_files(paths: list[str], storage_options: Options) -> list[File]:

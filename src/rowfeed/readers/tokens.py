@@ -9,12 +9,12 @@ import numpy as np
 
 from rowfeed.checking import checked
 from rowfeed.data.dataset import Dataset
-from rowfeed.data.reopening import reopenable
 from rowfeed.data.stream import Stream
 from rowfeed.errors import DataError, WrongKind, listed, printable, quoted, warn, whole_number
 from rowfeed.formats.tokens.opening import SUFFIXES, open_tokens
 from rowfeed.formats.tokens.table import COLUMN
-from rowfeed.readers.any_format import first_records, format_of_records
+from rowfeed.readers.any_format import FORMAT_OPTIONS, first_records, format_of_records
+from rowfeed.readers.old_rules import takes_compat
 from rowfeed.readers.options import DocumentOptions, check_names, like_schema, on_error_of, table_request
 from rowfeed.schema.decoder import Decoder
 from rowfeed.schema.features.tokens import Tokens
@@ -28,7 +28,7 @@ from rowfeed.table.source import TableSource
 _MASK = "attention_mask"
 _OF_THE_LOSS = ("labels", "completion_mask", "assistant_masks", "loss_mask")
 _BESIDE_IDS = (_MASK, "token_type_ids", "position_ids", "special_tokens_mask", *_OF_THE_LOSS)
-_OF_TABLES = ("column", "where", "join", "derive", "field", "max_row_bytes")
+_OF_TABLES = ("column", "where", "join", "derive", *FORMAT_OPTIONS["jsonl"])
 
 
 class TokenOptions(DocumentOptions, total=False):
@@ -49,7 +49,7 @@ def read_tokens(
     path: Paths, *, dtype: object = None, streaming: bool, **options: Unpack[TokenOptions]
 ) -> Stream: ...
 @checked
-@reopenable
+@takes_compat
 def read_tokens(
     path: Paths, *, dtype: Any = None, streaming: bool = False, **options: Unpack[TokenOptions]
 ) -> Any:
@@ -133,11 +133,11 @@ def _check_binary_options(streaming: bool, options: TokenOptions) -> None:
 
 
 def _read_column(paths: list[str], kind: str, tokens: Tokens, streaming: bool, options: TokenOptions) -> Any:
-    if kind != "jsonl" and (given := [name for name in ("field", "max_row_bytes") if options.get(name)]):
+    if kind != "jsonl" and (given := [name for name in FORMAT_OPTIONS["jsonl"] if options.get(name)]):
         raise ValueError(f"{given[0]}= is for JSON, and this is {kind.title()}.")
     column, mask = options.get("column"), None
     if not is_pipe(paths[0]):
-        records, name = first_records(paths[0], options, [column or tokens.name]), redacted(paths[0])
+        records, name = first_records(paths, options, [column or tokens.name]), redacted(paths[0])
         column = _checked_column(column, records, name) if column else _found_column(tokens, records, name)
         mask = _mask_of(column, records)
     schema = Schema(features=[replace(tokens, name=column or tokens.name, mask=mask)])

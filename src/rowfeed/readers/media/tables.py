@@ -45,8 +45,7 @@ from rowfeed.table.media import LabelColumn, lists_as_text
 from rowfeed.table.prepared.opening import open_source
 
 _ROWS_LOOKED_AT = 32
-_CSV_OPTIONS = (*FORMAT_OPTIONS["csv"], "ragged", "empty_rows", "check_totals")
-_OPTIONS_OF = {"csv": _CSV_OPTIONS, "jsonl": FORMAT_OPTIONS["jsonl"]}
+_OPTIONS_OF = {form: names for form, names in FORMAT_OPTIONS.items() if names}
 _ROWS: dict[str, Callable[..., Any]] = {
     "csv": csv_rows,
     "jsonl": jsonl_rows,
