@@ -5,14 +5,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from operator import index as as_integer
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from torch.utils.data import IterableDataset, get_worker_info
 
 from rowfeed.batch.batches import BatchRecipe
 from rowfeed.batch.transforms import Function, Transforms
 from rowfeed.checking import checked
+from rowfeed.data.dataset import Dataset
 from rowfeed.data.ranks import in_process_group, rank_and_world_size, warn_of_separate_tasks
 from rowfeed.data.stock.call_stack import find_caller
 from rowfeed.data.stock.caller import Caller
@@ -89,6 +91,8 @@ class Stream(IterableDataset[Any]):
         self,
         *fractions: float,
         seed: int = 0,
+        shuffle: bool = True,
+        stratify: bool | str | ArrayLike | None = None,
         groups: str | None = None,
         by: str | None = None,
         at: Any = None,
@@ -98,10 +102,14 @@ class Stream(IterableDataset[Any]):
         A hash places each row, or each value of the column `groups`, so sizes are near the fractions.
         `by=` and `at=` cut at a column's value, as for a `Dataset`. Each part reads all of the data.
         Statistics and vocabularies come from the sample's rows in the first part, which alone keeps
-        augmentation.
+        augmentation. `shuffle=False` and `stratify=` need a `Dataset`.
 
         >>> train, val = stream.split(0.99, 0.01)
         """
+        if not (stratify is None or stratify is False):
+            raise ValueError(f"{self.needs_dataset('stratify=')} Or leave it out.")
+        if not shuffle and by is None:
+            raise ValueError(f"{self.needs_dataset('shuffle=False')} Or cut at a value, with by= and at=.")
         shares = np.array(fractions, object).ravel().tolist()
         sources = split_source(
             self.source, shares, as_integer(seed), groups, by, at, refits=not self._held_out
@@ -126,6 +134,14 @@ class Stream(IterableDataset[Any]):
         from rowfeed.data.stock.to_hf import to_hf  # it takes a Dataset or a Stream
 
         return to_hf(self)
+
+    def needs_dataset(self, what: str) -> str:
+        """The message for a method or an option that no stream can have."""
+        return (
+            f"{what} needs a Dataset, whose rows can be found by their number, and "
+            f"{printable(self.source.name)} is a Stream, as streaming=True, pack=, mix() and generators give. "
+            "Use data that is opened without these."
+        )
 
     def with_source(self, source: StreamSource) -> Self:
         return self._with(source=source)
@@ -166,6 +182,17 @@ class Stream(IterableDataset[Any]):
             for doubt in reading.doubts:
                 warn(doubt)
         return self._pass(reading, index, workers).samples()
+
+    def __getitem__(self, index: object) -> NoReturn:
+        raise NotImplementedError(f"{self.needs_dataset('Indexing')} Or iterate over it.")
+
+    if not TYPE_CHECKING:  # which would take any name for an attribute
+
+        def __getattr__(self, name: str) -> Any:
+            """An `AttributeError` still, so that `hasattr` tells a stream from a `Dataset`."""
+            if not name.startswith("_") and hasattr(Dataset, name) and not hasattr(Stream, name):
+                raise AttributeError(self.needs_dataset(f"{name}{'()' * callable(getattr(Dataset, name))}"))
+            return object.__getattribute__(self, name)
 
     def _reading(self, caller: Caller | None) -> Reading:
         if caller is None and self._parent_reading and get_worker_info():

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, nullcontext
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from itertools import chain, count, islice
 from typing import Any
 
@@ -62,7 +63,8 @@ class GeneratorSource(StreamSource):
         self._takes_shard = self._is_function and _has_shard_parameter(origin)
         self.makes_own_share, self.finds_own_share = sharded or self._takes_shard, sharded
         self.repeatable = isinstance(origin, IterableDataset) or not isinstance(origin, Iterator)
-        self.name = getattr(origin, "__name__", type(origin).__name__)
+        named = origin.func if isinstance(origin, partial) else origin
+        self.name = getattr(named, "__name__", type(origin).__name__)
         self.fingerprint = f"generated {'batches' if batched else 'samples'}"
         self._must_have_items = not self.repeatable
 

@@ -166,7 +166,10 @@ def split_source(
         decoder = decoder.fitted_to(selections[0]) if refits else decoder
         return [source.with_decoder(decoder.part(selection)) for selection in selections]
     if not source.is_generated:
-        raise ValueError(f"{name} is a mix or is packed. Split that first, or read each part with where=.")
+        raise ValueError(
+            f"{name} is a mix or is packed. Split that first, and then call mix(), or pack() in place of "
+            "pack=. Or read each part with where=."
+        )
     if is_by_value or groups is not None:
         raise ValueError("A generator has no columns for by= or groups=. Give it fractions alone.")
     return [GeneratedPart(source, share) for share in shares]

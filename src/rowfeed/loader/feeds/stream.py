@@ -58,10 +58,7 @@ class PassFeed(Feed):
                 "different rows. With group=, leave sharded=True out, or take a `shard` parameter."
             )
         if option := next((option for option, given in by_row.items() if given), None):
-            raise ValueError(
-                f"{option} chooses among all rows, which a Stream such as {printable(stream.source.name)} "
-                "cannot do. Leave it out, or use a Dataset: a file opened without streaming=True."
-            )
+            raise ValueError(f"{stream.needs_dataset(option)} Or leave it out.")
 
     @abstractmethod
     def _steps(self, stream_pass: StreamPass, position: Position, ranks: Ranks) -> Generator[Step]: ...
@@ -210,7 +207,8 @@ def _own_place(position: Position, ranks: Ranks) -> Position:
     if len(position) != ranks.world_size:
         raise DataError(
             f"this state was saved with world size {len(position)}, and it is now {ranks.world_size}. Within "
-            "an epoch a stream resumes only on as many ranks; a state from an epoch's end resumes on any."
+            "an epoch a stream resumes only on as many ranks; a state from an epoch's end resumes on any. "
+            "To give up the rest of that epoch, call set_epoch() with the next."
         )
     if position[ranks.rank] is None:
         raise DataError(

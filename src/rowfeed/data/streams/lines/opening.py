@@ -26,7 +26,14 @@ def stream_lines(path: Paths, reading: LineReading, transform: Function | None) 
     found = reading.files(path)
     if not (files := [file for file in found if file.size]):
         raise DataError("the file is empty.", path=found[0].name)
-    return Stream(_file_source(files, reading.within(path, files)), Transforms(transform))
+    while True:
+        try:
+            return Stream(_file_source(files, reading.within(path, files)), Transforms(transform))
+        except DataError as error:
+            # The format comes from the first file, which may turn out to be an empty shard.
+            if (error.problem, error.path) != ("there are no rows.", files[0].name) or len(files) == 1:
+                raise
+            files = files[1:]
 
 
 def _file_source(files: Sequence[File], reading: LineReading) -> StreamSource:
