@@ -21,7 +21,7 @@ SECOND_OF_TWO = {
 
 @pytest.fixture
 def launch(monkeypatch):
-    ranks._warn_once.cache_clear()
+    ranks._has_warned[0] = 0
     monkeypatch.delenv("MASTER_ADDR", raising=False)
     return lambda variables: [monkeypatch.setenv(name, str(value)) for name, value in variables.items()]
 
@@ -42,6 +42,16 @@ def test_separate_tasks_read_all_and_are_warned_once(launch, variables):
             assert rows_of(rf.Loader(numbered(10), 5)) == list(range(10))
             assert rows_of(DataLoader(rf.from_dataset(streams.Counting(6)), 2)) == list(range(6))
     assert len(caught) == 1
+
+
+def test_workers_do_not_warn_again_in_each_epoch(launch):
+    launch(SRUN)
+    stream = rf.from_dataset(streams.Counting(6))
+    loader = DataLoader(stream, 2, num_workers=1, multiprocessing_context="fork")
+    with warnings.catch_warnings(action="error", category=rf.DataWarning):
+        with pytest.raises(rf.DataWarning, match="SLURM"):
+            rows_of(loader)
+        assert rows_of(loader) == list(range(6))
 
 
 @pytest.mark.parametrize("address", [{}, {"MASTER_ADDR": "127.0.0.1"}])

@@ -13,8 +13,7 @@ import rowfeed
 from rowfeed.cli.flag_table import FLAGS, FORMATS, WINDOW_FLAGS, Flag
 from rowfeed.cli.language import asked_format
 from rowfeed.compat import rules_of
-from rowfeed.errors import DataError, check_choice, printable, whole_number
-from rowfeed.storage.remote.urls import redacted
+from rowfeed.errors import DataError, check_choice, whole_number
 
 Reader = Callable[..., Any]
 
@@ -36,7 +35,6 @@ def open_data(
     read, options = reader_call(path, reader, like)
     windows = window_options(reader, like)
     if like is not None:
-        _check_kind(read, like, path)
         data = read(path, **options, like=_with_windows(like, windows) if windows else like)
         return packed(data, pack_options(reader, options))
     if training and reads_numbers(read, options):
@@ -49,16 +47,6 @@ def open_data(
     data = packed(data, pack_options(reader, options))
     data = data.windows(**windows) if windows else data
     return data.cache() if cache else data
-
-
-def _check_kind(read: Reader, like: Any, path: Any) -> None:
-    schema = getattr(like, "schema", like)
-    if (read is rowfeed.read_images and not schema.image) or (
-        read is rowfeed.read_audio and not schema.audio
-    ):
-        noun = "images" if read is rowfeed.read_images else "clips"
-        shown = printable(redacted(str(path[0] if isinstance(path, list) else path)))
-        raise ValueError(f"{shown} holds {noun}, and the training data has none.")
 
 
 def reads_numbers(read: Reader, options: dict[str, Any]) -> bool:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from rowfeed.errors import DataError, listed, printable, quoted
 from rowfeed.order.views import RowView
+from rowfeed.schema.ops.expressions.values import scalar
 from rowfeed.schema.ops.typed import TypedColumn, numpy_values, of_one_type, spelled
 from rowfeed.table.source import TableSource
 from rowfeed.table.table import Table
@@ -51,7 +52,7 @@ def part_numbers(values: pa.Array, cuts: Sequence[Any]) -> NDArray[Any]:
     parts = np.zeros(len(values), np.min_scalar_type(len(cuts)))
     for cut in cuts:
         if isinstance(cut, str):
-            parts += numpy_values(pc.greater_equal(values, _text_scalar(cut)).cast(pa.int64())) > 0
+            parts += numpy_values(pc.greater_equal(values, scalar(cut)).cast(pa.int64())) > 0
         else:
             parts += numpy_values(values) >= cut
     return parts
@@ -108,7 +109,7 @@ def shown(values: pa.Array) -> str:
 def _cut_value(column: TypedColumn, value: Any) -> Any:
     """None for a value that the column cannot hold."""
     if column.type == "text":
-        return str(value) if isinstance(value, str) else None
+        return value.encode(errors="replace").decode() if isinstance(value, str) else None
     if column.type == "time":
         return _microseconds(value)
     for kind in (int, float) if isinstance(value, str) else ():
@@ -129,10 +130,3 @@ def _microseconds(value: Any) -> int | None:
         if isinstance(value, date | np.datetime64) and not np.isnat(time := np.array(value, "M8[us]")):
             return int(time.astype(np.int64))
     return None
-
-
-def _text_scalar(text: str) -> pa.Scalar:
-    """Given a Python value, pyarrow would import pandas."""
-    content = text.encode(errors="replace")
-    buffers = [None, pa.py_buffer(np.array([0, len(content)], np.int32)), pa.py_buffer(content)]
-    return pa.Array.from_buffers(pa.string(), 1, buffers)[0]

@@ -18,9 +18,9 @@ from rowfeed.batch.samples import as_samples, plain_sample, stacked
 from rowfeed.batch.transforms import Function, Transforms
 from rowfeed.checking import checked
 from rowfeed.data.cuts import parts_by_value
-from rowfeed.data.folds import Folds
 from rowfeed.data.sources.decoded import DecodedSource, rows_to_cache
 from rowfeed.data.sources.samples import Originals, SampleTable
+from rowfeed.data.splitting import Folds, fold_views, is_stratified, part_views
 from rowfeed.data.stock.model_arguments import recipe_for_caller
 from rowfeed.errors import counted, printable, quoted, warn, whole_number
 from rowfeed.order import splits
@@ -171,7 +171,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
         >>> train, val = data.split(by="day", at="2024-03-07")
         """
         if by is not None or at is not None:
-            if fractions or groups is not None or not (stratify is None or stratify is False):
+            if fractions or groups is not None or is_stratified(stratify):
                 raise ValueError("by= cuts at a value, so it cannot go with fractions, stratify= or groups=.")
             return self._split_by_value(by, at)
         if not len(self):
@@ -184,7 +184,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
         sizes = splits.part_sizes(np.array(fractions, object).ravel().tolist(), len(self))
         if not shuffle:
             warn_of_text_order(self.origin.table.files)
-        return self._as_parts(self._parts(sizes, int(seed), shuffle, stratify, groups))
+        return self._as_parts(self._parts(sizes, int(seed) if shuffle else None, stratify, groups))
 
     @checked
     def folds(
@@ -388,7 +388,11 @@ class Dataset(torch.utils.data.Dataset[Any]):
         if isinstance(self.source, DecodedSource):
             is_same = origin.decoder.schema == self.schema
             source = self.source if is_same else DecodedSource(origin, self._numbering)
-        changed = self._with(origin=origin, source=source)
+        return self._reading(origin=origin, source=source)
+
+    def _reading(self, **changes: Any) -> Self:
+        """As `_with`, for changes that the recipe must follow."""
+        changed = self._with(**changes)
         changed.recipe = changed._recipe(self.recipe.transforms)
         return changed
 
@@ -402,41 +406,13 @@ class Dataset(torch.utils.data.Dataset[Any]):
     def _in_origin(self, rows: RowView) -> RowView:
         return rows if isinstance(self._numbering, AllRows) else Within(self._numbering, rows)
 
-    def _parts(self, sizes: list[int], seed: int, shuffle: bool, stratify: Any, groups: Any) -> list[RowView]:
-        if (strata := self._strata(stratify, groups, shuffle)) is not None:
-            return splits.split_by_strata(self.view, sizes, seed, strata)
-        if groups is not None:
-            owners = splits.group_owners(sizes, seed if shuffle else None, self._values("groups", groups))
-            return splits.split_by_owners(self.view, owners, len(sizes))
-        if shuffle:
-            return splits.split_at_random(self.view, sizes, seed)
-        return splits.split_in_order(self.view, sizes)
+    def _parts(self, sizes: list[int], seed: int | None, stratify: Any, groups: Any) -> list[RowView]:
+        return part_views(self, sizes, seed, stratify, groups)
 
     def _fold_views(
         self, count: int, seed: int | None, stratify: Any, groups: Any
     ) -> Callable[[int], list[RowView]]:
-        strata = self._strata(stratify, groups, seed is not None)
-        if groups is None:
-            return partial(splits.fold_of, self.view, splits.fold_owners(len(self), count, seed, strata))
-        sizes, values = splits.even_sizes(len(self), count), self._values("groups", groups)
-        return partial(splits.fold_of, self.view, splits.group_owners(sizes, seed, values))
-
-    def _strata(self, stratify: Any, groups: Any, shuffle: bool) -> NDArray[Any] | None:
-        if stratify is None or stratify is False:
-            return None
-        if groups is not None or not shuffle:
-            raise ValueError("stratify= draws single rows, so it cannot go with groups= or shuffle=False.")
-        by_label = stratify is True or (isinstance(stratify, str) and stratify == self.schema.label)
-        return self.read_labels() if by_label else self._values("stratify", stratify)
-
-    def _values(self, option: str, given: Any) -> NDArray[Any]:
-        values = self.column(given) if isinstance(given, str) else np.asarray(given)
-        if values.shape[:1] != (len(self),):
-            raise ValueError(
-                f"{option}= takes a column's name, or one value for each of the {len(self):,} rows, "
-                f"not an array of shape {values.shape}."
-            )
-        return values
+        return fold_views(self, count, seed, stratify, groups)
 
     def _rows(self, indices: Any) -> Indices:
         """The source's rows for a user's indices."""

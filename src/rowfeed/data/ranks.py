@@ -1,7 +1,7 @@
 """This process's place in a distributed job."""
 
+import mmap
 import os
-from functools import cache
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -10,6 +10,7 @@ from torch import distributed
 from rowfeed.errors import warn
 
 _host_groups: WeakKeyDictionary[Any, dict[str, Any]] = WeakKeyDictionary()
+_has_warned = mmap.mmap(-1, 1)  # shared with forked workers, which are new in each epoch
 
 # SLURM's come last, since `mpirun` within one of its jobs inherits values that are not about the ranks.
 _TASK_VARIABLES = [
@@ -63,8 +64,14 @@ def launched() -> Launch | None:
 
 def warn_of_separate_tasks() -> None:
     """Call this as rows are about to be read, since a trainer may set `MASTER_ADDR` as late as that."""
-    if not in_process_group() and not launched() and (task := _task()):
-        _warn_once(*task)
+    if _has_warned[0] or in_process_group() or launched() or not (task := _task()):
+        return
+    _has_warned[0] = 1
+    warn(
+        f"SLURM or MPI started this as task {task[0]} of {task[1]}, and MASTER_ADDR is not set, so it is "
+        "taken for a run of its own and reads all the rows. To share them among the tasks, set MASTER_ADDR "
+        "to the first task's host. For separate runs, rowfeed.Loader(data, world_size=1) gives no warning."
+    )
 
 
 def spans_all_ranks(group: Any) -> bool:
@@ -98,12 +105,3 @@ def _in_batch_script() -> bool:
     # With neither mark, only the rank's variables were passed on, as into a container.
     marked = "SLURM_TASK_PID" in os.environ or os.environ.get("ENVIRONMENT") == "BATCH"
     return marked and "SLURM_STEP_ID" not in os.environ
-
-
-@cache
-def _warn_once(number: int, count: int) -> None:
-    warn(
-        f"SLURM or MPI started this as task {number} of {count}, and MASTER_ADDR is not set, so it is taken "
-        "for a run of its own and reads all the rows. To share them among the tasks, set MASTER_ADDR to the "
-        "first task's host. For separate runs, rowfeed.Loader(data, world_size=1) gives no warning."
-    )

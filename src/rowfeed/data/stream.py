@@ -16,6 +16,7 @@ from rowfeed.batch.transforms import Function, Transforms
 from rowfeed.checking import checked
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.ranks import in_process_group, rank_and_world_size, warn_of_separate_tasks
+from rowfeed.data.splitting import is_stratified
 from rowfeed.data.stock.call_stack import find_caller
 from rowfeed.data.stock.caller import Caller
 from rowfeed.data.stock.epochs import EpochKeeper
@@ -106,10 +107,10 @@ class Stream(IterableDataset[Any]):
 
         >>> train, val = stream.split(0.99, 0.01)
         """
-        if not (stratify is None or stratify is False):
-            raise ValueError(f"{self.needs_dataset('stratify=')} Or leave it out.")
+        if is_stratified(stratify):
+            raise ValueError(f"{needs_dataset('stratify=', self)} Or leave it out.")
         if not shuffle and by is None:
-            raise ValueError(f"{self.needs_dataset('shuffle=False')} Or cut at a value, with by= and at=.")
+            raise ValueError(f"{needs_dataset('shuffle=False', self)} Or cut at a value, with by= and at=.")
         shares = np.array(fractions, object).ravel().tolist()
         sources = split_source(
             self.source, shares, as_integer(seed), groups, by, at, refits=not self._held_out
@@ -134,14 +135,6 @@ class Stream(IterableDataset[Any]):
         from rowfeed.data.stock.to_hf import to_hf  # it takes a Dataset or a Stream
 
         return to_hf(self)
-
-    def needs_dataset(self, what: str) -> str:
-        """The message for a method or an option that no stream can have."""
-        return (
-            f"{what} needs a Dataset, whose rows can be found by their number, and "
-            f"{printable(self.source.name)} is a Stream, as streaming=True, pack=, mix() and generators give. "
-            "Use data that is opened without these."
-        )
 
     def with_source(self, source: StreamSource) -> Self:
         return self._with(source=source)
@@ -184,14 +177,14 @@ class Stream(IterableDataset[Any]):
         return self._pass(reading, index, workers).samples()
 
     def __getitem__(self, index: object) -> NoReturn:
-        raise NotImplementedError(f"{self.needs_dataset('Indexing')} Or iterate over it.")
+        raise NotImplementedError(f"{needs_dataset('Indexing', self)} Or iterate over it.")
 
     if not TYPE_CHECKING:  # which would take any name for an attribute
 
         def __getattr__(self, name: str) -> Any:
             """An `AttributeError` still, so that `hasattr` tells a stream from a `Dataset`."""
             if not name.startswith("_") and hasattr(Dataset, name) and not hasattr(Stream, name):
-                raise AttributeError(self.needs_dataset(f"{name}{'()' * callable(getattr(Dataset, name))}"))
+                raise AttributeError(needs_dataset(name + "()" * callable(getattr(Dataset, name)), self))
             return object.__getattribute__(self, name)
 
     def _reading(self, caller: Caller | None) -> Reading:
@@ -237,3 +230,12 @@ class Stream(IterableDataset[Any]):
     def __repr__(self) -> str:
         schema = f", {self.schema!r}" if self.schema != Schema() else ""
         return f"Stream({printable(self.source.name)}{schema})"
+
+
+def needs_dataset(what: str, stream: Stream) -> str:
+    """The message for a method or an option that no stream can have."""
+    return (
+        f"{what} needs a Dataset, whose rows can be found by their number, and "
+        f"{printable(stream.source.name)} is a Stream, as streaming=True, pack=, mix() and generators give. "
+        "Use data that is opened without these."
+    )

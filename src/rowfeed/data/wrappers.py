@@ -37,6 +37,11 @@ def wrapped_by(data: Any) -> list[Any]:
     return []
 
 
+def users_own(data: Dataset | Stream) -> Any:
+    """The data set or generator that `data` takes its samples from, if those are a user's."""
+    return next(iter(wrapped_by(data)), None)
+
+
 def innermost(data: Any) -> list[Any]:
     """The data sets under all known wrappers."""
     return [inner for part in wrapped_by(data) for inner in innermost(part)] or [data]

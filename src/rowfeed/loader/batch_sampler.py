@@ -4,7 +4,6 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
-from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -20,7 +19,8 @@ from rowfeed.data.stock.caller import FetchedAhead
 from rowfeed.errors import whole_number
 from rowfeed.loader.feeds.dataset import DatasetFeed
 from rowfeed.loader.feeds.feed import Batches
-from rowfeed.loader.loader import Loader, _Pass
+from rowfeed.loader.loader import Loader
+from rowfeed.loader.progress import Pass, Progress
 from rowfeed.loader.state import LoaderPosition
 from rowfeed.loader.stock import frozen, has_ended, refuse_empty_batches
 from rowfeed.order.views import RowView
@@ -149,8 +149,9 @@ class BatchSampler(Sampler[list[int]]):
             )
 
     def _note_batch(self) -> None:
-        assert self._loader._pass
-        self._marks.append(self._loader._pass.mark)
+        latest = self._loader._progress.latest
+        assert latest
+        self._marks.append(latest.mark)
         self._drawn += 1
 
     def _after(self, count: int) -> Loader:
@@ -161,14 +162,12 @@ class BatchSampler(Sampler[list[int]]):
                 "Count the batches of that loop alone, from 0 even after a resume."
             )
         loader: Loader = frozen(self._loader)
-        if not (self._drawn and (this := loader._pass)):
+        if not (self._drawn and (this := loader._progress.latest)):
             return loader
         if count:
-            mark = self._marks[count - self._drawn - 1]
-            loader._pass = replace(this, mark=mark, fetched_ahead=FetchedAhead())
+            this.mark, this.fetched_ahead = self._marks[count - self._drawn - 1], FetchedAhead()
         else:
-            loader.set_epoch(this.epoch)
-            loader._loaded = LoaderPosition(this.epoch, this.start)
+            loader._progress = Progress.at(LoaderPosition(this.epoch, this.start))
         return loader
 
 
@@ -214,7 +213,7 @@ class _IndexLoader(Loader):
             )
         refuse_empty_batches(self, "a DataLoader")
 
-    def _delivered(self, this: _Pass) -> Batches:
+    def _delivered(self, this: Pass) -> Batches:
         indices_of = _finder(self.data.view)
         with closing(self._feed.row_batches(this.epoch, this.start, self._ranks())) as batches:
             for rows, mark in batches:

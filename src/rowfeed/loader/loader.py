@@ -4,8 +4,7 @@ import atexit
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, suppress
 from copy import copy, deepcopy
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 from multiprocessing.context import BaseContext
 from typing import Any, Literal, NoReturn, Self
 from weakref import WeakKeyDictionary
@@ -18,17 +17,17 @@ from rowfeed.checking import checked
 from rowfeed.compat import FIRST_RELEASE
 from rowfeed.data.ranks import warn_of_separate_tasks
 from rowfeed.data.stock.call_stack import find_caller
-from rowfeed.data.stock.caller import Caller, FetchedAhead
 from rowfeed.data.stream import Stream
 from rowfeed.errors import printable, warn, whole_number
 from rowfeed.loader.delivery.device import usable_device
 from rowfeed.loader.delivery.structure import as_numpy, without_rows
 from rowfeed.loader.feeds.choosing import choose_feed
-from rowfeed.loader.feeds.feed import Batches, Feed, Position
+from rowfeed.loader.feeds.feed import Batches, Feed
+from rowfeed.loader.progress import Pass, Progress
 from rowfeed.loader.ranks import Ranks, find_ranks, process_group
 from rowfeed.loader.settings import Settings
-from rowfeed.loader.state import LoaderPosition, may_be_of_old_rules, restored, saved_lanes, stored
-from rowfeed.loader.stock import check_caller, refuse_as_dataset, stock_loader
+from rowfeed.loader.state import may_be_of_old_rules, restored, saved_lanes, stored
+from rowfeed.loader.stock import refuse_as_dataset, stock_loader
 from rowfeed.schema.schema import Schema
 
 _OPEN_ITERATORS: WeakKeyDictionary[Generator[Any], int] = WeakKeyDictionary()
@@ -40,23 +39,6 @@ def _close_iterators() -> None:
     for iterator in list(_OPEN_ITERATORS):
         with suppress(ValueError):  # it is running on a daemon thread
             iterator.close()
-
-
-@dataclass(slots=True)
-class _Pass:
-    """An iterator's epoch, and the mark of the last batch that it handed over; None at the end.
-
-    `earlier` is the mark before that one, or None at the `start`, for a trainer that fetches ahead.
-    If the last batch had no rows, `stand_in` is one of a row that is not to be learnt from.
-    """
-
-    epoch: int
-    start: Position
-    fetched_ahead: FetchedAhead
-    is_peek: bool
-    mark: Any = None
-    earlier: Any = None
-    stand_in: Any = None
 
 
 class Loader:
@@ -97,7 +79,7 @@ class Loader:
     data: Any
     settings: Settings
     _feed: Feed
-    _pass: _Pass | None
+    _progress: Progress
     _takes_stand_ins = False  # as `fit` does, which needs no warning of a batch without rows
 
     @checked
@@ -233,21 +215,11 @@ class Loader:
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the next iterator's epoch. Naming the epoch of a loaded state keeps its position."""
-        self._epoch, self._pass = whole_number("epoch", epoch, 0), None
-        self._knows_epoch = True
+        self._progress = self._progress.in_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch handed over, as a small JSON dict, the same on all ranks."""
-        this = self._pass
-        if this is None:
-            place = self._loaded if self._resumes() or self._is_spent() else LoaderPosition(self._epoch)
-        elif this.fetched_ahead:
-            position = this.start if this.earlier is None else self._feed.position(this.earlier)
-            place = LoaderPosition(this.epoch, position)
-        elif this.mark is None:
-            place = LoaderPosition(this.epoch + 1, just_ended=True)
-        else:
-            place = LoaderPosition(this.epoch, self._feed.position(this.mark))
+        place = self._progress.place(self._feed)
         if place.position is None:
             place = place._replace(position=self._feed.unstarted())
         formats = self._feed.order_format, self.settings.order_format
@@ -274,8 +246,7 @@ class Loader:
         self.settings = replace(
             self.settings, order_format=feed.settings.order_format, lanes=feed.settings.lanes
         )
-        self._epoch, self._loaded, self._pass = place.epoch, place, None
-        self._knows_epoch = True
+        self._progress = Progress.at(place)
 
     def as_dataloader(self) -> DataLoader[Any]:
         """These batches in a stock `DataLoader`, with this loader's state, for trainers that need one."""
@@ -301,10 +272,8 @@ class Loader:
         return f"Loader({self.data!r}, {size}, shuffle={self.settings.shuffle!r})"
 
     def _begin(self, data: Any, settings: Settings) -> None:
-        self.settings = settings
+        self.settings, self._progress = settings, Progress()
         self.data, self._feed = choose_feed(data, settings)
-        self._epoch, self._loaded = 0, LoaderPosition()
-        self._pass, self._knows_epoch = None, False
 
     def _varied(self, data: Any = None, **changes: Any) -> Self:
         """A new loader like this one, at its first epoch, with other data or some settings changed."""
@@ -313,15 +282,17 @@ class Loader:
         return other
 
     def _iterate(self) -> Generator[Any]:
-        this = self._next_pass()
-        if self._is_spent():
-            self._take_over(this)
+        if caller := find_caller():
+            self._progress = self._progress.following(caller, self._feed, self._ranks())
+        this = self._progress.next_pass(caller)
+        if self._progress.is_spent:
+            self._progress = self._progress.having_begun(this)
             return
         if self._world_size is None:
             warn_of_separate_tasks()
         with closing(self._delivered(this)) as batches:
             first = next(batches, None)
-            self._take_over(this)
+            self._progress = self._progress.having_begun(this)
             if first is None:
                 return
             batch, this.mark = first
@@ -338,58 +309,13 @@ class Loader:
         # Trainers stop by counting and never ask again, so all is closed before the last batch.
         yield batch
 
-    def _delivered(self, this: _Pass) -> Batches:
+    def _delivered(self, this: Pass) -> Batches:
         batches = self._feed.delivered(this.epoch, this.start, self._ranks())
         return _as_arrays(batches) if self.settings.output == "numpy" else batches
 
-    def _next_pass(self) -> _Pass:
-        if caller := find_caller():
-            self._follow(caller)
-            last = self._pass
-            if caller.only_counts and last and last.fetched_ahead and last.earlier is None:
-                # The one batch of that pass was never trained on.
-                return _Pass(last.epoch, last.start, FetchedAhead(caller), is_peek=False)
-        start = self._loaded.position if self._resumes() else None
-        return _Pass(self._epoch, start, FetchedAhead(caller), is_peek=bool(caller and caller.peeks))
-
-    def _follow(self, caller: Caller) -> None:
-        """Go to the epoch that another library's trainer is in."""
-        ranks = self._ranks()
-        check_caller(caller, ranks, is_within_epoch=self._is_within_epoch())
-        caller.doubt_skipped_epoch(is_known=self._knows_epoch)
-        last = self._pass
-        if caller.learns_length and last and last.epoch == caller.epoch - 1 and last.mark is not None:
-            warn(
-                "Keras left the last epoch unfinished, as it takes the first epoch's length for that of all. "
-                "Where lengths vary, call fit once for each epoch."
-            )
-        if caller.transformers_trainer is not None and caller.is_direct:
-            if self._feed.repeatable and self._feed.steps(ranks) is None:
-                caller.carry_skip_over_epochs(partial(self._feed.count_batches, ranks))
-            self.set_epoch(caller.epoch)
-        elif not caller.only_counts and caller.is_direct:
-            hardly_begun = (
-                last and last.epoch == caller.epoch and last.earlier is None and last.mark is not None
-            )
-            # Otherwise never back: a second run, or a cycle over this loader, must not repeat an order.
-            if hardly_begun or caller.epoch > self._epoch:
-                self.set_epoch(caller.epoch)
-
-    def _take_over(self, this: _Pass) -> None:
-        if not this.is_peek:
-            self._epoch, self._loaded, self._pass = this.epoch + 1, LoaderPosition(), this
-            self._knows_epoch = True
-
-    def _resumes(self) -> bool:
-        return self._epoch == self._loaded.epoch
-
     def _is_within_epoch(self) -> bool:
         """Whether the next iterator gives only the rest of an epoch."""
-        return self._resumes() and self._loaded.position is not None
-
-    def _is_spent(self) -> bool:
-        """Whether the epoch named is one whose last batch came before the loaded state was saved."""
-        return self._loaded.just_ended and self._epoch == self._loaded.epoch - 1
+        return self._progress.start is not None
 
     def _ranks(self) -> Ranks:
         return find_ranks(self._rank, self._world_size)

@@ -77,7 +77,8 @@ def loader_within(stock: Any) -> Any:
 
 def has_ended(loader: Any) -> bool:
     """Whether the batch that it handed over last was known to end its epoch."""
-    return bool(loader._pass and loader._pass.mark is None)
+    latest = loader._progress.latest
+    return bool(latest and latest.mark is None)
 
 
 @contextmanager
@@ -85,7 +86,7 @@ def standing_in(loader: Any) -> Iterator[Callable[[], Any]]:
     """For a loop that can bear a batch of no rows. Gives what returns, after one, a batch to run instead."""
     loader._takes_stand_ins = True
     try:
-        yield lambda: loader._pass.stand_in
+        yield lambda: loader._progress.latest.stand_in
     finally:
         del loader._takes_stand_ins
 
@@ -93,7 +94,7 @@ def standing_in(loader: Any) -> Iterator[Callable[[], Any]]:
 def frozen(loader: Any) -> Any:
     """A copy that keeps the state of this moment. Unlike `state_dict`, it asks nothing of other ranks."""
     kept = copy(loader)
-    kept._pass = copy(loader._pass)
+    kept._progress = loader._progress.held()
     return kept
 
 

@@ -43,6 +43,13 @@ class RowView(ABC):
     def in_file_order(self) -> "RowView":
         return self if self.ascending else Listed(np.sort(self.rows()))
 
+    def for_reading(self) -> tuple["RowView", Indices | slice]:
+        """Ascending rows that hold these, and where each of these lies among them."""
+        if self.ascending:
+            return self, slice(None)
+        distinct, places = np.unique(self.rows(), return_inverse=True)
+        return Listed(distinct), places
+
 
 class AllRows(RowView):
     def __init__(self, count: int) -> None:

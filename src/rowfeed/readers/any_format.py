@@ -113,6 +113,8 @@ def _asks_for_chats(path: Paths, options: Mapping[str, Any]) -> bool:
         return bool(like and like.feature(Chat))
     if options.get("tokenizer") in (None, *NATIVE_NAMES):
         return False
+    if options.keys() & (CHATS_ONLY - {"columns"}):  # by which a user of pandas may mean features=
+        return True
     from rowfeed.readers.chats import ChatOptions  # which imports pyarrow
 
     if options.keys() - ChatOptions.__annotations__.keys() - {"streaming"} or not (

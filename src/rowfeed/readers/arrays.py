@@ -10,7 +10,7 @@ import numpy as np
 from rowfeed.checking import checked
 from rowfeed.compat import old_rules
 from rowfeed.data.dataset import Dataset
-from rowfeed.errors import DataError, check_choice, listed, printable, quoted, warn
+from rowfeed.errors import DataError, listed, printable, quoted, warn
 from rowfeed.formats.arrays import hdf5, npy
 from rowfeed.formats.arrays.library import Shapes
 from rowfeed.formats.arrays.packing import doubt_packing, unpacked
@@ -18,7 +18,8 @@ from rowfeed.formats.arrays.pairing import paired
 from rowfeed.formats.arrays.stored import StoredArray
 from rowfeed.formats.arrays.table import ArrayTable, tensor_of
 from rowfeed.readers.old_rules import takes_compat
-from rowfeed.readers.options import ArrayOptions, HasSchema, check_names, choices_of, like_schema, on_error_of
+from rowfeed.readers.opening import choices_of, on_error_of
+from rowfeed.readers.options import ArrayOptions, HasSchema, check_names, like_schema
 from rowfeed.schema.features.target import Task
 from rowfeed.schema.schema import Schema
 from rowfeed.storage.file import File, overlapped
@@ -53,7 +54,6 @@ def read_hdf5(
     >>> test = read_hdf5("test.h5", like=train)
     """
     check_names(read_hdf5, options, ArrayOptions)
-    check_choice("unpack", unpack, (None, True, False))
     schema = like_schema(like)
     files = _found(path, hdf5.SUFFIXES, storage_options)
     features_key, label_key = _one_key("features", features), _one_key("label", label)

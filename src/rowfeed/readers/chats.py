@@ -16,7 +16,8 @@ from rowfeed.errors import WrongKind, check_choice, listed, printable, quoted, w
 from rowfeed.readers.any_format import FORMAT_OPTIONS, format_of_records
 from rowfeed.readers.lines import csv_rows
 from rowfeed.readers.old_rules import takes_compat
-from rowfeed.readers.options import DialectOptions, DocumentOptions, check_names, like_schema, table_request
+from rowfeed.readers.opening import table_request
+from rowfeed.readers.options import DialectOptions, DocumentOptions, check_names, like_schema
 from rowfeed.readers.records import arrow_rows, jsonl_rows, parquet_rows
 from rowfeed.schema.features.chat import Chat, Preferences
 from rowfeed.schema.features.chat.columns import NAMES, found_parts, named_parts, warn_of_unread

@@ -21,7 +21,8 @@ from rowfeed.formats.arrow.frame import FrameTable
 from rowfeed.formats.arrow.huggingface import with_classes
 from rowfeed.formats.arrow.takeable import takeable
 from rowfeed.readers.joins import is_frame
-from rowfeed.readers.options import FrameOptions, check_names, finished, requested_columns, table_request
+from rowfeed.readers.opening import finished, requested_columns, table_request
+from rowfeed.readers.options import FrameOptions, check_names
 from rowfeed.schema.infer.options import NAMING_COLUMNS
 from rowfeed.table.prepared.opening import open_source
 

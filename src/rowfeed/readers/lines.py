@@ -15,15 +15,8 @@ from rowfeed.formats.csv.dialect import ALIGNED
 from rowfeed.formats.csv.notes import head_with_table
 from rowfeed.formats.lines import text
 from rowfeed.readers.old_rules import takes_compat
-from rowfeed.readers.options import (
-    CsvOptions,
-    TextOptions,
-    check_names,
-    like_schema,
-    line_reading,
-    read_lines,
-    table_request,
-)
+from rowfeed.readers.opening import line_reading, read_lines, table_request
+from rowfeed.readers.options import CsvOptions, TextOptions, check_names, like_schema
 from rowfeed.schema.infer.options import na_values_of, named_columns, textual_columns
 from rowfeed.schema.naming import as_list
 from rowfeed.schema.values import tidy
@@ -142,8 +135,6 @@ def _csv_choices(options: CsvOptions, request: TableRequest) -> CsvChoices:
         raise ValueError(
             f"escape= must be None or one ASCII character that is not in sep=, not {quoted(escape)}."
         )
-    check_choice("empty_rows", options.get("empty_rows"), (None, "keep", "skip"))
-    check_choice("check_totals", options.get("check_totals"), (None, True, False))
     # A row without a label is of no use.
     empty_rows = options.get("empty_rows") or (None if options.get("label") is None else "skip")
     # A dict is about single columns, and leaves the file's own marks to be found.
@@ -172,7 +163,7 @@ def _csv_choices(options: CsvOptions, request: TableRequest) -> CsvChoices:
         skip_rows=options.get("skip_rows", 0),
         ragged=bool(options.get("ragged")),
         empty_rows=empty_rows,
-        check_totals=options.get("check_totals") in (None, True),
+        check_totals=options.get("check_totals", True),
         mentioned=tuple(column for column in mentioned if isinstance(column, str)),
         textual=(*map(str, textual_columns(request.choices)), *of_chats),
         na_values=na_values_of(options),

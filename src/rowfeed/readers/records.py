@@ -33,17 +33,8 @@ from rowfeed.formats.parquet.skipping import possible_files, possible_rows, with
 from rowfeed.formats.parquet.values import ChunkValues
 from rowfeed.formats.partitions import partitions_of
 from rowfeed.readers.old_rules import takes_compat
-from rowfeed.readers.options import (
-    ColumnarOptions,
-    JsonlOptions,
-    check_names,
-    finished,
-    like_schema,
-    line_reading,
-    read_lines,
-    requested_columns,
-    table_request,
-)
+from rowfeed.readers.opening import finished, line_reading, read_lines, requested_columns, table_request
+from rowfeed.readers.options import ColumnarOptions, JsonlOptions, check_names, like_schema
 from rowfeed.schema.features.media.cell import MediaCell
 from rowfeed.schema.infer.options import na_values_of, named_columns
 from rowfeed.schema.naming import as_list, loosely
@@ -100,8 +91,6 @@ def jsonl_rows(
 
 def _json_choices(options: JsonlOptions, request: TableRequest) -> JsonChoices:
     like, field = like_schema(options.get("like")), options.get("field")
-    if not isinstance(field, str | None):
-        raise TypeError(f"field= takes the key that the rows lie under, not {type(field).__name__}.")
     given = [*named_columns(request.choices), *request.ops.names]
     is_settled = (like or options.get("features") is not None) and all(isinstance(n, str) for n in given)
     return JsonChoices(

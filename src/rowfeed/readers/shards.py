@@ -20,7 +20,7 @@ from rowfeed.formats.tar.columns import ShardRequest
 from rowfeed.formats.tar.heads import ShardHeads
 from rowfeed.formats.tar.indexed import ShardTable
 from rowfeed.formats.tar.names import MEDIA
-from rowfeed.readers.options import finished, requested_columns
+from rowfeed.readers.opening import finished, requested_columns
 from rowfeed.recent import Recent
 from rowfeed.schema.infer.media.options import MEDIA_OPTIONS
 from rowfeed.schema.infer.options import named_columns

@@ -15,7 +15,8 @@ from rowfeed.formats.tokens.opening import SUFFIXES, open_tokens
 from rowfeed.formats.tokens.table import COLUMN
 from rowfeed.readers.any_format import FORMAT_OPTIONS, first_records, format_of_records
 from rowfeed.readers.old_rules import takes_compat
-from rowfeed.readers.options import DocumentOptions, check_names, like_schema, on_error_of, table_request
+from rowfeed.readers.opening import on_error_of, table_request
+from rowfeed.readers.options import DocumentOptions, check_names, like_schema
 from rowfeed.schema.decoder import Decoder
 from rowfeed.schema.features.tokens import Tokens
 from rowfeed.schema.records import value_at

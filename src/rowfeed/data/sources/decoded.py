@@ -52,10 +52,8 @@ def rows_to_cache(origin: TableSource, view: RowView) -> tuple[RowView, RowView]
     """The ascending rows that a cache of `view` numbers, and the view of those that equals `view`."""
     if view.key == origin.usable.key:
         return AllRows(len(origin)), view
-    if view.ascending:
-        return view, AllRows(len(view))
-    distinct, places = np.unique(view.rows(), return_inverse=True)
-    return Listed(distinct), Listed(places)
+    rows, places = view.for_reading()
+    return rows, AllRows(len(view)) if isinstance(places, slice) else Listed(places)
 
 
 def labels_of(rows: RowView, field: Field, read: Callable[[Indices, Arrays], None]) -> NDArray[Any]:

@@ -94,6 +94,10 @@ class Mix(StreamSource):
 
     def chunks(self, stream_pass: StreamPass, position: Position) -> Chunks:
         index, shards = stream_pass.shard
+        for source in self.sources if self._repeat else ():
+            # In all shards at once, and not only in one that has no row, whenever that part's turn comes.
+            if isinstance(source, CountedSource) and len(source) < shards:
+                raise _cannot_repeat(source, shards)
         # Shards take rows in turn, so each has its even share of those before a stage.
         stages = [stage._replace(start=EvenCut(stage.start, shards).size(index)) for stage in self._stages]
         interleaving = StagedInterleaving(
@@ -234,8 +238,12 @@ def _repeated(source: StreamSource, stream_pass: StreamPass, position: Position)
                 empty = empty and not len(rows)
                 yield Chunk(rows, (round_number, after))
         if empty:
-            raise DataError(
-                f"{printable(source.name)} has no rows for one of {stream_pass.shard.count} shards, so it "
-                "cannot be repeated. Give it the weight 0, or use fewer ranks or workers."
-            )
+            raise _cannot_repeat(source, stream_pass.shard.count)
         start = None
+
+
+def _cannot_repeat(source: StreamSource, shards: int) -> DataError:
+    return DataError(
+        f"{printable(source.name)} has no rows for one of {shards} shards, so it cannot be repeated. Give it "
+        "the weight 0, or use fewer ranks or workers."
+    )

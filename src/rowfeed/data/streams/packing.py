@@ -16,7 +16,7 @@ from rowfeed.data.stream import Stream
 from rowfeed.data.streams.dataset_rows import OfDataset
 from rowfeed.data.streams.shuffle_buffer import buffer_warning, shuffled_in_buffers
 from rowfeed.data.streams.source import Chunk, Chunks, Cursor, Position, StreamPass, StreamSource
-from rowfeed.errors import listed, printable, quoted, warn
+from rowfeed.errors import listed, printable, warn
 from rowfeed.order.layout import BLOCK_BYTES
 from rowfeed.order.shares import EvenCut
 from rowfeed.schema.features.text import Text
@@ -35,8 +35,6 @@ def packed(data: Dataset | Stream, length: int) -> Stream:
 
     The text of `data` must not have been cut to a `max_length`. Its other columns are left out.
     """
-    if not isinstance(length, Integral) or isinstance(length, bool) or length < 1:
-        raise ValueError(f"pack= must be a number of tokens, 1 or more, not {quoted(length)}.")
     if isinstance(data, Stream):
         return Stream(PackedSource(data.source, int(length)), data.transforms)
     return Stream(PackedSource(_RunsOfLines(data), int(length)), data.recipe.transforms)

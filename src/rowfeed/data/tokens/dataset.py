@@ -102,9 +102,7 @@ class PackedDataset(Dataset):
 
     def cache(self) -> Self:
         """The same blocks, in the same order, with their documents' ids in the cache folder."""
-        cached = self._with(source=self.source.cached())
-        cached.recipe = cached._recipe(self.recipe.transforms)
-        return cached
+        return self._reading(source=self.source.cached())
 
     def __repr__(self) -> str:
         packing, documents = self.source.rules.packing, self.source.documents

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from rowfeed.arrays import Indices, Lengths
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.sources.decoded import DecodedSource
-from rowfeed.order.views import Listed
 from rowfeed.schema.features.feature import Feature
 from rowfeed.schema.features.packing import Packing
 from rowfeed.schema.features.text import Text
@@ -67,13 +66,13 @@ def source_of(data: Dataset, features: Sequence[Feature]) -> Source:
 
 
 def stored_lengths(data: Dataset, store: StoredTokens) -> Lengths:
-    rows, order = _ascending(data)
+    rows, order = data.view.for_reading()
     return _joined(map(store.token_counts, rows.runs(_STORED_RUN)))[order]
 
 
 def measured(data: Dataset, source: Source, key: Any, measure: Callable[[Indices], Lengths]) -> Lengths:
     """`measure` of the rows of `data`, of which it gets ascending runs, as `source` numbers them."""
-    (rows, order), table = _ascending(data), data.origin.table
+    (rows, order), table = data.view.for_reading(), data.origin.table
     columns = source.decoder.columns if isinstance(source, TableSource) else []
     work = table.shared_pass(measure, rows, columns, _packed, _unpacked)
     if not isinstance(source, TableSource):
@@ -97,14 +96,6 @@ def _packed(lengths: Lengths) -> bytes:
 def _unpacked(saved: bytes) -> Lengths:
     lengths: Lengths = np.load(io.BytesIO(saved))
     return lengths
-
-
-def _ascending(data: Dataset) -> tuple[Any, Indices | slice]:
-    """The view's distinct rows, and where each of its own lies among them."""
-    if data.view.ascending:
-        return data.view, slice(None)
-    distinct, order = np.unique(data.view.rows(), return_inverse=True)
-    return Listed(distinct), order
 
 
 def _joined(runs: Any) -> Lengths:

@@ -16,6 +16,7 @@ from rowfeed.batch.transforms import Transforms
 from rowfeed.data.cuts import parts_by_value
 from rowfeed.data.dataset import Dataset, RowIndices
 from rowfeed.data.sources.decoded import labels_of
+from rowfeed.data.splitting import is_stratified, row_values
 from rowfeed.data.windows import parts
 from rowfeed.data.windows.placing import Starts, Stretches
 from rowfeed.data.windows.source import WindowSource
@@ -196,9 +197,7 @@ class WindowDataset(Dataset):
             raise ValueError(f"These windows are forecasts, whose future is not known, so they {what}.")
 
     def _with_source(self, source: WindowSource) -> Self:
-        changed = self._with(origin=source.origin, source=source)
-        changed.recipe = changed._recipe(self.recipe.transforms)
-        return changed
+        return self._reading(origin=source.origin, source=source)
 
     def _with_origin(self, origin: TableSource) -> Self:
         is_same = origin.decoder.schema == self.origin.decoder.schema
@@ -223,8 +222,8 @@ class WindowDataset(Dataset):
         # All rows before the cut, so that the statistics are those of the same split of the rows.
         return self._fitted_to_places(owners == 0)._holding(first, others)
 
-    def _parts(self, sizes: list[int], seed: int, shuffle: bool, stratify: Any, groups: Any) -> list[RowView]:
-        if (owners := self._group_owners(sizes, seed if shuffle else None, stratify, groups)) is not None:
+    def _parts(self, sizes: list[int], seed: int | None, stratify: Any, groups: Any) -> list[RowView]:
+        if (owners := self._group_owners(sizes, seed, stratify, groups)) is not None:
             return splits.split_by_owners(self.view, owners, len(sizes))
         return self._windows_in(parts.parts_by_time(self.source, self.view, sizes), _each(len(sizes)))
 
@@ -259,7 +258,7 @@ class WindowDataset(Dataset):
         """The part of each window, if they go by groups and not by time."""
         self._refuse_forecast("cannot be split")
         why = "Neighbouring windows are near copies, and would leak from one part into another."
-        if stratify is not None and stratify is not False:
+        if is_stratified(stratify):
             raise ValueError(
                 f"stratify= draws single windows. {why} Leave it out to split by time, or pass groups=."
             )
@@ -273,7 +272,7 @@ class WindowDataset(Dataset):
         elif isinstance(groups, str):
             values = read_column(self.origin, groups, self.origin_rows)
         else:
-            values = self._values("groups", groups)
+            values = row_values(self, "groups", groups)
         owners = splits.group_owners(sizes, seed, values)
         of_series = np.zeros(len(index.edges), owners.dtype)
         of_series[series] = owners

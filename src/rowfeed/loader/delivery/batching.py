@@ -46,12 +46,16 @@ def native_batches(
             yield from ready
 
 
-def user_batches(groups: Iterator[BatchGroup], recipe: BatchRecipe, settings: Settings) -> Generator[Any]:
-    """Batches that a user's code makes: in workers or on this thread, since it draws on global generators."""
+def user_batches(
+    groups: Iterator[BatchGroup], recipe: BatchRecipe, settings: Settings, own: object
+) -> Generator[Any]:
+    """Batches that a user's code makes: in workers or on this thread, since it draws on global generators.
+
+    `own` is their data set, if `recipe` reads one.
+    """
     finish = partial(one_batch, recipe, settings.collate_fn)
     with closing(read_ahead(groups, _GROUPS_AHEAD)) as ahead:
         jobs = (one for group in ahead for one in group.singly())
-        own = getattr(getattr(recipe.maker, "__self__", None), "dataset", None)  # of a `SampleTable`
         yield from in_workers(finish, jobs, settings, own) if settings.num_workers else map(finish, jobs)
 
 

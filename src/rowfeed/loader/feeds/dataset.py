@@ -14,6 +14,7 @@ from rowfeed.data.sources.clip_lengths import ClipLengths
 from rowfeed.data.sources.row_reader import RowReader
 from rowfeed.data.windows.reader import WindowReader, plan_for_rows
 from rowfeed.data.windows.source import WindowSource
+from rowfeed.data.wrappers import users_own
 from rowfeed.errors import counted, printable, warn
 from rowfeed.loader.delivery import batching
 from rowfeed.loader.delivery.device import DeviceCopier
@@ -192,7 +193,7 @@ class DatasetFeed(Feed):
         """A batch for each mark, and then the last. It closes the reader that `groups` come from."""
         recipe = replace(self._data.recipe, long_rows=self.settings.long_rows)
         if self._runs_user_code:
-            batches = batching.user_batches(groups, recipe, self.settings)
+            batches = batching.user_batches(groups, recipe, self.settings, users_own(self._data))
         else:
             batches = batching.native_batches(groups, recipe, copier)
         try:

@@ -14,9 +14,9 @@ from rowfeed import _core
 from rowfeed.batch.batches import BatchGroup, batches
 from rowfeed.batch.transforms import Function
 from rowfeed.data.ranks import spans_all_ranks
-from rowfeed.data.stream import Stream
+from rowfeed.data.stream import Stream, needs_dataset
 from rowfeed.data.streams.source import CountedSource, Cursor, Shard, StreamPass
-from rowfeed.data.wrappers import wrapped_by
+from rowfeed.data.wrappers import users_own
 from rowfeed.errors import DataError, printable, warn
 from rowfeed.loader.delivery.batching import one_batch
 from rowfeed.loader.delivery.device import on_device
@@ -58,7 +58,7 @@ class PassFeed(Feed):
                 "different rows. With group=, leave sharded=True out, or take a `shard` parameter."
             )
         if option := next((option for option, given in by_row.items() if given), None):
-            raise ValueError(f"{stream.needs_dataset(option)} Or leave it out.")
+            raise ValueError(f"{needs_dataset(option, stream)} Or leave it out.")
 
     @abstractmethod
     def _steps(self, stream_pass: StreamPass, position: Position, ranks: Ranks) -> Generator[Step]: ...
@@ -137,8 +137,7 @@ class PassFeed(Feed):
         return max(1, min(self._at_once, (cursor.ready - 1) // self.settings.batch_size))
 
     def _in_workers(self, function: Function, jobs: Iterable[Any], count: int) -> Generator[Any]:
-        own = next(iter(wrapped_by(self._stream)), None)
-        return in_workers(function, jobs, replace(self.settings, num_workers=count), own)
+        return in_workers(function, jobs, replace(self.settings, num_workers=count), users_own(self._stream))
 
 
 class StreamFeed(PassFeed):

@@ -21,7 +21,8 @@ from rowfeed.readers.media.inner_tables import has_column, own_columns, table_in
 from rowfeed.readers.media.labelled import listed_in
 from rowfeed.readers.media.places import folder_near, relative_to
 from rowfeed.readers.media.tables import TablePlace, glance_at
-from rowfeed.readers.options import like_schema, on_error_of
+from rowfeed.readers.opening import on_error_of
+from rowfeed.readers.options import like_schema
 from rowfeed.readers.roots import folder_of
 from rowfeed.readers.shards import SUFFIXES as TAR_SUFFIXES
 from rowfeed.storage.archives.folders import archive_kind, as_folders, guessed_name, unwrapped

@@ -15,7 +15,8 @@ from rowfeed.formats.media.lists import FileList, check_all_exist, with_labels
 from rowfeed.formats.media.table import FileTable
 from rowfeed.readers.media.places import PATHS_TRIED, check_root
 from rowfeed.readers.media.tables import TablePlace, root_of_table
-from rowfeed.readers.options import choices_of, like_schema, on_error_of
+from rowfeed.readers.opening import choices_of, on_error_of
+from rowfeed.readers.options import like_schema
 from rowfeed.schema.features.label_lists import whole_lists
 from rowfeed.schema.features.media.image import Image
 from rowfeed.schema.infer.media.images import ImageChoices, image_of

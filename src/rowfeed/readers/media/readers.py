@@ -15,7 +15,8 @@ from rowfeed.readers.media.containers import find_container, listed_with_masks
 from rowfeed.readers.media.labelled import labelled_images, needs_no_columns
 from rowfeed.readers.media.tables import streamed, table_at, table_of_files
 from rowfeed.readers.old_rules import takes_compat
-from rowfeed.readers.options import CsvOptions, HasSchema, JsonlOptions, check_names, choices_of, like_schema
+from rowfeed.readers.opening import choices_of
+from rowfeed.readers.options import CsvOptions, HasSchema, JsonlOptions, check_names, like_schema
 from rowfeed.schema.features.media.image import Image
 from rowfeed.schema.features.target import Task
 from rowfeed.schema.infer.media.audio import AudioChoices
@@ -110,7 +111,10 @@ def read_audio(path: Any, *, streaming: bool = False, **options: Unpack[MediaOpt
 
 def _read(kind: MediaKind, path: Any, options: Mapping[str, Any], streaming: bool) -> Dataset | Stream:
     if (like := like_schema(options.get("like"))) and not getattr(like, kind.option):
-        raise ValueError(f"like= must be a data set of {kind.noun}s, or its schema.")
+        raise ValueError(
+            f"This data holds {kind.noun}s, and the training data has none: like= must be a data set of "
+            f"{kind.noun}s, or its schema."
+        )
     ours, theirs = (ImageChoices, AudioChoices) if kind == IMAGES else (AudioChoices, ImageChoices)
     has_both = like or options.get("audio" if kind == IMAGES else "image") is not None
     for name in sorted(theirs.__annotations__.keys() - ours.__annotations__.keys()) if not has_both else ():

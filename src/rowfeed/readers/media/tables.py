@@ -28,7 +28,8 @@ from rowfeed.readers.frames import as_arrow, from_frame
 from rowfeed.readers.lines import csv_rows
 from rowfeed.readers.media.columns import FoundTable, media_column
 from rowfeed.readers.media.places import check_root, folder_near
-from rowfeed.readers.options import FrameOptions, finished, like_schema, on_error_of, table_request
+from rowfeed.readers.opening import finished, on_error_of, table_request
+from rowfeed.readers.options import FrameOptions, like_schema
 from rowfeed.readers.records import arrow_rows, first_files, jsonl_rows, parquet_rows, stored_columns
 from rowfeed.readers.roots import folder_of, root_for
 from rowfeed.readers.shards import ShardColumns, shard_columns, tar_rows
