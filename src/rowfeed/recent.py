@@ -1,9 +1,11 @@
-"""A small memory of values that are costly to make again."""
+"""Keeping values that are costly to make again: the latest few, or one for each process."""
 
+import os
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from functools import wraps
 from threading import Lock
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 Value = TypeVar("Value")
 
@@ -30,3 +32,18 @@ class Recent(Generic[Value]):
             while self._used > self._budget and len(self._values) > 1:
                 _, (_, freed) = self._values.popitem(last=False)
                 self._used, self.dropped = self._used - freed, self.dropped + freed
+
+
+def per_process(make: Callable[..., Value]) -> Callable[..., Value]:
+    """`functools.cache` for what cannot cross a fork, such as a lock. All threads get the same value.
+
+    A child keeps its parent's values, unused: closing a connection would cut the parent off.
+    """
+    made: dict[Hashable, Value] = {}
+
+    @wraps(make, updated=())
+    def cached(*arguments: Any) -> Value:
+        key = os.getpid(), arguments
+        return made[key] if key in made else made.setdefault(key, make(*arguments))
+
+    return cached

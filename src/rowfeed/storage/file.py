@@ -1,10 +1,8 @@
 """`File`: byte ranges of one version of one file, wherever it lies."""
 
 import io
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
 from operator import call
 from typing import Any, BinaryIO, NamedTuple, TypeAlias, TypeVar
 
@@ -12,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rowfeed.errors import DataError
-from rowfeed.recent import Recent
+from rowfeed.recent import Recent, per_process
 from rowfeed.stages import stage
 from rowfeed.threads import ordered_map
 
@@ -205,12 +203,12 @@ class _SparingCursor(_Cursor):
     def _fetched(self, start: int, stop: int) -> Bytes:
         if stop < self._file.size or not 0 < stop - start <= _ENDS_BYTES // 2:
             return self._file.read(start, max(0, stop - start))
-        ends, key = _ends(os.getpid()), (self._file.identity, start)
+        ends, key = _ends(), (self._file.identity, start)
         if (held := ends.get(key)) is None:
             ends.put(key, held := self._file.read(start, stop - start), len(held) + _FIRST_AHEAD_BYTES)
         return held
 
 
-@cache
-def _ends(pid: int) -> Recent[Bytes]:
+@per_process
+def _ends() -> Recent[Bytes]:
     return Recent(_ENDS_BYTES)

@@ -1,6 +1,7 @@
 import pytest
 
 from rowfeed.formats.lines import table
+from rowfeed.recent import Recent, per_process
 from rowfeed.storage.packed import bzip2, file, gzip, spans, xz, zstd
 
 
@@ -13,8 +14,6 @@ def small_spans():
         patch.setattr(zstd, "_LEAST_STORED_BYTES", 1000)
         patch.setattr(bzip2, "_SEARCH_BYTES", 5000)
         patch.setattr(xz, "MOST_FRAME_BYTES", 150_000)
-        for module in (file, table):
-            patch.setattr(module, "KEPT_BYTES", 20_000)
-        file._recent.cache_clear()
+        patch.setattr(table, "KEPT_BYTES", 20_000)
+        patch.setattr(file, "_recent", per_process(lambda: Recent(20_000)))
         yield
-    file._recent.cache_clear()

@@ -1,8 +1,6 @@
 """A zip's members as `File`s."""
 
-import os
 from collections.abc import Generator
-from functools import cache
 from threading import RLock
 from typing import Any
 from weakref import WeakValueDictionary
@@ -12,6 +10,7 @@ import numpy as np
 from rowfeed import _core
 from rowfeed.arrays import Indices
 from rowfeed.errors import DataError
+from rowfeed.recent import per_process
 from rowfeed.storage.archives.directory import Member
 from rowfeed.storage.archives.limits import MAX_HELD_BYTES
 from rowfeed.storage.archives.stretch import Stretch
@@ -65,7 +64,7 @@ class Inflated(File):
         return inflated(stored, self._member, self.name)
 
     def hold(self) -> None:
-        lock, held = _holdings(os.getpid())
+        lock, held = _holdings()
         with lock:
             self._held = held.setdefault(self.identity, _Held(self.size))
 
@@ -79,7 +78,7 @@ class Inflated(File):
     def _kept(self, held: _Held) -> Bytes:
         if not self.concurrency:
             self.check_unchanged()
-        with _holdings(os.getpid())[0]:
+        with _holdings()[0]:
             held.content = self._content() if held.content is None else held.content
             return held.content
 
@@ -100,7 +99,7 @@ class Inflated(File):
 
 def hold_all(files: list[Inflated]) -> bool:
     """Whether they fit beside those that this process holds already. If not, none is held."""
-    lock, held = _holdings(os.getpid())
+    lock, held = _holdings()
     with lock:
         sizes = {key: one.size for key, one in held.items()} | {file.identity: file.size for file in files}
         if fit := sum(sizes.values()) <= MAX_HELD_BYTES:
@@ -109,6 +108,6 @@ def hold_all(files: list[Inflated]) -> bool:
     return fit
 
 
-@cache
-def _holdings(pid: int) -> tuple[RLock, WeakValueDictionary[str, _Held]]:
+@per_process
+def _holdings() -> tuple[RLock, WeakValueDictionary[str, _Held]]:
     return RLock(), WeakValueDictionary()

@@ -5,11 +5,10 @@ import posixpath
 import re
 import unicodedata
 from contextlib import suppress
-from functools import cache
 from threading import Lock
 from typing import TypeAlias
 
-from rowfeed.recent import Recent
+from rowfeed.recent import Recent, per_process
 from rowfeed.storage.folders.hidden import is_hidden
 from rowfeed.storage.folders.sorted_names import SortedNames, key_of
 from rowfeed.storage.remote.store import Store
@@ -50,7 +49,7 @@ def files_with_stem(
     token: bytes, store: Store | None, folder: str, stem: str, suffixes: Suffixes
 ) -> list[str]:
     """`stem` if a file has that name, or else those with a suffix. A `token` lists a folder once."""
-    lock, recent = _remembered(os.getpid())
+    lock, recent = _remembered()
     with lock:
         if (names := recent.get((token, folder))) is None:
             names = SortedNames(
@@ -72,6 +71,6 @@ def _files_in(store: Store | None, folder: str) -> list[str]:
     return []
 
 
-@cache
-def _remembered(pid: int) -> tuple[Lock, Recent[SortedNames]]:
+@per_process
+def _remembered() -> tuple[Lock, Recent[SortedNames]]:
     return Lock(), Recent(_REMEMBERED_BYTES)

@@ -1,12 +1,11 @@
 """The text of a compressed file, as a `File` that is read where it lies."""
 
 import math
-import os
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from threading import RLock
 from typing import Any
@@ -16,7 +15,7 @@ import numpy as np
 from rowfeed import _core
 from rowfeed.arrays import Indices
 from rowfeed.errors import printable, warn
-from rowfeed.recent import Recent
+from rowfeed.recent import Recent, per_process
 from rowfeed.storage.cache import Draft, found
 from rowfeed.storage.file import Bytes, File
 from rowfeed.storage.packed.frames import FRAME_BYTES
@@ -152,7 +151,7 @@ class PackedFile(File):
     def _texts(self, spans: list[int], starts: Indices) -> Iterator[tuple[int, SpanText]]:
         lacking = []
         for span in spans:
-            if text := _recent(os.getpid()).get((self._token, span)):
+            if text := _recent().get((self._token, span)):
                 yield span, text
             else:
                 lacking.append(span)
@@ -163,7 +162,7 @@ class PackedFile(File):
             yield from zip(some, texts, strict=True)
 
     def _keep(self, span: int, text: SpanText) -> None:
-        _recent(os.getpid()).put((self._token, span), text, max(text.size, FRAME_BYTES // 4))
+        _recent().put((self._token, span), text, max(text.size, FRAME_BYTES // 4))
 
     def _notes(self, spans: Indices) -> list[Bytes]:
         if self._index:
@@ -220,6 +219,6 @@ class PackedFile(File):
         vars(self).update(state, _lock=RLock())
 
 
-@cache
-def _recent(pid: int) -> Recent[SpanText]:
+@per_process
+def _recent() -> Recent[SpanText]:
     return Recent(KEPT_BYTES)

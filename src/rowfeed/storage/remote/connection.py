@@ -11,6 +11,7 @@ from threading import Lock
 from typing import Any, TypeVar
 
 from rowfeed.errors import import_extra, printable
+from rowfeed.recent import per_process
 from rowfeed.storage.remote.failures import BadOptions, described
 from rowfeed.storage.remote.urls import links_of
 
@@ -28,7 +29,7 @@ _OPEN_FILES = (io.FileIO, io.BufferedReader, io.BufferedRandom)
 
 
 class _Process:
-    """What cannot cross a fork. A child keeps its parent's, unused: closing it would cut the parent off."""
+    """What cannot cross a fork."""
 
     def __init__(self) -> None:
         self.filesystems: dict[tuple[str, str], Any] = {}
@@ -38,11 +39,7 @@ class _Process:
         self.single = ThreadPoolExecutor(1, thread_name_prefix="fsspec-single")
 
 
-_processes: dict[int, _Process] = {}
-
-
-def _process() -> _Process:
-    return _processes.get(os.getpid()) or _processes.setdefault(os.getpid(), _Process())
+_process = per_process(_Process)
 
 
 class Connection:

@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any, TypeAlias, TypeVar
 
 from rowfeed.errors import DataError, import_extra
+from rowfeed.recent import per_process
 from rowfeed.storage.file import File, Unreadable
 from rowfeed.storage.local import is_pattern
 from rowfeed.storage.remote.failures import BadOptions, asked_wait, failure, may_pass, was_retried
@@ -102,8 +103,8 @@ def _fsspec_threads() -> Any:
     return threads
 
 
-@cache
-def _slots(pid: int) -> asyncio.Semaphore:
+@per_process
+def _slots() -> asyncio.Semaphore:
     return asyncio.Semaphore(IN_FLIGHT)
 
 
@@ -111,7 +112,7 @@ async def _all_of(
     requests: Sequence[Request[Result]], secrets: Collection[str] | None, missing_ok: bool
 ) -> list[Result]:
     results: list[Any] = [None] * len(requests)
-    waiting, slots = enumerate(requests), _slots(os.getpid())
+    waiting, slots = enumerate(requests), _slots()
     ignored = (FileNotFoundError,) if missing_ok else ()
 
     async def work() -> None:

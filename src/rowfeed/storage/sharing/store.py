@@ -6,9 +6,10 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from functools import cache
 from importlib import import_module
 from typing import Any
+
+from rowfeed.recent import per_process
 
 _PART_BYTES = 4 << 20  # torch's server refuses a value of over 8 MiB
 _ABSENT = b"\0absent"
@@ -104,11 +105,11 @@ def job_store() -> JobStore | None:
         while isinstance(store, distributed.PrefixStore):
             store = store.underlying_store
         if world_size > 1 and isinstance(store, distributed.TCPStore):
-            store = _connection(os.getpid(), store.host, store.port)
+            store = _connection(store.host, store.port)
     elif variables.get("TORCHELASTIC_USE_AGENT_STORE") == "True" and variables.keys() >= _AGENT_VARIABLES:
         rank, world_size = int(variables["RANK"]), int(variables["WORLD_SIZE"])
         address = variables["MASTER_ADDR"], int(variables["MASTER_PORT"])
-        store = _connection(os.getpid(), *address) if world_size > 1 else None
+        store = _connection(*address) if world_size > 1 else None
     else:
         return None
     if store is None or world_size == 1:
@@ -117,8 +118,8 @@ def job_store() -> JobStore | None:
     return JobStore(store, rank, world_size).within(variables.get("TORCHELASTIC_RESTART_COUNT", 0))
 
 
-@cache
-def _connection(pid: int, host: str, port: int) -> Any:
+@per_process
+def _connection(host: str, port: int) -> Any:
     """One of this process's own: the group's has the group's timeout, and a forked child would share it."""
     with suppress(RuntimeError):
         connect = import_module("torch.distributed").TCPStore

@@ -1,9 +1,7 @@
 """Values from within a file: in place, or from a stretch that is packed as a whole."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 from threading import Lock
 from typing import NamedTuple, TypeAlias
 
@@ -14,7 +12,7 @@ from rowfeed import _core
 from rowfeed.arrays import Indices
 from rowfeed.errors import DataError
 from rowfeed.formats.arrow.row_groups import blaming
-from rowfeed.recent import Recent
+from rowfeed.recent import Recent, per_process
 from rowfeed.storage.archives.stretch import Stretch
 from rowfeed.storage.file import WHOLE_BYTES, Bytes, File
 
@@ -97,7 +95,7 @@ class Packed:
     def values(self, starts: Indices, lengths: Indices) -> Sequence[bytes]:
         if not self._is_streamed:
             return cut(self.whole(self.file.read), starts, lengths)
-        cursor, found = _memory(os.getpid()).cursor(self, int(starts[0])), list[bytes]()
+        cursor, found = _memory().cursor(self, int(starts[0])), list[bytes]()
         spans = [*zip(starts.tolist(), lengths.tolist(), strict=True)]
         for at, (start, length) in enumerate(spans):
             if at and spans[at - 1] == (start, length):
@@ -107,7 +105,7 @@ class Packed:
             found.append(cursor.read(start, length))
             if len(found[-1]) < length:
                 raise self.damaged()
-        _memory(os.getpid()).leave(self, cursor)
+        _memory().leave(self, cursor)
         return found
 
     def pieces(self) -> Iterator[Bytes]:
@@ -125,7 +123,7 @@ class Packed:
             yield np.frombuffer(piece, np.uint8)
 
     def whole(self, read: Read) -> Bytes:
-        kept, key = _memory(os.getpid()).unpacked, (self.file.identity, self.start)
+        kept, key = _memory().unpacked, (self.file.identity, self.start)
         if (content := kept.get(key)) is None:
             if self.size > max(UNPACKED_WHOLE, _MOST_RATIO * self.length):
                 raise self.damaged()
@@ -170,6 +168,6 @@ class _Memory:
             self._idle = [*self._idle, (packed, cursor)][-_IDLE_CURSORS:]
 
 
-@cache
-def _memory(pid: int) -> _Memory:
+@per_process
+def _memory() -> _Memory:
     return _Memory()

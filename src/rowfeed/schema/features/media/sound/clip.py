@@ -1,13 +1,11 @@
 """`Clip`: a sound file that is open, whose samples come in pieces of a bounded size."""
 
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from functools import cache
 
 import numpy as np
 
-from rowfeed.recent import Recent
+from rowfeed.recent import Recent, per_process
 from rowfeed.schema.features.media.sound import mpeg
 from rowfeed.schema.features.media.sound.headers import (
     CUT,
@@ -122,7 +120,7 @@ class Clip:
         """Finding them takes a pass over the file, which the next crop of a long one is spared."""
         if not isinstance(self._content, File):
             return mpeg.frames_of(self._read, self._size)
-        known, key = _known_frames(os.getpid()), self._content.identity
+        known, key = _known_frames(), self._content.identity
         if (frames := known.get(key)) is None and (frames := mpeg.frames_of(self._read, self._size)):
             known.put(key, frames, frames.edges.itemsize * len(frames.edges))
         return frames
@@ -139,6 +137,6 @@ def _from(offset: int, content: bytes | File) -> bytes | File:
     return content[offset:]
 
 
-@cache
-def _known_frames(pid: int) -> Recent[mpeg.Frames]:
+@per_process
+def _known_frames() -> Recent[mpeg.Frames]:
     return Recent(_INDEX_BYTES)
