@@ -14,11 +14,10 @@ from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
 from rowfeed.errors import DataError
 from rowfeed.schema.features.media import picture_files
-from rowfeed.schema.features.media.cell import MediaCell
+from rowfeed.schema.features.media.cell import MediaCell, Unusable
 from rowfeed.schema.features.media.image import Image
 from rowfeed.schema.features.media.mask import UNLABELLED, Mask
 from rowfeed.schema.features.media.sound import clip
-from rowfeed.schema.features.media.sound.headers import Unusable
 from rowfeed.schema.features.target import Label
 from rowfeed.table.source import TableSource, gathered_rows
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from rowfeed.errors import DataError, counted, quoted
 from rowfeed.formats.media.kinds import MediaKind
-from rowfeed.schema.features.media.picture_files import SKIP_HINT
+from rowfeed.schema.features.media.one_file import SKIP
 from rowfeed.storage.files import Options, spelled
 from rowfeed.storage.local import not_found
 from rowfeed.storage.path_list import PathList
@@ -49,7 +49,7 @@ def check_all_exist(files: FileList) -> None:
         )
     error = missing(name) if is_url(name) else not_found(name)
     if len(files.paths) > 1:
-        error.args = (f"{error} If the paths start from another folder, pass it as root=.{SKIP_HINT}",)
+        error.args = (f"{error} If the paths start from another folder, pass it as root=. Pass {SKIP}",)
     raise error
 
 

@@ -72,6 +72,10 @@ class Feature(ABC):
         """Whether `decode` uses its seeds."""
         return False
 
+    def seed_of(self, seeds: Seeds, row: int) -> int | None:
+        """None where the row is to be read without augmentation."""
+        return int(seeds[row]) if seeds is not None and self.is_random else None
+
     def library_settings(self) -> Any:
         """For the cache: JSON of the versions and settings of any library that decodes its files."""
         return None

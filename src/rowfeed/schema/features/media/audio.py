@@ -11,10 +11,9 @@ from rowfeed.arrays import Arrays, Field, Ragged, Seeds
 from rowfeed.errors import counted
 from rowfeed.schema.faults import Fault
 from rowfeed.schema.features.feature import Feature, Padding, Positions
-from rowfeed.schema.features.media.cell import MediaCell
+from rowfeed.schema.features.media.cell import MediaCell, Unusable
 from rowfeed.schema.features.media.one_file import OneFile
 from rowfeed.schema.features.media.sound.clip import COPIED_BYTES, Clip, opened
-from rowfeed.schema.features.media.sound.headers import Unusable
 from rowfeed.schema.features.media.sound.resampling import resampled, resampled_length
 from rowfeed.schema.features.media.sound.sndfile import Samples, library
 from rowfeed.schema.ops.cells import Cells
@@ -76,9 +75,8 @@ class Audio(OneFile, Feature, kind="audio"):
     def decode(self, cells: Cells, positions: Positions, out: Arrays, seeds: Seeds) -> list[Fault]:
         faults, clips, position = [], [], positions[self.name]
         for row, cell in enumerate(cells.values(position)):
-            seed = int(seeds[row]) if seeds is not None and self.is_random else None
             try:
-                clips.append(self._samples(cell, seed).ravel())
+                clips.append(self._samples(cell, self.seed_of(seeds, row)).ravel())
             except Unusable as problem:
                 clips.append(np.empty(0, np.float32))
                 faults.append(cell.fault(row, position, f"{problem}."))

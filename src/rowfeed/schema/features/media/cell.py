@@ -18,6 +18,14 @@ from rowfeed.storage.path_list import FileRoot
 NO_PATH = "the path is missing"
 
 
+class Unusable(Exception):
+    """A picture or clip is a bad row. The text is a sentence without its full stop."""
+
+    @classmethod
+    def without_bytes(cls, content: bytes | None) -> Self:
+        return cls("the file does not exist" if content is None else "the file is empty")
+
+
 class MediaCell(NamedTuple):
     """A file's bytes. A long one may come as a `File`, so that only a part need be read.
 

@@ -24,7 +24,6 @@ from rowfeed.schema.features.media.crops import (
 from rowfeed.schema.features.media.one_file import OneFile
 from rowfeed.schema.features.media.picture_files import (
     FULL_BITS,
-    SKIP_HINT,
     Transparency,
     as_rgb,
     opened,
@@ -37,18 +36,9 @@ from rowfeed.schema.ops.cells import Cells
 from rowfeed.storage.file import Bytes
 
 SUFFIXES: tuple[str, ...] = (
-    ".jpg",
-    ".jpeg",
-    ".jpe",
-    ".jfif",
-    ".png",
-    ".gif",
-    ".bmp",
-    ".webp",
-    ".tif",
-    ".tiff",
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".gif", ".bmp", ".webp", ".tif", ".tiff"),
+    *(".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".avif"),
 )
-SUFFIXES += (".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".avif")
 
 
 @dataclass(frozen=True)
@@ -87,9 +77,11 @@ class Image(OneFile, Feature, kind="image"):
         for row, cell in enumerate(cells.values(position)):
             content, placement = cell.read(), None
             try:
-                placement = crop_picture(content, cell.name, out["image"][row], self._seed(seeds, row), self)
+                placement = crop_picture(
+                    content, cell.name, out["image"][row], self.seed_of(seeds, row), self
+                )
             except DataError as error:
-                faults.append(cell.fault(row, position, error.problem.removesuffix(SKIP_HINT)))
+                faults.append(cell.fault(row, position, error.problem))
             if placements is not None:
                 placements[row] = placement or 0
         return faults
@@ -98,14 +90,14 @@ class Image(OneFile, Feature, kind="image"):
         """Each row as a user's transform gets it: a `PIL.Image`, whole or augmented. Or else its `Fault`."""
         position = positions[self.name]
         for row, cell in enumerate(cells.values(position)):
-            content, seed = cell.read(), self._seed(seeds, row)
+            content, seed = cell.read(), self.seed_of(seeds, row)
             try:
                 if seed is None:
                     picture = whole_picture(content, cell.name, self)
                 else:
                     picture = random_picture(content, cell.name, self, seed)
             except DataError as error:
-                picture = cell.fault(row, position, error.problem.removesuffix(SKIP_HINT))
+                picture = cell.fault(row, position, error.problem)
             yield picture
 
     def crop(self, size: tuple[int, int], wanted: tuple[int, int], seed: int | None) -> Crop:
@@ -128,9 +120,6 @@ class Image(OneFile, Feature, kind="image"):
             "the image recipe": replace(self, name=Image.name, whole=False),
             "keeping the whole picture": self.whole,
         }
-
-    def _seed(self, seeds: Seeds, row: int) -> int | None:
-        return int(seeds[row]) if seeds is not None and self.is_random else None
 
     def _normalized(self, pixels: torch.Tensor) -> torch.Tensor:
         """uint8 `[B, H, W, 3]` to float32 `[B, 3, H, W]`."""

@@ -25,7 +25,7 @@ from rowfeed.schema.features.media.mask_files import (
     value_of,
 )
 from rowfeed.schema.features.media.one_file import SKIP, OneFile
-from rowfeed.schema.features.media.picture_files import SKIP_HINT, TURNS, pillow_settings
+from rowfeed.schema.features.media.picture_files import TURNS, pillow_settings
 from rowfeed.schema.features.target import Label
 from rowfeed.schema.ops.cells import Cells
 
@@ -93,7 +93,7 @@ class Mask(OneFile, Feature, kind="mask"):
                 mask = stored_mask(content, cell.name, self.by_colour)
                 self._fill(out["y"][row], mask, placement, cell.name or cell.member)
             except DataError as error:
-                faults.append(cell.fault(row, position, error.problem.removesuffix(SKIP_HINT)))
+                faults.append(cell.fault(row, position, error.problem))
             except BadMask as error:
                 fault = cell.fault(row, position, error.args[0])
                 message = error.message(None if fault.path else self.name)._replace(reason=fault.text)

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rowfeed.schema.features.media.picture_files import TURNS, Unusable, opened, orientation_of, turn_of
+from rowfeed.schema.features.media.cell import Unusable
+from rowfeed.schema.features.media.picture_files import TURNS, opened, orientation_of, turn_of
 
 COLOUR = 1 << 40  # a value from here on is this, plus a colour as 0xRRGGBB
 MOST_COLOURS = 4096

@@ -11,9 +11,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from rowfeed.errors import DataError, import_extra, printable, warn
+from rowfeed.schema.features.media.cell import Unusable
 from rowfeed.schema.features.media.png_text import with_shorter_text
 
-SKIP_HINT = ' Pass on_error="skip" to leave such files out.'
 # Pillow would try every format that it knows, and for EPS that means running another program.
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "PPM", "WEBP", "TIFF", "JPEG2000", "AVIF")
 _ORIENTATION_TAG, _PHOTOMETRIC_TAG = 0x0112, 0x0106
@@ -83,7 +83,7 @@ def opened(content: bytes | None, name: str, recipe: Shading | None) -> Iterator
     pillow = import_extra("PIL.Image", "images")
     try:
         if not content:
-            raise Unusable("the file does not exist" if content is None else "the file is empty")
+            raise Unusable.without_bytes(content)
         try:
             image = _read(content)
         except ValueError as error:
@@ -109,11 +109,7 @@ def opened(content: bytes | None, name: str, recipe: Shading | None) -> Iterator
         if is_lost:
             warn(_LOST_DRAWING)
         return
-    raise DataError(f"{problem}.{SKIP_HINT}", path=name)
-
-
-class Unusable(Exception):
-    """Within `opened`, it says in a phrase what is wrong with the file."""
+    raise DataError(f"{problem}.", path=name)
 
 
 def _read(content: bytes) -> Any:

@@ -6,14 +6,9 @@ from contextlib import ExitStack, closing, contextmanager
 import numpy as np
 
 from rowfeed.recent import Recent, per_process
+from rowfeed.schema.features.media.cell import Unusable
 from rowfeed.schema.features.media.sound import mpeg
-from rowfeed.schema.features.media.sound.headers import (
-    CUT,
-    Unusable,
-    check_format,
-    check_whole,
-    samples_in_last_page,
-)
+from rowfeed.schema.features.media.sound.headers import CUT, check_format, check_whole, samples_in_last_page
 from rowfeed.schema.features.media.sound.sndfile import DOUBLE, FLOAT, MPEG, OPUS, VORBIS, Samples, SoundFile
 from rowfeed.storage.archives.stretch import Stretch
 from rowfeed.storage.file import File
@@ -38,7 +33,7 @@ def opened(content: bytes | File | None, *, in_part: bool) -> Iterator["Clip"]:
         if isinstance(content, File):
             content = stack.enter_context(WatchedFile(content))
         elif not content:
-            raise Unusable("the file does not exist" if content is None else "the file is empty")
+            raise Unusable.without_bytes(content)
         yield Clip(content, in_part, stack)
 
 

@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable
 from typing import Literal, TypeAlias
 
+from rowfeed.schema.features.media.cell import Unusable
+
 Read: TypeAlias = Callable[[int, int], bytes]
 """Up to so many bytes of a file, from an offset."""
 
@@ -32,10 +34,6 @@ _MOST_CHUNKS = 64
 _UNKNOWN_SIZES = (range(0x7F000000, 0x7F000010), range(0x7FFF0000, 0x80010000), range(0xFFFF0000, 1 << 32))
 _LONGEST_PAGE, _PAGE_HEADER = 65_307, 27
 _PAGE_COUNT = re.compile(rb"OggS\0.(.{8})", re.DOTALL)
-
-
-class Unusable(Exception):
-    """A clip is a bad row. The text is a sentence without its full stop."""
 
 
 def check_format(start: bytes) -> None:

@@ -11,7 +11,8 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from rowfeed.schema.features.media.sound.headers import CUT, Read, Unusable
+from rowfeed.schema.features.media.cell import Unusable
+from rowfeed.schema.features.media.sound.headers import CUT, Read
 
 _RATES = {3: (44_100, 48_000, 32_000), 2: (22_050, 24_000, 16_000), 0: (11_025, 12_000, 8_000)}
 # In kbit/s, by whether it is MPEG-1, and by layer.

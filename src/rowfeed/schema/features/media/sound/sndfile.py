@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from rowfeed import _core
 from rowfeed.errors import import_extra, printable
-from rowfeed.schema.features.media.sound.headers import Unusable
+from rowfeed.schema.features.media.cell import Unusable
 from rowfeed.storage.file import File
 
 Samples: TypeAlias = NDArray[np.float32]
