@@ -8,26 +8,29 @@ from rowfeed.errors import DataError, counted, listed, quoted
 from rowfeed.schema.amounts import MARKS, Amount, unit_of
 from rowfeed.schema.values import DATE_ORDERS, ISO_DATES, UNAMBIGUOUS_DATES, is_date, tidy
 
-_SKIP = 'on_error="skip" to leave such rows out.'
+SKIP_ROWS = 'on_error="skip" to leave such rows out.'
 _PLAIN_QUOTES = "quote=None if quotes are plain characters in this file"
 _BACKSLASH = "this row cannot be split, and has a backslash before a quote."
 _ESCAPE = r'escape="\\" if that makes the quote plain'
 _ROW_PROBLEMS = {
-    "stray_quote": ("a quoted field has text after its closing quote.", f"{_PLAIN_QUOTES}, or {_SKIP}"),
+    "stray_quote": ("a quoted field has text after its closing quote.", f"{_PLAIN_QUOTES}, or {SKIP_ROWS}"),
     "unclosed_quote": ("a quote opens here and is never closed.", f"{_PLAIN_QUOTES}."),
     "runaway_quote": (
         "a quote opens here and takes in the lines that follow.",
         f"{_PLAIN_QUOTES}, or quote='\"' if fields do hold line breaks.",
     ),
-    "escaped_quote": (_BACKSLASH, f"{_ESCAPE}, or {_SKIP}"),
+    "escaped_quote": (_BACKSLASH, f"{_ESCAPE}, or {SKIP_ROWS}"),
     "escaped_runaway": (_BACKSLASH, f"{_ESCAPE}, or {_PLAIN_QUOTES}."),
     "repeated_header": (
         "this row repeats the header.",
-        f"header=False if the first row is data too, or {_SKIP}",
+        f"header=False if the first row is data too, or {SKIP_ROWS}",
     ),
-    "totals": ("this last row looks like a totals row.", f"check_totals=False if it is data, or {_SKIP}"),
-    "no_tab": ("no tab separates a label from the text.", f"label=None if lines have no label, or {_SKIP}"),
-    "no_label": ("the label is missing.", _SKIP),
+    "totals": ("this last row looks like a totals row.", f"check_totals=False if it is data, or {SKIP_ROWS}"),
+    "no_tab": (
+        "no tab separates a label from the text.",
+        f"label=None if lines have no label, or {SKIP_ROWS}",
+    ),
+    "no_label": ("the label is missing.", SKIP_ROWS),
 }
 # Skipping these would lose the rows that the quote took in.
 _FATAL = {"unclosed_quote", "runaway_quote", "escaped_runaway"}
@@ -66,6 +69,11 @@ class FaultMessage(NamedTuple):
     fatal: bool = False
     note: str = ""
 
+    @property
+    def other_advice(self) -> str:
+        """What there is to pass besides `on_error="skip"`, without a full stop."""
+        return self.advice.partition('on_error="skip"')[0].removesuffix(", or ").removesuffix(".")
+
     def error(self, path: str | None, line: int | None = None, row: int | None = None) -> DataError:
         problem = "\n".join(filter(None, [self.reason, self.advice and f"Pass {self.advice}", self.note]))
         return DataError(problem, path=path, line=line, row=row, column=self.column)
@@ -78,16 +86,18 @@ def row_message(fault: Fault, fields: int) -> FaultMessage:
     """
     if fault.problem == "too_many" and fault.text == str(fields):
         reason = "this row has a value in a last column, which has no name and is empty in the first rows."
-        return FaultMessage(reason, f"names= for all {fields} columns, or {_SKIP}")
+        return FaultMessage(reason, f"names= for all {fields} columns, or {SKIP_ROWS}")
     if fault.problem in ("too_few", "too_many"):
         if fault.problem == "too_many":
-            advice = f"sep=, skip_rows= or names= if the separator or the header was misjudged, or {_SKIP}"
+            advice = (
+                f"sep=, skip_rows= or names= if the separator or the header was misjudged, or {SKIP_ROWS}"
+            )
         elif fault.text == "1":
             advice = 'on_error="skip" to leave out notes and footers, or ragged=True if it is a row of data.'
         else:
-            advice = f"ragged=True to read the absent ones as missing, or {_SKIP}"
+            advice = f"ragged=True to read the absent ones as missing, or {SKIP_ROWS}"
         return FaultMessage(f"expected {counted(fields, 'field')}, found {fault.text}.", advice)
-    reason, advice = _ROW_PROBLEMS.get(fault.problem, (fault.text, _SKIP))
+    reason, advice = _ROW_PROBLEMS.get(fault.problem, (fault.text, SKIP_ROWS))
     return FaultMessage(reason, advice, fatal=fault.problem in _FATAL)
 
 
@@ -103,52 +113,49 @@ def cell_message(
     found = quoted(fault.text)
     # A label or a weight cannot be missing.
     as_missing = (
-        f"na_values=[{quoted(fault.text, None)}] to read it as missing, or {_SKIP}" if is_input else _SKIP
-    )
-    as_text = (
-        f"categorical=[{quoted(column, None)}]"
+        f"na_values=[{quoted(fault.text, None)}] to read it as missing, or {SKIP_ROWS}"
         if is_input
-        else ""
-        if classes is None
-        else 'task="classification"'
+        else SKIP_ROWS
     )
+    as_classes = "" if classes is None else 'task="classification"'
+    as_text = f"categorical=[{quoted(column, None)}]" if is_input else as_classes
     if fault.problem in _NOT_DATA and fault.text and tidy(fault.text).casefold() == column.casefold():
         reason = f"this row looks like a header: it holds {found}."
-        return FaultMessage(reason, f"skip_rows= if it is the first, or {_SKIP}", column)
+        return FaultMessage(reason, f"skip_rows= if it is the first, or {SKIP_ROWS}", column)
     match fault.problem:
         case "word" if misfit := _MISFIT.fullmatch(fault.text):
             value, wanted = misfit["value"], misfit["wanted"]
             reason = f"expected {wanted}, found {value}." if value else f"this row has {fault.text}."
-            advice = as_missing.replace(fault.text, value) if value else _SKIP
+            advice = as_missing.replace(fault.text, value) if value else SKIP_ROWS
         case "word":
             return _word_among_numbers(fault.text, column, as_text, as_missing)
         case "not_a_date":
             wanted = _DATES.get(str(date_format), f"a date like {quoted(date_format)}")
             reason = f"expected {wanted}, found {found}."
             orders = [order for order in DATE_ORDERS if is_date(fault.text, order)]
-            advice = f"{dates_advice(column, orders)}, or {_SKIP}" if orders else as_missing
+            advice = f"{dates_advice(column, orders)}, or {SKIP_ROWS}" if orders else as_missing
         case "infinite":
             reason, advice = f"{found} is infinite, or too large for float32.", as_missing
         case "gap":
             reason = f"the value is missing{f' ({found})' if fault.text else ''}."
-            advice = f'missing="mean", "zero" or "nan" to fill such gaps, or {_SKIP}'
+            advice = f'missing="mean", "zero" or "nan" to fill such gaps, or {SKIP_ROWS}'
         case "unseen":
             reason = f"the label {found} is not one of the known classes: {listed(classes or ())}."
-            advice = f"label_map= to rename it, or {_SKIP}"
+            advice = f"label_map= to rename it, or {SKIP_ROWS}"
         case "not_binary":
-            reason, advice = f'task="multilabel" needs labels from 0 to 1, found {found}.', _SKIP
+            reason, advice = f'task="multilabel" needs labels from 0 to 1, found {found}.', SKIP_ROWS
         case problem if problem in _LIST_PROBLEMS:
-            reason, advice = _LIST_PROBLEMS[problem].format(found), _SKIP
+            reason, advice = _LIST_PROBLEMS[problem].format(found), SKIP_ROWS
         case "long_list":
             reason = (
                 f"this list has {int(fault.text):,} items, and its whole batch would be padded to that. "
                 f"Without max_length=, the limit is {MOST_UNCUT_ITEMS:,}."
             )
-            advice = f"max_length= to keep the last so many items of each list, or {_SKIP}"
+            advice = f"max_length= to keep the last so many items of each list, or {SKIP_ROWS}"
         case "negative":
-            reason, advice = f"a sample weight cannot be negative, found {found}.", _SKIP
+            reason, advice = f"a sample weight cannot be negative, found {found}.", SKIP_ROWS
         case _:
-            reason, advice = _ROW_PROBLEMS.get(fault.problem, (fault.text, _SKIP))
+            reason, advice = _ROW_PROBLEMS.get(fault.problem, (fault.text, SKIP_ROWS))
     return FaultMessage(reason, advice, column)
 
 
@@ -175,14 +182,10 @@ def marks_advice(column: str, text: str) -> list[str]:
 
 
 def _word_among_numbers(text: str, column: str, as_text: str, as_missing: str) -> FaultMessage:
-    reason, unit, marks = (
-        f"expected a number, found {quoted(text)}.",
-        unit_of(text),
-        marks_advice(column, text),
-    )
-    advice = as_missing
+    reason, advice = f"expected a number, found {quoted(text)}.", as_missing
+    unit, marks = unit_of(text), marks_advice(column, text)
     if len(marks) > bool(unit):
-        advice = f"{', '.join(marks)}, or {_SKIP}"
+        advice = f"{', '.join(marks)}, or {SKIP_ROWS}"
     elif unit:
         reason += f" Not all of the column's numbers are in {quoted(unit)}."
     return FaultMessage(

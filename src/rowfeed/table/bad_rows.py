@@ -151,7 +151,7 @@ def skipping_report(first: LocatedFault, bad: int, rows: int, allowed: float, no
             f"{first.message.reason}\n{bad:,} of {counted(rows, noun)} are bad ({bad / rows:.1%}), "
             f"and max_bad_fraction={allowed} allows fewer."
         )
-        remedy = first.message.advice.partition('on_error="skip"')[0].removesuffix(", or ").rstrip(".")
+        remedy = first.message.other_advice
         advice = f"a larger max_bad_fraction= to skip them all{', or ' * bool(remedy)}{remedy}."
         raise first.message._replace(reason=reason, advice=advice, note="").error(*first.location)
     return (

@@ -135,7 +135,7 @@ def typed_runs(
 
 def _error(table: Table, rows: Indices, fault: Fault, cells: Cells) -> DataError:
     message = fault.message or row_message(fault, cells.field_count)
-    advice = message.advice.partition('on_error="skip"')[0].removesuffix(", or ")
+    advice = message.other_advice
     return message._replace(advice=advice and f"{advice}.").error(*table.locations(rows[[fault.row]])[0])
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from rowfeed import _core
 from rowfeed.arrays import Arrays, Field, Seeds
 from rowfeed.errors import printable
-from rowfeed.schema.faults import Fault, FaultMessage, cell_message
+from rowfeed.schema.faults import SKIP_ROWS, Fault, FaultMessage, cell_message
 from rowfeed.schema.features.feature import Feature, Positions, VocabularyLimits
 from rowfeed.schema.ops.cells import Cells
 from rowfeed.schema.summaries import TableSummary
@@ -111,8 +111,9 @@ class Target(Feature, kind="target"):
         if not may_be_tags:
             return message
         option = "classes=" if is_multilabel else 'task="multilabel"'
-        advice = 'if the lists name the classes that apply, or on_error="skip" to leave such rows out.'
-        return FaultMessage(reason, f"{option} {advice}", column)
+        return FaultMessage(
+            reason, f"{option} if the lists name the classes that apply, or {SKIP_ROWS}", column
+        )
 
     def traits(self) -> dict[str, Any]:
         classes = self.class_values or self.classes

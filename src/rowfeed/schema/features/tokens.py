@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from rowfeed import _core
 from rowfeed.arrays import Arrays, Field, Indices, Ragged, Seeds
 from rowfeed.errors import quoted
-from rowfeed.schema.faults import Fault, FaultMessage, cell_message
+from rowfeed.schema.faults import SKIP_ROWS, Fault, FaultMessage, cell_message
 from rowfeed.schema.features.feature import Positions
 from rowfeed.schema.features.text import Text
 from rowfeed.schema.ops.cells import Cells
@@ -20,7 +20,6 @@ ID_LIMIT = 1 << 31  # ids are decoded as int32
 _UNCUT = ListRule(most_items=ID_LIMIT).native
 _MASK = "stored mask"
 _EXACT = 1 << 24  # float32 holds every whole number up to this
-_SKIP = 'on_error="skip" to leave such rows out.'
 
 
 @dataclass(frozen=True)
@@ -85,7 +84,7 @@ class Tokens(Text, kind="tokens"):
             ("word", "infinite"), f"expected a whole number, found {quoted(fault.text)}."
         )
         if fault.problem in reasons:
-            return FaultMessage(reasons[fault.problem], _SKIP, column)
+            return FaultMessage(reasons[fault.problem], SKIP_ROWS, column)
         return cell_message(fault, column)
 
     def traits(self) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from rowfeed.arrays import Indices
-from rowfeed.schema.faults import Fault, FaultMessage
+from rowfeed.schema.faults import SKIP_ROWS, Fault, FaultMessage
 from rowfeed.schema.ops.cells import Cells, ColumnType
 from rowfeed.schema.ops.typed import TypedReader, null_rows, numpy_values, spelled
 from rowfeed.schema.ops.values import (
@@ -127,5 +127,5 @@ def _derive(value: DerivedValue, found: Evaluated, bad: Mapping[Step, Faults], c
 
 def _fault(row: int, reason: str, value: DerivedValue) -> Fault:
     reason = reason if value.name else f"in where=, {reason}"
-    message = FaultMessage(reason, 'on_error="skip" to leave such rows out.', value.name)
+    message = FaultMessage(reason, SKIP_ROWS, value.name)
     return Fault(row, -1, "failed", "", message=message)

@@ -9,7 +9,7 @@ import xxhash
 
 from rowfeed import _core
 from rowfeed.arrays import Arrays, Field, Indices, Ragged, Seeds
-from rowfeed.schema.faults import Fault, FaultMessage
+from rowfeed.schema.faults import SKIP_ROWS, Fault, FaultMessage
 from rowfeed.schema.features.chat.labelling import learnt_counts, plain_ids
 from rowfeed.schema.features.chat.messages import ROLES, BadChat, ChatRow
 from rowfeed.schema.features.feature import IGNORED, Padding, Positions
@@ -21,8 +21,6 @@ from rowfeed.schema.values import Spelling, conventions
 
 if TYPE_CHECKING:
     from rowfeed.schema.features.chat.encoding import ChatEncoder
-
-_SKIP = 'on_error="skip" to leave such rows out.'
 
 
 @dataclass(frozen=True)
@@ -159,7 +157,7 @@ class Chat(Text, kind="chat"):
         )
 
     def _message(self, bad: BadChat) -> FaultMessage:
-        advice: Iterable[str] = filter(None, (bad.advice, _SKIP))
+        advice: Iterable[str] = filter(None, (bad.advice, SKIP_ROWS))
         return FaultMessage(bad.reason, ", or ".join(advice), dict(self.parts).get(bad.part))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from rowfeed import _core
 from rowfeed.arrays import Arrays, Indices, Ragged, Seeds
-from rowfeed.schema.faults import Fault, FaultMessage
+from rowfeed.schema.faults import SKIP_ROWS, Fault, FaultMessage
 from rowfeed.schema.features.feature import IGNORED, Padding, Positions, VocabularyLimits
 from rowfeed.schema.features.text import Text, strings
 from rowfeed.schema.ops.cells import Cells
@@ -58,7 +58,7 @@ class TextTarget(Text, kind="text_target"):
         return [Fault(row, positions[self.name], "no_target", "") for row in blank if row not in broken]
 
     def message(self, fault: Fault, column: str) -> FaultMessage:
-        return FaultMessage("the target text is missing.", 'on_error="skip" to leave such rows out.', column)
+        return FaultMessage("the target text is missing.", SKIP_ROWS, column)
 
     def for_checking(self, skips: bool) -> Self:  # type: ignore[override]
         return type(self)(self.name, None)
