@@ -105,10 +105,7 @@ def _decoding(source: TableSource, chat: Chat) -> Pieces[tuple[Indices, Cells], 
     table, decoder = source.table, source.decoder
 
     def parts(runs: Iterable[Indices]) -> Iterator[tuple[Indices, Cells]]:
-        for run in runs:
-            for cells in table.cells(run, decoder.columns):
-                yield run[: len(cells.native)], cells
-                run = run[len(cells.native) :]
+        return (part for run in runs for part in table.numbered_cells(run, decoder.columns))
 
     def decode(part: tuple[Indices, Cells]) -> list[NDArray[Any]]:
         (rows, cells), arrays = part, Arrays()

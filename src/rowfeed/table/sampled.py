@@ -129,9 +129,8 @@ class SampledDecoder:
         """With the statistics and vocabularies of those of the sample's rows that `selection` has."""
         if (source := self.source) is None or source.refit is None:
             return self
-        part, rows, chosen = self.part(selection), source.usable.rows(), []
-        for cells in source.table.cells(rows, part._selecting):
-            own, rows = rows[: len(cells.native)], rows[len(cells.native) :]
+        part, chosen = self.part(selection), []
+        for own, cells in source.table.numbered_cells(source.usable.rows(), part._selecting):
             chosen.append(own[part._selected(cells, self._ids[own])[0]])
         if not len(rows := np.concatenate(chosen)):
             raise DataError(

@@ -103,6 +103,12 @@ class Table(TableFiles):
         """A column that the format holds as an array, and that so needs no parsing."""
         return None
 
+    def numbered_cells(self, rows: Indices, columns: Collection[int]) -> Iterator[tuple[Indices, Cells]]:
+        """Each part of `cells`, after the rows that it holds."""
+        for cells in self.cells(rows, columns):
+            yield rows[: len(cells.native)], cells
+            rows = rows[len(cells.native) :]
+
     def head(self, columns: Collection[int]) -> Cells:
         return next(self.cells(np.arange(min(len(self), HEAD_ROWS)), columns))
 

@@ -119,8 +119,7 @@ def typed_runs(
 
     def read(run: Indices) -> list[tuple[Indices, list[pa.Array]]]:
         parts = []
-        for cells in table.cells(run, reader.positions):
-            own, run = run[: len(cells.native)], run[len(cells.native) :]
+        for own, cells in table.numbered_cells(run, reader.positions):
             arrays, faults = reader(cells)
             for fault in (*cells.faults, *faults)[:1]:
                 if bad is None:
