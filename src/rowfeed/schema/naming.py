@@ -5,6 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from functools import partial
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
@@ -27,6 +28,11 @@ def near_twins(values: Iterable[str]) -> list[list[str]]:
         groups[loosely(unicodedata.normalize("NFKC", value)).rstrip(".")].append(value)
     # Single letters in both cases are the classes of a handwriting set.
     return [group for key, group in groups.items() if len(group) > 1 and len(key) > 1]
+
+
+def folder_classes(names: Iterable[str]) -> tuple[str, ...]:
+    """The classes that these folders are, in one order whichever form of Unicode their names have."""
+    return tuple(dict.fromkeys(map(tidy, sorted(names, key=partial(unicodedata.normalize, "NFC")))))
 
 
 def numbered_names(count: int) -> tuple[str, ...]:

@@ -17,6 +17,7 @@ from rowfeed.schema.values import Spelling, conventions
 FAR_FUTURE_DAY = 84_000  # in the year 2199
 _PLACEHOLDER_GAP_DAYS = 10_000
 SEPARATORS = "|;, "
+ESTIMATE_ERROR = 0.05  # of a count of distinct values: six standard errors
 
 
 class ListRule(NamedTuple):
@@ -99,6 +100,11 @@ class ColumnSummary:
         return self.numbers + self.markers.cells + self.words.cells + self.infinite.cells
 
     @property
+    def magnitude(self) -> float:
+        """How far from 0 the numbers reach."""
+        return max(-self.low, self.high)
+
+    @property
     def first_real_day(self) -> float:
         """The earliest day but for any that lie decades before the rest, as 0001-01-01 for "none" does."""
         days = [day for day in self.first_days if day < FAR_FUTURE_DAY]
@@ -160,6 +166,11 @@ class SummaryRequest:
         summary = self.blank()
         summary.load(dump)
         return summary
+
+    def facts_of(self, rows: _core.Rows) -> TableSummary:
+        summary = self.blank()
+        summary.add(rows)
+        return self.facts(summary)
 
     def facts(self, summary: _core.Summary) -> TableSummary:
         requests = enumerate(self.requests.items())

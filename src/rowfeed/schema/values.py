@@ -15,6 +15,7 @@ ISO_DATES = "iso"
 UNAMBIGUOUS_DATES = "unambiguous"  # those that start with a four-digit year, or name their month
 DATE_ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 EXACT_WHOLE = 2.0**53  # from here on, a double cannot hold every whole number
+TRIMMED = " \t\n\v\f\r\xa0\u3000\ufeff"  # from both ends of a value
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _FLOAT32_LIMIT = float(np.finfo(np.float32).max)
 _DIGITS = r"\d[\d.,'’\s]*"
@@ -37,7 +38,7 @@ class Spelling(NamedTuple):
 
 def tidy(text: str) -> str:
     """A name or a value as it is compared: trimmed, and in Unicode NFC."""
-    text = text.strip(" \t\n\v\f\r\xa0\u3000\ufeff")
+    text = text.strip(TRIMMED)
     if text.isascii():
         return text
     # A file's name need not be Unicode.
@@ -74,3 +75,8 @@ def conventions(
     numbers = {value for value in values if isfinite(value)}
     numbers |= {float(np.float32(value)) for value in numbers if value % 1 and abs(value) < _FLOAT32_LIMIT}
     return _core.Conventions(na_values, sorted(numbers), [(at, amount.native) for at, amount in amounts])
+
+
+def unsplit_rows(rows: _core.Rows) -> set[int]:
+    """Those that are bad as a whole, such as a line with too few fields."""
+    return {row for row, *_ in _core.Encoder(conventions((), Spelling())).encode(rows, {})[0]}

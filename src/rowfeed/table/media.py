@@ -191,8 +191,7 @@ def open_media(
         raise ValueError(
             f"label_map=, classes= and na_values= take one label a row, and each has {len(names)}."
         )
-    gaps = tuple(sorted({*(like.na_values if like else ()), *na_values_of(choices)}))
-    schema = Schema(features=[feature], na_values=gaps)
+    schema = Schema(features=[feature], na_values=na_values_of(choices, like.na_values if like else ()))
     with Opening(table, on_error) as opening:
         opening.positions = opening.positions | {feature.columns[0]: 0}
         if names and not (known or in_tensor):

@@ -40,7 +40,7 @@ def open_raw(
     known = like and like.feature(Raw)
     if like and not known:
         raise ValueError("raw=True contradicts like=, which reads the file as the training data was read.")
-    na_values = tuple(sorted({*na_values_of(choices), *(like.na_values if like else ())}))
+    na_values = na_values_of(choices, like.na_values if like else ())
     with Opening(files, on_error) as opening:
         columns = files.column_names
         whole = _whole_columns(files)
@@ -105,7 +105,7 @@ def _holding(dtype: str, facts: ColumnSummary) -> str | None:
     """Whole numbers with gaps become floats, and none is ever rounded: then the column is a list."""
     if dtype.startswith("float"):
         return dtype
-    largest = max(-facts.low, facts.high)
+    largest = facts.magnitude
     if facts.gaps:
         return "float64" if largest < EXACT_WHOLE else None
     return dtype if largest < 2.0**63 and not facts.infinite.cells else None

@@ -10,13 +10,12 @@ from rowfeed.order.views import RowView
 from rowfeed.schema.features.feature import VocabularyLimits
 from rowfeed.schema.features.sequence import with_shared_counts
 from rowfeed.schema.schema import Schema
-from rowfeed.schema.summaries import ColumnSummary, SummaryRequest, TableSummary
+from rowfeed.schema.summaries import ESTIMATE_ERROR, ColumnSummary, SummaryRequest, TableSummary
 from rowfeed.table.source import TableSource
 from rowfeed.table.table import Table
 
 _WORTH_SUBTRACTING_BYTES = 8 << 20
 _LEAST_SPREAD_LEFT = 1e-3  # of a column's sum of squares; with less, too many digits cancel
-_ESTIMATE_ERROR = 0.05  # of a count of distinct values: six standard errors
 
 
 def fitted(schema: Schema, summary: TableSummary, limits: VocabularyLimits) -> Schema:
@@ -76,7 +75,7 @@ def remainder(whole: ColumnSummary, part: ColumnSummary) -> ColumnSummary | None
 
 def _without_values(whole: ColumnSummary, part: ColumnSummary) -> ColumnSummary | None:
     if whole.overflowed:
-        fewest = whole.distinct * (1 - _ESTIMATE_ERROR) - part.distinct * (1 + _ESTIMATE_ERROR)
+        fewest = whole.distinct * (1 - ESTIMATE_ERROR) - part.distinct * (1 + ESTIMATE_ERROR)
         return whole if fewest > whole.request.most_values else None
     taken = dict(zip(part.values, part.counts, strict=True))
     counts = list(map(sub, whole.counts, map(taken.get, whole.values, repeat(0))))

@@ -39,11 +39,8 @@ def judged_columns(
     unsettled = [name for name in names if name not in judged]
     # The scan knows a last row of totals by the sums of the first numbers.
     beside = [] if isinstance(files, Table) else _first_numbers(files, unsettled)
-    opening = Opening(files, OnError(skips, 1))
-    try:
+    with Opening(files, OnError(skips, 1)) as opening:
         opening.scan_for(replace(options, candidates=[*unsettled, *beside]))
-    except DataError as error:
-        raise DataError(error.problem, path=files.name) if error.path is None else error from None
     for name in unsettled:
         judged[name] = column = _judged(
             files, name, opening.facts[name], options, opening.doubts.get(name, "")
@@ -207,7 +204,7 @@ def _judged(
     )
     if role == "date":
         return TypedColumn(name, "time", facts.request.date_format, is_written=is_written)
-    is_long_id = not facts.shows_fractions and facts.numbers and max(facts.high, -facts.low) >= _MOST_INTEGER
+    is_long_id = not facts.shows_fractions and facts.numbers and facts.magnitude >= _MOST_INTEGER
     if role != "numeric" or (is_long_id and _starts_with_digits(files, name)):
         if looks_like_dates(facts) and not doubt:
             doubt = f'Column "{name}" looks like dates, and is read as text. Pass its format in dates=.'
@@ -235,7 +232,7 @@ def _starts_with_digits(files: TableFiles, name: str) -> bool:
 
 def shows_fractions(facts: ColumnSummary) -> bool:
     """A sum of large numbers is too coarse to show any."""
-    is_coarse = max(-facts.low, facts.high) * facts.numbers > 1e11
+    is_coarse = facts.magnitude * facts.numbers > 1e11
     return bool(facts.fractions or (facts.low % 1 or facts.high % 1 if is_coarse else facts.shows_fractions))
 
 

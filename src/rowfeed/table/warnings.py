@@ -124,6 +124,5 @@ def unseen_warning(path: str, schema: Schema, facts: TableSummary) -> str:
         return ""
     return (
         f"{printable(path)}: no category of the training data occurs in some columns, so they are all "
-        "code 0: "
-        f"{'; '.join(strange[:3])}."
+        f"code 0: {'; '.join(strange[:3])}."
     )

@@ -1,19 +1,17 @@
 """The files in a folder, or in several that make up one, with the subfolders as their classes."""
 
 import os
-import unicodedata
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 import numpy as np
 
 from rowfeed.errors import counted, listed, printable, warn
 from rowfeed.formats.media.kinds import MediaKind
 from rowfeed.formats.media.lists import FileList
+from rowfeed.schema.naming import folder_classes
 from rowfeed.schema.ops.cells import ColumnType
-from rowfeed.schema.values import tidy
 from rowfeed.storage.archives.folders import children, walk_together
 from rowfeed.storage.files import Options, joined, walk
 from rowfeed.storage.folders.hidden import is_hidden, is_hidden_folder
@@ -69,10 +67,8 @@ class FolderContents:
         if loose := int((codes == _LOOSE).sum()):
             warn(f"{shown}: {counted(loose, noun)} outside the class folders will be left out.")
             rows = np.flatnonzero(codes != _LOOSE)
-            files, codes = (
-                files._replace(paths=self._listed(map(self.paths.path, map(int, rows)))),
-                codes[rows],
-            )
+            files = files._replace(paths=self._listed(map(self.paths.path, map(int, rows))))
+            codes = codes[rows]
         if self._are_splits:
             warn(
                 f"{shown}: the subfolders {listed(numbers)} are read as the classes. If they are "
@@ -88,8 +84,7 @@ class FolderContents:
         empty = [name for name in unread if name not in hidden] if keep_empty else []
         if empty:
             warn(f"{shown}: there are no {noun}s in {listed(empty)}, but each folder is a class.")
-        in_order = sorted([*numbers, *empty], key=partial(unicodedata.normalize, "NFC"))
-        kind = ColumnType("name", tuple(dict.fromkeys(map(tidy, in_order))))
+        kind = ColumnType("name", folder_classes([*numbers, *empty]))
         return files._replace(labels={"label": LabelColumn(codes, [*numbers], kind)})
 
     def _listed(self, names: Iterator[str]) -> PathList:

@@ -1,11 +1,10 @@
 """The classes of pictures or clips that lie in folders, and have no other members."""
 
-import unicodedata
 from collections.abc import Iterable
-from functools import partial
 from itertools import takewhile
 from typing import NamedTuple, Self
 
+from rowfeed.schema.naming import folder_classes
 from rowfeed.schema.values import tidy
 
 
@@ -26,10 +25,7 @@ class ClassFolders(NamedTuple):
     def of(cls, folders: Iterable[str]) -> Self:
         paths = [folder.split("/") for folder in telling_folders(folders)]
         depth = max(map(len, paths), default=1) - 1
-        names = sorted(
-            {path[depth] for path in paths if path[depth:]}, key=partial(unicodedata.normalize, "NFC")
-        )
-        return cls(depth, tuple(dict.fromkeys(map(tidy, names))))
+        return cls(depth, folder_classes({path[depth] for path in paths if path[depth:]}))
 
     def class_of(self, key: str) -> str:
         """Empty for a key that is in no such folder."""

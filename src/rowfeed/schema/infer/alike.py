@@ -90,7 +90,7 @@ def matched(schema: Schema, choices: ColumnChoices, columns: ColumnNames) -> tup
     schema = replace(
         schema,
         features=tuple(_feature_like(feature, choices) for feature in media_like(schema.features, choices)),
-        na_values=tuple(sorted({*schema.na_values, *na_values_of(choices)})),
+        na_values=na_values_of(choices, schema.na_values),
     )
     schema = _with_item_marks(schema, given_marks(choices, columns), found)
     for name in schema.used_columns:
@@ -123,7 +123,7 @@ def _with_lists_in_cells(schema: Schema, columns: ColumnNames) -> Schema:
 def target_like(target: Target, choices: ColumnChoices, kind: ColumnType) -> Target:
     """`target` for a table whose label has this type, and so may number the same classes in its own way."""
     if isinstance(target, LabelLists):
-        return replace(target, gaps=tuple(sorted({*target.gaps, *na_values_of(choices)})))
+        return replace(target, gaps=na_values_of(choices, target.gaps))
     label_map = dict(target.label_map) | label_map_of(choices)
     names = [str(label) for label in kind.classes if kind.stored == "number"]
     names = [name if Spelling().number(name) is not None else label_map.get(name, name) for name in names]

@@ -113,7 +113,7 @@ def of_placeholder_dates(name: str, facts: ColumnSummary) -> str:
 
 def of_thousands(name: str, facts: ColumnSummary, first: FirstRows) -> Search[str]:
     """For 950 beside 1.200, where what is read as the decimal mark could mark thousands."""
-    if max(-facts.low, facts.high) >= 1000 or not facts.shows_fractions:
+    if facts.magnitude >= 1000 or not facts.shows_fractions:
         return ""
     amount = facts.request.amount or Amount(*first.spelling)
     mark, is_dot = amount.decimal, amount.decimal == "."
@@ -146,7 +146,7 @@ def of_thousands(name: str, facts: ColumnSummary, first: FirstRows) -> Search[st
 
 def of_float32(name: str, facts: ColumnSummary, spelling: Spelling, standardize: bool) -> Search[str]:
     """For numbers so large beside their differences that distinct ones become equal, as ids do."""
-    shift, largest = facts.mean * standardize, max(-facts.low, facts.high)
+    shift, largest = facts.mean * standardize, facts.magnitude
     step = float(np.spacing(np.float32(min(1e38, max(shift - facts.low, facts.high - shift)))))
     step = max(step, largest / EXACT_WHOLE)
     is_id = step > 1 and named_like_an_id(name)

@@ -110,8 +110,7 @@ def check_one_hot(schema: Schema) -> None:
         widest = sorted(schema.categories, key=lambda column: -column.cardinality)
         raise DataError(
             f"one_hot=True would add {sum(schema.cardinalities):,} columns, and the limit is "
-            f"{WIDEST_ONE_HOT:,}. "
-            f"The widest are {listed([column.name for column in widest], 3)}. "
+            f"{WIDEST_ONE_HOT:,}. The widest are {listed([column.name for column in widest], 3)}. "
             "Pass a smaller max_categories=, a larger min_count=, or drop=."
         )
 

@@ -19,14 +19,13 @@ from rowfeed.schema.infer.spellings import (
     fitting_dates,
     looks_spelled,
 )
-from rowfeed.schema.summaries import ColumnRequest, ColumnSummary, vocabulary_bytes
+from rowfeed.schema.summaries import ESTIMATE_ERROR, ColumnRequest, ColumnSummary, vocabulary_bytes
 from rowfeed.schema.values import is_iso_date
 
 _FIRST_COUNT_BYTES, _LEAST_COUNT_BYTES = 256 << 20, 64 << 10  # for all columns together, and for each
 _FEW_VALUES = 1000  # a count so low runs out before the room does
 _MOST_UNIT_CATEGORIES = 20
 _GLANCED_AT = 5
-_ESTIMATE_ERROR = 0.05  # of a count of distinct values
 _SURELY_NEARLY_ALL = 0.94
 
 
@@ -115,7 +114,7 @@ class Examination:
             return (yield whole)
         share = max(_LEAST_COUNT_BYTES, _FIRST_COUNT_BYTES // max(1, self._first.text_columns))
         facts = yield request._replace(most_bytes=min(whole.most_bytes // 2, share))
-        is_hashed = facts.distinct * (1 - _ESTIMATE_ERROR) > request.most_values
+        is_hashed = facts.distinct * (1 - ESTIMATE_ERROR) > request.most_values
         is_distinct = facts.distinct > _SURELY_NEARLY_ALL * facts.filled
         if facts.overflowed and not (is_hashed or (is_distinct and self._name not in self._options.named)):
             return (yield whole)

@@ -6,7 +6,7 @@ from itertools import islice
 from rowfeed import _core
 from rowfeed.schema.amounts import Amount
 from rowfeed.schema.infer.spellings import examples
-from rowfeed.schema.summaries import ColumnRequest, SummaryRequest, TableSummary
+from rowfeed.schema.summaries import ColumnRequest, SummaryRequest
 
 _COLUMNS_AT_ONCE = 1024  # each look splits whole rows, however few columns it wants
 _COLUMNS_LOOKED_AT = 50
@@ -17,7 +17,7 @@ class FirstRows:
 
     def __init__(self, rows: _core.Rows, request: SummaryRequest, separator: object = None) -> None:
         self._rows, self._request, self._cells = rows, request, dict[str, list[str]]()
-        self.facts, self.spelling, self.separator = self._summary(request), request.spelling, separator
+        self.facts, self.spelling, self.separator = request.facts_of(rows), request.spelling, separator
 
     def cells(self, name: str) -> list[str]:
         """Examples of a column's cells."""
@@ -28,9 +28,8 @@ class FirstRows:
             counting = {
                 one: ColumnRequest(self.facts[one].request.position, len(self._rows)) for one in nearby
             }
-            self._cells |= {
-                one: examples(facts) for one, facts in self._summary(self._request.of(counting)).items()
-            }
+            counted = self._request.of(counting).facts_of(self._rows)
+            self._cells |= {one: examples(facts) for one, facts in counted.items()}
         return self._cells[name]
 
     @cached_property
@@ -47,8 +46,3 @@ class FirstRows:
         """Whether some number has a dot that cannot mark thousands."""
         cells = (cell for name in self.with_fractions for cell in self.cells(name))
         return any("." in cell and Amount(",", ".").number(cell) is None for cell in cells)
-
-    def _summary(self, request: SummaryRequest) -> TableSummary:
-        summary = request.blank()
-        summary.add(self._rows)
-        return request.facts(summary)

@@ -232,7 +232,7 @@ def _as_written(text: str, value: float) -> Label:
 
 
 def _moments(column: ColumnSummary, labels: list[_Seen]) -> tuple[float, float]:
-    numbers = np.array([(s.value, s.rows) for s in labels if s.value is not None and isfinite(s.value)])
+    numbers = np.array([(value, label.rows) for label, value in _numbers(labels)])
     if not len(numbers):
         return column.mean, column.std
     values, rows = numbers.T
@@ -247,8 +247,7 @@ def _check_not_too_many(name: str, column: ColumnSummary, labels: list[_Seen], m
         raise DataError(
             f"the label has {'about ' * column.overflowed}{distinct:,} distinct values in "
             f"{counted(column.filled, 'row')}, such as {quoted(column.words.text or column.low)}, so "
-            "they are "
-            f"not classes (of which there may be {MOST_CLASSES:,}). Check label=.",
+            f"they are not classes (of which there may be {MOST_CLASSES:,}). Check label=.",
             column=name,
         )
 

@@ -317,10 +317,11 @@ def label_map_of(choices: ColumnChoices) -> dict[str, str]:
     return {tidy(str(old)): tidy(str(new)) for old, new in (choices.get("label_map") or {}).items()}
 
 
-def na_values_of(choices: ColumnChoices) -> tuple[str, ...]:
+def na_values_of(choices: ColumnChoices, known: Iterable[str] = ()) -> tuple[str, ...]:
+    """Those that are given, together with any that are `known` from `like=`."""
     if isinstance(choices.get("na_values"), Mapping):
         raise TypeError("na_values= takes a list of values, which holds for every column, not a dict.")
-    return tuple(sorted({tidy(str(value)) for value in as_list(choices.get("na_values"))}))
+    return tuple(sorted({*known, *(tidy(str(value)) for value in as_list(choices.get("na_values")))}))
 
 
 def _values(given: Any) -> list[Any]:

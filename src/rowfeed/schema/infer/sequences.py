@@ -71,9 +71,7 @@ def _examined(
     looking = SummaryRequest(
         {name: request._replace(most_values=_HEAD_VALUES, lists=lists)}, options.na_values, Spelling()
     )
-    summary = looking.blank()
-    summary.add(head)
-    first = looking.facts(summary)[name]
+    first = looking.facts_of(head)[name]
     written = [cell for cell in cells if not is_bracketed(cell)]
     lists = lists._replace(separators=_separators(lists.separators, first, written))
     looks_real = options.types[name].dtype.startswith("float") or _shows_reals(first, cells)

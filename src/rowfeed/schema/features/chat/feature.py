@@ -17,7 +17,7 @@ from rowfeed.schema.features.text import Text
 from rowfeed.schema.features.texts.rows import cut_rows
 from rowfeed.schema.ops.cells import Cells
 from rowfeed.schema.records import value_at
-from rowfeed.schema.values import Spelling, conventions
+from rowfeed.schema.values import unsplit_rows
 
 if TYPE_CHECKING:
     from rowfeed.schema.features.chat.encoding import ChatEncoder
@@ -94,7 +94,7 @@ class Chat(Text, kind="chat"):
             for row in np.flatnonzero(learnt_counts(self.cut(ids)) == 0).tolist():
                 bad.setdefault(row, self._unlearnable(ids[row : row + 1].compact(), side))
         if bad:  # the core says why a line is no object, or has too few fields
-            for row, *_ in _core.Encoder(conventions((), Spelling())).encode(cells.native, {})[0]:
+            for row in unsplit_rows(cells.native):
                 bad.pop(row, None)
         return [Fault(row, -1, "chat", "", message=self._message(why)) for row, why in bad.items()]
 

@@ -13,13 +13,13 @@ from rowfeed.schema.features.feature import IGNORED, Padding, Positions, Vocabul
 from rowfeed.schema.features.text import Text, strings
 from rowfeed.schema.ops.cells import Cells
 from rowfeed.schema.summaries import TableSummary
-from rowfeed.schema.values import Spelling, conventions, tidy
+from rowfeed.schema.values import TRIMMED, tidy, unsplit_rows
 
 if TYPE_CHECKING:
     from rowfeed.schema.schema import Schema
 
 _WRITTEN = "text_target as written"  # an array that only `decode` sees
-_SPACE_STARTS = np.frombuffer(" \t\n\v\f\r\xa0\u3000\ufeff".encode(), np.uint8)
+_SPACE_STARTS = np.frombuffer(TRIMMED.encode(), np.uint8)
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class TextTarget(Text, kind="text_target"):
         if not (blank := _blank(out.pop(_WRITTEN) if self.is_native else out[self.field_names[0]])):
             return []
         # A row that cannot be split has no cells, and a better reason.
-        broken = {row for row, *_ in _core.Encoder(conventions((), Spelling())).encode(cells.native, {})[0]}
+        broken = unsplit_rows(cells.native)
         return [Fault(row, positions[self.name], "no_target", "") for row in blank if row not in broken]
 
     def message(self, fault: Fault, column: str) -> FaultMessage:

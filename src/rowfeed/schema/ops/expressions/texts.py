@@ -23,11 +23,11 @@ from rowfeed.schema.ops.expressions.values import (
     to_numpy,
     valid,
 )
+from rowfeed.schema.values import TRIMMED
 
 MOST_PADDING = 1_000
 _FAR = 2**31 - 2  # past the end of any text
 _EMPTY, _ZERO, _ONE = scalar(""), scalar(0), scalar(1)
-_ROUND_VALUES = " \t\n\v\f\r\xa0\u3000\ufeff"
 _SPACES = " \xa0\u1680\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 
 
@@ -68,7 +68,7 @@ def length(x: pa.Array) -> pa.Array:
 
 def as_column(x: pa.Array) -> pa.Array:
     """Trimmed as a file's values are, and null where that leaves nothing."""
-    x = pc.utf8_trim(x, _ROUND_VALUES)
+    x = pc.utf8_trim(x, TRIMMED)
     return only(x, filled) if not (filled := to_numpy(length(x)) > 0).all() else x
 
 
