@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import pairwise
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
@@ -141,6 +142,12 @@ def inverse(permutation: Indices) -> Indices:
     places = np.empty_like(permutation)
     places[permutation] = np.arange(len(permutation))
     return places
+
+
+def runs_of(keys: NDArray[Any]) -> list[slice]:
+    """The stretches in which neighbouring keys are equal."""
+    edges = [0, *(np.flatnonzero(keys[1:] != keys[:-1]) + 1).tolist(), len(keys)]
+    return [slice(start, stop) for start, stop in pairwise(edges) if stop > start]
 
 
 def _joined(parts: list[Any]) -> Any:

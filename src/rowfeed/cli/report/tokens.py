@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rowfeed.arrays import Arrays
+from rowfeed.arrays import Arrays, runs_of
 from rowfeed.cli.report.sampling import rows_at_hand, sample_arrays
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
 from rowfeed.data.tokens.lengths import token_lengths
-from rowfeed.formats.arrays.stored import runs_of
 from rowfeed.schema.features.chat import Chat
 from rowfeed.schema.features.chat.labelling import learnt_counts, plain_ids
 from rowfeed.schema.features.text import Text, are_ids

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rowfeed.arrays import Indices
+from rowfeed.arrays import Indices, runs_of
 from rowfeed.errors import DataError, import_extra
 from rowfeed.formats.arrays.item import Item
-from rowfeed.formats.arrays.stored import FlatArray, StoredArray, copy_rows, runs_of
+from rowfeed.formats.arrays.stored import FlatArray, StoredArray, copy_rows
 from rowfeed.storage.file import Bytes, File
 
 DEFLATE, SHUFFLE = 1, 2  # HDF5's numbers for these filters

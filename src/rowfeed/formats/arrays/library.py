@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rowfeed import _core
-from rowfeed.arrays import Indices
+from rowfeed.arrays import Indices, runs_of
 from rowfeed.errors import DataError, import_extra, quoted
 from rowfeed.formats.arrays.chunks import DEFLATE, SHUFFLE, chunk_table
 from rowfeed.formats.arrays.handles import with_handle
 from rowfeed.formats.arrays.item import Item
 from rowfeed.formats.arrays.packing import packing_attributes
 from rowfeed.formats.arrays.selections import stored_selection
-from rowfeed.formats.arrays.stored import StoredArray, copy_rows, runs_of
+from rowfeed.formats.arrays.stored import StoredArray, copy_rows
 from rowfeed.storage.cache import cached
 from rowfeed.storage.file import File
 from rowfeed.storage.local import CachedFile

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
 from math import prod
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rowfeed import _core
-from rowfeed.arrays import Indices
+from rowfeed.arrays import Indices, runs_of
 from rowfeed.errors import DataError, quoted
 from rowfeed.storage.file import Bytes, File
 from rowfeed.table.table import spans
@@ -113,12 +112,6 @@ class JoinedArrays:
         for number, own_rows in spans(rows, self.ends):
             self.parts[number].read(own_rows, out[done : done + len(own_rows)])
             done += len(own_rows)
-
-
-def runs_of(keys: NDArray[Any]) -> list[slice]:
-    """The runs of equal keys."""
-    edges = [0, *(np.flatnonzero(keys[1:] != keys[:-1]) + 1).tolist(), len(keys)]
-    return [slice(start, stop) for start, stop in pairwise(edges) if stop > start]
 
 
 def copy_rows(values: NDArray[Any], rows: Indices, out: NDArray[Any]) -> None:

@@ -1,6 +1,5 @@
 """JSON objects, whose keys are the columns: one a line, or in a document that is rewritten so."""
 
-import json
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -29,7 +28,6 @@ from rowfeed.threads import usable_cores
 
 SUFFIXES = (".jsonl", ".ndjson", ".json")
 _SYNTAX = JsonSyntax(lines=False)  # a CR cannot lie inside a JSON string, so it may end a line
-_LINE_END = re.compile(rb"[\r\n]")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,10 +59,10 @@ class JsonlFormat(LineFormat):
             shapes = _chunk_shapes(file, start, only, self.choices.deepest, max_row_bytes)
 
             def build(folder: Path) -> None:
-                (folder / "shape.json").write_bytes(_packed(Shape.merged(shapes.results())))
+                (folder / "shape.json").write_bytes(Shape.merged(shapes.results()).dump())
 
             def load(folder: Path) -> Shape:
-                return _unpacked((folder / "shape.json").read_bytes())
+                return Shape.loaded((folder / "shape.json").read_bytes())
 
             key = [CACHE_VERSION, self.skip_rows, max_row_bytes, only, self.choices.deepest]
             if packed := packed_text(file):
@@ -169,16 +167,8 @@ def _chunk_shapes(
 
     threads = max(usable_cores(), file.concurrency)
     return Pieces(
-        chunk_shape, lambda: in_pieces(file.chunks(start(), CHUNK_BYTES)), _packed, _unpacked, threads
+        chunk_shape, lambda: in_pieces(file.chunks(start(), CHUNK_BYTES)), Shape.dump, Shape.loaded, threads
     )
-
-
-def _packed(shape: Shape) -> bytes:
-    return json.dumps(shape.to_json()).encode()
-
-
-def _unpacked(message: bytes) -> Shape:
-    return Shape.from_json(json.loads(message))
 
 
 def _lines_between(file: File, begin: int, stop: int, at_line_start: bool, max_row_bytes: int) -> JsonLines:
@@ -186,7 +176,7 @@ def _lines_between(file: File, begin: int, stop: int, at_line_start: bool, max_r
     begin, overlap = begin - (not at_line_start), HEAD_BYTES
     while True:
         text = file.read(begin, file.reach(stop + overlap) - begin)
-        found = _LINE_END.search(text.data)
+        found = _SYNTAX.line_end.search(text.data)
         first = 0 if at_line_start else found.end() if found else len(text)
         if first >= stop - begin:
             return JsonLines(text, np.empty(0, np.int64), np.empty(0, np.int64))

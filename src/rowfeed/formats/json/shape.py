@@ -1,5 +1,6 @@
 """What the objects of a JSON file hold: their keys, types and lengths of lists."""
 
+import json
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -84,6 +85,13 @@ class Shape:
         element = self.element and self.element.to_json()
         lengths = [*self.lengths.items()]
         return [self.scalars, self.words, sorted(self.types), self.objects, fields, lengths, element]
+
+    def dump(self) -> bytes:
+        return json.dumps(self.to_json()).encode()
+
+    @classmethod
+    def loaded(cls, dumped: bytes) -> Self:
+        return cls.from_json(json.loads(dumped))
 
     @classmethod
     def merged(cls, parts: Iterable["Shape"]) -> Self:

@@ -1,6 +1,5 @@
 """One chunk of a text file, cut into rows and summarised without knowing what lies before it."""
 
-import re
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -60,7 +59,7 @@ class ChunkReader:
         text = self._read(before, stop + _OVERLAP_BYTES)
         digest = xxhash.xxh3_128_digest(text[start - before : stop - before].data)
         if begin < start:
-            line_end = re.search(rb"\n" if self.form.syntax.lines else rb"[\r\n]", text.data)
+            line_end = self.form.syntax.line_end.search(text.data)
             begin = before + line_end.end() if line_end else stop
         if begin >= stop:
             return Guess(stop, digest, None)

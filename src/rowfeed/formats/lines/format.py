@@ -23,6 +23,7 @@ from rowfeed.storage.file import Bytes, File
 MAX_ROW_BYTES = 64 << 20
 HEAD_BYTES = 64 << 10
 _HEAD_LINES = 40
+_LINE_FEED, _ANY_LINE_END = re.compile(rb"\n"), re.compile(rb"[\r\n]")
 _THREE_FILLED_LINES = re.compile(rb"\s*+(?:[^\r\n]++\s++){3}")
 
 
@@ -53,6 +54,10 @@ class Syntax:
     @property
     def splitter(self) -> _core.Splitter:
         return _splitter(self, forced_portable())
+
+    @property
+    def line_end(self) -> re.Pattern[bytes]:
+        return _LINE_FEED if self.lines else _ANY_LINE_END
 
     def count_lines(self, text: bytes) -> int:
         """The line ends in `text`."""

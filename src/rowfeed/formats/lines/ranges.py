@@ -22,7 +22,6 @@ _LONG_OVERLAP_BYTES = 64 << 10
 _ROWS_IN_OVERLAP = 4
 _ANCHOR_BYTES = 2 << 10
 _PIECE_BYTES = 1 << 20
-_LINE_ENDS = {True: re.compile(rb"\n"), False: re.compile(rb"[\r\n]")}
 _MOST_ODD_LINES = 0.25  # a file may have some bad rows, and free text has hardly any that look right
 
 
@@ -250,7 +249,7 @@ class QuoteContext:
     """
 
     def __init__(self, syntax: Syntax) -> None:
-        self._syntax, self.line_end = syntax, _LINE_ENDS[syntax.lines]
+        self._syntax, self.line_end = syntax, syntax.line_end
         self._separator = syntax.separator.encode()
         self._edges = b"\r\n \t" + self._separator
         quote = re.escape(syntax.quote.encode())

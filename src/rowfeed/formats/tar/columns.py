@@ -1,5 +1,6 @@
 """The columns that samples' members make, and their cells."""
 
+from codecs import BOM_UTF8
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -33,7 +34,6 @@ KEY, LABEL = "__key__", "label"
 _SKIP = 'on_error="skip" to leave such samples out.'
 _NOUNS = {"image": "picture", "audio": "clip"}
 _BYTES_AT_ONCE = 4 << 20
-_BOM = "\ufeff".encode()
 
 
 class ShardRequest(NamedTuple):
@@ -315,7 +315,7 @@ def _chosen(part: Samples, member: MemberColumn) -> tuple[list[int], NDArray[np.
 
 
 def _contents(parts: Sequence[Samples], member: MemberColumn) -> list[bytes]:
-    return [one.removeprefix(_BOM) for part in parts for one in part.contents(_chosen(part, member)[1])]
+    return [one.removeprefix(BOM_UTF8) for part in parts for one in part.contents(_chosen(part, member)[1])]
 
 
 def _json_lines(members: Mapping[str, MemberColumn], parts: Sequence[Samples]) -> JsonLines:

@@ -3,13 +3,12 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import xxhash
 
-from rowfeed.arrays import Indices
+from rowfeed.arrays import Indices, runs_of
 from rowfeed.errors import DataError
 from rowfeed.formats.tar.folders import telling_folders
 from rowfeed.formats.tar.joined import JoinedFiles
@@ -64,8 +63,7 @@ class ShardIndexes:
     def samples(self, rows: Indices) -> list[Samples]:
         """In one part for each run of shards that have the same suffixes."""
         numbers, own = self.own_rows(rows)
-        cuts = [0, *(np.flatnonzero(np.diff(self._layouts[numbers])) + 1).tolist(), len(rows)]
-        return [self._part(numbers[at:stop], own[at:stop]) for at, stop in pairwise(cuts) if at < stop]
+        return [self._part(numbers[run], own[run]) for run in runs_of(self._layouts[numbers])]
 
     def _part(self, numbers: Indices, rows: Indices) -> Samples:
         suffixes = self._suffixes[self._layouts[numbers[0]]]

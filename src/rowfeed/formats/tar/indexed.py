@@ -1,6 +1,5 @@
 """`ShardTable`: plain shards, whose samples can be read in any order."""
 
-import json
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from itertools import chain
@@ -71,10 +70,9 @@ class ShardTable(SampleTable):
     def _shape(self, members: Mapping[str, MemberColumn]) -> Shape:
         def compute() -> bytes:
             runs = self._runs_of(AllRows(len(self)), [one for one in members.values() if one.kind == "json"])
-            shape = Shape.merged(json_shape(members, self._samples(run)) for run in runs)
-            return json.dumps(shape.to_json()).encode()
+            return Shape.merged(json_shape(members, self._samples(run)) for run in runs).dump()
 
-        return Shape.from_json(json.loads(self.remembered("keys", [*members], (), compute)))
+        return Shape.loaded(self.remembered("keys", [*members], (), compute))
 
     def _broken(self) -> bytes:
         return b"".join(

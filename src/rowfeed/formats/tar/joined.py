@@ -1,11 +1,10 @@
 """Many files as one, since a shuffled batch may have each of its rows from another shard."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 
-from rowfeed.arrays import Indices
+from rowfeed.arrays import Indices, runs_of
 from rowfeed.storage.file import Bytes, File, overlapped
 from rowfeed.table.table import name_of
 
@@ -32,13 +31,11 @@ class JoinedFiles(File):
     def _read_into(self, offsets: Indices, lengths: Indices, out: Bytes) -> int:
         numbers = self.numbers(offsets)
         offsets, places = offsets - self.starts[numbers], [0, *lengths.cumsum().tolist()]
-        cuts = [0, *(np.flatnonzero(numbers[1:] != numbers[:-1]) + 1).tolist(), len(numbers)]
 
-        def read(run: tuple[int, int]) -> int:
-            first, stop = run
-            file, own = self.files[numbers[first]], out[places[first] : places[stop]]
-            if file._read_into(offsets[first:stop], lengths[first:stop], own) < len(own):
-                file.read_ranges(offsets[first:stop], lengths[first:stop], own)  # which names the file
+        def read(run: slice) -> int:
+            file, own = self.files[numbers[run.start]], out[places[run.start] : places[run.stop]]
+            if file._read_into(offsets[run], lengths[run], own) < len(own):
+                file.read_ranges(offsets[run], lengths[run], own)  # which names the file
             return len(own)
 
-        return sum(overlapped(read, [*pairwise(cuts)], min(self.concurrency, _FILES_AT_ONCE)))
+        return sum(overlapped(read, runs_of(numbers), min(self.concurrency, _FILES_AT_ONCE)))

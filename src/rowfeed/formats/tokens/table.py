@@ -7,9 +7,8 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from rowfeed.arrays import Indices, Ragged
+from rowfeed.arrays import Indices, Ragged, runs_of
 from rowfeed.errors import DataError, printable, warn
-from rowfeed.formats.arrays.stored import runs_of
 from rowfeed.formats.tokens.documents import Documents, EvenDocuments, ends_at, listed_documents
 from rowfeed.formats.tokens.megatron import MegatronIndex
 from rowfeed.formats.tokens.shard import Shard

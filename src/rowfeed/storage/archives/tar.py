@@ -158,11 +158,18 @@ def opened_tar(archive: File, sparingly: bool = False) -> Iterator[Read]:
     if not (packing := packing_of(archive)):
         yield read_by_range(archive, sparingly)
         return
+    with tar_stream(archive, packing, _PIECE_BYTES) as content:
+        yield read_in_order(content)
+
+
+@contextmanager
+def tar_stream(archive: File, packing: str, buffer_bytes: int | None = None) -> Iterator[BinaryIO]:
+    """A compressed tar's content, unpacked as it is read."""
     with (
-        opened_for_unpacking(archive, _PIECE_BYTES) as stored,
+        opened_for_unpacking(archive, buffer_bytes) as stored,
         stream_of(unpacked(stored, archive.name, packing, may_be_tar=True)) as content,
     ):
-        yield read_in_order(content)
+        yield content
 
 
 class UnpackedTar(File):

@@ -5,16 +5,14 @@ inflate a member from its start for each range. Here a member is a stretch of th
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from itertools import accumulate, pairwise
-from typing import IO
 
 from rowfeed.errors import DataError
 from rowfeed.storage.archives.directory import Member, Method
 from rowfeed.storage.archives.limits import MAX_HELD_BYTES, MAX_MEMBER_BYTES
 from rowfeed.storage.archives.member_files import SMALL_BYTES, Inflated, LongMember, hold_all
 from rowfeed.storage.archives.stretch import Stretch
-from rowfeed.storage.archives.tar import normal
+from rowfeed.storage.archives.tar import normal, tar_stream
 from rowfeed.storage.archives.zip_members import (
     EXTRACT,
     HEADER_BYTES,
@@ -30,8 +28,7 @@ from rowfeed.storage.remote.failures import missing
 from rowfeed.storage.remote.store import Store
 from rowfeed.storage.remote.stores.members import directory_of
 from rowfeed.storage.remote.urls import ESCAPED_COLON, links_of, redacted
-from rowfeed.storage.unpackers import unpacked
-from rowfeed.storage.unpacking import opened_for_unpacking, packing_of, stream_of
+from rowfeed.storage.unpacking import packing_of, stream_of
 from rowfeed.threads import in_turns
 
 _AS_THEY_ARE = (Method.STORED, Method.TARRED)
@@ -187,14 +184,5 @@ def _copied(file: Inflated) -> File:
 def _plain_tar(archive: File) -> File:
     if not (packing := packing_of(archive)):
         return archive
-
-    @contextmanager
-    def content() -> Iterator[IO[bytes]]:
-        with (
-            opened_for_unpacking(archive) as stored,
-            stream_of(unpacked(stored, archive.name, packing, may_be_tar=True)) as stream,
-        ):
-            yield stream
-
     why = "A compressed tar archive cannot be read in place, so it is unpacked"
-    return local_copy(archive, content, "tar", why)
+    return local_copy(archive, lambda: tar_stream(archive, packing), "tar", why)
