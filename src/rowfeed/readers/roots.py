@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rowfeed.storage.files import Options, Paths, all_spelled, is_folder, is_pipe, spelled
-from rowfeed.storage.local import is_pattern
+from rowfeed.storage.folders.local_listing import is_pattern
 from rowfeed.storage.path_list import FileRoot
 from rowfeed.storage.remote.urls import is_in_archive, is_url, links_of
 

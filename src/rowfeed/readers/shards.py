@@ -28,7 +28,7 @@ from rowfeed.schema.naming import as_list
 from rowfeed.storage.file import File
 from rowfeed.storage.files import Options, Paths, all_spelled, expanded, find_files
 from rowfeed.storage.fingerprint import evenly_spaced
-from rowfeed.storage.local import is_pattern
+from rowfeed.storage.folders.local_listing import is_pattern
 from rowfeed.storage.remote.urls import redacted
 from rowfeed.storage.unpacking import plain_suffix
 from rowfeed.table.prepared.opening import TableRequest, open_source

@@ -10,10 +10,11 @@ from typing import Any, TypeAlias
 
 from rowfeed.compat import old_rules
 from rowfeed.errors import DataError, listed, printable
-from rowfeed.storage import local
 from rowfeed.storage.file import File, overlapped
+from rowfeed.storage.folders import local_listing
 from rowfeed.storage.folders.braces import brace_expansions, has_braces
 from rowfeed.storage.folders.lake_tables import LakeTables
+from rowfeed.storage.folders.local_listing import is_pattern
 from rowfeed.storage.folders.splits import warn_of_splits
 from rowfeed.storage.local import LocalFile
 from rowfeed.storage.remote.listing import remote_children, remote_matches, remote_walk
@@ -86,7 +87,7 @@ def expanded(path: str, suffixes: Collection[str] | None, storage_options: Optio
 
     def expand(part: str) -> list[str]:
         # Asking a store whether each shard is a folder would double the requests.
-        is_file = plain_suffix(redacted(part)) in (suffixes or ()) and not local.is_pattern(part)
+        is_file = plain_suffix(redacted(part)) in (suffixes or ()) and not is_pattern(part)
         return [part] if is_file else rules.copy().run(_without_braces, part, suffixes, storage_options)
 
     return [*chain.from_iterable(overlapped(expand, parts, READERS if is_url(path) else 0))]
@@ -107,7 +108,7 @@ def _alternatives(path: str, storage_options: Options) -> list[str]:
 
 def _exists(path: str, storage_options: Options) -> bool:
     if not is_url(path):
-        return os.path.lexists(path) or (local.is_pattern(path) and bool(local.matches(path)))
+        return os.path.lexists(path) or (is_pattern(path) and bool(local_listing.matches(path)))
     # Servers refuse such a name in many ways. A failure that is not about the name will come again.
     with suppress(OSError, DataError):
         store = store_of(path, storage_options)
@@ -153,7 +154,7 @@ def walk(folder: str, storage_options: Options = None) -> Iterator[str]:
     """The visible files under a folder, relative to it and joined by "/", sorted level by level."""
     if is_url(folder):
         return iter(remote_walk(store_of(folder, storage_options), folder))
-    return local.walk(folder)
+    return local_listing.walk(folder)
 
 
 def joined(folder: str, name: str) -> str:
@@ -168,9 +169,9 @@ def _matches(path: str, suffixes: Collection[str] | None, storage_options: Optio
     if is_url(path):
         store = store_of(path, storage_options)
         return remote_matches(store, path) if store.is_pattern(path) else []
-    if not local.is_pattern(path) or os.path.exists(path):
+    if not is_pattern(path) or os.path.exists(path):
         return []
-    if not (found := local.matches(path)):
+    if not (found := local_listing.matches(path)):
         raise FileNotFoundError(f"{printable(path)}: no file matches this pattern. {_HIDDEN}")
     files = [name for name in found if not os.path.isdir(name)]
     return files or _chosen(path, [joined(top, name) for top in found for name in walk(top)], suffixes)

@@ -8,7 +8,8 @@ from typing import Literal, TypeAlias
 
 from rowfeed.storage.file import File
 from rowfeed.storage.files import Options, find_files
-from rowfeed.storage.local import LocalFile, is_pattern
+from rowfeed.storage.folders.local_listing import is_pattern
+from rowfeed.storage.local import LocalFile
 from rowfeed.storage.remote.urls import is_http, is_url, joined_url, links_of, root_of
 
 Prefix: TypeAlias = Literal["HDF5_EXT_PREFIX", "HDF5_VDS_PREFIX", "HDF5_EXTFILE_PREFIX"]

@@ -26,8 +26,8 @@ from rowfeed.readers.roots import folder_of
 from rowfeed.readers.shards import SUFFIXES as TAR_SUFFIXES
 from rowfeed.storage.archives.folders import archive_kind, as_folders, guessed_name, unwrapped
 from rowfeed.storage.files import Options, all_spelled, expanded, find_files, is_folder, is_pipe, spelled
+from rowfeed.storage.folders.local_listing import is_pattern
 from rowfeed.storage.folders.splits import warn_of_splits
-from rowfeed.storage.local import is_pattern
 from rowfeed.storage.path_list import PathList
 from rowfeed.storage.remote.opening import NAMES_ENCODING
 from rowfeed.storage.remote.urls import is_url, own_name, redacted

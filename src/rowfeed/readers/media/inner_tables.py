@@ -18,7 +18,7 @@ from rowfeed.readers.options import like_schema
 from rowfeed.schema.features.media.image import Image
 from rowfeed.schema.schema import Schema
 from rowfeed.storage.archives.folders import children
-from rowfeed.storage.local import is_pattern
+from rowfeed.storage.folders.local_listing import is_pattern
 from rowfeed.storage.remote.urls import own_name, redacted
 
 _SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")  # a .txt or .json in a folder is seldom a list

@@ -10,7 +10,7 @@ from typing import Literal
 
 from rowfeed.storage.files import Options, walk
 from rowfeed.storage.folders.hidden import is_hidden, is_hidden_folder
-from rowfeed.storage.local import by_level
+from rowfeed.storage.folders.local_listing import by_level
 from rowfeed.storage.remote.opening import store_of
 from rowfeed.storage.remote.stores.archive import ArchiveStore
 from rowfeed.storage.remote.urls import is_url, joined_url, links_of, redacted

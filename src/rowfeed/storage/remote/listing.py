@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from rowfeed.compat import old_rules
 from rowfeed.errors import printable
 from rowfeed.storage.folders.hidden import visible_to
-from rowfeed.storage.local import by_level
+from rowfeed.storage.folders.local_listing import by_level
 from rowfeed.storage.remote.store import Store
 from rowfeed.storage.remote.stores.archive import ArchiveStore
 from rowfeed.storage.remote.urls import is_http, joined_url, links_of, redacted
@@ -20,7 +20,7 @@ def remote_children(store: Store, url: str) -> list[str]:
 
 
 def remote_walk(store: Store, url: str) -> Iterable[str]:
-    """The visible files under a folder, relative to it, in the order of `local.walk`."""
+    """The visible files under a folder, relative to it, in the order of a local walk."""
     if isinstance(store, ArchiveStore):  # which has them in order
         return store.visible(url)
     store.refresh()

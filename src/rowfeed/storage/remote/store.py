@@ -11,7 +11,7 @@ from typing import Any, TypeAlias, TypeVar
 from rowfeed.errors import DataError, import_extra
 from rowfeed.recent import per_process
 from rowfeed.storage.file import File, Unreadable
-from rowfeed.storage.local import is_pattern
+from rowfeed.storage.folders.local_listing import is_pattern
 from rowfeed.storage.remote.failures import BadOptions, asked_wait, failure, may_pass, was_retried
 from rowfeed.storage.remote.urls import joined_url
 

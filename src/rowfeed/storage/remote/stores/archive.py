@@ -59,7 +59,7 @@ class ArchiveStore(Store):
         return list(self._under(self._top(folder), start))
 
     def visible(self, folder: str) -> Iterator[str]:
-        """The visible files under a folder, relative to it, in the order of `local.walk`."""
+        """The visible files under a folder, relative to it, in the order of a local walk."""
         is_visible, last, is_shown = visible_to(""), "", True
         for path in self._under(self._top(folder), ""):
             above, slash, name = path.rpartition("/")

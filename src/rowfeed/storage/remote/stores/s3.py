@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rowfeed.errors import import_extra
-from rowfeed.storage.local import is_pattern
+from rowfeed.storage.folders.local_listing import is_pattern
 from rowfeed.storage.remote.failures import status_of
 from rowfeed.storage.remote.files import Stamp, tag_in
 from rowfeed.storage.remote.store import IN_FLIGHT
