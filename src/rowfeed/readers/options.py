@@ -14,7 +14,7 @@ from rowfeed.data.windows.making import like_windows
 from rowfeed.errors import WrongKind, check_choice, quoted, whole_number
 from rowfeed.formats.arrow.leaves import RequestedColumns
 from rowfeed.formats.lines.format import MAX_ROW_BYTES, Detect
-from rowfeed.formats.lines.table import LineReading
+from rowfeed.formats.lines.reading import LineReading
 from rowfeed.readers.joins import Join, ops_request
 from rowfeed.readers.roots import root_for
 from rowfeed.schema.features.raw import Raw

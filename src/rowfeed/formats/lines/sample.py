@@ -17,7 +17,8 @@ from rowfeed.formats.lines.format import (
     row_too_long,
     undecodable,
 )
-from rowfeed.formats.lines.table import LineColumns, LineReading
+from rowfeed.formats.lines.reading import LineReading
+from rowfeed.formats.lines.table import LineColumns
 from rowfeed.order.layout import Layout
 from rowfeed.schema.faults import FaultMessage
 from rowfeed.schema.ops.cells import Cells

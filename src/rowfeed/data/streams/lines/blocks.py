@@ -18,8 +18,8 @@ from rowfeed.errors import DataError, counted, printable, warn
 from rowfeed.formats.lines.blanks import warn_of_blank_lines
 from rowfeed.formats.lines.format import Head, LineFormat, undecodable
 from rowfeed.formats.lines.ranges import CutFile
+from rowfeed.formats.lines.reading import LineReading
 from rowfeed.formats.lines.sample import SampledRows, row_ids, whole_rows_end
-from rowfeed.formats.lines.table import LineReading
 from rowfeed.order.blocks import spread
 from rowfeed.order.layout import BLOCK_BYTES
 from rowfeed.order.plan import TOO_FEW_BLOCKS, TOO_FEW_SPREAD_BLOCKS

@@ -12,7 +12,7 @@ from rowfeed.data.streams.lines.sequential import SequentialSource, can_be_enter
 from rowfeed.data.streams.source import StreamSource
 from rowfeed.errors import DataError
 from rowfeed.formats.lines.format import Head, LineFormat
-from rowfeed.formats.lines.table import LineReading
+from rowfeed.formats.lines.reading import LineReading
 from rowfeed.storage.file import File, overlapped
 from rowfeed.storage.files import Paths, all_spelled, is_pipe, spelled
 

@@ -17,8 +17,8 @@ from rowfeed.data.streams.lines.sequential import OrderedSource, discard
 from rowfeed.data.streams.source import Position, StreamPass
 from rowfeed.errors import DataError
 from rowfeed.formats.lines.format import Head
+from rowfeed.formats.lines.reading import LineReading
 from rowfeed.formats.lines.runs import LineRun, head_from
-from rowfeed.formats.lines.table import LineReading
 from rowfeed.storage.unpacking import unpacked_stream
 from rowfeed.table.sampled import SAMPLE_BYTES
 

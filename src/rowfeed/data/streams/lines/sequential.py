@@ -15,9 +15,9 @@ from rowfeed.data.streams.shuffle_buffer import buffer_warning, shuffled_in_buff
 from rowfeed.data.streams.source import Chunks, Position, Shard, StreamPass
 from rowfeed.formats.lines.blanks import BlankLineWatch, may_mean_rows
 from rowfeed.formats.lines.format import HEAD_BYTES, Head, LineFormat
+from rowfeed.formats.lines.reading import LineReading
 from rowfeed.formats.lines.runs import LineRun, Read, head_from, runs_of
 from rowfeed.formats.lines.sample import SampledRows, row_ids, whole_rows_end
-from rowfeed.formats.lines.table import LineReading
 from rowfeed.storage.file import File
 from rowfeed.storage.fingerprint import evenly_spaced, sampled_fingerprint
 from rowfeed.storage.unpacking import codec_name, open_sequential, packing_of

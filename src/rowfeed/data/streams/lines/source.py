@@ -10,9 +10,9 @@ from rowfeed.data.streams.decoding import DecodingSource
 from rowfeed.data.streams.late_faults import Decoded, LateFault
 from rowfeed.data.streams.source import Position
 from rowfeed.formats.lines.format import HEAD_BYTES, Head, LineFormat, limits_of
+from rowfeed.formats.lines.reading import LineReading
 from rowfeed.formats.lines.runs import LineRun
 from rowfeed.formats.lines.sample import LineDecoder, SampledRows, row_ids
-from rowfeed.formats.lines.table import LineReading
 from rowfeed.formats.partitions import partitions_digest
 from rowfeed.schema.faults import FaultMessage
 from rowfeed.stages import stage
