@@ -1,6 +1,5 @@
 """The columns that samples' members make, and their cells."""
 
-from codecs import BOM_UTF8
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -14,26 +13,29 @@ from rowfeed import _core
 from rowfeed.arrays import Indices, Ragged
 from rowfeed.errors import DataError, listed, printable, quoted
 from rowfeed.formats.json.columns import JsonChoices
-from rowfeed.formats.json.lines import JsonLines
 from rowfeed.formats.json.shape import Shape, TooManyKeys
-from rowfeed.formats.tar.fields import JsonFields, json_lines
+from rowfeed.formats.tar.fields import JsonFields
 from rowfeed.formats.tar.folders import ClassFolders
+from rowfeed.formats.tar.members import (
+    MemberColumn,
+    lacks_member,
+    member_contents,
+    member_files,
+    member_lines,
+    member_places,
+    member_urls,
+)
 from rowfeed.formats.tar.names import MEDIA, Kind, column_of, format_of, kind_of
-from rowfeed.formats.tar.samples import HELD, LACKING, SIZE, Samples, problem_of
+from rowfeed.formats.tar.samples import LACKING, SIZE, Samples, problem_of
 from rowfeed.schema.faults import Fault, FaultMessage
-from rowfeed.schema.features.media.cell import MediaCell
 from rowfeed.schema.naming import ColumnNames, loosely
 from rowfeed.schema.ops.cells import Cells, ColumnType, native_rows, text_cells
 from rowfeed.schema.values import Spelling
-from rowfeed.storage.archives.stretch import Stretch
-from rowfeed.storage.file import WHOLE_BYTES
 from rowfeed.table.table import RowLocation, spans
-from rowfeed.threads import in_turns
 
 KEY, LABEL = "__key__", "label"
 _SKIP = 'on_error="skip" to leave such samples out.'
 _NOUNS = {"image": "picture", "audio": "clip"}
-_BYTES_AT_ONCE = 4 << 20
 
 
 class ShardRequest(NamedTuple):
@@ -48,24 +50,6 @@ class ShardRequest(NamedTuple):
     dropped: tuple[str | int, ...] = ()
     json: JsonChoices = JsonChoices()
     classes: tuple[str, ...] | None = None  # those of `like=`
-
-
-class MemberColumn(NamedTuple):
-    """Its members have one of the suffixes in `formats`, or else any that leads to the column `default`."""
-
-    kind: Kind
-    formats: frozenset[str] = frozenset()
-    default: str = ""
-    claimed: frozenset[str] = frozenset()  # formats that are another column's
-
-    def slots(self, suffixes: Sequence[str]) -> list[int]:
-        return [slot for slot, suffix in enumerate(suffixes) if slot and self.has(suffix)]
-
-    def has(self, suffix: str) -> bool:
-        if self.formats:
-            return format_of(suffix) in self.formats
-        is_own = column_of(suffix) == self.default and kind_of(suffix) == self.kind
-        return is_own and format_of(suffix) not in self.claimed
 
 
 def member_columns(suffixes: Iterable[str], request: ShardRequest) -> dict[str, MemberColumn]:
@@ -84,10 +68,6 @@ def member_columns(suffixes: Iterable[str], request: ShardRequest) -> dict[str, 
         if has_rival or (suffix in named and suffix != name):
             columns[named.get(suffix, suffix)] = MemberColumn(kind, frozenset([suffix]))
     return columns
-
-
-def json_shape(members: Mapping[str, MemberColumn], parts: Sequence[Samples]) -> Shape:
-    return _json_lines({name: one for name, one in members.items() if one.kind == "json"}, parts).shape()
 
 
 class SampleColumns:
@@ -149,9 +129,9 @@ class SampleColumns:
             if (member := self._cells.get(self._own[at])) is None or member.kind == "text":
                 texts[at] = text_cells(Ragged.of_bytes(self._texts(parts, at)))
             elif member.kind in MEDIA:
-                loaders[at] = partial(_media, parts, member)
+                loaders[at] = partial(member_files, parts, member)
         if fields := self._among_fields(columns):
-            lines = _json_lines(self.members_at([at for at in columns if at >= len(self._own)]), parts)
+            lines = member_lines(self.members_at([at for at in columns if at >= len(self._own)]), parts)
             native = self._fields.native_rows(lines, fields, len(self._own))
             if texts:
                 native = _core.beside(native, native_rows([*texts.values()], count, Spelling()), [*texts])
@@ -174,21 +154,20 @@ class SampleColumns:
         found = [
             {name: values[row] for name, values in own.items()} for row in range(sum(p.rows for p in parts))
         ]
-        for record, value in zip(
-            found, _json_lines(members, parts).objects() if members else (), strict=False
-        ):
+        objects = member_lines(members, parts).objects() if members else []
+        for record, value in zip(found, objects, strict=False):
             record |= {key: one for key, one in self._fields.record(value).items() if key not in self._own}
         return found
 
     def values(self, parts: Sequence[Samples], column: int) -> list[str | None]:
         if (member := self._cells.get(self._own[column])) is None:
             keys = [key for part in parts for key in part.keys()]  # noqa: SIM118
-            return (
-                [self._folders.class_of(key) or None for key in keys] if column and self._folders else [*keys]
-            )
+            if column and self._folders:
+                return [self._folders.class_of(key) or None for key in keys]
+            return [*keys]
         if member.kind != "text":
-            return [url for part in parts for url in _urls(part, *_chosen(part, member))]
-        sizes = chain.from_iterable(_chosen(part, member)[1][:, SIZE].tolist() for part in parts)
+            return [url for part in parts for url in member_urls(part, *member_places(part, member))]
+        sizes = chain.from_iterable(member_places(part, member)[1][:, SIZE].tolist() for part in parts)
         texts = zip(self._texts(parts, column), sizes, strict=True)
         return [None if size < 0 else text.decode(errors="replace") for text, size in texts]
 
@@ -200,7 +179,7 @@ class SampleColumns:
         """The samples that have no single good member for a column in use."""
         is_bad = np.zeros(part.rows, np.bool_)
         for member in self.used.values():
-            is_bad |= _lacks(part, member)
+            is_bad |= lacks_member(part, member)
         if self._folders and self._needs_folder:
             is_bad |= [not self._folders.class_of(key) for key in part.keys()]  # noqa: SIM118
         return is_bad
@@ -210,7 +189,7 @@ class SampleColumns:
 
     def _texts(self, parts: Sequence[Samples], column: int) -> list[bytes]:
         if member := self._cells.get(self._own[column]):
-            return [text.rstrip(b"\r\n") for text in _contents(parts, member)]
+            return [text.rstrip(b"\r\n") for text in member_contents(parts, member)]
         return [(text or "").encode(errors="backslashreplace") for text in self.values(parts, column)]
 
     def _aliases(self) -> dict[str, str]:
@@ -229,7 +208,9 @@ class SampleColumns:
                 places = [(row, -1) for row in range(len(rows))]
                 for at in columns:
                     for name in self.members_at([at]).keys() & self.used.keys():
-                        places += [(row, at) for row in np.flatnonzero(_lacks(bad, self.used[name])).tolist()]
+                        places += [
+                            (row, at) for row in np.flatnonzero(lacks_member(bad, self.used[name])).tolist()
+                        ]
                 faults += [
                     Fault(done + int(rows[row]), at, "member", "", None, messages[row]) for row, at in places
                 ]
@@ -296,52 +277,3 @@ def _choosing(suffixes: Sequence[str], kind: Kind) -> str:
     return f"{kind}={first} to choose one" + (
         f", or mask={mask} if that is its mask." if kind == "image" else "."
     )
-
-
-def _lacks(part: Samples, member: MemberColumn) -> NDArray[np.bool_]:
-    sizes = part.places[:, member.slots(part.suffixes), SIZE]
-    lacks: NDArray[np.bool_] = ((sizes != LACKING).sum(1) != 1) | (sizes < LACKING).any(1)
-    return lacks
-
-
-def _chosen(part: Samples, member: MemberColumn) -> tuple[list[int], NDArray[np.int64]]:
-    """The slot and the place of each sample's member."""
-    if len(slots := member.slots(part.suffixes)) == 1:
-        return slots * part.rows, part.places[:, slots[0]]
-    if not slots:
-        return [0] * part.rows, np.full((part.rows, 3), LACKING, np.int64)
-    own = np.array(slots)[(part.places[:, slots, SIZE] != LACKING).argmax(1)]
-    return own.tolist(), part.places[np.arange(part.rows), own]
-
-
-def _contents(parts: Sequence[Samples], member: MemberColumn) -> list[bytes]:
-    return [one.removeprefix(BOM_UTF8) for part in parts for one in part.contents(_chosen(part, member)[1])]
-
-
-def _json_lines(members: Mapping[str, MemberColumn], parts: Sequence[Samples]) -> JsonLines:
-    contents = {name: _contents(parts, member) for name, member in members.items()}
-    return json_lines(contents, sum(part.rows for part in parts))
-
-
-def _urls(part: Samples, slots: Sequence[int], places: NDArray[np.int64]) -> list[str | None]:
-    found = zip(part.keys(), part.origins(), slots, places[:, SIZE].tolist(), strict=True)
-    return [
-        None if size == LACKING else f"tar://{key}.{part.suffixes[slot]}::{shard.name}"
-        for key, (shard, _), slot, size in found
-    ]
-
-
-def _media(parts: Sequence[Samples], member: MemberColumn, _: None) -> Iterator[MediaCell]:
-    """Few are held at a time, and a long one is left in its shard."""
-    for part in parts:
-        slots, places = _chosen(part, member)
-        urls, origins = _urls(part, slots, places), part.origins()
-        is_left = (places[:, SIZE] > WHOLE_BYTES) & (places[:, HELD] < 0)
-        sizes = np.maximum(places[:, SIZE], 0) * ~is_left
-        for rows in in_turns(range(part.rows), sizes.tolist(), _BYTES_AT_ONCE):
-            contents = iter(part.contents(places[rows][~is_left[rows]]))
-            for row, (start, size, _held) in zip(rows, places[rows].tolist(), strict=True):
-                url, (shard, first) = urls[row] or "", origins[row]
-                place = url.partition("::")[0]
-                content = Stretch(shard, url, place, start - first, size) if is_left[row] else next(contents)
-                yield MediaCell(content, url) if size >= 0 else MediaCell(None, url, "the member is missing")

@@ -9,8 +9,9 @@ import numpy as np
 
 from rowfeed.arrays import Indices
 from rowfeed.formats.json.shape import Shape
-from rowfeed.formats.tar.columns import LABEL, MemberColumn, SampleColumns, ShardRequest, json_shape, rows_of
+from rowfeed.formats.tar.columns import LABEL, SampleColumns, ShardRequest, rows_of
 from rowfeed.formats.tar.folders import ClassFolders
+from rowfeed.formats.tar.members import MemberColumn, json_shape
 from rowfeed.formats.tar.names import Grouping
 from rowfeed.formats.tar.runs import Run, runs_of
 from rowfeed.formats.tar.samples import SIZE, START, Holding, Samples

@@ -9,9 +9,10 @@ import xxhash
 
 from rowfeed.arrays import Indices
 from rowfeed.formats.json.shape import Shape
-from rowfeed.formats.tar.columns import MemberColumn, SampleColumns, ShardRequest, json_shape
+from rowfeed.formats.tar.columns import SampleColumns, ShardRequest
 from rowfeed.formats.tar.heads import ShardHeads, class_folders
 from rowfeed.formats.tar.index import ShardIndex, ShardIndexes, index_recipe, refuse_packed
+from rowfeed.formats.tar.members import MemberColumn, json_shape
 from rowfeed.formats.tar.samples import Samples
 from rowfeed.formats.tar.table import SampleTable
 from rowfeed.order.views import AllRows
@@ -90,10 +91,6 @@ def _words_in_use(head: SampleColumns, request: ShardRequest) -> list[str] | Non
         if member.kind in ("text", "json"):
             words |= {"json", "jsn"} if member.kind == "json" else {name.partition(".")[0]}
     for given in request.named:
-        if (
-            isinstance(given, str)
-            and given not in request.media
-            and not any(True for _ in head.positions_of([given]))
-        ):
+        if isinstance(given, str) and given not in request.media and not [*head.positions_of([given])]:
             words |= {loosely(given).partition(".")[0], "json", "jsn"}
     return sorted(words)

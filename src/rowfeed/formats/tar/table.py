@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rowfeed.arrays import Indices
-from rowfeed.formats.tar.columns import MemberColumn, SampleColumns, locations_of
+from rowfeed.formats.tar.columns import SampleColumns, locations_of
+from rowfeed.formats.tar.members import MemberColumn
 from rowfeed.formats.tar.samples import Samples
 from rowfeed.order.layout import Layout
 from rowfeed.order.views import RowView
