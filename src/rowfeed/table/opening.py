@@ -29,12 +29,12 @@ from rowfeed.schema.infer.drafting import (
 )
 from rowfeed.schema.infer.examining import Examination
 from rowfeed.schema.infer.first_rows import FirstRows
-from rowfeed.schema.infer.item_marks import doubt_of_trained_commas
 from rowfeed.schema.infer.labels import Tell
 from rowfeed.schema.infer.options import ColumnChoices, ColumnOptions, GivenMarks, column_options, given_marks
+from rowfeed.schema.infer.padded.item_marks import doubt_of_trained_commas
+from rowfeed.schema.infer.padded.sequences import examined_sequence
 from rowfeed.schema.infer.respelling import number_columns, respelled, with_spellings
 from rowfeed.schema.infer.roles import Role
-from rowfeed.schema.infer.sequences import examined_sequence
 from rowfeed.schema.infer.spellings import NumberMarks, Result, Search
 from rowfeed.schema.naming import as_list
 from rowfeed.schema.schema import Schema

@@ -12,21 +12,18 @@ from rowfeed.schema.features.sequence import SequenceFeature
 from rowfeed.schema.features.target import Target
 from rowfeed.schema.features.text import Text
 from rowfeed.schema.features.texts.target import target_texts, without_target_text
-from rowfeed.schema.infer.item_marks import item_amount
 from rowfeed.schema.infer.media.options import MEDIA_OPTIONS, media_like
 from rowfeed.schema.infer.options import (
     ColumnChoices,
     GivenMarks,
     check_choices,
-    check_lengths,
     date_formats,
     given_marks,
     label_map_of,
-    lengths_of,
     na_values_of,
-    names_of,
-    text_of,
 )
+from rowfeed.schema.infer.padded.item_marks import item_amount
+from rowfeed.schema.infer.padded.options import check_lengths, lengths_of, names_of, text_of
 from rowfeed.schema.infer.respelling import with_spellings
 from rowfeed.schema.infer.spellings import NumberMarks
 from rowfeed.schema.infer.tokenizers import loaded, warn_of_sampling

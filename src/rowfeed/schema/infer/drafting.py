@@ -11,8 +11,8 @@ from rowfeed.schema.features.text import Text
 from rowfeed.schema.features.texts.target import target_texts
 from rowfeed.schema.infer.labels import Tell, table_target
 from rowfeed.schema.infer.options import MOST_CLASSES, ColumnOptions
+from rowfeed.schema.infer.padded.sequences import drafted_category, drafted_sequences
 from rowfeed.schema.infer.roles import Role, role_of, sequences_advice
-from rowfeed.schema.infer.sequences import drafted_category, drafted_sequences
 from rowfeed.schema.naming import as_list
 from rowfeed.schema.schema import Schema
 from rowfeed.schema.summaries import ColumnRequest, TableSummary, vocabulary_bytes

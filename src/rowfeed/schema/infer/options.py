@@ -1,9 +1,8 @@
 """What a user may say about a table's columns, and the same checked, with every column resolved."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain, combinations
 from os import PathLike
 from typing import Any, Literal, TypeAlias, TypedDict, get_args
@@ -15,12 +14,17 @@ from rowfeed.schema.features.sequence import SequenceFeature
 from rowfeed.schema.features.tabular import Missing
 from rowfeed.schema.features.target import Label, Task
 from rowfeed.schema.features.text import Text
-from rowfeed.schema.features.text_pair import TextPair
-from rowfeed.schema.features.texts.pretrained import NATIVE_NAMES
 from rowfeed.schema.infer.media.masks import check_mask_options
 from rowfeed.schema.infer.media.options import MEDIA_OPTIONS, MediaChoices, media_columns, media_features
-from rowfeed.schema.infer.tokenizers import loaded, target_column, text_column
-from rowfeed.schema.naming import ColumnNames, as_list, classes_given, loosely
+from rowfeed.schema.infer.padded.options import (
+    check_batch_keys,
+    check_lengths,
+    sequence_features,
+    sharing_columns,
+    text_features,
+    values_of,
+)
+from rowfeed.schema.naming import ColumnNames, as_list, classes_given
 from rowfeed.schema.ops.cells import ColumnType
 from rowfeed.schema.values import DATE_ORDERS, ISO_DATES, UNAMBIGUOUS_DATES, tidy
 
@@ -126,7 +130,7 @@ def column_options(choices: ColumnChoices, columns: ColumnNames) -> ColumnOption
     check_choices(choices)
     lists = ("label", "features", "drop", "numeric", "categorical")
     given = {option: columns.resolve(option, choices.get(option)) for option in lists}
-    texts, sequences = _texts(choices, columns), _sequences(choices, columns)
+    texts, sequences = text_features(choices, columns), sequence_features(choices, columns)
     weight = columns.resolve_one("sample_weight", choices.get("sample_weight"))
     dates = date_formats(choices, columns)
     given |= {"text": [name for text in texts for name in text.columns], "sample_weight": as_list(weight)}
@@ -135,8 +139,8 @@ def column_options(choices: ColumnChoices, columns: ColumnNames) -> ColumnOption
     given |= {MEDIA_OPTIONS[type(feature)]: [*feature.columns[:1]] for feature in media}
     _check_overlaps(given)
     check_lengths(choices, [*texts, *sequences])
-    _check_keys([*texts, *sequences, *(feature for feature in media if isinstance(feature, Audio))])
-    sharing = _sharing(sequences, given)
+    check_batch_keys([*texts, *sequences, *(feature for feature in media if isinstance(feature, Audio))])
+    sharing = sharing_columns(sequences, given)
     given["categorical"] += sharing
     check_mask_options(choices, has_mask="mask" in given)
     if not given["label"]:
@@ -191,7 +195,7 @@ def check_choices(choices: ColumnChoices) -> None:
     for option in ("min_count", "max_categories", "max_vocab"):
         whole_number(option, choices.get(option, 1))
     for option in ("max_length", "pad_to"):
-        for length in _values(choices.get(option)):
+        for length in values_of(choices.get(option)):
             if length is not None:
                 whole_number(option, length)
     if choices.get("mask") is not None and as_list(choices.get("label")):
@@ -220,10 +224,9 @@ def named_columns(choices: Mapping[str, Any]) -> list[Column]:
 def textual_columns(choices: Mapping[str, Any]) -> list[Column]:
     """Those whose cells are said not to be single numbers."""
     sequences = choices.get("sequences")
-    shared = [
-        column for column in _values(sequences) if column is not None and isinstance(sequences, Mapping)
-    ]
-    texts = [*_values(choices.get("text")), *as_list(choices.get("text_target"))]
+    owners = sequences.values() if isinstance(sequences, Mapping) else ()
+    shared = [column for column in owners if column is not None]
+    texts = [*values_of(choices.get("text")), *as_list(choices.get("text_target"))]
     return [
         *as_list(choices.get("categorical")),
         *texts,
@@ -231,51 +234,6 @@ def textual_columns(choices: Mapping[str, Any]) -> list[Column]:
         *shared,
         *media_columns(choices),
     ]
-
-
-def lengths_of(choices: ColumnChoices, names: Iterable[str]) -> dict[str, Any]:
-    """`max_length` and `pad_to`, where they are given for a feature that goes by any of `names`."""
-    lengths, own = dict[str, Any](), set(map(loosely, names))
-    for option in ("max_length", "pad_to"):
-        if isinstance(given := choices.get(option), Mapping):
-            found = {key: length for key, length in given.items() if loosely(str(key)) in own}
-            if len({*found.values()}) > 1:
-                raise ValueError(f"{option}= gives one column several lengths, as {listed(found)}. Keep one.")
-            lengths |= {option: next(iter(found.values()))} if found else {}
-        elif option in choices:
-            lengths[option] = given
-    return lengths
-
-
-def names_of(feature: Text | SequenceFeature) -> list[str]:
-    """What a dict of lengths may call it: its column, "first+second" for a pair, or its key in `text=`."""
-    return [
-        "+".join(feature.columns),
-        *([feature.prefix[:-1]] if isinstance(feature, Text) and feature.prefix else []),
-    ]
-
-
-def check_lengths(choices: ColumnChoices, features: Sequence[Text | SequenceFeature]) -> None:
-    pairs = {loosely(name): one for one in features if isinstance(one, TextPair) for name in one.columns}
-    names = list(dict.fromkeys(name for feature in features for name in names_of(feature)))
-    for option in ("max_length", "pad_to"):
-        for key in given if isinstance(given := choices.get(option), Mapping) else ():
-            if pair := pairs.get(loosely(str(key))):
-                apart = ", ".join(f"{quoted(name, None)}: {quoted(name, None)}" for name in pair.columns)
-                raise ValueError(
-                    f"{option}= names {quoted(key)}, but a pair is one run of tokens, with one length for "
-                    f"both texts. Pass that as a number, or under the key {quoted(names_of(pair)[0], None)}. "
-                    f"To give each text its own, pass text={{{apart}}}, which encodes them apart."
-                )
-            if loosely(str(key)) not in map(loosely, names):
-                known = f"Those are {listed(names)}." if names else "Name it in text= or sequences= too."
-                raise ValueError(f"{option}= names {quoted(key)}, which is no text or sequence. {known}")
-
-
-def text_of(column: str, names: Sequence[str], choices: ColumnChoices) -> Text:
-    """That of `column`, whose lengths may be given under any of `names`."""
-    tokenizer, lengths = choices.get("tokenizer", "auto"), lengths_of(choices, names)
-    return text_column(column, tokenizer, lengths.get("max_length"), lengths.get("pad_to"))
 
 
 def date_formats(choices: ColumnChoices, columns: ColumnNames) -> dict[str, str]:
@@ -304,10 +262,8 @@ def given_marks(choices: ColumnChoices, columns: ColumnNames) -> GivenMarks:
             check_choice(option, mark, allowed)
         return marks
 
-    decimal, thousands = (
-        by_column("decimal", (".", ",")),
-        by_column("thousands", ("", ",", ".", " ", "'", "_")),
-    )
+    decimal = by_column("decimal", (".", ","))
+    thousands = by_column("thousands", ("", ",", ".", " ", "'", "_"))
     if decimal.items() & thousands.items():
         raise ValueError("decimal= and thousands= must differ.")
     return GivenMarks(decimal, thousands)
@@ -322,88 +278,6 @@ def na_values_of(choices: ColumnChoices, known: Iterable[str] = ()) -> tuple[str
     if isinstance(choices.get("na_values"), Mapping):
         raise TypeError("na_values= takes a list of values, which holds for every column, not a dict.")
     return tuple(sorted({*known, *(tidy(str(value)) for value in as_list(choices.get("na_values")))}))
-
-
-def _values(given: Any) -> list[Any]:
-    return list(given.values()) if isinstance(given, Mapping) else as_list(given)
-
-
-def _texts(choices: ColumnChoices, columns: ColumnNames) -> list[Text]:
-    """Those of `text=`, and then that of `text_target=`."""
-    target = columns.resolve_one("text_target", choices.get("text_target"))
-    has_input, tokenizer = bool(_values(choices.get("text"))), choices.get("tokenizer", "auto")
-    if not has_input and target is None:
-        return []
-    if not (has_input or media_columns(choices)):
-        raise ValueError("text_target= needs the text that it answers. Pass text= too, or audio= or image=.")
-    # A model that listens can spell a word that it has never heard.
-    is_spelled = not has_input and choices.get("audio") is not None and tokenizer == "auto"
-    choices = choices | {"tokenizer": "char" if is_spelled else loaded(tokenizer)}
-    if target is None:
-        return _input_texts(choices, columns)
-    lengths = lengths_of(choices, [target, "text_target"])
-    last = target_column(target, choices["tokenizer"], lengths.get("max_length"), lengths.get("pad_to"))
-    texts = [*(_input_texts(choices, columns) if has_input else ()), last]
-    if last.tokenizer not in NATIVE_NAMES:
-        return texts
-    shares = tuple(dict.fromkeys(name for text in texts for name in text.columns))
-    return [replace(text, shares=shares) for text in texts]
-
-
-def _input_texts(choices: ColumnChoices, columns: ColumnNames) -> list[Text]:
-    given = choices.get("text")
-    names = [str(columns.resolve_one("text", column)) for column in _values(given)]
-    if isinstance(given, Mapping):
-        keyed = zip(given, names, strict=True)
-        return [replace(text_of(name, [name, key], choices), prefix=f"{key}_") for key, name in keyed]
-    if len(names) > 2:
-        apart = ", ".join(f"{quoted(name, None)}: {quoted(name, None)}" for name in names)
-        raise ValueError(
-            f"text= takes one column or a pair, which is joined, not {len(names)} columns. "
-            f"Pass text={{{apart}}} to encode each by itself."
-        )
-    text = text_of(names[0], ["+".join(names)], choices)
-    return [TextPair.of(text, names[1]) if names[1:] else text]
-
-
-def _sequences(choices: ColumnChoices, columns: ColumnNames) -> list[SequenceFeature]:
-    given = choices.get("sequences")
-    shares: dict[str, str | None] = {}
-    for column, owner in (given if isinstance(given, Mapping) else dict.fromkeys(as_list(given))).items():
-        name = str(columns.resolve_one("sequences", column))
-        shares[name] = columns.resolve_one("sequences", owner)
-    for name, owner in shares.items():
-        if owner is not None and shares.get(owner) is not None:
-            raise ValueError(
-                f"in sequences=, {quoted(name)} cannot share the vocabulary of {quoted(owner)}, which has "
-                "none of its own. Name a categorical column, or a sequence whose own value is None."
-            )
-    return [
-        SequenceFeature(name, shares=owner, **lengths_of(choices, [name])) for name, owner in shares.items()
-    ]
-
-
-def _sharing(sequences: Sequence[SequenceFeature], given: Mapping[str, list[str]]) -> list[str]:
-    """The columns that share a vocabulary, and so are categorical."""
-    names = [name for one in sequences if one.shares is not None for name in (one.shares, one.name)]
-    for option in ("label", "drop", "numeric", "text", "dates", "sample_weight"):
-        if both := [name for name in names if name in given[option]]:
-            raise ValueError(
-                f"{quoted(both[0])} cannot be in {option}=, since sequences= has it share a vocabulary, as "
-                "only categorical features can. Pass sequences= as a list, for a vocabulary each."
-            )
-    return names
-
-
-def _check_keys(features: Sequence[Text | SequenceFeature | Audio]) -> None:
-    texts = [text for text in features if isinstance(text, Text) and text.tokenizer is None]
-    keys = Counter(["numeric", "categorical", *(name for text in texts for name in text.field_names)])
-    keys.update(key for feature in features if feature not in texts for key in feature.paddings)
-    for key in (key for key, count in keys.items() if count > 1):
-        raise ValueError(
-            f"two parts of a batch would both be x[{quoted(key, None)}]. Rename the column in the file, or "
-            "choose another key in text=."
-        )
 
 
 def _check_overlaps(given: dict[str, list[str]]) -> None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from rowfeed.schema.amounts import Amount
 from rowfeed.schema.features.feature import Feature
 from rowfeed.schema.features.sequence import SequenceFeature
-from rowfeed.schema.infer.item_marks import is_plain_fraction, item_amount
+from rowfeed.schema.infer.padded.item_marks import is_plain_fraction, item_amount
 from rowfeed.schema.infer.spellings import NumberMarks, Search, fitting_amounts, fitting_dates
 from rowfeed.schema.naming import as_list
 from rowfeed.schema.schema import Schema

@@ -11,14 +11,14 @@ from rowfeed.schema.features.label_lists import is_bracketed
 from rowfeed.schema.features.sequence import SequenceFeature, sharing_groups
 from rowfeed.schema.features.tabular import CategoryColumn, NumberColumn
 from rowfeed.schema.infer.examining import Examined
-from rowfeed.schema.infer.item_marks import (
+from rowfeed.schema.infer.options import ColumnOptions
+from rowfeed.schema.infer.padded.item_marks import (
     doubt_of_commas,
     is_contradicted,
     is_plain_fraction,
     is_shown,
     item_amount,
 )
-from rowfeed.schema.infer.options import ColumnOptions
 from rowfeed.schema.infer.roles import FEWEST_TO_JUDGE, holds_numbers
 from rowfeed.schema.infer.spellings import NumberMarks, Search
 from rowfeed.schema.summaries import SEPARATORS, ColumnRequest, ColumnSummary, SummaryRequest, TableSummary
