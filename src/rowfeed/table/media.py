@@ -35,11 +35,11 @@ from rowfeed.schema.ops.cells import Cells, ColumnType, NativeColumn, native_row
 from rowfeed.schema.schema import Schema
 from rowfeed.schema.values import EXACT_WHOLE
 from rowfeed.table.bad_rows import OnError
-from rowfeed.table.opening import Opening
+from rowfeed.table.opening.steps import Opening
+from rowfeed.table.opening.warnings import label_warnings
 from rowfeed.table.queries import label_source
 from rowfeed.table.source import TableSource, gathered_rows
 from rowfeed.table.table import Table
-from rowfeed.table.warnings import label_warnings
 
 RUN_VALUES = 1 << 19
 TRUE_OR_FALSE = ColumnType("number", (False, True))

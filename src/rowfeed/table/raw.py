@@ -15,7 +15,7 @@ from rowfeed.schema.schema import Schema
 from rowfeed.schema.summaries import ColumnRequest, ColumnSummary
 from rowfeed.schema.values import EXACT_WHOLE
 from rowfeed.table.bad_rows import OnError
-from rowfeed.table.opening import Opening, spelling_choices
+from rowfeed.table.opening.steps import Opening, spelling_choices
 from rowfeed.table.source import TableSource
 from rowfeed.table.table import HEAD_ROWS, Table, TableFiles
 from rowfeed.table.typed_columns import shows_fractions

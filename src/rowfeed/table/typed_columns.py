@@ -20,7 +20,7 @@ from rowfeed.schema.ops.typed import TypedColumn, TypedReader, ValueType
 from rowfeed.schema.summaries import ColumnSummary
 from rowfeed.schema.values import ISO_DATES, conventions, is_iso_date
 from rowfeed.table.bad_rows import OnError
-from rowfeed.table.opening import Opening
+from rowfeed.table.opening.steps import Opening
 from rowfeed.table.source import TableSource
 from rowfeed.table.table import Table, TableFiles
 

@@ -1,4 +1,4 @@
-"""From a table's files to a source: summarise the columns, judge them, settle bad rows, fit the schema."""
+"""`Opening`: the steps that every way of opening a table has in common."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -10,32 +10,22 @@ from rowfeed import _core
 from rowfeed.arrays import Indices
 from rowfeed.compat import old_rules
 from rowfeed.errors import DataError, warn
-from rowfeed.order.views import Listed, RowView, without_rows
+from rowfeed.order.views import RowView, without_rows
 from rowfeed.schema.decoder import Decoder
 from rowfeed.schema.faults import FaultMessage
-from rowfeed.schema.features.feature import Feature
-from rowfeed.schema.features.tabular import Tabular
 from rowfeed.schema.features.text import LONGEST_TOKEN_BYTES, Text, suited_tokenizer
 from rowfeed.schema.features.texts.target import target_texts, without_target_text
-from rowfeed.schema.features.windows import WindowColumns
-from rowfeed.schema.infer.alike import check_labelled, matched
+from rowfeed.schema.infer.alike import check_labelled
 from rowfeed.schema.infer.drafting import (
-    check_one_hot,
     check_width,
-    draft_schema,
-    judge_roles,
-    requests_like,
-    roles_in,
 )
 from rowfeed.schema.infer.examining import Examination
 from rowfeed.schema.infer.first_rows import FirstRows
 from rowfeed.schema.infer.labels import Tell
-from rowfeed.schema.infer.options import ColumnChoices, ColumnOptions, GivenMarks, column_options, given_marks
-from rowfeed.schema.infer.padded.item_marks import doubt_of_trained_commas
+from rowfeed.schema.infer.options import ColumnChoices, ColumnOptions
 from rowfeed.schema.infer.padded.sequences import examined_sequence
-from rowfeed.schema.infer.respelling import number_columns, respelled, with_spellings
 from rowfeed.schema.infer.roles import Role
-from rowfeed.schema.infer.spellings import NumberMarks, Result, Search
+from rowfeed.schema.infer.spellings import Result, Search
 from rowfeed.schema.naming import as_list
 from rowfeed.schema.schema import Schema
 from rowfeed.schema.summaries import ColumnRequest, SummaryRequest, TableSummary
@@ -44,25 +34,8 @@ from rowfeed.storage.path_list import FileRoot
 from rowfeed.table.bad_rows import BadRow, BadRows, Checker, OnError, skipping_report
 from rowfeed.table.file_columns import first_absent, layout_of_files
 from rowfeed.table.masks.judging import judged_mask
-from rowfeed.table.refitting import Refit, fitted
 from rowfeed.table.source import Report, TableSource, sampled_clips
 from rowfeed.table.table import Table, TableFiles
-from rowfeed.table.warnings import gap_warning, label_warnings, role_warnings, unseen_warning
-
-
-def open_table(
-    files: TableFiles,
-    choices: ColumnChoices,
-    like: Schema | None,
-    on_error: OnError,
-    root: FileRoot | None = None,
-) -> TableSource:
-    """The paths in a column of pictures or clips start from `root`."""
-    with Opening(files, on_error, root) as opening:
-        source = opening.fresh(choices) if like is None else opening.alike(like, choices)
-        if not choices.get("missing"):
-            opening.warnings.append(gap_warning(files.name, source.decoder.schema, opening.facts))
-    return replace(source, spelled_by=spelling_choices(choices))
 
 
 def spelling_choices(choices: ColumnChoices) -> ColumnChoices:
@@ -71,7 +44,7 @@ def spelling_choices(choices: ColumnChoices) -> ColumnChoices:
 
 
 class Opening:
-    """The steps of opening. As a context, it names the files in any error, and else gives the warnings."""
+    """As a context, it names the files in any error, and else gives the warnings."""
 
     table: Table
     request: SummaryRequest
@@ -95,77 +68,11 @@ class Opening:
         for message in filter(None, () if error else self.warnings):
             warn(message)
 
-    def fresh(self, choices: ColumnChoices) -> TableSource:
-        files, positions = self.files, self.positions
-        options = self.scan_for(column_options(choices, self.columns))
-        media = self._with_mask_judged(Decoder(Schema(features=options.media), positions, self.root), False)
-        options = replace(options, media=[*media.schema.features])
-        roles = judge_roles(options, self.facts, files.spelling, is_indexed=not files.is_sample)
-        draft = self.drafted(lambda tell: draft_schema(roles, options, self.facts, files.spelling, tell))
-        schema = fitted(draft, self.facts, options.limits)
-        check_one_hot(schema)
-        self.warnings += role_warnings(files.name, roles, options, self.facts, self.doubts)
-        self.warnings += label_warnings(schema, options, self.facts, self.table, self.good)
-        used = set(schema.used_columns)
-        requests = {name: request for name, request in self.request.requests.items() if name in used}
-        requests |= {name: requests[name]._replace(most_values=0) for name in options.labels}
-        source = self.source(Decoder(schema, positions, self.root), roles)
-        if not any(feature.uses_statistics(self.facts) for feature in schema.features):
-            return source
-        whole = {name: self.facts[name] for name in requests}
-        return replace(source, refit=Refit(self.request.of(requests), options.limits, whole))
-
-    def alike(self, like: Schema, choices: ColumnChoices) -> TableSource:
-        schema, positions = matched(like, choices, self.columns)
-        # What the file stores as numbers has no spelling.
-        types = list(self.files.columns.values())
-        spelled = [(name, amount) for name, amount in schema.amounts if name in positions]
-        schema = replace(
-            schema, amounts=tuple(pair for pair in spelled if types[positions[pair[0]]].stored != "number")
-        )
-        self._scan(SummaryRequest(requests_like(schema, positions), schema.na_values, self.files.spelling))
-        given = given_marks(choices, self.columns)
-        decoder = Decoder(self._respelled(schema, given), positions, self.root)
-        self._doubt_commas(decoder.schema, positions, given)
-        self._pass_over_future(decoder)
-        decoder = self._settled(self._with_mask_judged(decoder, True))
-        self.warnings.append(unseen_warning(self.files.name, decoder.schema, self.facts))
-        roles = dict.fromkeys(self.columns.names, Role("left out", "like= does not use it"))
-        roles |= {self.columns.names[positions[key]]: role for key, role in roles_in(decoder.schema).items()}
-        return self.source(decoder, roles)
-
-    def _with_mask_judged(self, decoder: Decoder, is_like: bool) -> Decoder:
+    def with_mask_judged(self, decoder: Decoder, is_like: bool) -> Decoder:
         if (mask := decoder.schema.mask) is None:
             return decoder
         judged = judged_mask(self.table, decoder, self.good, self.warnings.append, is_like=is_like)
         return decoder.of(judged if feature is mask else feature for feature in decoder.schema.features)
-
-    def _doubt_commas(self, schema: Schema, positions: Mapping[str, int], given: GivenMarks) -> None:
-        """No error would show that "1,5" is not two items."""
-        lists = [one.name for one in schema.sequences if one.number and one.name not in dict(schema.amounts)]
-        for name in lists if self.files.spelling.decimal == "," else ():
-            if not NumberMarks(
-                self.files.spelling, *given.of(self.columns.names[positions[name]])
-            ).of_the_user:
-                head, plain = self.files.head([positions[name]]).native, conventions((), self.files.spelling)
-                self.warnings.append(doubt_of_trained_commas(name, head.texts(positions[name], plain)))
-
-    def _pass_over_future(self, decoder: Decoder) -> None:
-        """Windows read only the known columns of a row that has no label, so its other gaps do not count."""
-        schema, wanted = decoder.schema, decoder.schema.feature(WindowColumns)
-        if not (wanted and any(self.facts[name].gaps for name in schema.numeric)):
-            return
-
-        def failing(feature: Feature, rows: RowView) -> Indices:
-            return Checker(self.table, decoder.of([feature]), True).bad_rows({}, rows)
-
-        future = failing(wanted.target, self.good)
-        known = tuple(column for column in schema.numbers if column.name in wanted.known)
-        for numbers in (Tabular(known, missing="error"), Tabular(schema.numbers, missing="nan")):
-            future = np.setdiff1d(future, failing(numbers, Listed(future))) if len(future) else future
-        if 0 < len(future) < len(self.good):
-            self.good = without_rows(self.good, future)
-            self.facts = self.request.facts(self.table.summarize(self.good, self.request))
 
     def drafted(self, draft: Callable[[Tell], Schema]) -> Schema:
         """Bad rows may change a draft, and its warnings."""
@@ -187,10 +94,10 @@ class Opening:
 
     def checked(self, decoder: Decoder, requests: Mapping[str, ColumnRequest]) -> Decoder:
         """Scan for a schema that is settled."""
-        self._scan(SummaryRequest(requests, decoder.schema.na_values, self.files.spelling))
-        return self._settled(decoder)
+        self.scan(SummaryRequest(requests, decoder.schema.na_values, self.files.spelling))
+        return self.settled(decoder)
 
-    def _settled(self, decoder: Decoder) -> Decoder:
+    def settled(self, decoder: Decoder) -> Decoder:
         """A test set's labels may all be blank, and are then left out."""
         schema = self._with_channels(decoder.schema)
         decoder = decoder.of(schema.features)
@@ -244,10 +151,10 @@ class Opening:
         for text in texts:
             for name in text.columns if text.is_native else ():
                 requests[name] = ColumnRequest(positions[name], most, "", str(text.tokenizer), longest)
-        self._scan(of_head.of(requests))
-        examined = self._finished(searches, self.facts)
+        self.scan(of_head.of(requests))
+        examined = self.finished(searches, self.facts)
         self.doubts = {name: column.doubt for name, column in examined.items() if column.doubt}
-        self._adopt({name: column.facts for name, column in examined.items()})
+        self.adopt({name: column.facts for name, column in examined.items()})
         return replace(options, texts=texts)
 
     def _with_tokenizer(self, text: Text, head: _core.Rows) -> Text:
@@ -259,7 +166,7 @@ class Opening:
         ]
         return replace(text, tokenizer=suited_tokenizer(sample))
 
-    def _finished(
+    def finished(
         self, searches: Mapping[str, Search[Result]], answers: Mapping[str, Any]
     ) -> dict[str, Result]:
         """Each search's result. Those that ask for one more pass share it."""
@@ -276,26 +183,10 @@ class Opening:
             request = self.request.of({name: requests[name] for name in searches if name in requests})
             answers = request.facts(self.table.summarize(self.good, request))
 
-    def _adopt(self, facts: TableSummary) -> None:
+    def adopt(self, facts: TableSummary) -> None:
+        """From now on, read these columns as their summaries did."""
         self.facts |= facts
         self.request = self.request.of({name: column.request for name, column in self.facts.items()})
-
-    def _respelled(self, schema: Schema, given: GivenMarks) -> Schema:
-        """`schema`, with another spelling for each column that its own does not read."""
-        files, marks = self.files, {}
-        for name in () if old_rules() else number_columns(schema):
-            facts = self.facts[name]
-            own = NumberMarks(files.spelling, *given.of(self.columns.names[facts.request.position]))
-            if facts.words.cells or not own.allows(*(facts.request.amount or files.spelling)[:2]):
-                marks[name] = own
-        if not marks:
-            return schema
-        request = self.request.of({name: self.request.requests[name] for name in marks})
-        first = FirstRows(files.head(request.positions).native, request)
-        searches = {name: respelled(self.facts[name], first.cells(name), marks[name]) for name in marks}
-        found = self._finished(searches, dict.fromkeys(searches))
-        self._adopt(found)
-        return with_spellings(schema, {name: facts.request for name, facts in found.items()})
 
     def _is_empty(self, label: str, schema: Schema) -> bool:
         """Whether it holds only blanks, or only a mark such as "?"."""
@@ -303,7 +194,7 @@ class Opening:
             return False
         return facts.filled == facts.markers.cells and not {*facts.values} & {*(schema.classes or ())}
 
-    def _scan(self, request: SummaryRequest) -> None:
+    def scan(self, request: SummaryRequest) -> None:
         self.table, summary = self.files.scan(request, self.on_error.skips)
         if not len(self.table):
             raise DataError("there are no rows of data.")
