@@ -188,10 +188,8 @@ class _SparingCursor(_Cursor):
             self._run_start = self._run_start if start == end else start
             least = _SMALL_BUFFER_BYTES if start > self._run_start else _FIRST_AHEAD_BYTES
             ahead = min(max((start - self._run_start) // 16, least), _MOST_AHEAD_BYTES)
-            self._held, self._start = (
-                self._fetched(start, min(start + len(out) + ahead, self._file.size)),
-                start,
-            )
+            self._held = self._fetched(start, min(start + len(out) + ahead, self._file.size))
+            self._start = start
         found = self._held[start - self._start :][: len(out)]
         out[: len(found)] = found
         self._position += len(found)

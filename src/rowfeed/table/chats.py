@@ -153,11 +153,8 @@ class ChatTable(TokenStore):
         self.inner, self._sides = inner, len(chat.sides)
         self.name, self.columns, self.spelling = inner.name, inner.columns, inner.spelling
         self.files, self.fingerprint, self.key = inner.files, inner.fingerprint, inner.key
-        self.description, self.broken, self.stores_numbers = (
-            inner.description,
-            inner.broken,
-            inner.stores_numbers,
-        )
+        self.description, self.broken = inner.description, inner.broken
+        self.stores_numbers = inner.stores_numbers
         self._ids, self._offsets = CachedFile(folder / "ids"), CachedFile(folder / "offsets")
         found = load_arrays(folder)
         self.bad: Indices = found["bad"]

@@ -42,13 +42,9 @@ def judged_columns(
     with Opening(files, OnError(skips, 1)) as opening:
         opening.scan_for(replace(options, candidates=[*unsettled, *beside]))
     for name in unsettled:
-        judged[name] = column = _judged(
-            files, name, opening.facts[name], options, opening.doubts.get(name, "")
-        )
-        if column.has_words and any(
-            _means_one_of(files, one, [name]) for one in as_list(choices.get("categorical"))
-        ):
-            judged[name] = as_text(column)
+        column = _judged(files, name, opening.facts[name], options, opening.doubts.get(name, ""))
+        is_named = (_means_one_of(files, one, [name]) for one in as_list(choices.get("categorical")))
+        judged[name] = as_text(column) if column.has_words and any(is_named) else column
     return files if isinstance(files, Table) else opening.table, judged
 
 
@@ -198,10 +194,8 @@ def _first_numbers(files: TableFiles, taken: Collection[str]) -> list[str]:
 def _judged(
     files: TableFiles, name: str, facts: ColumnSummary, options: ColumnOptions, doubt: str
 ) -> TypedColumn:
-    role, is_written = (
-        role_of(name, facts, options, files.spelling).kind,
-        files.columns[name].stored != "number",
-    )
+    role = role_of(name, facts, options, files.spelling).kind
+    is_written = files.columns[name].stored != "number"
     if role == "date":
         return TypedColumn(name, "time", facts.request.date_format, is_written=is_written)
     is_long_id = not facts.shows_fractions and facts.numbers and facts.magnitude >= _MOST_INTEGER

@@ -67,10 +67,8 @@ class ChunkedArray(StoredArray):
         self.chunk_rows = chunk_shape[0]
         self._chunk_shape, self._chunk_bytes = tuple(chunk_shape), prod(chunk_shape) * dtype.itemsize
         self._undone = list(enumerate(filters))[::-1]
-        self._fill, self._table = (
-            item.fill,
-            FlatArray(chunks, item.key, (bands, prod(across), 3), np.dtype("<i8")),
-        )
+        self._fill = item.fill
+        self._table = FlatArray(chunks, item.key, (bands, prod(across), 3), np.dtype("<i8"))
 
     def read(self, rows: Indices, out: NDArray[Any]) -> None:
         if not out.size:

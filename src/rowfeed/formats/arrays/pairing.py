@@ -17,10 +17,10 @@ _AS_LISTS = "Pass both as lists of files, in the order in which they belong toge
 def paired(files: list[File], labels: list[File], files_listed: bool, labels_listed: bool) -> list[File]:
     """`labels` in the order of `files`. Those that are `listed` were named one by one."""
     if len(files) != len(labels) or len(files) == 1:
-        for own in (
-            own for own, is_listed in [(files, files_listed), (labels, labels_listed)] if not is_listed
-        ):
-            _doubt_order(own)
+        if not files_listed:
+            _doubt_order(files)
+        if not labels_listed:
+            _doubt_order(labels)
         return labels
     are_listed, readings = files_listed and labels_listed, list(zip(_keys(files), _keys(labels), strict=True))
     for ours, theirs in readings:

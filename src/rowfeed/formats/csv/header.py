@@ -31,7 +31,7 @@ _WITH_CURRENCY = re.compile(r"(?:[A-Z]{3} |[A-Z]{1,2}\$ ?)-?\d[\d.,]*|-?\d[\d., 
 Kind: TypeAlias = Literal["number", "date"] | None
 
 
-class FirstRows(NamedTuple):
+class TopRows(NamedTuple):
     """A file's first rows. If it is `undecided`, `body` starts with a row that may be a header."""
 
     titles: Sequence[Row]
@@ -45,23 +45,23 @@ class HeaderFinder:
         self.head, self.header, self.known = head, choices.header, choices.known
         self._na_values, self._old_rules = choices.na_values, choices.old_rules
 
-    def top(self, rows: Sequence[Row]) -> FirstRows:
+    def top(self, rows: Sequence[Row]) -> TopRows:
         comments = self._comments(rows)
         rest = rows[len(comments) :]
         titles = rest[: 0 if self.header is False else self._count_titles(rest)]
         first, *body = rest[len(titles) :]
         if self.header is not False and self._tops_row_names(first, body):
-            return FirstRows(titles, first._replace(cells=["", *first.cells]), body)
+            return TopRows(titles, first._replace(cells=["", *first.cells]), body)
         looks_so = self._is_header(first.cells, body)
         # NumPy writes its header as a comment.
         if comments and not looks_so and self.header is not False:
             names = self._uncommented(comments[-1].cells, len(first.cells))
             if len(names) == len(first.cells) and (len(names) > 1 or " " not in names[0]):
-                return FirstRows((), comments[-1]._replace(cells=names), rest)
+                return TopRows((), comments[-1]._replace(cells=names), rest)
         has_header = looks_so if self.header == "auto" else self.header
         if has_header and first.well_quoted:
-            return FirstRows(titles, first, body)
-        return FirstRows(titles, None, [first, *body], undecided=has_header is None)
+            return TopRows(titles, first, body)
+        return TopRows(titles, None, [first, *body], undecided=has_header is None)
 
     def may_be_data(self, header: Row, body: Sequence[Row]) -> bool:
         """Whether the header is a row of numbers with a stray word, or 0,1,2 above just such values."""

@@ -60,11 +60,8 @@ class Samples(NamedTuple):
         if not isinstance(joined := self.shard, JoinedFiles):
             return [(joined, 0)] * self.rows
         numbers = joined.numbers(self.places[:, 0, START])
-        return [
-            *zip(
-                map(joined.files.__getitem__, numbers.tolist()), joined.starts[numbers].tolist(), strict=True
-            )
-        ]
+        shards = map(joined.files.__getitem__, numbers.tolist())
+        return [*zip(shards, joined.starts[numbers].tolist(), strict=True)]
 
     def contents(self, places: NDArray[np.int64]) -> list[bytes]:
         """Those of some places, `[member, 3]`. A member that is lacking or bad is empty."""
@@ -80,10 +77,8 @@ class Samples(NamedTuple):
 
 def _ranges(source: File | bytes, starts: Indices, sizes: Indices) -> list[bytes]:
     if isinstance(source, File):
-        source, starts = (
-            source.read_ranges(starts[sizes > 0], sizes[sizes > 0]).tobytes(),
-            sizes.cumsum() - sizes,
-        )
+        source = source.read_ranges(starts[sizes > 0], sizes[sizes > 0]).tobytes()
+        starts = sizes.cumsum() - sizes
     return [
         source[start:stop] for start, stop in zip(starts.tolist(), (starts + sizes).tolist(), strict=True)
     ]

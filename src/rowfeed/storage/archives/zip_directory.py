@@ -61,9 +61,8 @@ def zip_directory(archive: File, encoding: str | None = None) -> Directory:
         return name
 
     for text, starts in _pieces(archive, end):
-        entries = np.frombuffer(text, np.uint8)[starts[:, None] + np.arange(_ENTRY.itemsize)].view(_ENTRY)[
-            :, 0
-        ]
+        stored = np.frombuffer(text, np.uint8)[starts[:, None] + np.arange(_ENTRY.itemsize)]
+        entries = stored.view(_ENTRY)[:, 0]
         if (entries["mark"] != b"PK\1\2").any():
             raise damaged(archive.name, "zip", "its directory cannot be read")
         names = starts + _ENTRY.itemsize

@@ -15,10 +15,8 @@ _BLOCKS_AT_ONCE = 3  # so that sending, receiving and writing overlap
 def block_of(entry: Path, number: int) -> bytes:
     """The count of blocks, and then a stretch of the entry's files laid end to end, with the name of each."""
     stamps = manifest(entry)["files"]
-    parts, start = (
-        [b"%d" % (1 + sum(size for size, _ in stamps.values()) // BLOCK_BYTES)],
-        number * BLOCK_BYTES,
-    )
+    count = 1 + sum(size for size, _ in stamps.values()) // BLOCK_BYTES
+    parts, start = [b"%d" % count], number * BLOCK_BYTES
     for name, (size, _) in stamps.items():
         if -BLOCK_BYTES < start < max(1, size):
             with (entry / name).open("rb") as file:

@@ -13,10 +13,7 @@ from rowfeed.schema.features.feature import Feature
 from rowfeed.schema.features.tabular import Tabular
 from rowfeed.schema.features.windows import WindowColumns
 from rowfeed.schema.infer.alike import matched
-from rowfeed.schema.infer.drafting import (
-    requests_like,
-    roles_in,
-)
+from rowfeed.schema.infer.drafting import requests_like, roles_in
 from rowfeed.schema.infer.first_rows import FirstRows
 from rowfeed.schema.infer.options import ColumnChoices, GivenMarks, given_marks
 from rowfeed.schema.infer.padded.item_marks import doubt_of_trained_commas
@@ -45,7 +42,7 @@ def open_alike(opening: Opening, like: Schema, choices: ColumnChoices) -> TableS
     decoder = Decoder(_respelled(opening, schema, given), positions, opening.root)
     _doubt_commas(opening, decoder.schema, positions, given)
     _pass_over_future(opening, decoder)
-    decoder = opening.settled(opening.with_mask_judged(decoder, True))
+    decoder = opening.settled(opening.with_mask_judged(decoder, is_like=True))
     opening.warnings.append(unseen_warning(opening.files.name, decoder.schema, opening.facts))
     roles = dict.fromkeys(opening.columns.names, Role("left out", "like= does not use it"))
     roles |= {opening.columns.names[positions[key]]: role for key, role in roles_in(decoder.schema).items()}
@@ -65,7 +62,7 @@ def _respelled(opening: Opening, schema: Schema, given: GivenMarks) -> Schema:
     request = opening.request.of({name: opening.request.requests[name] for name in marks})
     first = FirstRows(files.head(request.positions).native, request)
     searches = {name: respelled(opening.facts[name], first.cells(name), marks[name]) for name in marks}
-    found = opening.finished(searches, dict.fromkeys(searches))
+    found = opening.searched(searches, dict.fromkeys(searches))
     opening.adopt(found)
     return with_spellings(schema, {name: facts.request for name, facts in found.items()})
 

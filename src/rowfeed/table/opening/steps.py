@@ -16,9 +16,7 @@ from rowfeed.schema.faults import FaultMessage
 from rowfeed.schema.features.text import LONGEST_TOKEN_BYTES, Text, suited_tokenizer
 from rowfeed.schema.features.texts.target import target_texts, without_target_text
 from rowfeed.schema.infer.alike import check_labelled
-from rowfeed.schema.infer.drafting import (
-    check_width,
-)
+from rowfeed.schema.infer.drafting import check_width
 from rowfeed.schema.infer.examining import Examination
 from rowfeed.schema.infer.first_rows import FirstRows
 from rowfeed.schema.infer.labels import Tell
@@ -68,7 +66,7 @@ class Opening:
         for message in filter(None, () if error else self.warnings):
             warn(message)
 
-    def with_mask_judged(self, decoder: Decoder, is_like: bool) -> Decoder:
+    def with_mask_judged(self, decoder: Decoder, *, is_like: bool) -> Decoder:
         if (mask := decoder.schema.mask) is None:
             return decoder
         judged = judged_mask(self.table, decoder, self.good, self.warnings.append, is_like=is_like)
@@ -152,7 +150,7 @@ class Opening:
             for name in text.columns if text.is_native else ():
                 requests[name] = ColumnRequest(positions[name], most, "", str(text.tokenizer), longest)
         self.scan(of_head.of(requests))
-        examined = self.finished(searches, self.facts)
+        examined = self.searched(searches, self.facts)
         self.doubts = {name: column.doubt for name, column in examined.items() if column.doubt}
         self.adopt({name: column.facts for name, column in examined.items()})
         return replace(options, texts=texts)
@@ -166,7 +164,7 @@ class Opening:
         ]
         return replace(text, tokenizer=suited_tokenizer(sample))
 
-    def finished(
+    def searched(
         self, searches: Mapping[str, Search[Result]], answers: Mapping[str, Any]
     ) -> dict[str, Result]:
         """Each search's result. Those that ask for one more pass share it."""

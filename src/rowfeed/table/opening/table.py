@@ -3,11 +3,7 @@
 from dataclasses import replace
 
 from rowfeed.schema.decoder import Decoder
-from rowfeed.schema.infer.drafting import (
-    check_one_hot,
-    draft_schema,
-    judge_roles,
-)
+from rowfeed.schema.infer.drafting import check_one_hot, draft_schema, judge_roles
 from rowfeed.schema.infer.options import ColumnChoices, column_options
 from rowfeed.schema.schema import Schema
 from rowfeed.storage.path_list import FileRoot
@@ -38,8 +34,8 @@ def open_table(
 def _open_fresh(opening: Opening, choices: ColumnChoices) -> TableSource:
     files, positions = opening.files, opening.positions
     options = opening.scan_for(column_options(choices, opening.columns))
-    media = opening.with_mask_judged(Decoder(Schema(features=options.media), positions, opening.root), False)
-    options = replace(options, media=[*media.schema.features])
+    media = Decoder(Schema(features=options.media), positions, opening.root)
+    options = replace(options, media=[*opening.with_mask_judged(media, is_like=False).schema.features])
     roles = judge_roles(options, opening.facts, files.spelling, is_indexed=not files.is_sample)
     draft = opening.drafted(lambda tell: draft_schema(roles, options, opening.facts, files.spelling, tell))
     schema = fitted(draft, opening.facts, options.limits)

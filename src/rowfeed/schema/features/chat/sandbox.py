@@ -26,16 +26,8 @@ _WORK_A_CHARACTER, _MOST_WORK = 256, 1 << 30
 _LARGEST_NUMBER_BITS = 1 << 12
 _SIZED = (str, bytes, list, tuple)
 _PADDING = {
-    "center",
-    "ljust",
-    "rjust",
-    "zfill",
-    "expandtabs",
-    "indent",
-    "tojson",
-    "batch",
-    "slice",
-    "to_bytes",
+    *("center", "ljust", "rjust", "zfill", "expandtabs", "indent"),
+    *("tojson", "batch", "slice", "to_bytes"),
 }
 _REPEATING = {"replace", "join", "translate", "wordwrap"}
 _FORMATTING = {"format", "format_map"}

@@ -203,10 +203,8 @@ class Binder:
 
     def _as_stored(self, node: Node, args: list[Term]) -> list[Term]:
         """Literals meet a column in its own form: as its spelling if they are quoted, or as float32."""
-        columns, literals = (
-            [arg.read for arg in args if arg.read],
-            [arg for arg in args if arg.constant is not None],
-        )
+        columns = [arg.read for arg in args if arg.read]
+        literals = [arg for arg in args if arg.constant is not None]
         if len(columns) != 1 or len(literals) != len(args) - 1:
             return args
         operand = self.operands[columns[0].name]

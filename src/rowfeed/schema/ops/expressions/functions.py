@@ -35,6 +35,7 @@ def _arithmetic(takes: str, name: str, form: str) -> Function:
     return Function(takes, "number", numbers.arithmetic(name, form), can_fail=True, takes_scalars=True)
 
 
+_BY_ARROW = ("sqrt", "exp", "ln", "log2", "log10", "log1p", "sin", "cos", "tan", "asin", "acos", "atan")
 FUNCTIONS = {
     "not": Function("truth", "truth", pc.invert),
     "is true": Function("truth", "truth", logic.holds),
@@ -55,23 +56,7 @@ FUNCTIONS = {
     "log": Function("number number?", "number", numbers.logarithm),
     "pi": Function("", "number", lambda: from_python([pi])),
     **{name: Function("number", "number", numbers.to_whole(name)) for name in ("floor", "ceil", "trunc")},
-    **{
-        name: Function("number", "number", numbers.by_arrow(name))
-        for name in (
-            "sqrt",
-            "exp",
-            "ln",
-            "log2",
-            "log10",
-            "log1p",
-            "sin",
-            "cos",
-            "tan",
-            "asin",
-            "acos",
-            "atan",
-        )
-    },
+    **{name: Function("number", "number", numbers.by_arrow(name)) for name in _BY_ARROW},
     **{
         name: Function("number", "number", numbers.of_reals(getattr(np, name)))
         for name in ["cbrt", "expm1", "sinh", "cosh", "tanh", "radians", "degrees"]

@@ -47,10 +47,8 @@ class SoundFile:
         if not isinstance(content, File):
             memory = ffi.from_buffer(content)
             cursor = ffi.new("int64_t[3]", [int(ffi.cast("intptr_t", memory)), len(content), 0])
-            self._kept, self._file = (
-                (memory, cursor),
-                native.sf_open_virtual(_in_memory(), mode, info, cursor),
-            )
+            self._kept = memory, cursor
+            self._file = native.sf_open_virtual(_in_memory(), mode, info, cursor)
         elif content.path:
             content.check_unchanged()
             self._file = native.sf_open_fd(os.open(content.path, os.O_RDONLY), mode, info, True)
