@@ -222,6 +222,13 @@ def test_several_units_are_never_read_as_one(table, cells):
         assert rf.read_csv(table(**beside(cells * 6))).schema.categorical == ["c"]
 
 
+@pytest.mark.filterwarnings("error::rowfeed.DataWarning")
+@pytest.mark.parametrize("form", ["{}. {}", "{}.{}", "{} - {}", "({}) {}"])
+def test_numbered_answers_have_no_units(table, form):
+    cells = [form.format(*answer) for answer in enumerate(["Yes", "No", "other"], 1)]
+    assert rf.read_csv(table(**beside(cells * 6))).schema.categorical == ["c"]
+
+
 @pytest.mark.parametrize("cells", [["$5", "€3"], ["5%", "0.07"]])
 def test_two_currencies_or_scales_are_refused(table, cells):
     with pytest.raises(rf.DataError, match='column "c"'):

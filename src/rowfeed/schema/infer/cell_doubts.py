@@ -18,7 +18,8 @@ from rowfeed.schema.values import DATE_ORDERS, EXACT_WHOLE, Spelling
 _VALUES_COUNTED = 1000
 _FEWEST_STEPS = 256  # of a float32, within one standard deviation
 _MOST_UNITS = 6
-_MEASURED = re.compile(r"\d[ .,]|^\D")
+# Not the numbers of a survey's answers, as in "1. Yes", "2 - No" and "(3) Other".
+_MEASURED = re.compile(r"\d[.,]\d|\d [^-]|^[^\d(]")
 _NAME = re.compile(r"[A-Z][a-z]{2}")
 _PADDED = re.compile(r"[.,]\d\d0")
 _ORDINALS = {"st", "nd", "rd", "th"}
