@@ -225,6 +225,12 @@ def test_wrong_options_are_explained(table, options, kind, message):
         rf.read_csv(table(price=[1.5, 2.5]), **options)
 
 
+@pytest.mark.parametrize("digits", [400, 5000])
+def test_a_huge_number_among_ids_is_a_bad_row(table, digits):
+    with pytest.raises(rf.DataError, match=r"line 52.*too large for float32"):
+        rf.read_csv(table(v=[*range(10**12, 10**12 + 50), "9" * digits]))
+
+
 def test_a_files_text_cannot_drive_a_terminal(table):
     with pytest.raises(rf.DataError) as error:
         rf.read_csv(table(v=[*range(50), "\x1b[2J"]))

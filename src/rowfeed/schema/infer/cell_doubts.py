@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from decimal import Decimal
 from math import ceil
 
 import numpy as np
@@ -159,7 +160,8 @@ def of_float32(name: str, facts: ColumnSummary, spelling: Spelling, standardize:
     if counted.overflowed:
         merges = is_id or counted.distinct > 1.05 * ceil((facts.high - facts.low) / step + 1)
     else:
-        exact = {int(cell) if cell.isdecimal() else amount.number(cell) for cell in counted.values} - {None}
+        numbers = (Decimal(cell) if cell.isdecimal() else amount.number(cell) for cell in counted.values)
+        exact = {number for number in numbers if number is not None and -1e38 < number < 1e38}
         merges = len(np.unique((np.array(list(exact), float) - shift).astype(np.float32))) < len(exact)
     if not merges:
         return ""
