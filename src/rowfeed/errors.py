@@ -28,7 +28,7 @@ class DataError(ValueError):
     ) -> None:
         self.problem, self.path, self.line, self.row, self.column = problem, path, line, row, column
         where = place(path, line, row, column)
-        super().__init__(f"{where}: {problem}" if where else problem)
+        super().__init__(_printable_lines(f"{where}: {problem}" if where else problem))
 
     def __reduce__(self) -> tuple[Any, ...]:
         located = partial(type(self), path=self.path, line=self.line, row=self.row, column=self.column)
@@ -56,12 +56,19 @@ def warn(message: str) -> None:
     frame: FrameType | None = sys._getframe()
     while frame and frame.f_globals.get("__name__", "").startswith("rowfeed."):
         level, frame = level + 1, frame.f_back
-    warnings.warn(message, DataWarning, stacklevel=level)
+    warnings.warn(_printable_lines(message), DataWarning, stacklevel=level)
 
 
 def printable(text: str) -> str:
     """`text` with control characters escaped, so that a file's content cannot drive a terminal."""
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def _printable_lines(message: str) -> str:
+    """For whatever part of a message was not escaped where it was written."""
+    return "\n".join(map(printable, message.split("\n")))
 
 
 def quoted(value: object, limit: int | None = 60) -> str:

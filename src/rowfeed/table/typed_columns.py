@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from rowfeed import _core
 from rowfeed.arrays import Indices
-from rowfeed.errors import DataError
+from rowfeed.errors import DataError, quoted
 from rowfeed.order.views import RowView
 from rowfeed.schema.faults import Fault, row_message
 from rowfeed.schema.infer.options import ColumnChoices, ColumnOptions, column_options
@@ -201,7 +201,7 @@ def _judged(
     is_long_id = not facts.shows_fractions and facts.numbers and facts.magnitude >= _MOST_INTEGER
     if role != "numeric" or (is_long_id and _starts_with_digits(files, name)):
         if looks_like_dates(facts) and not doubt:
-            doubt = f'Column "{name}" looks like dates, and is read as text. Pass its format in dates=.'
+            doubt = f"Column {quoted(name)} looks like dates, and is read as text. Pass its format in dates=."
         return TypedColumn(name, "text", is_written=True, doubt=doubt if looks_like_dates(facts) else "")
     kind: ValueType = "integer" if _is_whole(files, facts) else "float"
     column = TypedColumn(name, kind, amount=facts.request.amount, is_written=is_written)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import rowfeed as rf
+from rowfeed.errors import warn
 from rowfeed.formats.lines import scan
 from tests.tables import lines, plain, quietly
 
@@ -231,7 +232,14 @@ def test_a_huge_number_among_ids_is_a_bad_row(table, digits):
         rf.read_csv(table(v=[*range(10**12, 10**12 + 50), "9" * digits]))
 
 
-def test_a_files_text_cannot_drive_a_terminal(table):
+@pytest.mark.parametrize("cell", ["\x1b[2J", "1 in place of a list\x1b[2J"])
+def test_a_files_text_cannot_drive_a_terminal(table, cell):
     with pytest.raises(rf.DataError) as error:
-        rf.read_csv(table(v=[*range(50), "\x1b[2J"]))
+        rf.read_csv(table(v=[*range(50), cell]), numeric="v")
     assert "\x1b" not in str(error.value)
+
+
+def test_every_warning_is_escaped():
+    with pytest.warns(rf.DataWarning) as caught:
+        warn("a\x1b[2J\nb")
+    assert str(caught[0].message) == "a\\x1b[2J\nb"
