@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rowfeed as rf
+from rowfeed.formats.lines import table as line_tables
 from rowfeed.storage import cache
 from rowfeed.storage.packed import file
 from rowfeed.storage.packed import gzip as framing
@@ -125,3 +126,16 @@ def test_a_remote_file_is_read_by_range_in_the_same_order(server, write):
     for data in (near, far):
         with pytest.raises(rf.DataError, match="changed"):
             list(rf.Loader(data, 500, shuffle=True))
+
+
+def test_later_text_files_are_indexed_by_their_scan(tmp_path, monkeypatch):
+    """An index that is made before it costs a pass of its own, which no other rank shares."""
+    for name in "ab":
+        (tmp_path / f"{name}.txt.gz").write_bytes(gzip.compress(f"\ufeffword {name}\n".encode()))
+    before, scans_of = [], line_tables.scans_of
+    monkeypatch.setattr(
+        line_tables, "scans_of", lambda readers: before.extend(cache.entries()) or scans_of(readers)
+    )
+    data = rf.read_text(tmp_path / "*.txt.gz", tokenizer=None)
+    assert data[:] == ["word a", "word b"]
+    assert before == []

@@ -17,7 +17,7 @@ SUFFIXES = (".txt", ".text", ".tsv")
 class TextFormat(LineFormat):
     def for_file(self, head: Callable[[], Head], file: File | None = None) -> Self:
         if file and not self.skip_rows:
-            start = len(BOM_UTF8) * (file.read(0, min(len(BOM_UTF8), file.size)).tobytes() == BOM_UTF8)
+            start = len(BOM_UTF8) * (file.head(len(BOM_UTF8)) == BOM_UTF8)
             return self if start == self.start else replace(self, start=start)
         return replace(self, start=head().after_lines(self.skip_rows, self.syntax))
 
