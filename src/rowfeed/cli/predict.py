@@ -43,7 +43,7 @@ def predict(
     as_json: JsonFlag = False,
 ) -> None:
     """Write a trained model's prediction for each row of a file, or each future step of its windows."""
-    from rowfeed.train.loop.batches import future_of
+    from rowfeed.train.loop.given import future_of
     from rowfeed.train.loop.ranks import is_leader
     from rowfeed.train.output.masks import places_for_masks
 

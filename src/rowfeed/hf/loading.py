@@ -15,7 +15,7 @@ from rowfeed.data.stock.models import is_causal, is_transformers
 from rowfeed.errors import counted, warn
 from rowfeed.loader.loader import Loader
 from rowfeed.schema.schema import Schema
-from rowfeed.train.loop.batches import is_shuffled_by_default
+from rowfeed.train.loop.given import is_shuffled_by_default
 
 
 def loader_options(args: Any, collate_fn: Function | None) -> dict[str, Any]:

@@ -31,7 +31,7 @@ from rowfeed.loader.loader import Loader
 from rowfeed.loader.stock import loader_within, refuse_empty_batches, unshared
 from rowfeed.schema.features.feature import IGNORED
 from rowfeed.train.changed.sampling import check_not_raw
-from rowfeed.train.loop.batches import schema_of
+from rowfeed.train.loop.given import schema_of
 from rowfeed.train.loop.stock_loaders import count_steps
 
 

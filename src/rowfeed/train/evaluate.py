@@ -12,17 +12,10 @@ from rowfeed.data.stock.models import check_model, evaluating
 from rowfeed.errors import warn, whole_number
 from rowfeed.loader.stock import loader_within
 from rowfeed.train.changed.sampling import check_not_raw
-from rowfeed.train.loop.batches import (
-    check_labelled,
-    close,
-    evaluation_batches,
-    future_of,
-    no_batches,
-    schema_of,
-    schemas_of,
-    start,
-)
+from rowfeed.train.loop.batches import evaluation_batches, no_batches
+from rowfeed.train.loop.given import future_of, schema_of
 from rowfeed.train.loop.ranks import RankGroup, rank_group_for
+from rowfeed.train.loop.stock_loaders import close, start
 from rowfeed.train.metrics.epoch import EpochMetrics
 from rowfeed.train.metrics.metrics import MetricChoices, named_metrics
 from rowfeed.train.objective.losses import Loss, LossForm
@@ -32,6 +25,7 @@ from rowfeed.train.provenance import (
     ClassAxis,
     GivenOutputs,
     check_encoding,
+    check_labelled,
     classes_of,
     provenance_of,
     warn_of_raw_inputs,
@@ -69,8 +63,7 @@ def evaluate(
     """
     data = loader_within(data)
     known, schema = provenance_of(model), schema_of(data)
-    for part in schemas_of(data):
-        check_encoding(known.schema, part, "this data")
+    check_encoding(known.schema, data, "this data")
     warn_of_raw_inputs(known, data, "this data")
     if step is None:
         check_not_raw(schema, data, "Without step=, evaluate")
@@ -88,8 +81,9 @@ def evaluate(
         )
     epoch_metrics = EpochMetrics(objective, named_metrics(metrics), training=False, future=future_of(schema))
     rank_group = rank_group_for(data)
-    options: dict[str, Any] = {"max_tokens": max_tokens, "num_workers": num_workers}
-    with evaluation_batches(data, device, batch_size, steps=steps, **options) as batches:
+    with evaluation_batches(
+        data, device, batch_size, steps=steps, max_tokens=max_tokens, num_workers=num_workers
+    ) as batches:
         scoring = Step(objective, device, half_type(mixed_precision, device), step, data)
         score(model, batches, scoring, epoch_metrics, steps)
         return checked_figures(epoch_metrics, rank_group, batches, "data")

@@ -15,21 +15,16 @@ from rowfeed.errors import check_counts, whole_number
 from rowfeed.loader.stock import loader_within, standing_in
 from rowfeed.train.callbacks import Callback
 from rowfeed.train.changed.sampling import check_not_raw
-from rowfeed.train.loop.batches import (
-    are_alike_on_ranks,
-    check_labelled,
-    evaluation_batches,
+from rowfeed.train.loop.batches import are_alike_on_ranks, evaluation_batches, training_batches
+from rowfeed.train.loop.epochs import Epochs
+from rowfeed.train.loop.given import (
     future_of,
     holds_samples,
-    max_tokens_of,
     ordering_loader,
     schema_of,
-    schemas_of,
     setting_of,
     source_of,
-    training_batches,
 )
-from rowfeed.train.loop.epochs import Epochs
 from rowfeed.train.loop.hooks import Hooks
 from rowfeed.train.loop.interrupts import Interrupts
 from rowfeed.train.loop.ranks import RankGroup
@@ -48,6 +43,7 @@ from rowfeed.train.provenance import (
     ClassAxis,
     GivenOutputs,
     check_encoding,
+    check_labelled,
     classes_of,
     provenance_of,
     warn_of_raw_inputs,
@@ -139,11 +135,9 @@ def fit(
         raise ValueError("checkpoint_every= needs a folder to save to. Pass checkpoint= too.")
     val = loader_within(val)
     known, schema = provenance_of(model), schema_of(train)
-    for part in (parts := schemas_of(train)):
-        check_encoding(known.schema if known.trained else None, part, "this data", _RETRAINING)
-    warn_of_unlike_parts(parts)
-    for part in schemas_of(val):
-        check_encoding(schema or known.schema, part, "the validation data")
+    check_encoding(known.schema if known.trained else None, train, "this data", _RETRAINING)
+    warn_of_unlike_parts(train)
+    check_encoding(schema or known.schema, val, "the validation data")
     warn_of_raw_inputs(known, train, "this data")
     warn_of_raw_inputs(known, val, "the validation data")
     if step is None:
@@ -170,7 +164,7 @@ def fit(
         loading = training_batches(train, device, batch_size, shuffle, seed=seed, **sharing, **options)
         batches, validation = stack.enter_context(loading), None
         if val is not None:
-            options["max_tokens"] = max_tokens_of(batches) if holds_samples(val) else None
+            options["max_tokens"] = setting_of(batches, "max_tokens") if holds_samples(val) else None
             is_unsized = options["max_tokens"] or isinstance(val, IterableDataset)
             size = batch_size if is_unsized else getattr(batches, "batch_size", None)
             is_chosen = batch_size is not None or global_batch_size is not None

@@ -25,7 +25,8 @@ from rowfeed.data.wrappers import innermost
 from rowfeed.loader.loader import Loader
 from rowfeed.loader.stock import loader_within
 from rowfeed.schema.schema import Schema
-from rowfeed.train.loop.batches import evaluation_batch_size, schema_of, schemas_of, source_of
+from rowfeed.train.loop.batches import evaluation_batch_size
+from rowfeed.train.loop.given import schema_of, source_of
 from rowfeed.train.loop.ranks import rank_group_for
 from rowfeed.train.loop.stock_loaders import over_rows
 from rowfeed.train.objective.meaning import Meaning
@@ -99,8 +100,7 @@ def predict(
     """
     data = loader_within(data)
     known, schema = provenance_of(model), schema_of(data)
-    for part in schemas_of(data):
-        check_encoding(known.schema, part, "this data")
+    check_encoding(known.schema, data, "this data")
     warn_of_raw_inputs(known, data, "this data", is_raw=is_records(data))
     transcripts = Transcripts.of(model, known.schema or schema)
     if not transcripts and (labels_tokens(schema) or (needs_language_model(schema) and out is not None)):

@@ -5,11 +5,12 @@ from typing import Literal, TypeAlias
 
 from torch import nn
 
-from rowfeed.errors import DataError, warn
+from rowfeed.errors import DataError, listed, warn
 from rowfeed.schema.features.target import Label, Task
+from rowfeed.schema.features.texts.target import target_texts
 from rowfeed.schema.schema import Schema
 from rowfeed.train.changed.sampling import changes_batches
-from rowfeed.train.loop.batches import schema_of
+from rowfeed.train.loop.given import future_of, schema_of, schemas_of
 from rowfeed.train.step.calling import unwrapped
 
 ATTRIBUTE = "rowfeed_provenance"
@@ -51,18 +52,42 @@ def classes_of(schema: Schema | None) -> list[Label]:
     return (schema and schema.classes) or []
 
 
-def check_encoding(expected: Schema | None, found: Schema | None, what: str, other_way: str = "") -> None:
-    """Refuse `found` unless it encodes as `expected` does. Where either is unknown, nothing can be said."""
-    if expected and found and (difference := expected.difference(found)):
-        raise DataError(
-            f"The model's training data and {what} are encoded differently, in {difference}. The results "
-            "would be wrong. Read it with like=train, or with like=schema for the schema that rf.load "
-            f"returns.{other_way}"
+def check_encoding(expected: Schema | None, data: object, what: str, other_way: str = "") -> None:
+    """Refuse `data` unless each part encodes as `expected` does. Of an unknown one, nothing can be said."""
+    for found in schemas_of(data):
+        if expected and (difference := expected.difference(found)):
+            raise DataError(
+                f"The model's training data and {what} are encoded differently, in {difference}. The results "
+                "would be wrong. Read it with like=train, or with like=schema for the schema that rf.load "
+                f"returns.{other_way}"
+            )
+
+
+def check_labelled(expected: Schema | None, data: object, what: str) -> None:
+    """Refuse data that was read with `like=` from a file that lacks the label."""
+    found = schema_of(data)
+    if found and not found.target and future_of(found):
+        raise ValueError(f"{what} is of forecasts, whose future has no labels to compare the outputs with.")
+    if expected and found and expected.media_columns and target_texts(expected) and not target_texts(found):
+        raise ValueError(
+            f"{what} has no text {listed(target_texts(expected))} to compare the outputs with. If it is "
+            "stored under another name, pass text_target= when reading."
+        )
+    if expected and expected.mask and found and not found.mask:
+        raise ValueError(
+            f"{what} has no mask {listed(expected.mask.columns)} to compare the outputs with. If it is "
+            "stored under another name, pass mask= when reading."
+        )
+    if expected and expected.target and found and not found.target:
+        raise ValueError(
+            f"{what} has no label {listed(expected.target.names)} to compare the outputs with. If it is "
+            "stored apart or under another name, pass label= when reading."
         )
 
 
-def warn_of_unlike_parts(schemas: list[Schema]) -> None:
+def warn_of_unlike_parts(data: object) -> None:
     """A warning, since each part may be meant to have statistics of its own."""
+    schemas = schemas_of(data)
     if difference := next(filter(None, (schemas[0].difference(other) for other in schemas[1:])), None):
         warn(
             f"The parts of the training data are encoded differently, in {difference}. Read the later ones "

@@ -24,7 +24,8 @@ from rowfeed.loader.settings import Settings
 from rowfeed.loader.stock import loader_within
 from rowfeed.schema.features.raw import Raw
 from rowfeed.schema.schema import Schema
-from rowfeed.train.loop.batches import holds_samples, rows_of, schema_of, source_of, with_long_rows_cut
+from rowfeed.train.loop.batches import with_long_rows_cut
+from rowfeed.train.loop.given import holds_samples, rows_of, schema_of, source_of
 
 _ROWS = 2048
 _VALUES = 1 << 22

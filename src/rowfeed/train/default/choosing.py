@@ -28,7 +28,7 @@ from rowfeed.train.default.pictures import for_picture
 from rowfeed.train.default.sizing import set_outputs, set_scaling, vocabulary
 from rowfeed.train.default.tables import for_table, has_named_texts, mlp, rescale_table
 from rowfeed.train.default.windows import for_changed_windows, for_windows
-from rowfeed.train.loop.batches import holds_samples, schema_of, source_of
+from rowfeed.train.loop.given import holds_samples, schema_of, source_of
 from rowfeed.train.networks import MLP, Network
 from rowfeed.train.provenance import Provenance, remember
 from rowfeed.train.step.transcripts import transcript_of

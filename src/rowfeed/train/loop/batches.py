@@ -1,74 +1,29 @@
 """From whatever a user passes as data to an iterable of batches."""
 
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from math import prod
 from typing import Any
 
-import numpy as np
 import torch
 from torch.utils import data as torch_data
 
 from rowfeed.batch.batches import BatchRecipe
 from rowfeed.batch.long_rows import LongRows
-from rowfeed.batch.transforms import Transforms
-from rowfeed.data.adopt import from_dataset
-from rowfeed.data.dataset import Dataset
 from rowfeed.data.ranks import spans_all_ranks
-from rowfeed.data.sources.samples import is_map_style
-from rowfeed.data.stream import Stream
-from rowfeed.data.wrappers import wrapped_by
-from rowfeed.errors import listed, warn
-from rowfeed.loader.delivery.processes import workers_tied_to_parent
+from rowfeed.errors import warn
 from rowfeed.loader.feeds.widths import with_tokens
 from rowfeed.loader.loader import Loader
 from rowfeed.loader.ranks import find_ranks
-from rowfeed.loader.stock import loader_within
-from rowfeed.schema.features.texts.target import target_texts
-from rowfeed.schema.features.windows import Windows
 from rowfeed.schema.schema import Schema
+from rowfeed.train.loop.given import holds_samples, is_shuffled_by_default, schema_of, setting_of
 from rowfeed.train.loop.held_out import unaugmented, warn_of_hidden_augmentation, with_rows_checked
 from rowfeed.train.loop.ranks import RankGroup, rank_group_for
-from rowfeed.train.loop.stock_loaders import count_steps, own_sampler, row_sampler, unprepared
-from rowfeed.train.loop.stock_rows import listed_rows
+from rowfeed.train.loop.stock_loaders import count_steps, row_sampler, unprepared
 
 EVALUATION_BATCH_SIZE = 256
 _EVALUATED_CLIPS = 16
 _EVALUATED_PIXELS = 1 << 20
-
-
-def holds_samples(data: object) -> bool:
-    """Whether `data` needs a loader. Anything else that can be iterated is taken to hold batches."""
-    if isinstance(data, str | os.PathLike):
-        raise TypeError(f"The data must be opened first: pass rf.read({os.fspath(data)!r}, label=...).")
-    if isinstance(data, list | tuple) and data and isinstance(data[0], str | os.PathLike):
-        raise TypeError(
-            "Files must be opened first: pass rf.read(paths, like=train). To predict, you may also pass "
-            "a list of dicts by column name."
-        )
-    is_pair = (
-        isinstance(data, tuple) and data and all(isinstance(part, torch.Tensor | np.ndarray) for part in data)
-    )
-    if is_pair or isinstance(data, torch.Tensor | np.ndarray):
-        raise TypeError("Tensors must be paired in a data set first: pass TensorDataset(x, y).")
-    if isinstance(data, torch_data.Dataset) or (isinstance(data, list) and data and _is_sample(data[0])):
-        return True
-    if isinstance(data, Iterable) and not isinstance(data, Mapping):
-        return False
-    if is_map_style(data) and not isinstance(data, Mapping):
-        return True
-    remedy = " For a generator function, pass rf.from_generator(function)." if callable(data) else ""
-    raise TypeError(
-        f"Pass a data set, a loader or an iterable of batches, not a {type(data).__name__}.{remedy}"
-    )
-
-
-def is_shuffled_by_default(data: object) -> bool:
-    """A generator's order is the user's own."""
-    if isinstance(data, Stream):
-        return data.source.from_files
-    return not isinstance(data, torch_data.IterableDataset)
 
 
 @contextmanager
@@ -143,123 +98,9 @@ def evaluation_batch_size(schema: Schema | None) -> int:
     return _EVALUATED_CLIPS if schema and schema.audio else EVALUATION_BATCH_SIZE
 
 
-def source_of(data: Any) -> Any:
-    """The data set under any loaders and `Subset`s."""
-    data = loader_within(data)
-    if isinstance(data, Loader):
-        return source_of(data.data)
-    if isinstance(data, torch_data.DataLoader | torch_data.Subset):
-        return source_of(data.dataset)
-    return data
-
-
-def rows_of(data: Any) -> Any:
-    """Like `source_of`, but with only the rows that a `Subset`, or a sampler's list of them, keeps."""
-    data = loader_within(data)
-    if isinstance(data, Loader):
-        return data.data
-    if isinstance(data, torch_data.DataLoader):
-        kept = listed_rows(data)
-    elif isinstance(data, torch_data.Subset):
-        kept = data.indices
-    else:
-        return data
-    rows = rows_of(data.dataset)
-    is_listed = isinstance(kept, Sequence | np.ndarray | torch.Tensor) and np.ndim(kept[:1]) == 1
-    return from_dataset(rows).subset(np.asarray(kept)) if is_listed else rows
-
-
-def is_used_up(data: object) -> bool:
-    """Whether reading it leaves nothing to read again."""
-    source = source_of(data)
-    return isinstance(source, Iterator) or (isinstance(source, Stream) and not source.source.repeatable)
-
-
-def schema_of(data: object) -> Schema | None:
-    """The schema of rowfeed's own data, or of all the parts of a concatenation. A user's own has none."""
-    source = source_of(data)
-    if isinstance(source, torch_data.ConcatDataset | torch_data.ChainDataset):
-        return _shared_schema(wrapped_by(source))
-    schema = getattr(source, "schema", None)
-    return schema if isinstance(schema, Schema) and schema != Schema() else None
-
-
-def schemas_of(data: object) -> list[Schema]:
-    """The schema of each of rowfeed's own data sets whose samples are those of `data`."""
-    source = source_of(data)
-    parts = [] if isinstance(source, torch_data.StackDataset) else wrapped_by(source)
-    if parts:
-        return [schema for part in parts for schema in schemas_of(part)]
-    return [schema] if (schema := schema_of(source)) else []
-
-
-def max_tokens_of(batches: object) -> int | None:
-    tokens: int | None = setting_of(batches, "max_tokens")
-    return tokens
-
-
-def ordering_loader(batches: object) -> Loader | None:
-    """The `Loader` whose order these batches have, also by way of a `BatchSampler`."""
-    loader = sampler._loader if (sampler := own_sampler(batches)) else loader_within(batches)
-    return loader if isinstance(loader, Loader) else None
-
-
-def setting_of(batches: object, name: str) -> Any:
-    loader = ordering_loader(batches)
-    return loader and getattr(loader.settings, name)
-
-
-def future_of(schema: Schema | None) -> int | None:
-    """For windows, the steps that each has labels for."""
-    windows = schema.feature(Windows) if schema else None
-    return windows.future if windows else None
-
-
-def check_labelled(expected: Schema | None, data: object, what: str) -> None:
-    """Refuse data that was read with `like=` from a file that lacks the label."""
-    found = schema_of(data)
-    if found and not found.target and future_of(found):
-        raise ValueError(f"{what} is of forecasts, whose future has no labels to compare the outputs with.")
-    if expected and found and expected.media_columns and target_texts(expected) and not target_texts(found):
-        raise ValueError(
-            f"{what} has no text {listed(target_texts(expected))} to compare the outputs with. If it is "
-            "stored under another name, pass text_target= when reading."
-        )
-    if expected and expected.mask and found and not found.mask:
-        raise ValueError(
-            f"{what} has no mask {listed(expected.mask.columns)} to compare the outputs with. If it is "
-            "stored under another name, pass mask= when reading."
-        )
-    if expected and expected.target and found and not found.target:
-        raise ValueError(
-            f"{what} has no label {listed(expected.target.names)} to compare the outputs with. If it is "
-            "stored apart or under another name, pass label= when reading."
-        )
-
-
-def count_full_steps(batches: object) -> int:
-    """How many batches of the next pass are sure to be whole. A rank may divide its last but one."""
-    if not (isinstance(batches, Loader) and isinstance(batches.data, Dataset)):
-        return 0
-    is_varied = batches.settings.max_tokens or batches.settings.bucket
-    return 0 if is_varied or batches._is_within_epoch() else len(batches) - 2
-
-
 def are_alike_on_ranks(batches: object, rank_group: RankGroup) -> bool:
     """In their count and size. A user may give each rank a loader of its own."""
     return len(set(rank_group.share((count_steps(batches), setting_of(batches, "batch_size"))))) == 1
-
-
-def start(batches: Iterable[Any]) -> Iterator[Any]:
-    """Begin a pass. The workers of a stock `DataLoader` then bear a signal as a `Loader`'s do."""
-    with workers_tied_to_parent(batches):
-        return iter(batches)
-
-
-def close(iterator: Iterator[Any], batches: object) -> None:
-    """Stop the threads of an unfinished pass. A user's own iterator is theirs to go on with."""
-    if iterator is not batches and hasattr(iterator, "close"):
-        iterator.close()
 
 
 def no_batches(batches: object, what: str) -> ValueError:
@@ -324,22 +165,3 @@ def _gives_all_rows(batches: object) -> bool:
     is_prepared = isinstance(batches, torch_data.DataLoader) and unprepared(batches) is not batches
     whole = (torch_data.RandomSampler, torch_data.SequentialSampler)
     return isinstance(row_sampler(batches), whole) and not is_prepared
-
-
-def _is_sample(item: object) -> bool:
-    """A batch has a label for each row, so `(x, one number)` is a sample."""
-    if not (isinstance(item, tuple | list) and len(item) == 2):
-        return False
-    return isinstance(item[1], int | float) or getattr(item[1], "ndim", None) == 0
-
-
-def _shared_schema(parts: Sequence[Any]) -> Schema | None:
-    """None unless all parts encode alike, and no code of the user's changes what they give."""
-    first = schema_of(parts[0]) if parts else None
-    for part in parts:
-        source, schema = source_of(part), schema_of(part)
-        if not (first and schema) or first.difference(schema) or first.task != schema.task:
-            return None
-        if isinstance(source, Dataset | Stream) and source.recipe.transforms != Transforms():
-            return None
-    return first

@@ -9,13 +9,16 @@ from typing import Any
 import torch
 
 from rowfeed.compat import COMPAT_ADVICE
+from rowfeed.data.dataset import Dataset
 from rowfeed.errors import quoted
 from rowfeed.loader.loader import Loader
 from rowfeed.loader.stock import loader_within
-from rowfeed.train.loop.batches import close, count_full_steps, no_batches, source_of, start
+from rowfeed.train.loop.batches import no_batches
+from rowfeed.train.loop.given import source_of
 from rowfeed.train.loop.randomness import random_state, set_random_state
 from rowfeed.train.loop.stock_loaders import (
     SampledBatches,
+    close,
     count_passes,
     count_steps,
     first_epochs,
@@ -23,6 +26,7 @@ from rowfeed.train.loop.stock_loaders import (
     name_epoch,
     restore_loader,
     resumable,
+    start,
 )
 
 _FINGERPRINT = "data fingerprint"
@@ -142,7 +146,7 @@ class Epochs:
     def _open(self) -> Iterator[Any]:
         batches: Iterable[Any] = self._batches
         name_epoch(batches, self._first_epochs, self._pass)
-        self._full_steps = count_full_steps(batches)
+        self._full_steps = _count_full_steps(batches)
         if self._stateful:
             return start(batches)
         now = random_state(self._device)
@@ -155,3 +159,11 @@ class Epochs:
         deque(islice(iterator, self._taken), maxlen=0)
         set_random_state(now, self._device)
         return iterator
+
+
+def _count_full_steps(batches: object) -> int:
+    """How many batches of the next pass are sure to be whole. A rank may divide its last but one."""
+    if not (isinstance(batches, Loader) and isinstance(batches.data, Dataset)):
+        return 0
+    is_varied = batches.settings.max_tokens or batches.settings.bucket
+    return 0 if is_varied or batches._is_within_epoch() else len(batches) - 2

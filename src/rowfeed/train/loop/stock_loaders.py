@@ -1,6 +1,6 @@
 """A user's `DataLoader`: its parts, and the state between passes that a resume must bring back."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -30,9 +30,9 @@ class SampledBatches:
         self._done = 0
         seed = derive(torch.initial_seed(), self.state_dict()["epoch"], find_ranks().rank)
         # Starting draws a seed for the workers. Within an epoch, that would shift a resumed run's draws.
-        with torch.random.fork_rng(devices=[]), workers_tied_to_parent(self._batches):
+        with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
-            batches = iter(self._batches)
+            batches = start(self._batches)
         return self._counted(batches)
 
     def set_epoch(self, epoch: int) -> None:
@@ -51,6 +51,18 @@ class SampledBatches:
         while (batch := next(batches, end)) is not end:
             self._done += 1
             yield batch
+
+
+def start(batches: Iterable[Any]) -> Iterator[Any]:
+    """Begin a pass. The workers of a stock `DataLoader` then bear a signal as a `Loader`'s do."""
+    with workers_tied_to_parent(batches):
+        return iter(batches)
+
+
+def close(iterator: Iterator[Any], batches: object) -> None:
+    """Stop the threads of an unfinished pass. A user's own iterator is theirs to go on with."""
+    if iterator is not batches and hasattr(iterator, "close"):
+        iterator.close()
 
 
 def count_steps(batches: Any) -> int | None:
@@ -187,8 +199,7 @@ def restore_loader(batches: object, states: Sequence[torch.Tensor], *, has_run: 
     persists = isinstance(batches, DataLoader) and batches.persistent_workers
     if has_run and persists and not isinstance(getattr(batches, "dataset", None), IterableDataset):
         # Only the pass that starts the workers draws a seed for them, which would shift all later draws.
-        with workers_tied_to_parent(batches):
-            iter(batches)  # type: ignore[call-overload]
+        start(batches)  # type: ignore[arg-type]
     for generator, state in zip(_generators(batches), states, strict=False):
         generator.set_state(state)
 

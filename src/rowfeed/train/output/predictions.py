@@ -20,7 +20,7 @@ from rowfeed.errors import listed, quoted, warn
 from rowfeed.schema.schema import Schema
 from rowfeed.table.queries import read_records
 from rowfeed.table.sampled import Tally
-from rowfeed.train.loop.batches import future_of
+from rowfeed.train.loop.given import future_of
 from rowfeed.train.objective.meaning import Meaning
 from rowfeed.train.provenance import Provenance
 from rowfeed.train.step.transcripts import Transcripts

@@ -12,7 +12,7 @@ from rowfeed.data.wrappers import innermost, wrapped_by
 from rowfeed.errors import warn
 from rowfeed.loader.loader import Loader
 from rowfeed.loader.ranks import find_ranks
-from rowfeed.train.loop.batches import holds_samples
+from rowfeed.train.loop.given import holds_samples
 from rowfeed.train.loop.ranks import RankGroup
 from rowfeed.train.loop.stock_loaders import changed_loader, count_steps, has_own_loop, unprepared
 from rowfeed.train.loop.stock_rows import Draw, wanted

@@ -15,12 +15,8 @@ from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
 from rowfeed.loader.delivery.counting import count_rows
 from rowfeed.loader.loader import Loader
-from rowfeed.train.loop.batches import (
-    check_loader,
-    evaluation_batch_size,
-    evaluation_batches,
-    holds_samples,
-)
+from rowfeed.train.loop.batches import check_loader, evaluation_batch_size, evaluation_batches
+from rowfeed.train.loop.given import holds_samples
 from rowfeed.train.loop.ranks import RankGroup
 from rowfeed.train.output.output_checks import OutputCount, inputs_of
 from rowfeed.train.step.calling import Forward, with_row_axis

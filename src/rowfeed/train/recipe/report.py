@@ -9,7 +9,7 @@ from rowfeed.loader.delivery.counting import count_rows
 from rowfeed.schema.schema import Schema
 from rowfeed.train.changed.sampling import is_pair, rows_to_sample, sampled
 from rowfeed.train.evaluate import evaluate
-from rowfeed.train.loop.batches import is_used_up
+from rowfeed.train.loop.given import is_used_up
 from rowfeed.train.metrics.history import History
 from rowfeed.train.metrics.progress import figure_text
 from rowfeed.train.networks import Ensemble

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from rowfeed.data.dataset import Dataset
 from rowfeed.schema.schema import Schema
-from rowfeed.train.loop.batches import schema_of, source_of
+from rowfeed.train.loop.given import schema_of, source_of
 from rowfeed.train.recipe.survey import Survey
 
 _EPOCHS = 10

@@ -10,7 +10,7 @@ from torch import Tensor
 from rowfeed.data.stream import Stream
 from rowfeed.train.architectures.ensemble import first_codes
 from rowfeed.train.changed.sampling import is_pair, rows_to_sample, sampled
-from rowfeed.train.loop.batches import rows_of
+from rowfeed.train.loop.given import rows_of
 from rowfeed.train.step.devices import moved
 
 _KEPT_ROWS = 1 << 16

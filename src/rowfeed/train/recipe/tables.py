@@ -11,7 +11,7 @@ from rowfeed.train.architectures.ensemble import with_codes
 from rowfeed.train.architectures.numbers import BinnedNumbers, Calendar
 from rowfeed.train.changed.sampling import changes_batches
 from rowfeed.train.default.sizing import embedding_size
-from rowfeed.train.loop.batches import schema_of
+from rowfeed.train.loop.given import schema_of
 from rowfeed.train.networks import MLP, Ensemble
 from rowfeed.train.provenance import provenance_of, remember
 from rowfeed.train.recipe.familiarity import familiarity

@@ -23,15 +23,15 @@ from rowfeed.schema.naming import as_list
 from rowfeed.train.callbacks import Callback, EarlyStopping
 from rowfeed.train.default.choosing import default
 from rowfeed.train.fit import fit
-from rowfeed.train.loop.batches import (
+from rowfeed.train.loop.batches import with_long_rows_cut
+from rowfeed.train.loop.given import (
     future_of,
     holds_samples,
     is_shuffled_by_default,
     is_used_up,
-    max_tokens_of,
     rows_of,
     schema_of,
-    with_long_rows_cut,
+    setting_of,
 )
 from rowfeed.train.loop.ranks import RankGroup
 from rowfeed.train.loop.run_state import first_rate
@@ -201,7 +201,7 @@ def _sizes(train: Any, batches: Any, val: Any) -> str:
         rows = count_steps(source) if holds_samples(source) and not isinstance(source, Stream) else None
         return "a stream" if rows is None else counted(rows, noun)
 
-    tokens, rows = max_tokens_of(batches), getattr(batches, "batch_size", None)
+    tokens, rows = setting_of(batches, "max_tokens"), getattr(batches, "batch_size", None)
     batch = f" in batches of {counted(tokens, 'token') if tokens else f'{rows:,}'}" if tokens or rows else ""
     validating = "without validation" if val is None else f"validating on {size(val)}"
     return f"Training on {size(train)}{batch}, {validating}."

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from rowfeed.data.stock.model_arguments import refuse_preferences
 from rowfeed.train.architectures.ensemble import Ensemble
 from rowfeed.train.changed.sampling import changes_batches
-from rowfeed.train.loop.batches import schema_of
+from rowfeed.train.loop.given import schema_of
 from rowfeed.train.objective.objective import Objective
 from rowfeed.train.objective.outcome import Outcome
 from rowfeed.train.step.calling import Forward, described
