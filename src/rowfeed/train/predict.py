@@ -26,23 +26,17 @@ from rowfeed.loader.loader import Loader
 from rowfeed.loader.stock import loader_within
 from rowfeed.schema.schema import Schema
 from rowfeed.train.loop.batches import evaluation_batch_size
-from rowfeed.train.loop.given import schema_of, source_of
+from rowfeed.train.loop.given import future_of, schema_of, source_of
 from rowfeed.train.loop.ranks import rank_group_for
 from rowfeed.train.loop.stock_loaders import over_rows
 from rowfeed.train.objective.meaning import Meaning
 from rowfeed.train.output.blank_lines import with_blank_lines_named
+from rowfeed.train.output.decoding import Columns, OutputDecoder
 from rowfeed.train.output.forecasts import forecast_tables
 from rowfeed.train.output.masks import MaskDecoder, gives_masks, places_for_masks
 from rowfeed.train.output.output_checks import OutputCount, of_one_shape
 from rowfeed.train.output.prediction_files import check_destination, write_tables
-from rowfeed.train.output.predictions import (
-    Columns,
-    OutputDecoder,
-    StreamInputs,
-    input_rows,
-    is_records,
-    tables,
-)
+from rowfeed.train.output.predictions import StreamInputs, input_rows, is_records, tables
 from rowfeed.train.output.row_order import check_same_rows, in_row_order
 from rowfeed.train.output.running import Runner, SharedRefusals
 from rowfeed.train.provenance import (
@@ -111,7 +105,9 @@ def predict(
     target = (known.schema and known.schema.target) or (schema and schema.target)
     meaning = Meaning(model, known.task or (target.task if target else None), (), outputs, class_axis)
     masks = MaskDecoder(meaning, known, schema, probabilities) if gives_masks(known, schema) else None
-    decoder = masks or OutputDecoder(meaning, known, schema, probabilities, transcripts)
+    decoder = masks or OutputDecoder(
+        meaning, probabilities, target, future_of(schema or known.schema), transcripts
+    )
     keep = [keep] if isinstance(keep, str) else list(keep)
     if keep and out is None:
         raise ValueError("keep= copies columns into a file. Pass out= too.")

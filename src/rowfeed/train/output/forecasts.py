@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import torch
 from torch import Tensor
 
 from rowfeed.data.windows.dataset import WindowDataset
 from rowfeed.schema.ops.typed import MICROSECONDS_A_DAY, arrow_indices
 from rowfeed.table.queries import read_records
-from rowfeed.train.output.predictions import ROWS_AT_ONCE, Columns, OutputDecoder
+from rowfeed.train.output.decoding import Columns, OutputDecoder
+from rowfeed.train.output.predictions import ROWS_AT_ONCE, in_runs
 
 
 def forecast_tables(
@@ -24,7 +24,7 @@ def forecast_tables(
     """
     options, done, are_days = windows.source.options, 0, _are_days(windows)
     future, size = options.future, max(1, ROWS_AT_ONCE // options.future)
-    for output in (part for piece in pieces for part in torch.split(piece, size)):
+    for output in in_runs(pieces, size):
         own, done = slice(done, done + len(output)), done + len(output)
         if done > len(windows):
             break

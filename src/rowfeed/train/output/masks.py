@@ -23,8 +23,8 @@ from rowfeed.schema.features.media.picture_files import opened, turn_of
 from rowfeed.schema.schema import Schema
 from rowfeed.train.objective.meaning import Meaning
 from rowfeed.train.objective.pixels import likeliest, pixel_scores
+from rowfeed.train.output.decoding import Columns, OutputDecoder
 from rowfeed.train.output.prediction_files import SUFFIXES
-from rowfeed.train.output.predictions import Columns, OutputDecoder
 from rowfeed.train.provenance import Provenance
 
 TABLE_NAME = "predictions.csv"
@@ -55,7 +55,7 @@ class MaskDecoder(OutputDecoder):
     def __init__(
         self, meaning: Meaning, known: Provenance, schema: Schema | None, probabilities: bool
     ) -> None:
-        super().__init__(meaning, known, schema, probabilities)
+        super().__init__(meaning, probabilities)
         mask = (known.schema and known.schema.mask) or (schema and schema.mask)
         image = (schema and schema.image) or (known.schema and known.schema.image)
         self._size = image.size if image else None

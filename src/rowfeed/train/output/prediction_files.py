@@ -19,7 +19,7 @@ from rowfeed.formats.media.kinds import kind_of_file
 from rowfeed.storage.atomic import replacing
 from rowfeed.storage.files import expanded
 from rowfeed.storage.remote.urls import is_url
-from rowfeed.train.output.predictions import Columns
+from rowfeed.train.output.decoding import Columns
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 SUFFIXES = (*_SEPARATORS, ".parquet")
