@@ -14,6 +14,7 @@ from rowfeed.train.objective.objective import Objective
 from rowfeed.train.objective.outcome import Outcome
 from rowfeed.train.step.calling import Forward, described
 from rowfeed.train.step.devices import may_reuse_memory, moved
+from rowfeed.train.step.members import by_member
 from rowfeed.train.step.named_labels import NamedLabels
 from rowfeed.train.step.own_step import OwnStep, UserStep
 from rowfeed.train.step.transcripts import Transcripts
@@ -66,7 +67,7 @@ class Step:
             )
         w = moved(batch[2], device, reused) if len(batch) == 3 else None
         if model.training and isinstance(model, Ensemble):
-            return self._by_member(model, x, y, w)
+            return by_member(model, self.objective, self.half, x, y, w)
         if self.half is None:
             output = self._forward(model, x)
             if output.ndim == 3 and output.dtype in _HALVES and not y.is_floating_point():
@@ -76,21 +77,6 @@ class Step:
                 output = self._forward(model, x)
             output = output.float()
         return self.objective(output, y, w, batch[1] if isinstance(batch[1], Tensor) else y)
-
-    def _by_member(self, model: Ensemble, x: Any, y: Tensor, w: Tensor | None) -> Outcome:
-        """Each member answers for itself. By the loss of their mean they would be one wider network."""
-        with torch.autocast(self.device.type, self.half, enabled=self.half is not None):
-            outputs = model.each_member(model.usual_form(x))
-        members, rows = outputs.shape[:2]
-        if self.objective.loss.function is None and outputs.requires_grad:
-            # As if each label had the deviation 1. Adam stalls on the gradients of amounts like 1e10 or 1e-6.
-            scale = model.outputs.scale
-            outputs.register_hook(lambda gradient: gradient / scale / scale)  # type: ignore[no-untyped-call]
-        y, w = torch.cat([y] * members), None if w is None else torch.cat([w] * members)
-        outcome = self.objective(outputs.flatten(0, 1), y, w, y)
-        assert outcome.output is not None and outcome.y is not None
-        mean = torch.unflatten(outcome.output.detach(), 0, (members, rows)).mean(0)
-        return outcome._replace(rows=rows, mass=outcome.mass / members, output=mean, y=outcome.y[:rows])
 
     def _transcribed(self, transcripts: Transcripts, model: nn.Module, batch: Mapping[str, Any]) -> Outcome:
         if self.objective.loss.function is not None:
