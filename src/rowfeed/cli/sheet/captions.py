@@ -11,18 +11,18 @@ from rowfeed.schema.features.feature import IGNORED
 from rowfeed.schema.features.target import Target
 from rowfeed.schema.features.text import Text
 from rowfeed.schema.schema import Schema
+from rowfeed.train.step.transcripts import spelled
 
 _LINE_LENGTH, _LINES_A_TEXT = 28, 2
-_FIRST_KNOWN_ID = 2  # after padding and the unknown token
 
 
 def caption(schema: Schema, x: Mapping[str, Any], y: Tensor | None, row: int) -> list[str]:
     """Its lines."""
     texts = [_label(schema.target, y[row])] if schema.target and y is not None else []
     texts += [_words(text, x, row) for text in schema.texts]
-    spelled = (printable(" ".join(text.split())) for text in texts)
+    shown = (printable(" ".join(text.split())) for text in texts)
     options: dict[str, Any] = {"width": _LINE_LENGTH, "max_lines": _LINES_A_TEXT, "placeholder": "…"}
-    return [line for text in spelled for line in textwrap.wrap(text, **options)]
+    return [line for text in shown for line in textwrap.wrap(text, **options)]
 
 
 def _label(target: Target, y: Tensor) -> str:
@@ -42,7 +42,6 @@ def _words(text: Text, x: Mapping[str, Any], row: int) -> str:
         ids = x[f"{text.prefix}input_ids"][row][x[text.mask_key][row].bool()].tolist()
     else:
         ids = [one for one in x["labels"][row].tolist() if one != IGNORED]
-    if not text.is_native:
-        return str(text.backend().decode(ids, skip_special_tokens=True))
-    known = dict(enumerate(text.tokens, _FIRST_KNOWN_ID)) | {_FIRST_KNOWN_ID - 1: "�"}
-    return ("" if text.tokenizer == "char" else " ").join(known[one] for one in ids if one in known)
+    if text.is_native:  # whose last id only parts a pair, or ends a target
+        ids = [one for one in ids if one != Text.special_ids + len(text.tokens)]
+    return spelled(text, ids)

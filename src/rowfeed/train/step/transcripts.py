@@ -28,6 +28,22 @@ def transcript_of(schema: Schema | None) -> TextTarget | None:
     return schema.feature(TextTarget) if schema and is_heard else None
 
 
+def spelled(text: Text, ids: list[int]) -> str:
+    """The text that these ids of its tokenizer stand for."""
+    if text.is_native:
+        first, known = Text.special_ids, text.tokens
+        tokens = (known[at - first] if first <= at < first + len(known) else _UNKNOWN for at in ids)
+        return (" " if text.tokenizer == "word" else "").join(tokens)
+    if text.tokenizer == "huggingface":
+        return str(text.backend().decode(ids, skip_special_tokens=True))
+    if not hasattr(text.function, "decode"):
+        raise ValueError(
+            "To write text, predict needs the tokenizer's decode(), and this schema holds no such "
+            "tokenizer. Call the model on each batch, and decode its logits yourself."
+        )
+    return str(text.function.decode(ids, group_tokens=False))  # type: ignore[union-attr]
+
+
 class Transcripts:
     """The loss and the text for one model's logits, `[B, frames, tokens]`. The padding's id is the blank."""
 
@@ -78,22 +94,7 @@ class Transcripts:
         return best.masked_fill(~(begins & is_real), IGNORED)
 
     def texts(self, ids: Tensor) -> list[str]:
-        return [self._spelled(row[row != IGNORED].tolist()) for row in ids]
-
-    def _spelled(self, ids: list[int]) -> str:
-        text = self.text
-        if text.is_native:
-            first, known = text.special_ids, text.tokens
-            tokens = (known[at - first] if first <= at < first + len(known) else _UNKNOWN for at in ids)
-            return (" " if text.tokenizer == "word" else "").join(tokens)
-        if text.tokenizer == "huggingface":
-            return str(text.backend().decode(ids))
-        if not hasattr(text.function, "decode"):
-            raise ValueError(
-                "To write text, predict needs the tokenizer's decode(), and this schema holds no such "
-                "tokenizer. Call the model on each batch, and decode its logits yourself."
-            )
-        return str(text.function.decode(ids, group_tokens=False))  # type: ignore[union-attr]
+        return [spelled(self.text, row[row != IGNORED].tolist()) for row in ids]
 
     def _frames(self, logits: Tensor, x: Any) -> Tensor:
         """Of each row, those that are not of padding."""
