@@ -105,15 +105,17 @@ def _real(sample: dict[str, Any], key: str, mask: Tensor, feature: Feature) -> A
     return sample[key] != IGNORED if isinstance(feature, Text) and key == "labels" else mask.bool()
 
 
-def _padded_tokens(rows: list[Tensor], padding: Padding) -> Tensor:
+def _padded_rows(rows: list[Tensor], padding: Padding) -> Tensor:
+    if rows[0].ndim > 1 and len({row.shape[-1] for row in rows}) > 1:
+        return _padded_channels(rows)
     batch = pad_sequence(rows, batch_first=True, padding_value=padding.pad_id, padding_side=padding.side)
     if lacking := padding.width(batch.shape[1]) - batch.shape[1]:
         return pad(batch, (lacking, 0) if padding.side == "left" else (0, lacking), value=padding.pad_id)
     return batch
 
 
-def _padded_sound(rows: list[Tensor]) -> Tensor:
-    """Time is the last axis, after any channels."""
+def _padded_channels(rows: list[Tensor]) -> Tensor:
+    """For rows that differ in their last axis, as clips with channels do."""
     longest = max(row.shape[-1] for row in rows)
     batch = rows[0].new_zeros(len(rows), *rows[0].shape[:-1], longest)
     for place, row in zip(batch, rows, strict=True):
@@ -125,12 +127,7 @@ def _collate_padded(samples: Any) -> Any:
     batch, paddings = {}, samples[0].paddings
     for key in samples[0]:
         values = [sample[key] for sample in samples]
-        if key not in paddings:
-            batch[key] = default_collate(values)
-        else:
-            batch[key] = (
-                _padded_sound(values) if key == "input_values" else _padded_tokens(values, paddings[key])
-            )
+        batch[key] = _padded_rows(values, paddings[key]) if key in paddings else default_collate(values)
     return batch
 
 
