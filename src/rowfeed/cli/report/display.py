@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from rowfeed.cli.report.bars import CLASSES_SHOWN, bar_chart, plain_table
 from rowfeed.cli.report.chat_display import print_chat
 from rowfeed.cli.report.media_display import container_line, media_lines
 from rowfeed.errors import counted, listed, place, printable, quoted
@@ -16,7 +17,7 @@ from rowfeed.errors import counted, listed, place, printable, quoted
 Section = dict[str, Any]
 
 _BLOCKS = " ▁▂▃▄▅▆▇█"
-_COLUMNS_SHOWN, _CLASSES_SHOWN, _BAR_WIDTH = 60, 20, 24
+_COLUMNS_SHOWN = 60
 _ROLE_STYLES = {"label": "bold green", "left out": "yellow"}
 _WITHOUT_LABELS = ("chat", "tokens")
 _OF_MEDIA, _MEDIA_ROLES = ("images", "audio"), {"image", "audio"}
@@ -60,7 +61,7 @@ def _columns(report: Section) -> Iterator[Any]:
         yield "Columns: " + ", ".join(f"{quoted(one['name'])} as {one['role']}" for one in columns)
         return
     kept = set(sorted(range(len(columns)), key=lambda k: columns[k]["role"] == "numeric")[:_COLUMNS_SHOWN])
-    table = _table(
+    table = plain_table(
         Column("column", max_width=28, overflow="fold"),
         Column("role", no_wrap=True),
         Column("gaps", justify="right", no_wrap=True),
@@ -191,25 +192,16 @@ def _label(report: Section) -> Iterator[Any]:
 
 
 def _class_counts(classes: list[Section], total: int) -> Iterator[Any]:
-    if len(classes) > _CLASSES_SHOWN:
+    if len(classes) > CLASSES_SHOWN:
         classes = sorted(classes, key=lambda entry: -entry["rows"])
-    yield _bars("class", [(str(entry["label"]), entry["rows"]) for entry in classes[:_CLASSES_SHOWN]], total)
-    if rest := classes[_CLASSES_SHOWN:]:
+    yield _bars("class", [(str(entry["label"]), entry["rows"]) for entry in classes[:CLASSES_SHOWN]], total)
+    if rest := classes[CLASSES_SHOWN:]:
         yield f"and {len(rest):,} more, the rarest with {counted(rest[-1]['rows'], 'row')}."
 
 
 def _bars(title: str, counts: list[tuple[str, int]], total: int) -> Table:
-    most = max(rows for _, rows in counts)
-    table = _table(
-        Column(title, max_width=28, overflow="fold"),
-        Column("rows", justify="right"),
-        Column("share", justify="right"),
-        Column(style="cyan"),
-    )
-    for name, rows in counts:
-        bar = "▇" * math.ceil(_BAR_WIDTH * rows / most)
-        table.add_row(printable(name), f"{rows:,}", f"{rows / total:.1%}", bar)
-    return table
+    bars = [(name, rows, [f"{rows:,}", f"{rows / total:.1%}"]) for name, rows in counts]
+    return bar_chart([title, "rows", "share"], bars)
 
 
 def _bad_rows(report: Section) -> Iterator[Any]:
@@ -244,10 +236,6 @@ def _notes(report: Section) -> Iterator[Any]:
     if notes:
         yield Text("Notes", "bold yellow")
         yield _bulleted([note if re.match(r"\w+=", note) else note[:1].upper() + note[1:] for note in notes])
-
-
-def _table(*columns: Column, expand: bool = False) -> Table:
-    return Table(*columns, box=None, pad_edge=False, header_style="dim", expand=expand)
 
 
 def _bulleted(points: list[str]) -> Table:

@@ -1,17 +1,14 @@
 """The part of a report that is about pictures, masks and clips."""
 
-import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from rich.table import Column, Table
 from rich.text import Text
 
-from rowfeed.errors import counted, printable, quoted
+from rowfeed.cli.report.bars import CLASSES_SHOWN, bar_chart
+from rowfeed.errors import counted, quoted
 
 Section = dict[str, Any]
-
-_CLASSES_SHOWN, _BAR_WIDTH = 20, 24
 
 
 def container_line(container: Section) -> str:
@@ -54,14 +51,9 @@ def _counts(counts: dict[str, int], worded: Callable[[str], str]) -> str:
 
 
 def _class_shares(classes: list[Section]) -> Iterator[Any]:
-    if len(classes) > _CLASSES_SHOWN:
+    if len(classes) > CLASSES_SHOWN:
         classes = sorted(classes, key=lambda entry: -entry["share"])
-    columns = Column("class", max_width=28, overflow="fold"), Column("pixels", justify="right")
-    table = Table(*columns, Column(style="cyan"), box=None, pad_edge=False, header_style="dim")
-    most = max((entry["share"] for entry in classes), default=0) or 1
-    for entry in classes[:_CLASSES_SHOWN]:
-        bar = "▇" * math.ceil(_BAR_WIDTH * entry["share"] / most)
-        table.add_row(printable(str(entry["label"])), f"{entry['share']:.1%}", bar)
-    yield table
-    if rest := classes[_CLASSES_SHOWN:]:
+    bars = [(str(one["label"]), one["share"], [f"{one['share']:.1%}"]) for one in classes[:CLASSES_SHOWN]]
+    yield bar_chart(["class", "pixels"], bars)
+    if rest := classes[CLASSES_SHOWN:]:
         yield f"and {len(rest):,} more, with {sum(entry['share'] for entry in rest):.1%} together."
