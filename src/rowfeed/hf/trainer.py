@@ -234,9 +234,8 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         outputs = model(**inputs)
         logits, smoothing = logits_of(outputs), self.args.label_smoothing_factor
         scores, following = logits.float().flatten(0, -2), following.flatten().to(logits.device)
-        loss = cross_entropy(scores, following, reduction="sum", label_smoothing=smoothing) / count.clamp_min(
-            1
-        )
+        total = cross_entropy(scores, following, reduction="sum", label_smoothing=smoothing)
+        loss = total / count.clamp_min(1)
         if (balance := getattr(outputs, "aux_loss", None)) is not None:  # of a mixture of experts
             loss = loss + getattr(self.model.config, "router_aux_loss_coef", 0) * balance.mean()
         return loss, outputs if isinstance(outputs, Mapping) else {"logits": logits}

@@ -3,6 +3,7 @@
 import csv
 import math
 import os
+import re
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -29,19 +30,8 @@ __all__ = [
 Logs: TypeAlias = dict[str, float]
 Mode: TypeAlias = Literal["auto", "min", "max"]
 
-_BETTER_HIGH: tuple[str, ...] = (
-    "acc",
-    "auc",
-    "auroc",
-    "f1",
-    "precision",
-    "recall",
-    "r2",
-    "specificity",
-    "per_second",
-)
-_BETTER_HIGH += ("iou", "dice", "jaccard")
-_BETTER_LOW = ("loss", "error", "mse", "mae")
+_BETTER_HIGH = re.compile("acc|auc|auroc|f1|precision|recall|r2|specificity|per_second|iou|dice|jaccard")
+_BETTER_LOW = re.compile("loss|error|mse|mae")
 
 
 class Callback:
@@ -85,9 +75,9 @@ class _Watcher(Callback):
 
     def __init__(self, monitor: str, mode: Mode, min_delta: float) -> None:
         if mode == "auto":
-            if not any(word in monitor for word in _BETTER_LOW + _BETTER_HIGH):
+            if not (_BETTER_LOW.search(monitor) or _BETTER_HIGH.search(monitor)):
                 raise ValueError(f'Is {quoted(monitor)} better low or high? Pass mode="min" or mode="max".')
-            mode = "min" if any(word in monitor for word in _BETTER_LOW) else "max"
+            mode = "min" if _BETTER_LOW.search(monitor) else "max"
         self.monitor, self.min_delta = monitor, abs(min_delta)
         self._sign = 1 if mode == "min" else -1
         self.best, self.wait = self._sign * math.inf, 0

@@ -18,11 +18,8 @@ _TALLEST = 2 * _WIDTH
 def sheet_of(batch: Any, schema: Schema) -> Figure:
     x, y = batch[:2] if isinstance(batch, tuple) else (batch, None)
     x = x if isinstance(x, Mapping) else {"pixel_values": x}
-    image, audio, count = (
-        schema.image,
-        schema.audio,
-        len(x["pixel_values" if schema.image else "input_values"]),
-    )
+    image, audio = schema.image, schema.audio
+    count = len(x["pixel_values" if image else "input_values"])
     captions = [caption(schema, x, y, row) for row in range(count)]
     colours = MaskColours(y.numpy(), schema.mask) if schema.mask and y is not None else None
     legend = colours.legend() if colours else []

@@ -46,9 +46,9 @@ class MaskColours:
         shown = sorted(np.argsort(np.negative(pixels), kind="stable")[:_CLASSES_IN_LEGEND])
         names = {at: printable(str(self._classes[at]))[:_NAME_LENGTH] for at in shown if pixels[at]}
         patches = [Patch(color=self._colours[at], label=name) for at, name in names.items()]
-        return patches + [Patch(facecolor="white", edgecolor="black", hatch="////", label="ignored")] * bool(
-            ignored
-        )
+        if ignored:
+            patches.append(Patch(facecolor="white", edgecolor="black", hatch="////", label="ignored"))
+        return patches
 
 
 def as_picture(pixels: NDArray[Any], recipe: Image) -> NDArray[Any]:

@@ -66,7 +66,7 @@ class MLP(Network):
         self.layers = dense_layers(width, hidden, dropout, outputs)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickle from before there were several texts, or sequences, has no lists of them."""
+        """A pickle of release 0.1 lacks these lists."""
         super().__setstate__(state)  # type: ignore[no-untyped-call]
         for name in {"texts", "sequences"} - self._modules.keys():
             self.add_module(name, nn.ModuleList())

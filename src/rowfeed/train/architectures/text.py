@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-_FIRST_KNOWN_ID = 2  # after padding and the unknown token
+from rowfeed.schema.features.text import Text
 
 
 class TextBag(nn.Module):
@@ -54,5 +54,5 @@ def _shared(ids: Tensor, ours: Tensor, theirs: Tensor) -> Tensor:
     """`[B, 1]`: the share of our tokens that they have too."""
     others = ids.masked_fill(theirs == 0, -1).sort(1).values
     places = torch.searchsorted(others, ids.contiguous()).clamp_max(ids.shape[1] - 1)
-    found = (others.gather(1, places) == ids) & (ids >= _FIRST_KNOWN_ID)
+    found = (others.gather(1, places) == ids) & (ids >= Text.special_ids)
     return (found * ours).sum(1, keepdim=True) / ours.sum(1, keepdim=True).clamp_min(1)

@@ -25,7 +25,7 @@ from rowfeed.train.changed.sampling import Sample, changes_batches, check_not_ra
 from rowfeed.train.default.audio import for_audio, for_transcripts
 from rowfeed.train.default.masks import for_masks
 from rowfeed.train.default.pictures import for_picture
-from rowfeed.train.default.sizing import set_outputs, set_scaling, vocabulary
+from rowfeed.train.default.sizing import scale_by_sample, set_outputs, set_scaling, vocabulary
 from rowfeed.train.default.tables import for_table, has_named_texts, mlp, rescale_table
 from rowfeed.train.default.windows import for_changed_windows, for_windows
 from rowfeed.train.loop.given import holds_samples, schema_of, source_of
@@ -175,7 +175,7 @@ def _for_inputs(inputs: Inputs, schema: Schema, data: object, head: dict[str, An
         model = mlp(columns.shape[1], inputs.counts, words, data, head, inputs.names)
     else:
         return None
-    set_scaling(model.inputs, *(part.tolist() for part in moments(columns)))
+    scale_by_sample(model.inputs, columns)
     return model
 
 

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from rowfeed.data.dataset import Dataset
 from rowfeed.schema.features.text import Text
+from rowfeed.train.changed.inputs import moments
 from rowfeed.train.networks import MLP, Affine, Forecaster, Network
 
 HIDDEN = (128, 128)
@@ -44,6 +45,10 @@ def set_scaling(inputs: Affine, means: Sequence[float], deviations: Sequence[flo
     scale = 1 / torch.where(deviation > 0, deviation, 1)
     inputs.scale[: len(scale)] = scale
     inputs.shift[: len(scale)] = -mean * scale
+
+
+def scale_by_sample(inputs: Affine, columns: Tensor) -> None:
+    set_scaling(inputs, *(part.tolist() for part in moments(columns)))
 
 
 def set_outputs(model: Network, mean: Tensor, deviation: Tensor) -> None:

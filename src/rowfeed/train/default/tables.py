@@ -10,13 +10,13 @@ from torch import Tensor, nn
 from rowfeed.schema.features.sequence import SequenceFeature
 from rowfeed.schema.features.text_pair import TextPair
 from rowfeed.schema.schema import Schema
-from rowfeed.train.changed.inputs import moments
 from rowfeed.train.default.media import media_arguments
 from rowfeed.train.default.sizing import (
     DROPOUT,
     HIDDEN,
     bag_size,
     embedding_size,
+    scale_by_sample,
     set_scaling,
     set_trust,
     vocabulary,
@@ -48,14 +48,11 @@ def has_named_texts(schema: Schema) -> bool:
 
 def rescale_table(model: MLP, schema: Schema, batches: Sequence[Mapping[str, Tensor]]) -> None:
     """By what these `x` hold, in place of the schema's statistics."""
-
-    def scale(inputs: Any, parts: list[Tensor]) -> None:
-        set_scaling(inputs, *(part.tolist() for part in moments(torch.cat(parts).cpu())))
-
     if schema.tabular.float_width:
-        scale(model.inputs, [x["numeric"] for x in batches])
+        scale_by_sample(model.inputs, torch.cat([x["numeric"] for x in batches]).cpu())
     for sequence, summary in _of_numbers(model, schema):
-        scale(summary.inputs, [x[sequence.name][x[sequence.mask_key].bool()][:, None] for x in batches])
+        items = torch.cat([x[sequence.name][x[sequence.mask_key].bool()] for x in batches])
+        scale_by_sample(summary.inputs, items.cpu()[:, None])
 
 
 def mlp(

@@ -6,9 +6,16 @@ import torch
 
 from rowfeed.schema.features.windows import Windows
 from rowfeed.schema.schema import Schema
-from rowfeed.train.changed.inputs import moments
 from rowfeed.train.changed.sampling import Sample
-from rowfeed.train.default.sizing import DROPOUT, HIDDEN, embedding_size, set_outputs, set_scaling, set_trust
+from rowfeed.train.default.sizing import (
+    DROPOUT,
+    HIDDEN,
+    embedding_size,
+    scale_by_sample,
+    set_outputs,
+    set_scaling,
+    set_trust,
+)
 from rowfeed.train.networks import Forecaster
 
 
@@ -55,11 +62,8 @@ def for_changed_windows(schema: Schema, data: object, head: dict[str, Any], samp
     past, known = (
         torch.cat([x[name].flatten(0, 1) for x, *_ in sample.batches]) for name in ("past", "known")
     )
-    for inputs, columns in (
-        (model.inputs, past[:, : windows.history.start] if as_read else past),
-        (model.known, known),
-    ):
-        set_scaling(inputs, *(part.tolist() for part in moments(columns)))
+    scale_by_sample(model.inputs, past[:, : windows.history.start] if as_read else past)
+    scale_by_sample(model.known, known)
     if model.arguments["continues"]:
         set_outputs(model, torch.tensor(target.mean), torch.tensor(target.std))
     return model

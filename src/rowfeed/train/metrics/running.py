@@ -101,7 +101,7 @@ class RunningMetric:
         copy._devices = {}
         with warnings.catch_warnings(action="ignore"):
             copy._feed(inputs)
-            if _is_one_of_several_ranks():
+            if in_process_group() and distributed.get_world_size() > 1:
                 for full in changed(attributes_of(copy.metric), attributes_of(self.metric)):
                     path, dot, key = full.rpartition(".")
                     if not package_of(parts_of(self.metric)[path + dot]):
@@ -135,17 +135,13 @@ def flattened(name: str, result: Any) -> dict[str, float]:
     return {full: value for key, part in parts for full, value in flattened(f"{name}_{key}", part).items()}
 
 
-def _is_one_of_several_ranks() -> bool:
-    return in_process_group() and distributed.get_world_size() > 1
-
-
 @contextmanager
 def _own_random_numbers(seen: int, is_needed: bool) -> Iterator[None]:
     """A metric that draws must not change the model's dropout, and must draw alike after a resume."""
     if not is_needed:
         yield
         return
-    rank = distributed.get_rank() if _is_one_of_several_ranks() else 0
+    rank = distributed.get_rank() if in_process_group() else 0
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(int(np.random.SeedSequence([seen, rank]).generate_state(1)[0]))
         yield

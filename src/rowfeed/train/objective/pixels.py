@@ -7,6 +7,7 @@ from torch.nn import functional
 from rowfeed.errors import counted
 from rowfeed.schema.features.feature import IGNORED
 from rowfeed.schema.features.media.mask import UNLABELLED
+from rowfeed.train.objective.outcome import at_least_float32
 
 
 def pixel_scores(output: Tensor, size: tuple[int, ...] | None, classes: int) -> Tensor:
@@ -18,7 +19,7 @@ def pixel_scores(output: Tensor, size: tuple[int, ...] | None, classes: int) -> 
             f"For masks the model must give a score for each class at each pixel, as {wanted}, and its "
             f"output has the shape {list(output.shape)}."
         )
-    scores = scores.float() if scores.element_size() < 4 else scores
+    scores = at_least_float32(scores)
     return (
         scores if size in (None, scores.shape[2:]) else functional.interpolate(scores, size, mode="bilinear")
     )

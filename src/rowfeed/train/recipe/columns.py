@@ -65,7 +65,7 @@ def _rises(model: Ensemble, batches: Sequence[Any], groups: Sequence[Sequence[Co
     totals, rows = torch.zeros(1 + len(groups), dtype=torch.float64), 0
     with evaluating(model):
         for batch in batches:
-            x, y, *w = (moved(part, device, False) for part in batch)
+            x, y, *w = moved(batch, device)
             x = model.usual_form(x)
             for place, group in enumerate([(), *groups]):
                 outcome = objective(model.outputs_for(_shuffled(x, group)), y, w[0] if w else None, y)

@@ -46,7 +46,7 @@ def survey(
         for batch in batches:
             if not is_pair(batch):
                 return None
-            x, y, *w = moved(batch, torch.device("cpu"), False)
+            x, y, *w = moved(batch, torch.device("cpu"))
             given, none = usual_form(x), torch.empty(len(y), 0, dtype=torch.int64)
             numbers = given["numeric"][:, :features] if features else none
             codes = given["categorical"] if cardinalities else none

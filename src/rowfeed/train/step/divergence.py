@@ -1,12 +1,12 @@
 """Why a loss stopped being a number."""
 
-from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from rowfeed.schema.schema import Schema
+from rowfeed.train.architectures.network import named_tensors
 
 _LARGE = 1e3
 
@@ -16,9 +16,7 @@ def likely_cause(
 ) -> str:
     """A sentence or two, from the latest batch and the settings. Before any update there is no rate."""
     has_labels = isinstance(batch, tuple | list) and len(batch) > 1
-    inputs, labels = (
-        (list(_floats(batch[0])), list(_floats(batch[1:]))) if has_labels else (list(_floats(batch)), [])
-    )
+    inputs, labels = (_floats(batch[0]), _floats(batch[1:])) if has_labels else (_floats(batch), [])
     keeps_gaps = bool(schema and schema.missing == "nan")
     if keeps_gaps or not all(part.isfinite().all() for part in inputs):
         remedy = 'missing="nan" keeps gaps as NaN: read the data with missing="mean".'
@@ -44,9 +42,5 @@ def _largest(parts: list[Tensor]) -> float:
     return max((part.abs().max().item() for part in parts if part.numel()), default=0.0)
 
 
-def _floats(value: Any) -> Iterator[Tensor]:
-    if isinstance(value, Tensor) and value.is_floating_point():
-        yield value
-    elif isinstance(value, Mapping | tuple | list):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _floats(item)
+def _floats(value: Any) -> list[Tensor]:
+    return [tensor for tensor in named_tensors(value).values() if tensor.is_floating_point()]
