@@ -76,3 +76,15 @@ def test_a_training_loader_in_a_stock_wrapper_is_scored_whole_and_in_order(optio
     assert rf.evaluate(model, wrapped) == rf.evaluate(model, plain)
     history = rf.fit(model, data, wrapped, verbose=0)
     assert history["val_loss"] == [rf.evaluate(model, plain)["loss"]]
+
+
+@pytest.mark.parametrize("dtype", [torch.uint16, torch.uint32, torch.uint64])
+def test_unsigned_labels_are_class_numbers(dtype):
+    def results(labels):
+        data, model, tokens = TensorDataset(x, labels), network(3), labels.view(10, 10)
+        fitted = rf.fit(model, data, data, metrics=["f1"], verbose=0)
+        of_tokens = rf.evaluate(language, [{"input": y.view(10, 10), "labels": tokens}])
+        return fitted["val_f1"], of_tokens, rf.models.train(data, epochs=1, verbose=False)[1].report
+
+    (x, y), language = tensors(classes=3), torch.nn.Embedding(3, 3)
+    assert results(y.to(dtype)) == results(y)

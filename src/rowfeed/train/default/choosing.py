@@ -30,6 +30,7 @@ from rowfeed.train.default.tables import for_table, has_named_texts, mlp, rescal
 from rowfeed.train.default.windows import for_changed_windows, for_windows
 from rowfeed.train.loop.given import holds_samples, schema_of, source_of
 from rowfeed.train.networks import MLP, Network
+from rowfeed.train.objective.outcome import signed
 from rowfeed.train.provenance import Provenance, remember
 from rowfeed.train.step.transcripts import transcript_of
 
@@ -102,7 +103,7 @@ def _for_changed(data: Any, schema: Schema | None) -> Network | None:
     inputs = inputs_of(sample, schema or Schema()) if are_pairs else Inputs({})
     model = None
     if inputs.tensors and len({batch[1].shape[1:] for batch in sample.batches}) == 1:
-        y = torch.cat([batch[1].detach().cpu() for batch in sample.batches])
+        y = torch.cat([signed(batch[1].detach().cpu()) for batch in sample.batches])
         target = schema.target if schema else None
         if schema and target and _keeps_structure(sample, schema):
             model = _for_structured(sample, y, schema, target, source)
@@ -200,7 +201,7 @@ def _for_own(given: object) -> Network:
             "models.default takes data that rowfeed read with label=, or a data set with a length whose "
             "samples are (array, label). For a generator or anything else, pass fit an nn.Module of your own."
         )
-    x, y = batch[:2]
+    x, y = batch[0], signed(batch[1])
     model = _for_sample(x, _own_head(y, data))
     if y.is_floating_point():
         amounts = y.reshape(len(y), -1).float()

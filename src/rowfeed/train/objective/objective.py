@@ -9,7 +9,7 @@ from rowfeed.schema.features.feature import IGNORED
 from rowfeed.train.objective.divisors import divisor
 from rowfeed.train.objective.losses import LossForm, Takes
 from rowfeed.train.objective.meaning import Meaning, fitting_axes
-from rowfeed.train.objective.outcome import Outcome, divided, on_host, weighed
+from rowfeed.train.objective.outcome import Outcome, divided, on_host, signed, weighed
 from rowfeed.train.objective.pixel_loss import PixelLoss
 from rowfeed.train.objective.shaping import Shaped, Shaping
 from rowfeed.train.objective.watching import watched
@@ -44,6 +44,8 @@ class Objective:
                 except IndexError:
                     self.shaping.check_labels(y, output.shape[-1])
                     raise
+        if self.meaning.task != "regression":  # amounts become floats, and may lie past int64
+            y, given_y = signed(y), signed(given_y)
         if not self._has_begun:
             self.meaning.check_probabilities(output)
         if self.meaning.task == "segmentation":

@@ -55,3 +55,8 @@ def on_host(mass: float | Tensor) -> float | Tensor:
 
 def at_least_float32(values: Tensor) -> Tensor:
     return values.float() if values.element_size() < 4 else values
+
+
+def signed(labels: Tensor) -> Tensor:
+    """int64 in place of the unsigned types that torch can hold, but cannot compare or index with."""
+    return labels.long() if labels.dtype in (torch.uint16, torch.uint32, torch.uint64) else labels

@@ -11,6 +11,7 @@ from rowfeed.data.stream import Stream
 from rowfeed.train.architectures.ensemble import first_codes
 from rowfeed.train.changed.sampling import is_pair, rows_to_sample, sampled
 from rowfeed.train.loop.given import rows_of
+from rowfeed.train.objective.outcome import signed
 from rowfeed.train.step.devices import moved
 
 _KEPT_ROWS = 1 << 16
@@ -52,7 +53,7 @@ def survey(
             codes = given["categorical"] if cardinalities else none
             counts.index_add_(0, (codes + starts).flatten(), torch.ones(codes.numel()))
             if read < most_kept:
-                parts = numbers.float(), codes, y, w[0] if w else torch.ones(len(y))
+                parts = numbers.float(), codes, signed(y), w[0] if w else torch.ones(len(y))
                 kept.append([part.detach().clone() for part in parts])
             read, size = read + len(y), max(size, len(y))
     if not read:

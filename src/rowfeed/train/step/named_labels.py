@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from rowfeed.data.stock.model_arguments import shifted
 from rowfeed.data.stock.models import is_causal, is_encoder_decoder, is_transformers
 from rowfeed.schema.features.feature import IGNORED
+from rowfeed.train.objective.outcome import signed
 from rowfeed.train.step.calling import unwrapped
 
 
@@ -22,6 +23,7 @@ class NamedLabels:
         x, labels = dict(batch), batch["labels"]
         if not isinstance(labels, Tensor):
             return x, labels
+        x["labels"] = labels = signed(labels)
         if self._shifts is None:
             self._settle(unwrapped(model), x.get("input_ids"), labels)
         if not self._passes:
