@@ -129,3 +129,9 @@ def test_train_under_torchrun_prints_one_object(tmp_path):
 def test_real_files_are_learnt(arguments, figure, low, high, real_data, monkeypatch):
     monkeypatch.chdir(real_data)
     assert low < run("train", *arguments.split(), "--json").json[figure] <= high
+
+
+def test_a_global_batch_reaches_the_loader(tmp_path):
+    command = ("train", write_shop(tmp_path / "a.csv", 60), *SOLD, "--epochs", 1, "--global-batch-size", 12)
+    assert "in batches of 12" in run(*command, "--lanes", 4).out
+    assert "must divide" in run(*command, "--lanes", 5).err

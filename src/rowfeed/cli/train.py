@@ -65,6 +65,10 @@ def train(
     ] = None,
     epochs: Annotated[int | None, _count("The most passes. By default they suit the data.")] = None,
     batch_size: BatchSizeFlag = None,
+    global_batch_size: Annotated[
+        int | None, _count("Rows in a step over all ranks, in place of --batch-size.")
+    ] = None,
+    lanes: Annotated[int | None, _count("Divides it. Ranks that divide N all take the same steps.")] = None,
     max_tokens: MaxTokensFlag = None,
     learning_rate: Annotated[
         float | None, typer.Option("--learning-rate", "--lr", metavar="RATE", help="Adam's highest rate.")
@@ -111,6 +115,8 @@ def train(
                 epochs=epochs,
                 patience=patience,
                 batch_size=batch_size,
+                global_batch_size=global_batch_size,
+                lanes=lanes,
                 max_tokens=max_tokens,
                 learning_rate=learning_rate,
                 balance=balance,

@@ -225,3 +225,17 @@ def test_ranks_resume_and_end_with_one_model_and_one_report(path):
     assert first["unbroken"] == first["resumed"]
     assert first["resumed"]["report"]["figures"]["r2"] > 0.8
     assert done.stdout.count("mattered most") == 1
+
+
+def test_a_global_batch_sizes_the_steps(capsys):
+    sizes = []
+
+    class Steps(rf.callbacks.Callback):
+        def on_train_begin(self, logs):
+            sizes.append(self.params["steps"])
+
+    trained(rentals(150), "count", epochs=1, global_batch_size=24, lanes=3, callbacks=[Steps()], verbose=2)
+    assert sizes == [5]
+    assert "120 rows in batches of 24" in capsys.readouterr().out
+    with pytest.raises(ValueError, match="not both"):
+        trained(rentals(150), "count", global_batch_size=24, batch_size=8)

@@ -118,6 +118,7 @@ def ordering_loader(batches: object) -> Loader | None:
 
 
 def setting_of(batches: object, name: str) -> Any:
+    """None where no `Loader` orders them."""
     loader = ordering_loader(batches)
     return loader and getattr(loader.settings, name)
 

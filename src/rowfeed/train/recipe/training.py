@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import nn
@@ -18,7 +18,6 @@ from rowfeed.data.stream import Stream
 from rowfeed.errors import check_counts, counted
 from rowfeed.loader.loader import Loader
 from rowfeed.loader.ranks import find_ranks
-from rowfeed.loader.stock import loader_within
 from rowfeed.schema.naming import as_list
 from rowfeed.train.callbacks import Callback, EarlyStopping
 from rowfeed.train.default.choosing import default
@@ -57,7 +56,10 @@ def train(
     epochs: int | None = None,
     patience: int | None = None,
     batch_size: int | None = None,
+    global_batch_size: int | None = None,
+    lanes: int | None = None,
     max_tokens: int | None = None,
+    num_workers: int = 0,
     learning_rate: float | None = None,
     balance: bool = False,
     metrics: MetricChoices = (),
@@ -69,7 +71,7 @@ def train(
     device: Device = None,
     mixed_precision: Precision = False,
     seed: int = 0,
-    verbose: bool = True,
+    verbose: bool | Literal[2, "auto"] = True,
 ) -> tuple[nn.Module, History]:
     """Build a model that suits the data, train it, and say how good it is. `rowfeed train` does this.
 
@@ -105,11 +107,18 @@ def train(
         model, survey = table or (plain, None)
         run = ensemble_run(survey) if survey else plain_run(train)
         batches, sizes = train, {"batch_size": batch_size, "max_tokens": max_tokens}
+        loading: dict[str, Any] = {
+            "global_batch_size": global_batch_size,
+            "lanes": lanes,
+            "max_tokens": max_tokens,
+        }
         if holds_samples(train):
-            size = batch_size or (None if max_tokens else run.batch_size)
-            batches = _loader(train, size, max_tokens=max_tokens, balance=balance, seed=seed, device=device)
+            size = batch_size or (None if max_tokens or global_batch_size else run.batch_size)
+            batches = _loader(
+                train, size, balance=balance, seed=seed, device=device, num_workers=num_workers, **loading
+            )
             batches = stack.enter_context(batches if is_released else with_long_rows_cut(batches))
-            batch_size = max_tokens = None
+            batch_size, loading = None, {}
         if not (patience or stopping or is_released or val is None):
             patience = max(run.patience, _PATIENCE_FOR_OWN_EPOCHS) if epochs else run.patience
         if patience:
@@ -126,13 +135,13 @@ def train(
             print(_sizes(train, batches, val), flush=True)
         guess = last_value_guess(model)
         measuring: dict[str, Any] = {"metrics": metrics, "device": device, "mixed_precision": mixed_precision}
+        measuring["num_workers"] = num_workers
         history = fit(
             model,
             batches,
             val,
             epochs=epochs,
             batch_size=batch_size,
-            max_tokens=max_tokens,
             optimizer=partial(_adamw if survey else torch.optim.Adam, fused=True),
             learning_rate=rate if learning_rate is None else learning_rate,
             scheduler=partial(_released_schedule, steps) if is_released and steps else None,
@@ -143,6 +152,7 @@ def train(
             checkpoint=checkpoint,
             checkpoint_every=checkpoint_every,
             verbose=verbose,
+            **loading,
             **measuring,
         )
         if not is_released:
@@ -167,8 +177,7 @@ def _saved_run(folder: str | os.PathLike[str] | None) -> tuple[bool, float | Non
 
 
 def _draws_unevenly(data: object) -> bool:
-    loader = loader_within(data)
-    return isinstance(loader, Loader) and bool(loader.settings.balance or loader.settings.weights is not None)
+    return bool(setting_of(data, "balance")) or setting_of(data, "weights") is not None
 
 
 def _loader(data: Any, batch_size: int | None, **options: Any) -> Loader:
@@ -201,7 +210,8 @@ def _sizes(train: Any, batches: Any, val: Any) -> str:
         rows = count_steps(source) if holds_samples(source) and not isinstance(source, Stream) else None
         return "a stream" if rows is None else counted(rows, noun)
 
-    tokens, rows = setting_of(batches, "max_tokens"), getattr(batches, "batch_size", None)
+    tokens, rows = setting_of(batches, "max_tokens"), setting_of(batches, "global_batch_size")
+    rows = rows or getattr(batches, "batch_size", None)
     batch = f" in batches of {counted(tokens, 'token') if tokens else f'{rows:,}'}" if tokens or rows else ""
     validating = "without validation" if val is None else f"validating on {size(val)}"
     return f"Training on {size(train)}{batch}, {validating}."
