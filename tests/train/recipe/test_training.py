@@ -239,3 +239,10 @@ def test_a_global_batch_sizes_the_steps(capsys):
     assert "120 rows in batches of 24" in capsys.readouterr().out
     with pytest.raises(ValueError, match="not both"):
         trained(rentals(150), "count", global_batch_size=24, batch_size=8)
+
+
+def test_a_checkpoint_of_plain_fit_is_refused(path, tmp_path):
+    data = rf.read_csv(path, label="count").subset(slice(64))
+    rf.fit(rf.models.default(data), data, checkpoint=tmp_path / "run", verbose=False)
+    with pytest.raises(rf.DataError, match="of a call of fit"):
+        rf.models.train(data, checkpoint=tmp_path / "run", verbose=False)

@@ -37,6 +37,10 @@ from rowfeed.train.step.optimization import Trainer
 from rowfeed.train.step.step import Step
 
 
+def is_of_first_release(state: dict[str, Any]) -> bool:
+    return "meaning" not in state
+
+
 def first_rate(state: dict[str, Any]) -> float:
     """The learning rate that a checkpoint's run was given. Release 0.1 saved no settings."""
     trainer = state["trainer"]
@@ -228,7 +232,7 @@ class RunState:
             self.enter_epoch()
         load_plain_state(self.model, state["model"])
         self.trainer.load_state_dict(state["trainer"], first_rate(state))
-        if "meaning" in state:  # which release 0.1 lacks, with the modes
+        if not (is_old := is_of_first_release(state)):
             self.meaning.load_state_dict(state["meaning"])
             self.modes.load_state_dict(state["modes"], within_epoch=bool(self.epochs.step))
         if self.epochs.step:
@@ -245,7 +249,7 @@ class RunState:
         self.mark_model()
         self.epoch_metrics.load(
             [
-                rank["tally"] if "meaning" in state else counted_by_labels(rank["tally"], rank["pace"][0])
+                counted_by_labels(rank["tally"], rank["pace"][0]) if is_old else rank["tally"]
                 for rank in ranks[rank_group.rank :: rank_group.size]
             ]
         )

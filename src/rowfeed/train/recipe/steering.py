@@ -33,6 +33,10 @@ class RateSchedule(Callback):
         return {"share": self.share}
 
 
+class ReleasedRecipe(Callback):
+    """Marks the later checkpoints of a run that release 0.1 began, and which goes on by its recipe."""
+
+
 class MeanWeights(Callback):
     """Between the steps of two epochs, and so at the end, the model has a running mean of its weights.
 

@@ -15,7 +15,7 @@ from rowfeed.batch.seeding import random_state_kept
 from rowfeed.checking import checked
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
-from rowfeed.errors import check_counts, counted
+from rowfeed.errors import DataError, check_counts, counted
 from rowfeed.loader.loader import Loader
 from rowfeed.loader.ranks import find_ranks
 from rowfeed.schema.naming import as_list
@@ -33,7 +33,7 @@ from rowfeed.train.loop.given import (
     setting_of,
 )
 from rowfeed.train.loop.ranks import RankGroup
-from rowfeed.train.loop.run_state import first_rate
+from rowfeed.train.loop.run_state import first_rate, is_of_first_release
 from rowfeed.train.loop.stock_loaders import count_steps
 from rowfeed.train.metrics.history import History
 from rowfeed.train.metrics.metrics import MetricChoices
@@ -41,7 +41,7 @@ from rowfeed.train.output.checkpoint import read_checkpoint
 from rowfeed.train.recipe.guesses import last_value_guess
 from rowfeed.train.recipe.report import report_on, warn_of_leaks
 from rowfeed.train.recipe.sizes import ensemble_run, haste, plain_run
-from rowfeed.train.recipe.steering import MeanWeights, RateSchedule
+from rowfeed.train.recipe.steering import MeanWeights, RateSchedule, ReleasedRecipe
 from rowfeed.train.recipe.tables import ensemble_for
 from rowfeed.train.step.devices import Device, Precision, best_device, place
 
@@ -126,11 +126,12 @@ def train(
         epochs = epochs or (1 if is_used_up(train) and not steps_per_epoch else run.epochs)
         steps = (steps_per_epoch or count_steps(batches) or 0) * epochs
         rate = saved_rate or run.learning_rate * (haste(steps) if survey else 1)
-        if not is_released:
-            steering = (
-                [RateSchedule(_held_then_falling), MeanWeights()] if survey else [RateSchedule(_cosine)]
-            )
-            callbacks = [*steering, *callbacks]
+        if is_released:
+            callbacks = [ReleasedRecipe(), *callbacks]
+        elif survey:
+            callbacks = [RateSchedule(_held_then_falling), MeanWeights(), *callbacks]
+        else:
+            callbacks = [RateSchedule(_cosine), *callbacks]
         if verbose and ranks.leads:
             print(_sizes(train, batches, val), flush=True)
         guess = last_value_guess(model)
@@ -173,7 +174,14 @@ def _saved_run(folder: str | os.PathLike[str] | None) -> tuple[bool, float | Non
     """Whether it is of the recipe of release 0.1, by which it goes on, and the rate that it began with."""
     if folder is None or (state := read_checkpoint(Path(folder))) is None:
         return False, None
-    return RateSchedule.__name__ not in state["callbacks"], first_rate(state)
+    is_released = is_of_first_release(state) or ReleasedRecipe.__name__ in state["callbacks"]
+    if not (is_released or RateSchedule.__name__ in state["callbacks"]):
+        raise DataError(
+            "the checkpoint here is of a call of fit, and only that call can go on from it. To start a new "
+            "run, pass another folder as checkpoint=.",
+            path=str(folder),
+        )
+    return is_released, first_rate(state)
 
 
 def _draws_unevenly(data: object) -> bool:
