@@ -90,7 +90,7 @@ def train(
 ) -> None:
     """Train a model that suits the data, and say how good it is."""
     from rowfeed.cli.resuming import open_as_saved
-    from rowfeed.loader.ranks import find_ranks
+    from rowfeed.train.loop.ranks import is_leader
     from rowfeed.train.output.saved import save_run
 
     is_pipe = any(name == "-" or Path(name).is_fifo() for name in path)
@@ -98,7 +98,6 @@ def train(
     holding_out.check()
     if folds and (out or checkpoint):
         raise ValueError("--folds measures several models and saves none. Leave out --out and --checkpoint.")
-    rank, _ = find_ranks()
 
     def trained(training: Any, validation: Any) -> dict[str, Any]:
         if cache and not isinstance(training, rowfeed.Dataset):
@@ -109,6 +108,8 @@ def train(
             out.mkdir(parents=True, exist_ok=True)
         limit_threads(training.schema)
         with redirect_stdout(sys.stderr if as_json else sys.stdout):
+            if validation is None and hold_out is None and is_leader():
+                typer.echo("No rows are held out. To validate, pass --val FILE or --hold-out SHARE.")
             model, history = rowfeed.models.train(
                 training,
                 validation,
@@ -129,7 +130,7 @@ def train(
                 mixed_precision=mixed_precision,
                 seed=seed,
             )
-            if out and rank == 0:
+            if out and is_leader():
                 save_run(out, model, history)
                 history.plot(out / PLOT_NAME)
                 typer.echo(f"Saved the model, its schema, the history and {PLOT_NAME} in {out}.")
@@ -137,9 +138,9 @@ def train(
 
     pairs = open_as_saved(partial(holding_out.opened, path), reader, None if is_pipe else checkpoint)
     results = [trained(*pair) for pair in pairs]
-    if folds and rank == 0:
+    if folds and is_leader():
         _print_folds(results, as_json)
-    elif as_json and rank == 0:
+    elif as_json and is_leader():
         print_json(results[0])
 
 

@@ -10,7 +10,8 @@ import torch
 
 from rowfeed.compat import COMPAT_ADVICE
 from rowfeed.data.dataset import Dataset
-from rowfeed.errors import quoted
+from rowfeed.data.stream import Stream
+from rowfeed.errors import DataError, counted, quoted
 from rowfeed.loader.loader import Loader
 from rowfeed.loader.stock import loader_within
 from rowfeed.train.loop.batches import no_batches
@@ -71,6 +72,8 @@ class Epochs:
                 asked = perf_counter()
             if not self._taken:
                 raise no_batches(self._batches, "training data")
+            if self._limit is not None:
+                self._check_not_piped()
             self._next_pass()
             self._over = self._limit is None
 
@@ -138,6 +141,17 @@ class Epochs:
             return {}
         identity = {_FINGERPRINT: getattr(source_of(self._batches), "fingerprint", None)}
         return identity | ({"count of batches": count_steps(self._batches)} if taken else {})
+
+    def _check_not_piped(self) -> None:
+        """At the end of a pass, when the epoch needs more batches."""
+        data = source_of(self._batches)
+        if isinstance(data, Stream) and data.source.from_files and not data.source.repeatable:
+            raise DataError(
+                f"the pipe has ended after {counted(self._taken, 'batch')}, and can be read only once. Ask "
+                "for fewer epochs or steps, or leave steps_per_epoch= out to train on all of it as one "
+                "epoch, or save it to a file.",
+                path=data.source.name,
+            )
 
     def _next_pass(self) -> None:
         self.close()
