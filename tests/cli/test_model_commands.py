@@ -140,6 +140,6 @@ def test_a_global_batch_reaches_the_loader(tmp_path):
 def test_a_pipe_that_ends_early_says_so_and_how_to_validate(tmp_path, monkeypatch):
     with open(write_shop(tmp_path / "a.csv", 60)) as piped:
         monkeypatch.setattr(sys, "stdin", piped)
-        outcome = run("train", "-", *SOLD, "--batch-size", 20, "--steps-per-epoch", 2)
+        outcome = run("train", "-", *SOLD, "--streaming", "--batch-size", 20, "--steps-per-epoch", 2)
     assert "ended after 3 batches" in outcome.err
     assert "--val FILE or --hold-out SHARE" in outcome.out
