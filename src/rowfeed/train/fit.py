@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 from torch import nn
-from torch.utils.data import IterableDataset
 
 from rowfeed.checking import checked
 from rowfeed.data.stock.models import check_model
@@ -15,11 +14,15 @@ from rowfeed.errors import check_counts, whole_number
 from rowfeed.loader.stock import loader_within, standing_in
 from rowfeed.train.callbacks import Callback
 from rowfeed.train.changed.sampling import check_not_raw
-from rowfeed.train.loop.batches import are_alike_on_ranks, evaluation_batches, training_batches
+from rowfeed.train.loop.batches import (
+    are_alike_on_ranks,
+    evaluation_batches,
+    training_batches,
+    validation_sizes,
+)
 from rowfeed.train.loop.epochs import Epochs
 from rowfeed.train.loop.given import (
     future_of,
-    holds_samples,
     ordering_loader,
     schema_of,
     setting_of,
@@ -159,17 +162,20 @@ def fit(
 
     with ExitStack() as stack:
         interrupts = stack.enter_context(Interrupts(enabled=checkpoint is not None))
-        options: dict[str, Any] = {"max_tokens": max_tokens, "num_workers": num_workers}
         sharing = {"global_batch_size": global_batch_size, "lanes": lanes}
-        loading = training_batches(train, device, batch_size, shuffle, seed=seed, **sharing, **options)
-        batches, validation = stack.enter_context(loading), None
+        options = {"max_tokens": max_tokens, "seed": seed, "num_workers": num_workers}
+        batches = stack.enter_context(
+            training_batches(train, device, batch_size, shuffle, **sharing, **options)
+        )
+        validation = None
         if val is not None:
-            options["max_tokens"] = setting_of(batches, "max_tokens") if holds_samples(val) else None
-            is_unsized = options["max_tokens"] or isinstance(val, IterableDataset)
-            size = batch_size if is_unsized else getattr(batches, "batch_size", None)
+            sizes = validation_sizes(batches, val, batch_size)
             is_chosen = batch_size is not None or global_batch_size is not None
-            options |= {"is_chosen": is_chosen, "steps": validation_steps}
-            held_out = stack.enter_context(evaluation_batches(val, device, size, **options))
+            held_out = stack.enter_context(
+                evaluation_batches(
+                    val, device, is_chosen=is_chosen, steps=validation_steps, num_workers=num_workers, **sizes
+                )
+            )
             scoring = Step(Objective(form, meaning), device, half, step, val)
             epoch_metrics = EpochMetrics(scoring.objective, named, training=False, future=future_of(schema))
             validation = Validation(held_out, scoring, epoch_metrics, validation_steps)

@@ -1,6 +1,7 @@
 """`models.train`: its sizes, its best weights, and `fit`'s checkpoints, streams and ranks."""
 
 import json
+import lzma
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import torch
 from torch.utils.data import DataLoader, Subset, SubsetRandomSampler, TensorDataset
 
 import rowfeed as rf
+from tests.released.resuming import started
 from tests.torchrun import torchrun
 from tests.train.recipe import ranks_script
 from tests.train.recipe.tables import rentals, trained
@@ -169,9 +171,10 @@ def test_patience_beside_an_early_stopping_is_refused():
         trained(rentals(100), "count", patience=2, callbacks=[rf.callbacks.EarlyStopping()])
 
 
-def test_validation_steps_limit_the_history_and_the_report_alike():
-    model, history, _, val = trained(rentals(500), "count", epochs=1, batch_size=8, validation_steps=2)
-    first = rf.evaluate(model, val.subset(slice(16)))["loss"]
+@pytest.mark.parametrize(("size", "rows"), [(8, 16), (None, 32)])
+def test_validation_steps_limit_the_history_and_the_report_alike(size, rows):
+    model, history, _, val = trained(rentals(500), "count", epochs=1, batch_size=size, validation_steps=2)
+    first = rf.evaluate(model, val.subset(slice(rows)))["loss"]
     assert [history["val_loss"][0], history.report.figures["loss"]] == pytest.approx([first] * 2, rel=1e-5)
 
 
@@ -246,3 +249,13 @@ def test_a_checkpoint_of_plain_fit_is_refused(path, tmp_path):
     rf.fit(rf.models.default(data), data, checkpoint=tmp_path / "run", verbose=False)
     with pytest.raises(rf.DataError, match="of a call of fit"):
         rf.models.train(data, checkpoint=tmp_path / "run", verbose=False)
+
+
+def test_a_run_of_release_0_1_is_still_known_at_its_second_resume(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    started.write_tables()
+    packed = started.RUNS / "more_epochs" / "checkpoint.pt.xz"
+    (tmp_path / "checkpoint.pt").write_bytes(lzma.decompress(packed.read_bytes()))
+    for epochs in (11, 12):
+        printed = started.train(f"short.csv --label kind --epochs {epochs}", tmp_path).json
+        assert (printed["epoch"], "report" in printed) == (epochs, False)

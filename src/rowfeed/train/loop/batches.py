@@ -83,6 +83,14 @@ def evaluation_batches(
         yield unaugmented(data) if isinstance(data, torch_data.DataLoader) else data
 
 
+def validation_sizes(batches: object, val: object, batch_size: int | None) -> dict[str, Any]:
+    """The `batch_size` and `max_tokens` for `val`, beside these training batches and `fit`'s `batch_size`."""
+    max_tokens = setting_of(batches, "max_tokens") if holds_samples(val) else None
+    is_unsized = max_tokens or isinstance(val, torch_data.IterableDataset)
+    size = batch_size if is_unsized else getattr(batches, "batch_size", None)
+    return {"batch_size": size, "max_tokens": max_tokens}
+
+
 def with_long_rows_cut(loader: Loader) -> Loader:
     """A new loader like this one, which cuts a text or sequence that is far longer than its batch's others.
 

@@ -22,7 +22,7 @@ from rowfeed.schema.naming import as_list
 from rowfeed.train.callbacks import Callback, EarlyStopping
 from rowfeed.train.default.choosing import default
 from rowfeed.train.fit import fit
-from rowfeed.train.loop.batches import with_long_rows_cut
+from rowfeed.train.loop.batches import validation_sizes, with_long_rows_cut
 from rowfeed.train.loop.given import (
     future_of,
     holds_samples,
@@ -158,7 +158,9 @@ def train(
         )
         if not is_released:
             epoch = stopping.best_epoch + 1 if stopping and stopping.best_weights else len(history["epoch"])
-            measuring |= sizes if val is not None and holds_samples(val) else {}
+            if val is not None and holds_samples(val):
+                # So many steps are the history's rows only in batches of the same size.
+                measuring |= validation_sizes(batches, val, batch_size) if validation_steps else sizes
             found: dict[str, Any] = {"guess": guess, "survey": survey, "is_balanced": is_balanced}
             history.report = report_on(
                 model, train, val, history, epoch, steps=validation_steps, **found, **measuring
