@@ -141,5 +141,5 @@ def test_a_pipe_that_ends_early_says_so_and_how_to_validate(tmp_path, monkeypatc
     with open(write_shop(tmp_path / "a.csv", 60)) as piped:
         monkeypatch.setattr(sys, "stdin", piped)
         outcome = run("train", "-", *SOLD, "--streaming", "--batch-size", 20, "--steps-per-epoch", 2)
-    assert "ended after 3 batches" in outcome.err
+    assert "ended after 3 steps" in outcome.err
     assert "--val FILE or --hold-out SHARE" in outcome.out

@@ -102,7 +102,7 @@ def predict(
             "predict gives one answer for each row, and a language model gives one for each token. For its "
             "loss on this data, call evaluate. For text, call the model's own generate."
         )
-    target = (known.schema and known.schema.target) or (schema and schema.target)
+    target = next((one.target for one in (known.schema, schema) if one and one.target), None)
     meaning = Meaning(model, known.task or (target.task if target else None), (), outputs, class_axis)
     masks = MaskDecoder(meaning, known, schema, probabilities) if gives_masks(known, schema) else None
     decoder = masks or OutputDecoder(

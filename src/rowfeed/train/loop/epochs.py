@@ -147,7 +147,7 @@ class Epochs:
         data = source_of(self._batches)
         if isinstance(data, Stream) and data.source.from_files and not data.source.repeatable:
             raise DataError(
-                f"the pipe has ended after {counted(self._taken, 'batch')}, and can be read only once. Ask "
+                f"the pipe has ended after {counted(self._taken, 'step')}, and can be read only once. Ask "
                 "for fewer epochs or steps, or leave steps_per_epoch= out to train on all of it as one "
                 "epoch, or save it to a file.",
                 path=data.source.name,
