@@ -9,9 +9,9 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from time import perf_counter
 
-from benchmarks import plots, report
-from benchmarks.inputs import Inputs, remove
-from benchmarks.workloads import OPT_IN, WORKLOADS
+from benchmarks.files.inputs import Inputs, remove
+from benchmarks.harness import plots, report
+from benchmarks.workloads.every import OPT_IN, WORKLOADS
 
 ROOT = Path(__file__).resolve().parents[1]
 

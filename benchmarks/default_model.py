@@ -15,8 +15,8 @@ from sklearn import ensemble, metrics
 from sklearn.model_selection import train_test_split
 
 import rowfeed as rf
-from benchmarks.measuring import timed
-from benchmarks.real_tables import CLASSES, TABLES, TUNED
+from benchmarks.files.real_tables import CLASSES, TABLES, TUNED
+from benchmarks.harness.measuring import timed
 from rowfeed.train.metrics.progress import figure_text
 
 SPLITS = 3

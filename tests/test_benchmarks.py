@@ -3,24 +3,21 @@ import math
 import mmap
 import sys
 import time
-from importlib import import_module
 
 import numpy as np
 import pytest
 
 pytest.importorskip("resource")
 
-from benchmarks import measuring, report
-from benchmarks.workloads import WORKLOADS
+from benchmarks.harness import measuring, report
+from benchmarks.workloads.every import WORKLOADS
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_each_trial_fits_its_function(name):
     for trial in WORKLOADS[name].trials.values():
-        module, function = trial.function.split(".")
-        if not module.endswith("peers"):
-            signature = inspect.signature(getattr(import_module(f"benchmarks.{module}"), function))
-            signature.bind(*filter(None, [trial.file]), **trial.options)
+        if not trial.is_peer:
+            inspect.signature(trial.imported()).bind(*filter(None, [trial.file]), **trial.options)
 
 
 def test_targets_are_judged_on_medians_against_the_fastest_peer():

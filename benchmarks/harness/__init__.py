@@ -1,0 +1,1 @@
+"""Running trials, judging their figures, and showing them."""

@@ -1,0 +1,1 @@
+"""Other libraries at the same jobs, each with its best settings."""

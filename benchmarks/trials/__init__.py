@@ -1,0 +1,1 @@
+"""The jobs that are timed. Each function returns a dict of figures."""

@@ -1,0 +1,1 @@
+"""Which trials are compared, and what each figure must reach."""
