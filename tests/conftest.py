@@ -23,7 +23,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 def pytest_collection_modifyitems(items):
     """Files that start other processes are slow, and should not be left to run alone at the end."""
-    slow = ("test_ranks.py", "test_model_commands.py", "test_resume.py", "test_docs.py")
+    slow = ("test_ranks.py", "test_model_commands.py", "test_resume.py", "test_pages.py")
     items.sort(key=lambda item: item.path.name not in slow)
 
 

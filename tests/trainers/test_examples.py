@@ -1,5 +1,6 @@
 import importlib
 import runpy
+import shutil
 import subprocess
 import sys
 from functools import partial
@@ -9,7 +10,8 @@ from torch.utils.data import DataLoader
 
 import rowfeed as rf
 from tests import streams
-from tests.test_docs import LANGUAGE_PAGES, TRAINERS_PAGE, python_blocks
+from tests.command_line import run
+from tests.manual.pages import LANGUAGE_PAGES, PAGES, TRAINERS_PAGE, commands, python_blocks
 from tests.torchrun import ROOT, torchrun
 from tests.trainers.language_models import tiny
 from tests.trainers.tiny_bert import tiny_bert, write_reviews
@@ -69,6 +71,13 @@ def test_the_pages_on_language_models_run(tmp_path, monkeypatch):
         for block in python_blocks(page):
             exec(compile(block, str(page), "exec"), names)
     assert names["trainer"].state.epoch == 2
+
+
+def test_the_commands_that_name_a_tokenizer_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tiny.write_rows(tmp_path))
+    shutil.copy("chats.jsonl", "sft.jsonl")
+    named = [arguments for page in PAGES for arguments in commands(page) if "--tokenizer" in arguments]
+    assert {run(*arguments).code for arguments in named} == {0}
 
 
 @pytest.mark.parametrize(

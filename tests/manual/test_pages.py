@@ -4,7 +4,6 @@ import inspect
 import re
 import runpy
 import sys
-from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
@@ -12,15 +11,18 @@ import torch
 
 import rowfeed as rf
 from rowfeed.cli.flag_table import FLAGS
-from tests.command_line import run
+from tests.manual.pages import (
+    FENCED,
+    LANGUAGE_PAGES,
+    PAGES,
+    ROOT,
+    TRAINERS_PAGE,
+    named,
+    python_blocks,
+    write_the_readers_own_files,
+)
 
-ROOT = Path(__file__).resolve().parents[1]
-PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")])
-# These are run with the trainers' tests.
-TRAINERS_PAGE = ROOT / "docs/other-trainers.md"
-LANGUAGE_PAGES = [ROOT / "docs/chats.md", ROOT / "docs/language-models.md"]
 RUN_HERE = [page for page in PAGES if page not in (TRAINERS_PAGE, *LANGUAGE_PAGES)]
-FENCED = re.compile(r"^(?P<skip><!-- not run -->\n+)?```(?P<language>\w*)\n(?P<code>.*?)^```", re.M | re.S)
 LINK = re.compile(r"\]\(([^)\s]+)\)")
 
 # Examples that need another trainer, or several processes, have their own tests.
@@ -30,20 +32,6 @@ RUN_ELSEWHERE = re.compile(
 EXAMPLES = [
     path for path in sorted(ROOT.glob("examples/*.py")) if not RUN_ELSEWHERE.search(path.read_text("utf-8"))
 ]
-
-
-def named(path):
-    return path.relative_to(ROOT).as_posix()
-
-
-def python_blocks(page):
-    """Each block, padded so that a traceback gives the line in the page."""
-    text = page.read_text("utf-8")
-    return [
-        "\n" * text.count("\n", 0, block.start("code")) + block["code"]
-        for block in FENCED.finditer(text)
-        if block["language"] == "python" and not block["skip"]
-    ]
 
 
 def prose(page):
@@ -63,15 +51,6 @@ def links(page):
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", prose(page), re.M)
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
-
-
-def write_the_readers_own_files():
-    """The READMEs start from files that their reader already has."""
-    rows = [f"{n},{n % 7},{n % 5},{n % 7 - n % 5 / 2}" for n in range(300)]
-    Path("train.csv").write_text("\n".join(["id,a,b,target", *rows]))
-    Path("test.csv").write_text("id,a,b\n1,2,3\n")
-    for name in ("train.txt", "val.txt"):
-        Path(name).write_text("股市上涨\t财经\n球队夺冠\t体育\n" * 20, "utf-8")
 
 
 @pytest.fixture
@@ -129,11 +108,3 @@ def test_the_reference_has_every_public_name_and_option():
     expected = {*rf.__all__, *rf.callbacks.__all__, *FLAGS} - {"format"}
     expected |= {name for item in callables for name in inspect.signature(item).parameters}
     assert expected - set(re.findall(r"\w+", (ROOT / "docs/reference.md").read_text("utf-8"))) == set()
-
-
-def test_the_commands_in_the_pages_have_the_flags_shown():
-    text = "\n".join(page.read_text("utf-8") for page in PAGES)
-    commands = re.findall(r"\browfeed (inspect|train|evaluate|predict|profile) ([^`\n]*)", text)
-    assert commands
-    for command, rest in commands:
-        assert set(re.findall(r"--[\w-]+", rest)) <= set(run(command, "--help").out.split())
