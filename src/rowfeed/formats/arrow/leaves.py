@@ -45,6 +45,7 @@ class Leaf:
     has_bytes: bool = field(default=False, repr=False)  # which may be whole files
     path_keys: tuple[str, ...] = field(default=(), repr=False)  # of those files' paths, beside them
     not_media: str = field(default="", repr=False)  # what to say if it is named as pictures or clips
+    is_absent: bool = field(default=False, repr=False)  # as in `ColumnType`
 
     @property
     def is_media(self) -> bool:
@@ -64,6 +65,11 @@ class Leaf:
     @property
     def size(self) -> int:
         return prod(self.shape)
+
+    @property
+    def column_type(self) -> ColumnType:
+        dtype = "" if self.depth else self.dtype
+        return ColumnType(self.stored, self.classes, self.unusable, dtype=dtype, is_absent=self.is_absent)
 
     @property
     def column_names(self) -> list[str]:
@@ -108,6 +114,7 @@ class RequestedColumns(NamedTuple):
     chats: tuple[str, ...] = ()  # the names of those that may hold a chat
     media: tuple[Any, ...] = ()  # the names or positions of those of pictures and clips
     used: tuple[str, ...] = ()  # the loose names that any option gives, or that `like=` reads
+    inputs: tuple[str, ...] = ()  # the file's own that `like=` makes numbers, categories or sequences of
 
     @classmethod
     def of(cls, options: Mapping[str, Any], like: Schema | None) -> "RequestedColumns":
@@ -123,6 +130,7 @@ class RequestedColumns(NamedTuple):
             sequences=tuple(loosely(str(one)) for one in sequences),
             media=(*media_columns(options), *(like.media_columns if like else ())),
             used=tuple(loosely(str(one)) for one in used),
+            inputs=tuple(_inputs_of(like)) if like else (),
         )
         if len(labels := as_list(like.label if like else options.get("label"))) != 1:
             return own
@@ -134,12 +142,21 @@ class RequestedColumns(NamedTuple):
     def names_media(self, keys: tuple[str, ...]) -> bool:
         return loosely(".".join(keys)) in (loosely(str(one)) for one in self.media)
 
+    def leaves_for(self, names: Iterable[str]) -> list[Leaf]:
+        """For trained columns that no row has. `adapted` gives their lists a shape."""
+        leaves = {}
+        for name in names:
+            path, places = found.groups() if (found := _PLACE.fullmatch(name)) else (name, "")
+            depth = places.count("[") or loosely(path) in self.sequences
+            leaves[path] = Leaf(tuple(path.split(".")), depth=int(depth), is_absent=True)
+        return list(leaves.values())
+
     def adapted(self, leaves: Iterable[Leaf]) -> Iterator[Leaf]:
         """Lists get the lengths that they had in training. Of uneven lists, named places become columns."""
         trained, named = _places(self.trained), _places((*self.named, *self.trained))
         for leaf in leaves:
             if (leaf.unusable or leaf.depth) and loosely(leaf.path) in self.sequences:
-                yield Leaf(leaf.keys, "list", dtype=leaf.dtype)
+                yield Leaf(leaf.keys, "list", dtype=leaf.dtype, is_absent=leaf.is_absent)
                 continue
             if leaf.path == self.label and self._is_read_whole(leaf):
                 yield Leaf(leaf.keys, "text")
@@ -190,6 +207,15 @@ def _with_media(leaves: list[Leaf], requested: RequestedColumns) -> Iterator[Lea
             yield leaf
 
 
+def _inputs_of(like: Schema) -> Iterator[str]:
+    """Where the label is made from other columns, their absence says that there is no label."""
+    added = {*like.preparation.added}
+    own = (name for feature in (like.tabular, *like.sequences) for name in feature.columns)
+    yield from (name for name in own if name not in added)
+    if added.isdisjoint([*as_list(like.label), like.weight]):
+        yield from (column.name for column in like.preparation.inputs)
+
+
 def _trained_as_stored(like: Schema) -> Iterator[str]:
     """Release 0.1 did not know that -1 is a gap among a Parquet file's classes."""
     yield from like.numeric
@@ -223,13 +249,7 @@ class Leaves:
         }
         self.all = list(by_name.values())
         self.starts = [0, *accumulate(leaf.size for leaf in self.all)]
-        kinds = [
-            (
-                leaf,
-                ColumnType(leaf.stored, leaf.classes, leaf.unusable, dtype="" if leaf.depth else leaf.dtype),
-            )
-            for leaf in self.all
-        ]
+        kinds = [(leaf, leaf.column_type) for leaf in self.all]
         self.types = {name: kind for leaf, kind in kinds for name in leaf.column_names}
         self.names = tuple(self.types)
         self.media = {

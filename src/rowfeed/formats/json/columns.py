@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Collection
 from dataclasses import astuple, dataclass
+from difflib import get_close_matches
 
 import xxhash
 
@@ -11,11 +12,13 @@ from rowfeed.errors import DataError, listed
 from rowfeed.formats.arrow.leaves import Leaf, Leaves, RequestedColumns
 from rowfeed.formats.json.lines import JsonLeaf
 from rowfeed.formats.json.shape import DEEPEST, Shape, TooManyKeys
+from rowfeed.schema.naming import loosely
 
 MOST_COLUMNS = 100_000
 MOST_RARE_COLUMNS = 2_000
 _FEW_CELLS = 10_000_000
 _DEEPEST_IN_CHATS = 4
+_ALIKE, _COMPARED = 0.75, 20  # for a name that may have been changed; names that are tried for that
 RARE_SHARE = 0.002  # of the rows
 _NAME_THE_COLUMNS = "Pass features= with the names of the columns to read, and the other keys are ignored."
 
@@ -50,7 +53,12 @@ class JsonColumns(Leaves):
             ]
         elif sum(leaf.size for leaf, _ in found) > MOST_COLUMNS and not choices.by_old_rules:
             raise TooManyKeys(f"the objects and their lists make more than {MOST_COLUMNS:,} columns.")
-        super().__init__([leaf for leaf, _ in found], choices.requested)
+        leaves, requested = [leaf for leaf, _ in found], choices.requested
+        super().__init__(leaves, requested)
+        if absent := _absent(self.names, requested):
+            added = requested.leaves_for(absent)
+            kept = [leaf for leaf in leaves if leaf.keys not in {one.keys for one in added}]
+            super().__init__([*kept, *added], requested)
         self._floats = {leaf.keys for leaf, inner in found if inner.holds_floats and choices.by_old_rules}
         self._na_values = None if choices.by_old_rules else choices.na_values
         described = [(astuple(leaf), leaf.keys in self._floats) for leaf in self.all]
@@ -82,6 +90,25 @@ def _columns(shape: Shape, choices: JsonChoices, path: str) -> JsonColumns:
     if not (choices.in_use or choices.by_old_rules):
         _check_rare_keys(shape, choices)
     return JsonColumns(shape, choices)
+
+
+def _absent(names: Collection[str], requested: RequestedColumns) -> list[str]:
+    """Writers leave out a key that has no value, so a small file may lack one in every row.
+
+    There are none if the file has no input at all, or if one seems to have been renamed.
+    """
+    found, trained = {*map(loosely, names)}, {*map(loosely, requested.trained)}
+    absent = [name for name in requested.inputs if loosely(name) not in found]
+    if not absent or len(absent) == len(requested.inputs):
+        return []
+    new = [
+        name
+        for name in found - trained
+        if not any(one.startswith((f"{name}.", f"{name}[")) for one in trained)
+    ]
+    return (
+        [] if any(get_close_matches(loosely(name), new, 1, _ALIKE) for name in absent[:_COMPARED]) else absent
+    )
 
 
 def _is_single(leaf: Leaf) -> bool:

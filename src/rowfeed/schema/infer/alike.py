@@ -56,6 +56,8 @@ def matched(schema: Schema, choices: ColumnChoices, columns: ColumnNames) -> tup
             found[name] = columns.resolve_one(option, choices.get(option)) or found[name]
     if absent := [name for name in _input_columns(schema) if found[name] is None]:
         raise columns.missing(absent[0], "like=")
+    if absent := [name for name, kind in columns.types.items() if kind.is_absent]:
+        warn(f"{columns.path}: no row was seen with {listed(absent)}, which like= names. That makes gaps.")
     dropped = {columns.find(name) for name in as_list(choices.get("drop")) if isinstance(name, str)} - {None}
     if schema.mask and found[schema.mask.name] in {None, *dropped}:
         schema = schema.without_label()

@@ -31,6 +31,7 @@ class ColumnType(NamedTuple):
     unusable: str = ""  # why it cannot be a feature
     repeated: bool = False  # whether a header had its name twice
     dtype: str = ""  # NumPy's name for the type of its single values, or "object" if they are no numbers
+    is_absent: bool = False  # a key of JSON that `like=` reads, and that was seen in no row
 
 
 class Cells(NamedTuple):

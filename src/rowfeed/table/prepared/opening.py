@@ -54,7 +54,7 @@ class TableRequest:
 
     @property
     def na_values(self) -> tuple[str, ...]:
-        return tuple(sorted({*na_values_of(self.choices), *(self.like.na_values if self.like else ())}))
+        return na_values_of(self.choices, self.like.na_values if self.like else ())
 
     @property
     def choices_with_gaps(self) -> ColumnChoices:
