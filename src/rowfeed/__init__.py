@@ -9,7 +9,7 @@ import random
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use, so that `rowfeed --help` does not wait for torch.
 _HOMES = {
@@ -43,6 +43,7 @@ _HOMES = {
     "evaluate": "train.evaluate",
     "predict": "train.predict",
     "load": "train.output.saved",
+    "save": "train.output.saved",
 }
 _MODULES = {"callbacks": "train.callbacks", "hf": "hf", "models": "train.models"}
 
@@ -79,6 +80,7 @@ __all__ = [
     "read_parquet",
     "read_text",
     "read_tokens",
+    "save",
 ]
 
 if TYPE_CHECKING:
@@ -106,7 +108,7 @@ if TYPE_CHECKING:
     from rowfeed.train import callbacks, models
     from rowfeed.train.evaluate import evaluate
     from rowfeed.train.fit import fit
-    from rowfeed.train.output.saved import load
+    from rowfeed.train.output.saved import load, save
     from rowfeed.train.predict import predict
 else:
 

@@ -1,3 +1,4 @@
+import pandas
 import pytest
 import torch
 from PIL import Image
@@ -22,6 +23,23 @@ def shop(tmp_path_factory):
     model = rf.models.default(data)
     rf.fit(model, data, epochs=15, learning_rate=0.01, verbose=False)
     return model, data, write_shop(folder / "b.csv", 60, seed=1)
+
+
+def test_a_frame_is_read_as_the_training_data_was(shop):
+    model, data, path = shop
+    rows, frame = rf.read_csv(path, like=data), pandas.read_csv(path)
+    assert torch.equal(rf.predict(model, frame), rf.predict(model, rows))
+    assert rf.evaluate(model, frame) == rf.evaluate(model, rows)
+    with pytest.raises(TypeError, match=r"rf\.from_frame"):
+        rf.fit(model, frame)
+
+
+@pytest.mark.parametrize("name", ["run", "run.2", "model.safetensors", "model.pt"])
+def test_a_saved_model_loads_with_its_schema(shop, tmp_path, name):
+    model, data, _ = shop
+    rf.save(model, tmp_path / name)
+    again, schema = rf.load(tmp_path / name)
+    assert schema == data.schema and torch.equal(rf.predict(again, data), rf.predict(model, data))
 
 
 def test_a_tensor_of_outputs_comes_in_file_order_from_any_loader():

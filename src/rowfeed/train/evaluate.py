@@ -13,7 +13,7 @@ from rowfeed.errors import warn, whole_number
 from rowfeed.loader.stock import loader_within
 from rowfeed.train.changed.sampling import check_not_raw
 from rowfeed.train.loop.batches import evaluation_batches, no_batches
-from rowfeed.train.loop.given import future_of, schema_of
+from rowfeed.train.loop.given import future_of, opened_like, schema_of
 from rowfeed.train.loop.ranks import RankGroup, rank_group_for
 from rowfeed.train.loop.stock_loaders import close, start
 from rowfeed.train.metrics.epoch import EpochMetrics
@@ -61,8 +61,9 @@ def evaluate(
     The options are those of `fit`. `steps` stops after that many batches, and the model stays on its device
     unless `device` is given. Under `torchrun` every rank must call this, and each gets the same figures.
     """
-    data = loader_within(data)
-    known, schema = provenance_of(model), schema_of(data)
+    known = provenance_of(model)
+    data = opened_like(loader_within(data), known.schema)
+    schema = schema_of(data)
     check_encoding(known.schema, data, "this data")
     warn_of_raw_inputs(known, data, "this data")
     if step is None:

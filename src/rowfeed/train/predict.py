@@ -26,7 +26,7 @@ from rowfeed.loader.loader import Loader
 from rowfeed.loader.stock import loader_within
 from rowfeed.schema.schema import Schema
 from rowfeed.train.loop.batches import evaluation_batch_size
-from rowfeed.train.loop.given import future_of, schema_of, source_of
+from rowfeed.train.loop.given import future_of, opened_like, schema_of, source_of
 from rowfeed.train.loop.ranks import rank_group_for
 from rowfeed.train.loop.stock_loaders import over_rows
 from rowfeed.train.objective.meaning import Meaning
@@ -78,7 +78,8 @@ def predict(
     >>> rf.predict(model, [{"age": 31, "city": "Oslo"}], probabilities=True)
 
     Args:
-        data: As for `fit`, with or without labels; or a list of dicts by column name; or a tensor or array.
+        data: As for `fit`, with or without labels; or a data frame, a list of dicts by column name, a
+            tensor or an array.
         out: A .csv, .tsv or .parquet file. It gets a row for each input row, blank for a skipped one, with
             the prediction under the label's name and classes spelled as in the training data.
             Windows give a row for each future step, with its series, time and `horizon`. To go past the
@@ -92,8 +93,9 @@ def predict(
 
     Under `torchrun` every rank must call this. They share the work, and rank 0 writes.
     """
-    data = loader_within(data)
-    known, schema = provenance_of(model), schema_of(data)
+    known = provenance_of(model)
+    data = opened_like(loader_within(data), known.schema)
+    schema = schema_of(data)
     check_encoding(known.schema, data, "this data")
     warn_of_raw_inputs(known, data, "this data", is_raw=is_records(data))
     transcripts = Transcripts.of(model, known.schema or schema)

@@ -16,16 +16,35 @@ from rowfeed.data.stream import Stream
 from rowfeed.data.wrappers import wrapped_by
 from rowfeed.loader.loader import Loader
 from rowfeed.loader.stock import loader_within
+from rowfeed.readers.frames import from_frame
 from rowfeed.schema.features.windows import Windows
 from rowfeed.schema.schema import Schema
 from rowfeed.train.loop.stock_loaders import own_sampler
 from rowfeed.train.loop.stock_rows import listed_rows
 
 
+def opened_like(data: Any, schema: Schema | None) -> Any:
+    """A data frame can only be meant as rows for the model that has this schema."""
+    return from_frame(data, like=schema) if schema and _is_table(data) else data
+
+
+def _is_table(data: object) -> bool:
+    """A pandas or polars frame, or an Arrow table. A reader of record batches is an iterable like another."""
+    return hasattr(data, "__arrow_c_stream__") and hasattr(data, "columns")
+
+
 def holds_samples(data: object) -> bool:
     """Whether `data` needs a loader. Anything else that can be iterated is taken to hold batches."""
     if isinstance(data, str | os.PathLike):
-        raise TypeError(f"The data must be opened first: pass rf.read({os.fspath(data)!r}, label=...).")
+        raise TypeError(
+            f"The data must be opened first: pass rf.read({os.fspath(data)!r}, label=...) to train on it, "
+            "or else with like=train."
+        )
+    if _is_table(data):
+        raise TypeError(
+            "A frame must be opened first: pass rf.from_frame(frame, label=...) to train on it, or else "
+            "with like=train."
+        )
     if isinstance(data, list | tuple) and data and isinstance(data[0], str | os.PathLike):
         raise TypeError(
             "Files must be opened first: pass rf.read(paths, like=train). To predict, you may also pass "

@@ -9,7 +9,8 @@ from typing import Any, BinaryIO
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save
+from safetensors.torch import load_file
+from safetensors.torch import save as safetensors_bytes
 from torch import nn
 
 from rowfeed.checking import checked
@@ -32,10 +33,22 @@ _DAMAGE = (SafetensorError, UnpicklingError, EOFError, RuntimeError, LookupError
 
 
 @checked
+def save(model: nn.Module, path: str | os.PathLike[str]) -> None:
+    """Write the weights, and what the model remembers of its data, for `load`.
+
+    `path` is a folder, or a file that ends in .safetensors, .pt or .pth. On several ranks, call it on one.
+
+    >>> rf.save(model, "runs/a")
+    """
+    is_file = Path(path).suffix in (".safetensors", *_TORCH_SUFFIXES)
+    save_model(model, Path(path) if is_file else Path(path) / FILE_NAME)
+
+
+@checked
 def load(path: str | os.PathLike[str], *, model: nn.Module | None = None) -> tuple[nn.Module, Schema]:
     """A trained model, in evaluation mode, and the schema of its training data. No code in the files is run.
 
-    `path` is the folder of `rowfeed train --out` or `fit(checkpoint=)`, or a `ModelCheckpoint`'s file.
+    `path` is from `save`, `rowfeed train --out`, `fit(checkpoint=)` or a `ModelCheckpoint`.
     One of `models.default` is rebuilt; for your own, pass a fresh one as `model=` to be given the weights.
 
     >>> model, schema = rf.load("runs/a")
@@ -44,7 +57,8 @@ def load(path: str | os.PathLike[str], *, model: nn.Module | None = None) -> tup
     file = Path(path) / FILE_NAME if Path(path).is_dir() else Path(path)
     if not file.exists():
         raise FileNotFoundError(
-            f"There is no saved model at {file}. `rowfeed train --out DIR` and fit(checkpoint=DIR) write one."
+            f"There is no saved model at {file}. rf.save, fit(checkpoint=DIR) and `rowfeed train --out DIR` "
+            "write one."
         )
     weights, facts = _read(file)
     if model is None:
@@ -109,7 +123,7 @@ def _write_safetensors(file: BinaryIO, weights: dict[str, Any], facts: dict[str,
         facts = facts | {"format": FORMAT_VERSION, "others": packer.pack(others, "/model")}
         # safetensors refuses tensors that share memory.
         tensors |= {name: part.cpu().contiguous().clone() for name, part in packer.tensors.items()}
-    file.write(save(tensors, {"rowfeed": json.dumps(facts)}))
+    file.write(safetensors_bytes(tensors, {"rowfeed": json.dumps(facts)}))
 
 
 def _read(file: Path) -> tuple[dict[str, Any], dict[str, Any]]:
