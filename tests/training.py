@@ -60,6 +60,7 @@ def read_rows(path, **options):
 @contextmanager
 def unwarned():
     with warnings.catch_warnings(action="error", category=rf.DataWarning):
+        warnings.filterwarnings("ignore", "Training spent")  # that depends on the machine's load
         yield
 
 

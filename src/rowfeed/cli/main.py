@@ -59,15 +59,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
         except Exception as error:
             if os.environ.get("ROWFEED_TRACEBACK"):
                 raise
-            print_notice(type(error).__name__, _explained(error))
+            print_notice(type(error).__name__, _with_flags(str(error), *getattr(error, "__notes__", ())))
             sys.exit(1)
 
 
-def _explained(error: Exception) -> str:
-    message = "\n".join([str(error), *getattr(error, "__notes__", ())])
+def _with_flags(*lines: str) -> str:
+    message = "\n".join(lines)
     flags = flags_named_in(message)
     return f"{message}\nOn the command line: {', '.join(flags)}." if flags else message
 
 
 def _print_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print_notice("Warning", str(message))
+    print_notice("Warning", _with_flags(str(message)))

@@ -32,6 +32,10 @@ def test_a_slow_loader_is_warned_of_once():
     assert "waiting for data" in messages[0]
 
 
+def test_an_epoch_of_two_batches_is_not():
+    assert not warnings_of(network(), Slow(batched(*tensors(48))[:2]))[1]
+
+
 def test_a_slow_model_is_not():
     model = network()
     model.register_forward_hook(lambda *_: time.sleep(0.05))

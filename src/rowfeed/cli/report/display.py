@@ -235,7 +235,9 @@ def _notes(report: Section) -> Iterator[Any]:
     notes += [warning.removeprefix(f"{report['name']}: ") for warning in report["warnings"]]
     if notes:
         yield Text("Notes", "bold yellow")
-        yield _bulleted([note if re.match(r"\w+=", note) else note[:1].upper() + note[1:] for note in notes])
+        yield _bulleted(
+            [re.sub(r"^[a-z]+(?=,? )", lambda word: word[0].capitalize(), note) for note in notes]
+        )
 
 
 def _bulleted(points: list[str]) -> Table:

@@ -45,6 +45,7 @@ class Monitor:
         self.next_sample = self._spacing = min(_WIDEST_START, max(1, (epoch_steps or 0) // 12))
         self._device, self._rank_group = device, rank_group
         self._process = psutil.Process()
+        self._can_overlap = epoch_steps is None or epoch_steps > 2  # else loading is all an epoch's start
         self._growth = {"Memory": Growth(), "Device memory": Growth()}
         self._warned: set[str] = set()
         self.begin_epoch()
@@ -101,7 +102,7 @@ class Monitor:
         return host, device
 
     def _diagnose(self, waited: float, elapsed: float) -> None:
-        if waited > max(NOTICEABLE_WAIT, MOST_WAIT * elapsed):
+        if self._can_overlap and waited > max(NOTICEABLE_WAIT, MOST_WAIT * elapsed):
             self._warn_once(
                 "Training",
                 f"spent {waited / elapsed:.0%} of its time waiting for data. rf.profile(loader) names the "
