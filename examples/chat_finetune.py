@@ -35,7 +35,7 @@ def write_tiny_llama(folder):
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
 parser.add_argument("--model", help="a name on the Hugging Face hub, or a folder")
 parser.add_argument("--data", help="chats in JSON Lines, JSON or Parquet")
-parser.add_argument("--out", help="a folder for the checkpoints")
+parser.add_argument("--out", help="a folder for the checkpoints and the tuned model")
 given = parser.parse_args()
 set_seed(0)
 
@@ -44,13 +44,16 @@ with tempfile.TemporaryDirectory() as folder:
     path = given.data or write_chats(Path(folder, "chats.jsonl"))
     length, rate = (1024, 5e-5) if given.model else (128, 3e-2)
 
-    train, val = rf.read_chat(path, tokenizer=name, max_length=length).split(0.9, 0.1)
+    tokenizer = AutoTokenizer.from_pretrained(name)
+    train, val = rf.read_chat(path, tokenizer=tokenizer, max_length=length).split(0.9, 0.1)
     model = AutoModelForCausalLM.from_pretrained(name, dtype="float32")
     args = TrainingArguments(
         given.out or folder, num_train_epochs=1, learning_rate=rate, per_device_train_batch_size=2
     )
-    trainer = rf.hf.Trainer(model, args, train_dataset=train.pack(length, whole=True), eval_dataset=val)
+    blocks = train.pack(length, whole=True)
+    trainer = rf.hf.Trainer(model, args, train_dataset=blocks, eval_dataset=val, processing_class=tokenizer)
     before = trainer.evaluate()["eval_loss"]
     trainer.train()
+    trainer.save_model()
     after = trainer.evaluate()["eval_loss"]
     print(f"The loss on held-out answers went from {before:.2f} to {after:.2f}")
