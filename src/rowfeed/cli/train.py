@@ -65,6 +65,10 @@ def train(
     ] = None,
     epochs: Annotated[int | None, _count("The most passes. By default they suit the data.")] = None,
     batch_size: BatchSizeFlag = None,
+    global_batch_size: Annotated[
+        int | None, _count("Rows in a step over all ranks, in place of --batch-size.")
+    ] = None,
+    lanes: Annotated[int | None, _count("Divides it. Ranks that divide N all take the same steps.")] = None,
     max_tokens: MaxTokensFlag = None,
     learning_rate: Annotated[
         float | None, typer.Option("--learning-rate", "--lr", metavar="RATE", help="Adam's highest rate.")
@@ -86,7 +90,7 @@ def train(
 ) -> None:
     """Train a model that suits the data, and say how good it is."""
     from rowfeed.cli.resuming import open_as_saved
-    from rowfeed.loader.ranks import find_ranks
+    from rowfeed.train.loop.ranks import is_leader
     from rowfeed.train.output.saved import save_run
 
     is_pipe = any(name == "-" or Path(name).is_fifo() for name in path)
@@ -94,7 +98,6 @@ def train(
     holding_out.check()
     if folds and (out or checkpoint):
         raise ValueError("--folds measures several models and saves none. Leave out --out and --checkpoint.")
-    rank, _ = find_ranks()
 
     def trained(training: Any, validation: Any) -> dict[str, Any]:
         if cache and not isinstance(training, rowfeed.Dataset):
@@ -105,12 +108,16 @@ def train(
             out.mkdir(parents=True, exist_ok=True)
         limit_threads(training.schema)
         with redirect_stdout(sys.stderr if as_json else sys.stdout):
+            if validation is None and hold_out is None and is_leader():
+                typer.echo("No rows are held out. To validate, pass --val FILE or --hold-out SHARE.")
             model, history = rowfeed.models.train(
                 training,
                 validation,
                 epochs=epochs,
                 patience=patience,
                 batch_size=batch_size,
+                global_batch_size=global_batch_size,
+                lanes=lanes,
                 max_tokens=max_tokens,
                 learning_rate=learning_rate,
                 balance=balance,
@@ -123,7 +130,7 @@ def train(
                 mixed_precision=mixed_precision,
                 seed=seed,
             )
-            if out and rank == 0:
+            if out and is_leader():
                 save_run(out, model, history)
                 history.plot(out / PLOT_NAME)
                 typer.echo(f"Saved the model, its schema, the history and {PLOT_NAME} in {out}.")
@@ -131,9 +138,9 @@ def train(
 
     pairs = open_as_saved(partial(holding_out.opened, path), reader, None if is_pipe else checkpoint)
     results = [trained(*pair) for pair in pairs]
-    if folds and rank == 0:
+    if folds and is_leader():
         _print_folds(results, as_json)
-    elif as_json and rank == 0:
+    elif as_json and is_leader():
         print_json(results[0])
 
 

@@ -31,7 +31,7 @@ from rowfeed.loader.loader import Loader
 from rowfeed.loader.stock import loader_within, refuse_empty_batches, unshared
 from rowfeed.schema.features.feature import IGNORED
 from rowfeed.train.changed.sampling import check_not_raw
-from rowfeed.train.loop.batches import schema_of
+from rowfeed.train.loop.given import schema_of
 from rowfeed.train.loop.stock_loaders import count_steps
 
 
@@ -234,9 +234,8 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         outputs = model(**inputs)
         logits, smoothing = logits_of(outputs), self.args.label_smoothing_factor
         scores, following = logits.float().flatten(0, -2), following.flatten().to(logits.device)
-        loss = cross_entropy(scores, following, reduction="sum", label_smoothing=smoothing) / count.clamp_min(
-            1
-        )
+        total = cross_entropy(scores, following, reduction="sum", label_smoothing=smoothing)
+        loss = total / count.clamp_min(1)
         if (balance := getattr(outputs, "aux_loss", None)) is not None:  # of a mixture of experts
             loss = loss + getattr(self.model.config, "router_aux_loss_coef", 0) * balance.mean()
         return loss, outputs if isinstance(outputs, Mapping) else {"logits": logits}

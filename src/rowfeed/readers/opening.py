@@ -11,7 +11,7 @@ from rowfeed.data.windows.making import like_windows
 from rowfeed.errors import quoted, whole_number
 from rowfeed.formats.arrow.leaves import RequestedColumns
 from rowfeed.formats.lines.format import MAX_ROW_BYTES, Detect
-from rowfeed.formats.lines.table import LineReading
+from rowfeed.formats.lines.reading import LineReading
 from rowfeed.readers.joins import ops_request
 from rowfeed.readers.options import FileOptions, LineOptions, like_schema
 from rowfeed.readers.roots import root_for

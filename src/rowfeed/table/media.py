@@ -35,11 +35,11 @@ from rowfeed.schema.ops.cells import Cells, ColumnType, NativeColumn, native_row
 from rowfeed.schema.schema import Schema
 from rowfeed.schema.values import EXACT_WHOLE
 from rowfeed.table.bad_rows import OnError
-from rowfeed.table.opening import Opening
+from rowfeed.table.opening.steps import Opening
+from rowfeed.table.opening.warnings import label_warnings
 from rowfeed.table.queries import label_source
 from rowfeed.table.source import TableSource, gathered_rows
 from rowfeed.table.table import Table
-from rowfeed.table.warnings import label_warnings
 
 RUN_VALUES = 1 << 19
 TRUE_OR_FALSE = ColumnType("number", (False, True))
@@ -191,8 +191,7 @@ def open_media(
         raise ValueError(
             f"label_map=, classes= and na_values= take one label a row, and each has {len(names)}."
         )
-    gaps = tuple(sorted({*(like.na_values if like else ()), *na_values_of(choices)}))
-    schema = Schema(features=[feature], na_values=gaps)
+    schema = Schema(features=[feature], na_values=na_values_of(choices, like.na_values if like else ()))
     with Opening(table, on_error) as opening:
         opening.positions = opening.positions | {feature.columns[0]: 0}
         if names and not (known or in_tensor):

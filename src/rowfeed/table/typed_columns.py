@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from rowfeed import _core
 from rowfeed.arrays import Indices
-from rowfeed.errors import DataError
+from rowfeed.errors import DataError, quoted
 from rowfeed.order.views import RowView
 from rowfeed.schema.faults import Fault, row_message
 from rowfeed.schema.infer.options import ColumnChoices, ColumnOptions, column_options
@@ -20,7 +20,7 @@ from rowfeed.schema.ops.typed import TypedColumn, TypedReader, ValueType
 from rowfeed.schema.summaries import ColumnSummary
 from rowfeed.schema.values import ISO_DATES, conventions, is_iso_date
 from rowfeed.table.bad_rows import OnError
-from rowfeed.table.opening import Opening
+from rowfeed.table.opening.steps import Opening
 from rowfeed.table.source import TableSource
 from rowfeed.table.table import Table, TableFiles
 
@@ -39,19 +39,12 @@ def judged_columns(
     unsettled = [name for name in names if name not in judged]
     # The scan knows a last row of totals by the sums of the first numbers.
     beside = [] if isinstance(files, Table) else _first_numbers(files, unsettled)
-    opening = Opening(files, OnError(skips, 1))
-    try:
+    with Opening(files, OnError(skips, 1)) as opening:
         opening.scan_for(replace(options, candidates=[*unsettled, *beside]))
-    except DataError as error:
-        raise DataError(error.problem, path=files.name) if error.path is None else error from None
     for name in unsettled:
-        judged[name] = column = _judged(
-            files, name, opening.facts[name], options, opening.doubts.get(name, "")
-        )
-        if column.has_words and any(
-            _means_one_of(files, one, [name]) for one in as_list(choices.get("categorical"))
-        ):
-            judged[name] = as_text(column)
+        column = _judged(files, name, opening.facts[name], options, opening.doubts.get(name, ""))
+        is_named = (_means_one_of(files, one, [name]) for one in as_list(choices.get("categorical")))
+        judged[name] = as_text(column) if column.has_words and any(is_named) else column
     return files if isinstance(files, Table) else opening.table, judged
 
 
@@ -119,8 +112,7 @@ def typed_runs(
 
     def read(run: Indices) -> list[tuple[Indices, list[pa.Array]]]:
         parts = []
-        for cells in table.cells(run, reader.positions):
-            own, run = run[: len(cells.native)], run[len(cells.native) :]
+        for own, cells in table.numbered_cells(run, reader.positions):
             arrays, faults = reader(cells)
             for fault in (*cells.faults, *faults)[:1]:
                 if bad is None:
@@ -135,7 +127,7 @@ def typed_runs(
 
 def _error(table: Table, rows: Indices, fault: Fault, cells: Cells) -> DataError:
     message = fault.message or row_message(fault, cells.field_count)
-    advice = message.advice.partition('on_error="skip"')[0].removesuffix(", or ")
+    advice = message.other_advice
     return message._replace(advice=advice and f"{advice}.").error(*table.locations(rows[[fault.row]])[0])
 
 
@@ -202,16 +194,14 @@ def _first_numbers(files: TableFiles, taken: Collection[str]) -> list[str]:
 def _judged(
     files: TableFiles, name: str, facts: ColumnSummary, options: ColumnOptions, doubt: str
 ) -> TypedColumn:
-    role, is_written = (
-        role_of(name, facts, options, files.spelling).kind,
-        files.columns[name].stored != "number",
-    )
+    role = role_of(name, facts, options, files.spelling).kind
+    is_written = files.columns[name].stored != "number"
     if role == "date":
         return TypedColumn(name, "time", facts.request.date_format, is_written=is_written)
-    is_long_id = not facts.shows_fractions and facts.numbers and max(facts.high, -facts.low) >= _MOST_INTEGER
+    is_long_id = not facts.shows_fractions and facts.numbers and facts.magnitude >= _MOST_INTEGER
     if role != "numeric" or (is_long_id and _starts_with_digits(files, name)):
         if looks_like_dates(facts) and not doubt:
-            doubt = f'Column "{name}" looks like dates, and is read as text. Pass its format in dates=.'
+            doubt = f"Column {quoted(name)} looks like dates, and is read as text. Pass its format in dates=."
         return TypedColumn(name, "text", is_written=True, doubt=doubt if looks_like_dates(facts) else "")
     kind: ValueType = "integer" if _is_whole(files, facts) else "float"
     column = TypedColumn(name, kind, amount=facts.request.amount, is_written=is_written)
@@ -236,7 +226,7 @@ def _starts_with_digits(files: TableFiles, name: str) -> bool:
 
 def shows_fractions(facts: ColumnSummary) -> bool:
     """A sum of large numbers is too coarse to show any."""
-    is_coarse = max(-facts.low, facts.high) * facts.numbers > 1e11
+    is_coarse = facts.magnitude * facts.numbers > 1e11
     return bool(facts.fractions or (facts.low % 1 or facts.high % 1 if is_coarse else facts.shows_fractions))
 
 

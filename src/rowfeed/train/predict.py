@@ -25,23 +25,18 @@ from rowfeed.data.wrappers import innermost
 from rowfeed.loader.loader import Loader
 from rowfeed.loader.stock import loader_within
 from rowfeed.schema.schema import Schema
-from rowfeed.train.loop.batches import evaluation_batch_size, schema_of, schemas_of, source_of
+from rowfeed.train.loop.batches import evaluation_batch_size
+from rowfeed.train.loop.given import future_of, opened_like, schema_of, source_of
 from rowfeed.train.loop.ranks import rank_group_for
 from rowfeed.train.loop.stock_loaders import over_rows
 from rowfeed.train.objective.meaning import Meaning
 from rowfeed.train.output.blank_lines import with_blank_lines_named
+from rowfeed.train.output.decoding import Columns, OutputDecoder
 from rowfeed.train.output.forecasts import forecast_tables
 from rowfeed.train.output.masks import MaskDecoder, gives_masks, places_for_masks
 from rowfeed.train.output.output_checks import OutputCount, of_one_shape
 from rowfeed.train.output.prediction_files import check_destination, write_tables
-from rowfeed.train.output.predictions import (
-    Columns,
-    OutputDecoder,
-    StreamInputs,
-    input_rows,
-    is_records,
-    tables,
-)
+from rowfeed.train.output.predictions import StreamInputs, input_rows, is_records, tables
 from rowfeed.train.output.row_order import check_same_rows, in_row_order
 from rowfeed.train.output.running import Runner, SharedRefusals
 from rowfeed.train.provenance import (
@@ -83,7 +78,8 @@ def predict(
     >>> rf.predict(model, [{"age": 31, "city": "Oslo"}], probabilities=True)
 
     Args:
-        data: As for `fit`, with or without labels; or a list of dicts by column name; or a tensor or array.
+        data: As for `fit`, with or without labels; or a data frame, a list of dicts by column name, a
+            tensor or an array.
         out: A .csv, .tsv or .parquet file. It gets a row for each input row, blank for a skipped one, with
             the prediction under the label's name and classes spelled as in the training data.
             Windows give a row for each future step, with its series, time and `horizon`. To go past the
@@ -97,10 +93,10 @@ def predict(
 
     Under `torchrun` every rank must call this. They share the work, and rank 0 writes.
     """
-    data = loader_within(data)
-    known, schema = provenance_of(model), schema_of(data)
-    for part in schemas_of(data):
-        check_encoding(known.schema, part, "this data")
+    known = provenance_of(model)
+    data = opened_like(loader_within(data), known.schema)
+    schema = schema_of(data)
+    check_encoding(known.schema, data, "this data")
     warn_of_raw_inputs(known, data, "this data", is_raw=is_records(data))
     transcripts = Transcripts.of(model, known.schema or schema)
     if not transcripts and (labels_tokens(schema) or (needs_language_model(schema) and out is not None)):
@@ -108,10 +104,12 @@ def predict(
             "predict gives one answer for each row, and a language model gives one for each token. For its "
             "loss on this data, call evaluate. For text, call the model's own generate."
         )
-    target = (known.schema and known.schema.target) or (schema and schema.target)
+    target = next((one.target for one in (known.schema, schema) if one and one.target), None)
     meaning = Meaning(model, known.task or (target.task if target else None), (), outputs, class_axis)
     masks = MaskDecoder(meaning, known, schema, probabilities) if gives_masks(known, schema) else None
-    decoder = masks or OutputDecoder(meaning, known, schema, probabilities, transcripts)
+    decoder = masks or OutputDecoder(
+        meaning, probabilities, target, future_of(schema or known.schema), transcripts
+    )
     keep = [keep] if isinstance(keep, str) else list(keep)
     if keep and out is None:
         raise ValueError("keep= copies columns into a file. Pass out= too.")

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rowfeed.arrays import Indices
+from rowfeed.arrays import Indices, runs_of
 from rowfeed.errors import DataError, import_extra
 from rowfeed.formats.arrays.item import Item
-from rowfeed.formats.arrays.stored import FlatArray, StoredArray, copy_rows, runs_of
+from rowfeed.formats.arrays.stored import FlatArray, StoredArray, copy_rows
 from rowfeed.storage.file import Bytes, File
 
 DEFLATE, SHUFFLE = 1, 2  # HDF5's numbers for these filters
@@ -67,10 +67,8 @@ class ChunkedArray(StoredArray):
         self.chunk_rows = chunk_shape[0]
         self._chunk_shape, self._chunk_bytes = tuple(chunk_shape), prod(chunk_shape) * dtype.itemsize
         self._undone = list(enumerate(filters))[::-1]
-        self._fill, self._table = (
-            item.fill,
-            FlatArray(chunks, item.key, (bands, prod(across), 3), np.dtype("<i8")),
-        )
+        self._fill = item.fill
+        self._table = FlatArray(chunks, item.key, (bands, prod(across), 3), np.dtype("<i8"))
 
     def read(self, rows: Indices, out: NDArray[Any]) -> None:
         if not out.size:

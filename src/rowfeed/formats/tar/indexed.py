@@ -1,6 +1,5 @@
 """`ShardTable`: plain shards, whose samples can be read in any order."""
 
-import json
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from itertools import chain
@@ -10,9 +9,10 @@ import xxhash
 
 from rowfeed.arrays import Indices
 from rowfeed.formats.json.shape import Shape
-from rowfeed.formats.tar.columns import MemberColumn, SampleColumns, ShardRequest, json_shape
+from rowfeed.formats.tar.columns import SampleColumns, ShardRequest
 from rowfeed.formats.tar.heads import ShardHeads, class_folders
 from rowfeed.formats.tar.index import ShardIndex, ShardIndexes, index_recipe, refuse_packed
+from rowfeed.formats.tar.members import MemberColumn, json_shape
 from rowfeed.formats.tar.samples import Samples
 from rowfeed.formats.tar.table import SampleTable
 from rowfeed.order.views import AllRows
@@ -71,10 +71,9 @@ class ShardTable(SampleTable):
     def _shape(self, members: Mapping[str, MemberColumn]) -> Shape:
         def compute() -> bytes:
             runs = self._runs_of(AllRows(len(self)), [one for one in members.values() if one.kind == "json"])
-            shape = Shape.merged(json_shape(members, self._samples(run)) for run in runs)
-            return json.dumps(shape.to_json()).encode()
+            return Shape.merged(json_shape(members, self._samples(run)) for run in runs).dump()
 
-        return Shape.from_json(json.loads(self.remembered("keys", [*members], (), compute)))
+        return Shape.loaded(self.remembered("keys", [*members], (), compute))
 
     def _broken(self) -> bytes:
         return b"".join(
@@ -92,10 +91,6 @@ def _words_in_use(head: SampleColumns, request: ShardRequest) -> list[str] | Non
         if member.kind in ("text", "json"):
             words |= {"json", "jsn"} if member.kind == "json" else {name.partition(".")[0]}
     for given in request.named:
-        if (
-            isinstance(given, str)
-            and given not in request.media
-            and not any(True for _ in head.positions_of([given]))
-        ):
+        if isinstance(given, str) and given not in request.media and not [*head.positions_of([given])]:
             words |= {loosely(given).partition(".")[0], "json", "jsn"}
     return sorted(words)

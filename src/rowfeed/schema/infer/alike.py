@@ -12,21 +12,18 @@ from rowfeed.schema.features.sequence import SequenceFeature
 from rowfeed.schema.features.target import Target
 from rowfeed.schema.features.text import Text
 from rowfeed.schema.features.texts.target import target_texts, without_target_text
-from rowfeed.schema.infer.item_marks import item_amount
 from rowfeed.schema.infer.media.options import MEDIA_OPTIONS, media_like
 from rowfeed.schema.infer.options import (
     ColumnChoices,
     GivenMarks,
     check_choices,
-    check_lengths,
     date_formats,
     given_marks,
     label_map_of,
-    lengths_of,
     na_values_of,
-    names_of,
-    text_of,
 )
+from rowfeed.schema.infer.padded.item_marks import item_amount
+from rowfeed.schema.infer.padded.options import check_lengths, lengths_of, names_of, text_of
 from rowfeed.schema.infer.respelling import with_spellings
 from rowfeed.schema.infer.spellings import NumberMarks
 from rowfeed.schema.infer.tokenizers import loaded, warn_of_sampling
@@ -59,6 +56,8 @@ def matched(schema: Schema, choices: ColumnChoices, columns: ColumnNames) -> tup
             found[name] = columns.resolve_one(option, choices.get(option)) or found[name]
     if absent := [name for name in _input_columns(schema) if found[name] is None]:
         raise columns.missing(absent[0], "like=")
+    if absent := [name for name, kind in columns.types.items() if kind.is_absent]:
+        warn(f"{columns.path}: no row was seen with {listed(absent)}, which like= names. That makes gaps.")
     dropped = {columns.find(name) for name in as_list(choices.get("drop")) if isinstance(name, str)} - {None}
     if schema.mask and found[schema.mask.name] in {None, *dropped}:
         schema = schema.without_label()
@@ -90,7 +89,7 @@ def matched(schema: Schema, choices: ColumnChoices, columns: ColumnNames) -> tup
     schema = replace(
         schema,
         features=tuple(_feature_like(feature, choices) for feature in media_like(schema.features, choices)),
-        na_values=tuple(sorted({*schema.na_values, *na_values_of(choices)})),
+        na_values=na_values_of(choices, schema.na_values),
     )
     schema = _with_item_marks(schema, given_marks(choices, columns), found)
     for name in schema.used_columns:
@@ -123,7 +122,7 @@ def _with_lists_in_cells(schema: Schema, columns: ColumnNames) -> Schema:
 def target_like(target: Target, choices: ColumnChoices, kind: ColumnType) -> Target:
     """`target` for a table whose label has this type, and so may number the same classes in its own way."""
     if isinstance(target, LabelLists):
-        return replace(target, gaps=tuple(sorted({*target.gaps, *na_values_of(choices)})))
+        return replace(target, gaps=na_values_of(choices, target.gaps))
     label_map = dict(target.label_map) | label_map_of(choices)
     names = [str(label) for label in kind.classes if kind.stored == "number"]
     names = [name if Spelling().number(name) is not None else label_map.get(name, name) for name in names]

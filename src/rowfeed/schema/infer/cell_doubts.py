@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from decimal import Decimal
 from math import ceil
 
 import numpy as np
@@ -18,7 +19,8 @@ from rowfeed.schema.values import DATE_ORDERS, EXACT_WHOLE, Spelling
 _VALUES_COUNTED = 1000
 _FEWEST_STEPS = 256  # of a float32, within one standard deviation
 _MOST_UNITS = 6
-_MEASURED = re.compile(r"\d[ .,]|^\D")
+# Not the numbers of a survey's answers, as in "1. Yes", "2 - No" and "(3) Other".
+_MEASURED = re.compile(r"\d[.,]\d|\d [^-]|^[^\d(]")
 _NAME = re.compile(r"[A-Z][a-z]{2}")
 _PADDED = re.compile(r"[.,]\d\d0")
 _ORDINALS = {"st", "nd", "rd", "th"}
@@ -113,7 +115,7 @@ def of_placeholder_dates(name: str, facts: ColumnSummary) -> str:
 
 def of_thousands(name: str, facts: ColumnSummary, first: FirstRows) -> Search[str]:
     """For 950 beside 1.200, where what is read as the decimal mark could mark thousands."""
-    if max(-facts.low, facts.high) >= 1000 or not facts.shows_fractions:
+    if facts.magnitude >= 1000 or not facts.shows_fractions:
         return ""
     amount = facts.request.amount or Amount(*first.spelling)
     mark, is_dot = amount.decimal, amount.decimal == "."
@@ -146,7 +148,7 @@ def of_thousands(name: str, facts: ColumnSummary, first: FirstRows) -> Search[st
 
 def of_float32(name: str, facts: ColumnSummary, spelling: Spelling, standardize: bool) -> Search[str]:
     """For numbers so large beside their differences that distinct ones become equal, as ids do."""
-    shift, largest = facts.mean * standardize, max(-facts.low, facts.high)
+    shift, largest = facts.mean * standardize, facts.magnitude
     step = float(np.spacing(np.float32(min(1e38, max(shift - facts.low, facts.high - shift)))))
     step = max(step, largest / EXACT_WHOLE)
     is_id = step > 1 and named_like_an_id(name)
@@ -158,7 +160,8 @@ def of_float32(name: str, facts: ColumnSummary, spelling: Spelling, standardize:
     if counted.overflowed:
         merges = is_id or counted.distinct > 1.05 * ceil((facts.high - facts.low) / step + 1)
     else:
-        exact = {int(cell) if cell.isdecimal() else amount.number(cell) for cell in counted.values} - {None}
+        numbers = (Decimal(cell) if cell.isdecimal() else amount.number(cell) for cell in counted.values)
+        exact = {number for number in numbers if number is not None and -1e38 < number < 1e38}
         merges = len(np.unique((np.array(list(exact), float) - shift).astype(np.float32))) < len(exact)
     if not merges:
         return ""

@@ -11,8 +11,8 @@ from rowfeed.schema.features.text import Text
 from rowfeed.schema.features.texts.target import target_texts
 from rowfeed.schema.infer.labels import Tell, table_target
 from rowfeed.schema.infer.options import MOST_CLASSES, ColumnOptions
+from rowfeed.schema.infer.padded.sequences import drafted_category, drafted_sequences
 from rowfeed.schema.infer.roles import Role, role_of, sequences_advice
-from rowfeed.schema.infer.sequences import drafted_category, drafted_sequences
 from rowfeed.schema.naming import as_list
 from rowfeed.schema.schema import Schema
 from rowfeed.schema.summaries import ColumnRequest, TableSummary, vocabulary_bytes
@@ -110,8 +110,7 @@ def check_one_hot(schema: Schema) -> None:
         widest = sorted(schema.categories, key=lambda column: -column.cardinality)
         raise DataError(
             f"one_hot=True would add {sum(schema.cardinalities):,} columns, and the limit is "
-            f"{WIDEST_ONE_HOT:,}. "
-            f"The widest are {listed([column.name for column in widest], 3)}. "
+            f"{WIDEST_ONE_HOT:,}. The widest are {listed([column.name for column in widest], 3)}. "
             "Pass a smaller max_categories=, a larger min_count=, or drop=."
         )
 

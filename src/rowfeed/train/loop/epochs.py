@@ -9,13 +9,17 @@ from typing import Any
 import torch
 
 from rowfeed.compat import COMPAT_ADVICE
-from rowfeed.errors import quoted
+from rowfeed.data.dataset import Dataset
+from rowfeed.data.stream import Stream
+from rowfeed.errors import DataError, counted, quoted
 from rowfeed.loader.loader import Loader
 from rowfeed.loader.stock import loader_within
-from rowfeed.train.loop.batches import close, count_full_steps, no_batches, source_of, start
+from rowfeed.train.loop.batches import no_batches
+from rowfeed.train.loop.given import source_of
 from rowfeed.train.loop.randomness import random_state, set_random_state
 from rowfeed.train.loop.stock_loaders import (
     SampledBatches,
+    close,
     count_passes,
     count_steps,
     first_epochs,
@@ -23,6 +27,7 @@ from rowfeed.train.loop.stock_loaders import (
     name_epoch,
     restore_loader,
     resumable,
+    start,
 )
 
 _FINGERPRINT = "data fingerprint"
@@ -67,6 +72,8 @@ class Epochs:
                 asked = perf_counter()
             if not self._taken:
                 raise no_batches(self._batches, "training data")
+            if self._limit is not None:
+                self._check_not_piped()
             self._next_pass()
             self._over = self._limit is None
 
@@ -135,6 +142,17 @@ class Epochs:
         identity = {_FINGERPRINT: getattr(source_of(self._batches), "fingerprint", None)}
         return identity | ({"count of batches": count_steps(self._batches)} if taken else {})
 
+    def _check_not_piped(self) -> None:
+        """At the end of a pass, when the epoch needs more batches."""
+        data = source_of(self._batches)
+        if isinstance(data, Stream) and data.source.from_files and not data.source.repeatable:
+            raise DataError(
+                f"the pipe has ended after {counted(self._taken, 'step')}, and can be read only once. Ask "
+                "for fewer epochs or steps, or leave steps_per_epoch= out to train on all of it as one "
+                "epoch, or save it to a file.",
+                path=data.source.name,
+            )
+
     def _next_pass(self) -> None:
         self.close()
         self._pass, self._taken = self._pass + 1, 0
@@ -142,7 +160,7 @@ class Epochs:
     def _open(self) -> Iterator[Any]:
         batches: Iterable[Any] = self._batches
         name_epoch(batches, self._first_epochs, self._pass)
-        self._full_steps = count_full_steps(batches)
+        self._full_steps = _count_full_steps(batches)
         if self._stateful:
             return start(batches)
         now = random_state(self._device)
@@ -155,3 +173,11 @@ class Epochs:
         deque(islice(iterator, self._taken), maxlen=0)
         set_random_state(now, self._device)
         return iterator
+
+
+def _count_full_steps(batches: object) -> int:
+    """How many batches of the next pass are sure to be whole. A rank may divide its last but one."""
+    if not (isinstance(batches, Loader) and isinstance(batches.data, Dataset)):
+        return 0
+    is_varied = batches.settings.max_tokens or batches.settings.bucket
+    return 0 if is_varied or batches._is_within_epoch() else len(batches) - 2

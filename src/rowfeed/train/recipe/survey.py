@@ -10,7 +10,8 @@ from torch import Tensor
 from rowfeed.data.stream import Stream
 from rowfeed.train.architectures.ensemble import first_codes
 from rowfeed.train.changed.sampling import is_pair, rows_to_sample, sampled
-from rowfeed.train.loop.batches import rows_of
+from rowfeed.train.loop.given import rows_of
+from rowfeed.train.objective.outcome import signed
 from rowfeed.train.step.devices import moved
 
 _KEPT_ROWS = 1 << 16
@@ -46,13 +47,13 @@ def survey(
         for batch in batches:
             if not is_pair(batch):
                 return None
-            x, y, *w = moved(batch, torch.device("cpu"), False)
+            x, y, *w = moved(batch, torch.device("cpu"))
             given, none = usual_form(x), torch.empty(len(y), 0, dtype=torch.int64)
             numbers = given["numeric"][:, :features] if features else none
             codes = given["categorical"] if cardinalities else none
             counts.index_add_(0, (codes + starts).flatten(), torch.ones(codes.numel()))
             if read < most_kept:
-                parts = numbers.float(), codes, y, w[0] if w else torch.ones(len(y))
+                parts = numbers.float(), codes, signed(y), w[0] if w else torch.ones(len(y))
                 kept.append([part.detach().clone() for part in parts])
             read, size = read + len(y), max(size, len(y))
     if not read:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import nn
@@ -15,26 +15,25 @@ from rowfeed.batch.seeding import random_state_kept
 from rowfeed.checking import checked
 from rowfeed.data.dataset import Dataset
 from rowfeed.data.stream import Stream
-from rowfeed.errors import check_counts, counted
+from rowfeed.errors import DataError, check_counts, counted
 from rowfeed.loader.loader import Loader
 from rowfeed.loader.ranks import find_ranks
-from rowfeed.loader.stock import loader_within
 from rowfeed.schema.naming import as_list
 from rowfeed.train.callbacks import Callback, EarlyStopping
 from rowfeed.train.default.choosing import default
 from rowfeed.train.fit import fit
-from rowfeed.train.loop.batches import (
+from rowfeed.train.loop.batches import validation_sizes, with_long_rows_cut
+from rowfeed.train.loop.given import (
     future_of,
     holds_samples,
     is_shuffled_by_default,
     is_used_up,
-    max_tokens_of,
     rows_of,
     schema_of,
-    with_long_rows_cut,
+    setting_of,
 )
 from rowfeed.train.loop.ranks import RankGroup
-from rowfeed.train.loop.run_state import first_rate
+from rowfeed.train.loop.run_state import first_rate, is_of_first_release
 from rowfeed.train.loop.stock_loaders import count_steps
 from rowfeed.train.metrics.history import History
 from rowfeed.train.metrics.metrics import MetricChoices
@@ -42,7 +41,7 @@ from rowfeed.train.output.checkpoint import read_checkpoint
 from rowfeed.train.recipe.guesses import last_value_guess
 from rowfeed.train.recipe.report import report_on, warn_of_leaks
 from rowfeed.train.recipe.sizes import ensemble_run, haste, plain_run
-from rowfeed.train.recipe.steering import MeanWeights, RateSchedule
+from rowfeed.train.recipe.steering import MeanWeights, RateSchedule, ReleasedRecipe
 from rowfeed.train.recipe.tables import ensemble_for
 from rowfeed.train.step.devices import Device, Precision, best_device, place
 
@@ -57,7 +56,10 @@ def train(
     epochs: int | None = None,
     patience: int | None = None,
     batch_size: int | None = None,
+    global_batch_size: int | None = None,
+    lanes: int | None = None,
     max_tokens: int | None = None,
+    num_workers: int = 0,
     learning_rate: float | None = None,
     balance: bool = False,
     metrics: MetricChoices = (),
@@ -69,7 +71,7 @@ def train(
     device: Device = None,
     mixed_precision: Precision = False,
     seed: int = 0,
-    verbose: bool = True,
+    verbose: bool | Literal[2, "auto"] = True,
 ) -> tuple[nn.Module, History]:
     """Build a model that suits the data, train it, and say how good it is. `rowfeed train` does this.
 
@@ -105,11 +107,18 @@ def train(
         model, survey = table or (plain, None)
         run = ensemble_run(survey) if survey else plain_run(train)
         batches, sizes = train, {"batch_size": batch_size, "max_tokens": max_tokens}
+        loading: dict[str, Any] = {
+            "global_batch_size": global_batch_size,
+            "lanes": lanes,
+            "max_tokens": max_tokens,
+        }
         if holds_samples(train):
-            size = batch_size or (None if max_tokens else run.batch_size)
-            batches = _loader(train, size, max_tokens=max_tokens, balance=balance, seed=seed, device=device)
+            size = batch_size or (None if max_tokens or global_batch_size else run.batch_size)
+            batches = _loader(
+                train, size, balance=balance, seed=seed, device=device, num_workers=num_workers, **loading
+            )
             batches = stack.enter_context(batches if is_released else with_long_rows_cut(batches))
-            batch_size = max_tokens = None
+            batch_size, loading = None, {}
         if not (patience or stopping or is_released or val is None):
             patience = max(run.patience, _PATIENCE_FOR_OWN_EPOCHS) if epochs else run.patience
         if patience:
@@ -117,22 +126,23 @@ def train(
         epochs = epochs or (1 if is_used_up(train) and not steps_per_epoch else run.epochs)
         steps = (steps_per_epoch or count_steps(batches) or 0) * epochs
         rate = saved_rate or run.learning_rate * (haste(steps) if survey else 1)
-        if not is_released:
-            steering = (
-                [RateSchedule(_held_then_falling), MeanWeights()] if survey else [RateSchedule(_cosine)]
-            )
-            callbacks = [*steering, *callbacks]
+        if is_released:
+            callbacks = [ReleasedRecipe(), *callbacks]
+        elif survey:
+            callbacks = [RateSchedule(_held_then_falling), MeanWeights(), *callbacks]
+        else:
+            callbacks = [RateSchedule(_cosine), *callbacks]
         if verbose and ranks.leads:
             print(_sizes(train, batches, val), flush=True)
         guess = last_value_guess(model)
         measuring: dict[str, Any] = {"metrics": metrics, "device": device, "mixed_precision": mixed_precision}
+        measuring["num_workers"] = num_workers
         history = fit(
             model,
             batches,
             val,
             epochs=epochs,
             batch_size=batch_size,
-            max_tokens=max_tokens,
             optimizer=partial(_adamw if survey else torch.optim.Adam, fused=True),
             learning_rate=rate if learning_rate is None else learning_rate,
             scheduler=partial(_released_schedule, steps) if is_released and steps else None,
@@ -143,11 +153,14 @@ def train(
             checkpoint=checkpoint,
             checkpoint_every=checkpoint_every,
             verbose=verbose,
+            **loading,
             **measuring,
         )
         if not is_released:
             epoch = stopping.best_epoch + 1 if stopping and stopping.best_weights else len(history["epoch"])
-            measuring |= sizes if val is not None and holds_samples(val) else {}
+            if val is not None and holds_samples(val):
+                # So many steps are the history's rows only in batches of the same size.
+                measuring |= validation_sizes(batches, val, batch_size) if validation_steps else sizes
             found: dict[str, Any] = {"guess": guess, "survey": survey, "is_balanced": is_balanced}
             history.report = report_on(
                 model, train, val, history, epoch, steps=validation_steps, **found, **measuring
@@ -163,12 +176,18 @@ def _saved_run(folder: str | os.PathLike[str] | None) -> tuple[bool, float | Non
     """Whether it is of the recipe of release 0.1, by which it goes on, and the rate that it began with."""
     if folder is None or (state := read_checkpoint(Path(folder))) is None:
         return False, None
-    return RateSchedule.__name__ not in state["callbacks"], first_rate(state)
+    is_released = is_of_first_release(state) or ReleasedRecipe.__name__ in state["callbacks"]
+    if not (is_released or RateSchedule.__name__ in state["callbacks"]):
+        raise DataError(
+            "the checkpoint here is of a call of fit, and only that call can go on from it. To start a new "
+            "run, pass another folder as checkpoint=.",
+            path=str(folder),
+        )
+    return is_released, first_rate(state)
 
 
 def _draws_unevenly(data: object) -> bool:
-    loader = loader_within(data)
-    return isinstance(loader, Loader) and bool(loader.settings.balance or loader.settings.weights is not None)
+    return bool(setting_of(data, "balance")) or setting_of(data, "weights") is not None
 
 
 def _loader(data: Any, batch_size: int | None, **options: Any) -> Loader:
@@ -201,7 +220,8 @@ def _sizes(train: Any, batches: Any, val: Any) -> str:
         rows = count_steps(source) if holds_samples(source) and not isinstance(source, Stream) else None
         return "a stream" if rows is None else counted(rows, noun)
 
-    tokens, rows = max_tokens_of(batches), getattr(batches, "batch_size", None)
+    tokens, rows = setting_of(batches, "max_tokens"), setting_of(batches, "global_batch_size")
+    rows = rows or getattr(batches, "batch_size", None)
     batch = f" in batches of {counted(tokens, 'token') if tokens else f'{rows:,}'}" if tokens or rows else ""
     validating = "without validation" if val is None else f"validating on {size(val)}"
     return f"Training on {size(train)}{batch}, {validating}."

@@ -9,7 +9,7 @@ import xxhash
 
 from rowfeed import _core
 from rowfeed.arrays import Arrays, Field, Indices, Ragged, Seeds
-from rowfeed.schema.faults import Fault, FaultMessage
+from rowfeed.schema.faults import SKIP_ROWS, Fault, FaultMessage
 from rowfeed.schema.features.chat.labelling import learnt_counts, plain_ids
 from rowfeed.schema.features.chat.messages import ROLES, BadChat, ChatRow
 from rowfeed.schema.features.feature import IGNORED, Padding, Positions
@@ -17,12 +17,10 @@ from rowfeed.schema.features.text import Text
 from rowfeed.schema.features.texts.rows import cut_rows
 from rowfeed.schema.ops.cells import Cells
 from rowfeed.schema.records import value_at
-from rowfeed.schema.values import Spelling, conventions
+from rowfeed.schema.values import unsplit_rows
 
 if TYPE_CHECKING:
     from rowfeed.schema.features.chat.encoding import ChatEncoder
-
-_SKIP = 'on_error="skip" to leave such rows out.'
 
 
 @dataclass(frozen=True)
@@ -96,7 +94,7 @@ class Chat(Text, kind="chat"):
             for row in np.flatnonzero(learnt_counts(self.cut(ids)) == 0).tolist():
                 bad.setdefault(row, self._unlearnable(ids[row : row + 1].compact(), side))
         if bad:  # the core says why a line is no object, or has too few fields
-            for row, *_ in _core.Encoder(conventions((), Spelling())).encode(cells.native, {})[0]:
+            for row in unsplit_rows(cells.native):
                 bad.pop(row, None)
         return [Fault(row, -1, "chat", "", message=self._message(why)) for row, why in bad.items()]
 
@@ -159,7 +157,7 @@ class Chat(Text, kind="chat"):
         )
 
     def _message(self, bad: BadChat) -> FaultMessage:
-        advice: Iterable[str] = filter(None, (bad.advice, _SKIP))
+        advice: Iterable[str] = filter(None, (bad.advice, SKIP_ROWS))
         return FaultMessage(bad.reason, ", or ".join(advice), dict(self.parts).get(bad.part))
 
 

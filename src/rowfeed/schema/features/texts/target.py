@@ -8,18 +8,18 @@ import numpy as np
 
 from rowfeed import _core
 from rowfeed.arrays import Arrays, Indices, Ragged, Seeds
-from rowfeed.schema.faults import Fault, FaultMessage
+from rowfeed.schema.faults import SKIP_ROWS, Fault, FaultMessage
 from rowfeed.schema.features.feature import IGNORED, Padding, Positions, VocabularyLimits
 from rowfeed.schema.features.text import Text, strings
 from rowfeed.schema.ops.cells import Cells
 from rowfeed.schema.summaries import TableSummary
-from rowfeed.schema.values import Spelling, conventions, tidy
+from rowfeed.schema.values import TRIMMED, tidy, unsplit_rows
 
 if TYPE_CHECKING:
     from rowfeed.schema.schema import Schema
 
 _WRITTEN = "text_target as written"  # an array that only `decode` sees
-_SPACE_STARTS = np.frombuffer(" \t\n\v\f\r\xa0\u3000\ufeff".encode(), np.uint8)
+_SPACE_STARTS = np.frombuffer(TRIMMED.encode(), np.uint8)
 
 
 @dataclass(frozen=True)
@@ -54,11 +54,11 @@ class TextTarget(Text, kind="text_target"):
         if not (blank := _blank(out.pop(_WRITTEN) if self.is_native else out[self.field_names[0]])):
             return []
         # A row that cannot be split has no cells, and a better reason.
-        broken = {row for row, *_ in _core.Encoder(conventions((), Spelling())).encode(cells.native, {})[0]}
+        broken = unsplit_rows(cells.native)
         return [Fault(row, positions[self.name], "no_target", "") for row in blank if row not in broken]
 
     def message(self, fault: Fault, column: str) -> FaultMessage:
-        return FaultMessage("the target text is missing.", 'on_error="skip" to leave such rows out.', column)
+        return FaultMessage("the target text is missing.", SKIP_ROWS, column)
 
     def for_checking(self, skips: bool) -> Self:  # type: ignore[override]
         return type(self)(self.name, None)

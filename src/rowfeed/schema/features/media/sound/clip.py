@@ -1,21 +1,14 @@
 """`Clip`: a sound file that is open, whose samples come in pieces of a bounded size."""
 
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from functools import cache
 
 import numpy as np
 
-from rowfeed.recent import Recent
+from rowfeed.recent import Recent, per_process
+from rowfeed.schema.features.media.cell import Unusable
 from rowfeed.schema.features.media.sound import mpeg
-from rowfeed.schema.features.media.sound.headers import (
-    CUT,
-    Unusable,
-    check_format,
-    check_whole,
-    samples_in_last_page,
-)
+from rowfeed.schema.features.media.sound.headers import CUT, check_format, check_whole, samples_in_last_page
 from rowfeed.schema.features.media.sound.sndfile import DOUBLE, FLOAT, MPEG, OPUS, VORBIS, Samples, SoundFile
 from rowfeed.storage.archives.stretch import Stretch
 from rowfeed.storage.file import File
@@ -40,7 +33,7 @@ def opened(content: bytes | File | None, *, in_part: bool) -> Iterator["Clip"]:
         if isinstance(content, File):
             content = stack.enter_context(WatchedFile(content))
         elif not content:
-            raise Unusable("the file does not exist" if content is None else "the file is empty")
+            raise Unusable.without_bytes(content)
         yield Clip(content, in_part, stack)
 
 
@@ -122,7 +115,7 @@ class Clip:
         """Finding them takes a pass over the file, which the next crop of a long one is spared."""
         if not isinstance(self._content, File):
             return mpeg.frames_of(self._read, self._size)
-        known, key = _known_frames(os.getpid()), self._content.identity
+        known, key = _known_frames(), self._content.identity
         if (frames := known.get(key)) is None and (frames := mpeg.frames_of(self._read, self._size)):
             known.put(key, frames, frames.edges.itemsize * len(frames.edges))
         return frames
@@ -139,6 +132,6 @@ def _from(offset: int, content: bytes | File) -> bytes | File:
     return content[offset:]
 
 
-@cache
-def _known_frames(pid: int) -> Recent[mpeg.Frames]:
+@per_process
+def _known_frames() -> Recent[mpeg.Frames]:
     return Recent(_INDEX_BYTES)
