@@ -33,8 +33,8 @@ def write_logs():
         (f"s{s}", date(2024, 3, 1) + timedelta(n), n % 2, n % 7 + 0.5) for s in (1, 2) for n in range(125)
     ]
     write_csv("sales.csv", "store,day,promo,sales", days)
-    plans = [(*row[:3], row[3] if number % 125 < 111 else "") for number, row in enumerate(days)]
-    write_csv("sales-and-plans.csv", "store,day,promo,sales", plans)
+    plans = [(store, day + timedelta(125), promo) for store, day, promo, _ in days]
+    write_csv("plans.csv", "store,day,promo", plans)
 
 
 def write_pictures_and_clips():

@@ -35,6 +35,9 @@ def predict(
     forecast: Annotated[
         bool, typer.Option("--forecast", help="For windows, only the future after each series' last label.")
     ] = False,
+    plans: Annotated[
+        str | None, typer.Option(metavar="FILE", help="For --forecast, the future of the --known columns.")
+    ] = None,
     escape_formulas: Annotated[
         bool, typer.Option(help="In CSV, put ' before text that a spreadsheet would run.")
     ] = True,
@@ -48,7 +51,7 @@ def predict(
     from rowfeed.train.output.masks import places_for_masks
 
     model, schema = load_model(folder, device)
-    future = future_of(schema)
+    future, forecast = future_of(schema), forecast or plans is not None
     if forecast and not future:
         raise ValueError("--forecast needs a model that was trained on windows, with --past and --future.")
     with warnings.catch_warnings():
@@ -57,7 +60,7 @@ def predict(
                 "ignore", ".* They are left out, and .* windows? can be used", DataWarning
             )
         data = open_data(path, reader, like=schema) if future else _open_inputs(path, reader, schema)
-    data = data.forecast() if forecast else data
+    data = data.forecast(plans) if forecast else data
     rowfeed.predict(
         model,
         data,

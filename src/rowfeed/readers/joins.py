@@ -181,6 +181,11 @@ def _dataset(source: Any, options: dict[str, Any], join: Join) -> Dataset:
         if unused := join.options.keys() - {"features", "drop", "categorical"}:
             raise ValueError(f"{min(unused)}= is for a table that is yet to be read, and this is a Dataset.")
         return source
+    return opened(source, **options)
+
+
+def opened(source: Any, **options: Any) -> Dataset:
+    """Files in any format, or a frame."""
     # The readers take `join=` themselves.
     readers = import_module("rowfeed")
     if _names_files(source):

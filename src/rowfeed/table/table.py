@@ -92,6 +92,11 @@ class Table(TableFiles):
         """The rows that `where=` keeps. The others have their numbers, and are never looked at."""
         return AllRows(len(self))
 
+    @property
+    def file_ends(self) -> Indices:
+        """The number after each file's last row."""
+        return np.array([len(self)])
+
     def locations(self, rows: Indices) -> list[RowLocation]:
         return [RowLocation(self.name, None, row) for row in rows.tolist()]
 

@@ -95,6 +95,8 @@ def predict(
     """
     known = provenance_of(model)
     data = opened_like(loader_within(data), known.schema)
+    if isinstance(data, WindowDataset) and data.source.is_forecast and known.schema:
+        data = data.with_statistics_of(known.schema)  # a forecast starts from rows that training left out
     schema = schema_of(data)
     check_encoding(known.schema, data, "this data")
     warn_of_raw_inputs(known, data, "this data", is_raw=is_records(data))

@@ -127,7 +127,9 @@ def test_a_forecast_goes_past_the_end_of_the_data(tmp_path):
     data = opened(sales().drop(78), tmp_path / "sales.csv")
     with pytest.warns(rf.DataWarning, match="would cross"):
         windows = data.windows(**OPTIONS | {"known": ()})
-    with pytest.warns(rf.DataWarning, match="1 series get no forecast"):
+    with pytest.warns(
+        rf.DataWarning, match=r'no forecast for 1 of 4 series.*"s1" ends in 1 row .* from line 80'
+    ):
         forecast = windows.forecast()
     assert forecast[:]["past"][:, -1, -1].tolist() == [39.5, 2039.5, 3039.5]
     keys = forecast.future_keys([1])

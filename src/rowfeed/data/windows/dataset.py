@@ -18,9 +18,12 @@ from rowfeed.data.dataset import Dataset, RowIndices
 from rowfeed.data.sources.decoded import labels_of
 from rowfeed.data.splitting import is_stratified, row_values
 from rowfeed.data.windows import parts
+from rowfeed.data.windows.forecasts import latest_runs, why_no_forecast
 from rowfeed.data.windows.placing import Starts, Stretches
+from rowfeed.data.windows.plans import PlannedSource, open_plans, rows_with
 from rowfeed.data.windows.source import WindowSource
 from rowfeed.data.windows.steps import stated_step
+from rowfeed.data.windows.values import with_statistics_of
 from rowfeed.errors import DataError, counted, printable, warn
 from rowfeed.order import splits
 from rowfeed.order.plan import Plan
@@ -62,31 +65,56 @@ class WindowDataset(Dataset):
         self.cache()  # here, and not on a loader's thread, which could not be interrupted
         return super().plan(**order)
 
-    def forecast(self) -> Self:
+    def forecast(self, plans: Any = None, *, like: Dataset | Schema | None = None) -> Self:
         """For each series, the one window whose past ends at its last label. It has no `y`.
 
-        Its future may lie past the end of the data. With `known=` it needs those rows, whose labels are
-        blank: read them with `like=`. A part or a subset gives its own series, from its own last rows.
+        A part or a subset gives its own series, from its own last rows.
 
-        >>> rf.predict(model, windows.forecast())
+        >>> rf.predict(model, windows.forecast("promotions.csv"), out="forecast.csv")
+
+        Args:
+            plans: A file or a frame with the series, the time and the `known=` columns of the future.
+                Without it, those come from rows with blank labels, which only `like=` reads.
+            like: The training part, whose statistics are then used. `predict` takes them from the model.
         """
-        source, stretches, options = self.source, self._stretches, self.source.options
-        if source.is_forecast:
+        if like is not None:
+            schema = like if isinstance(like, Schema) else like.schema
+            fitted = self.with_statistics_of(schema)
+            if difference := schema.difference(fitted.schema):
+                raise DataError(f"like= and these windows differ in {difference}. Read the file with like=.")
+            return fitted.forecast(plans)
+        source, options = self.source, self.source.options
+        if source.is_forecast and plans is None:
             return self
-        firsts, stops, count = self._latest()
-        has_past = stops - firsts >= options.past
-        fits = has_past & (stretches.steps_after(stops) >= (options.future if options.known else 0))
-        needs = f"{counted(options.past, 'row')} with no gap up to the last label"
-        if options.known:
-            needs += f", and then {counted(options.future, 'row')} with blank labels for known="
-        if not fits.any():
-            advice = " Read a file that has them with like= these windows." if has_past.any() else ""
-            raise DataError(f"no series has what a forecast needs: {needs}.{advice}", path=self.origin.name)
+        self._refuse_forecast("cannot take other plans")
+        firsts, stops, count = latest_runs(source, self._stretches, self.view, ends_early=self._ends_early)
+        fits = has_past = stops - firsts >= options.past
+        if plans is not None:
+            plans, rows = open_plans(plans, source), np.full((len(stops), options.future), -1)
+            if has_past.any():
+                wanted = self._ending_at(stops[has_past]).future_keys()
+                rows[has_past] = rows_with(plans, wanted).reshape(-1, options.future)
+            fits = rows.min(axis=1) >= 0
+        elif options.known:
+            fits = has_past & (self._stretches.steps_after(stops) >= options.future)
         if lacking := count - int(fits.sum()):
-            warn(f"{printable(self.origin.name)}: {lacking:,} series get no forecast, which needs {needs}.")
-        starts = Starts(stops[fits] - options.past, np.ones_like(stops[fits]), 1)
-        latest = self._with_source(replace(source, starts=starts, is_forecast=True))
-        return latest._with(_numbering=AllRows(len(starts)), view=AllRows(len(starts)), _why_none="")
+            why = why_no_forecast(source, firsts[~fits], stops[~fits], has_plans=plans is not None)
+            if not fits.any():
+                raise DataError(f"no series has what a forecast needs. {why}", path=self.origin.name)
+            warn(f"{printable(self.origin.name)}: no forecast for {lacking:,} of {count:,} series. {why}")
+        latest = self._ending_at(stops[fits])
+        if plans is None:
+            return latest
+        own = source.origin, source.index, options, latest.source.starts
+        return latest._with_source(
+            PlannedSource(*own, is_forecast=True, plans=plans, planned_rows=rows[fits])
+        )
+
+    def with_statistics_of(self, like: Schema) -> Self:
+        """These windows, scaled and coded as `like` says if it differs in no other way."""
+        decoder = self.origin.decoder
+        fitted = decoder.of(with_statistics_of(like, decoder.schema).features)
+        return self._with_origin(replace(self.origin, decoder=fitted))
 
     def future_keys(self, indices: RowIndices = slice(None)) -> dict[str, pa.Array]:
         """The series' columns and the time, with a value for each future step of each of these windows.
@@ -154,20 +182,10 @@ class WindowDataset(Dataset):
         if self._why_none:
             raise DataError(self._why_none, path=self.origin.name)
 
-    def _latest(self) -> tuple[Indices, Indices, int]:
-        """The first place and the stop of each series' last run of labels, and how many series there are."""
-        source, stretches, index = self.source, self._stretches, self.source.index
-        if isinstance(self.view, AllRows):
-            return *stretches.latest(index), len(index.edges) - 1
-        last = parts.last_windows(source, self.view)
-        starts, following = (source.starts.of(one) for one in (last, np.minimum(last + 1, len(source) - 1)))
-        series = index.series_at(starts)
-        # A stride or a gap can leave rows after a series' very last window.
-        is_final = (following == starts) | (index.series_at(following) != series)
-        stops = np.where(
-            is_final & (not self._ends_early), stretches.ends(index)[series], starts + source.span
-        )
-        return stretches.firsts[stretches.stops.searchsorted(stops)], stops, len(series)
+    def _ending_at(self, stops: Indices) -> Self:
+        starts = Starts(stops - self.source.options.past, np.ones_like(stops), 1)
+        latest = self._with_source(replace(self.source, starts=starts, is_forecast=True))
+        return latest._with(_numbering=AllRows(len(starts)), view=AllRows(len(starts)), _why_none="")
 
     def _holding(self, first: RowView, others: list[RowView]) -> tuple[Self, ...]:
         return tuple(

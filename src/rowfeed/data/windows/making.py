@@ -14,7 +14,7 @@ from rowfeed.data.dataset import Dataset
 from rowfeed.data.windows.dataset import WindowDataset
 from rowfeed.data.windows.keys import as_key
 from rowfeed.data.windows.placing import Stretches, fitting, stretches
-from rowfeed.data.windows.series import Labels, SeriesIndex
+from rowfeed.data.windows.series import EarlierInLaterFile, Labels, SeriesIndex, with_files_by_time
 from rowfeed.data.windows.source import WindowSource
 from rowfeed.data.windows.steps import Step, found_step, lacks_weekends, stated_step
 from rowfeed.data.windows.values import described
@@ -55,9 +55,13 @@ def windows_of(data: Dataset, options: Windows, step: Any, labels: Labels = "che
     _check_size(data, options, span if labels == "checked" else options.past)
     # Beside time=, step="row" asks for the rows that where= keeps, as they come.
     among = origin.table.kept if time else AllRows(len(origin))
-    index = SeriesIndex(
-        origin, data.origin_rows, series, time, labels, among if stated == Step("row") else None
-    )
+    rows, rest = data.origin_rows, (series, time, labels, among if stated == Step("row") else None)
+    try:
+        index = SeriesIndex(origin, rows, *rest)
+    except EarlierInLaterFile:
+        if not (time and rows.ascending):
+            raise
+        index = SeriesIndex(origin, with_files_by_time(origin, rows, time), *rest)
     used = _checked_step(origin, index, stated)
     options = replace(options, series=tuple(one.name for one in series), time=time.name if time else None)
     options = replace(options, step=used.stored)

@@ -16,7 +16,7 @@ from rowfeed.data.cuts import leaving_out, refuse_gaps, shown
 from rowfeed.data.windows.keys import LeftOut, as_stored, next_places, series_numbers
 from rowfeed.data.windows.record_file import RUN_RECORDS, RecordFile, writing
 from rowfeed.data.windows.steps import weekdays
-from rowfeed.errors import DataError, place
+from rowfeed.errors import DataError, place, quoted
 from rowfeed.order.views import Listed, RowView
 from rowfeed.schema.ops.typed import TypedColumn, arrow_indices, numpy_values
 from rowfeed.storage.cache import cached, check_room
@@ -32,6 +32,10 @@ _PLACE = np.dtype(np.int64)
 
 Labels: TypeAlias = Literal["checked", "may be blank", "may be bad"]
 """Whether opening has checked them. If not, a bad one is an error or counts as blank."""
+
+
+class EarlierInLaterFile(DataError):
+    """A time that is out of order, after one in another file."""
 
 
 class SeriesIndex:
@@ -206,11 +210,22 @@ class SeriesIndex:
             problem = f"the time {shown(times)} is out of order{where}: {other} has {shown(times[1:])}."
             advice = (
                 f"{'' if named else 'If there are several series, pass series=. '}To sort the rows, first "
-                "call data.subset(numpy.argsort(times)), or data.subset(slice(None, None, -1)) if the newest "
-                "row comes first."
+                f"call data.subset(numpy.argsort(data.column({quoted(self.time.name)}))), or "
+                "data.subset(slice(None, None, -1)) if the newest row comes first."
             )
         path, line, number = here
-        return DataError(f"{problem} {advice}", path=path, line=line, row=number, column=self.time.name)
+        kind = DataError if is_repeat or there.path == path else EarlierInLaterFile
+        return kind(f"{problem} {advice}", path=path, line=line, row=number, column=self.time.name)
+
+
+def with_files_by_time(source: TableSource, rows: RowView, time: TypedColumn) -> RowView:
+    """Ascending `rows`, with their files in the order of their first times. Names sort month 10 before 7."""
+    edges = np.unique(np.append(0, rows.rank(source.table.file_ends)))
+    firsts = typed_runs(
+        source.table, [time], Listed(rows.locate(edges[:-1])), source.decoder.schema.na_values
+    )
+    order = np.argsort(np.concatenate([numpy_values(times) for _, (times,) in firsts]), kind="stable")
+    return Listed(rows.locate(_core.expand_ranges(edges[order], np.diff(edges)[order])))
 
 
 def _blank_labels(source: TableSource, rows: Indices, labels: Labels) -> NDArray[np.bool_]:

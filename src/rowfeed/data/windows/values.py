@@ -1,5 +1,6 @@
 """What each row gives to the windows that it lies in: its `past`, `known`, `categorical`, `y` and `w`."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 from typing import Any
@@ -60,18 +61,38 @@ class RowValues:
         history = y.reshape(len(y), prod(y.shape[1:])) - np.array(windows.history_mean)
         records["past"][:, windows.history] = history / windows.history_std
         if windows.known:
-            records["known"] = np.hstack([self._known(name, rows) for name in windows.known])
+            records["known"] = known_values(windows.known, self._schema, rows)
         return records
 
-    def _known(self, name: str, rows: Arrays) -> Any:
-        schema = self._schema
-        if name in schema.numeric:
-            return rows["numeric"][:, [schema.numeric.index(name)]]
-        number, sizes = schema.categorical.index(name), schema.cardinalities
-        if not schema.one_hot:
-            return np.equal(rows["categorical"][:, [number]], np.arange(sizes[number]))
-        start = len(schema.numbers) + sum(sizes[:number])
-        return rows["numeric"][:, start : start + sizes[number]]
+
+def known_values(names: Sequence[str], schema: Schema, rows: Arrays) -> NDArray[np.float32]:
+    """`[N, K]`, from rows that `schema` has decoded."""
+    return np.hstack([_known(name, schema, rows) for name in names], dtype=np.float32)
+
+
+def _known(name: str, schema: Schema, rows: Arrays) -> Any:
+    if name in schema.numeric:
+        return rows["numeric"][:, [schema.numeric.index(name)]]
+    number, sizes = schema.categorical.index(name), schema.cardinalities
+    if not schema.one_hot:
+        return np.equal(rows["categorical"][:, [number]], np.arange(sizes[number]))
+    start = len(schema.numbers) + sum(sizes[:number])
+    return rows["numeric"][:, start : start + sizes[number]]
+
+
+def with_statistics_of(like: Schema, own: Schema) -> Schema:
+    """`own` with the scaling and the vocabularies of `like`, if both read the same cells alike."""
+
+    def reading(schema: Schema) -> object:
+        numbers = [(column.name, column.date_format) for column in schema.numbers]
+        categories = [(column.name, column.all_numbers) for column in schema.categories]
+        options = schema.standardize, schema.one_hot, schema.missing, schema.na_values
+        return numbers, categories, options, schema.amounts, schema.target and schema.target.traits()
+
+    if not (like.target and own.target) or reading(like) != reading(own):
+        return own
+    target = replace(own.target, mean=like.target.mean, std=like.target.std)
+    return own.with_feature(like.tabular).with_feature(target)
 
 
 def _one_hot_names(column: CategoryColumn) -> list[str]:

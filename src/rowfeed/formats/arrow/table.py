@@ -186,6 +186,10 @@ class GroupedTable(Table):
         parts = self._groups.read(rows, paths, self._groups.keeps(rows))
         return [record | self._constants[part.number] for part in parts for record in as_dicts(part.copied())]
 
+    @property
+    def file_ends(self) -> Indices:
+        return self._groups.file_ends
+
     def locations(self, rows: Indices) -> list[RowLocation]:
         return row_locations(self.files, self._groups.file_ends, rows)
 

@@ -132,6 +132,10 @@ class IndexedLines(Table):
         parts = (form.records(text, starts, limits) for form, text, starts, limits in self._read(rows))
         return [record for part in parts for record in part]
 
+    @property
+    def file_ends(self) -> Indices:
+        return self._ends
+
     def locations(self, rows: Indices) -> list[RowLocation]:
         """Lines are counted from the scan's nearest checkpoint, so the index need not hold them."""
         locations = []

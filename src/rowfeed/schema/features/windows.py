@@ -76,7 +76,7 @@ class WindowColumns(Feature, kind="window columns"):
     """The columns that rows must have to become windows. It decodes none, so labels may be blank."""
 
     names: tuple[str, ...]
-    target: Target
+    target: Target | None  # a table of plans has none
     known: tuple[str, ...]
 
     @property

@@ -80,7 +80,7 @@ def _doubt_commas(opening: Opening, schema: Schema, positions: Mapping[str, int]
 def _pass_over_future(opening: Opening, decoder: Decoder) -> None:
     """Windows read only the known columns of a row that has no label, so its other gaps do not count."""
     schema, wanted = decoder.schema, decoder.schema.feature(WindowColumns)
-    if not (wanted and any(opening.facts[name].gaps for name in schema.numeric)):
+    if not (wanted and wanted.target and any(opening.facts[name].gaps for name in schema.numeric)):
         return
 
     def failing(feature: Feature, rows: RowView) -> Indices:

@@ -126,6 +126,10 @@ class PreparedTable(Table):
     def head(self, columns: Collection[int]) -> Cells:
         return next(self.cells(next(self._kept.runs(256)), columns))
 
+    @property
+    def file_ends(self) -> Indices:
+        return self.inner.file_ends
+
     def locations(self, rows: Indices) -> list[RowLocation]:
         return self.inner.locations(rows)
 
