@@ -10,7 +10,6 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_STATIC
   cpp/bindings/arrays.cpp
-  cpp/bindings/constants.cpp
   cpp/bindings/gzip.cpp
   cpp/bindings/inputs.cpp
   cpp/bindings/json.cpp

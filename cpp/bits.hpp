@@ -10,6 +10,8 @@
 
 namespace rowfeed {
 
+inline constexpr size_t kCacheLine = 64;
+
 template <class Word>
 inline Word load(const void* bytes) {
   Word word;

@@ -10,7 +10,7 @@ namespace rowfeed {
 namespace {
 
 constexpr int32_t kIgnored = -100;
-constexpr size_t kCacheLine = 64, kBytesAhead = 2048;
+constexpr size_t kBytesAhead = 2048;
 
 // Inlined, so that the compiler vectorises it for each caller's instructions.
 template <class Token>
@@ -120,8 +120,7 @@ void best_fit(const int64_t* sizes, size_t count, int64_t capacity, int64_t* blo
 template <class Token>
 void model_inputs(const Blocks<Token>& blocks, const ModelInputs& out, [[maybe_unused]] bool portable) {
 #ifdef ROWFEED_X86
-  static const bool supported = has_avx2();
-  if (supported && !portable) return write_inputs_avx2(blocks, out);
+  if (uses_avx2(portable)) return write_inputs_avx2(blocks, out);
 #endif
   write_inputs(blocks, out);
 }

@@ -150,8 +150,7 @@ ROWFEED_AVX2 void resample_avx2(const Pixels& pixels, const Span& across, const 
 void resample(const Pixels& pixels, const Span& across, const Span& down, const Colours* colours,
               bool transposed, uint8_t* out, [[maybe_unused]] bool portable) {
 #ifdef ROWFEED_X86
-  static const bool supported = has_avx2();
-  if (supported && !portable) return resample_avx2(pixels, across, down, colours, transposed, out);
+  if (uses_avx2(portable)) return resample_avx2(pixels, across, down, colours, transposed, out);
 #endif
   resample_any(pixels, across, down, colours, transposed, out);
 }

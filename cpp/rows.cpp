@@ -8,7 +8,7 @@
 namespace rowfeed {
 namespace {
 
-constexpr size_t kRowsAhead = 32, kCacheLine = 64, kBytesAhead = 256, kRunBytesAhead = 2048;
+constexpr size_t kRowsAhead = 32, kBytesAhead = 256, kRunBytesAhead = 2048;
 
 // Calls `copy(place, row)` with the offsets of each row in order, and at random within `scattered`.
 template <class Copy>

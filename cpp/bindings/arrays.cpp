@@ -15,7 +15,6 @@ namespace rowfeed {
 namespace {
 
 using namespace nb::literals;
-using Released = nb::call_guard<nb::gil_scoped_release>;
 
 size_t total_length(const Indices& starts, const Indices& lengths) {
   require(starts.size() == lengths.size(), "starts and lengths differ in size");
@@ -23,6 +22,7 @@ size_t total_length(const Indices& starts, const Indices& lengths) {
   for (size_t i = 0; i < lengths.size(); ++i) {
     require(lengths(i) >= 0, "a length is negative");
     total += size_t(lengths(i));
+    require(total <= size_t(INT64_MAX), "the lengths are too great");
   }
   return total;
 }
@@ -110,10 +110,8 @@ void bind_pad(nb::module_& module) {
       "pad",
       [](const Vector<const Value>& values, const Indices& starts, const Indices& lengths, int64_t filler,
          const Array<Padded>& out, const Array<Flag>& mask) {
-        total_length(starts, lengths);
+        check_spans(starts, lengths, values.size());
         require(out.ndim() == 2 && out.shape(0) == starts.size() && mask.size() == out.size(), "wrong shape");
-        for (size_t i = 0; i < starts.size(); ++i)
-          require(starts(i) >= 0 && size_t(starts(i) + lengths(i)) <= values.size(), "a row is out of range");
         pad(values.data(), starts.data(), lengths.data(), starts.size(), out.shape(1), Padded(filler),
             out.data(), mask.data());
       },

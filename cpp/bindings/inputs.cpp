@@ -242,7 +242,6 @@ void bind_inputs(nb::module_& module) {
   bind_json(module);
   module.def("arrow_rows", arrow_rows, "columns"_a, "stored"_a, "picks"_a.none(), "decimal"_a, "thousands"_a,
              "portable"_a, "lists"_a = std::vector<ListParts>());
-  module.def("has_avx2", has_avx2);
   module.def("is_marker", [](const std::string& text) { return is_marker(text); });
   module.def("parse_date",
              [](const std::string& text, const std::string& format) { return parse_date(text, format); });

@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <cstring>
 
-#include "bindings/tables.hpp"
+#include "bindings/numpy.hpp"
 
 namespace rowfeed {
 namespace {

@@ -19,7 +19,6 @@ NB_MODULE(_core, module) {
   rowfeed::bind_pictures(module);
   rowfeed::bind_memory_file(module);
   rowfeed::bind_inputs(module);
-  rowfeed::bind_constants(module);
   rowfeed::bind_sinks(module);
   rowfeed::bind_ops(module);
 }

@@ -19,9 +19,18 @@ using Vector = nb::ndarray<T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using Indices = Vector<const int64_t>;
 template <class T>
 using Result = nb::ndarray<nb::numpy, T, nb::ndim<1>>;
+using Released = nb::call_guard<nb::gil_scoped_release>;
 
 inline void require(bool holds, const char* problem) {
   if (!holds) throw std::invalid_argument(problem);
+}
+
+// Each span of `lengths[i]` from `starts[i]` must lie within `size`.
+inline void check_spans(const Indices& starts, const Indices& lengths, size_t size) {
+  require(starts.size() == lengths.size(), "starts and lengths differ in size");
+  for (size_t i = 0; i < starts.size(); ++i)
+    require(starts(i) >= 0 && lengths(i) >= 0 && size_t(starts(i)) + size_t(lengths(i)) <= size,
+            "a span is out of range");
 }
 
 template <class T>

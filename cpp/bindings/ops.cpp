@@ -1,10 +1,11 @@
-// What expressions and joins need: typed columns out of any rows, an index of keys, and columns set beside.
+// Adding columns to any rows: typed ones to work on, an index of keys, and columns set beside the others.
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include "bindings/tables.hpp"
 #include "inputs/beside.hpp"
+#include "inputs/constants.hpp"
 #include "table/typed.hpp"
 
 namespace rowfeed {
@@ -108,8 +109,15 @@ void bind_ops(nb::module_& module) {
                     }};
       },
       nb::keep_alive<0, 1>(), nb::keep_alive<0, 2>());
+  module.def(
+      "with_constants",
+      [](const Rows& rows, const std::vector<std::string>& texts) {
+        return Rows{rows.count,
+                    [&rows, texts] { return std::make_unique<StripWithConstants>(rows.open(), texts); }};
+      },
+      nb::keep_alive<0, 1>());
   nb::class_<KeyIndex>(module, "KeyIndex")
-      .def(nb::init<const Rows&>(), nb::call_guard<nb::gil_scoped_release>())
+      .def(nb::init<const Rows&>(), Released())
       .def("find", &KeyIndex::find);
 }
 

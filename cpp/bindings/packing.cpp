@@ -8,11 +8,6 @@ namespace rowfeed {
 namespace {
 
 using namespace nb::literals;
-using Released = nb::call_guard<nb::gil_scoped_release>;
-
-bool lies_within(int64_t start, int64_t count, size_t size) {
-  return start >= 0 && count >= 0 && size_t(start) + size_t(count) <= size;
-}
 
 template <class Value>
 using Parts = std::tuple<Vector<const Value>, Indices, Indices>;
@@ -20,9 +15,8 @@ using Parts = std::tuple<Vector<const Value>, Indices, Indices>;
 template <class Value>
 Ragged<Value> checked(const Parts<Value>& parts, size_t count) {
   const auto& [values, starts, lengths] = parts;
-  require(starts.size() == count && lengths.size() == count, "wrong shape");
-  for (size_t i = 0; i < count; ++i)
-    require(lies_within(starts(i), lengths(i), values.size()), "a row is out of range");
+  require(starts.size() == count, "wrong shape");
+  check_spans(starts, lengths, values.size());
   return {values.data(), starts.data(), lengths.data()};
 }
 
@@ -32,11 +26,8 @@ void bind_for(nb::module_& module) {
       "place_spans",
       [](const Vector<const Value>& values, const Indices& starts, const Indices& counts,
          const Indices& places, const Array<int32_t>& out) {
-        require(counts.size() == starts.size() && places.size() == starts.size(), "wrong shape");
-        for (size_t i = 0; i < starts.size(); ++i)
-          require(lies_within(starts(i), counts(i), values.size()) &&
-                      lies_within(places(i), counts(i), out.size()),
-                  "a span is out of range");
+        check_spans(starts, counts, values.size());
+        check_spans(places, counts, out.size());
         place_spans(values.data(), starts.data(), counts.data(), places.data(), starts.size(), out.data());
       },
       "values"_a, "starts"_a, "counts"_a, "places"_a, "out"_a.noconvert(), Released());

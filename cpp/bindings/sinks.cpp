@@ -15,7 +15,6 @@ namespace {
 
 using namespace nb::literals;
 using Texts = std::vector<std::string>;
-using Released = nb::call_guard<nb::gil_scoped_release>;
 
 // The separators, the most items, and whether to use the portable loops.
 using ListParts = std::tuple<std::string, size_t, bool>;

@@ -46,7 +46,6 @@ inline nb::list to_list(Faults faults) {
   return listed;
 }
 
-void bind_constants(nb::module_& module);
 void bind_inputs(nb::module_& module);
 void bind_json(nb::module_& module);
 void bind_ops(nb::module_& module);

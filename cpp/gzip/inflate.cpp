@@ -68,8 +68,7 @@ GzipPlace Inflater::place() const {
 }
 
 void Inflater::run(Inflater* inflaters, size_t count, bool portable) {
-  static const bool supported = has_avx2();
-  const auto run_lanes = supported && !portable ? run_avx2 : run_portably;
+  const auto run_lanes = uses_avx2(portable) ? run_avx2 : run_portably;
   Inflater* lanes[kMostLanes];
   for (size_t busy = 0, next = 0;;) {
     busy =

@@ -2,13 +2,14 @@
 
 #include <charconv>
 
+#include "values/unicode.hpp"
+
 namespace rowfeed {
 namespace {
 
 constexpr const char *kBroken = "not_a_list", *kNested = "nested_list", *kShortened = "shortened_list";
 constexpr char kNoMark = '\xff';  // which UTF-8 never has
 
-bool is_space(char byte) { return byte == ' ' || uint8_t(byte - '\t') < 5; }
 bool is_quote(char byte) { return byte == '"' || byte == '\''; }
 bool has(Cell text, char byte) { return text.find(byte) != Cell::npos; }
 
@@ -29,13 +30,6 @@ char mark_of(Cell text, std::string_view separators) {
   for (const char mark : separators)
     if (mark == ' ' || has(text, mark)) return mark;
   return kNoMark;
-}
-
-void append_utf8(uint32_t point, std::string& out) {
-  if (point > 0x10ffff || point - 0xd800 < 0x800) point = '?';
-  const int more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-  out += char((more ? 0xff80u >> more : 0) | point >> 6 * more);
-  for (int k = more - 1; k >= 0; --k) out += char(0x80 | (point >> 6 * k & 63));
 }
 
 // The code point that the \x, \u or \U at the start of `text` gives, and the size of that; or 0 for none.

@@ -3,6 +3,8 @@
 #include <deque>
 #include <stdexcept>
 
+#include "values/spelling.hpp"
+
 namespace rowfeed {
 namespace {
 
@@ -11,12 +13,6 @@ constexpr size_t kMostReserved = 1 << 22;
 
 static_assert(std::numeric_limits<float>::is_iec559, "a double that is too large must narrow to infinity");
 bool is_finite(float value) { return std::fabs(value) <= std::numeric_limits<float>::max(); }
-
-// "3.0" is "3", as a spreadsheet writes whole numbers in a column with gaps.
-Cell without_zero_fraction(Cell text) {
-  const size_t last = text.find_last_not_of('0');
-  return last != Cell::npos && last > 0 && text[last] == '.' ? text.substr(0, last) : text;
-}
 
 // Filling a column touches every row, and would wait for memory at each. So while a strip is encoded, the
 // next one's part of an output is fetched, a share with each column.
@@ -33,7 +29,7 @@ class Lookahead {
 
   void step() {
     const size_t size = std::min(share_, left_);
-    for (size_t byte = 0; byte < size; byte += 64) prefetch(next_ + byte);
+    for (size_t byte = 0; byte < size; byte += kCacheLine) prefetch(next_ + byte);
     next_ += size;
     left_ -= size;
   }

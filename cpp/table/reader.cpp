@@ -14,17 +14,13 @@ constexpr size_t kExcerptBytes = 256;
 
 template <size_t kCount>
 bool is_among(Cell text, const std::string_view (&words)[kCount]) {
-  const auto same = [](char byte, char lower) { return ascii_lower(byte) == lower; };
-  return std::any_of(words, words + kCount, [&](std::string_view word) {
-    return word.size() == text.size() && std::equal(text.begin(), text.end(), word.begin(), same);
-  });
+  return std::any_of(words, words + kCount, [&](std::string_view word) { return is_word(text, word); });
 }
 
 constexpr std::string_view kMarkers[] = {
     "na",  "n/a",     "nan",     "-nan",  "null",   "none",  "?",      "<na>",    "nat",    "\\n",    "#n/a",
     "#na", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!", "#error!"};
 constexpr std::string_view kInfinities[] = {"inf", "+inf", "-inf", "infinity", "+infinity", "-infinity"};
-constexpr std::string_view kTrue[] = {"true"}, kFalse[] = {"false"};
 
 // Spares most words the comparison with each of those above.
 bool may_be_special(Cell text) {
@@ -107,8 +103,8 @@ Meaning ColumnReader::meaning(Cell text) const {
   const double value = parse(text);
   if (value == value) return {fits_float(value) ? kNumber : kInfinite, value};
   if (!may_be_special(text)) return {kWord, value};
-  if (is_among(text, kTrue)) return {kNumber, 1};
-  if (is_among(text, kFalse)) return {kNumber, 0};
+  if (is_word(text, "true")) return {kNumber, 1};
+  if (is_word(text, "false")) return {kNumber, 0};
   if (is_among(text, kInfinities)) return {kInfinite, text[0] == '-' ? -HUGE_VAL : HUGE_VAL};
   return {is_among(text, kMarkers) ? kMarker : kWord, value};
 }

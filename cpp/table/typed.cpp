@@ -8,7 +8,7 @@
 namespace rowfeed {
 namespace {
 
-constexpr double kExactWhole = 0x1p53, kMillisecondsADay = 86'400e3;
+constexpr double kMillisecondsADay = 86'400e3;
 // Further from 1970, a double of days no longer tells microseconds apart.
 constexpr double kPreciseDays = 65536, kMostDays = 1e8;
 

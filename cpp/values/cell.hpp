@@ -30,11 +30,18 @@ inline uint64_t word_of(Cell text, size_t word) {
 
 inline bool is_digit(char byte) { return uint8_t(byte - '0') < 10; }
 inline char ascii_lower(char byte) { return uint8_t(byte - 'A') < 26 ? char(byte + 32) : byte; }
+inline bool is_space(char byte) { return byte == ' ' || uint8_t(byte - '\t') < 5; }
+
+// Whether `text` is the word `lower`, in any case.
+inline bool is_word(Cell text, std::string_view lower) {
+  const auto same = [](char byte, char expected) { return ascii_lower(byte) == expected; };
+  return text.size() == lower.size() && std::equal(text.begin(), text.end(), lower.begin(), same);
+}
 
 // The size of the ASCII, no-break or ideographic space that `text` is, or 0.
 inline size_t space_size(Cell text, bool at_end) {
   const char edge = at_end ? text.back() : text.front();
-  if (edge == ' ' || uint8_t(edge - '\t') < 5) return 1;
+  if (is_space(edge)) return 1;
   if (uint8_t(edge) < 0x80) return 0;
   for (const Cell space : {Cell("\xc2\xa0"), Cell("\xe3\x80\x80"), Cell("\xef\xbb\xbf")})
     if (text.size() >= space.size() &&

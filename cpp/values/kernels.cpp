@@ -31,8 +31,6 @@ void parse_portable(const Cell* cells, size_t stride, size_t count, char decimal
 
 RegularRow split_nothing(const char*, size_t, char, char, uint32_t*, Cell*, size_t) { return {}; }
 
-}  // namespace
-
 bool has_avx2() {
 #if !defined(ROWFEED_X86)
   return false;
@@ -49,11 +47,17 @@ bool has_avx2() {
 #endif
 }
 
+}  // namespace
+
+bool uses_avx2(bool portable) {
+  static const bool supported = has_avx2();
+  return supported && !portable;
+}
+
 const Kernels& choose_kernels([[maybe_unused]] bool portable) {
 #ifdef ROWFEED_X86
   static constexpr Kernels kAvx2{mark_avx2, parse_avx2, split_avx2};
-  static const bool supported = has_avx2();
-  if (supported && !portable) return kAvx2;
+  if (uses_avx2(portable)) return kAvx2;
 #endif
   static constexpr Kernels kPortable{mark_portable, parse_portable, split_nothing};
   return kPortable;

@@ -28,7 +28,8 @@ struct Kernels {
 };
 inline constexpr size_t kSpareStarts = 66;
 
-bool has_avx2();
+// Whether the processor has it, and the portable loops were not asked for.
+bool uses_avx2(bool portable);
 const Kernels& choose_kernels(bool portable);
 
 // The wanted bytes of a text, in order. `readable` is how far past `end` the memory goes.

@@ -11,6 +11,9 @@ inline constexpr double kNotANumber = std::numeric_limits<double>::quiet_NaN();
 inline constexpr double kExactPowers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
                                           1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
                                           1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+// A double holds every whole number below the first, and so all those with as few digits as the second.
+inline constexpr double kExactWhole = 0x1p53;
+inline constexpr size_t kExactDigits = 15;
 
 struct NumberFormat {
   char decimal = '.';

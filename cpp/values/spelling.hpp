@@ -1,4 +1,4 @@
-// A stored number as text, for where it is a category.
+// A number as text, for where it is a category.
 #pragma once
 
 #include <charconv>
@@ -8,6 +8,12 @@
 #include "values/numbers.hpp"
 
 namespace rowfeed {
+
+// "3.0" is "3", as a spreadsheet writes whole numbers in a column with gaps.
+inline Cell without_zero_fraction(Cell text) {
+  const size_t last = text.find_last_not_of('0');
+  return last != Cell::npos && last > 0 && text[last] == '.' ? text.substr(0, last) : text;
+}
 
 // A number below 10^8, halved three times into its digits, with no branch on their count.
 inline Cell spelled_short(uint64_t value, Scratch& scratch) {

@@ -89,6 +89,13 @@ void split_words(Cell text, size_t most, Scratch& scratch, std::vector<Cell>& to
 
 }  // namespace
 
+void append_utf8(uint32_t point, std::string& out) {
+  if (point > 0x10ffff || point - 0xd800 < 0x800) point = '?';
+  const int more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+  out += char((more ? 0xff80u >> more : 0) | point >> 6 * more);
+  for (int k = more - 1; k >= 0; --k) out += char(0x80 | (point >> 6 * k & 63));
+}
+
 bool surely_normalized(Cell text) {
   size_t at = 0;
   // Reading past the end can only find more to look at.

@@ -7,6 +7,9 @@ namespace rowfeed {
 
 enum class Tokenizer { kNone, kChar, kWord };
 
+// What is no character, such as half of a surrogate pair, becomes a question mark.
+void append_utf8(uint32_t point, std::string& out);
+
 // False where a text may change under NFC.
 bool surely_normalized(Cell text);
 

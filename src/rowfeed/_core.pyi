@@ -137,7 +137,6 @@ _Fault: TypeAlias = tuple[int, int, str, str]
 _ListRule: TypeAlias = tuple[str, int, bool]  # separators, most items, whether the loops are portable
 _ArrowColumn: TypeAlias = tuple[str, _Bytes, _Bytes | None, _Bytes | None, int, int, _Bytes | None]
 
-def has_avx2() -> bool: ...
 def is_marker(text: str, /) -> bool:
     """Whether `text` is a usual spelling of a missing number, such as NA."""
 

@@ -83,3 +83,12 @@ def test_rows_of_any_width_are_gathered_and_scattered(width):
     assert np.array_equal(back, source)
     with pytest.raises(IndexError):
         _core.scatter(source, order + 1, back)
+
+
+def test_lengths_whose_sum_wraps_round_are_refused(tmp_path):
+    lengths, starts = np.array([100, 2**63 - 1, 2**63 - 98]), np.zeros(3, np.int64)
+    with pytest.raises(ValueError, match="too great"):
+        _core.expand_ranges(starts, lengths)
+    (tmp_path / "file").write_bytes(bytes(1000))
+    with open(tmp_path / "file", "rb") as file, pytest.raises(ValueError, match="too great"):
+        _core.read_ranges(file.fileno(), starts, lengths, np.empty(1, np.uint8))

@@ -7,8 +7,7 @@
 namespace rowfeed::json {
 namespace {
 
-constexpr size_t kMostKeys = 1 << 15;  // of one object, that are remembered
-constexpr size_t kExactDigits = 15;
+constexpr size_t kMostKeys = 1 << 15;   // of one object, that are remembered
 constexpr size_t kMostCells = 1 << 21;  // short lines may stand for many columns, nearly all gaps
 
 size_t rows_at_once(size_t count, const Columns& wanted) {

@@ -1,5 +1,7 @@
 #include "inputs/json/tokens.hpp"
 
+#include "values/unicode.hpp"
+
 namespace rowfeed::json {
 namespace {
 
@@ -23,13 +25,6 @@ int32_t code_at(const char* at) {
   return code;
 }
 
-void append_utf8(int32_t code, std::string& out) {
-  if (code < 0x80) return out.push_back(char(code));
-  int more = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  out.push_back(char(0xff80 >> more | code >> 6 * more));
-  while (more--) out.push_back(char(0x80 | (code >> 6 * more & 0x3f)));
-}
-
 const char* after_escape(const char* at, std::string& out) {
   constexpr std::string_view kLetters = "\"\\/bfnrt", kMeanings = "\"\\/\b\f\n\r\t";
   if (const size_t letter = kLetters.find(at[1]); letter != kLetters.npos) {
@@ -43,7 +38,7 @@ const char* after_escape(const char* at, std::string& out) {
     if (code >= 0xdc00 || second >> 10 != 0xdc00 >> 10) return nullptr;  // half of a surrogate pair
     code = 0x10000 + ((code & 0x3ff) << 10 | (second & 0x3ff));
   }
-  append_utf8(code, out);
+  append_utf8(uint32_t(code), out);
   return at + 6;
 }
 

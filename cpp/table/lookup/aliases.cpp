@@ -6,14 +6,9 @@
 namespace rowfeed {
 namespace {
 
-constexpr size_t kExactDigits = 15;
-
-bool is_word(Cell text, std::string_view lower) {
-  const auto same = [](char byte, char expected) { return ascii_lower(byte) == expected; };
-  return std::equal(text.begin(), text.end(), lower.begin(), lower.end(), same);
+bool is_long(Cell text) {
+  return text.size() > kExactDigits && std::fabs(parse_number(text, '.')) >= kExactWhole;
 }
-
-bool is_long(Cell text) { return text.size() > kExactDigits && std::fabs(parse_number(text, '.')) >= 0x1p53; }
 
 Cell as_double(Cell text, Scratch& scratch) { return spelled_real(parse_number(text, '.'), scratch); }
 
@@ -58,10 +53,9 @@ Cell Aliases::plain_form(Cell text, Scratch& scratch) const {
   }
   // Among words, 007 and 12e4 are codes.
   if (!all_numbers_ && text.find('.') == Cell::npos) return text;
-  if (std::fabs(value) < 0x1p53) return spelled_real(value, scratch);
+  if (std::fabs(value) < kExactWhole) return spelled_real(value, scratch);
   // Only the digits of such a number are exact.
-  const size_t last = text.find_last_not_of('0');
-  return text[last] == '.' ? text.substr(0, last) : text;
+  return without_zero_fraction(text);
 }
 
 }  // namespace rowfeed
