@@ -213,14 +213,17 @@ nb::object column_numbers(const Rows& rows, size_t column, const Conventions& co
   return has_words ? nb::none() : nb::cast(numbers);
 }
 
+// One for each row, so that a row that cannot be split does not move the later ones.
 nb::list column_texts(const Rows& rows, size_t column, const Conventions& conventions) {
   const auto strip = rows.open();
   require(column < strip->columns, "no such column");
   ColumnReader reader(*strip, conventions);
   nb::list texts;
+  const nb::str gap("");
+  for (size_t row = 0; row < rows.count; ++row) texts.append(gap);
   for (Faults faults; strip->advance(faults);) {
     reader.read_categories(column);
-    for (size_t i = 0; i < strip->size; ++i) texts.append(to_str(reader.texts[i]));
+    for (size_t i = 0; i < strip->size; ++i) texts[strip->rows[i]] = to_str(reader.texts[i]);
   }
   return texts;
 }

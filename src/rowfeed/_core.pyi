@@ -167,7 +167,7 @@ class Rows:
         """The column with NaN for gaps, or None if it holds a word."""
 
     def texts(self, column: int, conventions: Conventions, /) -> list[str]:
-        """The column as categories are compared: trimmed and in NFC, with "" for gaps."""
+        """The column as categories are compared: trimmed and in NFC, with "" for gaps and bad rows."""
 
 def arrow_rows(
     columns: Sequence[_ArrowColumn | None],

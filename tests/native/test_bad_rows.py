@@ -1,0 +1,26 @@
+"""A row that the core cannot split leaves the later ones in their places."""
+
+import json
+
+import pytest
+
+import rowfeed
+
+TAGS = [["a", "b"], ["c"], ["b", "c"]]
+BAD_ROW = 10
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_lists_of_labels_stay_with_their_rows_in_a_stream(tmp_path, suffix):
+    rows = [{"x": x, "tags": "|".join(TAGS[x % 3])} for x in range(60)]
+    lines = ["{x},{tags}".format(**row) if suffix == "csv" else json.dumps(row) for row in rows]
+    lines[BAD_ROW] += ",too,many"
+    path = tmp_path / f"rows.{suffix}"
+    path.write_text("\n".join(["x,tags"] * (suffix == "csv") + lines) + "\n")
+    read = rowfeed.read_csv if suffix == "csv" else rowfeed.read_jsonl
+    data = read(path, label="tags", task="multilabel", on_error="skip", streaming=True, standardize=False)
+    ((x, y),) = rowfeed.Loader(data, 64, shuffle=False)
+    kept = [row for row in range(60) if row != BAD_ROW]
+    assert x.flatten().tolist() == kept
+    assert y.tolist() == [[tag in TAGS[row % 3] for tag in "abc"] for row in kept]
