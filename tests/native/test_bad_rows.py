@@ -24,3 +24,14 @@ def test_lists_of_labels_stay_with_their_rows_in_a_stream(tmp_path, suffix):
     kept = [row for row in range(60) if row != BAD_ROW]
     assert x.flatten().tolist() == kept
     assert y.tolist() == [[tag in TAGS[row % 3] for tag in "abc"] for row in kept]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_stream_of_token_ids_skips_a_broken_line(tmp_path):
+    count, bad_row = 60_000, 30_777  # past the rows that opening looks at
+    lines = [f'{{"input_ids": [{row}, 1]}}' for row in range(count)]
+    lines[bad_row] = '{"input_ids": [1,'
+    (tmp_path / "ids.jsonl").write_text("\n".join(lines) + "\n")
+    data = rowfeed.read_tokens(tmp_path / "ids.jsonl", streaming=True, on_error="skip")
+    (batch,) = rowfeed.Loader(data, count, shuffle=False)
+    assert batch["input_ids"][:, 0].tolist() == [row for row in range(count) if row != bad_row]
