@@ -213,14 +213,17 @@ nb::object column_numbers(const Rows& rows, size_t column, const Conventions& co
   return has_words ? nb::none() : nb::cast(numbers);
 }
 
+// One for each row, so that a row that cannot be split does not move the later ones.
 nb::list column_texts(const Rows& rows, size_t column, const Conventions& conventions) {
   const auto strip = rows.open();
   require(column < strip->columns, "no such column");
   ColumnReader reader(*strip, conventions);
   nb::list texts;
+  const nb::str gap("");
+  for (size_t row = 0; row < rows.count; ++row) texts.append(gap);
   for (Faults faults; strip->advance(faults);) {
     reader.read_categories(column);
-    for (size_t i = 0; i < strip->size; ++i) texts.append(to_str(reader.texts[i]));
+    for (size_t i = 0; i < strip->size; ++i) texts[strip->rows[i]] = to_str(reader.texts[i]);
   }
   return texts;
 }
@@ -242,7 +245,6 @@ void bind_inputs(nb::module_& module) {
   bind_json(module);
   module.def("arrow_rows", arrow_rows, "columns"_a, "stored"_a, "picks"_a.none(), "decimal"_a, "thousands"_a,
              "portable"_a, "lists"_a = std::vector<ListParts>());
-  module.def("has_avx2", has_avx2);
   module.def("is_marker", [](const std::string& text) { return is_marker(text); });
   module.def("parse_date",
              [](const std::string& text, const std::string& format) { return parse_date(text, format); });
