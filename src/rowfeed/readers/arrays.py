@@ -25,7 +25,7 @@ from rowfeed.schema.schema import Schema
 from rowfeed.storage.file import File, overlapped
 from rowfeed.storage.files import Options, Paths, all_spelled, find_files
 from rowfeed.storage.unpacking import readable_in_place
-from rowfeed.table.media import open_media
+from rowfeed.table.media.opening import open_media
 from rowfeed.table.source import TableSource
 
 Result = TypeVar("Result")

@@ -20,7 +20,8 @@ from rowfeed.schema.schema import Schema
 from rowfeed.storage.cache import cached, check_room
 from rowfeed.storage.fingerprint import sampled_fingerprint
 from rowfeed.storage.local import CachedFile
-from rowfeed.table.media import RUN_VALUES, TRUE_OR_FALSE, LabelColumn, MediaTable, Moments, moments
+from rowfeed.table.media.labels import TRUE_OR_FALSE, LabelColumn
+from rowfeed.table.media.table import RUN_VALUES, MediaTable, Moments, moments
 from rowfeed.table.table import CACHE_VERSION, RowLocation, load_arrays, row_locations, save_arrays
 
 

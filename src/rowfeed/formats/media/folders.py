@@ -19,7 +19,7 @@ from rowfeed.storage.folders.splits import splits_among
 from rowfeed.storage.path_list import PathList
 from rowfeed.storage.remote.urls import is_in_archive, is_url, redacted
 from rowfeed.storage.unpacking import plain_suffix
-from rowfeed.table.media import LabelColumn
+from rowfeed.table.media.labels import LabelColumn
 
 _LOOSE = -1
 _OTHERS_KEPT = 64  # of each suffix: there may be a caption for each picture

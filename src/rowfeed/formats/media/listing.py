@@ -41,7 +41,7 @@ from rowfeed.storage.path_list import FileRoot, PathList
 from rowfeed.storage.remote.urls import is_url, redacted
 from rowfeed.storage.unpacking import plain_suffix
 from rowfeed.table.bad_rows import Checker
-from rowfeed.table.media import LabelColumn, lists_as_text
+from rowfeed.table.media.labels import LabelColumn, lists_as_text
 from rowfeed.table.table import Table
 
 _BYTES_AT_ONCE = 64 << 10  # as stored; their Python objects then stay in the processor's cache

@@ -15,7 +15,7 @@ from rowfeed.storage.local import not_found
 from rowfeed.storage.path_list import PathList
 from rowfeed.storage.remote.failures import missing
 from rowfeed.storage.remote.urls import is_url
-from rowfeed.table.media import UNEVEN_LABELS, LabelColumn, is_gap
+from rowfeed.table.media.labels import UNEVEN_LABELS, LabelColumn, is_gap
 from rowfeed.table.table import Table
 
 

@@ -25,7 +25,7 @@ from rowfeed.schema.schema import Schema
 from rowfeed.storage.file import WHOLE_BYTES, File
 from rowfeed.storage.fingerprint import evenly_spaced
 from rowfeed.storage.path_list import PathList
-from rowfeed.table.media import MediaTable, Moments
+from rowfeed.table.media.table import MediaTable, Moments
 from rowfeed.table.queries import read_column
 from rowfeed.table.source import TableSource
 from rowfeed.table.table import Pass, RowLocation

@@ -25,7 +25,8 @@ from rowfeed.storage.archives.folders import check_table
 from rowfeed.storage.path_list import FileRoot
 from rowfeed.storage.remote.urls import is_in_archive, redacted, root_of
 from rowfeed.storage.unpacking import plain_suffix
-from rowfeed.table.media import lists_as_text, open_media
+from rowfeed.table.media.labels import lists_as_text
+from rowfeed.table.media.opening import open_media
 
 _OF_LABELS = ("task", "classes", "label_map", "na_values")
 _OF_TABLES = ("features", "label", "encoding")

@@ -42,7 +42,7 @@ from rowfeed.storage.archives.folders import check_table
 from rowfeed.storage.files import all_spelled, find_files, spelled
 from rowfeed.storage.path_list import FileRoot
 from rowfeed.storage.remote.urls import is_in_archive, redacted, root_of
-from rowfeed.table.media import LabelColumn, lists_as_text
+from rowfeed.table.media.labels import LabelColumn, lists_as_text
 from rowfeed.table.prepared.opening import open_source
 
 _ROWS_LOOKED_AT = 32

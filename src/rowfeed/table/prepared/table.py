@@ -192,8 +192,7 @@ class PreparedTable(Table):
         """For each part of a run in turn: `_bits` of its kept rows, those that fail, and each `Unmatched`."""
         ops, parts = self.ops, list[NDArray[Any]]()
         condition, checked = ops.evaluation((), filters=self._filters), ops.evaluation(self._checked)
-        for cells in self.inner.cells(run, ops.needs(self._checked, filters=self._filters)):
-            rows, run = run[: len(cells.native)], run[len(cells.native) :]
+        for rows, cells in self.inner.numbered_cells(run, ops.needs(self._checked, filters=self._filters)):
             counts, failed = np.zeros((len(ops.matches), 3), np.int64), list[int]()
             for evaluation in (condition, checked):
                 found = evaluation(cells)
