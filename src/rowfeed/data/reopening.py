@@ -75,7 +75,7 @@ class _ReaderCall:
 
 
 def _parts(data: Dataset | Stream) -> Sequence[object]:
-    return data.source.files if isinstance(data, Stream) else [data.origin.table]
+    return data.source.remade if isinstance(data, Stream) else [data.origin.table]
 
 
 def _content(data: Dataset | Stream) -> object:

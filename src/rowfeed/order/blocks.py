@@ -14,7 +14,12 @@ from rowfeed.order.seeds import derive
 _PAGE = 1024  # uneven blocks for each running count that is kept
 _PAGES_AT_ONCE = 256
 
-Permute: TypeAlias = Callable[[Indices, int, int], Indices]  # `spread`, or `_core.permute`
+Permute: TypeAlias = Callable[[Indices, int, int], Indices]  # `spread`, or `at_random`
+
+
+def at_random(slots: Indices, count: int, seed: int) -> Indices:
+    """The core's own function cannot be pickled, and a loader that holds an order must be."""
+    return _core.permute(slots, count, seed)
 
 
 def spread(slots: Indices, count: int, seed: int, stretches: int = 1) -> Indices:

@@ -6,11 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from rowfeed import _core
 from rowfeed.arrays import Indices
-from rowfeed.order.blocks import Blocks, EvenBlocks, Grid, Permute, UnevenBlocks, spread
+from rowfeed.errors import counted
+from rowfeed.order.blocks import Blocks, EvenBlocks, Grid, Permute, UnevenBlocks, at_random, spread
 from rowfeed.order.layout import HUGE_BLOCK_FACTOR, HUGE_BYTES, Layout
 from rowfeed.order.sampling import Sampling
+from rowfeed.order.seeds import derive
 from rowfeed.order.views import RowView
 
 ORDER_FORMAT = 2  # of a loader's state; an older one selects the order that it was saved in
@@ -130,6 +131,20 @@ class Plan:
         differs = self.spreads or (self._shuffles_blocks and self.layout.in_format_1)
         return 2 if differs or self.part_rows else 1
 
+    @property
+    def block_layout(self) -> str:
+        """What the order owes to how the rows are stored and decoded. States hold these words."""
+        layout, windows = self.layout, f"windows of {counted(self.window_rows, 'row')}"
+        grid = f" ({derive(0, *layout.segment_rows, *layout.block_rows):x})" if layout.whole_blocks else ""
+        divided = f", entered every {layout.entry_rows:,}" if self.divides_blocks else ""
+        return f"blocks of {counted(self.block_rows, 'row')}{grid}{divided}, {windows}"
+
+    @property
+    def follows_layout(self) -> bool:
+        """Whether one rank's order depends on that. A few rows, shuffled singly in one window, do not."""
+        is_few = len(self.view) <= self.window_rows and self.even_block_rows(1) == 1
+        return self.by_blocks(1) and (self.layout.whole_blocks or not is_few)
+
     @cached_property
     def spreads(self) -> bool:
         """Whether a window has so few blocks that it must take them evenly from the whole length."""
@@ -152,7 +167,7 @@ class Plan:
 
     def blocks(self, world_size: int, seed: int | None) -> Blocks:
         """Blocks of the rows of `in_file_order`."""
-        permute: Permute = _core.permute
+        permute: Permute = at_random
         if self.spreads:
             permute = partial(spread, stretches=min(self._window_blocks(world_size), ENOUGH_BLOCKS))
         if self.layout.whole_blocks:

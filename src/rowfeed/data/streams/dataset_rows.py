@@ -33,6 +33,10 @@ class OfDataset(StreamSource):
         self.bad_rows, self.files = data.bad_rows, data.origin.table.files
         self.has_flat_files = is_flat(data.source)
 
+    @property
+    def remade(self) -> Sequence[object]:
+        return [self._data.origin.table]
+
 
 class DatasetRows(OfDataset, CountedSource, SplitsItself):
     """Rows come in the order that a `Loader` on one rank would give them."""
@@ -69,6 +73,10 @@ class DatasetRows(OfDataset, CountedSource, SplitsItself):
 
     def oldest_format(self, stream_pass: StreamPass) -> int:
         return self.plan(stream_pass).oldest_format
+
+    def block_layouts(self, stream_pass: StreamPass) -> list[str]:
+        plan = self.plan(stream_pass)
+        return [plan.block_layout] if plan.follows_layout else []
 
     def without_augmentation(self) -> "DatasetRows":
         return DatasetRows(self._data.without_augmentation())

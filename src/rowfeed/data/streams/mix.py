@@ -133,6 +133,10 @@ class Mix(StreamSource):
             part.source.oldest_format(self.pass_of(n, stream_pass)) for n, part in enumerate(self._parts)
         )
 
+    def block_layouts(self, stream_pass: StreamPass) -> list[str]:
+        passes = ((source, self.pass_of(number, stream_pass)) for number, source in enumerate(self.sources))
+        return [layout for source, own in passes for layout in source.block_layouts(own)]
+
     @property
     def recipe(self) -> BatchRecipe:
         parts = tuple(part.recipe for part in self._parts)

@@ -1,5 +1,6 @@
 """`pack=N`: lines of text laid end to end, and cut into blocks for a model that predicts the next token."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral
 
@@ -66,6 +67,10 @@ class PackedSource(StreamSource):
         self.name, self.repeatable, self.bad_rows = lines.name, lines.repeatable, lines.bad_rows
         self.files = lines.files
         self.fingerprint = f"{lines.fingerprint} packed by {length}, vocabulary {self.schema.digest}"
+
+    @property
+    def remade(self) -> Sequence[object]:
+        return self._lines.remade
 
     def check_ranks(self, world_size: int) -> None:
         self._lines.check_ranks(world_size)

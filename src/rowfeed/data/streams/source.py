@@ -88,11 +88,16 @@ class StreamSource(ABC):
     finds_own_share: bool = False  # that code asks for its rank itself, so it cannot be told to make all
     has_flat_files: bool = False  # of ids, each of which is one row
     bad_rows: Sequence[BadRow] = ()
-    remake: Remake | None = None  # of its files, for a pickle that is loaded without their cached copies
+    remake: Remake | None = None  # for a pickle that is loaded without its cache entries
 
     @abstractmethod
     def chunks(self, stream_pass: StreamPass, position: Position) -> Chunks:
         """The shard's rows from `position` on. Equal arguments give equal chunks, whatever the threads."""
+
+    @property
+    def remade(self) -> Sequence[object]:
+        """What may hold files of the cache folder, which `remake` makes again."""
+        return self.files
 
     @property
     def recipe(self) -> BatchRecipe:
@@ -102,6 +107,10 @@ class StreamSource(ABC):
     def oldest_format(self, stream_pass: StreamPass) -> int:
         """Of the states that give this pass's order."""
         return 1
+
+    def block_layouts(self, stream_pass: StreamPass) -> list[str]:
+        """Those of any data sets in it that this pass's order follows. No fingerprint tells of them."""
+        return []
 
     def without_augmentation(self) -> "StreamSource":
         return self

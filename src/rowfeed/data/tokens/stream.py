@@ -71,6 +71,9 @@ class PackedStream(StreamSource):
     def oldest_format(self, stream_pass: StreamPass) -> int:
         return self._documents.oldest_format(stream_pass)
 
+    def block_layouts(self, stream_pass: StreamPass) -> list[str]:
+        return self._documents.block_layouts(stream_pass)
+
     def chunks(self, stream_pass: StreamPass, position: Position) -> Chunks:
         """Shuffled documents still leave the blocks of a long one together, so blocks are shuffled too."""
         blocks = self._whole if self._rules.packing.whole else self._end_to_end

@@ -183,7 +183,9 @@ class TokenMixFeed(PassFeed):
         assert isinstance(stream.source, CountedMix)
         self._source, first_pass = stream.source, self._pass(0, Shard(0, 1))
         plans = plans_of(self._source, first_pass)
-        self._layout = f"windows of {_window_rows(self._source, first_pass):,} rows"
+        self._layout = "; ".join(
+            [f"windows of {_window_rows(self._source, first_pass):,} rows", *self._layouts]
+        )
         self._early = all(map(reads_single_rows, plans))
         self._most_batches = max(1, _MIX_READ_TOKENS // widths.budget.max_tokens) if self._early else None
         of_keys, varies = _widths_by_key(self._source, widths), any(plan.shuffle for plan in plans)
@@ -201,7 +203,9 @@ class TokenMixFeed(PassFeed):
 
     def check(self, position: Position) -> None:
         check_kind(position, self.settings)
-        check_same({"block layout": position["layout"]}, {"block layout": self._layout})
+        saved = position["layout"]
+        own = self._layout if "; " in saved else self._layout.partition("; ")[0]  # as `PassFeed.check` does
+        check_same({"block layout": saved}, {"block layout": own})
 
     def _order(self, number: int, most_rows: int | None) -> RowOrder:
         return _MixOrder(self._source, self._pass(number, Shard(0, 1)), most_rows)

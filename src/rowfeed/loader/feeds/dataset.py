@@ -25,7 +25,6 @@ from rowfeed.loader.settings import Settings
 from rowfeed.loader.state import check_same
 from rowfeed.order.epoch import EpochOrder, ReadRequest
 from rowfeed.order.plan import ENOUGH_BLOCKS
-from rowfeed.order.seeds import derive
 from rowfeed.order.shares import RankShares, Schedule
 from rowfeed.schema.features.packing import Packing
 
@@ -206,14 +205,8 @@ class DatasetFeed(Feed):
             batches.close()
 
     def _block_layout(self) -> str | None:
-        """What the order owes to how the rows are stored."""
-        plan, layout = self._plan, self._plan.layout
-        windows = f"windows of {counted(plan.window_rows, 'row')}"
-        if not (plan.by_blocks(1) or self.settings.bucket or self.settings.max_tokens):
-            return None
-        grid = f" ({derive(0, *layout.segment_rows, *layout.block_rows):x})" if layout.whole_blocks else ""
-        divided = f", entered every {layout.entry_rows:,}" if plan.divides_blocks else ""
-        return f"blocks of {counted(plan.block_rows, 'row')}{grid}{divided}, {windows}"
+        matters = self._plan.by_blocks(1) or self.settings.bucket or self.settings.max_tokens
+        return self._plan.block_layout if matters else None
 
     def _warn_of_a_poor_order(self, world_size: int) -> None:
         plan, name = self._plan, printable(self._data.origin.name)

@@ -25,6 +25,7 @@ from rowfeed.loader.feeds import lockstep
 from rowfeed.loader.feeds.feed import Batches, Feed, Position, check_kind, scheduled
 from rowfeed.loader.ranks import Ranks
 from rowfeed.loader.settings import Settings
+from rowfeed.loader.state import check_same
 from rowfeed.order.seeds import derive
 from rowfeed.order.shares import RankShares
 from rowfeed.threads import default_threads
@@ -73,9 +74,20 @@ class PassFeed(Feed):
 
     @cached_property
     def order_format(self) -> int:
-        if self.settings.max_tokens:
+        if self.settings.max_tokens or self._layouts:
             return self.settings.order_format
         return self._stream.source.oldest_format(self._pass(0, Shard(0, 1)))
+
+    @cached_property
+    def _layouts(self) -> list[str]:
+        """Of a mix's data sets. They end a position that is a list, but in format 1, which has no room."""
+        layouts = self._stream.source.block_layouts(self._pass(0, Shard(0, 1)))
+        return layouts if self.settings.order_format > 1 else []
+
+    def check(self, position: Position) -> None:
+        """A position that names no layout may be from release 0.1, and is taken on trust."""
+        if saved := [one for one in position if isinstance(one, str)]:
+            check_same({"block layout": "; ".join(saved)}, {"block layout": "; ".join(self._layouts)})
 
     def batches(self, epoch: int, position: Position, ranks: Ranks) -> Batches:
         stream, settings = self._stream, self.settings
@@ -152,7 +164,7 @@ class StreamFeed(PassFeed):
         places = {ranks.rank: place}
         if self._in_lockstep(ranks):
             places = lockstep.gathered(place, ranks, self.settings.group)
-        return [_as_json(places.get(rank)) for rank in range(ranks.world_size)]
+        return [_as_json(places.get(rank)) for rank in range(ranks.world_size)] + self._layouts
 
     def delivered(self, epoch: int, position: Position, ranks: Ranks) -> Batches:
         if self.settings.device and self._in_lockstep(ranks):
@@ -162,7 +174,7 @@ class StreamFeed(PassFeed):
 
     def _steps(self, stream_pass: StreamPass, position: Position, ranks: Ranks) -> Generator[Step]:
         source, settings = self._stream.source, self.settings
-        with closing(self._own_steps(stream_pass, _own_place(position, ranks))) as own:
+        with closing(self._own_steps(stream_pass, _own_place(_without_layouts(position), ranks))) as own:
             steps: Iterator[Step] = own
             if self._in_lockstep(ranks):
                 steps = lockstep.together(
@@ -200,8 +212,12 @@ class StreamFeed(PassFeed):
         return lockstep.can_communicate(ranks) and not self.settings.evaluation
 
 
+def _without_layouts(position: Position) -> list[Any]:
+    return [one for one in position or () if not isinstance(one, str)]
+
+
 def _own_place(position: Position, ranks: Ranks) -> Position:
-    if position is None:
+    if not position:
         return None
     if len(position) != ranks.world_size:
         raise DataError(
@@ -243,14 +259,15 @@ class MixFeed(PassFeed):
 
     def check(self, position: Position) -> None:
         check_kind(position, self.settings)
+        super().check(position)
 
     def position(self, mark: tuple[RankShares, int]) -> Position:
         rank_shares, progress = mark
-        return rank_shares.log(progress)
+        return [*rank_shares.log(progress), *self._layouts]
 
     def _steps(self, stream_pass: StreamPass, position: Position, ranks: Ranks) -> Generator[Step]:
         rank_shares = RankShares(
-            len(self._source), position or [], ranks.world_size, self._source.stage_starts
+            len(self._source), _without_layouts(position), ranks.world_size, self._source.stage_starts
         )
         schedule = scheduled(rank_shares, ranks.rank, self.settings)
         spans = rank_shares.spans(ranks.rank, schedule.start, schedule.stop)

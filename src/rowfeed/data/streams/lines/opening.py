@@ -31,7 +31,8 @@ def stream_lines(path: Paths, reading: LineReading, transform: Function | None) 
             return Stream(_file_source(files, reading.within(path, files)), Transforms(transform))
         except DataError as error:
             # The format comes from the first file, which may turn out to be an empty shard.
-            if (error.problem, error.path) != ("there are no rows.", files[0].name) or len(files) == 1:
+            is_empty = error.problem.startswith("there are no rows") and error.path == files[0].name
+            if not is_empty or len(files) == 1:
                 raise
             files = files[1:]
 
