@@ -74,18 +74,23 @@ class BlockSource(LineSource):
     seekable = True
 
     def __init__(
-        self, files: Sequence[File], form: LineFormat, head: Head, reading: LineReading, *, exact: bool
+        self,
+        files: Sequence[File],
+        form: LineFormat,
+        head: Head,
+        reading: LineReading,
+        *,
+        exact: bool,
+        widely: bool,
     ) -> None:
         self.files, self._form, self._reading, self._exact = files, form, reading, exact
         self._cut = {0: CutFile(files[0], form, reading.max_row_bytes, exact=exact)}
         self._bytes = sum(file.size for file in files)
         self._requests = _REQUESTS_A_READER * files[0].concurrency
         self.name = name_of(files)
-        sample = (
-            list[SampledRows] if reading.like else partial(self._sample_after, whole_rows_end(form, head))
-        )
+        sample = partial(self._sample_after, whole_rows_end(form, head)) if widely else list[SampledRows]
         later, digest = beside(sample, partial(sampled_fingerprint, files), files[0].concurrency)
-        self._is_sampled_whole = self._bytes <= SAMPLE_BYTES // 2 and not reading.like
+        self._is_sampled_whole = self._bytes <= SAMPLE_BYTES // 2 and widely
         super().__init__(form, head, later, reading, digest)
         # Stored or decoded, whichever is more.
         self._usual_window = WINDOW_BYTES / max(1, self.decoder.expansion)

@@ -1,6 +1,7 @@
 """`streaming=True`: the kind of stream that suits the input."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from functools import partial
 
@@ -10,7 +11,7 @@ from rowfeed.data.streams.lines.blocks import BlockSource
 from rowfeed.data.streams.lines.pipe import PipeSource
 from rowfeed.data.streams.lines.sequential import SequentialSource, can_be_entered
 from rowfeed.data.streams.source import StreamSource
-from rowfeed.errors import DataError
+from rowfeed.errors import DataError, DataWarning
 from rowfeed.formats.lines.format import Head, LineFormat
 from rowfeed.formats.lines.reading import LineReading
 from rowfeed.storage.file import File, overlapped
@@ -38,14 +39,23 @@ def stream_lines(path: Paths, reading: LineReading, transform: Function | None) 
 
 
 def _file_source(files: Sequence[File], reading: LineReading) -> StreamSource:
+    """With `like=` the first rows are sample enough, unless their blank labels pass for those of all."""
+    source = _sampled(files, reading, widely=not reading.like)
+    if reading.like and reading.like.target and not source.schema.target:
+        with warnings.catch_warnings(action="ignore", category=DataWarning):  # they were just given
+            return _sampled(files, reading, widely=True)
+    return source
+
+
+def _sampled(files: Sequence[File], reading: LineReading, *, widely: bool) -> StreamSource:
     if not all(overlapped(partial(can_be_entered, reading=reading), files, files[0].concurrency)):
-        return SequentialSource(files, reading)
+        return SequentialSource(files, reading, widely=widely)
     head = reading.head(files[0])
     form = reading.first_format(head)
     exact = sum(file.size for file in files) <= EXACT_BYTES and not files[0].concurrency
     if not exact and _has_quoted_line_break(form, head):
-        return SequentialSource(files, reading)
-    return BlockSource(files, form, head, reading, exact=exact)
+        return SequentialSource(files, reading, widely=widely)
+    return BlockSource(files, form, head, reading, exact=exact, widely=widely)
 
 
 def _has_quoted_line_break(form: LineFormat, head: Head) -> bool:

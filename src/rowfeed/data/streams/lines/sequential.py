@@ -70,11 +70,11 @@ class SequentialSource(OrderedSource):
 
     _remedy = "leave streaming= out"
 
-    def __init__(self, files: Sequence[File], reading: LineReading) -> None:
+    def __init__(self, files: Sequence[File], reading: LineReading, *, widely: bool) -> None:
         self.files, self._reading, self.name = files, reading, name_of(files)
         most = _SAMPLED_PARTITIONS if reading.partitions else _FILES_AT_ONCE
-        sampled = [0] if reading.like else evenly_spaced(len(files), most)
-        size = HEAD_BYTES if reading.like else SAMPLE_BYTES // len(sampled)
+        sampled = evenly_spaced(len(files), most) if widely else [0]
+        size = SAMPLE_BYTES // len(sampled) if widely else HEAD_BYTES
         head, *others = (self._head(files[number], size) for number in sampled)
         form = reading.first_format(head)
         later = [_rows_alike(other, form, number) for other, number in zip(others, sampled[1:], strict=True)]
