@@ -107,11 +107,6 @@ REFUSALS = [
         lambda draw: draw.ranks > 1 or draw.resume == "other ranks",
         lambda draw: replace(draw, drop_last=True),
     ),
-    Refusal(
-        r"cannot be repeated.*use fewer ranks or workers",
-        lambda draw: draw.mix == "repeated" and draw.view in ("few", "by value"),
-        lambda draw: replace(draw, ranks=1, workers=0, resume="same"),
-    ),
     # Resuming within an epoch
     Refusal(
         r"a stream resumes only on as many ranks",

@@ -93,9 +93,8 @@ def reopened(draw, folder, data):
 
 def _steps(draw, batches, schema, done=0):
     batches = islice(batches, ENDLESS_STEPS - done if draw.mix == "repeated" else None)
-    # A loader's ranks and a DataLoader's workers are settled only as an epoch starts.
-    depends_on_ranks = (done and draw.resume == "other ranks") or draw.mix == "repeated"
-    with a_call() if depends_on_ranks else nullcontext():
+    # A loader's ranks are settled only as an epoch starts.
+    with a_call() if done and draw.resume == "other ranks" else nullcontext():
         first = [*islice(batches, 1)]
     option, size = building.size_of(draw)
     for batch in chain(first, batches):

@@ -2,7 +2,10 @@
 
 import gzip
 import json
+import lzma
 import pickle
+import shutil
+from itertools import islice
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -70,13 +73,25 @@ def test_an_option_of_chats_beside_a_wrong_one_is_not_blamed(write):
         rf.read(path, tokenizer=fast_tokenizer(), chat_template=TEMPLATE, pack=8)
 
 
-def test_every_rank_refuses_to_repeat_a_part_with_fewer_rows_than_ranks(write):
-    few = rf.read_csv(write(ROWS["csv"]))
-    stages = {0: [1, 0], 9000: [1, 1]}
-    mixed = rf.mix([few.subset([0, 1, 0, 1]), few], stages, repeat=True)
+@pytest.mark.parametrize("streaming", [False, True])
+def test_a_part_with_fewer_rows_than_ranks_is_repeated_on_all(write, streaming):
+    mixed = rf.mix([rf.read_csv(write(ROWS["csv"]), streaming=streaming)], repeat=True)
     for rank in range(3):
-        with pytest.raises(rf.DataError, match="one of 3 shards"):
-            next(iter(rf.Loader(mixed, 1, rank=rank, world_size=3)))
+        loader, resumed = (rf.Loader(mixed, 1, shuffle=True, rank=rank, world_size=3) for _ in range(2))
+        rows, states = zip(*((one.item(), loader.state_dict()) for one in islice(loader, 8)), strict=True)
+        assert {*rows} <= {1.5, 2.5}
+        for step in range(3):
+            resumed.load_state_dict(json.loads(json.dumps(states[step])))
+            assert tuple(one.item() for one in islice(resumed, 7 - step)) == rows[step + 1 :]
+
+
+def test_blocks_of_the_pack_option_are_unpickled_without_their_cache(write, cache_folder, monkeypatch):
+    blocks = rf.read_text(write(lzma.compress(b"some words\n" * 50), "a.txt.xz"), pack=4)
+    saved, labels = pickle.dumps(blocks), [y.tolist() for _, y in blocks]
+    del blocks
+    shutil.rmtree(cache_folder)
+    monkeypatch.setenv("ROWFEED_CACHE", f"{cache_folder}-2")
+    assert [y.tolist() for _, y in pickle.loads(saved)] == labels
 
 
 def test_a_stream_gives_up_an_epoch_to_change_its_ranks(write):

@@ -2,8 +2,8 @@
 
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from rowfeed.data.streams.source import (
     CountedSource,
     Cursor,
     Position,
+    Shard,
     StreamPass,
     StreamSource,
 )
@@ -94,10 +95,6 @@ class Mix(StreamSource):
 
     def chunks(self, stream_pass: StreamPass, position: Position) -> Chunks:
         index, shards = stream_pass.shard
-        for source in self.sources if self._repeat else ():
-            # In all shards at once, and not only in one that has no row, whenever that part's turn comes.
-            if isinstance(source, CountedSource) and len(source) < shards:
-                raise _cannot_repeat(source, shards)
         # Shards take rows in turn, so each has its even share of those before a stage.
         stages = [stage._replace(start=EvenCut(stage.start, shards).size(index)) for stage in self._stages]
         interleaving = StagedInterleaving(
@@ -234,20 +231,22 @@ def _drawn(which: Indices, cursors: Sequence[Cursor]) -> MixedRows:
 
 
 def _repeated(source: StreamSource, stream_pass: StreamPass, position: Position) -> Chunks:
-    first_round, start = position or (0, None)
-    for round_number in count(first_round):
-        empty = start is None
-        with closing(source.chunks(stream_pass.reseeded("round", round_number), start)) as chunks:
+    """A shard that gets no row of a round takes all of them. Its position then has a third item."""
+    round_number, start, *takes_all = position or (0, None)
+    can_take_all = stream_pass.shard.count > 1 and source.repeatable and not source.finds_own_share
+    while True:
+        own, empty = stream_pass.reseeded("round", round_number), start is None
+        with closing(source.chunks(replace(own, shard=Shard(0, 1)) if takes_all else own, start)) as chunks:
+            # No position may lie in a round without rows, since a resume could not tell that it had none.
+            held = []
             for rows, after in chunks:
-                empty = empty and not len(rows)
-                yield Chunk(rows, (round_number, after))
-        if empty:
-            raise _cannot_repeat(source, stream_pass.shard.count)
-        start = None
-
-
-def _cannot_repeat(source: StreamSource, shards: int) -> DataError:
-    return DataError(
-        f"{printable(source.name)} has no rows for one of {shards} shards, so it cannot be repeated. Give it "
-        "the weight 0, or use fewer ranks or workers."
-    )
+                held.append(Chunk(rows, (round_number, after, *takes_all)))
+                if not (empty := empty and not len(rows)):
+                    yield from held
+                    held.clear()
+        if empty and (takes_all or not can_take_all):
+            raise DataError(
+                f"{printable(source.name)} has no rows for one of {stream_pass.shard.count} shards, so it "
+                "cannot be repeated. Give it the weight 0, or use fewer ranks or workers."
+            )
+        round_number, start, takes_all = round_number + (not empty), None, [True] * empty
