@@ -102,6 +102,7 @@ def calls(tmp_path, monkeypatch):
         "evaluate": partial(rf.evaluate, model=model, data=data),
         "predict": partial(rf.predict, model=model, data=data),
         "load": partial(rf.load, "."),
+        "save": partial(rf.save, model=model, path="saved"),
         "callbacks.RayCheckpoint": rf.callbacks.RayCheckpoint,
         "callbacks.EarlyStopping": rf.callbacks.EarlyStopping,
         "callbacks.ReduceLROnPlateau": rf.callbacks.ReduceLROnPlateau,

@@ -62,7 +62,7 @@ def _edges(part):
     inner = {
         "one": [],
         "several": [third, 2 * third],
-        "an empty one": [0, third] if part.rows == 60 and part.format != "json" else [third, third],
+        "an empty one": [0, third] if part.rows == 60 else [third, third],
         "a tiny one": [1, third] if part.rows == 60 else [third, part.rows - 1],
     }
     return [0, *inner[part.shards], part.rows]

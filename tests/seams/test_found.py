@@ -24,10 +24,11 @@ def values(data):
 
 
 @pytest.mark.parametrize(("kind", "empty"), [("csv", ""), ("csv", "\n"), ("jsonl", ""), ("json", "[]")])
-def test_a_stream_passes_over_empty_first_shards(write, kind, empty):
+@pytest.mark.parametrize("streaming", [False, True])
+def test_empty_first_shards_are_passed_over(write, kind, empty, streaming):
     texts = enumerate([empty, empty, ROWS[kind]])
     paths = [write(gzip.compress(text.encode()), f"{at}.{kind}.gz") for at, text in texts]
-    assert values(rf.read(paths, streaming=True)) == [1.5, 2.5]
+    assert values(rf.read(paths, streaming=streaming)) == [1.5, 2.5]
     with pytest.raises(rf.DataError, match=r"1\.\w+\.gz: there are no rows"):
         rf.read(paths[:2], streaming=True)
 

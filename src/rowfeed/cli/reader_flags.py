@@ -19,7 +19,10 @@ Reader = Callable[..., Any]
 
 # Arguments in Python that have another name here, or are part of another flag.
 _OTHER_FLAGS = {"by": "--split-by", "at": "--split-at", "groups": "--split-groups", "keep": "--keep"}
-_OTHER_FLAGS |= {"max_tokens": "--max-tokens"}
+_OTHER_FLAGS |= {
+    name: f"--{name.replace('_', '-')}"
+    for name in ("max_tokens", "global_batch_size", "lanes", "steps_per_epoch", "checkpoint", "plans")
+}
 _OTHER_FLAGS |= {"on": "--join KEY,KEY=PATH", "prefix": "--join KEY=PATH,prefix=TEXT"}
 _PACKING = ("pack", "whole", "eos")
 

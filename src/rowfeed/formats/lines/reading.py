@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 from rowfeed.compat import old_rules
 from rowfeed.errors import DataError
@@ -18,6 +18,8 @@ from rowfeed.storage.file import File, overlapped
 from rowfeed.storage.files import Options, Paths, all_spelled, find_files
 from rowfeed.table.prepared.opening import TableRequest, open_source
 from rowfeed.table.source import TableSource
+
+Opened = TypeVar("Opened")
 
 
 @dataclass(frozen=True)
@@ -92,11 +94,27 @@ class LineReading:
         path = all_spelled(path)
         files = readable_files(self.files(path), self.encoding)
         files = list(overlapped(self.as_lines, files, files[0].concurrency))
-        try:
-            table = LineFiles(files, self.within(path, files).first_format, self.head, self.max_row_bytes)
+
+        def opened(rest: Sequence[File]) -> TableSource:
+            table = LineFiles(rest, self.within(path, rest).first_format, self.head, self.max_row_bytes)
             return open_source(table, self.request)
+
+        try:
+            return past_empty_files(files, opened)
         except DataError:
             # Damage in a compressed file looks like a bad row until its checksum is reached.
             for file in files:
                 file.check_whole()
             raise
+
+
+def past_empty_files(files: Sequence[File], open_files: Callable[[Sequence[File]], Opened]) -> Opened:
+    """The format comes from the first file, which may turn out to be a shard without rows."""
+    while True:
+        try:
+            return open_files(files)
+        except DataError as error:
+            is_empty = error.problem.startswith("there are no rows") and error.path == files[0].name
+            if not is_empty or len(files) == 1:
+                raise
+            files = files[1:]

@@ -16,7 +16,7 @@ from rowfeed.storage.remote.stores.archive import ArchiveStore
 from rowfeed.storage.remote.urls import is_url, joined_url, links_of, redacted
 from rowfeed.storage.unpacking import plain_suffix
 
-_SUFFIX = re.compile(r"\.(?:(zip)|tar(?:\.(?:gz|bz2|xz|zst))?|tgz|tbz2|txz)$", re.IGNORECASE)
+_SUFFIX = re.compile(r"\.(?:(zip)|tar(?:\.(?:gz|bz2|xz|zst|lz4))?|tgz|tbz2|txz)$", re.IGNORECASE)
 _TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
 # What describes a data set, or was left by a file manager. A name without a suffix is one too, as LICENSE is.
 _NOTES = (

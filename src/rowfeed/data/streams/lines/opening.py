@@ -13,7 +13,7 @@ from rowfeed.data.streams.lines.sequential import SequentialSource, can_be_enter
 from rowfeed.data.streams.source import StreamSource
 from rowfeed.errors import DataError, DataWarning
 from rowfeed.formats.lines.format import Head, LineFormat
-from rowfeed.formats.lines.reading import LineReading
+from rowfeed.formats.lines.reading import LineReading, past_empty_files
 from rowfeed.storage.file import File, overlapped
 from rowfeed.storage.files import Paths, all_spelled, is_pipe, spelled
 
@@ -27,15 +27,8 @@ def stream_lines(path: Paths, reading: LineReading, transform: Function | None) 
     found = reading.files(path)
     if not (files := [file for file in found if file.size]):
         raise DataError("the file is empty.", path=found[0].name)
-    while True:
-        try:
-            return Stream(_file_source(files, reading.within(path, files)), Transforms(transform))
-        except DataError as error:
-            # The format comes from the first file, which may turn out to be an empty shard.
-            is_empty = error.problem.startswith("there are no rows") and error.path == files[0].name
-            if not is_empty or len(files) == 1:
-                raise
-            files = files[1:]
+    source = past_empty_files(files, lambda rest: _file_source(rest, reading.within(path, rest)))
+    return Stream(source, Transforms(transform))
 
 
 def _file_source(files: Sequence[File], reading: LineReading) -> StreamSource:
