@@ -108,3 +108,10 @@ def test_the_reference_has_every_public_name_and_option():
     expected = {*rf.__all__, *rf.callbacks.__all__, *FLAGS} - {"format"}
     expected |= {name for item in callables for name in inspect.signature(item).parameters}
     assert expected - set(re.findall(r"\w+", (ROOT / "docs/reference.md").read_text("utf-8"))) == set()
+
+
+def test_the_chinese_readme_has_the_same_links_and_figures():
+    english, chinese = ROOT / "README.md", ROOT / "README.zh-CN.md"
+    assert {*links(english)} ^ {*links(chinese)} == {(english, ""), (chinese, "")}
+    figures = [sorted(re.findall(r"\d+\.\d+|\d\d+", prose(page))) for page in (english, chinese)]
+    assert figures[0] == figures[1]
