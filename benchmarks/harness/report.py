@@ -19,6 +19,9 @@ PACKAGES = {
     "pandas",
     "datasets",
     "litdata",
+    "mosaicml-streaming",
+    "ray",
+    "webdataset",
     "tokenizers",
     "trl",
 }

@@ -2,14 +2,16 @@
 
 import json
 import os
+import sys
 from functools import partial
+from types import ModuleType
 
 import numpy as np
 import torch
 
 from benchmarks.files.inputs import FEATURES, remove
-from benchmarks.harness.measuring import disk_mb, rate, timed, with_workers
-from benchmarks.peers.tables import column_types, in_memory, tensors
+from benchmarks.harness.measuring import disk_mb, epoch_rate, rate, timed, with_workers
+from benchmarks.peers.tables import batches_of, column_types, in_memory, tensors
 
 os.environ |= {"HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1", "LITDATA_DISABLE_VERSION_CHECK": "1"}
 WIDTH = len(FEATURES) + 1
@@ -72,3 +74,48 @@ def litdata(path):
 
     cost = _converted(folder, convert)
     return {**rate(start), **cost}
+
+
+def mosaic(path):
+    """A row is one array of a fixed shape, which is quicker to read than a field for each column."""
+    # Its data sets of pictures import torchvision, which the rest does not need.
+    sys.modules["streaming.vision"] = ModuleType("vision")
+    import streaming
+
+    folder = path.with_name("mosaic")
+
+    def convert():
+        x, y = in_memory(path)
+        with streaming.MDSWriter(out=str(folder), columns={"row": f"ndarray:float32:{WIDTH}"}) as writer:
+            for row in torch.cat([x, y[:, None]], dim=1).numpy():
+                writer.write({"row": row})
+
+    cost = _converted(folder, convert)
+    data = streaming.StreamingDataset(local=str(folder), shuffle=True, batch_size=1024)
+    loader = with_workers(data, 1024, collate_fn=lambda rows: _x_and_y([one["row"] for one in rows]))
+    return {**rate(lambda: loader), **cost}
+
+
+def ray_data(path):
+    """Large Arrow blocks, each shuffled by torch. Starting the cluster is not timed."""
+    from pyarrow import csv
+
+    from tests.trainers.ray_cluster import local_cluster
+
+    options = {
+        "read_options": csv.ReadOptions(block_size=8 << 20),
+        "convert_options": csv.ConvertOptions(column_types=column_types(path)[1]),
+    }
+    with local_cluster(os.environ["ROWFEED_CACHE"], store_bytes=4 << 30):
+        import ray
+
+        context = ray.data.DataContext.get_current()
+        context.enable_progress_bars, context.target_max_block_size = False, 16 << 20
+
+        def start():
+            data = ray.data.read_csv(str(path), override_num_blocks=1, **options)
+            tables = data.iter_batches(batch_size=None, batch_format="pyarrow")
+            return batches_of((tensors(batch) for table in tables for batch in table.to_batches()), 1024)
+
+        epoch_rate(start)  # which starts its workers
+        return rate(start)

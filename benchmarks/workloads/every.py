@@ -202,10 +202,18 @@ WORKLOADS = {
             "Hugging Face, streaming": trial("peers.libraries.huggingface", "dense.csv", streaming=True),
             "Hugging Face, converted": trial("peers.libraries.huggingface", "dense.csv", streaming=False),
             "LitData, converted": trial("peers.libraries.litdata", "dense.csv"),
+            "MosaicML Streaming, converted": trial("peers.libraries.mosaic", "dense.csv"),
+            "Ray Data": trial("peers.libraries.ray_data", "dense.csv"),
         },
         [
             times("rowfeed", [peer])
-            for peer in ("Hugging Face, streaming", "Hugging Face, converted", "LitData, converted")
+            for peer in (
+                "Hugging Face, streaming",
+                "Hugging Face, converted",
+                "LitData, converted",
+                "MosaicML Streaming, converted",
+                "Ray Data",
+            )
         ],
     ),
     "small-batches": Workload(

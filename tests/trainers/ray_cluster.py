@@ -16,13 +16,14 @@ from tests.torchrun import ROOT
 SETTINGS = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, the node's address is then 127.0.0.1
     "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_DATA_USAGE_DISABLED": "1",  # or Ray Data asks a Prometheus server for figures
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.1",
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
 }
 
 
 @contextmanager
-def local_cluster(workers_cache):
+def local_cluster(workers_cache, store_bytes=100 << 20):
     """Its workers have `workers_cache` as their cache folder, as if they were on another host."""
     before = set(psutil.Process().children(recursive=True))
     # Not in pytest's folder, which is too long a path for a socket.
@@ -44,7 +45,7 @@ def local_cluster(workers_cache):
                 num_cpus=2,
                 num_gpus=0,
                 resources={"TPU": 0},  # a TPU's kind is asked of a metadata server too
-                object_store_memory=100 << 20,
+                object_store_memory=store_bytes,
                 include_dashboard=False,
                 _temp_dir=folder,
             )
