@@ -22,8 +22,14 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(items):
-    """Files that start other processes are slow, and should not be left to run alone at the end."""
-    slow = ("test_ranks.py", "test_model_commands.py", "test_resume.py", "test_pages.py")
+    """The slowest files should not be left to run alone at the end."""
+    slow = (
+        "test_preemption.py",
+        "test_ranks.py",
+        "test_model_commands.py",
+        "test_contract.py",
+        "test_stream_contract.py",
+    )
     items.sort(key=lambda item: item.path.name not in slow)
 
 

@@ -19,6 +19,7 @@ from rowfeed.schema.features.windows import Windows
 from tests.every_format import COUNT, FORMATS, at_the_scale_of, revealed
 
 pytestmark = pytest.mark.filterwarnings("ignore::rowfeed.errors.DataWarning")
+LONG = pytest.mark.long
 EVERY_ROW = list(range(COUNT))
 FORK = pytest.mark.skipif("fork" not in torch.multiprocessing.get_all_start_methods(), reason="needs fork")
 
@@ -29,7 +30,7 @@ def data(request, tmp_path_factory):
         yield FORMATS[request.param](tmp_path_factory.mktemp("rows"))
 
 
-@pytest.fixture(params=["whole", "split", "subset"])
+@pytest.fixture(params=["whole", pytest.param("split", marks=LONG), pytest.param("subset", marks=LONG)])
 def part(request, data):
     if request.param == "split":
         return data.split(0.7, 0.3)[0]
@@ -132,7 +133,7 @@ def test_one_seed_gives_one_order_and_leaves_the_global_state_alone(part):
     assert global_state() == before
 
 
-@pytest.mark.parametrize("shuffle", [True, "full"])
+@pytest.mark.parametrize("shuffle", [True, pytest.param("full", marks=LONG)])
 def test_resuming_is_exact_at_the_start_middle_and_end(part, shuffle):
     unbroken = loader(part, shuffle=shuffle)
     expected = rows_in(unbroken) + rows_in(unbroken)
@@ -190,6 +191,7 @@ def noisy_batch(batch):
     return torch.stack([noise(x) for x in batch[0]]), batch[1]
 
 
+@pytest.mark.long
 @FORK
 def test_workers_change_neither_order_nor_augmentation(data):
     part = data.split(0.3, 0.7)[0]
@@ -199,6 +201,7 @@ def test_workers_change_neither_order_nor_augmentation(data):
     assert torch.cat([x for x, _ in alone]).unique().numel() == len(noisy)
 
 
+@pytest.mark.long
 @FORK
 def test_a_stock_loader_with_workers_gives_every_row_once(data):
     data[0]  # Whatever this opens must not be shared with the workers.

@@ -228,6 +228,7 @@ def test_drop_last_drops_only_the_short_batch(make):
     assert [len(y) for _, y in rf.Loader(make(), 32, drop_last=True)] == [32] * 9
 
 
+@pytest.mark.long
 @kinds(without={*SHARD_THEMSELVES, *PICTURES, "text", "raw", "packed", "packed whole", "chats"})
 def test_one_seed_gives_one_result_for_any_threads_and_workers(make):
     def epoch(**options):
@@ -248,6 +249,7 @@ def test_workers_share_a_stream_that_shards_itself_and_resume_in_turn(make):
     assert start + rows_of(resumed) == whole
 
 
+@pytest.mark.long
 @kinds()
 def test_persistent_stock_workers_repeat_no_row_and_reshuffle(make):
     loader = DataLoader(make().shuffle(), 32, num_workers=2, persistent_workers=True)
@@ -287,6 +289,7 @@ def test_a_resume_from_any_step_is_exact(make, options):
             assert values(resumed) == next_epoch
 
 
+@pytest.mark.long
 @kinds(without=SHARD_THEMSELVES)
 def test_batches_that_are_made_together_resume_from_any_step(make, monkeypatch):
     monkeypatch.setattr(mixing, "_EARLY_ROWS", 20)
@@ -301,6 +304,7 @@ def test_batches_that_are_made_together_resume_from_any_step(make, monkeypatch):
         assert rows_of(resumed) == [row for rows, _ in steps[step:] for row in rows]
 
 
+@pytest.mark.long
 @kinds()
 def test_the_batch_size_may_change_at_a_resume(make):
     loader = rf.Loader(make(), 25, **SHUFFLED)
@@ -318,6 +322,7 @@ def test_a_break_leaves_no_thread(make):
     assert set(threading.enumerate()) <= before
 
 
+@pytest.mark.long
 def test_spawned_workers_get_their_shares(write):
     files = csv_stream(write(csv_text(range(200))))
     stream = rf.mix([files, rf.from_generator(partial(streams.samples, ROWS, 200))], weights=[2, 1])

@@ -85,6 +85,7 @@ def test_torchs_wrappers_and_samplers_work():
     assert row_numbers(left) == row_numbers(right) == [0, 1, 2]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("method", "workers"), [(None, 0), ("fork", 2), ("spawn", 1)])
 def test_augmentation_differs_by_row_and_epoch(method, workers):
     if method and method not in torch.multiprocessing.get_all_start_methods():

@@ -16,6 +16,7 @@ def share_of(colour, path):
     return (abs(np.asarray(Image.open(path).convert("RGB")) - np.array(colour)).max(2) < 3).mean()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("streaming", ["--streaming", "--no-streaming"])
 @pytest.mark.parametrize("container", CONTAINERS)
 def test_each_container_shows_its_pictures_and_clips(tmp_path, container, streaming):

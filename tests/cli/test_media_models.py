@@ -31,6 +31,7 @@ def predicted(model, path, out, *flags):
     return sorted((number_in(name), value) for name, value in map(dict.values, read_rows(out)))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", ["image", "audio"])
 @pytest.mark.parametrize("container", CONTAINERS)
 def test_a_model_from_one_container_predicts_on_another(tmp_path, container, kind):
@@ -44,6 +45,7 @@ def test_a_model_from_one_container_predicts_on_another(tmp_path, container, kin
     assert predicted(model, bare, tmp_path / "c.csv", "--streaming") == [*enumerate(right)]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("container", CONTAINERS)
 def test_masks_are_learnt_and_written_at_each_pictures_size(tmp_path, container):
     path, model = write_media(tmp_path / "train", container, masks=True), tmp_path / "model"

@@ -21,6 +21,7 @@ def saved(tmp_path_factory):
     return folder / "run", outcome
 
 
+@pytest.mark.long
 def test_train_leaves_its_files_and_prints_the_kept_epoch(saved):
     folder, outcome = saved
     names = ["history.json", "history.png", "model.safetensors", "schema.json"]
@@ -64,6 +65,7 @@ def test_one_seed_gives_one_result_and_a_checkpoint_is_resumed(tmp_path):
     assert untimed(again.json) == expected
 
 
+@pytest.mark.long
 def test_cache_keeps_the_decoded_rows(tmp_path):
     assert run("train", write_shop(tmp_path / "a.csv"), *SOLD, "--cache", "--json").json["val_accuracy"] > 0.8
     assert "decoded" in run("cache", "--json").out
@@ -106,6 +108,7 @@ def test_mistakes_get_a_message_and_no_traceback(saved, tmp_path, write):
         assert message in outcome.err
 
 
+@pytest.mark.long
 def test_train_under_torchrun_prints_one_object(tmp_path):
     command = ("train", write_shop(tmp_path / "a.csv", 400), *SOLD, "--out", tmp_path / "run", "--json")
     done = torchrun(
@@ -115,6 +118,7 @@ def test_train_under_torchrun_prints_one_object(tmp_path):
     assert rf.load(tmp_path / "run")[1].classes == ["no", "yes"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("arguments", "figure", "low", "high"),
     [

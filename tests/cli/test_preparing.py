@@ -144,6 +144,7 @@ def test_raw_rows_are_inspected_and_profiled_but_not_trained_on(clicks):
     assert "--raw rows have no label" in run("train", clicks[0], "--raw").err
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("more", [(), ("--streaming",)])
 def test_a_saved_model_needs_only_the_raw_columns(clicks, tmp_path, write, more):
     folder, out = tmp_path / "run", tmp_path / "p.csv"

@@ -67,6 +67,7 @@ def csv_in(folder, name="a.csv", **options):
     return rf.read_csv(folder / name, **LABEL, **options)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", FORMATS)
 def test_every_format_gives_the_same_batches(name, here, move, tmp_path):
     with at_the_scale_of(name):
@@ -260,6 +261,7 @@ def test_a_pickle_does_not_grow_with_the_rows(here):
     assert len(pickle.dumps(rf.Loader(train.cache(), 32, shuffle=True))) < 20_000
 
 
+@pytest.mark.long
 def test_a_spawned_worker_is_not_sent_the_readers_options(here):
     class Names(tuple):
         def __reduce__(self):

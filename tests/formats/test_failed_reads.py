@@ -70,6 +70,7 @@ FILES = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", [OSError, PermissionError])
 @pytest.mark.parametrize("name", FILES)
 def test_each_read_may_fail(tmp_path, write, monkeypatch, name, kind):
@@ -138,6 +139,7 @@ print(type(kept).__name__, sum(issubclass(type(item), h5py.HLObject) for item in
 """
 
 
+@pytest.mark.long
 def test_hdf5_leaves_nothing_of_a_failed_read(write):
     """A file that was half opened would crash the exit, and garbage of h5py's can block a store's thread."""
     command = [sys.executable, "-c", HDF5_FAILURES, write(FILES["a.h5"][0], "a.h5")]

@@ -14,6 +14,7 @@ from tests.tables import plain, quietly
 AIR = {"on_error": "skip", "na_values": [-200], "dates": {"Date": "%d/%m/%Y"}}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("name", "sep", "options", "numeric", "categorical"),
     [
@@ -88,6 +89,7 @@ HOUSING = "california/housing.csv", ",", {"label": "median_house_value"}
 DATES = ["%Y/%m/%d", "%d.%m.%Y", "%m/%d/%Y", "%d %b %Y", "%B %d, %Y", "%m/%d/%Y 12:00 AM"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("name", "sep", "options", "spellings"),
     [

@@ -180,6 +180,7 @@ def fitted(data, workers, folder, stop_at=None, **options):
     return seen, model[1].weight.tolist()
 
 
+@pytest.mark.long
 @with_any_workers
 @pytest.mark.parametrize("options", [{}, {"steps_per_epoch": 10}], ids=["whole epochs", "steps_per_epoch"])
 def test_fit_resumes_exactly(data, workers, options, tmp_path):

@@ -76,6 +76,7 @@ def pinned(name, data):
     return found
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", KINDS)
 def test_a_state_selects_its_order_for_this_epoch_and_the_next(tmp_path, name):
     data = KINDS[name](tmp_path)

@@ -178,6 +178,7 @@ def test_bad_options_are_refused_at_construction(options, message):
         rf.Loader(numbered(10), **options)
 
 
+@pytest.mark.long
 def test_as_dataloader_can_be_sent_to_a_spawned_rank():
     ranks = multiprocessing.get_context("spawn")
     rank = ranks.Process(target=list, args=[rf.Loader(numbered(20), 5).as_dataloader()])

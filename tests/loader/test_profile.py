@@ -128,6 +128,7 @@ def test_threads_count_by_elapsed_time_and_their_own_rows():
     assert spent.inline == pytest.approx({"step": 2 / 10})
 
 
+@pytest.mark.long
 def test_a_tokenizer_is_not_taken_for_a_users_transform(tmp_path):
     data = read(tmp_path / "a.jsonl", documents_of([300] * 100)).with_transform(slow)
     fresh, cached = (quick_profile(rf.Loader(one, 8)) for one in (data, data.cache()))

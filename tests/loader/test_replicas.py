@@ -27,6 +27,7 @@ def seen(folder):
     return [json.loads((folder / f"seen-{rank}.json").read_text()) for rank in range(4)]
 
 
+@pytest.mark.long
 def test_a_replicas_ranks_get_the_same_rows_before_and_after_a_checkpoint(folder, seen):
     for rank, own in enumerate(seen):
         for name, unbroken in loaders(folder, rank=rank // 2, world_size=2).items():
@@ -35,16 +36,19 @@ def test_a_replicas_ranks_get_the_same_rows_before_and_after_a_checkpoint(folder
             assert steps == rows_of(islice(unbroken, len(steps))), name
 
 
+@pytest.mark.long
 def test_the_replicas_share_the_rows(seen):
     for name in ("data set", "global batch", "mix", "own numbers"):
         steps = chain(*(seen[rank][part][name] for rank in (0, 2) for part in ("start", "rest")))
         assert sorted(chain(*steps)) == list(range(ROWS)), name
 
 
+@pytest.mark.long
 def test_a_streams_ranks_stop_together_without_those_of_other_groups(seen):
     assert len(seen[0]["one stage"]) == len(seen[2]["one stage"]) > 3 * STEPS
 
 
+@pytest.mark.long
 def test_a_checkpoint_of_four_ranks_goes_on_in_one_process(folder, seen):
     alone = {name: loaders(folder)[name] for name in ("data set", "global batch", "mix")}
     dcp.load(alone, checkpoint_id=folder / "saved")
@@ -53,6 +57,7 @@ def test_a_checkpoint_of_four_ranks_goes_on_in_one_process(folder, seen):
         assert sorted(chain(*steps)) == list(range(ROWS)), name
 
 
+@pytest.mark.long
 def test_what_a_group_cannot_serve_is_refused(seen):
     causes = [
         'mesh["dp"]',

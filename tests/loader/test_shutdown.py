@@ -92,6 +92,7 @@ def test_ctrl_c_while_waiting_for_rows_leaves_nothing_running():
     assert not running()
 
 
+@pytest.mark.long
 def test_the_interpreter_exits_quietly_with_iterators_open():
     script = """
 import rowfeed as rf

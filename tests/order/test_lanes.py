@@ -22,6 +22,7 @@ def delivered(order, steps, first, early=0):
     return [pairs[at * steps.own_size :][: steps.own_size] for at in range(steps.count - first)]
 
 
+@pytest.mark.long
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(
     total=st.integers(1, 900),

@@ -72,6 +72,7 @@ def test_npy_gives_the_stored_values(save, order, dtype):
     check_values(rf.read_npy(save("x.npy", x), label=save("y.npy", Y)), x)
 
 
+@pytest.mark.long
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=25)
 @given(
     chunks=st.tuples(st.integers(1, 203), st.integers(1, 5), st.integers(1, 7)),

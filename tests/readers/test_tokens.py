@@ -77,6 +77,7 @@ def test_any_type_of_list_is_read(tmp_path, kind):
     assert documents_of(rf.read_tokens(tmp_path)) == [[1, 2], [3, 4]]
 
 
+@pytest.mark.long
 @both_ways
 @pytest.mark.parametrize(
     ("bad", "vocab_size", "problem"),

@@ -218,6 +218,7 @@ def test_entries_are_shared_as_the_folder_is(monkeypatch, tmp_path, folder_mode,
     assert modes == [folder_mode or 0o700] * 2 + [file_mode] * 2
 
 
+@pytest.mark.long
 def test_two_jobs_share_a_small_cache_while_a_third_fills_it(write, start, monkeypatch):
     monkeypatch.setenv("ROWFEED_CACHE_LIMIT", "300kB")
     stored = gzip.compress(b"x,y\n" + b"".join(b"%d.0,%d\n" % (row, row % 7) for row in range(20_000)))

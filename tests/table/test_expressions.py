@@ -36,6 +36,7 @@ def test_it_reads_as_a_prepared_copy_would(tmp_path, kind):
     np.testing.assert_array_equal(numbers(pickle.loads(pickle.dumps(ours))), numbers(ours))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 @pytest.mark.parametrize("seed", range(4))
 def test_random_expressions_agree_with_duckdb(tmp_path, suffix, seed):

@@ -74,6 +74,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("change", CHANGES)
 def test_what_a_map_gives_is_learnt(change, table, tmp_path):
     assert_learnt(rf.read_csv(table, label="price").map(mapping(CHANGES[change])), tmp_path)
@@ -87,6 +88,7 @@ KINDS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_kind_of_data_is_looked_into(kind, table, tmp_path):
     assert_learnt(KINDS[kind](table), tmp_path)

@@ -15,6 +15,8 @@ from tests.train.resuming import fresh_model
 from tests.train.series import write_sales
 from tests.training import read_rows
 
+pytestmark = pytest.mark.long
+
 ROWS = 103
 
 

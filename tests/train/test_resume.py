@@ -120,6 +120,7 @@ def test_sigterm_saves_and_then_ends_the_process(tmp_path):
     assert -counter.left == 10
 
 
+@pytest.mark.long
 @needs_fork
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_twenty_kills_at_random_points_end_in_the_same_weights(tmp_path):

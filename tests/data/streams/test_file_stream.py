@@ -111,6 +111,7 @@ def test_a_huge_file_is_cut_rightly_round_a_long_quoted_field(write, as_if_huge,
     assert sorted(itertools.chain(*rows)) == list(range(8000))
 
 
+@pytest.mark.long
 @settings(max_examples=60)
 @given(st.lists(notes, min_size=4, max_size=25), st.sampled_from(["\n", "\r\n"]), st.integers(1, 60))
 def test_a_cut_without_a_scan_looks_back_as_far_as_it_must(tmp_path_factory, notes, end, block_size):

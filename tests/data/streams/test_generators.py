@@ -206,6 +206,7 @@ def test_a_resume_from_deep_in_a_large_buffer_is_exact():
     assert sorted(rows_of(whole)) == list(range(400_000))
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore:.*within a buffer")
 @pytest.mark.parametrize("shuffle", [False, True])
 def test_memory_does_not_grow_with_the_rows(shuffle):

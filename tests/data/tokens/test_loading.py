@@ -15,6 +15,7 @@ from tests.data.tokens.documents import END, blocks_in, by_function, documents_o
 pytestmark = pytest.mark.filterwarnings("ignore:.*(shuffle window|within a buffer)")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("whole", [False, True])
 @pytest.mark.parametrize("shuffle", [False, True])
 def test_a_packed_mix_has_one_order_under_any_batch_size_and_resume(tmp_path, shuffle, whole):

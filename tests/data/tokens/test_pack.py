@@ -100,6 +100,7 @@ def test_whole_documents_come_once_and_uncut(data):
     assert len(blocks) <= sum(map(len, ENDED)) // 32 + 2
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", SOURCES)
 @settings(max_examples=15)
 @given(lengths=st.lists(st.integers(0, 30), min_size=1, max_size=12).filter(any), length=st.integers(1, 31))
@@ -129,6 +130,7 @@ def test_a_shuffle_gives_the_same_blocks_and_resumes_on_other_ranks(dataset, who
     assert sorted(seen) == sorted(in_order) != seen
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("whole", [False, True])
 @pytest.mark.parametrize("shuffle", [False, True])
 @pytest.mark.filterwarnings("ignore::rowfeed.errors.DataWarning")

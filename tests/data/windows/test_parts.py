@@ -22,6 +22,7 @@ def price_mean(part):
     return part.schema.numbers[part.schema.numeric.index("price")].mean
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(10))
 def test_a_split_by_time_agrees_with_pandas(tmp_path, seed):
     frame = sales(4, 80, seed=seed, missing=0.04, by_time=seed % 2)

@@ -45,6 +45,7 @@ def test_windows_agree_with_pandas(tmp_path, seed):
         assert y.tolist() == [one.sales.tolist()[past:] for one in wanted] == windows.labels.tolist()
 
 
+@pytest.mark.long
 def test_many_rows_in_time_order_give_the_windows_of_series_order(tmp_path):
     frame = sales(300, 1000)
     pair = [(frame, "series.parquet"), (frame.sort_values("day", kind="stable"), "time.parquet")]
@@ -237,6 +238,7 @@ def with_peak(function):
         tracemalloc.stop()
 
 
+@pytest.mark.long
 def test_memory_does_not_grow_with_the_rows(tmp_path):
     def peaks(stores):
         path = tmp_path / f"{stores}.parquet"

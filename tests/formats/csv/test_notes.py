@@ -149,6 +149,7 @@ def test_the_first_release_reads_what_it_read(write):
     assert len(rf.read(octave, compat="0.1")) == 13
 
 
+@pytest.mark.long
 def test_a_wide_table_and_long_cells_are_judged_quickly(write):
     wide = write("# note\nTitle\n" + lines("", [[f"c{n}" for n in range(100_000)]] + [[1] * 100_000] * 4))
     long = write("Title\ntext,y\n" + f"{'word, ' * 300_000!r},1\n".replace("'", '"') * 4, "long.csv")

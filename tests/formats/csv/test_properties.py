@@ -108,6 +108,7 @@ def test_odd_spellings_of_numbers():
     assert_parsed_exactly([*texts.split(), "0." + "0" * 400 + "1e400", "4.9e-324", "18446744073709551616"])
 
 
+@pytest.mark.long
 @settings(with_files, max_examples=600)
 @given(
     st.text("0123456789.eE+-", min_size=1, max_size=20)

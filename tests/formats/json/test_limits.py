@@ -36,6 +36,7 @@ def inputs(data):
     return torch.cat([x for x, _ in rf.Loader(data, 4096)]).flatten().tolist()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("count", "odd", "limit"), ODD.values(), ids=ODD)
 def test_past_a_limit_the_columns_must_be_named(write, count, odd, limit):
     path, expected = saved(write, count, odd), [n + 0.5 for n in range(count)]

@@ -93,6 +93,7 @@ def as_rows(cells):
     )
 
 
+@pytest.mark.long
 @many
 @given(st.lists(st.dictionaries(KEYS, VALUES, max_size=4), min_size=1, max_size=5), STYLES)
 def test_any_objects_give_pythons_cells(objects, style):
@@ -126,6 +127,7 @@ def test_a_number_is_valid_and_spelled_as_for_python(number):
     assert_read_as_python_reads(lines_of(['{"a":1}', f'{{"a":{number}}}', f'{{"a":{number}}}']))
 
 
+@pytest.mark.long
 def test_a_damaged_line_is_refused_just_where_python_refuses_it():
     good = '{"a": -10.5e+3, "b":{"c":[1,0.25],"d":"x\\u00e9\\ud83d\\ude00\\n"},'
     good += '"e":[true,false,null,NaN,{"f":{}},[]]}'

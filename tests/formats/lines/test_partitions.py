@@ -55,6 +55,7 @@ def batch(data):
     return [part.tolist() for part in (*(x.values() if isinstance(x, dict) else [x]), y)]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("suffix", WRITERS)
 def test_folders_are_columns_as_in_parquet(save, tmp_path, suffix):
     folder = save(suffix)

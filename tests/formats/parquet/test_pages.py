@@ -142,6 +142,7 @@ def assert_entered(path, edges, coded=False, chosen=lambda leaves: leaves):
     return pages
 
 
+@pytest.mark.long
 @given(writers, st.sets(st.integers(0, 300), min_size=2, max_size=12), st.booleans(), st.data())
 def test_any_runs_of_any_columns(tmp_path_factory, writer, edges, coded, data):
     def some(leaves):
@@ -151,6 +152,7 @@ def test_any_runs_of_any_columns(tmp_path_factory, writer, edges, coded, data):
     assert_entered(path, [edge / 300 for edge in edges], coded, some)
 
 
+@pytest.mark.long
 @settings(max_examples=10)
 @given(writers, st.lists(st.integers(0, COUNT - 1), min_size=1, max_size=20), st.data())
 def test_rows_at_random_and_a_shuffled_epoch_decode_as_a_plain_read_does(

@@ -131,6 +131,7 @@ def test_shards_that_are_sorted_by_class_show_all_classes(tmp_path):
     assert (data.schema.classes, numbers(rf.Loader(data, 4))) == (names, [0] * 5 + [1] * 5 + [2] * 5)
 
 
+@pytest.mark.long
 def test_the_first_batch_needs_little_of_large_shards_and_a_break_leaves_no_thread(tmp_path):
     padded = [sample | {"jpg": sample["jpg"] + bytes(100_000)} for sample in SAMPLES]
     first = write_tar(tmp_path / "0.tar", members_of(padded))
@@ -158,6 +159,7 @@ def test_long_clips_in_a_compressed_shard(tmp_path):
     assert (y.tolist(), x["input_values"].mean().item()) == ([0, 1] * 4, pytest.approx(0.5, abs=0.01))
 
 
+@pytest.mark.long
 def test_a_sample_too_small_for_the_classes_says_so(tmp_path):
     samples = [{"__key__": f"{n:03}", "jpg": SAMPLES[0]["jpg"], "cls": n // 2 * 7 % 150} for n in range(300)]
     random.Random(0).shuffle(samples)

@@ -36,6 +36,7 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("method", "handling", "send", "number"),
     [
@@ -53,6 +54,7 @@ def test_even_a_busy_worker_ends_with_its_parent(method, handling, send, number,
     assert process.returncode == -signal.Signals[number]
 
 
+@pytest.mark.long
 def test_workers_that_outlast_fit_end_quietly_at_exit(tmp_path):
     script = """
 import sys

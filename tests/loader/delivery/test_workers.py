@@ -48,6 +48,7 @@ def test_transform_and_collate_fn_run_in_the_workers():
     assert len(set(processes) - {os.getpid()}) == 2
 
 
+@pytest.mark.long
 def test_spawned_workers_give_the_same_batches():
     data = numbered(20).with_transform(torch.rand_like)
     spawned = rf.Loader(data, 10, num_workers=1, multiprocessing_context="spawn")

@@ -166,6 +166,7 @@ def test_the_stages_of_a_mix_begin_at_their_rows(data, other):
     assert np.flatnonzero(rows >= 5000).tolist() == list(range(500, 700))
 
 
+@pytest.mark.long
 def test_a_repeated_mix_has_no_end_and_uses_each_row_evenly(data, other):
     mixed = rf.mix([data, other], repeat=True)
     rows = np.array([*chain(*same_on_any_ranks(mixed, 250))])

@@ -128,6 +128,7 @@ def test_a_resume_goes_on_with_the_same_batches(folder, kind, bucket):
     assert numbers(resumed) == numbers(loader)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("bucket", [False, True])
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_resume_replays_nothing_on_other_ranks_or_with_another_limit(folder, kind, bucket):

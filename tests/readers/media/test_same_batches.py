@@ -22,6 +22,7 @@ def assert_same_batches(folder, others):
                     assert all(map(torch.equal, got, batch)), (data, augment, shuffle)
 
 
+@pytest.mark.long
 def test_a_folder_shards_a_zip_and_parquet(real_data, tmp_path):
     webdataset = pytest.importorskip("webdataset")
     files = photographs(real_data)

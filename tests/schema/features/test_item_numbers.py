@@ -16,6 +16,7 @@ def german(write, cells):
     return write("h;v\n" + "".join(f'"{cell}";{row},5\n' for row, cell in enumerate(cells)))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("decimal", [None, ",", {"h": ","}], ids=str)
 @pytest.mark.parametrize(
     "cells",

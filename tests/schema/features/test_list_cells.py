@@ -74,6 +74,7 @@ def test_a_mark_that_late_rows_show_to_lie_within_items_is_named(tmp_path):
 WORDS = st.text(st.sampled_from("ab'\"\\,|[]: \t\x07é\u200b😀\U000e0001"), max_size=4).map("k{}k".format)
 
 
+@pytest.mark.long
 @settings(max_examples=15)
 @given(st.lists(st.lists(WORDS, max_size=4), min_size=8, max_size=20))
 def test_any_words_survive_every_format(tmp_path_factory, lists):
@@ -118,6 +119,7 @@ def test_kinds_of_stored_lists(tmp_path, kind):
         assert lists_in(data[[2, 0, 2, 398]], "user.h") == [[2, 2], [3, 0], [2, 2], [2, 2]]
 
 
+@pytest.mark.long
 def test_a_few_rows_of_a_wide_table(tmp_path):
     columns = {f"c{number}": [0.5, 1.5] * 100 for number in range(2100)}
     path = saved(tmp_path, "parquet", {"h": [["a"], ["b", "a"]] * 50 + [None] * 100, **columns})

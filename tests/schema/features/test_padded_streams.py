@@ -30,6 +30,7 @@ def rows_of(batches):
             yield int(label), row
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("form", ["csv", "parquet"])
 @pytest.mark.parametrize("text", [["a", "b"], {"a": "a", "b": "b"}], ids=["pair", "apart"])
 @pytest.mark.parametrize("ranks", [2, 3])

@@ -12,6 +12,7 @@ from tests.schema.listed import FORMATS, all_lists, histories, lists_in, named, 
 pytestmark = pytest.mark.filterwarnings("error::rowfeed.DataWarning")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("form", FORMATS)
 def test_every_way_gives_the_same_batches(tmp_path, form):
     lists = histories(600)

@@ -41,6 +41,7 @@ def pair_tokenizer():
     return tokenizer
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("form", FORMATS)
 @pytest.mark.parametrize("tokenizer", ["word", "char", None, word_tokenizer()], ids=lambda one: str(one)[:9])
 def test_each_of_several_texts_is_as_it_would_be_alone(tmp_path, form, tokenizer):

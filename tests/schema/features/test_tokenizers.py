@@ -107,6 +107,7 @@ def test_a_function_that_returns_padded_encodings_is_warned_of(path):
         batches_of(rf.read_text(path, tokenizer=configured().encode_batch))
 
 
+@pytest.mark.long
 def test_the_default_model_learns_from_the_left_and_is_saved_with_it(write, tmp_path):
     """Only a row's last word tells its label, and only the left side's cut keeps that."""
     lines = [f"{'c ' * (row % 7)}{'ab'[row % 2]}\t{row % 2}\n" for row in range(280)]

@@ -78,6 +78,7 @@ def test_an_empty_zip_is_an_empty_folder(tmp_path):
     assert everything_in(zipped(tmp_path / "a.zip", {})) == {}
 
 
+@pytest.mark.long
 def test_very_many_members_are_no_python_objects(tmp_path):
     names = [f"class {number % 7}/a rather long name {number:05}.bin" for number in range(66_000)]
     path = zipped(tmp_path / "a.zip", zip(names, names, strict=True), STORED)

@@ -71,6 +71,7 @@ def cached_bytes():
     return sum(entry.bytes for entry in cache.entries())
 
 
+@pytest.mark.long
 @NO_OTHER_WARNING
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "repeats"])
 @pytest.mark.parametrize("name", FRAMED)

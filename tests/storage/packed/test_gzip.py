@@ -47,6 +47,7 @@ headers = st.fixed_dictionaries(
 )
 
 
+@pytest.mark.long
 @given(st.lists(st.tuples(texts, packings, headers, st.sampled_from([0, 0, 3, 512])), min_size=1, max_size=4))
 def test_any_range_of_any_members_is_as_zlib_has_it(tmp_path_factory, members):
     path = tmp_path_factory.mktemp("gzip") / "a.gz"

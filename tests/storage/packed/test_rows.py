@@ -42,6 +42,7 @@ def opened(paths, **options):
     return rf.read_csv(paths, label="y", features=["x"], **options)
 
 
+@pytest.mark.long
 @settings(max_examples=20)
 @given(st.sampled_from(list(TEXTS)), st.integers(0, 9), st.sampled_from([777, 20_000, 10**9]), st.data())
 def test_rows_at_random_are_those_of_the_plain_file(tmp_path_factory, read, level, member_bytes, data):

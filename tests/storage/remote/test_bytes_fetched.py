@@ -44,6 +44,7 @@ def share_fetched(store, url, path, shuffle, **options):
     return store.fetched / path.stat().st_size
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("shuffle", [False, True])
 @pytest.mark.parametrize(
     ("name", "streaming"),
@@ -61,6 +62,7 @@ def test_an_epoch_fetches_little_more_than_the_file(plain, folder, name, streami
     assert share > 0.9 or name == "a.csv.gz"  # a short text is kept in memory
 
 
+@pytest.mark.long
 def test_small_record_batches_do_not_each_cost_the_footer(plain):
     table = pa.table(dict(zip(NAMES, np.random.default_rng(0).random((len(NAMES), 60_000)), strict=True)))
     with pa.ipc.new_file(path := plain.folder / "a.arrow", table.schema) as file:

@@ -31,6 +31,7 @@ def spoil(place, is_refusal, count):
         place.server.faults_at["d/d1"] = deque([fault] * count)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("path", ["d/*/*.csv", "d/d*/a.csv"])
 def test_a_listing_that_fails_is_tried_again_or_raises(place, path):
     wanted = put(place.folder, *THREE)

@@ -37,6 +37,7 @@ def test_a_shuffled_epoch_has_each_row_once(place):
     assert numbers(pickle.loads(pickle.dumps(array_at(place)))) == list(range(40_000))
 
 
+@pytest.mark.long
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork here")
 def test_forked_children_read_beside_their_parent(place):
     data, wanted = array_at(place), list(range(40_000))
@@ -76,6 +77,7 @@ def test_folders_globs_and_lists(place):
             files(f"{place.url}/{absent}")
 
 
+@pytest.mark.long
 def test_opening_again_shows_new_files_and_new_rows(place):
     put(place.folder, "d/a.csv")
     old = rf.read_csv(f"{place.url}/d/", storage_options=place.options)
@@ -97,6 +99,7 @@ def test_images(place):
     assert [part.tolist() for part in far[:]] == [part.tolist() for part in near[:]]
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore::rowfeed.DataWarning")
 @pytest.mark.parametrize("cache", ["simplecache", "filecache", "blockcache"])
 def test_a_cache_link_gives_the_files_as_they_are_now(place, cache):
@@ -172,6 +175,7 @@ def test_an_image_on_s3_takes_one_request(s3):
     assert len(data[:]) == len(s3.server.log) == 20
 
 
+@pytest.mark.long
 def test_a_folder_on_the_hub_is_not_listed_for_each_file(hf, monkeypatch):
     monkeypatch.setattr("tests.storage.remote.servers.PAGE", 1000)
     names = [f"d/{number}.csv" for number in range(64)]

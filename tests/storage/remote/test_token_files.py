@@ -6,6 +6,7 @@ from tests.formats.tokens.writing import documents_of, joined, some_documents, w
 DOCUMENTS = some_documents(eos=2)
 
 
+@pytest.mark.long
 def test_flat_files_and_pairs_are_read_from_any_store(place):
     write_flat(place.folder / "flat.bin", joined(DOCUMENTS))
     write_megatron(place.folder / "pair", DOCUMENTS)

@@ -34,6 +34,7 @@ def run(folder, tmp_path, monkeypatch):
     return run_job
 
 
+@pytest.mark.long
 def test_every_rank_ends_with_the_entries_and_the_errors_of_one_process(run, tmp_path, monkeypatch):
     ranks, refused = run("formats", 3), []
     for name, opening in (BY_RANGES | BY_FILES).items():
@@ -47,6 +48,7 @@ def test_every_rank_ends_with_the_entries_and_the_errors_of_one_process(run, tmp
     assert [seen["left in the store"] for seen in ranks] == [[], [], []]
 
 
+@pytest.mark.long
 def test_no_rank_hangs_or_is_misled_by_what_another_does(run):
     first, second = ranks = run("troubles", 2)
     expected = outcome(lambda: rf.read_csv("table.csv", **TABLE))

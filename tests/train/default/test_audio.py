@@ -64,6 +64,7 @@ def test_the_default_model_suits_clips_that_a_map_has_changed(tmp_path):
     assert rf.predict(rf.models.default(data), data).shape == (6, 3)
 
 
+@pytest.mark.long
 def test_the_default_model_learns_to_transcribe(tmp_path):
     torch.manual_seed(0)
     train = rf.read_csv(tunes(tmp_path / "train", 64)[0], audio="path", text_target="said", sample_rate=RATE)

@@ -22,6 +22,7 @@ def printed(monkeypatch, capsys):
     return output_of
 
 
+@pytest.mark.long
 def test_clicks_are_learnt_from_the_history(printed):
     text = printed("clicks.py")
     unseen, seen = map(int, re.findall(r"(\d+)%", text))
@@ -29,6 +30,7 @@ def test_clicks_are_learnt_from_the_history(printed):
     assert seen > unseen + 25
 
 
+@pytest.mark.long
 def test_the_forecast_of_air_quality_beats_the_last_value(printed, real_data):
     text = printed("forecast.py", real_data / "air-quality" / "AirQualityUCI.csv")
     last_value, model = map(float, re.findall(r"rmse ([\d.]+)", text))

@@ -24,6 +24,7 @@ def listings(tmp_path_factory):
     return folder / "listings.csv"
 
 
+@pytest.mark.long
 def test_every_input_beside_a_picture_is_learnt_from_and_the_model_loads_again(listings, tmp_path):
     data = rf.read_csv(listings, **COLUMNS)
     torch.manual_seed(0)

@@ -68,6 +68,7 @@ CASES = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("case", CASES)
 def test_the_model_learns_ignores_padding_and_is_loaded_again(case, write, tmp_path):
     row, options = CASES[case]

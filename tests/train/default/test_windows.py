@@ -69,6 +69,7 @@ def test_several_labels_each_count_alike_in_r2(sales):
     assert figures["mae"] == pytest.approx(errors.abs().mean().item(), rel=1e-4)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("future", [1, 3])
 @pytest.mark.parametrize("class_weight", [None, "balanced"])
 def test_classes_are_learnt_and_scored_step_by_step(sales, future, class_weight):

@@ -28,6 +28,7 @@ def test_a_draw_in_one_process(seed, tmp_path):
         check(draw, folder, [fitting.fitted(draw, folder)])
 
 
+@pytest.mark.long
 @pytest.mark.timeout(300 + COUNT)
 def test_draws_on_two_ranks(tmp_path):
     """One test, since each process of pytest-xdist would start the job of a shared fixture anew."""

@@ -8,6 +8,7 @@ from tests.torchrun import torchrun
 from tests.train.loop import global_batch_script as script
 
 
+@pytest.mark.long
 def test_a_run_on_two_ranks_then_three_then_one_ends_as_one_on_a_single_rank(tmp_path):
     script.write_files(tmp_path)
     for ranks, steps in ((2, 11), (3, 10)):

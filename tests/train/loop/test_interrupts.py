@@ -135,6 +135,7 @@ train(sys.argv[1], AtStep(3, preempt if sys.argv[2] == "step" else int), data=Wr
 """
 
 
+@pytest.mark.long
 @pytest.mark.skipif(not hasattr(os, "killpg"), reason="needs process groups")
 @pytest.mark.parametrize("moment", ["step", "fetch"])
 def test_workers_that_fit_cannot_reach_may_die_of_the_signal(moment, tmp_path):

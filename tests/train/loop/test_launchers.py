@@ -41,6 +41,7 @@ def mpi():
     return port, [shared | {"OMPI_COMM_WORLD_RANK": rank} for rank in "01"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("launcher", [slurm, mpi])
 def test_the_tasks_share_the_rows_and_train_one_model(launcher):
     port, tasks = launcher()

@@ -60,6 +60,7 @@ def preempt(folder, launcher, case, phase, number):
     return printed[0]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("launcher", "case", "phase", "name"),
     [

@@ -312,6 +312,7 @@ def ranks(tmp_path_factory):
     return [json.loads((folder / f"{rank}.json").read_text()) for rank in range(2)]
 
 
+@pytest.mark.long
 def test_ranks_are_warned_only_of_rows_that_they_repeat(ranks):
     for seen in ranks:
         warned = {name: " ".join(found["warned"]) for name, found in seen.items() if found["warned"]}
@@ -323,6 +324,7 @@ def test_ranks_are_warned_only_of_rows_that_they_repeat(ranks):
         assert means == pytest.approx([5.5, 5, 5, 5])
 
 
+@pytest.mark.long
 def test_all_ranks_get_all_predictions_or_the_same_refusal(ranks):
     for seen in ranks:
         for name in ("shared", "stream", "own shares", "wrapped"):

@@ -151,6 +151,7 @@ def test_validation_needs_masks(path):
         rf.fit(Pixels(), train, read(path, like=train, drop="mask"), verbose=False)
 
 
+@pytest.mark.long
 def test_the_default_model_learns_shapes_and_is_saved(tmp_path):
     train, val = read(drawn(tmp_path, 60, (33, 25)), size=(25, 33), augment=True).split(48, 12)
     torch.manual_seed(0)

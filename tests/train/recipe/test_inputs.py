@@ -19,6 +19,7 @@ def random():
     return np.random.default_rng(0)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "reading", [{}, {"standardize": True}, {"one_hot": True}, {"missing": "nan"}], ids=str
 )
@@ -40,6 +41,7 @@ def test_the_calendar_is_the_real_one_at_every_hour(random, first, years, standa
     assert (abs((day - time.day_of_year + 1 + 180) % 365 - 180) <= 2).all()
 
 
+@pytest.mark.long
 def test_single_days_are_learnt_and_a_later_day_is_an_ordinary_one(random):
     day, effect = random.integers(300, size=5000), np.append(random.normal(size=299), 4)
     time = pd.Timestamp("2022-01-01") + pd.to_timedelta(day, unit="D")
@@ -55,6 +57,7 @@ def test_a_time_that_says_nothing_gets_no_timeline():
     assert model.timeline.knots.isinf().all()
 
 
+@pytest.mark.long
 def test_skew_and_outliers_do_not_hide_a_column(random):
     exponent = random.uniform(-8, 8, 3000)
     x = np.where(random.random(3000) < 0.003, 1e20, 10**exponent)
@@ -87,6 +90,7 @@ def test_an_unseen_category_gets_what_rare_ones_taught(random, one_hot):
     assert abs(common) < 0.5
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("slope", "is_class"), [(0, False), (4, False), (0, True)])
 def test_a_category_that_tells_much_is_known_from_five_rows(random, slope, is_class):
     shop, x = random.permutation(2000) % 400, random.normal(size=2000)
@@ -112,6 +116,7 @@ def test_amounts_of_any_size_are_learnt(random, sizes):
     assert (errors.square().mean(0) < 0.1).all()
 
 
+@pytest.mark.long
 def test_a_text_and_a_sequence_beside_columns_count(random):
     mood, seen, x = (
         random.choice(["good", "bad"], 1200),

@@ -55,6 +55,7 @@ def test_a_single_class_is_always_guessed():
     assert report.baseline["accuracy"] == 1
 
 
+@pytest.mark.long
 def test_columns_of_a_wide_table_that_matter_only_together_are_found():
     bits = np.random.default_rng(0).integers(2, size=(3000, 100))
     columns = {f"x{k}": bit for k, bit in enumerate(bits.T)}

@@ -43,6 +43,7 @@ def test_the_seed_decides_all_and_the_callers_random_state_is_kept():
     assert torch.equal(torch.get_rng_state(), before)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("validates", [True, False])
 @pytest.mark.parametrize("streaming", [False, True])
 def test_a_resumed_run_is_the_unbroken_one(path, tmp_path, streaming, validates):
@@ -81,6 +82,7 @@ def test_the_survey_holds_no_more_of_a_long_file_and_counts_categories_that_it_m
     assert found.counts[1:].min() > 90
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "wrapped",
     [
@@ -178,6 +180,7 @@ def test_validation_steps_limit_the_history_and_the_report_alike(size, rows):
     assert [history["val_loss"][0], history.report.figures["loss"]] == pytest.approx([first] * 2, rel=1e-5)
 
 
+@pytest.mark.long
 def test_mixed_precision_rounds_otherwise_and_learns_as_much():
     full, half = (trained(rentals(500), "count", mixed_precision=kind)[1]["loss"] for kind in (False, True))
     assert half != full
@@ -221,6 +224,7 @@ def test_an_option_without_effect_is_refused(path, options, message):
         rf.models.train(rf.Loader(rf.read_csv(path, label="count"), 32), verbose=False, **options)
 
 
+@pytest.mark.long
 def test_ranks_resume_and_end_with_one_model_and_one_report(path):
     done = torchrun(2, ranks_script.__file__, path, forked=True)
     first, second = (json.loads(path.with_name(f"{rank}.json").read_text()) for rank in (0, 1))

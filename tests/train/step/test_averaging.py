@@ -5,6 +5,8 @@ import pytest
 from tests.torchrun import torchrun
 from tests.train.step import averaging_script
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def ranks(tmp_path_factory):

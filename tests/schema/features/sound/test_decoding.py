@@ -47,6 +47,7 @@ def test_a_tone_keeps_its_pitch_whole_and_cropped(tmp_path, kind, subtype, rate,
         assert np.abs(samples[1000:-1000]).max() == pytest.approx(0.5, abs=0.12)
 
 
+@pytest.mark.long
 @every_form
 def test_a_crop_is_a_part_of_the_whole_clip(tmp_path, capfd, kind, subtype, rate, options):
     content = encoded(sweep(3, rate), rate, kind, subtype, **options)

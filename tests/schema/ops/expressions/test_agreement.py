@@ -17,6 +17,7 @@ from tests.schema.ops.expressions.generating import (
 from tests.schema.ops.expressions.running import compiled, run
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("depth", "count"), [(1, 1200), (2, 600), (3, 300)])
 def test_random_expressions(depth, count):
     rng = random.Random(depth)
@@ -44,6 +45,7 @@ def test_a_row_has_one_value_whatever_rows_are_beside_it():
         assert pa.concat_arrays(parts) == run(program, table).values
 
 
+@pytest.mark.long
 def test_operators_without_brackets_bind_alike():
     rng = random.Random(5)
     table = random_table(rng, 40)
@@ -74,6 +76,7 @@ def test_operators_without_brackets_bind_alike():
     assert compared > 250
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "sql",
     [

@@ -56,6 +56,7 @@ def combined(rng, test):
     return rng.choice(forms).format(test(), test())
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("writer", ["pyarrow", "polars"])
 def test_text_that_is_not_tidy(writer):
     rng = random.Random(0)
@@ -88,6 +89,7 @@ def test_text_that_is_not_tidy(writer):
     assert sum(skipped(combined(rng, test), pa.table({"s": seen}), bounds) for _ in range(150)) > 3000
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("kind", "pool"),
     [
