@@ -66,7 +66,7 @@ class Buffers {
 
 void fuzz(Input& input) {
   const Sinks sinks(input);
-  const size_t stored = input.number(1, 24);
+  const size_t stored = input.number(1, 24) * (sinks.fewest_rows ? 10 : 1);
   const bool is_beside = input.flag();
   std::vector<int64_t> picks(sinks.fewest_rows ? sinks.fewest_rows : input.flag() * stored);
   for (size_t row = 0; row < picks.size(); ++row)

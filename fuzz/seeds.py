@@ -73,7 +73,7 @@ SEEDS = {
     "json_rows": json_lines(),
     "delimited": tables(),
     "cutting": tables(),
-    "arrow": ["".join(group).encode() + RANDOM.randbytes(100) for group in CELLS],
+    "arrow": ["".join(group).encode() + RANDOM.randbytes(size) for group in CELLS for size in (100, 1000)],
     "lists": [LISTS.encode(), *("|".join(group).encode() for group in CELLS)],
     "values": [PATTERNS.encode(), *("\n".join(group).encode() for group in CELLS)],
     "arrays": [RANDOM.randbytes(300) for _ in range(10)],
