@@ -8,7 +8,7 @@ NATIVE := CMakeLists.txt $(shell find cpp -type f)
 # .tools is where .ci/run puts rclone, which serves S3 to the tests.
 export PATH := $(BIN):$(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: demo test test-long test-trainers test-wheel lint sanitize bench bench-model
+.PHONY: demo test test-long test-trainers test-wheel lint sanitize fuzz bench bench-model
 
 demo: .venv/.with-dev
 	.venv/bin/python examples/demo.py
@@ -53,6 +53,9 @@ sanitize: .venv/.with-dev
 		.venv/bin/python -S -m pytest --capture=sys tests/native tests/formats/csv/test_properties.py \
 		tests/formats/json tests/formats/parquet tests/storage/packed/test_gzip.py \
 		tests/schema/features/test_list_cells.py tests/table/test_joins.py
+
+fuzz: .venv/.build-tools
+	.venv/bin/python fuzz/run.py $(ARGS)
 
 bench: .venv-bench/.installed
 	.venv-bench/bin/python -m benchmarks $(ARGS)

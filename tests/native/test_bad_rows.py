@@ -35,3 +35,16 @@ def test_a_stream_of_token_ids_skips_a_broken_line(tmp_path):
     data = rowfeed.read_tokens(tmp_path / "ids.jsonl", streaming=True, on_error="skip")
     (batch,) = rowfeed.Loader(data, count, shuffle=False)
     assert batch["input_ids"][:, 0].tolist() == [row for row in range(count) if row != bad_row]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("streaming", [False, True])
+def test_a_broken_line_among_the_first_token_ids_is_named_or_skipped(write, streaming):
+    lines = [f'{{"input_ids": [{row}, 1]}}' for row in range(100)]
+    lines[1] = '{"input_ids": [1,'
+    path = write("\n".join(lines), "ids.jsonl")
+    with pytest.raises(rowfeed.DataError, match=r"line 2.*not valid JSON"):
+        rowfeed.read_tokens(path, streaming=streaming)
+    data = rowfeed.read_tokens(path, streaming=streaming, on_error="skip")
+    assert len(next(iter(rowfeed.Loader(data, 100)))["input_ids"]) == 99
+    assert "not valid JSON" in str(data.bad_rows[0])

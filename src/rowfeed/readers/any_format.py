@@ -195,7 +195,10 @@ def first_records(
     if is_pipe(path := paths[0]) or (kind := format_of_records(path, storage_options, kinds)) is None:
         return []
     read = partial(getattr(import_module("rowfeed"), f"read_{kind}"), raw=True, streaming=True)
-    own = {name: options[name] for name in options.keys() & FORMAT_OPTIONS[kind]}
+    own = {
+        name: options[name]
+        for name in options.keys() & {*FORMAT_OPTIONS[kind], "on_error", "max_bad_fraction"}
+    }
     if kind == "jsonl":
         own["sequences"] = lists
     elif kind == "csv" and "names" not in own:

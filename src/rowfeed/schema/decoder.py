@@ -54,7 +54,8 @@ class Decoder:
         cells = self.with_files(cells)
         for feature in self.schema.features:
             faults += feature.decode(cells, self.positions, out, seeds)
-        return sorted({fault.row: fault for fault in (*faults, *cells.faults)}.values())
+        unsplit = (fault for fault in faults if fault.column < 0)  # which is why its cells are bad too
+        return sorted({fault.row: fault for fault in (*faults, *unsplit, *cells.faults)}.values())
 
     def message(self, fault: Fault, cells: Cells) -> FaultMessage:
         if fault.message:
