@@ -51,6 +51,14 @@ def session_cache_folder(tmp_path_factory):
         yield tmp_path_factory.mktemp("caches")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_waits_for_the_disk():
+    """Each cache entry is synced, against a loss of power that no test can bring about."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda descriptor: None)
+        yield
+
+
 @pytest.fixture(autouse=True)
 def cache_folder(session_cache_folder, monkeypatch):
     folder = Path(tempfile.mkdtemp(dir=session_cache_folder))  # pytest's own would list all earlier ones

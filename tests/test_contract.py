@@ -96,6 +96,7 @@ def test_the_parts_of_a_split_share_a_schema_and_no_row(data):
     assert parts[0].schema == parts[1].schema == parts[2].schema
 
 
+@pytest.mark.long
 def test_folds_and_a_refit_keep_their_rows(data):
     held_out = []
     for train, val in data.folds(3):

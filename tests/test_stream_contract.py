@@ -267,7 +267,7 @@ def test_ranks_share_the_rows(make, options):
 
 
 @kinds()
-@pytest.mark.parametrize("options", [{}, SHUFFLED])
+@pytest.mark.parametrize("options", [pytest.param({}, marks=pytest.mark.long), SHUFFLED])
 def test_a_resume_from_any_step_is_exact(make, options):
     def new_loader():
         stream = make()

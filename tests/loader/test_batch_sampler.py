@@ -116,6 +116,7 @@ def test_a_count_gives_the_loaders_state_at_every_step(data, workers):
         assert batches.batch_sampler.state_dict(0) == start
 
 
+@pytest.mark.long
 @with_any_workers
 def test_a_state_goes_on_on_other_ranks_and_in_a_loader(data, workers):
     seen = []

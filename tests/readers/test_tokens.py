@@ -64,6 +64,7 @@ def test_a_column_of_anything_else_is_refused(table, column, problem):
         rf.read_tokens(table(text=["1 2"], n=[5], flags=[[True]]), column=column)
 
 
+@pytest.mark.long
 @both_ways
 def test_every_id_is_exact_and_a_list_may_be_long_or_empty(table, streaming):
     large = np.random.default_rng(0).integers(0, 2**31, 500).tolist()

@@ -18,6 +18,7 @@ def orders(stream, epochs, **options):
     return [(stream.set_epoch(epoch), rows_of(loader))[1] for epoch in epochs]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("options", [{}, {"num_workers": 2}, {"num_workers": 2, "persistent_workers": True}])
 def test_the_epoch_alone_chooses_the_order(open_stream, options):
     first, second, again = orders(open_stream(), [0, 5, 0], **options)

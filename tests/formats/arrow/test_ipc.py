@@ -129,6 +129,7 @@ def test_a_file_cut_anywhere_is_refused(save, form):
         assert caught.value.path == str(path)
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore::rowfeed.DataWarning")
 @FORMS
 @pytest.mark.parametrize("compression", [None, "lz4"])

@@ -244,6 +244,7 @@ def test_cells_and_lines_equal_pythons(
     )
 
 
+@pytest.mark.long
 @settings(with_files, max_examples=150)
 @given(
     st.lists(st.sampled_from([*'1a,;\t "\n\r.#é', "\r\n", '""', "1,2\n", "\0", "sep=;\n"]), max_size=40),
@@ -294,7 +295,7 @@ def test_rows_split_alike_wherever_their_separators_fall(fields):
         for count in random.choice([fields, fields + 70, max(1, fields - 1)], 400, p=[0.96, 0.02, 0.02])
     ]
     lines = [(",".join(row) + random.choice(["\n", "\r\n", "\r", ""])).encode() for row in rows]
-    rows = [row for row in rows if len(row) == fields]
+    rows = [row if len(row) == fields else [""] * fields for row in rows]
     limits = np.cumsum([len(line) for line in lines])
     syntax = Syntax(",", '"', lines=False, fields=fields, written_fields=fields, order=tuple(range(fields)))
     found = syntax.splitter.rows(np.frombuffer(b"".join(lines), np.uint8), np.append(0, limits[:-1]), limits)

@@ -68,6 +68,7 @@ def test_an_array_from_a_pipe(monkeypatch):
     assert inputs(rf.read_jsonl("-", streaming=True, **USED)) == EXPECTED
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("indent", [None, 1])
 @pytest.mark.parametrize("pack", [bytes, gzip.compress], ids=["plain", "gzip"])
 def test_a_long_array_is_read_in_any_order_and_places_its_bad_row(write, indent, pack):

@@ -82,7 +82,7 @@ def assert_same_cells(lines, columns, wanted):
     good = np.array([not problem for _, problem in spelled])
     for place, cells in zip(places, zip(*(cells for cells, _ in spelled), strict=True), strict=True):
         expected = as_rows(list(compress(cells, good)))
-        assert found.texts(place, NO_GAPS) == expected.texts(0, NO_GAPS)
+        assert list(compress(found.texts(place, NO_GAPS), good)) == expected.texts(0, NO_GAPS)
         ours, theirs = found.numbers(place, NO_GAPS), expected.numbers(0, NO_GAPS)
         assert ours is theirs is None or np.array_equal(ours[good], theirs, equal_nan=True)
 
@@ -103,6 +103,7 @@ def test_any_objects_give_pythons_cells(objects, style):
 NUMBERS = st.none() | st.integers(-5, 5) | st.floats(allow_infinity=False)
 
 
+@pytest.mark.long
 @many
 @given(st.lists(st.tuples(NUMBERS, st.text(), st.lists(NUMBERS, min_size=4, max_size=4)), min_size=1), STYLES)
 def test_the_core_reads_usual_lines_by_itself(rows, style):

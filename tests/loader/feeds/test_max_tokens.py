@@ -114,6 +114,7 @@ def test_ranks_share_every_row_in_the_same_steps_in_every_epoch(folder, kind, bu
     assert epochs[0] != epochs[1] != epochs[2]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("bucket", [False, True])
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_resume_goes_on_with_the_same_batches(folder, kind, bucket):
@@ -223,6 +224,7 @@ def test_evaluation_gives_each_rank_one_run_of_the_file(folder):
     assert [row for loader in loaders for batch in numbers(loader) for row in batch] == list(range(COUNT))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", ["texts", "mix", "stream"])
 def test_workers_devices_and_wrappers_change_no_batch(folder, kind):
     data = KINDS[kind](folder)

@@ -23,6 +23,7 @@ def saved(data):
     return rf.Schema.from_json(data.schema.to_json())
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("reader", "files", "options"), [("read_images", pictures, GREY), ("read_audio", clips, {})]
 )

@@ -105,6 +105,7 @@ def test_sequences_share_with_each_other(tmp_path):
     assert (lists_in(x), lists_in(x, "bought")) == ([[2], [3]], [[1, 3], []])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("form", "count"), [*((form, 200) for form in FORMATS), ("csv", 60_000)])
 def test_nothing_leaks_from_a_held_out_part(tmp_path, form, count):
     """A large split subtracts the held-out part's counts and moments."""

@@ -64,6 +64,7 @@ def batches_of(data):
     return [plain(x) for x in rf.Loader(data, BATCH)]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", SETTINGS)
 def test_batches_are_the_tokenizers_own(path, write, name):
     tokenizer = configured(**SETTINGS[name])

@@ -197,6 +197,7 @@ def test_a_zip_with_no_readable_member_is_refused_at_once(tmp_path, fields, word
         everything_in(path)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("method", [STORED, DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
 def test_no_damage_gives_wrong_bytes_or_another_error(tmp_path, monkeypatch, method):
     monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 100)

@@ -88,6 +88,7 @@ def test_so_is_the_target_of_a_redirect(web, given, sent):
     assert web.server.log[1] == f"GET {sent}"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("place", ["web", "s3", "gs"], indirect=True)
 @pytest.mark.parametrize("most", [1000, 30_000])
 def test_the_rest_of_a_range_is_asked_for(place, most):

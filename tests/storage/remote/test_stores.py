@@ -33,6 +33,7 @@ def picture(shade):
     return content.getvalue()
 
 
+@pytest.mark.long
 def test_a_shuffled_epoch_has_each_row_once(place):
     assert numbers(pickle.loads(pickle.dumps(array_at(place)))) == list(range(40_000))
 
@@ -48,6 +49,7 @@ def test_forked_children_read_beside_their_parent(place):
         assert heads.get(60) == [(place.folder / "x.npy").read_bytes()[:200_000]] * 4
 
 
+@pytest.mark.long
 def test_folders_globs_and_lists(place):
     put(
         place.folder,
@@ -161,6 +163,7 @@ def test_the_word_that_s3_gives_for_a_refusal_is_named(s3, status, code, advice)
     assert len(s3.server.faults) > 100 - store.ATTEMPTS
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("aware", [True, False])
 def test_an_s3_version_is_read(s3, aware):
     wanted = put(s3.folder, "a.csv.1", "a.csv")

@@ -35,6 +35,7 @@ class Given(nn.Module):
         return self.outputs
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "options", [{}, {"standardize": True}, {"one_hot": True, "known": ["promo", "shop"]}]
 )
@@ -121,6 +122,7 @@ def test_a_map_may_change_the_labels_scale(sales):
     assert rf.evaluate(fitted(train), val)["r2"] > 0.95
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("label", ["sales", "mood"])
 def test_it_trains_in_mixed_precision(sales, label):
     train, val = parts(sales, label)

@@ -21,6 +21,7 @@ SEEDS_ON_RANKS = [int(ONLY)] if ONLY else sorted({*range(COUNT // 4), 187})
 FIGURES = {"accuracy", "rmse", "mae", "val_accuracy", "val_rmse", "val_mae"}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_draw_in_one_process(seed, tmp_path):
     for attempt, draw in enumerate(with_advice(drawn(seed))):

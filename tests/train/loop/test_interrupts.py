@@ -77,6 +77,7 @@ CASES = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("case", CASES)
 def test_an_interrupted_validation_is_done_again_as_it_began(case, tmp_path):
     expected, history = train(step=noisy_step(), validation_steps=3, **CASES[case]())

@@ -47,6 +47,7 @@ def test_two_classes_and_several_labels(scale, shift):
     assert areas(logits, y, NAMES | objects) == approx(2 * expected(y, logits))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("lead", [0, 30, 800])
 def test_a_softmax_that_saturates(lead):
     logits, noisy = drawn(3)

@@ -70,6 +70,7 @@ def test_a_column_of_mostly_zeros_keeps_its_bins_for_the_rest(random):
     assert (model.numbers.slopes > 0).sum() > 40
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("standardize", [False, True])
 def test_a_gap_is_told_from_the_mean_that_fills_it(random, standardize):
     is_gap = random.random(1500) < 0.1
@@ -77,6 +78,7 @@ def test_a_gap_is_told_from_the_mean_that_fills_it(random, standardize):
     assert trained(columns, reading={"standardize": standardize})[1].report.figures["accuracy"] == 1
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("one_hot", [False, True])
 def test_an_unseen_category_gets_what_rare_ones_taught(random, one_hot):
     is_rare = random.random(1200) < 0.2
@@ -107,6 +109,7 @@ def test_a_category_that_tells_nothing_is_not_learnt_by_heart(random):
     assert model.familiarity.max() < 0.1
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("sizes", [(1e-9,), (1e12,), (1e6, 1e-3)])
 def test_amounts_of_any_size_are_learnt(random, sizes):
     x = random.normal(size=(600, 2))

@@ -68,6 +68,7 @@ def test_a_column_that_cannot_have_nulls(version, tmp_path):
     check_any_rows(parquet(data_page_version=version, **PAGES)(table, tmp_path), values)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "write",
     [
@@ -108,6 +109,7 @@ def large():
     return pa.table({"image": as_files(contents), "label": np.arange(80) // 20})
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("writer", ["pyarrow", "plain pages", "polars", "arrow file", "arrow stream"])
 def test_opening_fetches_no_pictures_and_a_row_fetches_its_own(writer, large, tmp_path):
     path = WRITERS[writer](large, tmp_path)
@@ -180,6 +182,7 @@ def test_a_wrong_checksum_is_found(tmp_path):
         cells_of(read(path, image="image"), range(9))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "writer", ["pyarrow", "plain pages", "zstd", "arrow stream", "arrow lz4", "arrow views"]
 )

@@ -141,6 +141,7 @@ def test_absurd_sizes(sql, words):
     assert words in refusal(sql, condition=False)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "call",
     [

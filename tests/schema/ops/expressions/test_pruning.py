@@ -41,6 +41,7 @@ def skipped(sql, seen, bounds):
     return count
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("order", ["i", "s", "at"])
 def test_random_conditions(order):
     rng = random.Random(order)
