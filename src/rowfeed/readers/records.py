@@ -23,7 +23,7 @@ from rowfeed.formats.arrow.media.table import GroupsWithMedia
 from rowfeed.formats.arrow.row_groups import GroupFormat
 from rowfeed.formats.arrow.table import GroupedTable
 from rowfeed.formats.json import format as jsonl
-from rowfeed.formats.json.columns import JsonChoices
+from rowfeed.formats.json.columns import JsonChoices, inputs_of
 from rowfeed.formats.json.document import document_of
 from rowfeed.formats.json.whole_tables import IF_ONE_OBJECT
 from rowfeed.formats.lines.format import RowTooLong
@@ -96,6 +96,7 @@ def _json_choices(options: JsonlOptions, request: TableRequest) -> JsonChoices:
     return JsonChoices(
         requested=_requested(request),
         in_use=(*map(str, given), *(like.used_columns if like else ())) if is_settled else (),
+        optional=tuple(inputs_of(like)) if like else (),
         dropped=tuple(as_list(options.get("drop"))),
         na_values=(*na_values_of(options), *(like.na_values if like else ())),
         skip_rows=options.get("skip_rows", 0),

@@ -51,3 +51,12 @@ def test_a_renamed_key_and_a_foreign_file_are_refused(read, schema):
         read([renamed], like=schema)
     with pytest.raises(rf.DataError, match="there is no column"):
         read([{"title": "x", "y": 1}], like=schema)
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_a_column_of_the_folders_is_not_taken_for_absent(write, read, tmp_path, streaming):
+    like = read([{"a": n + 0.5, "b": 1.5, "year": 2020.5 + n} for n in range(4)])
+    write('{"a": 1.5}\n', "parts/year=2024/0.jsonl")
+    with pytest.warns(rf.DataWarning, match='no row was seen with "b", which'):
+        (x,) = rf.Loader(rf.read_jsonl(tmp_path / "parts", like=like, streaming=streaming))
+    assert x.tolist() == [[1.5, 1.5, 2024]]

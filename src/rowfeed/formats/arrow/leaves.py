@@ -114,7 +114,6 @@ class RequestedColumns(NamedTuple):
     chats: tuple[str, ...] = ()  # the names of those that may hold a chat
     media: tuple[Any, ...] = ()  # the names or positions of those of pictures and clips
     used: tuple[str, ...] = ()  # the loose names that any option gives, or that `like=` reads
-    inputs: tuple[str, ...] = ()  # the file's own that `like=` makes numbers, categories or sequences of
 
     @classmethod
     def of(cls, options: Mapping[str, Any], like: Schema | None) -> "RequestedColumns":
@@ -130,7 +129,6 @@ class RequestedColumns(NamedTuple):
             sequences=tuple(loosely(str(one)) for one in sequences),
             media=(*media_columns(options), *(like.media_columns if like else ())),
             used=tuple(loosely(str(one)) for one in used),
-            inputs=tuple(_inputs_of(like)) if like else (),
         )
         if len(labels := as_list(like.label if like else options.get("label"))) != 1:
             return own
@@ -205,15 +203,6 @@ def _with_media(leaves: list[Leaf], requested: RequestedColumns) -> Iterator[Lea
             yield Leaf(leaf.keys, "object", has_bytes=True, path_keys=() if is_named else leaf.path_keys)
         else:
             yield leaf
-
-
-def _inputs_of(like: Schema) -> Iterator[str]:
-    """Where the label is made from other columns, their absence says that there is no label."""
-    added = {*like.preparation.added}
-    own = (name for feature in (like.tabular, *like.sequences) for name in feature.columns)
-    yield from (name for name in own if name not in added)
-    if added.isdisjoint([*as_list(like.label), like.weight]):
-        yield from (column.name for column in like.preparation.inputs)
 
 
 def _trained_as_stored(like: Schema) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import astuple, dataclass
 from difflib import get_close_matches
 
@@ -12,7 +12,8 @@ from rowfeed.errors import DataError, listed
 from rowfeed.formats.arrow.leaves import Leaf, Leaves, RequestedColumns
 from rowfeed.formats.json.lines import JsonLeaf
 from rowfeed.formats.json.shape import DEEPEST, Shape, TooManyKeys
-from rowfeed.schema.naming import loosely
+from rowfeed.schema.naming import as_list, loosely
+from rowfeed.schema.schema import Schema
 
 MOST_COLUMNS = 100_000
 MOST_RARE_COLUMNS = 2_000
@@ -25,10 +26,14 @@ _NAME_THE_COLUMNS = "Pass features= with the names of the columns to read, and t
 
 @dataclass(frozen=True)
 class JsonChoices:
-    """`in_use` has every column that will be read, if the options settle that by name."""
+    """`in_use` has every column that will be read, if the options settle that by name.
+
+    The `optional` ones are gaps if no row has them.
+    """
 
     requested: RequestedColumns = RequestedColumns()  # noqa: RUF009
     in_use: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
     dropped: tuple[str, ...] = ()
     na_values: tuple[str, ...] = ()
     skip_rows: int = 0
@@ -55,7 +60,7 @@ class JsonColumns(Leaves):
             raise TooManyKeys(f"the objects and their lists make more than {MOST_COLUMNS:,} columns.")
         leaves, requested = [leaf for leaf, _ in found], choices.requested
         super().__init__(leaves, requested)
-        if absent := _absent(self.names, requested):
+        if absent := _absent(self.names, choices):
             added = requested.leaves_for(absent)
             kept = [leaf for leaf in leaves if leaf.keys not in {one.keys for one in added}]
             super().__init__([*kept, *added], requested)
@@ -92,14 +97,26 @@ def _columns(shape: Shape, choices: JsonChoices, path: str) -> JsonColumns:
     return JsonColumns(shape, choices)
 
 
-def _absent(names: Collection[str], requested: RequestedColumns) -> list[str]:
+def inputs_of(like: Schema) -> Iterator[str]:
+    """The file's own columns that become numbers, categories or sequences.
+
+    Where the label is made from other columns, their absence says that there is no label.
+    """
+    added = {*like.preparation.added}
+    own = (name for feature in (like.tabular, *like.sequences) for name in feature.columns)
+    yield from (name for name in own if name not in added)
+    if added.isdisjoint([*as_list(like.label), like.weight]):
+        yield from (column.name for column in like.preparation.inputs)
+
+
+def _absent(names: Collection[str], choices: JsonChoices) -> list[str]:
     """Writers leave out a key that has no value, so a small file may lack one in every row.
 
     There are none if the file has no input at all, or if one seems to have been renamed.
     """
-    found, trained = {*map(loosely, names)}, {*map(loosely, requested.trained)}
-    absent = [name for name in requested.inputs if loosely(name) not in found]
-    if not absent or len(absent) == len(requested.inputs):
+    found, trained = {*map(loosely, names)}, {*map(loosely, choices.requested.trained)}
+    absent = [name for name in choices.optional if loosely(name) not in found]
+    if not absent or len(absent) == len(choices.optional):
         return []
     new = [
         name

@@ -21,6 +21,7 @@ from rowfeed.formats.lines.rewritten import packed_text
 from rowfeed.formats.lines.scan import CHUNK_BYTES
 from rowfeed.schema.naming import loosely
 from rowfeed.schema.ops.cells import Cells, ColumnType
+from rowfeed.schema.schema import Schema
 from rowfeed.storage.file import Bytes, File
 from rowfeed.storage.sharing import Pieces, Recipe, cached_together, in_pieces
 from rowfeed.table.table import CACHE_VERSION
@@ -92,8 +93,11 @@ class JsonlFormat(LineFormat):
         return None
 
 
-def detect_jsonl(head: Head, choices: JsonChoices, **_: object) -> JsonlFormat:
+def detect_jsonl(head: Head, choices: JsonChoices, like: Schema | None = None, **_: object) -> JsonlFormat:
     """The columns that `head` shows. A scan goes on to take them from every row."""
+    if like:  # whose columns leave out those that the folders' names give
+        own = {*like.columns}
+        choices = replace(choices, optional=tuple(name for name in choices.optional if name in own))
     beginning = _beginning(head, choices)
     syntax = beginning["syntax"]
     lines = JsonLines(head.buffer, *head.rows(syntax, beginning["start"]))

@@ -12,7 +12,7 @@ from rowfeed.formats.lines.partitioned import PartitionedFormat
 from rowfeed.formats.lines.rewritten import RewriteFor, RewrittenFile, rewritten_stream
 from rowfeed.formats.lines.table import LineFiles, readable_files
 from rowfeed.formats.partitions import Partition, partitions_of
-from rowfeed.schema.naming import as_list
+from rowfeed.schema.naming import as_list, loosely
 from rowfeed.schema.schema import Schema
 from rowfeed.storage.file import File, overlapped
 from rowfeed.storage.files import Options, Paths, all_spelled, find_files
@@ -60,9 +60,9 @@ class LineReading:
     def first_format(self, head: Head) -> LineFormat:
         if keys := self.partitions and self.partitions[head.path]:
             # A file without a header takes its names from like=, by their count.
-            like = self.like and replace(
-                self.like, columns=tuple(c for c in self.like.columns if c not in keys)
-            )
+            given = {*map(loosely, keys)}
+            own = (name for name in (self.like.columns if self.like else ()) if loosely(name) not in given)
+            like = self.like and replace(self.like, columns=tuple(own))
             form = self.detect(head, like=like)
         else:
             form = self.detect(head)
