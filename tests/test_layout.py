@@ -9,7 +9,7 @@ ROOT = Path(__file__).resolve().parents[1]
 MOST_FILES = 16
 
 
-@pytest.mark.parametrize("top", ["src", "tests", "cpp", "benchmarks"])
+@pytest.mark.parametrize("top", ["src", "tests", "cpp", "benchmarks", "fuzz"])
 def test_no_folder_is_crowded(top):
     code = [path for path in (ROOT / top).rglob("*") if path.suffix in (".py", ".pyi", ".cpp", ".hpp")]
     counts = Counter(str(path.parent.relative_to(ROOT)) for path in code)
