@@ -7,7 +7,7 @@ from rowfeed.data.cuts import shown
 from rowfeed.data.windows import parts
 from rowfeed.data.windows.placing import Stretches
 from rowfeed.data.windows.source import WindowSource
-from rowfeed.errors import counted, place
+from rowfeed.errors import counted
 from rowfeed.order.views import AllRows, RowView
 from rowfeed.schema.ops.typed import arrow_indices
 
@@ -38,8 +38,7 @@ def why_no_forecast(source: WindowSource, firsts: Indices, stops: Indices, *, ha
     which = ", ".join(f"{name} = {shown(one)}" for name, one in zip(options.series, names, strict=True))
     which = f"The series {which}" if which else "The series"
     if rows < options.past:
-        ((path, line, row),) = source.origin.table.locations(index.entries.at(firsts[:1])["row"].copy())
-        start = place(None if path == source.origin.name else path, line, row, None)
+        start = index.first_location(firsts[:1])
         return (
             f"{which} ends in {counted(rows, 'row')} without a gap or a blank label, from {start}, and "
             f"past= is {options.past:,}. Fill the gap before them, or train with a shorter past=."

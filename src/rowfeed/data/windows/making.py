@@ -18,7 +18,7 @@ from rowfeed.data.windows.series import EarlierInLaterFile, Labels, SeriesIndex,
 from rowfeed.data.windows.source import WindowSource
 from rowfeed.data.windows.steps import Step, found_step, lacks_weekends, stated_step
 from rowfeed.data.windows.values import described
-from rowfeed.errors import DataError, counted, listed, place, printable, quoted, warn, whole_number
+from rowfeed.errors import DataError, counted, listed, printable, quoted, warn, whole_number
 from rowfeed.order.views import AllRows, RowRange
 from rowfeed.schema.decoder import Decoder
 from rowfeed.schema.features.feature import Feature
@@ -193,8 +193,7 @@ def _report_lost(source: WindowSource, found: Stretches) -> str:
     lost = int(fitting(lengths, span, source.starts.stride).sum()) - len(source)
     if lost > 0:
         gaps = np.setdiff1d(np.union1d(found.firsts, found.stops), np.append(index.edges, ends))
-        ((path, line, row),) = origin.table.locations(index.entries.at(gaps)["row"].min(keepdims=True))
-        first = place(None if path == origin.name else path, line, row, None)
+        first = index.first_location(gaps)
         what = (
             "a row that is left out"
             if options.step == "row"

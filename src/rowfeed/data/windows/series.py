@@ -85,6 +85,11 @@ class SeriesIndex:
     def are_dates(self) -> bool:
         return self.time is not None and self.time.type == "time"
 
+    def first_location(self, places: Indices) -> str:
+        """For a message about the table: where the earliest in it of these places' rows lies."""
+        ((path, line, row),) = self._source.table.locations(self.entries.at(places)["row"].min(keepdims=True))
+        return place(None if path == self._source.name else path, line, row, None)
+
     def series_at(self, places: Indices) -> Indices:
         return self.edges.searchsorted(places, "right") - 1
 

@@ -62,7 +62,8 @@ class JsonColumns(Leaves):
         super().__init__(leaves, requested)
         if absent := _absent(self.names, choices):
             added = requested.leaves_for(absent)
-            kept = [leaf for leaf in leaves if leaf.keys not in {one.keys for one in added}]
+            replaced = {leaf.keys for leaf in added}
+            kept = [leaf for leaf in leaves if leaf.keys not in replaced]
             super().__init__([*kept, *added], requested)
         self._floats = {leaf.keys for leaf, inner in found if inner.holds_floats and choices.by_old_rules}
         self._na_values = None if choices.by_old_rules else choices.na_values
@@ -118,14 +119,10 @@ def _absent(names: Collection[str], choices: JsonChoices) -> list[str]:
     absent = [name for name in choices.optional if loosely(name) not in found]
     if not absent or len(absent) == len(choices.optional):
         return []
-    new = [
-        name
-        for name in found - trained
-        if not any(one.startswith((f"{name}.", f"{name}[")) for one in trained)
-    ]
-    return (
-        [] if any(get_close_matches(loosely(name), new, 1, _ALIKE) for name in absent[:_COMPARED]) else absent
-    )
+    parents = {name[: end.start()] for name in trained for end in re.finditer(r"[.\[]", name)}
+    new = [*(found - trained - parents)]
+    is_renamed = any(get_close_matches(loosely(name), new, 1, _ALIKE) for name in absent[:_COMPARED])
+    return [] if is_renamed else absent
 
 
 def _is_single(leaf: Leaf) -> bool:
