@@ -124,11 +124,15 @@ void ColumnReader::look_up(size_t column, const Dictionary& known, FixedWholeCod
   if (!bound) return look_up_texts(known);
   std::vector<int32_t>& by_index = codes_by_index_[&known];
   by_index.resize(bound, Dictionary::kAbsent);
-  bool lacks_some = false;
-  for (size_t i = 0; i < size; ++i) lacks_some |= (codes[i] = by_index[indices[i]]) == Dictionary::kAbsent;
-  if (!lacks_some) return;
-  look_up_texts(known);
-  for (size_t i = 0; i < size; ++i) by_index[indices[i]] = codes[i];
+  size_t slots[kStripRows], count = 0;
+  for (size_t i = 0; i < size; ++i) {
+    slots[count] = i;
+    count += (codes[i] = by_index[indices[i]]) == Dictionary::kAbsent;
+  }
+  if (!count) return;
+  strip_.names(column, texts);
+  look_up_slots(known, slots, count);
+  for (size_t k = 0; k < count; ++k) by_index[indices[slots[k]]] = codes[slots[k]];
 }
 
 void ColumnReader::look_up_wholes(const int64_t* numbers, const Dictionary& known, FixedWholeCodes* fixed) {
@@ -136,14 +140,20 @@ void ColumnReader::look_up_wholes(const int64_t* numbers, const Dictionary& know
   size_t slots[kStripRows];
   const size_t count = (fixed ? fixed->of(known) : *seen).find_all(numbers, strip_.size, codes, slots);
   if (!count) return;
+  for (size_t k = 0; k < count; ++k) texts[slots[k]] = spelled(numbers[slots[k]], strip_.scratch);
+  look_up_slots(known, slots, count);
+  for (size_t k = 0; seen && k < count; ++k)
+    if (codes[slots[k]] != Dictionary::kAbsent) seen->add(numbers[slots[k]], codes[slots[k]]);
+}
+
+void ColumnReader::look_up_slots(const Dictionary& known, const size_t* slots, size_t count) {
   Cell others[kStripRows];
   int32_t found[kStripRows];
-  for (size_t k = 0; k < count; ++k) others[k] = spelled(numbers[slots[k]], strip_.scratch);
+  for (size_t k = 0; k < count; ++k) others[k] = texts[slots[k]];
   find(known, others, count, found);
   for (size_t k = 0; k < count; ++k) {
     texts[slots[k]] = others[k];
     codes[slots[k]] = found[k];
-    if (seen && found[k] != Dictionary::kAbsent) seen->add(numbers[slots[k]], found[k]);
   }
 }
 

@@ -63,6 +63,7 @@ class ColumnReader {
   void read_amounts();
   double parse(Cell text) const;
   void look_up_wholes(const int64_t* numbers, const Dictionary& known, FixedWholeCodes* fixed);
+  void look_up_slots(const Dictionary& known, const size_t* slots, size_t count);
   void look_up_texts(const Dictionary& known);
   void find(const Dictionary& known, Cell* cells, size_t size, int32_t* numbers);
   bool tidy(Cell* cells, size_t count);
