@@ -36,6 +36,7 @@ def pytest_collection_modifyitems(items):
 def pytest_collection_finish():
     """Each full collection would otherwise walk all of torch, and a fork would copy it."""
     gc.freeze()
+    gc.set_threshold(50_000)  # the usual 700 spends a twentieth of the run on collections
 
 
 def pytest_make_parametrize_id(val, argname):

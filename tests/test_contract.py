@@ -24,7 +24,8 @@ EVERY_ROW = list(range(COUNT))
 FORK = pytest.mark.skipif("fork" not in torch.multiprocessing.get_all_start_methods(), reason="needs fork")
 
 
-@pytest.fixture(scope="module", params=FORMATS)
+# A name with a comma is a variant of another format.
+@pytest.fixture(scope="module", params=[pytest.param(name, marks=[LONG] * ("," in name)) for name in FORMATS])
 def data(request, tmp_path_factory):
     with at_the_scale_of(request.param):
         yield FORMATS[request.param](tmp_path_factory.mktemp("rows"))

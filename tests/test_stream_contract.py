@@ -266,8 +266,9 @@ def test_ranks_share_the_rows(make, options):
     assert min(map(len, shares)) > 70
 
 
+@pytest.mark.long
 @kinds()
-@pytest.mark.parametrize("options", [pytest.param({}, marks=pytest.mark.long), SHUFFLED])
+@pytest.mark.parametrize("options", [{}, SHUFFLED])
 def test_a_resume_from_any_step_is_exact(make, options):
     def new_loader():
         stream = make()

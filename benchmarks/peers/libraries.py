@@ -97,13 +97,13 @@ def mosaic(path):
 
 
 def ray_data(path):
-    """Large Arrow blocks, each shuffled by torch. Starting the cluster is not timed."""
+    """Arrow batches shuffled by torch, which beats `iter_torch_batches`. The cluster's start is not timed."""
     from pyarrow import csv
 
     from tests.trainers.ray_cluster import local_cluster
 
     options = {
-        "read_options": csv.ReadOptions(block_size=8 << 20),
+        "read_options": csv.ReadOptions(block_size=1 << 20),
         "convert_options": csv.ConvertOptions(column_types=column_types(path)[1]),
     }
     with local_cluster(os.environ["ROWFEED_CACHE"], store_bytes=4 << 30):

@@ -25,6 +25,7 @@ def run_as_command(monkeypatch):
     return run_function
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("command", [[], *([c.callback.__name__] for c in entry.app.registered_commands)])
 def test_help_imports_no_heavy_library(command):
     done = subprocess.run(

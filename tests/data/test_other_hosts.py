@@ -83,6 +83,7 @@ def test_every_format_gives_the_same_batches(name, here, move, tmp_path):
     assert Path.cwd() == tmp_path
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_stream_gives_the_same_batches(kind, here, move):
     def write(content, name="data.csv"):

@@ -34,6 +34,7 @@ def stock(data, *arguments, workers=WORKERS["no workers"], **options):
     return DataLoader(data, batch_sampler=rf.BatchSampler(data, *arguments, **options), **workers)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", FORMATS)
 def test_every_format_has_the_loaders_batches(name, tmp_path):
     with at_the_scale_of(name):

@@ -57,6 +57,7 @@ def test_a_slow_decoder_is_named_and_gets_more_threads():
     assert found.setting["threads"] > 1
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", [rf.Loader, DataLoader])
 @pytest.mark.parametrize(
     ("data", "bottleneck"),

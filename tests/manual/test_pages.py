@@ -84,6 +84,7 @@ def test_the_code_of_a_page_runs(page, run_script, tmp_path_factory, recwarn):
         ]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("example", EXAMPLES, ids=named)
 def test_an_example_runs_and_says_something(example, run_script, capsys):
     run_script(example)

@@ -49,6 +49,7 @@ def test_draws_on_simulated_ranks(tmp_path):
         assert {refusal.message for refusal in REFUSALS} - refused == set()
 
 
+@pytest.mark.long
 @pytest.mark.timeout(300 + COUNT)
 def test_draws_in_a_process_group(tmp_path, monkeypatch):
     """Forked, since importing torch would take longer than the draws."""

@@ -22,6 +22,7 @@ def listed(series):
     return [None if pd.isna(value) else value for value in series]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(22))
 def test_random_joins_agree_with_pandas(tmp_path, seed):
     random, kind, other_kind = np.random.default_rng(seed), KINDS[seed % len(KINDS)], KINDS[seed // 4]

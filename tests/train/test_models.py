@@ -25,6 +25,7 @@ def learnt(data, folder, epochs=10):
     return history.last
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("options", [{}, {"standardize": True}, {"one_hot": True}])
 def test_a_target_in_the_hundreds_of_thousands(options, tmp_path):
     data = rf.read_csv(write_shop(tmp_path / "a.csv", 400), label="price", drop=["id", "sold"], **options)

@@ -44,6 +44,7 @@ CASES = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("case", CASES)
 def test_a_crash_at_any_step_changes_nothing(case, tmp_path):
     expected = train(**CASES[case]())

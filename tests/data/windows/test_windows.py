@@ -22,6 +22,7 @@ def windows(tmp_path):
     return opened(sales(), tmp_path / "sales.csv").windows(**OPTIONS)
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore::rowfeed.DataWarning")
 @pytest.mark.parametrize("seed", range(24))
 def test_windows_agree_with_pandas(tmp_path, seed):

@@ -49,6 +49,7 @@ def test_comments_are_passed_over(write, kind, sep, header):
     assert (data[:].tolist(), data.schema.numeric) == (ROWS, NAMES if header else ["0", "1", "2"])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("header", [True, False])
 @pytest.mark.parametrize("sep", ",\t ")
 @pytest.mark.parametrize("kind", NOTES)

@@ -205,6 +205,7 @@ def test_every_character_comes_out_in_nfc():
 cells = st.text(st.sampled_from('ab é中,;\t|"\n\r0.'), max_size=12) | st.text("xy", min_size=60, max_size=140)
 
 
+@pytest.mark.long
 @with_files
 @given(
     rows=st.integers(1, 4).flatmap(

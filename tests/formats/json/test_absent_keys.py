@@ -33,6 +33,7 @@ def schema(read):
     return read(map(event, range(40)), label="y", standardize=True, **options).schema
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("streaming", [False, True])
 @pytest.mark.parametrize("as_null", [False, True])
 @pytest.mark.parametrize("key", OPTIONAL)

@@ -86,6 +86,7 @@ def scene(folder):
     return lambda name, fact: [result[name][fact] for result in results]
 
 
+@pytest.mark.long
 def test_ranks_stop_together_and_count_what_is_left(scene):
     assert scene("unequal", "steps") == [11] * 3
     assert all(

@@ -103,6 +103,7 @@ def on_ranks(data, world_size, state=None, **options):
     return loaders
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("bucket", [False, True])
 @pytest.mark.parametrize("kind", COUNTED)
 def test_ranks_share_every_row_in_the_same_steps_in_every_epoch(folder, kind, bucket):

@@ -258,6 +258,7 @@ BAD = [
 ]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("streaming", [False, True])
 @pytest.mark.parametrize(("messages", "reason"), BAD)
 def test_a_bad_row_is_named_by_its_line(write, messages, reason, streaming):

@@ -44,6 +44,7 @@ def test_a_notice_is_not_the_file(web, status):
         rf.read_text(f"{web.url}/a.txt")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("place", ["web", "s3", "hf"], indirect=True)
 @pytest.mark.parametrize("form", ["seconds", "date", "limit"])
 def test_a_server_is_left_alone_for_as_long_as_it_asks(place, waits, form):

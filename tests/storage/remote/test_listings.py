@@ -53,6 +53,7 @@ def test_the_same_holds_for_a_folder(place):
         rows_at(f"{place.url}/d/")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("place", ["s3", "gs", "hf"], indirect=True)
 def test_a_later_page_that_fails_is_not_left_out(place):
     wanted = put(place.folder, *THREE)

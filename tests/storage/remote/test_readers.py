@@ -68,6 +68,7 @@ def epoch(data):
     return list(rf.Loader(data, 500, shuffle=True))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("make", [table, text, jsonl, parquet, hdf5, npy, images])
 def test_a_remote_epoch_equals_the_local_one(served, make):
     folder, url, storage_options = served

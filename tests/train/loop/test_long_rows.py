@@ -64,6 +64,7 @@ class Watched(nn.Module):
         return self.inner(x)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", [*KINDS, "mix", "function"])
 def test_evaluation_pads_little_and_gives_the_same_results(path, kind):
     data = opened(path, kind)

@@ -37,6 +37,7 @@ def evaluated(metrics, output, y, **options):
     return {name: value for name, value in figures.items() if name not in ("loss", "accuracy")}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", CASES)
 def test_figures_are_those_of_a_plain_loop_on_any_ranks_and_after_a_resume(name):
     task, output, y, metrics, prepare = case(name)
@@ -65,6 +66,7 @@ def test_evaluate_gives_them(name):
     assert {name: found[name] for name in expected} == approx(expected, rel=1e-4, abs=1e-6)
 
 
+@pytest.mark.long
 def test_two_ranks_give_them():
     assert torchrun(2, "tests/train/metrics/ranks_script.py", forked=True).stdout.count("agreed") == 2
 

@@ -303,6 +303,7 @@ def test_watching_a_loss_calls_it_once_and_changes_nothing():
     assert ours[1] == theirs[1]
 
 
+@pytest.mark.long
 def test_a_compiled_loss_is_watched_too():
     x, y = tensors(classes=3)
     y[:20] = 2
