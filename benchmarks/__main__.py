@@ -54,7 +54,7 @@ def parse_arguments():
     parser.add_argument("workloads", nargs="*", help=f"by default, all but {', '.join(OPT_IN)}")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the size of the data")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--folder", type=Path, default=ROOT / "build" / "bench", help="for 23 GB of data")
+    parser.add_argument("--folder", type=Path, default=ROOT / "build" / "bench", help="for 33 GB of data")
     parser.add_argument("--plots", type=Path, help="the plots' folder; at full scale, docs/ by default")
     options = parser.parse_args()
     if unknown := [name for name in options.workloads if name not in WORKLOADS]:

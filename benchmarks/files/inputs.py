@@ -246,6 +246,7 @@ _MAKERS = {
     **{f"clicks.{suffix}": write_clicks for suffix in FORMATS},
     "sales.csv": write_sales,
     "sales-by-time.csv": partial(write_sales, by_time=True),
+    "tenfold-sales.csv": partial(write_sales, days=20_000),
     "long.csv": _long_numbers,
     "wide.csv": _wide,
     "criteo.tsv": _criteo,

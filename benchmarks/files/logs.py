@@ -8,10 +8,10 @@ SERIES, ITEMS, LONGEST = 1000, 20_000, 50
 NUMBERS = ["price", "age", "hour", "dwell"]
 
 
-def write_sales(inputs, path, by_time=False):
+def write_sales(inputs, path, by_time=False, days=2000):
     import polars as pl
 
-    series, days = min(SERIES, inputs.rows(SERIES)), 2000
+    series = min(SERIES, inputs.rows(SERIES))
     random, (store, day) = np.random.default_rng(0), np.divmod(np.arange(series * days), days)
     promo = (random.random(len(day)) < 0.2).astype(np.int64)
     frame = pl.DataFrame(

@@ -19,6 +19,7 @@ from benchmarks.harness.measuring import (
 BASELINE_MB, ANONYMOUS_BASELINE_MB = resident_mb(), anonymous_mb()
 tables = import_module("benchmarks.trials.tables")  # after the baseline, so that importing rowfeed counts
 first_pass = import_module("benchmarks.trials.first_pass")
+windows = import_module("benchmarks.trials.windows")
 
 
 def _evict(path):
@@ -78,6 +79,12 @@ def first_pass_memory(path, streaming=False):
         data = first_pass.opened(path, streaming=True) if streaming else first_pass.training_part(path)
         for _ in range(2):
             epoch_rate(lambda: tables.Loader(data, 1024, shuffle=True))
+    return {"peak MB": peak_mb() - BASELINE_MB}
+
+
+def windows_memory(path):
+    with empty_cache():
+        epoch_rate(lambda: tables.Loader(windows.opened(path), 1024, shuffle=True))
     return {"peak MB": peak_mb() - BASELINE_MB}
 
 

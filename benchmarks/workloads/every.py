@@ -172,6 +172,16 @@ WORKLOADS = {
             for ours in ("rowfeed", "rowfeed, new file", "rowfeed, in time order")
         ],
     ),
+    "windows-memory": Workload(
+        "Their memory, from the call to the end of an epoch, above `import torch`",
+        {
+            "usual": trial("growth.windows_memory", "sales.csv"),
+            "tenfold": trial("growth.windows_memory", "tenfold-sales.csv"),
+        },
+        [growth("peak MB", *SIZES, 1.2)],
+        once=True,
+        fresh=True,
+    ),
     "mixes": streams_and_mixes(),
     "dense": Workload(
         "CSV of 28 floats and a label, shuffled, batches of 1,024",

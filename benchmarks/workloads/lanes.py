@@ -21,6 +21,7 @@ _TRIALS = {
     "gzip": trial("lanes.beside_plain", "sorted-2m.csv.gz"),
     "polars' Parquet": trial("lanes.beside_plain", "sorted-2m.polars.parquet"),
     "pyarrow's Parquet": trial("lanes.beside_plain", "sorted-2m.pyarrow.parquet"),
+    "polars' Parquet, tenfold": trial("lanes.beside_plain", "sorted-20m.polars.parquet"),
     "unsorted, small groups": trial("lanes.beside_plain", "small-groups.parquet"),
     "unsorted, large groups": trial("lanes.beside_plain", "dense.parquet"),
 }
