@@ -1,7 +1,9 @@
 import gc
+import multiprocessing
 import os
 import signal
 import tempfile
+import threading
 from pathlib import Path
 
 import pytest
@@ -37,6 +39,13 @@ def pytest_collection_finish():
     """Each full collection would otherwise walk all of torch, and a fork would copy it."""
     gc.freeze()
     gc.set_threshold(50_000)  # the usual 700 spends a twentieth of the run on collections
+
+
+def pytest_runtest_setup():
+    """A caught error's traceback may hold an earlier test's iterator, and with it workers or threads."""
+    has_threads = any(thread.name.startswith("rowfeed") for thread in threading.enumerate())
+    if has_threads or multiprocessing.active_children():
+        gc.collect()
 
 
 def pytest_make_parametrize_id(val, argname):
