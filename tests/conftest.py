@@ -1,14 +1,14 @@
 import gc
-import multiprocessing
 import os
 import signal
 import tempfile
-import threading
 from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import settings
+
+from tests.leftovers import running
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -43,8 +43,7 @@ def pytest_collection_finish():
 
 def pytest_runtest_setup():
     """A caught error's traceback may hold an earlier test's iterator, and with it workers or threads."""
-    has_threads = any(thread.name.startswith("rowfeed") for thread in threading.enumerate())
-    if has_threads or multiprocessing.active_children():
+    if running():
         gc.collect()
 
 

@@ -1,4 +1,3 @@
-import multiprocessing
 import signal
 import subprocess
 import sys
@@ -8,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import rowfeed as rf
+from tests.leftovers import running
 from tests.sources import NumberedTable, numbered, rows_of
 
 
@@ -18,11 +18,6 @@ def loader(request):
         data = data.with_transform(abs)
     options = {"workers": {"num_workers": 1}, "device": {"device": "meta"}}.get(request.param, {})
     return rf.Loader(data, 100, shuffle=True, window=20 * 5000, **options)
-
-
-def running():
-    threads = [thread for thread in threading.enumerate() if thread.name.startswith("rowfeed")]
-    return threads + multiprocessing.active_children()
 
 
 def test_a_break_leaves_nothing_running(loader):

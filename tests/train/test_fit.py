@@ -1,6 +1,5 @@
 import copy
 import itertools
-import threading
 
 import numpy as np
 import pytest
@@ -11,6 +10,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 
 import rowfeed as rf
+from tests.leftovers import rowfeed_threads
 from tests.sources import numbered, row_numbers
 from tests.training import batched, network, tensors, weights
 
@@ -234,7 +234,7 @@ def test_each_epoch_of_an_endless_stream_goes_on_where_the_last_stopped():
     stream = rf.from_generator(endless)
     epochs = seen_rows(stream, val=stream, validation_steps=2, epochs=3, steps_per_epoch=2, batch_size=4)
     assert epochs == [list(range(start, start + 8)) for start in (0, 8, 16)]
-    assert not [thread for thread in threading.enumerate() if thread.name.startswith("rowfeed")]
+    assert not rowfeed_threads()
 
 
 def test_steps_per_epoch_wraps_round_a_data_set():
@@ -268,7 +268,7 @@ def test_a_failing_step_leaves_no_thread_and_no_mark():
     model = nn.Linear(99, 2)
     with pytest.raises(RuntimeError, match="shapes"):
         rf.fit(model, numbered(5000))
-    assert not [thread for thread in threading.enumerate() if thread.name.startswith("rowfeed")]
+    assert not rowfeed_threads()
     assert not hasattr(model, "stop_training")
 
 

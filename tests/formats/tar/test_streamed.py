@@ -4,7 +4,6 @@ import io
 import json
 import pickle
 import random
-import threading
 import warnings
 
 import numpy as np
@@ -14,6 +13,7 @@ import torch
 
 import rowfeed as rf
 from tests.formats.tar.writing import members_of, numbered_samples, picture, write_shards, write_tar
+from tests.leftovers import rowfeed_threads
 from tests.storage.http_server import FaultyServer
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(within a buffer|process group):rowfeed.DataWarning")
@@ -142,7 +142,7 @@ def test_the_first_batch_needs_little_of_large_shards_and_a_break_leaves_no_thre
         assert len(numbers([next(batches)])) == 4
         del batches
         assert server.bytes_sent < 200 * first.stat().st_size / 10
-    assert not [thread for thread in threading.enumerate() if thread.name.startswith("rowfeed")]
+    assert not rowfeed_threads()
 
 
 def test_samples_that_share_a_key_stay_apart(tmp_path):
